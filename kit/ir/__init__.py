@@ -1,0 +1,1 @@
+"""The immutable representation of Relay programs, and its text form."""

@@ -1,0 +1,130 @@
+"""Relay's types. They compare by structure, and `str` gives their Relay spelling."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+FLOATS = ("float16", "float32", "float64")
+SIGNED = ("int8", "int16", "int32", "int64")
+UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
+INTEGERS = SIGNED + UNSIGNED
+NUMBERS = INTEGERS + FLOATS
+DTYPES = ("bool", *NUMBERS)
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    shape: Shape
+    dtype: str
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __str__(self) -> str:
+        return f"Tensor[({_listed(self.shape)}), {self.dtype}]" if self.shape else self.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class TupleType:
+    fields: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"({_listed(self.fields)}{',' if len(self.fields) == 1 else ''})"
+
+
+@dataclass(frozen=True, slots=True)
+class FuncType:
+    params: tuple[Type, ...]
+    result: Type
+    type_params: tuple[TypeParam, ...] = ()
+
+    def __str__(self) -> str:
+        generic = f"[{_listed(self.type_params)}]" if self.type_params else ""
+        return f"fn {generic}({_listed(self.params)}) -> {self.result}"
+
+
+@dataclass(frozen=True, slots=True)
+class RefType:
+    value: Type
+
+    def __str__(self) -> str:
+        return f"ref({self.value})"
+
+
+@dataclass(frozen=True, slots=True)
+class DataType:
+    """An algebraic data type (ADT), applied to its type arguments."""
+
+    name: str
+    args: tuple[Type, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name}[{_listed(self.args)}]"
+
+
+@dataclass(frozen=True, slots=True)
+class TypeParam:
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Type: TypeAlias = TensorType | TupleType | FuncType | RefType | DataType | TypeParam
+
+UNIT = TupleType(())
+BOOL = TensorType((), "bool")
+INT32 = TensorType((), "int32")
+
+
+def components(type_: Type) -> tuple[Type, ...]:
+    match type_:
+        case TupleType(parts) | DataType(_, parts):
+            return parts
+        case FuncType(params, result):
+            return (*params, result)
+        case RefType(value):
+            return (value,)
+    return ()
+
+
+def map_components(type_: Type, change: Callable[[Type], Type]) -> Type:
+    match type_:
+        case TupleType(fields):
+            return TupleType(tuple(map(change, fields)))
+        case DataType(name, args):
+            return DataType(name, tuple(map(change, args)))
+        case FuncType(params, result, type_params):
+            return FuncType(tuple(map(change, params)), change(result), type_params)
+        case RefType(value):
+            return RefType(change(value))
+    return type_
+
+
+def walk_type(type_: Type) -> Iterator[Type]:
+    """The type and every type inside it, outermost first."""
+    yield type_
+    for part in components(type_):
+        yield from walk_type(part)
+
+
+def substitute(type_: Type, arguments: Mapping[TypeParam, Type]) -> Type:
+    if isinstance(type_, TypeParam):
+        return arguments.get(type_, type_)
+    if isinstance(type_, FuncType) and type_.type_params:
+        arguments = {key: value for key, value in arguments.items() if key not in type_.type_params}
+    return map_components(type_, lambda part: substitute(part, arguments))
+
+
+def _listed(items: tuple[object, ...]) -> str:
+    return ", ".join(map(str, items))
