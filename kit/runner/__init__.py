@@ -1,0 +1,1 @@
+"""Running programs on TVM in supervised workers, and turning what happens into verdicts."""

@@ -1,0 +1,89 @@
+"""The result of one program on one target, and tables of such results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from kit.ops.tensor import Array
+from kit.semantics.inputs import array_to_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    MISMATCH = "mismatch"
+    ERROR = "error"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    OUT_OF_MEMORY = "out-of-memory"
+    UNSUPPORTED = "unsupported"
+    INCONCLUSIVE = "inconclusive"
+    COMPILED = "compiled"
+
+    @property
+    def is_fault(self) -> bool:
+        return self not in (Verdict.OK, Verdict.UNSUPPORTED, Verdict.INCONCLUSIVE, Verdict.COMPILED)
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    program: str
+    target: str
+    #: TVM's version. None where no TVM took part.
+    tvm: str | None
+    verdict: Verdict
+    #: Where it failed: "parse", a pass's name, "codegen", "jit" or "run".
+    stage: str | None = None
+    guilty_pass: str | None = None
+    message: str = ""
+    #: The catalogued faults that explain the failure, with ", " between them.
+    known: str | None = None
+    #: True on the second row of a pair, which was built with the step-arounds of `known`.
+    stepped_around: bool = False
+    compile_ms: float | None = None
+    #: The median of `repeats` timings, and half their interquartile range.
+    run_ms: float | None = None
+    run_spread_ms: float | None = None
+    repeats: int | None = None
+    max_error: float | None = None
+    #: The result's tensors on the failing input set, or else on the first.
+    outputs: tuple[Array, ...] | None = field(default=None, repr=False)
+
+    def as_json(self) -> dict[str, Any]:
+        outputs = None if self.outputs is None else list(map(array_to_json, self.outputs))
+        error = self.max_error
+        # JSON has no infinity, which is the error of a NaN in the place of a number.
+        finite_error = error if error is not None and error < float("inf") else None
+        return _record(self) | {"max_error": finite_error, "outputs": outputs}
+
+
+_FLOAT_COLUMNS = ("compile_ms", "run_ms", "run_spread_ms", "max_error")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
+    import pandas as pd  # Slow to import, and the command does without it.
+
+    frame = pd.DataFrame(map(_record, rows), columns=[each.name for each in fields(Row)])
+    dtypes = dict.fromkeys(_FLOAT_COLUMNS, "float64")
+    return frame.astype(dtypes | {"repeats": "Int64", "stepped_around": "bool"})
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """The table without its tensors. Text that a spreadsheet would run gets a leading quote."""
+    table = frame.drop(columns="outputs", errors="ignore")
+    return table.astype(object).map(_inert).rename(columns=_inert).to_csv(index=False)
+
+
+def _inert(cell: Any) -> Any:
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula else cell
+
+
+def _record(row: Row) -> dict[str, Any]:
+    return vars(row) | {"verdict": row.verdict.value}
