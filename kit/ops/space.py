@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from kit.ir.nodes import AttrValue
-from kit.ir.types import Type
+from kit.ir.types import TensorType, Type, components
 
 T = TypeVar("T")
 
@@ -34,6 +34,17 @@ class Space:
 
     def extent(self, topic: str = "extent") -> int:
         return self.pick(topic, range(self.min_extent, self.max_extent + 1))
+
+    def holds(self, argument: Type) -> bool:
+        if not isinstance(argument, TensorType):
+            fields = components(argument)
+            return len(fields) <= self.arity and all(map(self.holds, fields))
+        return (
+            argument.rank <= self.max_rank
+            and argument.size <= self.max_size
+            and (argument.dtype in self.dtypes or argument.dtype in ("bool", "int32"))
+            and (self.min_extent == 0 or 0 not in argument.shape)
+        )
 
 
 @dataclass(frozen=True)

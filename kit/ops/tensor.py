@@ -6,9 +6,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kit.ir.types import TensorType
+from kit.ir.types import DTYPES, TensorType
 
 Array: TypeAlias = NDArray[Any]
+
+# NumPy works out `dtype.name` anew each time, which costs as much as a small operator.
+_NAMES = {np.dtype(name): name for name in DTYPES}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -20,8 +23,12 @@ class Tensor:
     doubt: str | None = None
 
     @property
+    def dtype(self) -> str:
+        return _NAMES[self.data.dtype]
+
+    @property
     def type(self) -> TensorType:
-        return TensorType(self.data.shape, self.data.dtype.name)
+        return TensorType(self.data.shape, self.dtype)
 
 
 class Undefined(Exception):

@@ -1,0 +1,108 @@
+"""The attributes that an operator may declare, by the values they take."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Final, Literal
+
+from kit.ir.nodes import Constant
+from kit.ir.types import DTYPES
+
+#: The default of an attribute that must be written.
+REQUIRED: Final = object()
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute:
+    kind: Literal["plain", "shape", "dtype", "tensor"]
+    #: Completes "must be ...".
+    expects: str
+    accepts: Callable[[Any], bool]
+    default: Any = REQUIRED
+    #: Brings an accepted value other than None into the one form that rules see.
+    normalize: Callable[[Any], Any] | None = None
+
+
+def integer(default: Any = REQUIRED, *, least: int | None = None) -> Attribute:
+    expects = "an integer" + _at_least(least)
+    return Attribute("plain", expects, lambda value: _is_integer(value, least), default)
+
+
+def number(default: Any = REQUIRED) -> Attribute:
+    def accepts(value: Any) -> bool:
+        return _is_integer(value) or (type(value) is float and not math.isnan(value))
+
+    return Attribute("plain", "a number", accepts, default, float)
+
+
+def flag(default: Any = False) -> Attribute:
+    """Relay prints some flags as 0 and 1."""
+    return Attribute("plain", "True or False", lambda value: value in (0, 1), default, bool)
+
+
+def choice(*options: Any) -> Attribute:
+    """One of the values that the kit implements, the first being the default."""
+    expects = " or ".join(map(written, options)) + " (the kit implements no other)"
+    return Attribute("plain", expects, lambda value: value in options, options[0])
+
+
+def integers(
+    default: Any = REQUIRED, *, least: int | None = None, lengths: tuple[int, ...] = ()
+) -> Attribute:
+    count = " or ".join(map(str, sorted(set(lengths)))) + " " if lengths else ""
+
+    def accepts(value: Any) -> bool:
+        return (
+            isinstance(value, tuple)
+            and (not lengths or len(value) in lengths)
+            and all(_is_integer(item, least) for item in value)
+        )
+
+    return Attribute("plain", f"a list of {count}integers{_at_least(least)}", accepts, default)
+
+
+def shape(default: Any = REQUIRED) -> Attribute:
+    return Attribute("shape", "a list of extents", integers(least=0).accepts, default)
+
+
+def dtype(default: Any = REQUIRED, among: tuple[str, ...] = DTYPES) -> Attribute:
+    """With a default of "", the operator takes the dtype from its data."""
+    allowed = ("", *among) if default == "" else among
+    return Attribute("dtype", f"one of {', '.join(among)}", lambda value: value in allowed, default)
+
+
+def tensor(default: Any = REQUIRED) -> Attribute:
+    """A constant from the metadata section. Rules see it as an array."""
+    return Attribute(
+        "tensor",
+        "a constant tensor",
+        lambda value: isinstance(value, Constant),
+        default,
+        lambda value: value.array,
+    )
+
+
+def either(first: Attribute, second: Attribute) -> Attribute:
+    return Attribute(
+        first.kind,
+        f"{first.expects} or {second.expects}",
+        lambda value: first.accepts(value) or second.accepts(value),
+        first.default,
+    )
+
+
+def written(value: Any) -> str:
+    """An attribute's value as a message shows it."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(written, value))}]"
+    if isinstance(value, Constant):
+        return f"a constant of type {value.type}"
+    return f'"{value}"' if isinstance(value, str) else repr(value)
+
+
+def _is_integer(value: Any, least: int | None = None) -> bool:
+    return type(value) is int and (-(2**63) if least is None else least) <= value < 2**63
+
+
+def _at_least(least: int | None) -> str:
+    return "" if least is None else f" of at least {least}"

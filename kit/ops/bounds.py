@@ -1,0 +1,159 @@
+"""Reference values with their error bounds, one element at a time.
+
+A rule works out its result in float64, and its `spread`: how far the operands' errors can move it.
+`rounded` then narrows the result to its dtype and adds the cost of that rounding. The bound covers
+compilers that round at this point and those that do not, as with FMA or float16 kept in float32.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kit.ir.types import FLOATS
+from kit.ops.tensor import Array, Tensor
+
+NOT_FINITE = "NaN or infinity, which compilers may simplify away"
+OVERFLOW = "signed integer overflow"
+TOO_CLOSE = "too close to call, given rounding"
+
+
+class Precision(NamedTuple):
+    #: The most that one rounding changes a value, relative to it.
+    roundoff: float
+    #: What one operation is allowed, relative to its result: two roundings, or more if affordable.
+    step: float
+    #: What one operation is allowed near 0, where some targets flush subnormal numbers.
+    floor: float
+    largest: float
+
+
+PRECISION = {
+    "float16": Precision(2.0**-11, 2.0**-10, 2.0**-24, 65504.0),
+    "float32": Precision(2.0**-24, 2.0**-21, 2.0**-126, float(np.finfo("float32").max)),
+    "float64": Precision(2.0**-53, 2.0**-46, 2.0**-1022, float(np.finfo("float64").max)),
+}
+
+
+def wide(x: Tensor) -> Array:
+    return x.data.astype(np.float64)
+
+
+def slack(x: Tensor) -> Any:
+    """The error, as something that arithmetic takes."""
+    return 0.0 if x.error is None else x.error
+
+
+def exactly(data: Any, doubt: str | None = None) -> Tensor:
+    return Tensor(np.asarray(data), None, doubt)
+
+
+def bounded(data: Any, error: Any, doubt: str | None = None) -> Tensor:
+    """A tensor from its data and an error that broadcasts to it."""
+    data = np.asarray(data)
+    if error is None or not np.count_nonzero(error):
+        return Tensor(data, None, doubt)
+    error = np.asarray(error)
+    if error.shape != data.shape:
+        error = np.broadcast_to(error, data.shape)
+    return Tensor(data, error, doubt)
+
+
+def rounded(
+    value: Any,
+    dtype: str,
+    spread: Any = 0.0,
+    *,
+    scale: Any = None,
+    exact: Any = None,
+    settled: Any = False,
+) -> Tensor:
+    """The float64 `value` as a tensor of a float dtype.
+
+    Rounding costs one step relative to `scale`, which is the value's own magnitude by default.
+    It costs nothing where `exact` says that `value` is the true result, and the dtype holds it.
+    NaN and infinity are doubted, except where they are `settled`.
+    """
+    precision = PRECISION[dtype]
+    data = np.asarray(value, dtype)
+    size = np.abs(value)
+    error = ((size if scale is None else scale) + spread) * precision.step + precision.floor
+    if exact is not None:
+        error = error * ~(exact & (data == value) & (spread == 0))
+    error = error + spread
+    in_range = size + error <= precision.largest
+    if every(in_range):
+        return bounded(data, error)
+    doubt = None if every(in_range | settled) else NOT_FINITE
+    return bounded(data, np.where(in_range, error, 0.0), doubt)
+
+
+def short(x: Tensor) -> Any:
+    """Where an element has so few digits that float64 holds its product with another."""
+    return x.data.astype(np.float32) == x.data if x.dtype == "float64" else True
+
+
+def swing(function: Callable[[Array], Array], x: Tensor, value: Array) -> Any:
+    """The spread of a function that has no turning point within the error of `x`."""
+    if x.error is None:
+        return 0.0
+    centre = wide(x)
+    below, above = function(centre - x.error), function(centre + x.error)
+    return np.where(x.error > 0, np.maximum(np.abs(below - value), np.abs(above - value)), 0.0)
+
+
+def stepped(function: Callable[[Array], Array], x: Tensor) -> Tensor:
+    """A rising step function, such as floor: exact, unless the error reaches across a step."""
+    doubt = None
+    if x.error is not None:
+        centre = wide(x)
+        if some((function(centre - x.error) != function(centre + x.error)) & (x.error > 0)):
+            doubt = TOO_CLOSE
+    return exactly(function(x.data), doubt)
+
+
+def wrapped(data: Any, estimate: Callable[[], Any]) -> Tensor:
+    """An integer result. Narrow and unsigned ones wrap; TVM assumes that the others never do.
+
+    `estimate` gives the unwrapped result, or a bound on its partial results, in float64.
+    """
+    data = np.asarray(data)
+    if data.dtype.kind != "i" or data.itemsize < 4:
+        return Tensor(data)
+    limit = 2.0 ** (8 * data.itemsize - 1)
+    rough = estimate()
+    if every(np.abs(rough) < limit * (1 - 2.0**-40)):
+        return Tensor(data)
+    # float64 cannot tell the last few int64 values from overflow, but a wrap changes the sign.
+    return Tensor(data, None, OVERFLOW if some(np.abs(rough - data) >= limit) else None)
+
+
+def moved(move: Callable[..., Any], *sources: Tensor) -> Tensor:
+    """The result of a function that only copies elements. Their errors go along."""
+    data = np.asarray(move(*(x.data for x in sources)))
+    if all(x.error is None for x in sources):
+        return Tensor(data)
+    errors = (np.zeros(x.data.shape) if x.error is None else x.error for x in sources)
+    return bounded(data, move(*errors))
+
+
+def doubting(x: Tensor, *doubts: str | None) -> Tensor:
+    """The tensor, with the first doubt that there is."""
+    doubt = next(filter(None, doubts), x.doubt)
+    return x if doubt is x.doubt else Tensor(x.data, x.error, doubt)
+
+
+def nan_doubt(*operands: Tensor) -> str | None:
+    """For operators that order their operands, which NaN has no agreed place among."""
+    if any(x.dtype in FLOATS and some(np.isnan(x.data)) for x in operands):
+        return "targets differ on how NaN is ordered"
+    return None
+
+
+# On small arrays these are several times quicker than `any` and `all`.
+def some(mask: Any) -> bool:
+    return bool(np.count_nonzero(mask))
+
+
+def every(mask: Any) -> bool:
+    return bool(np.count_nonzero(mask) == mask.size)

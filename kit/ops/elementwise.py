@@ -1,0 +1,83 @@
+"""The type rules that all elementwise operators share."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from kit.ir.nodes import AttrValue
+from kit.ir.types import TensorType
+from kit.ops.attributes import Attribute
+from kit.ops.checks import broadcast, common_dtype
+from kit.ops.operator import Input, Operator, giving
+from kit.ops.planning import pick_broadcast, pick_dtype
+from kit.ops.space import Plan, Space
+from kit.ops.spelling import call
+from kit.ops.tensor import Tensor
+
+#: From the operands' dtype to `Plan.ranges`.
+Ranges: TypeAlias = Callable[[str], Mapping[int, tuple[float, float]]]
+
+
+def unary(
+    name: str,
+    dtypes: tuple[str, ...],
+    reference: Callable[..., Tensor],
+    *,
+    result: str | None = None,
+    relax: Callable[..., str] | None = None,
+    ranges: Ranges = lambda _: {},
+    attributes: Mapping[str, Attribute] | None = None,
+    pick_attrs: Callable[[str, Space], dict[str, AttrValue]] = lambda *_: {},
+) -> Operator:
+    """`result` is the result's dtype, if not the operand's. Relax's name is Relay's by default."""
+
+    def forward(x: TensorType, **_: Any) -> TensorType:
+        return TensorType(x.shape, result or x.dtype)
+
+    def backward(wanted: TensorType, space: Space) -> Plan:
+        dtype = pick_dtype(space, dtypes, dtypes[0]) if result else wanted.dtype
+        x = TensorType(wanted.shape, dtype)
+        return Plan((x,), pick_attrs(dtype, space), ranges=ranges(dtype))
+
+    return Operator(
+        name=name,
+        inputs=(Input("data", dtypes),),
+        attributes=attributes or {},
+        forward=forward,
+        gives=giving((result,) if result else dtypes),
+        backward=backward,
+        reference=reference,
+        relax=relax or (lambda x, **attrs: call(name, x, **attrs)),
+    )
+
+
+def binary(
+    name: str,
+    dtypes: tuple[str, ...],
+    reference: Callable[[Tensor, Tensor], Tensor],
+    *,
+    result: str | None = None,
+    relax: Callable[..., str] | None = None,
+    ranges: Ranges = lambda _: {},
+    planned: tuple[str, ...] | None = None,
+) -> Operator:
+    """A broadcasting operator. `planned` has the dtypes that all back ends take, if not all do."""
+    planned = planned or dtypes
+
+    def forward(lhs: TensorType, rhs: TensorType) -> TensorType:
+        dtype = common_dtype(lhs, rhs)
+        return TensorType(broadcast(lhs.shape, rhs.shape), result or dtype)
+
+    def backward(wanted: TensorType, space: Space) -> Plan:
+        dtype = pick_dtype(space, planned) if result else wanted.dtype
+        shapes = pick_broadcast(space, wanted.shape)
+        return Plan(tuple(TensorType(shape, dtype) for shape in shapes), ranges=ranges(dtype))
+
+    return Operator(
+        name=name,
+        inputs=(Input("lhs", dtypes), Input("rhs", dtypes)),
+        forward=forward,
+        gives=giving((result,) if result else planned),
+        backward=backward,
+        reference=reference,
+        relax=relax or (lambda lhs, rhs: call(name, lhs, rhs)),
+    )

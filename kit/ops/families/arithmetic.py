@@ -1,0 +1,208 @@
+"""Arithmetic, element by element, with broadcasting."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kit.ir.types import FLOATS, NUMBERS, SIGNED
+from kit.ops.bounds import (
+    PRECISION,
+    TOO_CLOSE,
+    bounded,
+    doubting,
+    every,
+    exactly,
+    nan_doubt,
+    rounded,
+    short,
+    slack,
+    some,
+    stepped,
+    wide,
+    wrapped,
+)
+from kit.ops.elementwise import binary, unary
+from kit.ops.planning import LIMITS
+from kit.ops.spelling import Operand, call
+from kit.ops.tensor import Array, Tensor, Undefined
+
+Ranges = dict[int, tuple[float, float]]
+
+
+def _additive(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
+    def reference(a: Tensor, b: Tensor) -> Tensor:
+        if a.dtype not in FLOATS:
+            return wrapped(function(a.data, b.data), lambda: function(wide(a), wide(b)))
+        x, y = wide(a), function(0.0, wide(b))
+        value = x + y
+        exact = (value - x == y) & (value - y == x)
+        # Regrouped, the sum may be rounded at the size of its terms, however they cancel.
+        scale = np.abs(x) + np.abs(y)
+        return rounded(value, a.dtype, slack(a) + slack(b), scale=scale, exact=exact)
+
+    return reference
+
+
+add = _additive(np.add)
+subtract = _additive(np.subtract)
+
+
+def multiply(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype not in FLOATS:
+        return wrapped(a.data * b.data, lambda: wide(a) * wide(b))
+    x, y = wide(a), wide(b)
+    spread: Any = 0.0
+    if a.error is not None or b.error is not None:
+        spread = np.abs(x) * slack(b) + (np.abs(y) + slack(b)) * slack(a)
+    return rounded(x * y, a.dtype, spread, exact=short(a) & short(b))
+
+
+def _quotient(a: Tensor, b: Tensor, exact: Any) -> Tensor:
+    y = wide(b)
+    value = wide(a) / y
+    spread: Any = 0.0
+    if a.error is not None or b.error is not None:
+        spread = (slack(a) + np.abs(value) * slack(b)) / np.maximum(np.abs(y) - slack(b), 0.0)
+    return rounded(value, a.dtype, spread, exact=exact)
+
+
+def divide(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype not in FLOATS:
+        return exactly((a.data - _integer_remainder(a, b, np.fmod)) // b.data)
+    # A compiler may multiply by the reciprocal, which only a power of two has exactly.
+    return _quotient(a, b, exact=(np.abs(np.frexp(b.data)[0]) == 0.5) | (a.data == 0))
+
+
+def _integer_remainder(a: Tensor, b: Tensor, function: np.ufunc) -> Array:
+    if a.data.size and b.data.size:
+        if not every(b.data != 0):
+            raise Undefined("integer division by zero")
+        if a.dtype in SIGNED and some((b.data == -1) & (a.data == LIMITS[a.dtype][0])):
+            raise Undefined(f"division of the least {a.dtype} by -1")
+    return np.asarray(function(a.data, b.data))
+
+
+def _whole_quotient(a: Tensor, b: Tensor, to_whole: np.ufunc) -> Tensor:
+    """TVM rounds the float quotient first, so 1 // 0.1 is 10."""
+    ratio = wide(a) / wide(b)
+    divides = (ratio.astype(np.float32) == ratio) & (ratio * b.data == a.data) & short(b)
+    quotient = _quotient(a, b, exact=divides)
+    return doubting(stepped(to_whole, quotient), quotient.doubt)
+
+
+def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype in FLOATS:
+        return _whole_quotient(a, b, np.floor)
+    _integer_remainder(a, b, np.mod)
+    return exactly(a.data // b.data)
+
+
+def _trunc_divide(a: Tensor, b: Tensor) -> Tensor:
+    return _whole_quotient(a, b, np.trunc) if a.dtype in FLOATS else divide(a, b)
+
+
+def _remainder(on_integers: np.ufunc, to_whole: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
+    def reference(a: Tensor, b: Tensor) -> Tensor:
+        if a.dtype not in FLOATS:
+            return exactly(_integer_remainder(a, b, on_integers))
+        quotient = _whole_quotient(a, b, to_whole)
+        multiple = multiply(quotient, b)
+        return doubting(subtract(a, multiple), quotient.doubt, multiple.doubt)
+
+    return reference
+
+
+def _power(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype not in FLOATS:
+        exponent = np.maximum(b.data, 0)
+        result = wrapped(a.data**exponent, lambda: wide(a) ** exponent)
+        return doubting(result, "a negative power of an integer" if some(b.data < 0) else None)
+    x, y = wide(a), wide(b)
+    value = x**y
+    spread: Any = 0.0
+    if a.error is not None or b.error is not None:
+        corners = [(x + i * slack(a)) ** (y + j * slack(b)) for i in (-1, 1) for j in (-1, 1)]
+        spread = np.abs(np.array(corners) - value).max(axis=0)
+    # Some targets work it out as exp(y * log(x)), which magnifies the error of the logarithm.
+    scale = np.abs(value) * (2 + np.abs(np.log(np.abs(value) + (value == 0))))
+    near_pole = some((np.abs(x) <= slack(a)) & (slack(a) + slack(b) > 0) & (y <= slack(b)))
+    result = rounded(value, a.dtype, spread, scale=scale)
+    return doubting(result, TOO_CLOSE if near_pole else None)
+
+
+def extreme(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
+    """The greater or the lesser of two. The error of an operand that clearly loses is dropped."""
+
+    def reference(a: Tensor, b: Tensor) -> Tensor:
+        data = function(a.data, b.data)
+        if a.error is None and b.error is None:
+            return exactly(data, nan_doubt(a, b))
+        reach_a, reach_b = (slack(x) - np.abs(wide(x) - data) for x in (a, b))
+        return bounded(data, np.fmax(np.fmax(reach_a, reach_b), 0.0), nan_doubt(a, b))
+
+    return reference
+
+
+maximum = extreme(np.maximum)
+minimum = extreme(np.minimum)
+
+
+def _sign_change(function: np.ufunc) -> Callable[[Tensor], Tensor]:
+    def reference(x: Tensor) -> Tensor:
+        if x.dtype in FLOATS:
+            return bounded(function(x.data), x.error)
+        return wrapped(function(x.data), lambda: function(wide(x)))
+
+    return reference
+
+
+def _within(limit: Callable[[float], float], *positions: int) -> Callable[[str], Ranges]:
+    """Ranges that rule out overflow, given how an operand's limit follows from the result's."""
+
+    def ranges(dtype: str) -> Ranges:
+        if dtype not in (*FLOATS, "int32", "int64"):
+            return {}
+        bound = limit(PRECISION[dtype].largest if dtype in FLOATS else LIMITS[dtype][1])
+        bound = 2.0 ** min(int(np.log2(float(bound)) - 0.01), 30)
+        return dict.fromkeys(positions, (-bound, bound))
+
+    return ranges
+
+
+def _division_ranges(dtype: str) -> Ranges:
+    return {0: (-64, 64), 1: (0.5, 64)} if dtype in FLOATS else {1: (1, 100)}
+
+
+def _relax_trunc_divide(a: Operand, b: Operand) -> str:
+    quotient = call("divide", a, b)
+    return call("trunc", quotient) if a.type.dtype in FLOATS else quotient
+
+
+_HALF = _within(lambda largest: largest / 2, 0, 1)
+_NEGATABLE = _within(lambda largest: largest, 0)
+
+OPERATORS = (
+    binary("add", NUMBERS, add, ranges=_HALF),
+    binary("subtract", NUMBERS, subtract, ranges=_HALF),
+    binary("multiply", NUMBERS, multiply, ranges=_within(lambda largest: largest**0.5, 0, 1)),
+    binary("divide", NUMBERS, divide, ranges=_division_ranges),
+    binary("floor_divide", NUMBERS, _floor_divide, ranges=_division_ranges),
+    binary(
+        "trunc_divide", NUMBERS, _trunc_divide, ranges=_division_ranges, relax=_relax_trunc_divide
+    ),
+    binary("mod", NUMBERS, _remainder(np.fmod, np.trunc), ranges=_division_ranges),
+    binary("floor_mod", NUMBERS, _remainder(np.mod, np.floor), ranges=_division_ranges),
+    binary(
+        "trunc_mod",
+        NUMBERS,
+        _remainder(np.fmod, np.trunc),
+        ranges=_division_ranges,
+        relax=lambda a, b: call("mod", a, b),
+    ),
+    binary("power", NUMBERS, _power, ranges=lambda _: {0: (0.25, 8), 1: (-3, 3)}, planned=FLOATS),
+    binary("maximum", NUMBERS, maximum),
+    binary("minimum", NUMBERS, minimum),
+    unary("negative", NUMBERS, _sign_change(np.negative), ranges=_NEGATABLE),
+    unary("abs", NUMBERS, _sign_change(np.abs), ranges=_NEGATABLE),
+)

@@ -1,0 +1,104 @@
+"""Comparisons, and operators on truth values and on bits."""
+
+import numpy as np
+
+from kit.ir.types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType
+from kit.ops.bounds import (
+    TOO_CLOSE,
+    doubting,
+    exactly,
+    moved,
+    nan_doubt,
+    slack,
+    some,
+    wide,
+    wrapped,
+)
+from kit.ops.checks import broadcast, common_dtype
+from kit.ops.elementwise import binary, unary
+from kit.ops.operator import Input, Operator
+from kit.ops.planning import like, pick_broadcast, pick_narrower
+from kit.ops.space import Plan, Space
+from kit.ops.spelling import call
+from kit.ops.tensor import Tensor
+
+_BOOL = ("bool",)
+
+
+def _comparison(name: str, dtypes: tuple[str, ...] = NUMBERS) -> Operator:
+    function = getattr(np, name)
+
+    def reference(a: Tensor, b: Tensor) -> Tensor:
+        doubt = nan_doubt(a, b)
+        if a.error is not None or b.error is not None:
+            reach = slack(a) + slack(b)
+            if some((np.abs(wide(a) - wide(b)) <= reach) & (reach > 0)):
+                doubt = TOO_CLOSE
+        return exactly(function(a.data, b.data), doubt)
+
+    return binary(name, dtypes, reference, result="bool")
+
+
+def _on_bits(name: str, dtypes: tuple[str, ...]) -> Operator:
+    function = getattr(np, name)
+    if function.nin == 1:
+        return unary(name, dtypes, lambda x: exactly(function(x.data)))
+    return binary(name, dtypes, lambda a, b: exactly(function(a.data, b.data)))
+
+
+def _classifier(name: str) -> Operator:
+    function = getattr(np, name)
+    return unary(name, FLOATS, lambda x: exactly(function(x.data)), result="bool")
+
+
+def _count_doubt(count: Tensor) -> str | None:
+    outside = (count.data < 0) | (count.data >= 8 * count.data.itemsize)
+    return "a shift count is out of range" if some(outside) else None
+
+
+def _left_shift(a: Tensor, b: Tensor) -> Tensor:
+    result = wrapped(a.data << b.data, lambda: wide(a) * 2.0 ** wide(b))
+    return doubting(result, _count_doubt(b))
+
+
+def _right_shift(a: Tensor, b: Tensor) -> Tensor:
+    return exactly(a.data >> b.data, _count_doubt(b))
+
+
+def _left_shift_ranges(dtype: str) -> dict[int, tuple[float, float]]:
+    return {0: (-(2**23), 2**23), 1: (0, 7)} if dtype in ("int32", "int64") else {1: (0, 7)}
+
+
+def _where_type(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
+    return TensorType(broadcast(condition.shape, broadcast(x.shape, y.shape)), common_dtype(x, y))
+
+
+def _where_plan(wanted: TensorType, space: Space) -> Plan:
+    x, y = pick_broadcast(space, wanted.shape)
+    condition = TensorType(pick_narrower(space, wanted.shape), "bool")
+    return Plan((condition, like(wanted, x), like(wanted, y)))
+
+
+OPERATORS = (
+    _comparison("equal", DTYPES),
+    _comparison("not_equal", DTYPES),
+    *map(_comparison, ("less", "less_equal", "greater", "greater_equal")),
+    *map(_classifier, ("isnan", "isinf", "isfinite")),
+    *(_on_bits(f"logical_{name}", _BOOL) for name in ("and", "or", "xor", "not")),
+    *(_on_bits(f"bitwise_{name}", INTEGERS) for name in ("and", "or", "xor", "not")),
+    binary("left_shift", INTEGERS, _left_shift, ranges=_left_shift_ranges),
+    binary(
+        "right_shift",
+        INTEGERS,
+        _right_shift,
+        ranges=lambda dtype: {1: (0, 8 * np.dtype(dtype).itemsize - 1)},
+    ),
+    Operator(
+        name="where",
+        inputs=(Input("condition", _BOOL), Input("x"), Input("y")),
+        forward=_where_type,
+        backward=_where_plan,
+        reference=lambda condition, x, y: moved(lambda *xs: np.where(condition.data, *xs), x, y),
+        relax=lambda condition, x, y: call("where", condition, x, y),
+    ),
+)

@@ -1,0 +1,69 @@
+"""Pieces of TVMScript, for the operators' Relax spellings."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kit.ir.types import Shape, TensorType
+from kit.ops.tensor import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    """A Relax variable. It formats as its name."""
+
+    text: str
+    type: TensorType
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Code(str):
+    """TVMScript text, as opposed to a string that it should quote."""
+
+
+def call(function: str, *args: Any, **keywords: Any) -> Code:
+    """A call of `R.<function>`. Tuples are written as lists, which all of Relax's operators take."""
+    parts = [*map(_spelled, args), *(f"{key}={_spelled(value)}" for key, value in keywords.items())]
+    return Code(f"R.{function}({', '.join(parts)})")
+
+
+def display(*fields: Operand | Code) -> Code:
+    return Code(f"({', '.join(map(str, fields))}{',' if len(fields) == 1 else ''})")
+
+
+def shape_of(shape: Shape) -> Code:
+    return call("shape", shape)
+
+
+def reshaped(x: Operand | Code, shape: Shape) -> Code:
+    return call("reshape", x, shape_of(shape))
+
+
+def converted(x: Operand | Code, source: str, dtype: str) -> Code:
+    return Code(x) if source == dtype else call("astype", x, dtype)
+
+
+def scalar(value: float, dtype: str) -> Code:
+    with np.errstate(over="ignore"):
+        return relax_constant(np.asarray(value, dtype))
+
+
+def relax_constant(array: Array) -> Code:
+    """An expression with exactly the array's dtype, shape and values."""
+    if array.size == 0:
+        return call("zeros", shape_of(array.shape), array.dtype.name)
+    return call("const", array.tolist(), array.dtype.name)
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, Operand | Code):
+        return str(value)
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(_spelled, value))}]"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    return f'"{value}"' if isinstance(value, str) else repr(value)

@@ -1,0 +1,36 @@
+"""The table of operators. A built-in operator's family is the module that defines it."""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import replace
+from types import MappingProxyType
+
+from kit.errors import InputError
+from kit.ops import families
+from kit.ops.checks import Mistyped
+from kit.ops.operator import Operator, hint
+
+_table = {
+    operator.name: replace(operator, family=module.name)
+    for module in pkgutil.iter_modules(families.__path__)
+    for operator in importlib.import_module(f"{families.__name__}.{module.name}").OPERATORS
+}
+_BUILT_IN = frozenset(_table)
+
+OPERATORS: Mapping[str, Operator] = MappingProxyType(_table)
+
+
+def lookup(name: str) -> Operator:
+    if name not in _table:
+        advice = f"; did you mean nn.{name}?" if f"nn.{name}" in _table else hint(name, _table)
+        raise Mistyped(f"unknown operator {name}{advice}")
+    return _table[name]
+
+
+def register(operator: Operator) -> Operator:
+    """Adds an operator, or replaces one added earlier, so that a notebook cell can run twice."""
+    if operator.name in _BUILT_IN:
+        raise InputError(f"{operator.name} is a built-in operator; give yours another name")
+    _table[operator.name] = operator
+    return operator
