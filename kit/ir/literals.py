@@ -1,0 +1,93 @@
+"""Numbers as Relay's text format spells them."""
+
+import math
+import re
+import sys
+
+import numpy as np
+
+from kit.ir.nodes import AttrValue, Constant
+from kit.ir.span import ProgramError, Span
+from kit.ir.types import DTYPES, FLOATS
+
+_NUMBER = re.compile(r"(?P<digits>-?(?:inf|nan|[\d.eE+-]+))(?P<kind>[fiu]?)(?P<bits>\d*)")
+_KINDS = {"f": "float", "i": "int", "u": "uint"}
+_SUFFIXES = {
+    "int16": "i16",
+    "int32": "",
+    "int64": "i64",
+    "float16": "f16",
+    "float32": "f",
+    "float64": "f64",
+}
+# Real Relay refuses the shortest spelling of the largest float32, which is a hair above it.
+_FLOAT32_LIMIT = 3.4e38
+_LONGEST_INTEGER = 20
+
+
+def read_number(text: str, span: Span) -> tuple[int | float, str]:
+    """The value and dtype of a literal such as `-3`, `2i64` or `1e-5f`."""
+    parts = _NUMBER.fullmatch(text)
+    assert parts, "the grammar admits only numbers here"
+    digits = parts["digits"]
+    whole = digits.lstrip("-").isdigit()
+    dtype = _KINDS[parts["kind"] or ("i" if whole else "f")] + (parts["bits"] or "32")
+    if dtype not in DTYPES:
+        raise ProgramError(f"there is no dtype {dtype}", span)
+    if dtype in FLOATS:
+        return float(digits), dtype
+    if not whole or len(digits) > _LONGEST_INTEGER:
+        raise ProgramError(f"this number is not an {dtype}", span)
+    return int(digits), dtype
+
+
+def read_constant(text: str, span: Span) -> Constant:
+    value, dtype = read_number(text, span)
+    try:
+        with np.errstate(over="raise"):
+            constant = Constant.of(value, dtype, span)
+    except (OverflowError, FloatingPointError):
+        raise ProgramError(f"{text} does not fit in {dtype}", span) from None
+    return constant
+
+
+def spell_constant(constant: Constant) -> str | None:
+    """A literal that real Relay reads back exactly, or None where it has none."""
+    dtype = constant.type.dtype
+    if constant.type.shape:
+        return None
+    scalar = constant.array[()]
+    if dtype == "bool":
+        return str(bool(scalar))
+    if dtype not in _SUFFIXES:
+        return None
+    if dtype not in FLOATS:
+        return None if scalar == np.iinfo(np.int64).min else f"{scalar}{_SUFFIXES[dtype]}"
+    value = float(scalar)
+    if not math.isfinite(value) or 0 < abs(value) < sys.float_info.min:
+        return None
+    if dtype == "float32" and abs(value) > _FLOAT32_LIMIT:
+        return None
+    shortest = float(str(scalar))
+    # Parsers round twice, through float64, which can move the shortest spelling by one step.
+    exact = shortest if scalar.dtype.type(shortest) == scalar else value
+    return _spell_float(exact) + _SUFFIXES[dtype]
+
+
+def spell_attribute(value: AttrValue) -> str:
+    """A plain attribute's spelling. Tensors are the printer's job, as they need the metadata."""
+    match value:
+        case str():
+            return f'"{value}"'
+        case float():
+            wide = math.isfinite(value) and abs(value) > _FLOAT32_LIMIT
+            return _spell_float(value) + ("f64" if wide else "f")
+        case tuple():
+            return f"[{', '.join(map(spell_attribute, value))}]"
+        case int() if not -(2**31) <= value < 2**31:
+            return f"{value}i64"
+    return str(value)
+
+
+def _spell_float(value: float) -> str:
+    return repr(float(value)).removesuffix(".0")

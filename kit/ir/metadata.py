@@ -1,0 +1,109 @@
+"""The `#[metadata]` section, where Relay's text keeps constants that have no literal.
+
+It is TVM's JSON form of an object graph: a map from type names to arrays of objects, with
+tensors in TVM's binary format, as base64.
+"""
+
+import base64
+import json
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from kit.ir.nodes import AttrValue, Constant
+from kit.ir.span import ProgramError, Span
+from kit.ir.types import DTYPES, TensorType
+
+MARKER = "#[metadata]"
+CONSTANT = "relay.Constant"
+
+_MAGIC = 0xDD5E40F096B4A13F
+# Magic, reserved, device type, device number, rank, dtype code, bits, lanes.
+_HEADER = struct.Struct("<QQiiiBBH")
+_DTYPE_KINDS = ("int", "uint", "float")
+_CPU = 1
+
+
+class Metadata:
+    """The section of one file. Entries are decoded only when the program refers to them."""
+
+    def __init__(self, span: Span) -> None:
+        try:
+            self._document = json.loads(span.source.text[span.end :])
+        except json.JSONDecodeError as error:
+            at = span.end + error.pos
+            place = Span(span.source, at, at + 1)
+            raise ProgramError(f"the metadata is not valid JSON: {error.msg}", place) from None
+
+    def entry(self, kind: str, index: int, span: Span) -> AttrValue:
+        try:
+            nodes = self._document["nodes"]
+            root = nodes[self._document["root"]]
+            entries = nodes[root["data"][root["keys"].index(kind)]]["data"]
+            return self._decode(nodes[entries[index]], span)
+        except ProgramError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError, struct.error):
+            reason = f"meta[{kind}][{index}] is missing from the metadata, or damaged there"
+            raise ProgramError(reason, span) from None
+
+    def _decode(self, node: dict[str, Any], span: Span) -> AttrValue:
+        match node["type_key"]:
+            case "relay.Constant":
+                return _unpack(self._document["b64ndarrays"][int(node["attrs"]["data"])], span)
+            case "runtime.BoxInt":
+                return int(node["repr_str"])
+            case "runtime.BoxFloat":
+                return float(node["repr_str"])
+            case "runtime.BoxBool":
+                return node["repr_str"] in ("true", "1")
+        raise ProgramError(f"metadata of type {node['type_key']} is not supported", span)
+
+
+def write_metadata(constants: Sequence[Constant]) -> str:
+    """The section that holds `constants`, in a form that real Relay loads."""
+    no_device = {"device_type_int": "-1", "virtual_device_id": "-1", "target": "0"}
+    fixed: list[dict[str, Any]] = [
+        {"type_key": ""},
+        {"type_key": "Map", "keys": [CONSTANT], "data": [4]},
+        {"type_key": "VirtualDevice", "attrs": {**no_device, "memory_scope": "3"}},
+        {"type_key": "runtime.String"},
+    ]
+    first = len(fixed) + 1
+    shared = {"_checked_type_": "0", "span": "0", "virtual_device_": "2"}
+    numbers = range(len(constants))
+    nodes = [
+        *fixed,
+        {"type_key": "Array", "data": [first + number for number in numbers]},
+        *({"type_key": CONSTANT, "attrs": {"data": str(number), **shared}} for number in numbers),
+    ]
+    document = {
+        "root": 1,
+        "nodes": nodes,
+        "b64ndarrays": [_pack(constant) for constant in constants],
+        "attrs": {"tvm_version": "0.19.0"},
+    }
+    return f"{MARKER}\n{json.dumps(document)}\n"
+
+
+def _pack(constant: Constant) -> str:
+    shape, dtype = constant.type.shape, constant.type.dtype
+    kind = dtype.rstrip("0123456789")
+    kind, bits = ("uint", 1) if dtype == "bool" else (kind, int(dtype.removeprefix(kind)))
+    header = _HEADER.pack(_MAGIC, 0, _CPU, 0, len(shape), _DTYPE_KINDS.index(kind), bits, 1)
+    sizes = struct.pack(f"<{len(shape) + 1}q", *shape, len(constant.data))
+    return base64.b64encode(header + sizes + constant.data).decode()
+
+
+def _unpack(encoded: str, span: Span) -> Constant:
+    raw = base64.b64decode(encoded)
+    magic, _, _, _, rank, code, bits, lanes = _HEADER.unpack_from(raw)
+    *shape, _ = struct.unpack_from(f"<{rank + 1}q", raw, _HEADER.size)
+    dtype = "bool" if bits == 1 else f"{_DTYPE_KINDS[code]}{bits}"
+    if dtype not in DTYPES or lanes != 1:
+        raise ProgramError(f"constants of dtype {dtype} are not supported", span)
+    type_ = TensorType(tuple(shape), dtype)
+    data = raw[_HEADER.size + 8 * (rank + 1) :]
+    if magic != _MAGIC or min(shape, default=0) < 0 or len(data) != type_.size * max(bits // 8, 1):
+        raise ValueError("not a tensor")
+    return Constant(type_, data, span=span)

@@ -1,0 +1,363 @@
+"""Reading Relay's text format into a module.
+
+Variables and type parameters are resolved here. Globals, ADTs and operators are only named: the
+checker looks them up, after the prelude has been linked in.
+"""
+
+import re
+from collections import ChainMap
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from lark import Token, Tree
+
+from kit.ir import nodes as n
+from kit.ir import types as t
+from kit.ir.graph_bindings import place_graph_bindings
+from kit.ir.literals import read_constant, read_number
+from kit.ir.metadata import MARKER, Metadata
+from kit.ir.module import DataDefinition, Module
+from kit.ir.names import identifier
+from kit.ir.span import ProgramError, Source, Span
+from kit.ir.syntax import parse_tree
+
+#: Deep enough for any program that people write, and within Python's stack for every walk.
+MAX_NESTING = 100
+
+Branch: TypeAlias = Any  # A Lark tree, whose children's kinds only the grammar knows.
+
+_INFIX = {
+    "+": "add",
+    "-": "subtract",
+    "*": "multiply",
+    "/": "divide",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
+    "==": "equal",
+    "!=": "not_equal",
+}
+_WORDS: dict[str, n.AttrValue] = {"True": True, "False": False, "None": None, "nullptr": None}
+_METADATA_LINE = re.compile(rf"^[ \t]*{re.escape(MARKER)}", re.MULTILINE)
+
+
+def parse_module(
+    text: str, name: str = "<text>", known_types: Iterable[DataDefinition] = ()
+) -> Module:
+    """Parse `text`. It may use the constructors of `known_types` without defining them."""
+    source = Source(name, text)
+    marker = _METADATA_LINE.search(text)
+    tree = parse_tree(source, marker.start() if marker else len(text))
+    metadata = Metadata(Span(source, marker.start(), marker.end())) if marker else None
+    return _Reader(source, metadata, known_types).module(tree)
+
+
+class _Reader:
+    def __init__(
+        self, source: Source, metadata: Metadata | None, known_types: Iterable[DataDefinition]
+    ) -> None:
+        self.source = source
+        self.metadata = metadata
+        self.constructors = {
+            name: fields for data in known_types for name, fields in data.constructors.items()
+        }
+        # Variables by `%name`, and type parameters by their bare name.
+        self.scope: ChainMap[str, n.Var | t.TypeParam] = ChainMap()
+        self.graph_vars: dict[str, n.Var] = {}
+        self.graph_values: dict[n.Var, n.Expr] = {}
+        self.free_vars: list[n.Var] | None = None
+        self.has_effects = False
+        self.nesting = 0
+
+    def span(self, item: Branch | Token) -> Span:
+        place = item if isinstance(item, Token) else item.meta
+        return Span(self.source, place.start_pos or 0, place.end_pos or 0)
+
+    def error(self, reason: str, item: Branch | Token) -> ProgramError:
+        return ProgramError(reason, self.span(item))
+
+    def require_new(self, name: Token, taken: Collection[str]) -> str:
+        if name in taken:
+            raise self.error(f"{name} is defined twice", name)
+        return str(name)
+
+    @contextmanager
+    def inner_scope(self) -> Iterator[None]:
+        outer, self.scope = self.scope, self.scope.new_child()
+        yield
+        self.scope = outer
+
+    @contextmanager
+    def deeper(self, tree: Branch) -> Iterator[None]:
+        self.nesting += 1
+        if self.nesting > MAX_NESTING:
+            raise self.error(f"nested more than {MAX_NESTING} deep; name some parts with let", tree)
+        yield
+        self.nesting -= 1
+
+    # Definitions
+
+    def module(self, tree: Branch) -> Module:
+        self.has_effects = any(branch.data == "ref_write" for branch in tree.iter_subtrees())
+        if tree.data == "bare_body":
+            return Module({"main": self.bare_main(tree.children[0])})
+        data_types: dict[str, DataDefinition] = {}
+        own_constructors: set[str] = set()
+        for item in tree.children:
+            if item.data == "data_definition":
+                name = self.require_new(item.children[0], data_types)
+                data_types[name] = self.data_definition(item, own_constructors)
+                self.constructors.update(data_types[name].constructors)
+        functions: dict[str, n.Function] = {}
+        for item in tree.children:
+            if item.data == "definition":
+                token, tail = item.children
+                name = self.require_new(token, functions)
+                functions[name] = self.finish(self.function(tail, self.span(item)))
+        return Module({name[1:]: function for name, function in functions.items()}, data_types)
+
+    def bare_main(self, tree: Branch) -> n.Function:
+        """A lone function or expression, as TVM prints one outside a module."""
+        self.free_vars = []
+        body = self.expr(tree)
+        if isinstance(body, n.Function) and not self.free_vars:
+            return self.finish(body)
+        return self.finish(n.Function(tuple(self.free_vars), body, span=self.span(tree)))
+
+    def finish(self, function: n.Function) -> n.Function:
+        values, self.graph_values, self.graph_vars = self.graph_values, {}, {}
+        return place_graph_bindings(function, values, self.has_effects)
+
+    def data_definition(self, tree: Branch, taken: set[str]) -> DataDefinition:
+        name, params, *cases = tree.children
+        constructors = {}
+        with self.inner_scope():
+            type_params = self.type_params(params)
+            for case in cases:
+                constructor, *fields = case.children
+                taken.add(self.require_new(constructor, taken))
+                constructors[str(constructor)] = self.types(fields)
+        return DataDefinition(str(name), type_params, constructors, self.span(tree))
+
+    def function(self, tail: Branch, span: Span) -> n.Function:
+        generic, params, result, body = tail.children
+        with self.inner_scope():
+            type_params = self.type_params(generic)
+            # Attributes of a function, such as `Primitive=1`, do not change its meaning.
+            binders = [param for param in params.children if param.data == "binder"]
+            variables = tuple(self.declare(binder) for binder in binders)
+            annotation = self.type(result) if result else None
+            return n.Function(variables, self.expr(body), annotation, type_params, span=span)
+
+    def variable(self, binder: Branch) -> n.Var:
+        token, annotation = binder.children
+        type_ = self.type(annotation) if annotation else None
+        return n.Var(identifier(token[1:]), type_, span=self.span(token))
+
+    def declare(self, binder: Branch) -> n.Var:
+        name = self.require_new(binder.children[0], self.scope.maps[0])
+        self.scope[name] = var = self.variable(binder)
+        return var
+
+    # Types
+
+    def type_params(self, tree: Branch | None) -> tuple[t.TypeParam, ...]:
+        params = []
+        for token in tree.children if tree else ():
+            name = self.require_new(token, self.scope)
+            self.scope[name] = param = t.TypeParam(name)
+            params.append(param)
+        return tuple(params)
+
+    def types(self, trees: Iterable[Branch]) -> tuple[t.Type, ...]:
+        return tuple(map(self.type, trees))
+
+    def type(self, tree: Branch) -> t.Type:
+        with self.deeper(tree), self.inner_scope():
+            match tree.data, tree.children:
+                case "tensor_type", [*extents, dtype]:
+                    if dtype not in t.DTYPES:
+                        known = ", ".join(t.DTYPES)
+                        raise self.error(f"unknown dtype {dtype}; choose from {known}", dtype)
+                    return t.TensorType(tuple(map(self.extent, extents)), str(dtype))
+                case "named_type", [name] if name in t.DTYPES:
+                    return t.TensorType((), str(name))
+                case "named_type", [name] if name in self.scope:
+                    return t.TypeParam(str(name))
+                case "named_type", [name, *args]:
+                    return t.DataType(str(name), self.types(args))
+                case "function_type", [generic, *params, result]:
+                    type_params = self.type_params(generic)
+                    return t.FuncType(self.types(params), self.type(result), type_params)
+                case "ref_type", [value]:
+                    return t.RefType(self.type(value))
+            return t.TupleType(self.types(tree.children))
+
+    def extent(self, token: Token) -> int:
+        if token.type == "UNKNOWN":
+            raise self.error("an extent of ? is not supported; write the number", token)
+        return self.whole_number(token)
+
+    def whole_number(self, token: Token) -> int:
+        value, _ = read_number(token.removeprefix("."), self.span(token))
+        if not isinstance(value, int):
+            raise self.error("expected a whole number", token)
+        return value
+
+    # Expressions
+
+    def exprs(self, trees: Iterable[Branch]) -> tuple[n.Expr, ...]:
+        return tuple(map(self.expr, trees))
+
+    def expr(self, tree: Branch) -> n.Expr:
+        tree = _unbracketed(tree)
+        with self.deeper(tree):
+            return self.expr_by_kind(tree, self.span(tree))
+
+    def expr_by_kind(self, tree: Branch, span: Span) -> n.Expr:
+        match tree.data, tree.children:
+            case "local", [token]:
+                var = self.scope.get(token)
+                if not isinstance(var, n.Var):
+                    raise self.error(f"{token} is not defined here", token)
+                return n.Local(var, span=span)
+            case "graph_use", [token]:
+                if token not in self.graph_vars:
+                    raise self.error(f"{token} is not defined before this", token)
+                return n.Local(self.graph_vars[token], span=span)
+            case "global_", [token]:
+                return n.Global(token[1:], span=span)
+            case "name", [token]:
+                return self.bare_name(token)
+            case "number", [token]:
+                return read_constant(token, span)
+            case "negation", [_, Tree("number", [token])]:
+                return read_constant(f"-{token}", span)
+            case "negation", [_, operand]:
+                return n.OpCall("negative", (self.expr(operand),), span=span)
+            case "infix", [left, symbol, right]:
+                return n.OpCall(_INFIX[symbol], self.exprs((left, right)), span=span)
+            case "meta", _:
+                constant = self.meta(tree)
+                if not isinstance(constant, n.Constant):
+                    raise self.error("this metadata entry is not a constant", tree)
+                return constant
+            case "call", [callee, *arguments]:
+                return self.call(callee, arguments, span)
+            case "projection", [operand, field]:
+                return n.Project(self.expr(operand), self.whole_number(field), span=span)
+            case "tuple_", fields:
+                return n.Tuple(self.exprs(fields), span=span)
+            case "function", [tail]:
+                return self.function(tail, span)
+            case "if_", parts:
+                return n.If(*self.exprs(parts), span=span)
+            case "match", [keyword, subject, *arms]:
+                value = self.expr(subject)
+                return n.Match(value, tuple(map(self.arm, arms)), keyword == "match?", span=span)
+            case "ref_create", [value]:
+                return n.RefCreate(self.expr(value), span=span)
+            case "ref_read", [ref]:
+                return n.RefRead(self.expr(ref), span=span)
+            case "ref_write", parts:
+                return n.RefWrite(*self.exprs(parts), span=span)
+        *statements, result = tree.children
+        with self.inner_scope():
+            bindings = tuple(filter(None, map(self.statement, statements)))
+            return n.block(bindings, self.expr(result), span)
+
+    def statement(self, tree: Branch) -> n.Binding | None:
+        span = self.span(tree)
+        match tree.data, tree.children:
+            case "let", [binder, value]:
+                var, name = self.variable(binder), str(binder.children[0])
+                if _unbracketed(value).data == "function":
+                    self.scope[name] = var
+                binding = n.Binding(var, self.expr(value), span=span)
+                self.scope[name] = var
+                return binding
+            case "graph_binding", [token, value]:
+                var = n.Var(token[1:], span=self.span(token))
+                self.graph_values[var] = self.expr(value)
+                self.graph_vars[str(token)] = var
+                return None
+            case "free_var", [binder]:
+                if self.free_vars is None:
+                    raise self.error("a function cannot have a free variable", tree)
+                self.free_vars.append(self.declare(binder))
+                return None
+        return n.Binding(n.Var("_", span=span), self.expr(tree.children[0]), span=span)
+
+    def bare_name(self, name: Token) -> n.Expr:
+        span = self.span(name)
+        if name in ("True", "False"):
+            return n.Constant.of(name == "True", span=span)
+        if name not in self.constructors:
+            reason = f"{name} is not a constructor; a variable is %{name}, a global is @{name}"
+            raise self.error(f"{reason}, and an operator must be called", name)
+        kind = n.ConstructorFunction if self.constructors[name] else n.Construct
+        return kind(str(name), span=span)
+
+    def call(self, callee: Branch, arguments: list[Branch], span: Span) -> n.Expr:
+        name = callee.children[0] if callee.data == "name" else None
+        function = None if name else self.expr(callee)
+        args = self.exprs(each for each in arguments if each.data != "attribute")
+        attributes = [each for each in arguments if each.data == "attribute"]
+        if name and name not in self.constructors:
+            attrs: dict[str, n.AttrValue] = {}
+            for key, value in (attribute.children for attribute in attributes):
+                attrs[self.require_new(key, attrs)] = self.attribute(value)
+            return n.OpCall(str(name), args, attrs, span=span)
+        if attributes:
+            raise self.error("only operators take attributes", attributes[0])
+        if function:
+            return n.Call(function, args, span=span)
+        return n.Construct(str(name), args, span=span)
+
+    def attribute(self, tree: Branch) -> n.AttrValue:
+        match tree.data, tree.children:
+            case "number_value", [sign, token]:
+                return read_number(f"{sign or ''}{token}", self.span(tree))[0]
+            case "word_value", [word]:
+                return _WORDS.get(word, str(word))
+            case "string_value", [token]:
+                return str(token[1:-1])
+            case "meta_value", [meta]:
+                return self.meta(meta)
+        with self.deeper(tree):
+            return tuple(map(self.attribute, tree.children))
+
+    def meta(self, tree: Branch) -> n.AttrValue:
+        if self.metadata is None:
+            reason = f"this needs the {MARKER} section, which the text lacks"
+            raise self.error(f"{reason}; print the program with show_meta_data=True", tree)
+        kind, index = tree.children
+        return self.metadata.entry(str(kind), self.whole_number(index), self.span(tree))
+
+    # Patterns
+
+    def arm(self, tree: Branch) -> n.Arm:
+        pattern, body = tree.children
+        with self.inner_scope():
+            return n.Arm(self.pattern(pattern), self.expr(body), span=self.span(tree))
+
+    def pattern(self, tree: Branch) -> n.Pattern:
+        span = self.span(tree)
+        with self.deeper(tree):
+            match tree.data, tree.children:
+                case "binder", _:
+                    return self.declare(tree)
+                case "named_pattern", ["_"]:
+                    return n.Wildcard(span=span)
+                case "named_pattern", [name, *fields]:
+                    patterns = tuple(map(self.pattern, fields))
+                    return n.ConstructorPattern(str(name), patterns, span=span)
+            return n.TuplePattern(tuple(map(self.pattern, tree.children)), span=span)
+
+
+def _unbracketed(tree: Branch) -> Branch:
+    while tree.data in ("body", "bracketed") and len(tree.children) == 1:
+        tree = tree.children[0]
+    return tree

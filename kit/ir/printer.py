@@ -1,0 +1,248 @@
+"""Writing a module in Relay's text format, in spellings that real Relay's parser accepts."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from kit.ir import nodes as n
+from kit.ir.literals import spell_attribute, spell_constant
+from kit.ir.metadata import CONSTANT, write_metadata
+from kit.ir.module import DataDefinition, Module
+from kit.ir.names import NameSupply, identifier
+from kit.ir.types import TypeParam
+
+VERSION_LINE = '#[version = "0.0.5"]'
+
+#: Gives the comment to put after an expression or a bound variable, if any.
+Annotate: TypeAlias = Callable[[n.Node], object]
+
+_SIGNATURE_WIDTH = 70
+
+
+@dataclass(frozen=True)
+class Listing:
+    text: str
+    #: Each node's place in the text, as character offsets.
+    ranges: Mapping[n.Node, tuple[int, int]]
+
+
+def listing(
+    module: Module, show_meta_data: bool = True, annotate: Annotate | None = None, footer: str = ""
+) -> Listing:
+    """`footer` goes after the definitions and before the metadata, which must come last."""
+    printer = _Printer(annotate)
+    printer.write(f"{VERSION_LINE}\n")
+    for data in module.data_types.values():
+        printer.write(f"{data_definition_text(data)}\n\n")
+    for number, (name, function) in enumerate(module.functions.items()):
+        printer.write("\n" if number else "")
+        printer.definition(name, function)
+    if footer:
+        printer.write(f"\n{footer}\n")
+    if printer.constants and show_meta_data:
+        printer.write(f"\n{write_metadata(printer.constants)}")
+    elif printer.constants:
+        printer.write("\n// The constants' data is left out: use show_meta_data=True to keep it.\n")
+    return Listing("".join(printer.pieces), printer.ranges)
+
+
+def data_definition_text(data: DataDefinition) -> str:
+    cases = "".join(
+        f"  {name}({', '.join(map(str, fields))}),\n" if fields else f"  {name},\n"
+        for name, fields in data.constructors.items()
+    )
+    return f"type {data.name}{_generic(data.params)} {{\n{cases}}}"
+
+
+def pattern_text(pattern: n.Pattern) -> str:
+    """A pattern on its own, without its variables' types."""
+    match pattern:
+        case n.Var(name):
+            return f"%{name}"
+        case n.TuplePattern(fields):
+            return f"({', '.join(map(pattern_text, fields))}{',' if len(fields) == 1 else ''})"
+        case n.ConstructorPattern(name, fields):
+            return f"{name}({', '.join(map(pattern_text, fields))})" if fields else name
+    return "_"
+
+
+def _generic(params: Sequence[TypeParam]) -> str:
+    return f"[{', '.join(map(str, params))}]" if params else ""
+
+
+class _Printer:
+    def __init__(self, annotate: Annotate | None) -> None:
+        self.annotate = annotate
+        self.pieces: list[str] = []
+        self.length = 0
+        self.indent = 0
+        self.ranges: dict[n.Node, tuple[int, int]] = {}
+        self.constants: list[n.Constant] = []
+        self.names: dict[n.Var, str] = {}
+        self.supply = NameSupply()
+        self.graph_bindings = 0
+
+    def write(self, text: str) -> None:
+        self.pieces.append(text)
+        self.length += len(text)
+
+    def new_line(self) -> None:
+        self.write("\n" + "  " * self.indent)
+
+    @contextmanager
+    def indented(self, opening: str, closing: str) -> Iterator[None]:
+        self.write(opening)
+        self.indent += 1
+        yield
+        self.indent -= 1
+        self.new_line()
+        self.write(closing)
+
+    def definition(self, name: str, function: n.Function) -> None:
+        self.supply = NameSupply()
+        start = self.length
+        self.function(f"def @{name}", function)
+        self.finish(function, start)
+        self.write("\n")
+
+    def finish(self, node: n.Node, start: int) -> None:
+        self.ranges[node] = (start, self.length)
+        if self.annotate and isinstance(node, n.Expr | n.Var) and (note := self.annotate(node)):
+            # Relay's comments nest, so neither end of one may stand inside.
+            self.write(f" /* {str(note).replace('*/', '* /').replace('/*', '/ *')} */")
+
+    def node(self, node: n.Node) -> None:
+        start = self.length
+        self.spell(node)
+        self.finish(node, start)
+
+    def operand(self, expr: n.Node) -> None:
+        """An expression in the middle of a line, where a let or a match needs brackets."""
+        if isinstance(expr, n.Block):
+            self.body(expr, "(", ")")
+        elif isinstance(expr, n.Match):
+            self.bracketed(expr)
+        else:
+            self.node(expr)
+
+    def bracketed(self, expr: n.Expr) -> None:
+        self.write("(")
+        self.node(expr)
+        self.write(")")
+
+    def head(self, expr: n.Expr) -> None:
+        """What a call or a projection applies to."""
+        if isinstance(expr, n.Local | n.Global | n.Tuple | n.Block):
+            self.operand(expr)
+        else:
+            self.bracketed(expr)
+
+    def body(self, expr: n.Expr, opening: str = "{", closing: str = "}") -> None:
+        with self.indented(opening, closing):
+            self.new_line()
+            self.node(expr)
+
+    def sequence(self, opening: str, items: Sequence[n.Node], closing: str = ")") -> None:
+        self.write(opening)
+        for number, item in enumerate(items):
+            self.write(", " if number else "")
+            self.operand(item)
+        self.write(closing)
+
+    def constant(self, constant: n.Constant) -> str:
+        self.constants.append(constant)
+        return f"meta[{CONSTANT}][{len(self.constants) - 1}]"
+
+    def attribute(self, value: n.AttrValue) -> str:
+        return self.constant(value) if isinstance(value, n.Constant) else spell_attribute(value)
+
+    def function(self, opening: str, function: n.Function) -> None:
+        opening += f"{_generic(function.type_params)}("
+        width = sum(len(f"%{var.name}: {var.annotation}, ") for var in function.params)
+        if len(function.params) > 1 and width > _SIGNATURE_WIDTH:
+            with self.indented(opening, ")"):
+                for param in function.params:
+                    self.new_line()
+                    self.node(param)
+                    self.write("" if param is function.params[-1] else ",")
+        else:
+            self.sequence(opening, function.params)
+        self.write(f" -> {function.result_annotation} " if function.result_annotation else " ")
+        self.body(function.body)
+
+    def spell(self, node: n.Node) -> None:
+        match node:
+            case n.Local(var):
+                self.write(f"%{self.names.get(var, var.name)}")
+            case n.Var(hint, annotation):
+                self.names[node] = name = self.supply.fresh(identifier(hint))
+                self.write(f"%{name}: {annotation}" if annotation else f"%{name}")
+            case n.OpCall(op, args, attrs):
+                self.sequence(f"{op}(", args, "")
+                written = [f"{name}={self.attribute(value)}" for name, value in attrs.items()]
+                self.write(f"{', ' if args and attrs else ''}{', '.join(written)})")
+            case n.Binding(var, value, graph):
+                if graph:
+                    start = self.length
+                    self.names[var] = str(self.graph_bindings)
+                    self.graph_bindings += 1
+                    self.write(f"%{self.names[var]}")
+                    self.ranges[var] = (start, self.length)
+                else:
+                    self.write("let ")
+                    self.node(var)
+                self.write(" = ")
+                self.operand(value)
+                self.write(";")
+            case n.Block(bindings, result):
+                for binding in bindings:
+                    self.node(binding)
+                    self.new_line()
+                self.node(result)
+            case n.Constant():
+                self.write(spell_constant(node) or self.constant(node))
+            case n.Global(name):
+                self.write(f"@{name}")
+            case n.Tuple(fields) | n.TuplePattern(fields):
+                self.sequence("(", fields, ",)" if len(fields) == 1 else ")")
+            case n.Project(operand, index):
+                self.head(operand)
+                self.write(f".{index}")
+            case n.If(condition, then, otherwise):
+                self.sequence("if (", [condition], ") ")
+                self.body(then)
+                self.body(otherwise, " else {")
+            case n.Function():
+                self.function("fn ", node)
+            case n.Call(callee, args):
+                self.head(callee)
+                self.sequence("(", args)
+            case n.Construct(name, (_, *_) as fields) | n.ConstructorPattern(
+                name, (_, *_) as fields
+            ):
+                self.sequence(f"{name}(", fields)
+            case n.Construct(name) | n.ConstructorPattern(name) | n.ConstructorFunction(name):
+                self.write(name)
+            case n.Match(subject, arms, partial):
+                self.sequence("match? (" if partial else "match (", [subject], ") ")
+                with self.indented("{", "}"):
+                    for arm in arms:
+                        self.new_line()
+                        self.node(arm)
+                        self.write(",")
+            case n.Arm(pattern, body):
+                self.node(pattern)
+                self.write(" => ")
+                if isinstance(body, n.Block | n.Match | n.If | n.Function):
+                    self.body(body)
+                else:
+                    self.node(body)
+            case n.Wildcard():
+                self.write("_")
+            case n.RefCreate(value):
+                self.sequence("ref(", [value])
+            case n.RefRead(ref):
+                self.sequence("ref_read(", [ref])
+            case n.RefWrite(ref, value):
+                self.sequence("ref_write(", [ref, value])
