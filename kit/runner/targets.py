@@ -3,10 +3,11 @@
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kit.backends.build import Build
 from kit.errors import InputError
+from kit.runner.environment import Environment
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Target:
     description: str
     #: None for the reference interpreter, which builds nothing.
     build: Build | None
+    environment: Environment = field(default_factory=Environment)
 
     @property
     def unavailable(self) -> str | None:

@@ -1,0 +1,36 @@
+"""What a back end lacks by design. An internal error of TVM's does not belong here."""
+
+from kit.backends.build import Build
+from kit.ir import nodes as n
+from kit.ir.types import TensorType, walk_type
+from kit.ops import lookup
+from kit.semantics.typed import TypedProgram
+
+#: By the kind of TVM's target, the dtypes for which its code generator has no type.
+_MISSING_DTYPES: dict[object, tuple[str, ...]] = {"c": ("float16",)}
+
+
+class Unsupported(Exception):
+    """The target lacks something that the program needs. The message names it."""
+
+
+def check_operators(program: TypedProgram) -> None:
+    for call in _operator_calls(program):
+        arg_types = [program.types[arg] for arg in call.args]
+        if gap := lookup(call.op).unsupported("relax", arg_types, call.attrs):
+            raise Unsupported(gap)
+
+
+def check_dtypes(program: TypedProgram, build: Build) -> None:
+    """Only operators matter: the VM can hold and pass on a tensor of any dtype."""
+    kind = build.target["kind"]
+    missing = _MISSING_DTYPES.get(kind, ())
+    for call in _operator_calls(program) if missing else ():
+        for node in (*call.args, call):
+            for part in walk_type(program.types[node]):
+                if isinstance(part, TensorType) and part.dtype in missing:
+                    raise Unsupported(f"Target {kind} has no {part.dtype}, which {call.op} uses")
+
+
+def _operator_calls(program: TypedProgram) -> list[n.OpCall]:
+    return [node for node in program.module.walk() if isinstance(node, n.OpCall)]

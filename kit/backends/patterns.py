@@ -1,0 +1,90 @@
+"""Lowering patterns: first a test of whether a value fits, then the binding of its parts."""
+
+from dataclasses import dataclass
+
+from kit.backends.writer import Variable, Writer
+from kit.ir import nodes as n
+from kit.ir.traverse import children
+from kit.ir.types import BOOL, TupleType
+from kit.semantics.typed import TypedProgram
+
+
+@dataclass(frozen=True)
+class Place:
+    """A variable, or a field within it, such as `pair[0][1]`."""
+
+    variable: Variable
+    path: str = ""
+
+    def field(self, index: int) -> "Place":
+        return Place(self.variable, f"{self.path}[{index}]")
+
+
+def tag_text(program: TypedProgram, constructor: str) -> str:
+    return f'R.const({program.module.owners[constructor].tag(constructor)}, "int32")'
+
+
+class Patterns:
+    def __init__(self, program: TypedProgram, writer: Writer) -> None:
+        self._program = program
+        self._writer = writer
+
+    def can_fail(self, pattern: n.Node) -> bool:
+        return self._has_rivals(pattern) or any(map(self.can_fail, children(pattern)))
+
+    def test(self, pattern: n.Pattern, place: Place) -> str:
+        """Write what it takes to learn whether a pattern that can fail fits. Gives the condition."""
+        return self._test_all([(pattern, place)])
+
+    def bind(self, pattern: n.Pattern, place: Place, scope: dict[n.Var, Variable]) -> None:
+        if isinstance(pattern, n.Var):
+            scope[pattern] = self._writer.variable(pattern.name, self._program.types[pattern])
+            self._writer.bind(scope[pattern], self._text(place))
+        elif _binds(pattern):
+            for part, where in self._parts(pattern, place):
+                self.bind(part, where, scope)
+
+    def _test_all(self, pending: list[tuple[n.Pattern, Place]]) -> str:
+        """Each test stands within the last, since a field exists only once its tag is known."""
+        writer = self._writer
+        pattern, place = pending.pop()
+        if not self._has_rivals(pattern):
+            return self._test_all(pending + self._parts_to_test(pattern, place))
+        assert isinstance(pattern, n.ConstructorPattern)
+        tag = tag_text(self._program, pattern.constructor)
+        has_tag = writer.helper("has_tag", self._text(place), tag)
+        if not pending and not any(map(self.can_fail, pattern.fields)):
+            return has_tag
+        fits = writer.variable("fits", BOOL)
+        with writer.branch(f"if {has_tag}:", fits):
+            writer.bind(fits, self._test_all(pending + self._parts_to_test(pattern, place)))
+        with writer.branch("else:", fits):
+            writer.bind(fits, 'R.const(False, "bool")')
+        return fits.name
+
+    def _parts_to_test(self, pattern: n.Pattern, place: Place) -> list[tuple[n.Pattern, Place]]:
+        if not any(map(self.can_fail, children(pattern))):
+            return []
+        return [part for part in self._parts(pattern, place) if self.can_fail(part[0])][::-1]
+
+    def _parts(self, pattern: n.Pattern, place: Place) -> list[tuple[n.Pattern, Place]]:
+        assert isinstance(pattern, n.ConstructorPattern | n.TuplePattern)
+        if isinstance(pattern, n.ConstructorPattern):
+            payload = TupleType(tuple(self._program.types[each] for each in pattern.fields))
+            fields = self._writer.variable(pattern.constructor.lower(), payload)
+            self._writer.bind_erased(fields, self._writer.helper("fields_of", self._text(place)))
+            place = Place(fields)
+        return [(part, place.field(index)) for index, part in enumerate(pattern.fields)]
+
+    def _has_rivals(self, pattern: n.Node) -> bool:
+        return (
+            isinstance(pattern, n.ConstructorPattern)
+            and len(self._program.module.owners[pattern.constructor].constructors) > 1
+        )
+
+    def _text(self, place: Place) -> str:
+        return self._writer.use(place.variable) + place.path
+
+
+def _binds(pattern: n.Node) -> bool:
+    return isinstance(pattern, n.Var) or any(map(_binds, children(pattern)))

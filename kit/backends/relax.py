@@ -1,0 +1,244 @@
+"""Lowering a whole program to Relax, as TVMScript.
+
+    Relay                 Relax
+    tensor, tuple         the same, with its static type
+    ADT                   (tag, fields), made by one function for each constructor
+    match                 `if` on tags, and a cast of the fields
+    function value        `R.make_closure` of a lifted function, whose last parameters are captures
+    ref                   a list of one element
+    type parameter        erased, with a cast wherever the value's type is known again
+
+Every expression is bound to a variable in Relay's order of evaluation, so effects keep theirs.
+All functions are public, since TVM's passes for private ones mishandle closures' bodies.
+"""
+
+from collections.abc import Sequence
+from typing import cast
+
+from kit.backends.dialect import Dialect
+from kit.backends.gaps import check_operators
+from kit.backends.patterns import Patterns, Place, tag_text
+from kit.backends.writer import Variable, Writer, safe_name, tuple_text
+from kit.ir import nodes as n
+from kit.ir.types import FuncType, TensorType, TupleType, Type
+from kit.ops import Operand, lookup
+from kit.ops.spelling import relax_constant
+from kit.semantics.typed import TypedProgram
+
+_IMPORTS = "from tvm.script import ir as I\nfrom tvm.script import relax as R\n\n\n"
+
+_HINTS: dict[type[n.Expr], str] = {
+    n.Constant: "constant",
+    n.Function: "closure",
+    n.If: "chosen",
+    n.Match: "matched",
+    n.Project: "field",
+    n.RefCreate: "cell",
+    n.RefRead: "content",
+    n.RefWrite: "written",
+    n.Tuple: "fields",
+}
+
+
+def relax_module(program: TypedProgram, dialect: Dialect | None = None) -> str:
+    """A bare TVMScript module, which `tvm.script.from_source` accepts. Raises `Unsupported`."""
+    check_operators(program)
+    return _IMPORTS + _Lowering(program, Writer(dialect or Dialect())).module()
+
+
+class _Lowering:
+    def __init__(self, program: TypedProgram, writer: Writer) -> None:
+        self.program = program
+        self.types = program.types
+        self.writer = writer
+        self.patterns = Patterns(program, writer)
+        self.scope: dict[n.Var, Variable] = {}
+        # `main` chooses first, so that no other name can be made into its own.
+        names = sorted(program.module.functions, key=lambda name: name != "main")
+        self.globals = {name: writer.function_name(name) for name in names}
+        self.constructors: dict[str, str] = {}
+
+    def module(self) -> str:
+        for name, emitted in self.globals.items():
+            function = self.program.module.functions[name]
+            pure = self.program.is_pure(function)
+            with self.writer.function(emitted, self.result_of(function), pure=pure):
+                self.parameters(function)
+                self.body(function)
+        for constructor, emitted in self.constructors.items():
+            self.constructor_function(constructor, emitted)
+        return self.writer.text()
+
+    def result_of(self, function: n.Function) -> Type:
+        return cast(FuncType, self.types[function]).result
+
+    def parameters(self, function: n.Function) -> None:
+        for param in function.params:
+            self.scope[param] = self.writer.parameter(param.name, self.types[param])
+
+    def body(self, function: n.Function) -> None:
+        self.writer.line(f"return {self.atom(function.body, 'result')}")
+
+    def constructor_function(self, constructor: str, emitted: str) -> None:
+        field_types = self.program.module.owners[constructor].constructors[constructor]
+        with self.writer.function(emitted, None, pure=True):
+            fields = [self.writer.parameter("field", each).name for each in field_types]
+            payload = tuple_text(fields) if fields else "R.tuple()"
+            self.writer.line(f"return ({tag_text(self.program, constructor)}, {payload})")
+
+    def constructor(self, name: str) -> str:
+        if name not in self.constructors:
+            self.constructors[name] = self.writer.function_name(name)
+        return f"Module.{self.constructors[name]}"
+
+    def atom(self, expr: n.Expr, hint: str | None = None) -> str:
+        """Write what computes `expr`. Gives text that may be repeated: a name or a scalar."""
+        expr = self.enter(expr)
+        if isinstance(expr, n.Constant) and expr.type.rank == 0:
+            return relax_constant(expr.array)
+        return self.writer.use(self.variable(expr, hint))
+
+    def atoms(self, exprs: Sequence[n.Expr]) -> list[str]:
+        return [self.atom(each) for each in exprs]
+
+    def variable(self, expr: n.Expr, hint: str | None = None) -> Variable:
+        expr = self.enter(expr)
+        if isinstance(expr, n.Local):
+            return self.scope[expr.var]
+        target = self.writer.variable(hint or _hint(expr), self.types[expr])
+        self.assign(target, expr)
+        return target
+
+    def enter(self, expr: n.Expr) -> n.Expr:
+        """Write a block's bindings, and give its result."""
+        while isinstance(expr, n.Block):
+            for binding in expr.bindings:
+                target = self.writer.variable(binding.var.name, self.types[binding.var])
+                self.scope[binding.var] = target
+                self.assign(target, binding.value)
+            expr = expr.result
+        return expr
+
+    def assign(self, target: Variable, expr: n.Expr) -> None:
+        """Write what computes `expr`, ending with the binding of `target`."""
+        writer = self.writer
+        match expr := self.enter(expr):
+            case n.If(condition=condition, then=then, otherwise=otherwise):
+                with writer.branch(f"if {self.atom(condition, 'condition')}:", target):
+                    self.assign(target, then)
+                with writer.branch("else:", target):
+                    self.assign(target, otherwise)
+            case n.Match():
+                self.arms(target, expr, Place(self.variable(expr.subject)), 0)
+            case n.Function():
+                self.closure(target, expr)
+            case n.Call():
+                self.call(target, expr)
+            case n.RefRead(ref=ref):
+                writer.bind_erased(target, writer.helper("ref_read", self.atom(ref)))
+            case _:
+                writer.bind(target, self.expression(expr))
+
+    def expression(self, expr: n.Expr) -> str:
+        """For the constructs that are one Relax expression, whose type Relax infers."""
+        writer = self.writer
+        match expr:
+            case n.Local(var=var):
+                return writer.use(self.scope[var])
+            case n.Constant():
+                return relax_constant(expr.array)
+            case n.Tuple(fields=fields):
+                return tuple_text(self.atoms(fields)) if fields else writer.helper("unit")
+            case n.Project(operand=operand, index=index):
+                return f"{self.atom(operand)}[{index}]"
+            case n.OpCall(op=op, args=args, attrs=attrs):
+                return lookup(op).to_relax([self.operand(each) for each in args], attrs)
+            case n.Global(name=name):
+                return f"R.make_closure(Module.{self.globals[name]}, ())"
+            case n.ConstructorFunction(constructor=constructor):
+                return f"R.make_closure({self.constructor(constructor)}, ())"
+            case n.Construct(constructor=constructor, fields=fields):
+                return f"{self.constructor(constructor)}({', '.join(self.atoms(fields))})"
+            case n.RefCreate(value=value):
+                return writer.helper("ref_create", self.atom(value))
+            case n.RefWrite(ref=ref, value=value):
+                return writer.helper("ref_write", *self.atoms((ref, value)))
+        raise TypeError(f"No lowering for {type(expr).__name__}")
+
+    def operand(self, expr: n.Expr) -> Operand | tuple[Operand, ...]:
+        type_ = self.types[expr]
+        if isinstance(type_, TensorType):
+            return Operand(self.atom(expr), type_)
+        field_types = cast(tuple[TensorType, ...], cast(TupleType, type_).fields)
+        if isinstance(expr, n.Tuple):
+            texts = self.atoms(expr.fields)
+        else:
+            whole = self.atom(expr)
+            texts = [f"{whole}[{index}]" for index in range(len(field_types))]
+        return tuple(map(Operand, texts, field_types))
+
+    def call(self, target: Variable, call: n.Call) -> None:
+        if isinstance(call.callee, n.Global):
+            name = call.callee.name
+            text = f"Module.{self.globals[name]}({', '.join(self.atoms(call.args))})"
+            declared = self.result_of(self.program.module.functions[name])
+            self.writer.bind_erased(target, text, declared)
+            return
+        callee, *args = self.atoms((call.callee, *call.args))
+        invoke = "R.invoke_pure_closure" if self.program.is_pure(call) else "R.invoke_closure"
+        giving_any = self.writer.dialect.giving_any
+        self.writer.bind_erased(target, f"{invoke}({callee}, {tuple_text(args)}, {giving_any})")
+
+    def closure(self, target: Variable, function: n.Function) -> None:
+        writer = self.writer
+        name, pure = writer.inner_name(target.name), self.program.is_pure(function)
+        with writer.function(name, self.result_of(function), pure=pure) as lifted:
+            self.parameters(function)
+            self.body(function)
+        is_recursive = lifted.captured.pop(target.name, None)
+        captured = tuple_text(map(writer.use, lifted.captured.values()))
+        making = f"R.make_closure(Module.{name}, {captured})"
+        if is_recursive:
+            # A closure cannot hold itself, so its body makes another like it.
+            lifted.lines.insert(0, f"{target.name} = {making}")
+        writer.bind(target, making)
+
+    def arms(self, target: Variable, match: n.Match, subject: Place, first: int) -> None:
+        writer = self.writer
+        if first == len(match.arms):
+            writer.bind_erased(target, writer.helper("no_arm_fits"))
+            return
+        arm = match.arms[first]
+        is_last_case = first == len(match.arms) - 1 and not match.partial
+        if is_last_case or not self.patterns.can_fail(arm.pattern):
+            self.arm(target, arm, subject)
+            return
+        condition = self.patterns.test(arm.pattern, subject)
+        with writer.branch(f"if {condition}:{_remark(arm.pattern)}", target):
+            self.arm(target, arm, subject)
+        with writer.branch("else:", target):
+            self.arms(target, match, subject, first + 1)
+
+    def arm(self, target: Variable, arm: n.Arm, subject: Place) -> None:
+        self.patterns.bind(arm.pattern, subject, self.scope)
+        self.assign(target, arm.body)
+
+
+def _hint(expr: n.Expr) -> str:
+    """A name for a value that the program left unnamed."""
+    match expr:
+        case n.OpCall(op=op):
+            return op.rpartition(".")[2]
+        case n.Construct(constructor=name) | n.ConstructorFunction(constructor=name):
+            return name.lower()
+        case n.Global(name=name):
+            return name
+        case n.Call(callee=n.Global(name=name) | n.Local(var=n.Var(name=name))):
+            return f"from_{name}"
+    return _HINTS.get(type(expr), "value")
+
+
+def _remark(pattern: n.Pattern) -> str:
+    if isinstance(pattern, n.ConstructorPattern):
+        return f"  # {safe_name(pattern.constructor)}"
+    return ""

@@ -1,0 +1,66 @@
+"""The standalone script that builds and runs a program. Workers run exactly this text.
+
+Whatever its back end, a script defines `INPUT_SETS` and these steps, which a worker calls:
+
+    parse() -> module                          run(vm, inputs) -> (outputs, inputs afterwards)
+    build(module, instruments) -> executable   measure(vm, inputs, repeats) -> seconds
+    load(executable) -> vm
+"""
+
+import base64
+from collections.abc import Mapping, Sequence
+
+import jinja2
+import numpy as np
+
+from kit.backends.build import Build
+from kit.backends.gaps import check_dtypes
+from kit.backends.relax import relax_module
+from kit.ops.tensor import Array
+from kit.semantics.typed import TypedProgram
+
+STACK_MB = 1024
+_LONGEST_LITERAL = 256
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("kit.backends", "."),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
+def relax_script(
+    program: TypedProgram, build: Build, input_sets: Sequence[Mapping[str, Array]]
+) -> str:
+    """Raises `Unsupported` where the target lacks something by design."""
+    check_dtypes(program, build)
+    arguments = [[inputs[name] for name in program.input_types] for inputs in input_sets]
+    return module_script(relax_module(program), build, arguments)
+
+
+def module_script(module: str, build: Build, input_sets: Sequence[Sequence[Array]]) -> str:
+    """The script around TVMScript text that the kit wrote."""
+    target = repr(dict(build.target))
+    if build.for_host_cpu:
+        # TVM would keep the word as it is, and its own passes could not tell the CPU's features.
+        target = target.replace("'native'", "tvm.target.codegen.llvm_get_system_cpu()")
+    return _TEMPLATES.get_template("relax.py.jinja").render(
+        module=module,
+        build=build,
+        target=target,
+        input_sets=[list(map(_spell_array, inputs)) for inputs in input_sets],
+        uses_base64=not all(_is_legible(array) for inputs in input_sets for array in inputs),
+        stack_mb=STACK_MB,
+    )
+
+
+def _is_legible(array: Array) -> bool:
+    return 0 < array.size <= _LONGEST_LITERAL and bool(np.isfinite(array).all())
+
+
+def _spell_array(array: Array) -> str:
+    if _is_legible(array):
+        return f'np.array({array.tolist()}, "{array.dtype}")'
+    data = base64.b64encode(array.tobytes()).decode()
+    return f'np.frombuffer(base64.b64decode("{data}"), "{array.dtype}").reshape({array.shape})'

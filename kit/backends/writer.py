@@ -1,0 +1,162 @@
+"""Writing a TVMScript module: names, layout, and what each function captures."""
+
+from __future__ import annotations
+
+import contextlib
+import keyword
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from string import Template
+
+from kit.backends.dialect import Dialect
+from kit.backends.helpers import HELPERS
+from kit.ir.names import NameSupply
+from kit.ir.types import Type
+
+_INDENT = "    "
+_WIDTH = 100
+#: A deeper branch becomes a function: Python allows only 100 levels, and readers fewer.
+_DEEPEST_BRANCH = 10
+#: What the module's text itself refers to, and what TVM's parser puts in scope.
+_RESERVED = frozenset({"I", "R", "T", "Module", "float", "tvm", "ir", "relax", "tirx", "metadata"})
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    type: Type | None
+
+
+@dataclass
+class FunctionText:
+    name: str
+    params: list[Variable]
+    result: Type | None
+    pure: bool
+    lines: list[str] = field(default_factory=list)
+    depth: int = 0
+    bound: set[str] = field(default_factory=set)
+    #: The variables of outer functions that it uses. They follow its own parameters.
+    captured: dict[str, Variable] = field(default_factory=dict)
+
+
+def safe_name(hint: str) -> str:
+    # Python mangles names that start with two underscores, and TVM's parser drops `_`.
+    name = re.sub(r"\W", "_", hint, flags=re.ASCII).lstrip("_") or "unused"
+    if name[0].isdigit():
+        return f"v{name}"
+    return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED else name
+
+
+def tuple_text(fields: Iterable[str]) -> str:
+    parts = list(fields)
+    return f"({', '.join(parts)}{',' if len(parts) == 1 else ''})"
+
+
+class Writer:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._function_names = NameSupply()
+        self._variable_names = NameSupply()
+        self._functions: list[FunctionText] = []
+        self._open: list[FunctionText] = []
+        self._helpers: set[str] = set()
+        for name in HELPERS:
+            self._function_names.fresh(name)
+
+    @property
+    def current(self) -> FunctionText:
+        return self._open[-1]
+
+    def function_name(self, hint: str) -> str:
+        return self._function_names.fresh(safe_name(hint))
+
+    def inner_name(self, hint: str) -> str:
+        """For a function that is lifted out of the one being written."""
+        return self.function_name(f"{self._open[0].name}_{hint}")
+
+    def variable(self, hint: str, type_: Type | None) -> Variable:
+        return Variable(self._variable_names.fresh(safe_name(hint)), type_)
+
+    def helper(self, name: str, *arguments: str) -> str:
+        self._helpers.add(name)
+        return f"Module.{name}({', '.join(arguments)})"
+
+    def use(self, variable: Variable) -> str:
+        """Its name. If it belongs to an outer function, the current one captures it."""
+        if variable.name not in self.current.bound:
+            self.current.captured[variable.name] = variable
+        return variable.name
+
+    def line(self, text: str) -> None:
+        self.current.lines.append(_INDENT * self.current.depth + text)
+
+    def bind(self, target: Variable, text: str) -> None:
+        self.current.bound.add(target.name)
+        self.line(f"{target.name} = {text}")
+
+    def bind_erased(self, target: Variable, text: str, known_as: Type | None = None) -> None:
+        """Bind a value of which Relax knows only `known_as`, and give it back its type."""
+        wanted = self.dialect.annotation(target.type)
+        exact = wanted == self.dialect.annotation(known_as)
+        self.bind(target, text if exact else f"R.match_cast({text}, {wanted})")
+
+    @contextlib.contextmanager
+    def function(self, name: str, result: Type | None, *, pure: bool) -> Iterator[FunctionText]:
+        """Inner functions share the outermost one's names, so a captured variable keeps its own."""
+        if not self._open:
+            self._variable_names = NameSupply()
+        function = FunctionText(name, [], result, pure)
+        self._functions.append(function)
+        self._open.append(function)
+        yield function
+        self._open.pop()
+
+    def parameter(self, hint: str, type_: Type) -> Variable:
+        variable = self.variable(hint, type_)
+        self.current.params.append(variable)
+        self.current.bound.add(variable.name)
+        return variable
+
+    @contextlib.contextmanager
+    def branch(self, header: str, target: Variable) -> Iterator[None]:
+        """One side of an `if`. What is written within must end by binding `target`."""
+        outer = self.current
+        self.line(header)
+        outer.depth += 1
+        if outer.depth <= _DEEPEST_BRANCH:
+            yield
+        else:
+            with self.function(self.inner_name("branch"), target.type, pure=outer.pure) as lifted:
+                yield
+                self.line(f"return {target.name}")
+            arguments = ", ".join(map(self.use, lifted.captured.values()))
+            self.bind(target, f"Module.{lifted.name}({arguments})")
+        outer.depth -= 1
+
+    def text(self) -> str:
+        spellings = {"any": self.dialect.any_type, "giving_any": self.dialect.giving_any}
+        helpers = [text for name, text in HELPERS.items() if name in self._helpers]
+        functions = [
+            *map(self._function_text, self._functions),
+            *(Template(text).substitute(spellings) for text in helpers),
+        ]
+        return "@I.ir_module\nclass Module:\n" + _indented("\n\n".join(functions)) + "\n"
+
+    def _function_text(self, function: FunctionText) -> str:
+        annotation = self.dialect.annotation
+        own = [f"{each.name}: {annotation(each.type)}" for each in function.params]
+        captured = [f"{each.name}: {annotation(each.type)}" for each in function.captured.values()]
+        opening, closing = f"def {function.name}(", f") -> {annotation(function.result)}:"
+        signature = opening + ", ".join(own) + closing
+        if captured or (own and len(_INDENT + signature) > _WIDTH):
+            params = [f"{each}," for each in own] + [f"{each},  # captured" for each in captured]
+            signature = "\n".join([opening, _indented("\n".join(params)), closing])
+        decorator = "@R.function" if function.pure else "@R.function(pure=False)"
+        return "\n".join([decorator, signature, _indented("\n".join(function.lines))])
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text, _INDENT)

@@ -1,0 +1,98 @@
+"""The rows of one program on one target: the run as asked, and one that steps around its faults."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from functools import partial
+
+from kit.backends import Unsupported
+from kit.backends.build import Build
+from kit.backends.script import relax_script
+from kit.runner.case import Case, worst
+from kit.runner.faults import Fault, known_faults
+from kit.runner.pool import Pool
+from kit.runner.rows import Row, Verdict
+from kit.runner.supervisor import Checkpoint, Limits
+from kit.runner.targets import Target
+from kit.runner.trial import try_build, with_outcome
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Where, and within what limits, programs are run."""
+
+    pool: Pool
+    limits: Limits
+    checkpoint: Checkpoint
+    timed: bool
+
+    def rows(self, case: Case, target: Target) -> list[Row]:
+        if not case.program.first_order_result:
+            result = case.program.signature.result
+            message = f"@main gives {result}, and only tensors and tuples of them can be judged"
+            return [_unsupported(case, target, message)]
+        if target.build is None:
+            return [_reference_row(case, target)]
+        try:
+            asked = self._try(case, target, target.build)
+        except Unsupported as gap:
+            return [_unsupported(case, target, str(gap))]
+        return self._stepping_around(case, target, target.build, asked)
+
+    def _stepping_around(self, case: Case, target: Target, build: Build, asked: Row) -> list[Row]:
+        """One fault can hide another, so search for the fewest step-arounds that pass."""
+        failures: deque[tuple[tuple[Fault, ...], Row]] = deque([((), asked)])
+        tried: set[frozenset[Fault]] = set()
+        while failures:
+            applied, failed = failures.popleft()
+            for suspect in known_faults():
+                faults = (*applied, suspect)
+                is_new = frozenset(faults) not in tried
+                if not (is_new and suspect.signature.fits(failed, case.program)):
+                    continue
+                tried.add(frozenset(faults))
+                row = self._try(case, target, _stepped_around(build, faults))
+                if not row.verdict.is_fault:
+                    return _explained(asked, row, faults)
+                failures.append((faults, row))
+        return [asked]
+
+    def _try(self, case: Case, target: Target, build: Build) -> Row:
+        script = relax_script(case.program, build, [run.inputs for run in case.runs])
+        alone = partial(self.pool.alone, self.checkpoint) if self.timed else None
+        with (
+            self.pool.borrow(target.environment, self.checkpoint) as worker,
+            worker.job(script, self.limits, self.checkpoint) as job,
+        ):
+            row = Row(case.program.name, target.name, worker.tvm, Verdict.OK)
+            return try_build(case, job, row, alone)
+
+
+def _stepped_around(build: Build, faults: tuple[Fault, ...]) -> Build:
+    for fault in faults:
+        build = fault.step_around.applied_to(build)
+    return build
+
+
+def _explained(asked: Row, passed: Row, faults: tuple[Fault, ...]) -> list[Row]:
+    known = ", ".join(fault.name for fault in faults)
+    how = f"Built {' and '.join(fault.step_around.description for fault in faults)}"
+    message = f"{how}. {passed.message}" if passed.message else how
+    return [
+        replace(asked, known=known),
+        replace(passed, known=known, stepped_around=True, message=message),
+    ]
+
+
+def _unsupported(case: Case, target: Target, message: str) -> Row:
+    return Row(case.program.name, target.name, None, Verdict.UNSUPPORTED, message=message)
+
+
+def _reference_row(case: Case, target: Target) -> Row:
+    """It is not timed: most of its work goes into error bounds."""
+    outcomes = [
+        run.undefined()
+        if run.expected.undefined
+        else run.judged([tensor.data for tensor in run.expected.outputs])
+        for run in case.runs
+    ]
+    return with_outcome(Row(case.program.name, target.name, None, Verdict.OK), worst(outcomes))

@@ -1,0 +1,112 @@
+"""The warm workers of this process, shared by all its threads."""
+
+import atexit
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+
+import psutil
+
+from kit.runner.environment import Environment
+from kit.runner.supervisor import POLL_SECONDS, Checkpoint, Worker
+
+_MOST_WORKERS = 4
+
+
+def default_size() -> int:
+    """One core is left for the notebook and the browser."""
+    cores = psutil.cpu_count(logical=False) or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = min(cores, len(os.sched_getaffinity(0)))
+    return max(1, min(cores - 1, _MOST_WORKERS))
+
+
+class Pool:
+    """Lends out up to `size` workers at once, and lets one of them have the machine to itself."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._changed = threading.Condition()
+        self._idle: list[Worker] = []
+        self._lent = 0
+        #: The borrowers that wait to be alone, or are. The first has the next turn.
+        self._soloists: list[object] = []
+
+    def warm_up(self, environment: Environment) -> None:
+        with self._changed:
+            spare = sum(each.alive and each.environment == environment for each in self._idle)
+            if not self._soloists:
+                self._idle += (Worker(environment) for _ in range(self.size - self._lent - spare))
+
+    @contextlib.contextmanager
+    def borrow(self, environment: Environment, checkpoint: Checkpoint) -> Iterator[Worker]:
+        with self._changed:
+            self._wait(lambda: self._lent < self.size and not self._soloists, checkpoint)
+            worker = self._take(environment)
+            self._lent += 1
+        try:
+            yield worker
+        finally:
+            with self._changed:
+                self._lent -= 1
+                self._idle.append(worker)
+                self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def alone(self, checkpoint: Checkpoint) -> Iterator[None]:
+        """For a borrower: wait until every other worker is at rest, and keep them so."""
+        ticket = object()
+        try:
+            with self._changed:
+                self._soloists.append(ticket)
+                self._changed.notify_all()
+                self._wait(
+                    lambda: self._soloists[0] is ticket and len(self._soloists) == self._lent,
+                    checkpoint,
+                )
+                # No one can borrow them now, and one that is still importing TVM is busy too.
+                idle = [each for each in self._idle if each.alive]
+            for worker in idle:
+                worker.wait_until_ready(checkpoint)
+            yield
+        finally:
+            with self._changed:
+                self._soloists.remove(ticket)
+                self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            while self._idle:
+                self._idle.pop().close()
+
+    def _take(self, environment: Environment) -> Worker:
+        for worker in self._idle[::-1]:
+            if not worker.alive:
+                self._idle.remove(worker)
+                worker.close()
+            elif worker.environment == environment:
+                self._idle.remove(worker)
+                return worker
+        return Worker(environment)
+
+    def _wait(self, condition: Callable[[], bool], checkpoint: Checkpoint) -> None:
+        while not self._changed.wait_for(condition, POLL_SECONDS):
+            checkpoint()
+
+
+_creating = threading.Lock()
+
+
+def shared_pool() -> Pool:
+    with _creating:
+        return _pool_of(os.getpid())
+
+
+@functools.cache
+def _pool_of(pid: int) -> Pool:
+    """Keyed by process, since a forked child must not talk to its parent's workers."""
+    pool = Pool(default_size())
+    atexit.register(lambda: pool.close() if os.getpid() == pid else None)
+    return pool

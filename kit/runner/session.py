@@ -1,0 +1,80 @@
+"""Running programs on targets, as a stream of rows."""
+
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from kit.runner.bench import Bench
+from kit.runner.case import Case
+from kit.runner.environment import Environment
+from kit.runner.pool import Pool, shared_pool
+from kit.runner.rows import Row
+from kit.runner.supervisor import Limits, Stopped
+from kit.runner.targets import find_targets
+from kit.semantics.typed import TypedProgram
+
+
+def warm_up() -> None:
+    """Start the workers, and return without waiting for them."""
+    shared_pool().warm_up(Environment())
+
+
+def stream(
+    programs: Iterable[TypedProgram],
+    targets: Sequence[str],
+    *,
+    inputs: Any = None,
+    stop: threading.Event | None = None,
+    time_limit: float = Limits.seconds,
+    memory_limit_mb: float = Limits.memory_mb,
+    timed: bool = True,
+    pool: Pool | None = None,
+) -> Generator[Row, None, None]:
+    """Each program's rows on each target, in that order, as they finish.
+
+    Programs are taken only as workers come free. Setting `stop`, closing the stream or an
+    interrupt ends the jobs in flight. `time_limit` is in seconds, for the build and for each run.
+    """
+    chosen = find_targets(targets)
+    closed = threading.Event()
+
+    def checkpoint() -> None:
+        if closed.is_set() or (stop and stop.is_set()):
+            raise Stopped
+
+    bench = Bench(pool or shared_pool(), Limits(time_limit, memory_limit_mb), checkpoint, timed)
+
+    def submitted(threads: ThreadPoolExecutor) -> Iterator[Future[list[Row]]]:
+        for program in programs:
+            case = Case.of(program, inputs, checkpoint)
+            for target in chosen:
+                checkpoint()
+                yield threads.submit(bench.rows, case, target)
+
+    def rows() -> Generator[Row, None, None]:
+        with ThreadPoolExecutor(bench.pool.size) as threads:
+            try:
+                for future in _reading_ahead(submitted(threads), 2 * (bench.pool.size - 1)):
+                    yield from future.result()
+            except Stopped:
+                return
+            finally:
+                closed.set()
+
+    return rows()
+
+
+def _reading_ahead(futures: Iterator[Future[list[Row]]], count: int) -> Iterator[Future[list[Row]]]:
+    """If a later program is bad, the earlier ones still give their rows before the error."""
+    ahead: deque[Future[list[Row]]] = deque()
+    try:
+        for future in futures:
+            ahead.append(future)
+            if len(ahead) > count:
+                yield ahead.popleft()
+    except Exception:
+        yield from ahead
+        raise
+    yield from ahead

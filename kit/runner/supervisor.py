@@ -1,0 +1,233 @@
+"""One worker process, and the limits on the jobs that it runs. `worker.py` has the protocol."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import queue
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import IO, Any, TypeAlias, cast
+
+import psutil
+
+from kit.errors import InputError
+from kit.runner.environment import Environment
+from kit.runner.rows import Verdict
+from kit.runner.worker import PROTOCOL, Message
+
+#: Raises `Stopped` once the user wants no more. Whatever waits calls it every `POLL_SECONDS`.
+Checkpoint: TypeAlias = Callable[[], None]
+
+POLL_SECONDS = 0.02
+_START_SECONDS = 300
+_END_SECONDS = 5
+_OUT_OF_MEMORY_SIGNS = ("MemoryError", "bad_alloc", "out of memory")
+
+
+class Stopped(Exception):
+    pass
+
+
+class KitBug(RuntimeError):
+    """The kit wrote a script or a module that is wrong. That says nothing about TVM."""
+
+
+@dataclass
+class Failure(Exception):
+    """A job ended without an answer."""
+
+    verdict: Verdict
+    stage: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Limits:
+    #: For each step by itself: the build, each run, and the timing.
+    seconds: float = 120
+    #: Resident memory of a job and all that it starts. It is polled, so it is no sandbox.
+    memory_mb: float = 4096
+
+    def __post_init__(self) -> None:
+        for name, value in (("time", self.seconds), ("memory", self.memory_mb)):
+            if not (isinstance(value, int | float) and value > 0):
+                raise InputError(f"The {name} limit must be a positive number, not {value!r}.")
+
+
+class Worker:
+    """Starts at once, in the background. It serves one thread at a time."""
+
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
+        #: TVM's version, once the worker is ready.
+        self.tvm: str | None = None
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it.
+        self._events: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        # A session of its own keeps Ctrl-C and a kernel's restart from killing it before it has
+        # cleared up. It leaves when its input closes, however this process ends.
+        self.process = subprocess.Popen(
+            environment.worker_command,
+            env=environment.variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            encoding="utf-8",
+            start_new_session=True,
+        )
+        self._commands = cast(IO[str], self.process.stdin)
+        threading.Thread(target=self._read_events, daemon=True).start()
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def wait_until_ready(self, checkpoint: Checkpoint) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while self.tvm is None:
+            checkpoint()
+            event = self.next_event()
+            if event and event["event"] == "ready":
+                if event["protocol"] != PROTOCOL:
+                    self.close()
+                    raise InputError("The kit has changed since it was imported: restart Python.")
+                self.tvm = event["tvm"]
+            elif event or time.monotonic() > deadline:
+                self._log.seek(0)
+                said = self._log.read().decode(errors="replace").strip().splitlines()
+                self.close()
+                reason = said[-1] if said else "it gave no answer"
+                raise InputError(f"TVM does not start under {self.environment.python}: {reason}")
+
+    @contextlib.contextmanager
+    def job(self, script: str, limits: Limits, checkpoint: Checkpoint) -> Iterator[Job]:
+        """A process for `script`, which is gone afterwards, with all that it started."""
+        self.wait_until_ready(checkpoint)
+        job = Job(self, limits, checkpoint)
+        try:
+            self.send("start", script=script)
+            yield job
+        finally:
+            job.end()
+
+    def send(self, command: str, **arguments: Any) -> None:
+        with contextlib.suppress(BrokenPipeError):  # The reader reports the death.
+            print(json.dumps({"command": command, **arguments}), file=self._commands, flush=True)
+
+    def next_event(self) -> Message | None:
+        try:
+            return self._events.get(timeout=POLL_SECONDS)
+        except queue.Empty:
+            return None
+
+    def close(self) -> None:
+        self.process.terminate()
+        with contextlib.suppress(BrokenPipeError):
+            self._commands.close()
+        try:
+            self.process.wait(_END_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+        self._log.close()
+
+    def _read_events(self) -> None:
+        with cast(IO[str], self.process.stdout) as lines:
+            for line in lines:
+                if line.endswith("\n"):
+                    self._events.put(json.loads(line))
+        self._events.put({"event": "gone", "status": self.process.wait()})
+
+
+class Job:
+    def __init__(self, worker: Worker, limits: Limits, checkpoint: Checkpoint) -> None:
+        self._worker = worker
+        self.limits = limits
+        self._checkpoint = checkpoint
+        self._stage = "parse"
+        self._pid: int | None = None
+        self._ended = False
+
+    def ask(self, command: str, *, within: float | None = None, **arguments: Any) -> Message:
+        """The answer to one command, or `Failure`. `within` replaces the time limit."""
+        self._worker.send(command, **arguments)
+        seconds = within or self.limits.seconds
+        started = checked = time.monotonic()
+        while True:
+            self._checkpoint()
+            event = self._worker.next_event()
+            if event and self._take(event):
+                return event
+            now = time.monotonic()
+            if now - started > seconds:
+                raise Failure(Verdict.TIMEOUT, self._stage, f"Stopped after {seconds:g} s")
+            if now - checked > 5 * POLL_SECONDS:
+                checked = now
+                self._check_memory()
+
+    def end(self) -> None:
+        """Leave the worker ready for the next job, or else closed."""
+        try:
+            self._worker.send("end")
+            deadline = time.monotonic() + _END_SECONDS
+            while not self._ended and self._worker.alive and time.monotonic() < deadline:
+                event = self._worker.next_event()
+                self._ended = event is not None and event["event"] == "ended"
+        finally:
+            if not self._ended:
+                self._worker.close()
+
+    def _take(self, event: Message) -> bool:
+        """Whether the event is the answer."""
+        match event["event"]:
+            case "started":
+                self._pid = event["pid"]
+            case "stage":
+                self._stage = event["name"]
+            case "failed":
+                raise self._raised(event)
+            case "ended":
+                self._ended = True
+                raise self._died(event["status"], event["log"])
+            case "gone":
+                # It runs none of the job's code, so this is no verdict on the program.
+                status = _describe_status(event["status"])
+                raise InputError(f"The TVM worker was ended from outside ({status}). Run again.")
+        return bool(event["event"] == "done")
+
+    def _raised(self, event: Message) -> Exception:
+        message = f"{event['error']}: {event['message'].strip()}"
+        if any(sign in message for sign in _OUT_OF_MEMORY_SIGNS):
+            return Failure(Verdict.OUT_OF_MEMORY, self._stage, message)
+        if event["in_script"] or self._stage == "parse":
+            return KitBug(f"The kit wrote a faulty script for TVM:\n{event['traceback']}")
+        return Failure(Verdict.ERROR, self._stage, message)
+
+    def _died(self, status: int, log: str) -> Failure:
+        message = _describe_status(status)
+        # What follows TVM's banner for a segfault is a backtrace, which differs from run to run.
+        if last_words := log.partition("!!!!!!!")[0].strip().splitlines():
+            message += f": {last_words[-1].strip()}"
+        starved = any(sign in log for sign in _OUT_OF_MEMORY_SIGNS)
+        return Failure(Verdict.OUT_OF_MEMORY if starved else Verdict.CRASH, self._stage, message)
+
+    def _check_memory(self) -> None:
+        if self._pid is None:
+            return
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(self._pid)
+            family = [process, *process.children(recursive=True)]
+            if sum(each.memory_info().rss for each in family) > self.limits.memory_mb * 2**20:
+                message = f"Stopped above {self.limits.memory_mb:g} MB"
+                raise Failure(Verdict.OUT_OF_MEMORY, self._stage, message)
+
+
+def _describe_status(status: int) -> str:
+    if -status in signal.Signals.__members__.values():
+        return f"{signal.Signals(-status).name} ({signal.strsignal(-status)})"
+    return f"Exit status {status}"

@@ -1,0 +1,242 @@
+"""A worker: it runs the back ends' scripts on whatever TVM its Python has.
+
+This file is a program by itself. It imports nothing from the kit and keeps to older Pythons.
+
+The worker warms TVM up once, then gives each job a child process. So a crash costs no new import,
+and no job meets memory that another has spoilt. The worker runs no job's code, so it is always
+free to see its standard input close, which is how it learns that the supervisor has gone.
+
+Commands come on standard input and events go to standard output, one JSON object a line:
+
+    (on starting)                 ready {protocol, tvm}
+    start {script}                started {pid}
+    build                         stage {name}..., then done {seconds}
+    run {index}                   stage {name}, then done {outputs, inputs, seconds}
+    measure {index, repeats}      stage {name}, then done {seconds}
+    end                           ended {status, log}
+
+`failed {error, message, in_script, traceback}` may take the place of `done`. Each job has one
+`ended`, which comes early if its process dies.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import ctypes
+import json
+import linecache
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+PROTOCOL = 1
+SCRIPT_NAME = "script.py"
+LOG_TAIL_BYTES = 4000
+PR_SET_PDEATHSIG = 1
+
+Message = dict[str, Any]
+Send = Callable[[Message], None]
+
+
+class Steps:
+    """A script's steps, with a method for each command. It lives in a job's process."""
+
+    def __init__(self, source: str, send: Send) -> None:
+        self.source = source
+        self.send = send
+        self.script: dict[str, Any] = {"__name__": "script"}
+
+    def build(self) -> Message:
+        self.announce("parse")
+        lines = self.source.splitlines(keepends=True)
+        linecache.cache[SCRIPT_NAME] = (len(self.source), None, lines, SCRIPT_NAME)
+        exec(compile(self.source, SCRIPT_NAME, "exec", dont_inherit=True), self.script)
+        module = self.script["parse"]()
+        self.announce("codegen")
+        instruments = [self.pass_announcer()]
+        start = time.perf_counter()
+        executable = self.script["build"](module, instruments)
+        self.announce("jit")
+        self.vm = self.script["load"](executable)
+        return {"seconds": time.perf_counter() - start}
+
+    def run(self, index: int) -> Message:
+        self.announce("run")
+        start = time.perf_counter()
+        outputs, inputs = self.script["run"](self.vm, self.script["INPUT_SETS"][index])
+        return {
+            "seconds": time.perf_counter() - start,
+            "outputs": list(map(encode, outputs)),
+            "inputs": list(map(encode, inputs)),
+        }
+
+    def measure(self, index: int, repeats: int) -> Message:
+        self.announce("run")
+        seconds = self.script["measure"](self.vm, self.script["INPUT_SETS"][index], repeats)
+        return {"seconds": list(seconds)}
+
+    def announce(self, stage: str) -> None:
+        self.send({"event": "stage", "name": stage})
+
+    def pass_announcer(self) -> Any:
+        from tvm.ir.instrument import pass_instrument
+
+        announce = self.announce
+        stages = ["codegen"]
+
+        class Announcer:
+            def run_before_pass(self, module: Any, info: Any) -> None:
+                stages.append(str(info.name))
+                announce(stages[-1])
+
+            def run_after_pass(self, module: Any, info: Any) -> None:
+                stages.pop()
+                announce(stages[-1])
+
+        return pass_instrument(Announcer)()
+
+
+def encode(array: Any) -> Message:
+    data = base64.b64encode(array.tobytes()).decode()
+    return {"dtype": array.dtype.name, "shape": array.shape, "data": data}
+
+
+def describe(error: Exception) -> Message:
+    # A source file that TVM reads through its errors' native frames is never the script.
+    innermost = traceback.extract_tb(error.__traceback__)[-1].filename
+    return {
+        "error": type(error).__name__,
+        "message": str(error),
+        "in_script": innermost in (SCRIPT_NAME, __file__),
+        "traceback": traceback.format_exc(),
+    }
+
+
+def serve_job(source: str, channel: Connection, folder: str) -> None:
+    """The whole life of a job's process."""
+    confine(folder)
+    steps = Steps(source, channel.send)
+    while True:
+        command = channel.recv()
+        try:
+            channel.send({"event": "done", **getattr(steps, command.pop("command"))(**command)})
+        except Exception as error:
+            channel.send({"event": "failed", **describe(error)})
+
+
+def confine(folder: str) -> None:
+    """Keep all that this process starts in one group, and all that it writes in one folder."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if sys.platform != "win32":
+        import resource
+
+        os.setpgid(0, 0)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    os.environ["TMPDIR"] = tempfile.tempdir = folder
+    with Path(folder, "log").open("ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+
+
+class Job:
+    """A job's process, as the worker sees it."""
+
+    def __init__(self, source: str, send: Send) -> None:
+        # Without fork, each job imports TVM afresh: slower, but the same in all else.
+        context: Any = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
+        self.folder = tempfile.TemporaryDirectory(prefix="relay-lab-")
+        self.log = Path(self.folder.name, "log")
+        self.log.touch()
+        self.channel, far_end = context.Pipe()
+        self.process = context.Process(target=serve_job, args=(source, far_end, self.folder.name))
+        self.process.start()
+        far_end.close()
+        send({"event": "started", "pid": self.process.pid})
+        self.relay = threading.Thread(target=self.relay_events, args=(send,))
+        self.relay.start()
+
+    def relay_events(self, send: Send) -> None:
+        with self.folder:
+            with contextlib.suppress(EOFError, OSError):
+                while True:
+                    send(self.channel.recv())
+            # The channel closes a moment before the process is gone, and its own status matters.
+            self.process.join(1)
+            self.kill()
+            self.process.join()
+            log = self.log.read_bytes()[-LOG_TAIL_BYTES:].decode(errors="replace")
+        with contextlib.suppress(OSError):
+            send({"event": "ended", "status": self.process.exitcode, "log": log})
+
+    def tell(self, command: Message) -> None:
+        with contextlib.suppress(OSError):  # It has died, and `ended` will say so.
+            self.channel.send(command)
+
+    def kill(self) -> None:
+        self.process.kill()
+        if sys.platform != "win32":
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+
+    def end(self) -> None:
+        if self.relay.is_alive():
+            self.kill()
+        self.relay.join()
+        self.channel.close()
+
+
+def warm_up(source: str) -> None:
+    """Pay once for what TVM loads on first use, which includes the symbols for its first error."""
+    import tvm
+
+    with contextlib.suppress(Exception):
+        tvm.target.Target("no such target")
+    # A TVM that fails even here will show how in its first job.
+    with contextlib.suppress(Exception):
+        Steps(source, lambda event: None).build()
+
+
+def main() -> None:
+    # Native code prints and reads too, so the protocol moves to descriptors of its own.
+    commands = os.fdopen(os.dup(0), encoding="utf-8")
+    events = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    def send(event: Message) -> None:
+        print(json.dumps(event), file=events, flush=True)
+
+    import tvm
+
+    warm_up(sys.argv[1])
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    send({"event": "ready", "protocol": PROTOCOL, "tvm": tvm.__version__})
+    job = None
+    try:
+        for command in map(json.loads, commands):
+            if command["command"] == "start":
+                job = Job(command["script"], send)
+            elif job and command["command"] == "end":
+                job.end()
+            elif job:
+                job.tell(command)
+    finally:
+        if job:
+            job.end()
+    os._exit(0)  # Unloading TVM takes a while, and nothing is left to save.
+
+
+if __name__ == "__main__":
+    main()
