@@ -33,7 +33,7 @@ class Patterns:
         return self._has_rivals(pattern) or any(map(self.can_fail, children(pattern)))
 
     def test(self, pattern: n.Pattern, place: Place) -> str:
-        """Write what it takes to learn whether a pattern that can fail fits. Gives the condition."""
+        """Write the test of a pattern that can fail, and give the condition that it fits."""
         return self._test_all([(pattern, place)])
 
     def bind(self, pattern: n.Pattern, place: Place, scope: dict[n.Var, Variable]) -> None:

@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from kit.ops.tensor import Array
-from kit.semantics.inputs import array_to_json
+from kit.semantics.arrays import array_to_json
 
 if TYPE_CHECKING:
     import pandas as pd
