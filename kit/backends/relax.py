@@ -13,6 +13,7 @@ All functions are public, since TVM's passes for private ones mishandle closures
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import cast
 
 from kit.backends.dialect import Dialect
@@ -25,7 +26,8 @@ from kit.ops import Operand, lookup
 from kit.ops.spelling import relax_constant
 from kit.semantics.typed import TypedProgram
 
-_IMPORTS = "from tvm.script import ir as I\nfrom tvm.script import relax as R\n\n\n"
+# In comments, as TVM prints them: `from_source` supplies these names, and refuses imports.
+_IMPORTS = "# from tvm.script import ir as I\n# from tvm.script import relax as R\n\n"
 
 _HINTS: dict[type[n.Expr], str] = {
     n.Constant: "constant",
@@ -129,7 +131,7 @@ class _Lowering:
                 with writer.branch("else:", target):
                     self.assign(target, otherwise)
             case n.Match():
-                self.arms(target, expr, Place(self.variable(expr.subject)), 0)
+                self.match(target, expr)
             case n.Function():
                 self.closure(target, expr)
             case n.Call():
@@ -203,21 +205,21 @@ class _Lowering:
             lifted.lines.insert(0, f"{target.name} = {making}")
         writer.bind(target, making)
 
-    def arms(self, target: Variable, match: n.Match, subject: Place, first: int) -> None:
+    def match(self, target: Variable, match: n.Match) -> None:
+        """Each arm stands in the `else` of the one before."""
         writer = self.writer
-        if first == len(match.arms):
+        subject = Place(self.variable(match.subject))
+        with ExitStack() as elses:
+            for arm in match.arms:
+                is_last_case = arm is match.arms[-1] and not match.partial
+                if is_last_case or not self.patterns.can_fail(arm.pattern):
+                    self.arm(target, arm, subject)
+                    return
+                condition = self.patterns.test(arm.pattern, subject)
+                with writer.branch(f"if {condition}:{_remark(arm.pattern)}", target):
+                    self.arm(target, arm, subject)
+                elses.enter_context(writer.branch("else:", target))
             writer.bind_erased(target, writer.helper("no_arm_fits"))
-            return
-        arm = match.arms[first]
-        is_last_case = first == len(match.arms) - 1 and not match.partial
-        if is_last_case or not self.patterns.can_fail(arm.pattern):
-            self.arm(target, arm, subject)
-            return
-        condition = self.patterns.test(arm.pattern, subject)
-        with writer.branch(f"if {condition}:{_remark(arm.pattern)}", target):
-            self.arm(target, arm, subject)
-        with writer.branch("else:", target):
-            self.arms(target, match, subject, first + 1)
 
     def arm(self, target: Variable, arm: n.Arm, subject: Place) -> None:
         self.patterns.bind(arm.pattern, subject, self.scope)

@@ -33,6 +33,7 @@ class Run:
     """One input set."""
 
     index: int
+    #: In the order of `main`'s parameters.
     inputs: dict[str, Array]
     expected: Evaluation
     #: What starts a message about this run: nothing, if it is the only one.
@@ -61,7 +62,7 @@ class Case:
         runs = (
             Run(
                 index,
-                each,
+                {name: each[name] for name in program.input_types},
                 evaluate(program, each, observe=lambda *_: checkpoint()),
                 f"Input set {index + 1} of {len(input_sets)}: " if len(input_sets) > 1 else "",
             )
