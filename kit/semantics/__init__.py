@@ -1,0 +1,1 @@
+"""What programs mean: their types, their values, and whether a result agrees."""

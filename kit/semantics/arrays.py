@@ -1,0 +1,64 @@
+"""Arrays as JSON: `{"dtype": "float32", "shape": [2], "values": [1.5, "nan"]}`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kit.errors import InputError
+from kit.ir.types import DTYPES, FLOATS
+from kit.ops.tensor import Array
+
+_NOT_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
+
+
+def array_to_json(array: Array) -> dict[str, Any]:
+    values = array
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        # JSON has no spelling for these numbers.
+        values = np.where(np.isfinite(array), array.astype(object), array.astype(str))
+    return {"dtype": array.dtype.name, "shape": list(array.shape), "values": values.tolist()}
+
+
+def array_from_json(entry: Any) -> Array:
+    """The values may be nested to the shape, or one flat list."""
+    if not isinstance(entry, dict) or not {"dtype", "shape", "values"} <= entry.keys():
+        raise InputError('a tensor needs "dtype", "shape" and "values"')
+    dtype, shape = entry["dtype"], entry["shape"]
+    if dtype not in DTYPES:
+        raise InputError(f"unknown dtype {dtype!r}; choose from {', '.join(DTYPES)}")
+    if not isinstance(shape, list) or not all(type(each) is int and each >= 0 for each in shape):
+        raise InputError(f'"shape" must be a list of extents, not {shape!r}')
+    array = array_from_values(entry["values"], dtype)
+    reshapable = array.ndim == 1 or array.size == 0
+    if list(array.shape) != shape and not (reshapable and array.size == math.prod(shape)):
+        raise InputError(f'"shape" is {shape}, but the values have shape {list(array.shape)}')
+    return array.reshape(shape)
+
+
+def array_from_values(values: Any, dtype: str) -> Array:
+    """Plain numbers as an array of `dtype`, refusing any that the dtype would silently change."""
+    cells = np.array(values, dtype=object)
+    numbers = [_number(cell, dtype) for cell in cells.ravel()]
+    try:
+        with np.errstate(over="raise"):
+            return np.array(numbers, dtype).reshape(cells.shape)
+    except (OverflowError, FloatingPointError):
+        raise InputError(f"a value is too large for {dtype}") from None
+
+
+def _number(cell: object, dtype: str) -> int | float:
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    if isinstance(cell, str) and cell.lower() in _NOT_FINITE:
+        cell = float(cell)
+    if isinstance(cell, list | tuple):
+        raise InputError("the rows of values differ in length")
+    if not isinstance(cell, int | float):
+        raise InputError(f"{cell!r} is not a number")
+    if dtype in FLOATS:
+        return cell
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if not low <= cell <= high or cell != int(cell):
+        raise InputError(f"{cell!r} is not a value of {dtype}")
+    return int(cell)

@@ -1,0 +1,93 @@
+"""A program as a tree of nodes, each with its full structural type."""
+
+from collections.abc import Iterator, Mapping
+
+from kit.ir import nodes as n
+from kit.ir import types as t
+from kit.ir.literals import spell_attribute
+from kit.ir.module import Module
+from kit.ir.traverse import CHILD_FIELDS
+from kit.ops.tensor import Tensor
+from kit.semantics.purity import Purity
+from kit.semantics.values import describe
+
+
+def ast_text(module: Module, types: Mapping[n.Node, t.Type], purity: Purity) -> str:
+    def structure(type_: t.Type, pure: bool | None = None) -> str:
+        inner = [structure(part) for part in t.components(type_)]
+        match type_:
+            case t.TensorType(shape, dtype):
+                return f"Tensor(shape={list(shape)}, dtype={dtype})"
+            case t.TupleType():
+                return f"Tuple({', '.join(inner)})"
+            case t.RefType():
+                return f"Ref({inner[0]})"
+            case t.DataType(name):
+                return f"Data({name}, args=[{', '.join(inner)}])"
+            case t.FuncType(type_params=params):
+                generic = f"type_params=[{', '.join(map(str, params))}], " if params else ""
+                pure = purity.is_pure_type(type_) if pure is None else pure
+                *taken, result = inner
+                return f"Func({generic}params=[{', '.join(taken)}], result={result}, pure={pure})"
+        return f"TypeParam({type_})"
+
+    def lines(node: n.Node, role: str, prefix: str) -> Iterator[str]:
+        line = f"{role}: {type(node).__name__}{_details(node, module)} #{module.ids[node]}"
+        if type_ := types.get(node):
+            line += f"  :: {structure(type_, pure_value(node, type_))}"
+        yield line
+        below = list(_roles(node))
+        for number, (child_role, child) in enumerate(below, 1):
+            branch, stem = ("└─ ", "   ") if number == len(below) else ("├─ ", "│  ")
+            yield from lines(child, prefix + branch + child_role, prefix + stem)
+
+    def pure_value(node: n.Node, type_: t.Type) -> bool | None:
+        # A call's own purity says nothing of the function that it returns.
+        is_function = isinstance(type_, t.FuncType) and not isinstance(node, n.Call)
+        return purity.is_pure(node) if is_function else None
+
+    text = []
+    for data in module.data_types.values():
+        text.append(f"type {data.name}: params=[{', '.join(map(str, data.params))}]")
+        for tag, (name, fields) in enumerate(data.constructors.items()):
+            branch = "└─" if tag == len(data.constructors) - 1 else "├─"
+            text.append(f"{branch} tag {tag}: {name}({', '.join(map(structure, fields))})")
+    for name, function in module.functions.items():
+        text += lines(function, f"@{name}", "")
+    return "\n".join(text) + "\n"
+
+
+def _roles(node: n.Node) -> Iterator[tuple[str, n.Node]]:
+    for name in CHILD_FIELDS.get(type(node), ()):
+        held = getattr(node, name)
+        if isinstance(held, tuple):
+            yield from ((f"{name}[{number}]", child) for number, child in enumerate(held))
+        else:
+            yield name, held
+
+
+def _details(node: n.Node, module: Module) -> str:
+    match node:
+        case n.Var(name):
+            return f" %{name}"
+        case n.Local(var):
+            return f" %{var.name} (bound at #{module.ids[var]})"
+        case n.Global(name):
+            return f" @{name}"
+        case n.Constant():
+            return f" {_attribute(node)}"
+        case n.OpCall(op, _, attrs):
+            return f" {op}" + "".join(f" {key}={_attribute(each)}" for key, each in attrs.items())
+        case n.Project(_, index):
+            return f" .{index}"
+        case n.Construct(name) | n.ConstructorFunction(name) | n.ConstructorPattern(name):
+            return f" {name}"
+        case n.Match(partial=True):
+            return " (partial)"
+    return ""
+
+
+def _attribute(value: n.AttrValue) -> str:
+    return (
+        describe(Tensor(value.array)) if isinstance(value, n.Constant) else spell_attribute(value)
+    )

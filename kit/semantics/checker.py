@@ -1,0 +1,315 @@
+"""The type checker.
+
+Types are inferred by unification, so annotations are needed only on `main`'s parameters and where
+nothing else says what a value is. A function is polymorphic only in the type parameters that it
+declares. An operator call or projection whose operand is not yet known waits until it is.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from kit import ops
+from kit.ir import nodes as n
+from kit.ir import types as t
+from kit.ir.module import Module
+from kit.ir.printer import pattern_text
+from kit.ir.span import ProgramError, Span
+from kit.ir.traverse import walk
+from kit.semantics.coverage import missing_case
+from kit.semantics.unify import Unifier, has_unknowns, is_unknown
+
+
+def check(module: Module) -> dict[n.Node, t.Type]:
+    """The type of every expression and pattern. Raises ProgramError at the first fault."""
+    return _Checker(module).run()
+
+
+class _Checker:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.unifier = Unifier()
+        self.types: dict[n.Node, t.Type] = {}
+        self.in_scope: dict[n.Var, None] = {}
+        self.started: set[str] = set()
+        # Each is tried again later, and says whether it could be settled.
+        self.waiting: list[tuple[n.Expr, Callable[[], bool]]] = []
+
+    def run(self) -> dict[n.Node, t.Type]:
+        self.check_data_types()
+        functions = self.module.functions
+        for function in functions.values():
+            self.declare_function(function)
+        for name in functions:
+            self.check_global(name)
+        if self.waiting:
+            reason = "the type of this operand cannot be inferred; annotate the parameters"
+            raise ProgramError(reason, self.waiting[0][0].span)
+        self.check_main()
+        return {node: self.final(type_) for node, type_ in self.types.items()}
+
+    def check_global(self, name: str) -> None:
+        if name not in self.started:
+            self.started.add(name)
+            outer, self.in_scope = self.in_scope, {}
+            self.check_body(self.module.functions[name])
+            self.in_scope = outer
+            self.settle()
+
+    def final(self, type_: t.Type) -> t.Type:
+        # What nothing constrains, such as the items of an unused Nil, may be any type.
+        if isinstance(type_, t.TensorType):
+            return type_
+        type_ = self.unifier.resolve(type_)
+        return t.UNIT if is_unknown(type_) else t.map_components(type_, self.final)
+
+    def check_main(self) -> None:
+        if "main" not in self.module.functions:
+            defined = ", ".join(f"@{name}" for name in self.module.functions) or "no function"
+            raise ProgramError(f"the program has no @main; it defines {defined}")
+        for param in self.module.functions["main"].params:
+            if not isinstance(self.unifier.resolve(self.types[param]), t.TensorType):
+                reason = f"%{param.name} is an input of @main, so it needs a tensor type"
+                raise ProgramError(reason, param.span)
+
+    def check_data_types(self) -> None:
+        for data in self.module.data_types.values():
+            for name, fields in data.constructors.items():
+                if (owner := self.module.owners[name]) is not data:
+                    reason = f"{name} is also a constructor of {data.name}, which this program uses"
+                    raise ProgramError(reason, owner.span)
+                for field in fields:
+                    self.written(field, data.span)
+
+    def written(self, annotation: t.Type | None, span: Span | None) -> t.Type:
+        """An annotation, checked for unknown names; an unknown where there is none."""
+        if annotation is None:
+            return self.unifier.unknown()
+        for part in t.walk_type(annotation):
+            if not isinstance(part, t.DataType):
+                continue
+            if part.name not in self.module.data_types:
+                raise ProgramError(f"there is no type {part.name}", span)
+            wanted = len(self.module.data_types[part.name].params)
+            if len(part.args) != wanted:
+                raise ProgramError(_miscount(part.name, wanted, "type argument", part.args), span)
+        return annotation
+
+    def require(self, actual: t.Type, wanted: t.Type, what: str, node: n.Node) -> None:
+        if not self.unifier.unify(actual, wanted):
+            actual, wanted = self.unifier.resolve(actual), self.unifier.resolve(wanted)
+            blamed = node.result if isinstance(node, n.Block) else node
+            raise ProgramError(f"{what} must be {wanted}, but this is {actual}", blamed.span)
+
+    def expect(self, expr: n.Expr, wanted: t.Type, what: str) -> None:
+        self.require(self.infer(expr), wanted, what, expr)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        outer = len(self.in_scope)
+        yield
+        while len(self.in_scope) > outer:
+            self.in_scope.popitem()
+
+    def declare(self, var: n.Var) -> t.Type:
+        if var in self.types:
+            raise ProgramError(f"%{var.name} is bound twice", var.span)
+        self.types[var] = self.written(var.annotation, var.span)
+        return self.types[var]
+
+    def declare_function(self, function: n.Function) -> t.Type:
+        params = tuple(map(self.declare, function.params))
+        result = self.written(function.result_annotation, function.span)
+        self.types[function] = t.FuncType(params, result, function.type_params)
+        return self.types[function]
+
+    def check_body(self, function: n.Function) -> None:
+        signature = self.types[function]
+        assert isinstance(signature, t.FuncType)
+        with self.scope():
+            self.in_scope.update(dict.fromkeys(function.params))
+            self.expect(function.body, signature.result, "the function's result")
+
+    def infer(self, expr: n.Expr) -> t.Type:
+        if isinstance(expr, n.Function):
+            self.declare_function(expr)
+            self.check_body(expr)
+            return self.unifier.instantiate(self.types[expr])
+        self.types[expr] = type_ = self.infer_by_kind(expr)
+        return type_
+
+    def infer_by_kind(self, expr: n.Expr) -> t.Type:
+        match expr:
+            case n.Local(var):
+                if var not in self.in_scope:
+                    raise ProgramError(f"%{var.name} is not in scope here", expr.span)
+                return self.unifier.instantiate(self.types[var])
+            case n.OpCall(_, args):
+                return self.once_known(expr, [self.infer(arg) for arg in args])
+            case n.Project(operand):
+                return self.once_known(expr, [self.infer(operand)])
+            case n.Constant():
+                return expr.type
+            case n.Global(name):
+                if name not in self.module.functions:
+                    raise ProgramError(f"there is no function @{name}", expr.span)
+                function = self.module.functions[name]
+                if function.type_params and has_unknowns(self.types[function]):
+                    # Its type must be whole before it is instantiated.
+                    self.check_global(name)
+                return self.unifier.instantiate(self.types[function])
+            case n.Tuple(fields):
+                return t.TupleType(tuple(map(self.infer, fields)))
+            case n.Block(bindings, result):
+                with self.scope():
+                    for binding in bindings:
+                        self.check_binding(binding)
+                    return self.infer(result)
+            case n.If(condition, then, otherwise):
+                self.expect(condition, t.BOOL, "a condition")
+                type_ = self.infer(then)
+                self.expect(otherwise, type_, "like the first branch, the second")
+                return type_
+            case n.Call(callee, args):
+                return self.infer_call(expr, callee, args)
+            case n.Construct(name, fields):
+                return self.apply(self.constructor(name, expr), name, "field", fields, expr)
+            case n.ConstructorFunction(name):
+                return self.constructor(name, expr)
+            case n.Match():
+                return self.infer_match(expr)
+            case n.RefCreate(value):
+                return t.RefType(self.infer(value))
+            case n.RefRead(ref):
+                return self.held_by(ref)
+            case n.RefWrite(ref, value):
+                self.expect(value, self.held_by(ref), "a value for this ref")
+                return t.UNIT
+        raise TypeError(f"not an expression: {expr!r}")
+
+    def held_by(self, ref: n.Expr) -> t.Type:
+        held = self.unifier.unknown()
+        self.expect(ref, t.RefType(held), "the operand")
+        return held
+
+    def check_binding(self, binding: n.Binding) -> None:
+        var, value = binding.var, binding.value
+        declared, what = self.declare(var), f"the value of %{var.name}"
+        if isinstance(value, n.Function):
+            self.require(self.declare_function(value), declared, what, value)
+            self.in_scope[var] = None
+            self.check_body(value)
+        else:
+            self.expect(value, declared, what)
+            self.in_scope[var] = None
+
+    def infer_call(self, call: n.Call, callee: n.Expr, args: Sequence[n.Expr]) -> t.Type:
+        signature = self.unifier.resolve(self.infer(callee))
+        if is_unknown(signature):
+            shape = t.FuncType(tuple(self.unifier.unknown() for _ in args), self.unifier.unknown())
+            self.unifier.unify(signature, shape)
+            signature = shape
+        if not isinstance(signature, t.FuncType):
+            raise ProgramError(f"only a function can be called, not {signature}", callee.span)
+        match callee:
+            case n.Global(name):
+                label = f"@{name}"
+            case n.Local(var):
+                label = f"%{var.name}"
+            case _:
+                label = "this function"
+        return self.apply(signature, label, "argument", args, call)
+
+    def apply(
+        self, signature: t.FuncType, label: str, noun: str, args: Sequence[n.Expr], at: n.Node
+    ) -> t.Type:
+        if len(args) != len(signature.params):
+            raise ProgramError(_miscount(label, len(signature.params), noun, args), at.span)
+        for number, (arg, param) in enumerate(zip(args, signature.params, strict=True), 1):
+            self.expect(arg, param, f"{noun} {number} of {label}")
+        return signature.result
+
+    def constructor(self, name: str, at: n.Node) -> t.FuncType:
+        if name not in self.module.owners:
+            raise ProgramError(f"there is no constructor {name}", at.span)
+        data = self.module.owners[name]
+        instance = t.DataType(data.name, tuple(self.unifier.unknown() for _ in data.params))
+        return t.FuncType(data.field_types(name, instance), instance)
+
+    def infer_match(self, match: n.Match) -> t.Type:
+        subject, result = self.infer(match.subject), self.unifier.unknown()
+        for arm in match.arms:
+            with self.scope():
+                self.check_pattern(arm.pattern, subject)
+                self.in_scope.update({v: None for v in walk(arm.pattern) if isinstance(v, n.Var)})
+                self.expect(arm.body, result, "like the arms before it, this arm")
+        if not match.partial:
+            missing = missing_case([arm.pattern for arm in match.arms], self.module)
+            if missing:
+                reason = f"this match has no arm for {pattern_text(missing)}"
+                raise ProgramError(f"{reason}; add one, or write match?", match.span)
+        return result
+
+    def check_pattern(self, pattern: n.Pattern, subject: t.Type) -> None:
+        own: t.Type = subject
+        fields: Sequence[n.Pattern] = ()
+        field_types: tuple[t.Type, ...] = ()
+        match pattern:
+            case n.Var():
+                own = self.declare(pattern)
+            case n.TuplePattern(fields):
+                field_types = tuple(self.unifier.unknown() for _ in fields)
+                own = t.TupleType(field_types)
+            case n.ConstructorPattern(name, fields):
+                signature = self.constructor(name, pattern)
+                own, field_types = signature.result, signature.params
+                if len(fields) != len(field_types):
+                    reason = _miscount(name, len(field_types), "field", fields)
+                    raise ProgramError(reason, pattern.span)
+        self.require(own, subject, "like the value it matches, a pattern", pattern)
+        self.types[pattern] = subject
+        for field, field_type in zip(fields, field_types, strict=True):
+            self.check_pattern(field, field_type)
+
+    def once_known(self, expr: n.OpCall | n.Project, operands: list[t.Type]) -> t.Type:
+        """The type of `expr`, which can be worked out only from its operands' types."""
+        if now := self.computed(expr, operands):
+            return now
+        promised = self.unifier.unknown()
+
+        def attempt() -> bool:
+            if type_ := self.computed(expr, operands):
+                self.require(type_, promised, "where it is used, the result", expr)
+            return type_ is not None
+
+        self.waiting.append((expr, attempt))
+        return promised
+
+    def computed(self, expr: n.OpCall | n.Project, operands: list[t.Type]) -> t.Type | None:
+        operands = [self.unifier.resolve(each) for each in operands]
+        if isinstance(expr, n.Project):
+            return None if is_unknown(operands[0]) else _projected(operands[0], expr)
+        try:
+            operator = ops.lookup(expr.op)
+            if any(map(has_unknowns, operands)):
+                return None
+            return operator.result_type(operands, expr.attrs)
+        except ops.Mistyped as error:
+            raise ProgramError(str(error), expr.span) from None
+
+    def settle(self) -> None:
+        before = None
+        while before != len(self.waiting):
+            before = len(self.waiting)
+            self.waiting = [(expr, attempt) for expr, attempt in self.waiting if not attempt()]
+
+
+def _projected(type_: t.Type, expr: n.Project) -> t.Type:
+    if not isinstance(type_, t.TupleType):
+        raise ProgramError(f"only a tuple has fields, not {type_}", expr.span)
+    if expr.index >= len(type_.fields):
+        raise ProgramError(f"{type_} has no field {expr.index}; they count from 0", expr.span)
+    return type_.fields[expr.index]
+
+
+def _miscount(name: str, wanted: int, noun: str, given: Sequence[object]) -> str:
+    return f"{name} takes {wanted} {noun}{'' if wanted == 1 else 's'}, not {len(given)}"

@@ -1,0 +1,31 @@
+"""The comment lines in which a Relay file carries its input sets, one set to a line."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+
+from kit.errors import InputError
+from kit.ir.span import ProgramError, Source, Span
+from kit.ops.tensor import Array
+from kit.semantics.arrays import array_from_json, array_to_json
+
+_LINE = re.compile(r"^[ \t]*// inputs: (\{.*)$", re.MULTILINE)
+
+
+def write_input_comment(input_sets: Sequence[Mapping[str, Array]]) -> str:
+    return "\n".join(
+        f"// inputs: {json.dumps({name: array_to_json(array) for name, array in inputs.items()})}"
+        for inputs in input_sets
+    )
+
+
+def read_input_comment(source: Source) -> tuple[dict[str, Array], ...]:
+    input_sets = []
+    for line in _LINE.finditer(source.text):
+        try:
+            entries = json.loads(line[1])
+            input_sets.append({name: array_from_json(entry) for name, entry in entries.items()})
+        except (json.JSONDecodeError, InputError) as error:
+            reason = f"this input set is damaged ({error}); mend or delete the line"
+            raise ProgramError(reason, Span(source, *line.span(1))) from None
+    return tuple(input_sets)

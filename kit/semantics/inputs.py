@@ -1,0 +1,116 @@
+"""The inputs that a program runs on: given, its own, or seeded."""
+
+import json
+import zipfile
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kit.errors import InputError
+from kit.ir.names import identifier
+from kit.ir.types import FLOATS, UNSIGNED, TensorType
+from kit.ops.tensor import Array
+from kit.semantics.arrays import array_from_json, array_from_values
+from kit.semantics.interpreter import evaluate
+from kit.semantics.typed import TypedProgram
+
+Inputs: TypeAlias = dict[str, Array]
+#: A .json or .npz file, arrays by parameter name, or a list of such sets.
+GivenInputs: TypeAlias = str | PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+
+def input_sets_for(program: TypedProgram, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
+    """At least one set, each checked against the parameters of `main`."""
+    sets: Any
+    if isinstance(given, str | PathLike):
+        origin, sets = str(given), _read(Path(given))
+    elif given is not None:
+        origin, sets = "inputs", given
+    elif program.input_sets:
+        origin, sets = f"the inputs comment of {program.name}", program.input_sets
+    else:
+        return (_seeded(program),)
+    sets = [sets] if isinstance(sets, Mapping) else sets
+    if not (isinstance(sets, Sequence) and sets and all(isinstance(s, Mapping) for s in sets)):
+        raise InputError(f"{origin}: expected tensors by parameter name, or a list of such sets")
+    try:
+        return tuple(_checked(each, program.input_types) for each in sets)
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+
+
+def sample_array(type_: TensorType, seed: int, positive: bool = False) -> Array:
+    """Small ordinary values, the same in any process. Floats are multiples of 1/8."""
+    # A bit generator's raw stream is fixed across NumPy versions; its distributions are not.
+    raw = np.random.PCG64(seed).random_raw(type_.size).reshape(type_.shape)
+    low, high = {"bool": (0, 1), **dict.fromkeys(FLOATS, (-20, 20))}.get(type_.dtype, (-5, 6))
+    if type_.dtype != "bool" and (positive or type_.dtype in UNSIGNED):
+        low = 1
+    steps = np.asarray(raw % np.uint64(high - low + 1), np.int64) + low
+    return np.asarray(steps / 8 if type_.dtype in FLOATS else steps).astype(type_.dtype)
+
+
+def _seeded(program: TypedProgram) -> Inputs:
+    """Values of both signs, or positive ones if the program needs that to be defined."""
+    mixed, positive = (
+        {
+            name: sample_array(type_, seed, only_positive)
+            for seed, (name, type_) in enumerate(program.input_types.items())
+        }
+        for only_positive in (False, True)
+    )
+    return positive if evaluate(program, mixed).doubt else mixed
+
+
+def _read(path: Path) -> Any:
+    try:
+        if path.suffix.lower() == ".npz":
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                return dict(archive)
+        return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}:{error.colno}: not JSON: {error.msg}") from None
+    except (ValueError, EOFError, RecursionError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is not a JSON or .npz file of tensors: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise InputError(f"{key!r} is given twice")
+        found[key] = value
+    return found
+
+
+def _checked(given: Mapping[str, Any], wanted: Mapping[str, TensorType]) -> Inputs:
+    by_name = _without_repeats(
+        [(identifier(str(key).removeprefix("%")), value) for key, value in given.items()]
+    )
+    if unknown := [name for name in by_name if name not in wanted]:
+        takes = ", ".join(f"%{name}" for name in wanted) or "no inputs"
+        raise InputError(f"@main has no parameter %{unknown[0]}; it takes {takes}")
+    inputs = {}
+    for name, type_ in wanted.items():
+        if name not in by_name:
+            raise InputError(f"no value for %{name}: {type_}")
+        try:
+            array = _as_array(by_name[name], type_.dtype)
+        except InputError as error:
+            raise InputError(f"%{name}: {error}") from None
+        if (actual := TensorType(array.shape, array.dtype.name)) != type_:
+            raise InputError(f"%{name} must be {type_}, but it is {actual}")
+        # Native byte order and layout, which is all that TVM takes.
+        inputs[name] = np.asarray(array, type_.dtype, order="C")
+    return inputs
+
+
+def _as_array(value: Any, dtype: str) -> Array:
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    return array_from_json(value) if isinstance(value, dict) else array_from_values(value, dtype)

@@ -1,0 +1,206 @@
+"""The reference interpreter: strict, left to right, on NumPy."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from kit import ops
+from kit.ir import nodes as n
+from kit.ir.module import Module
+from kit.ir.traverse import free_variables
+from kit.ops.tensor import Array, Tensor, Undefined
+from kit.semantics.values import Cell, Closure, Data, Value, describe, tensors_in
+
+MAX_STEPS = 1_000_000
+
+Environment: TypeAlias = dict[n.Var, Value]
+Observer: TypeAlias = Callable[[n.Node, Value], None]
+# An expression part-way through: it yields each operand that it needs, and is sent the value.
+# Keeping these on a stack of our own lets programs recur deeper than Python can.
+Steps: TypeAlias = Generator[tuple[n.Expr, Environment], Any, Value]
+
+
+class HasModule(Protocol):
+    @property
+    def module(self) -> Module: ...
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One run of `main`."""
+
+    #: The result's tensors in order. Empty if the run is undefined.
+    outputs: tuple[Tensor, ...] = ()
+    #: Why the run has no meaning: it may trap, never end, or go either way at a branch.
+    undefined: str | None = None
+    call_depth: int = 0
+
+    @property
+    def doubt(self) -> str | None:
+        """Why some of the result cannot be judged."""
+        return self.undefined or next((out.doubt for out in self.outputs if out.doubt), None)
+
+
+def evaluate(
+    program: HasModule, inputs: Mapping[str, Array], observe: Observer | None = None
+) -> Evaluation:
+    """Run a well-typed program. `observe` sees each expression's and each variable's value."""
+    return Interpreter(program.module, observe).run_main(inputs)
+
+
+class Interpreter:
+    def __init__(self, module: Module, observe: Observer | None = None) -> None:
+        self.module = module
+        self._observe = observe
+        self._captures: dict[n.Function, list[n.Var]] = {}
+        self._depth = self._deepest = 0
+
+    def run_main(self, inputs: Mapping[str, Array]) -> Evaluation:
+        main = self.module.functions["main"]
+        environment: Environment = {}
+        self._depth = self._deepest = 0
+        for param in main.params:
+            self._bind(param, Tensor(inputs[param.name]), environment)
+        try:
+            result = self.run(main.body, environment)
+        except Undefined as reason:
+            return Evaluation(undefined=str(reason), call_depth=self._deepest)
+        return Evaluation(tuple(tensors_in(result)), call_depth=self._deepest)
+
+    def run(self, root: n.Expr, environment: Environment) -> Value:
+        stack = [(root, self._steps(root, environment))]
+        value: Any = None
+        for _ in range(MAX_STEPS):
+            expr, steps = stack[-1]
+            try:
+                expr, environment = steps.send(value)
+            except StopIteration as finished:
+                value = finished.value
+                stack.pop()
+            else:
+                if not isinstance(expr, n.Local):
+                    stack.append((expr, self._steps(expr, environment)))
+                    value = None
+                    continue
+                value = environment[expr.var]
+            if self._observe:
+                self._observe(expr, value)
+            if not stack:
+                return value  # type: ignore[no-any-return]
+        raise Undefined(f"the reference did not finish in {MAX_STEPS:,} steps")
+
+    def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
+        try:
+            return ops.lookup(call.op).apply(args, call.attrs)
+        except Undefined as reason:
+            raise Undefined(_placed(str(reason), call)) from None
+
+    def _bind(self, var: n.Var, value: Value, environment: Environment) -> None:
+        environment[var] = value
+        if self._observe:
+            self._observe(var, value)
+
+    def _steps(self, expr: n.Expr, environment: Environment) -> Steps:
+        match expr:
+            case n.OpCall(_, args):
+                return self.apply_operator(expr, (yield from _each(args, environment)))
+            case n.Constant():
+                return Tensor(expr.array)
+            case n.Local(var):
+                return environment[var]
+            case n.Block(bindings, result):
+                for binding in bindings:
+                    if isinstance(binding.value, n.Function):
+                        # Stands in for the closure while it captures itself.
+                        environment[binding.var] = ()
+                    value = yield binding.value, environment
+                    if isinstance(binding.value, n.Function) and binding.var in value.captured:
+                        value.captured[binding.var] = value
+                    self._bind(binding.var, value, environment)
+                tail = result
+            case n.Tuple(fields):
+                return (yield from _each(fields, environment))
+            case n.Project(operand, index):
+                fields_held: tuple[Value, ...] = yield operand, environment
+                return fields_held[index]
+            case n.If(condition, then, otherwise):
+                flag = yield condition, environment
+                if flag.doubt:
+                    raise Undefined(_placed(f"a branch could go either way: {flag.doubt}", expr))
+                tail = then if flag.data else otherwise
+            case n.Global(name):
+                return Closure(self.module.functions[name], {})
+            case n.Function():
+                if expr not in self._captures:
+                    self._captures[expr] = free_variables(expr)
+                return Closure(expr, {var: environment[var] for var in self._captures[expr]})
+            case n.ConstructorFunction():
+                return Closure(expr, {})
+            case n.Call(callee, args):
+                closure, *values = yield from _each((callee, *args), environment)
+                return (yield from self._call(closure, values))
+            case n.Construct(name, fields):
+                return Data(name, (yield from _each(fields, environment)))
+            case n.Match(subject):
+                tail = self._choose_arm(expr, (yield subject, environment), environment)
+            case n.RefCreate(initial):
+                return Cell((yield initial, environment))
+            case n.RefRead(ref):
+                cell: Cell = yield ref, environment
+                return cell.value
+            case n.RefWrite(ref, new):
+                cell, value = yield from _each((ref, new), environment)
+                cell.value = value
+                return ()
+            case _:
+                raise TypeError(f"not an expression: {expr!r}")
+        answer: Value = yield tail, environment
+        return answer
+
+    def _call(self, closure: Closure, args: list[Value]) -> Steps:
+        function = closure.function
+        if isinstance(function, n.ConstructorFunction):
+            return Data(function.constructor, tuple(args))
+        environment = dict(closure.captured)
+        for param, arg in zip(function.params, args, strict=True):
+            self._bind(param, arg, environment)
+        self._depth += 1
+        self._deepest = max(self._deepest, self._depth)
+        result: Value = yield function.body, environment
+        self._depth -= 1
+        return result
+
+    def _choose_arm(self, match: n.Match, subject: Value, environment: Environment) -> n.Expr:
+        for arm in match.arms:
+            found: Environment = {}
+            if _fits(arm.pattern, subject, found):
+                for var, value in found.items():
+                    self._bind(var, value, environment)
+                return arm.body
+        raise Undefined(_placed(f"no arm matches {describe(subject, depth=2)}", match))
+
+
+def _each(
+    exprs: Sequence[n.Expr], environment: Environment
+) -> Generator[tuple[n.Expr, Environment], Any, tuple[Any, ...]]:
+    values = []
+    for expr in exprs:
+        values.append((yield expr, environment))
+    return tuple(values)
+
+
+def _fits(pattern: n.Pattern, value: Any, found: Environment) -> bool:
+    match pattern:
+        case n.Var():
+            found[pattern] = value
+        case n.TuplePattern(fields):
+            return all(_fits(*pair, found) for pair in zip(fields, value, strict=True))
+        case n.ConstructorPattern(name, fields):
+            return name == value.constructor and all(
+                _fits(*pair, found) for pair in zip(fields, value.fields, strict=True)
+            )
+    return True
+
+
+def _placed(reason: str, node: n.Node) -> str:
+    return f"{reason} (at {node.span})" if node.span else reason

@@ -1,0 +1,83 @@
+"""List, Option, Tree and their functions, which a program may use without defining them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+
+from kit.ir import nodes as n
+from kit.ir.equality import structurally_equal
+from kit.ir.module import DataDefinition, Module
+from kit.ir.parser import parse_module
+from kit.ir.traverse import rewrite, walk
+from kit.ir.types import DataType, Type, walk_type
+
+SOURCE_NAME = "<prelude>"
+
+
+@cache
+def prelude() -> Module:
+    text = files("kit.semantics").joinpath("prelude.relay").read_text(encoding="utf-8")
+    return parse_module(text, SOURCE_NAME)
+
+
+def is_prelude_function(name: str, function: n.Function) -> bool:
+    """Whether this is the prelude's function of that name, or a copy that a file carries."""
+    original = prelude().functions.get(name)
+    return original is function or (
+        original is not None
+        and structurally_equal(Module({name: original}), Module({name: function}))
+    )
+
+
+def link(module: Module) -> Module:
+    """`module` with the parts of the prelude that it uses and does not define.
+
+    Where the user's function shadows one that another prelude function calls, the prelude's is
+    linked in under a new name, so that both keep their meaning.
+    """
+    library = prelude()
+    aliases = {
+        name: f"prelude_{name}"
+        for name, function in module.functions.items()
+        if name in library.functions and not is_prelude_function(name, function)
+    }
+
+    def use_alias(_: n.Node, node: n.Node) -> n.Node:
+        if isinstance(node, n.Global) and node.name in aliases:
+            return replace(node, name=aliases[node.name])
+        return node
+
+    offered = {aliases.get(name, name): function for name, function in library.functions.items()}
+    added: dict[str, n.Function] = {}
+    wanted_types = [part for data in module.data_types.values() for part in _mentioned(data)]
+    pending = list(module.functions.values())
+    for function in pending:
+        for node in walk(function):
+            match node:
+                case n.Global(name) if name in offered:
+                    if name not in module.functions and name not in added:
+                        added[name] = rewrite(offered[name], use_alias)
+                        pending.append(added[name])
+                case n.Construct(name) | n.ConstructorFunction(name) | n.ConstructorPattern(name):
+                    if name not in module.owners and name in library.owners:
+                        wanted_types.append(library.owners[name].name)
+                case n.Var(annotation=type_) | n.Function(result_annotation=type_) if type_:
+                    wanted_types += _data_names(type_)
+
+    data_types: dict[str, DataDefinition] = {}
+    for name in wanted_types:
+        if name in library.data_types and name not in {**module.data_types, **data_types}:
+            data_types[name] = library.data_types[name]
+            wanted_types += _mentioned(data_types[name])
+    return Module({**added, **module.functions}, {**data_types, **module.data_types})
+
+
+def _mentioned(data: DataDefinition) -> Iterator[str]:
+    for fields in data.constructors.values():
+        for field in fields:
+            yield from _data_names(field)
+
+
+def _data_names(type_: Type) -> Iterator[str]:
+    return (part.name for part in walk_type(type_) if isinstance(part, DataType))

@@ -1,0 +1,92 @@
+"""Which functions leave refs alone.
+
+A function is impure if calling it may create, read or write a ref. Where the callee of a call is
+not known, it may be any function that is used as a value and has a type that fits.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from kit.ir import nodes as n
+from kit.ir.module import Module
+from kit.ir.traverse import children
+from kit.ir.types import DataType, TensorType, Type, TypeParam, components
+
+_EFFECTS = (n.RefCreate, n.RefRead, n.RefWrite)
+
+
+class Purity:
+    def __init__(self, module: Module, types: Mapping[n.Node, Type]) -> None:
+        self._module = module
+        self._types = types
+        self._impure: set[n.Function] = set()
+        self._impure_value_types: set[Type] = set()
+        nodes = list(module.walk())
+        self._named = {
+            node.var: node.value
+            for node in nodes
+            if isinstance(node, n.Binding) and isinstance(node.value, n.Function)
+        }
+        if any(isinstance(node, _EFFECTS) for node in nodes):
+            self._spread(nodes)
+
+    def is_pure(self, node: n.Node) -> bool:
+        """Whether a call, or every call of a function value, is free of effects."""
+        callee = node.callee if isinstance(node, n.Call) else node
+        if known := self._function_of(callee):
+            return known not in self._impure
+        return isinstance(callee, n.ConstructorFunction) or self.is_pure_type(self._types[callee])
+
+    def is_pure_type(self, type_: Type) -> bool:
+        """Whether every function that this program passes around at that type is pure."""
+        return not any(_may_be_same(type_, other) for other in self._impure_value_types)
+
+    def _function_of(self, node: n.Node) -> n.Function | None:
+        match node:
+            case n.Function():
+                return node
+            case n.Global(name):
+                return self._module.functions[name]
+            case n.Local(var) | (n.Var() as var):
+                return self._named.get(var)
+        return None
+
+    def _spread(self, nodes: list[n.Node]) -> None:
+        only_named = {*self._module.functions.values(), *self._named, *self._named.values()}
+        only_named |= {node.callee for node in nodes if isinstance(node, n.Call)}
+        used_as_value = {self._function_of(node) for node in nodes if node not in only_named}
+        undecided = {
+            node: [each for each in _run_by(node) if isinstance(each, (n.Call, *_EFFECTS))]
+            for node in nodes
+            if isinstance(node, n.Function)
+        }
+        while found := [
+            function
+            for function, steps in undecided.items()
+            if any(isinstance(step, _EFFECTS) or not self.is_pure(step) for step in steps)
+        ]:
+            for function in found:
+                del undecided[function]
+                self._impure.add(function)
+                if function in used_as_value:
+                    self._impure_value_types.add(self._types[function])
+
+
+def _run_by(function: n.Function) -> Iterator[n.Node]:
+    """The body's nodes, leaving out the insides of the functions that it only defines."""
+    stack: list[n.Node] = [function.body]
+    while stack:
+        node = stack.pop()
+        yield node
+        if not isinstance(node, n.Function):
+            stack += children(node)
+
+
+def _may_be_same(one: Type, other: Type) -> bool:
+    if isinstance(one, TypeParam) or isinstance(other, TypeParam):
+        return True
+    if type(one) is not type(other) or isinstance(one, TensorType):
+        return one == other
+    if isinstance(one, DataType) and isinstance(other, DataType) and one.name != other.name:
+        return False
+    mine, theirs = components(one), components(other)
+    return len(mine) == len(theirs) and all(map(_may_be_same, mine, theirs))

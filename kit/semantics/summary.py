@@ -1,0 +1,45 @@
+"""How big a program is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kit.ir import nodes as n
+from kit.ir.traverse import children, walk
+
+
+@dataclass(frozen=True)
+class Summary:
+    #: Parameters and expressions, leaving out blocks and the uses of names.
+    nodes: int
+    operators: int
+    matches: int
+    #: How deeply branches, arms and function literals nest. Straight-line code has depth 0.
+    depth: int
+
+    def __str__(self) -> str:
+        counts = [
+            (self.nodes, "node", "nodes"),
+            (self.operators, "operator", "operators"),
+            (self.matches, "match", "matches"),
+        ]
+        parts = [f"{count:,} {one if count == 1 else many}" for count, one, many in counts]
+        return " · ".join([*parts, f"depth {self.depth}"])
+
+
+def summarise(functions: Iterable[n.Function]) -> Summary:
+    nodes = operators = matches = depth = 0
+    for function in functions:
+        depth = max(depth, _depth(function.body))
+        for node in walk(function):
+            nodes += len(node.params) if isinstance(node, n.Function) else 0
+            if isinstance(node, n.Expr) and not isinstance(node, n.Local | n.Global | n.Block):
+                nodes += 1
+            operators += isinstance(node, n.OpCall)
+            matches += isinstance(node, n.Match)
+    return Summary(nodes, operators, matches, depth)
+
+
+def _depth(node: n.Node) -> int:
+    if isinstance(node, n.If):
+        return max(_depth(node.condition), 1 + _depth(node.then), 1 + _depth(node.otherwise))
+    return isinstance(node, n.Function | n.Arm) + max(map(_depth, children(node)), default=0)
