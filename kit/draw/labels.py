@@ -1,0 +1,59 @@
+"""Short spellings of types, constants and patterns, to fit inside a shape."""
+
+from collections.abc import Callable, Iterable
+
+from kit.ir import nodes as n
+from kit.ir.types import DataType, FuncType, RefType, TensorType, TupleType, Type
+
+_SHORT_DTYPES = {"float": "f", "uint": "u", "int": "i"}
+_MOST_ELEMENTS_SHOWN = 4
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def short_type(type_: Type) -> str:
+    """`f32[2×3]` for `Tensor[(2, 3), float32]`, and so on inside other types."""
+    match type_:
+        case TensorType(shape, dtype):
+            family = dtype.rstrip("0123456789")
+            name = _SHORT_DTYPES.get(family, family) + dtype.removeprefix(family)
+            return f"{name}[{'×'.join(map(str, shape))}]" if shape else name
+        case TupleType(fields):
+            return _tuple(map(short_type, fields))
+        case FuncType(params, result):
+            return f"({', '.join(map(short_type, params))}) → {short_type(result)}"
+        case RefType(value):
+            return f"ref({short_type(value)})"
+        case DataType(name, args):
+            return f"{name}[{', '.join(map(short_type, args))}]" if args else name
+    return str(type_)
+
+
+def short_constant(constant: n.Constant) -> str:
+    """A small constant's elements, to three figures."""
+    if constant.type.size > _MOST_ELEMENTS_SHOWN:
+        return "constant"
+    elements = ", ".join(
+        f"{element:.3g}" if isinstance(element, float) else str(element)
+        for element in constant.array.ravel().tolist()
+    )
+    return f"[{elements}]" if constant.type.shape else elements
+
+
+def short_pattern(pattern: n.Pattern, name_of: Callable[[n.Var], str]) -> str:
+    match pattern:
+        case n.Var():
+            return name_of(pattern)
+        case n.TuplePattern(fields):
+            return _tuple(short_pattern(each, name_of) for each in fields)
+        case n.ConstructorPattern(constructor, fields):
+            inside = ", ".join(short_pattern(each, name_of) for each in fields)
+            return f"{constructor}({inside})" if fields else constructor
+    return "_"
+
+
+def _tuple(fields: Iterable[str]) -> str:
+    listed = list(fields)
+    return f"({', '.join(listed)}{',' if len(listed) == 1 else ''})"
