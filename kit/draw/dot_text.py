@@ -80,7 +80,7 @@ def to_dot(scene: Scene) -> str:
 def _add_items(graph: graphviz.Digraph, box: Box) -> None:
     for item in box.items:
         if isinstance(item, Vertex):
-            graph.node(item.key, _label(item), _vertex_attributes(item))
+            graph.node(item.key, _label(item), **_vertex_attributes(item))
         else:
             cluster = graphviz.Digraph(f"cluster_{item.key}", graph_attr=_box_attributes(item))
             _add_items(cluster, item)
