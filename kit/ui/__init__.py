@@ -1,0 +1,1 @@
+"""The notebook's widgets, and the launcher that opens JupyterLab on them."""

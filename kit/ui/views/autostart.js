@@ -1,0 +1,35 @@
+// Runs the first notebook's opening cell, so that the user meets a live explorer.
+// Only this exact text is ever run unasked: an edited cell waits for its author.
+const NOTEBOOK = "01-explorer.ipynb";
+const OPENING_CELL = "import kit\n\nexplorer = kit.explorer()\nexplorer";
+
+async function until(find) {
+  while (!find()) await new Promise((wake) => setTimeout(wake, 100));
+  return find();
+}
+
+async function hasExplorer(kernel) {
+  const question = { code: "", silent: true, user_expressions: { explorer: "type(explorer)" } };
+  const reply = await kernel.requestExecute(question).done;
+  return reply.content.user_expressions?.explorer.status === "ok";
+}
+
+const app = await until(() => window.jupyterapp);
+await app.restored;
+const panel = await until(() => {
+  return [...app.shell.widgets("main")].find((each) => each.context?.path === NOTEBOOK);
+});
+await panel.context.ready;
+const kernel = await until(() => panel.sessionContext.session?.kernel);
+const cell = panel.content.widgets.find((each) => each.model.type === "code");
+
+// After a reload the kernel still has its explorer, in the state that the user left it in.
+if (cell?.model.sharedModel.getSource() === OPENING_CELL && !(await hasExplorer(kernel))) {
+  let edited = false;
+  panel.node.addEventListener("keydown", () => (edited = true), { once: true, capture: true });
+  app.shell.collapseLeft();
+  await cell.constructor.execute(cell, panel.sessionContext);
+  await until(() => kernel.status === "idle");
+  // Merely opening the notebook is no change to it, and must not set off an autosave.
+  if (!edited) panel.context.model.dirty = false;
+}
