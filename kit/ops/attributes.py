@@ -82,6 +82,17 @@ def tensor(default: Any = REQUIRED) -> Attribute:
     )
 
 
+def nullable(attribute: Attribute) -> Attribute:
+    """For an attribute that must be written, if only as None."""
+    return either(attribute, Attribute("plain", "None", lambda value: value is None))
+
+
+def type_key(name: str) -> dict[str, Attribute]:
+    """Relay's parser drops some operators' attributes unless this one names their class."""
+    key = f"relay.attrs.{name}"
+    return {"attrs_type_key": Attribute("plain", f'"{key}"', lambda value: value == key, None)}
+
+
 def either(first: Attribute, second: Attribute) -> Attribute:
     return Attribute(
         first.kind,

@@ -88,6 +88,11 @@ def rounded(
     return bounded(data, np.where(in_range, error, 0.0), doubt)
 
 
+def constant(value: float, dtype: str) -> Tensor:
+    """A float attribute as an operand. TVM passes some of them through float32."""
+    return rounded(np.float64(value), dtype, abs(float(np.float32(value)) - value), exact=True)
+
+
 def short(x: Tensor) -> Any:
     """Where an element has so few digits that float64 holds its product with another."""
     return x.data.astype(np.float32) == x.data if x.dtype == "float64" else True
@@ -112,20 +117,17 @@ def stepped(function: Callable[[Array], Array], x: Tensor) -> Tensor:
     return exactly(function(x.data), doubt)
 
 
-def wrapped(data: Any, estimate: Callable[[], Any]) -> Tensor:
-    """An integer result. Narrow and unsigned ones wrap; TVM assumes that the others never do.
+def overflow_limit(data: Array) -> float | None:
+    """Narrow and unsigned integers wrap. TVM assumes that the others stay below this magnitude."""
+    return 2.0 ** (8 * data.itemsize - 1) if data.dtype.kind == "i" and data.itemsize > 2 else None
 
-    `estimate` gives the unwrapped result, or a bound on its partial results, in float64.
-    """
+
+def wrapped(data: Any, estimate: Callable[[], Any]) -> Tensor:
+    """An integer result. `estimate` gives it in float64, where it does not wrap."""
     data = np.asarray(data)
-    if data.dtype.kind != "i" or data.itemsize < 4:
-        return Tensor(data)
-    limit = 2.0 ** (8 * data.itemsize - 1)
-    rough = estimate()
-    if every(np.abs(rough) < limit * (1 - 2.0**-40)):
-        return Tensor(data)
-    # float64 cannot tell the last few int64 values from overflow, but a wrap changes the sign.
-    return Tensor(data, None, OVERFLOW if some(np.abs(rough - data) >= limit) else None)
+    limit = overflow_limit(data)
+    overflows = limit and some(np.abs(estimate() - data) >= limit)
+    return Tensor(data, None, OVERFLOW if overflows else None)
 
 
 def moved(move: Callable[..., Any], *sources: Tensor) -> Tensor:

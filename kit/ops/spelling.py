@@ -26,7 +26,7 @@ class Code(str):
 
 
 def call(function: str, *args: Any, **keywords: Any) -> Code:
-    """A call of `R.<function>`. Tuples are written as lists, which all of Relax's operators take."""
+    """A call of `R.<function>`. Tuples are written as lists."""
     parts = [*map(_spelled, args), *(f"{key}={_spelled(value)}" for key, value in keywords.items())]
     return Code(f"R.{function}({', '.join(parts)})")
 

@@ -1,0 +1,143 @@
+"""What networks put between their layers."""
+
+from typing import Any
+
+import numpy as np
+
+from kit.ir.types import FLOATS, NUMBERS, TensorType, TupleType
+from kit.ops import attributes as attr
+from kit.ops.bounds import bounded, constant, exactly, moved, rounded, slack, wide
+from kit.ops.checks import axis_in, common_dtype, require_shape
+from kit.ops.elementwise import unary
+from kit.ops.families.arithmetic import add, maximum, minimum, multiply
+from kit.ops.operator import Input, Operator, giving
+from kit.ops.planning import like, pick_axis, pick_spelling
+from kit.ops.space import Plan, Space
+from kit.ops.spelling import Operand, call, reshaped
+from kit.ops.tensor import Tensor
+
+_MODEST = (-64.0, 64.0)
+
+
+def along(vector: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector, shaped to broadcast along one axis."""
+    return moved(lambda each: each.reshape(each.shape + (1,) * (rank - 1 - axis % rank)), vector)
+
+
+def per_channel_type(x: TensorType, *vectors: TensorType, axis: int, role: str) -> TensorType:
+    for vector in vectors:
+        require_shape(vector, (x.shape[axis_in(x.rank, axis)],), f"{role} for axis {axis} of {x}")
+    return TensorType(x.shape, common_dtype(x, *vectors))
+
+
+def _relu(x: Tensor) -> Tensor:
+    return maximum(x, exactly(np.zeros((), x.dtype)))
+
+
+def _leaky(x: Tensor, slope: Tensor) -> Tensor:
+    above, scaled = _relu(x), multiply(minimum(x, exactly(np.zeros((), x.dtype))), slope)
+    data = np.where(x.data > 0, x.data, scaled.data)
+    return bounded(data, slack(above) + slack(scaled), scaled.doubt)
+
+
+def _plan_per_channel(wanted: TensorType, space: Space, negative_axes: bool) -> Plan:
+    axis = pick_axis(space, wanted.rank)
+    attrs = {"axis": pick_spelling(space, axis, wanted.rank) if negative_axes else axis}
+    vector = like(wanted, (wanted.shape[axis],))
+    return Plan((wanted, vector), dict(attrs), ranges={0: _MODEST, 1: _MODEST})
+
+
+def _relax_bias_add(x: Operand, bias: Operand, axis: int) -> str:
+    trailing = x.type.rank - 1 - axis % x.type.rank
+    return call("add", x, reshaped(bias, bias.type.shape + (1,) * trailing) if trailing else bias)
+
+
+def _softmax(x: Tensor, axis: int, logarithm: bool) -> Tensor:
+    shifted = wide(x)
+    shifted -= shifted.max(axis, keepdims=True, initial=-np.inf)
+    logs = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    # Both of these are absolute in the logarithm, so relative in the probability.
+    spread: Any = 0.0 if x.error is None else x.error + x.error.max(axis, keepdims=True)
+    scale = np.abs(logs) + x.data.shape[axis] / 2 + 4
+    if logarithm:
+        return rounded(logs, x.dtype, spread, scale=scale)
+    value = np.exp(logs)
+    spread = (
+        np.exp(np.minimum(logs + spread, 0.0)) - np.exp(logs - spread)
+        if x.error is not None
+        else 0.0
+    )
+    return rounded(value, x.dtype, spread, scale=value * scale)
+
+
+def _softmax_member(name: str, logarithm: bool) -> Operator:
+    def forward(x: TensorType, axis: int) -> TensorType:
+        axis_in(x.rank, axis)
+        return x
+
+    def backward(wanted: TensorType, space: Space) -> Plan:
+        axis = space.pick("axis", range(-1, wanted.rank))
+        return Plan((wanted,), {"axis": axis}, ranges={0: _MODEST})
+
+    return Operator(
+        name=name,
+        inputs=(Input("data", FLOATS),),
+        attributes={"axis": attr.integer(-1)},
+        forward=forward,
+        gives=giving(FLOATS, range(1, 64), empty=False),
+        backward=backward,
+        reference=lambda x, axis: _softmax(x, axis, logarithm),
+        relax=lambda x, axis: call(name, x, axis),
+    )
+
+
+def _dropout(x: Tensor, rate: float) -> tuple[Tensor, Tensor]:
+    return x, exactly(np.ones_like(x.data), "the mask of nn.dropout has no value in inference")
+
+
+OPERATORS = (
+    unary("nn.relu", NUMBERS, _relu),
+    unary(
+        "nn.leaky_relu",
+        FLOATS,
+        lambda x, alpha: _leaky(x, constant(alpha, x.dtype)),
+        attributes={"alpha": attr.number(0.25)},
+        pick_attrs=lambda _, space: {"alpha": space.pick("alpha", (0.25, 0.01, 0.5, 2.0))},
+        relax=lambda x, alpha: call("nn.leakyrelu", x, alpha),
+        ranges=lambda _: {0: _MODEST},
+    ),
+    Operator(
+        name="nn.prelu",
+        inputs=(Input("data", FLOATS), Input("alpha", FLOATS)),
+        attributes={"axis": attr.integer(1, least=0)},
+        forward=lambda x, alpha, axis: per_channel_type(x, alpha, axis=axis, role="alpha"),
+        gives=giving(FLOATS, range(1, 64)),
+        backward=lambda wanted, space: _plan_per_channel(wanted, space, negative_axes=False),
+        reference=lambda x, alpha, axis: _leaky(x, along(alpha, axis, x.data.ndim)),
+        relax=lambda x, alpha, axis: call("nn.prelu", x, alpha, axis),
+    ),
+    Operator(
+        name="nn.bias_add",
+        inputs=(Input("data", NUMBERS), Input("bias", NUMBERS)),
+        attributes={"axis": attr.integer(1)},
+        forward=lambda x, bias, axis: per_channel_type(x, bias, axis=axis, role="bias"),
+        gives=giving(NUMBERS, range(1, 64)),
+        backward=lambda wanted, space: _plan_per_channel(wanted, space, negative_axes=True),
+        reference=lambda x, bias, axis: add(x, along(bias, axis, x.data.ndim)),
+        relax=_relax_bias_add,
+    ),
+    _softmax_member("nn.softmax", logarithm=False),
+    _softmax_member("nn.log_softmax", logarithm=True),
+    Operator(
+        name="nn.dropout",
+        inputs=(Input("data", FLOATS),),
+        attributes={"rate": attr.number(0.5)},
+        forward=lambda x, rate: TupleType((x, x)),
+        gives=giving(FLOATS),
+        backward=lambda wanted, space: Plan(
+            (wanted,), {"rate": space.pick("rate", (0.5, 0.25))}, 0
+        ),
+        reference=_dropout,
+        relax=lambda x, rate: call("nn.dropout", x, rate),
+    ),
+)

@@ -1,0 +1,119 @@
+"""Casts, and other operators that keep a value if they can."""
+
+import math
+
+import numpy as np
+
+from kit.ir.nodes import AttrValue
+from kit.ir.types import DTYPES, FLOATS, NUMBERS, UNSIGNED, TensorType
+from kit.ops import attributes as attr
+from kit.ops.bounds import (
+    TOO_CLOSE,
+    doubting,
+    every,
+    exactly,
+    nan_doubt,
+    rounded,
+    slack,
+    some,
+    stepped,
+    wide,
+)
+from kit.ops.elementwise import unary
+from kit.ops.families.arithmetic import maximum, minimum
+from kit.ops.operator import Input, Operator
+from kit.ops.planning import LIMITS, like, pick_shape
+from kit.ops.space import Plan, Space
+from kit.ops.spelling import Operand, call
+from kit.ops.tensor import Tensor
+
+
+def cast(x: Tensor, dtype: str) -> Tensor:
+    if x.dtype == dtype:
+        return x
+    if dtype in FLOATS:
+        value = wide(x)
+        if x.dtype in FLOATS:
+            return rounded(value, dtype, slack(x), exact=True, settled=~np.isfinite(value))
+        return rounded(value, dtype, exact=np.abs(value) < 2.0**53)
+    if x.dtype not in FLOATS:
+        return exactly(x.data.astype(dtype))
+    if dtype == "bool":
+        close = x.error is not None and some((np.abs(x.data) <= x.error) & (x.error > 0))
+        return exactly(x.data != 0, TOO_CLOSE if close else nan_doubt(x))
+    whole = stepped(np.trunc, x)
+    least, greatest = LIMITS[dtype]
+    fits = (wide(whole) >= least) & (wide(whole) < greatest + 1.0)
+    doubt = whole.doubt if every(fits) else f"a value is outside the range of {dtype}"
+    return exactly(np.where(fits, whole.data, 0).astype(dtype), doubt)
+
+
+def _plan_cast(wanted: TensorType, space: Space) -> Plan:
+    # A cast to the same dtype is the dullest, so it comes last.
+    sources = [name for name in (*space.dtypes, "bool") if name != wanted.dtype]
+    source = space.pick("dtype", list(dict.fromkeys((*sources, wanted.dtype))))
+    ranges: dict[int, tuple[float, float]] = {}
+    if source in FLOATS and wanted.dtype in LIMITS:
+        ranges[0] = (0 if wanted.dtype in UNSIGNED else -120, 120)
+    elif wanted.dtype in FLOATS and source != "bool":
+        ranges[0] = (-30000, 30000)
+    return Plan((TensorType(wanted.shape, source),), {"dtype": wanted.dtype}, ranges=ranges)
+
+
+def _plan_cast_like(wanted: TensorType, space: Space) -> Plan:
+    plain = _plan_cast(wanted, space)
+    return Plan((*plain.args, like(wanted, pick_shape(space))), ranges=plain.ranges)
+
+
+def _limit(value: float, dtype: str) -> float:
+    """A limit of `clip`, as near as the dtype has it."""
+    if dtype in FLOATS:
+        return value
+    least, greatest = LIMITS[dtype]
+    return math.trunc(min(max(value, least), greatest))
+
+
+def _clip(x: Tensor, a_min: float, a_max: float) -> Tensor:
+    low, high = (exactly(np.asarray(_limit(each, x.dtype), x.dtype)) for each in (a_min, a_max))
+    return doubting(maximum(minimum(x, high), low), nan_doubt(x))
+
+
+def _pick_limits(dtype: str, space: Space) -> dict[str, AttrValue]:
+    lows = (0.0, 1.0, 2.0) if dtype in UNSIGNED else (0.0, -1.0, -4.0, 1.0)
+    low = space.pick("clip from", (*lows, -0.5, 0.25) if dtype in FLOATS else lows)
+    return {"a_min": low, "a_max": low + space.pick("clip width", (6.0, 1.0, 2.0, 100.0))}
+
+
+def _relax_clip(x: Operand, a_min: float, a_max: float) -> str:
+    return call("clip", x, _limit(a_min, x.type.dtype), _limit(a_max, x.type.dtype))
+
+
+OPERATORS = (
+    Operator(
+        name="cast",
+        inputs=(Input("data"),),
+        attributes={"dtype": attr.dtype()},
+        forward=lambda x, dtype: TensorType(x.shape, dtype),
+        backward=_plan_cast,
+        reference=cast,
+        relax=lambda x, dtype: call("astype", x, dtype),
+    ),
+    Operator(
+        name="cast_like",
+        inputs=(Input("data"), Input("dtype_like")),
+        forward=lambda x, other: TensorType(x.shape, other.dtype),
+        backward=_plan_cast_like,
+        reference=lambda x, other: cast(x, other.dtype),
+        relax=lambda x, other: call("astype", x, other.type.dtype),
+    ),
+    unary(
+        "clip",
+        NUMBERS,
+        _clip,
+        attributes={"a_min": attr.number(), "a_max": attr.number()},
+        pick_attrs=_pick_limits,
+        relax=_relax_clip,
+    ),
+    # Relax's tensors are values, so a copy is the tensor itself.
+    unary("copy", DTYPES, lambda x: x, relax=str),
+)

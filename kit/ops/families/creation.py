@@ -1,0 +1,195 @@
+"""Operators that make a tensor from a shape and a few values."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kit.ir.nodes import Constant
+from kit.ir.types import DTYPES, FLOATS, NUMBERS, SIGNED, Shape, TensorType
+from kit.ops import attributes as attr
+from kit.ops.bounds import doubting, exactly, moved, rounded
+from kit.ops.checks import axis_in, require, require_rank
+from kit.ops.elementwise import unary
+from kit.ops.families.conversion import cast
+from kit.ops.operator import Input, Operator, giving
+from kit.ops.planning import like, pick_dtype, pick_index_dtype, pick_shape
+from kit.ops.space import Plan, Space
+from kit.ops.spelling import Operand, call, converted, relax_constant, shape_of
+from kit.ops.tensor import Array, Tensor
+
+_INDEX_DTYPES = ("int32", "int64")
+
+
+def _filled_with(name: str, value: int) -> tuple[Operator, Operator]:
+    plain = Operator(
+        name=name,
+        inputs=(),
+        attributes={"shape": attr.shape(), "dtype": attr.dtype()},
+        forward=TensorType,
+        backward=lambda wanted, _: Plan((), {"shape": wanted.shape, "dtype": wanted.dtype}),
+        reference=lambda shape, dtype: Tensor(np.full(shape, value, dtype)),
+        relax=lambda shape, dtype: call(name, shape_of(shape), dtype),
+    )
+    return plain, unary(f"{name}_like", DTYPES, lambda x: Tensor(np.full_like(x.data, value)))
+
+
+def _full_type(value: TensorType, shape: Shape, dtype: str) -> TensorType:
+    require_rank(value, 0, "fill value")
+    return TensorType(shape, dtype or value.dtype)
+
+
+def _full(value: Tensor, shape: Shape, dtype: str) -> Tensor:
+    value = cast(value, dtype or value.dtype)
+    return doubting(moved(lambda each: np.full(shape, each), value), value.doubt)
+
+
+def _one_hot_type(
+    indices: TensorType, on: TensorType, off: TensorType, depth: int, axis: int, dtype: str
+) -> TensorType:
+    require_rank(on, 0, "on value")
+    require_rank(off, 0, "off value")
+    require(axis >= -1, f"axis must be -1 or counted from the front, not {axis}")
+    at = axis_in(indices.rank + 1, axis)
+    return TensorType((*indices.shape[:at], depth, *indices.shape[at:]), dtype)
+
+
+def _plan_one_hot(wanted: TensorType, space: Space) -> Plan:
+    shape = list(wanted.shape)
+    axis = space.pick("axis", range(-1, wanted.rank))
+    depth = shape.pop(axis)
+    args = (TensorType(tuple(shape), pick_index_dtype(space)), like(wanted, ()), like(wanted, ()))
+    return Plan(args, {"depth": depth, "axis": axis, "dtype": wanted.dtype})
+
+
+def _one_hot(indices: Tensor, on: Tensor, off: Tensor, depth: int, axis: int, dtype: str) -> Tensor:
+    hot = np.moveaxis(indices.data[..., None] == np.arange(depth), -1, axis)
+    on, off = cast(on, dtype), cast(off, dtype)
+    return doubting(moved(lambda *values: np.where(hot, *values), on, off), on.doubt, off.doubt)
+
+
+def _relax_one_hot(
+    indices: Operand, on: Operand, off: Operand, depth: int, axis: int, dtype: str
+) -> str:
+    """Relax's on and off values are literals, so it gives a mask that chooses between Relay's."""
+    hot = call("one_hot", indices, call("prim_value", 1), call("prim_value", 0), depth, axis)
+    values = (converted(each, each.type.dtype, dtype) for each in (on, off))
+    return call("where", call("astype", hot, "bool"), *values)
+
+
+def _arange_type(*limits: TensorType, start: Array, stop: Array, step: Array, dtype: str) -> Any:
+    for limit in limits:
+        require_rank(limit, 0, "start, stop and step")
+    finite = all(each.ndim == 0 and np.isfinite(each) for each in (start, stop, step))
+    require(finite and step != 0, "start, stop and step must be finite scalars, and step not 0")
+    count = (float(stop) - float(start)) / float(step)
+    require(0 < count < 2**31, f"cannot step by {step} from {start} to {stop}")
+    return TensorType((math.ceil(count),), dtype)
+
+
+def _plan_arange(wanted: TensorType, space: Space) -> Plan | None:
+    start = space.pick("start", (0, 1, 5))
+    step = space.pick("step", (1, 2, -1, 0.5) if wanted.dtype in FLOATS else (1, 2, -1))
+    limits = {"start": start, "stop": start + step * wanted.size, "step": step}
+    return Plan(
+        (like(wanted, ()),) * 3,
+        {name: Constant.of(value, wanted.dtype) for name, value in limits.items()}
+        | {"dtype": wanted.dtype},
+        ranges={position: (value, value) for position, value in enumerate(limits.values())},
+    )
+
+
+def _arange(*limits: Tensor, start: Array, stop: Array, step: Array, dtype: str) -> Tensor:
+    """Relay takes the length from the attributes, which repeat the arguments."""
+    steps = np.arange(math.ceil((float(stop) - float(start)) / float(step))) * float(step)
+    agree = all(x.data == own for x, own in zip(limits, (start, stop, step), strict=True))
+    doubt = None if agree else "the arguments differ from the attributes that repeat them"
+    if dtype not in FLOATS:
+        return exactly((steps + start).astype(dtype), doubt)
+    exact = np.bool_(float(start) * 256 % 1 == 0 and float(step) * 256 % 1 == 0)
+    scale = (np.abs(steps) + abs(float(start))) * 2
+    return doubting(rounded(steps + start, dtype, scale=scale, exact=exact), doubt)
+
+
+def _relax_arange(*limits: Operand, start: Array, stop: Array, step: Array, dtype: str) -> str:
+    return call("arange", start.item(), stop.item(), step.item(), dtype)
+
+
+def _plan_measure(wanted: TensorType, space: Space, shape: Shape) -> Plan:
+    return Plan((TensorType(shape, pick_dtype(space, DTYPES)),), {"dtype": wanted.dtype})
+
+
+OPERATORS = (
+    *_filled_with("zeros", 0),
+    *_filled_with("ones", 1),
+    Operator(
+        name="full",
+        inputs=(Input("fill_value"),),
+        attributes={"shape": attr.shape(), "dtype": attr.dtype("")},
+        forward=_full_type,
+        backward=lambda wanted, _: Plan(
+            (like(wanted, ()),), {"shape": wanted.shape, "dtype": wanted.dtype}
+        ),
+        reference=_full,
+        relax=lambda x, shape, dtype: call("full", shape_of(shape), x, dtype or x.type.dtype),
+    ),
+    Operator(
+        name="full_like",
+        inputs=(Input("data"), Input("fill_value")),
+        forward=lambda x, value: _full_type(value, x.shape, x.dtype),
+        backward=lambda wanted, _: Plan((wanted, like(wanted, ()))),
+        reference=lambda x, value: _full(value, x.data.shape, x.dtype),
+        relax=lambda x, value: call("full_like", x, value, x.type.dtype),
+    ),
+    Operator(
+        name="one_hot",
+        inputs=(Input("indices", SIGNED), Input("on_value"), Input("off_value")),
+        attributes={
+            "depth": attr.integer(1, least=1),
+            "axis": attr.integer(-1),
+            "dtype": attr.dtype(),
+        },
+        forward=_one_hot_type,
+        gives=giving(ranks=range(2, 64), empty=False),
+        backward=_plan_one_hot,
+        reference=_one_hot,
+        relax=_relax_one_hot,
+    ),
+    Operator(
+        name="arange",
+        inputs=(Input("start", NUMBERS), Input("stop", NUMBERS), Input("step", NUMBERS)),
+        attributes={
+            **dict.fromkeys(("start", "stop", "step"), attr.tensor()),
+            "dtype": attr.dtype(among=NUMBERS),
+        },
+        forward=_arange_type,
+        gives=giving((*_INDEX_DTYPES, "float32", "float64"), (1,), empty=False),
+        backward=_plan_arange,
+        reference=_arange,
+        relax=_relax_arange,
+    ),
+    Operator(
+        name="shape_of",
+        inputs=(Input("data"),),
+        attributes={"dtype": attr.dtype(among=_INDEX_DTYPES)},
+        forward=lambda x, dtype: TensorType((x.rank,), dtype),
+        gives=lambda wanted: (
+            wanted.dtype in _INDEX_DTYPES and wanted.rank == 1 and 0 < wanted.size < 6
+        ),
+        backward=lambda wanted, space: _plan_measure(
+            wanted, space, tuple(space.extent() for _ in range(wanted.size))
+        ),
+        reference=lambda x, dtype: Tensor(np.array(x.data.shape, dtype)),
+        relax=lambda x, dtype: relax_constant(np.array(x.type.shape, dtype)),
+    ),
+    Operator(
+        name="ndarray_size",
+        inputs=(Input("data"),),
+        attributes={"dtype": attr.dtype(among=_INDEX_DTYPES)},
+        forward=lambda x, dtype: TensorType((), dtype),
+        gives=giving(_INDEX_DTYPES, (0,)),
+        backward=lambda wanted, space: _plan_measure(wanted, space, pick_shape(space)),
+        reference=lambda x, dtype: Tensor(np.array(x.data.size, dtype)),
+        relax=lambda x, dtype: relax_constant(np.array(x.type.size, dtype)),
+    ),
+)

@@ -1,0 +1,279 @@
+"""Operators that read or write elements at positions given by a tensor."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kit.ir.nodes import AttrValue
+from kit.ir.types import INTEGERS, NUMBERS, Shape, TensorType
+from kit.ops import attributes as attr
+from kit.ops.bounds import doubting, every, moved
+from kit.ops.checks import axis_in, common_dtype, require, require_shape, splice
+from kit.ops.operator import Input, Operator, giving
+from kit.ops.planning import (
+    like,
+    pick_axis,
+    pick_extent,
+    pick_flag,
+    pick_index_dtype,
+    pick_spelling,
+)
+from kit.ops.space import Plan, Space
+from kit.ops.spelling import Code, Operand, call, converted
+from kit.ops.sums import summed
+from kit.ops.tensor import Array, Tensor, Undefined
+
+_DATA, _INDICES = Input("data"), Input("indices", INTEGERS)
+_RANKED = giving(ranks=range(1, 64))
+_FILLED = giving(ranks=range(1, 64), empty=False)
+
+
+def _within(indices: Array, extent: int) -> Array:
+    """TVM checks no index, and does not count a negative one from the end."""
+    if not every((indices >= 0) & (indices < extent)):
+        raise Undefined(f"an index is outside the range 0 to {extent - 1}")
+    return indices.astype(np.intp)
+
+
+def _pick_indices(space: Space, shape: Shape) -> TensorType:
+    return TensorType(shape, pick_index_dtype(space))
+
+
+def _take_type(x: TensorType, indices: TensorType, axis: int | None, **_: Any) -> TensorType:
+    if axis is None:
+        return TensorType(indices.shape, x.dtype)
+    return TensorType(splice(x.shape, axis_in(x.rank, axis), *indices.shape), x.dtype)
+
+
+def _plan_take(wanted: TensorType, space: Space) -> Plan:
+    mode = space.pick("mode", ("clip", "wrap", "fast"))
+    extent = pick_extent(space)
+    attrs: dict[str, AttrValue] = {"mode": mode}
+    if pick_flag(space, "take from the flattened data"):
+        shape, positions = (pick_extent(space), extent)[-max(space.max_rank, 1) :], wanted.shape
+        extent = math.prod(shape)
+    else:
+        rank = space.pick("rank", (1, 0, *range(2, wanted.rank + 1)) if wanted.rank else (0,))
+        axis = pick_axis(space, wanted.rank - rank + 1)
+        positions = wanted.shape[axis : axis + rank]
+        shape = (*wanted.shape[:axis], extent, *wanted.shape[axis + rank :])
+        attrs["axis"] = pick_spelling(space, axis, len(shape))
+    ranges = {1: (0, extent - 1)} if mode == "fast" else {}
+    return Plan((like(wanted, shape), _pick_indices(space, positions)), attrs, ranges=ranges)
+
+
+def _take(x: Tensor, indices: Tensor, axis: int | None, mode: str, batch_dims: int) -> Tensor:
+    extent = x.data.size if axis is None else x.data.shape[axis]
+    at = indices.data.astype(np.int64 if indices.dtype != "uint64" else np.uint64)
+    if extent and mode != "fast":
+        at = at % extent if mode == "wrap" else np.minimum(np.maximum(at, 0), extent - 1)
+    at = _within(at, extent)
+    return moved(lambda each: each.take(at, axis), x)
+
+
+def _relax_take(x: Operand, indices: Operand, axis: int | None, mode: str, batch_dims: int) -> str:
+    data = call("flatten", x) if axis is None else x
+    # Older versions have no `mode`, and are fast.
+    return call("take", data, indices, axis or 0, **({} if mode == "fast" else {"mode": mode}))
+
+
+def _gather_type(x: TensorType, indices: TensorType, axis: int) -> TensorType:
+    axis = axis_in(x.rank, axis)
+    agree = indices.rank == x.rank and splice(indices.shape, axis) == splice(x.shape, axis)
+    require(agree, f"the shapes of {x} and {indices} may differ only along axis {axis}")
+    return TensorType(indices.shape, x.dtype)
+
+
+def _plan_gather(wanted: TensorType, space: Space) -> Plan:
+    axis, extent = pick_axis(space, wanted.rank), pick_extent(space)
+    args = like(wanted, splice(wanted.shape, axis, extent)), _pick_indices(space, wanted.shape)
+    return Plan(
+        args, {"axis": pick_spelling(space, axis, wanted.rank)}, ranges={1: (0, extent - 1)}
+    )
+
+
+def _gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    at = _within(indices.data, x.data.shape[axis])
+    return moved(lambda each: np.take_along_axis(each, at, axis), x)
+
+
+def _indexed_shape(x: TensorType, indices: TensorType) -> Shape:
+    """What `indices` selects, when its first axis runs over the leading axes of `x`."""
+    fits = indices.rank > 0 and 0 < indices.shape[0] <= x.rank
+    require(fits, f"the first extent of the indices, {indices}, must be from 1 to {x.rank}")
+    return indices.shape[1:] + x.shape[indices.shape[0] :]
+
+
+def _coordinates(x: Tensor, indices: Tensor) -> tuple[Array, ...]:
+    return tuple(map(_within, indices.data, x.data.shape))
+
+
+def _relax_coordinates(indices: Operand) -> Code:
+    """Relax wants int64 coordinates, along the last axis."""
+    last = call("permute_dims", indices, [*range(1, indices.type.rank), 0])
+    return converted(last, indices.type.dtype, "int64")
+
+
+def _plan_gather_nd(wanted: TensorType, space: Space) -> Plan:
+    listed = space.pick("rank", range(1, wanted.rank + 1))
+    depth = space.pick("axis count", range(1, max(space.max_rank - wanted.rank + listed, 1) + 1))
+    lead = [pick_extent(space) for _ in range(depth)]
+    x = like(wanted, (*lead, *wanted.shape[listed:]))
+    indices = _pick_indices(space, (depth, *wanted.shape[:listed]))
+    return Plan((x, indices), ranges={1: (0, min(lead) - 1)})
+
+
+def _gather_nd(x: Tensor, indices: Tensor, **_: Any) -> Tensor:
+    at = _coordinates(x, indices)
+    return moved(lambda each: each[at], x)
+
+
+def _scattered(x: Tensor, at: tuple[Array, ...], updates: Tensor, mode: str) -> Tensor:
+    hits = np.zeros(x.data.shape, np.intp)
+    np.add.at(hits, at, 1)
+    most = int(hits.max(initial=0))
+
+    def written(target: Array, values: Array) -> Array:
+        target = target.copy()
+        target[at] = values
+        return target
+
+    if mode == "update":
+        clash = "two updates go to one place, in no fixed order" if most > 1 else None
+        return doubting(moved(written, x, updates), clash)
+
+    def added(joined: Array) -> Array:
+        target = joined[: x.data.size].reshape(x.data.shape).copy()
+        np.add.at(target, at, joined[x.data.size :].reshape(updates.data.shape))
+        return target
+
+    terms = moved(lambda *each: np.concatenate(each, axis=None), x, updates)
+    return summed(added, (terms,), most + 1)
+
+
+def _scatter_elements_type(
+    x: TensorType, indices: TensorType, updates: TensorType, axis: int, **_: Any
+) -> TensorType:
+    axis = axis_in(x.rank, axis)
+    others = zip(splice(indices.shape, axis), splice(x.shape, axis), strict=False)
+    fits = indices.rank == x.rank and all(own <= whole for own, whole in others)
+    require(fits, f"apart from axis {axis}, the indices, {indices}, must fit within {x}")
+    require_shape(updates, indices.shape, "updates")
+    return TensorType(x.shape, common_dtype(x, updates))
+
+
+def _plan_scatter_elements(wanted: TensorType, space: Space) -> Plan:
+    axis, reduction = pick_axis(space, wanted.rank), space.pick("mode", ("update", "add"))
+    shape = tuple(space.pick("extent", range(extent, 0, -1)) for extent in wanted.shape)
+    # One update in each row cannot clash with another.
+    shape = splice(shape, axis, 1 if reduction == "update" else pick_extent(space))
+    return Plan(
+        (wanted, _pick_indices(space, shape), like(wanted, shape)),
+        {
+            "axis": pick_spelling(space, axis, wanted.rank),
+            "reduction": reduction,
+            "attrs_type_key": "relay.attrs.ScatterElementsAttrs",
+        },
+        ranges={0: (-64, 64), 1: (0, wanted.shape[axis] - 1), 2: (-64, 64)},
+    )
+
+
+def _scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str, **_: Any
+) -> Tensor:
+    at = list(np.indices(indices.data.shape, sparse=True))
+    extent = x.data.shape[axis]
+    # Unlike the other operators here, this one counts a negative index from the end.
+    given = indices.data.astype(np.int64)
+    at[axis] = _within(given + extent * (given < 0), extent)
+    return _scattered(x, tuple(at), updates, reduction)
+
+
+def _scatter_nd_type(x: TensorType, indices: TensorType, updates: TensorType, **_: Any) -> Any:
+    require_shape(updates, _indexed_shape(x, indices), "updates")
+    return TensorType(x.shape, common_dtype(x, updates))
+
+
+def _plan_scatter_nd(wanted: TensorType, space: Space) -> Plan:
+    depth = space.pick("axis count", range(1, wanted.rank + 1))
+    mode = space.pick("mode", ("update", "add"))
+    count = 1 if mode == "update" else pick_extent(space)
+    return Plan(
+        (
+            wanted,
+            _pick_indices(space, (depth, count)),
+            like(wanted, (count, *wanted.shape[depth:])),
+        ),
+        {"mode": mode, "attrs_type_key": "relay.attrs.ScatterNDAttrs"},
+        ranges={0: (-64, 64), 1: (0, min(wanted.shape[:depth]) - 1), 2: (-64, 64)},
+    )
+
+
+_SCATTER_INPUTS = (Input("data", NUMBERS), _INDICES, Input("updates", NUMBERS))
+_SCATTERED = giving(NUMBERS, range(1, 64), empty=False)
+
+OPERATORS = (
+    Operator(
+        name="take",
+        inputs=(_DATA, _INDICES),
+        attributes={
+            "batch_dims": attr.choice(0),
+            "axis": attr.integer(None),
+            "mode": attr.choice("clip", "wrap", "fast"),
+        },
+        forward=_take_type,
+        backward=_plan_take,
+        reference=_take,
+        relax=_relax_take,
+    ),
+    Operator(
+        name="gather",
+        inputs=(_DATA, _INDICES),
+        attributes={"axis": attr.integer()},
+        forward=_gather_type,
+        gives=_FILLED,
+        backward=_plan_gather,
+        reference=_gather,
+        relax=lambda x, indices, axis: call("gather_elements", x, indices, axis),
+    ),
+    Operator(
+        name="gather_nd",
+        inputs=(_DATA, _INDICES),
+        # `index_rank` only repeats the first extent of the indices, for when that is dynamic.
+        attributes={"batch_dims": attr.choice(0), "index_rank": attr.integer(None)},
+        forward=lambda x, indices, **_: TensorType(_indexed_shape(x, indices), x.dtype),
+        gives=_RANKED,
+        backward=_plan_gather_nd,
+        reference=_gather_nd,
+        relax=lambda x, indices, **_: call("gather_nd", x, _relax_coordinates(indices)),
+    ),
+    Operator(
+        name="scatter_elements",
+        inputs=_SCATTER_INPUTS,
+        attributes={
+            "axis": attr.integer(0),
+            "reduction": attr.choice("update", "add"),
+            **attr.type_key("ScatterElementsAttrs"),
+        },
+        forward=_scatter_elements_type,
+        gives=_SCATTERED,
+        backward=_plan_scatter_elements,
+        reference=_scatter_elements,
+        relax=lambda *args, axis, reduction, **_: call("scatter_elements", *args, axis, reduction),
+    ),
+    Operator(
+        name="scatter_nd",
+        inputs=_SCATTER_INPUTS,
+        attributes={"mode": attr.choice("update", "add"), **attr.type_key("ScatterNDAttrs")},
+        forward=_scatter_nd_type,
+        gives=_SCATTERED,
+        backward=_plan_scatter_nd,
+        reference=lambda x, indices, updates, mode, **_: _scattered(
+            x, _coordinates(x, indices), updates, mode
+        ),
+        relax=lambda x, indices, updates, mode, **_: call(
+            "scatter_nd", x, _relax_coordinates(indices), updates, mode
+        ),
+    ),
+)

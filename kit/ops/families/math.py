@@ -1,0 +1,147 @@
+"""Functions of one float: exponentials, roots, trigonometry and rounding."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kit.ir.types import FLOATS, NUMBERS
+from kit.ops.bounds import (
+    TOO_CLOSE,
+    doubting,
+    nan_doubt,
+    rounded,
+    short,
+    slack,
+    some,
+    stepped,
+    swing,
+    wide,
+)
+from kit.ops.elementwise import unary
+from kit.ops.operator import Operator
+from kit.ops.spelling import Operand, call, scalar
+from kit.ops.tensor import Array, Tensor
+
+Function = Callable[[Array], Array]
+#: From argument and result to the size that an implementation's error is relative to.
+Scale = Callable[[Array, Array], Any]
+
+
+def _relative(x: Array, y: Array) -> Any:
+    return 2 * np.abs(y)
+
+
+def _absolute(x: Array, y: Array) -> Any:
+    """TVM builds these from exp or log, and a small result is then a difference of large ones."""
+    return 2 * np.abs(y) + 1
+
+
+def _exponential(x: Array, y: Array) -> Any:
+    return np.abs(y) * (2 + np.abs(x) / 2)
+
+
+def _approximated(
+    function: Function, scale: Scale, spread: Callable[[Function, Tensor, Array], Any] = swing
+) -> Callable[[Tensor], Tensor]:
+    def reference(x: Tensor) -> Tensor:
+        argument = wide(x)
+        value = function(argument)
+        # Every library is exact for exp(0), log(1), sin(0) and the like.
+        exact = ((argument == 0) | (argument == 1)) & (value * 2 == np.rint(value * 2))
+        return rounded(
+            value,
+            x.dtype,
+            spread(function, x, value),
+            scale=scale(argument, value),
+            exact=exact,
+            settled=_settled(x, value),
+        )
+
+    return reference
+
+
+def _settled(x: Tensor, value: Array) -> Any:
+    """Where IEEE 754 fixes a result that is not finite, whatever the rounding before it."""
+    return x.error is None and np.isnan(value) | np.isinf(x.data)
+
+
+def _wave_spread(function: Function, x: Tensor, value: Array) -> Any:
+    return np.minimum(slack(x), 2.0)
+
+
+def _sqrt(x: Tensor) -> Tensor:
+    value = np.sqrt(wide(x))
+    exact = (value.astype(np.float32) == value) & (value * value == x.data) & short(x)
+    spread = swing(np.sqrt, x, value)
+    return rounded(value, x.dtype, spread, exact=exact, settled=_settled(x, value))
+
+
+def _tan(x: Tensor) -> Tensor:
+    near_pole = x.error is not None and some(np.abs(np.cos(wide(x))) <= 2 * x.error)
+    return doubting(_approximated(np.tan, _absolute)(x), TOO_CLOSE if near_pole else None)
+
+
+def _erf(x: Array) -> Array:
+    return np.fromiter(map(math.erf, np.ravel(x).tolist()), np.float64).reshape(np.shape(x))
+
+
+def _round(x: Tensor) -> Tensor:
+    return stepped(np.rint, x)
+
+
+def _sign(x: Tensor) -> Tensor:
+    return doubting(stepped(np.sign, x), nan_doubt(x))
+
+
+def _logarithm(name: str, base: int) -> Operator:
+    def relax(x: Operand) -> str:
+        return call("divide", call("log", x), scalar(math.log(base), x.type.dtype))
+
+    return _member(name, _approximated(getattr(np, name), _absolute), _POSITIVE, relax)
+
+
+def _member(
+    name: str,
+    reference: Callable[[Tensor], Tensor],
+    domain: tuple[float, float] | None = None,
+    relax: Callable[[Operand], str] | None = None,
+) -> Operator:
+    ranges = {0: domain} if domain else {}
+    return unary(name, FLOATS, reference, ranges=lambda _: ranges, relax=relax)
+
+
+def _rounding(name: str) -> Operator:
+    return _member(name, lambda x: stepped(getattr(np, name), x))
+
+
+_POSITIVE, _MODEST, _UNIT = (0.125, 1024.0), (-8.0, 8.0), (-0.875, 0.875)
+
+rsqrt = _approximated(lambda x: 1 / np.sqrt(x), _relative)
+
+OPERATORS = (
+    _member("exp", _approximated(np.exp, _exponential), _MODEST),
+    _member("log", _approximated(np.log, _absolute), _POSITIVE),
+    _logarithm("log2", 2),
+    _logarithm("log10", 10),
+    _member("sqrt", _sqrt, _POSITIVE),
+    _member("rsqrt", rsqrt, _POSITIVE),
+    _member("sigmoid", _approximated(lambda x: 1 / (1 + np.exp(-x)), _absolute)),
+    _member("erf", _approximated(_erf, _absolute)),
+    _member("sin", _approximated(np.sin, _absolute, _wave_spread)),
+    _member("cos", _approximated(np.cos, _absolute, _wave_spread)),
+    _member("tan", _tan, (-1.25, 1.25)),
+    _member("asin", _approximated(np.arcsin, _absolute), _UNIT),
+    _member("acos", _approximated(np.arccos, _absolute), _UNIT),
+    _member("atan", _approximated(np.arctan, _relative)),
+    _member("sinh", _approximated(np.sinh, lambda x, y: _exponential(x, y) + 1), _MODEST),
+    _member("cosh", _approximated(np.cosh, _exponential), _MODEST),
+    _member("tanh", _approximated(np.tanh, _absolute)),
+    _member("asinh", _approximated(np.arcsinh, _absolute)),
+    _member("acosh", _approximated(np.arccosh, _absolute), (1.125, 128.0)),
+    _member("atanh", _approximated(np.arctanh, _absolute), _UNIT),
+    *map(_rounding, ("floor", "ceil", "trunc")),
+    _member("round", _round),
+    unary("sign", NUMBERS, _sign),
+)

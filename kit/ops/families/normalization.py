@@ -1,0 +1,237 @@
+"""Operators that scale data to unit size, as in inference."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kit.ir.nodes import AttrValue
+from kit.ir.types import FLOATS, TensorType, TupleType
+from kit.ops import attributes as attr
+from kit.ops.bounds import constant, doubting, moved
+from kit.ops.checks import axes_in, require, splice
+from kit.ops.families.activation import along, per_channel_type
+from kit.ops.families.arithmetic import add, maximum, multiply, subtract
+from kit.ops.families.math import rsqrt
+from kit.ops.families.reduction import mean, total
+from kit.ops.operator import Input, Operator, giving
+from kit.ops.planning import like, pick_divisor, pick_flag, pick_some
+from kit.ops.space import Plan, Space
+from kit.ops.spelling import Operand, call, scalar
+from kit.ops.tensor import Tensor
+
+Axes = tuple[int, ...]
+
+_MODEST = (-8.0, 8.0)
+
+
+class _Steps:
+    """Builds one operator from others, and keeps the first doubt that any of them has."""
+
+    doubt: str | None = None
+
+    def __call__(self, rule: Callable[..., Tensor], *args: Any) -> Tensor:
+        result = rule(*args)
+        self.doubt = self.doubt or result.doubt
+        return doubting(result, self.doubt)
+
+
+def _inputs(*names: str) -> tuple[Input, ...]:
+    return tuple(Input(name, FLOATS) for name in ("data", "gamma", "beta", *names))
+
+
+def _attributes(axis: int) -> dict[str, attr.Attribute]:
+    return {
+        "axis": attr.integer(axis),
+        "epsilon": attr.number(1e-5),
+        "center": attr.flag(True),
+        "scale": attr.flag(True),
+    }
+
+
+def _plan(wanted: TensorType, space: Space, axis: int, vectors: int, **more: AttrValue) -> Plan:
+    attrs: dict[str, AttrValue] = {
+        "axis": axis,
+        "epsilon": space.pick("epsilon", (1e-5, 0.001, 0.25)),
+        "center": not pick_flag(space, "no center"),
+        "scale": not pick_flag(space, "no scale"),
+    }
+    args = (wanted, *[like(wanted, (wanted.shape[axis],))] * vectors)
+    return Plan(args, attrs | more, ranges=dict.fromkeys(range(len(args)), _MODEST))
+
+
+def _plan_batch_norm(wanted: TensorType, space: Space) -> Plan:
+    plan = _plan(wanted, space, space.pick("axis", range(-1, wanted.rank)), 4)
+    return Plan(plan.args, plan.attrs, 0, {**plan.ranges, 4: (0.25, 64.0)})
+
+
+def _batch_norm_type(x: TensorType, *vectors: TensorType, axis: int, **_: Any) -> TupleType:
+    require(axis >= -1, f"axis must be -1 or counted from the front, not {axis}")
+    return TupleType((per_channel_type(x, *vectors, axis=axis, role="vectors"), *vectors[2:]))
+
+
+def _batch_norm(
+    x: Tensor, *vectors: Tensor, axis: int, epsilon: float, center: bool, scale: bool
+) -> tuple[Tensor, ...]:
+    gamma, beta, centre, variance = (along(each, axis, x.data.ndim) for each in vectors)
+    step = _Steps()
+    factor = step(rsqrt, step(add, variance, constant(epsilon, x.dtype)))
+    if scale:
+        factor = step(multiply, factor, gamma)
+    # Relay scales the data and the mean apart, which rounds worse than subtracting first.
+    result = step(subtract, step(multiply, x, factor), step(multiply, centre, factor))
+    return (step(add, result, beta) if center else result, *vectors[2:])
+
+
+def _standardized(step: _Steps, x: Tensor, axes: Axes, epsilon: float) -> Tensor:
+    deviation = step(subtract, x, step(mean, x, axes, True))
+    variance = step(mean, step(multiply, deviation, deviation), axes, True)
+    return step(multiply, deviation, step(rsqrt, step(add, variance, constant(epsilon, x.dtype))))
+
+
+def _reference(
+    standardize: Callable[..., Tensor],
+) -> Callable[..., Tensor]:
+    def reference(
+        x: Tensor, gamma: Tensor, beta: Tensor, axis: int, center: bool, scale: bool, **attrs: Any
+    ) -> Tensor:
+        step, rank = _Steps(), x.data.ndim
+        result = doubting(standardize(step, x, axis % rank, **attrs), step.doubt)
+        if scale:
+            result = step(multiply, result, along(gamma, axis, rank))
+        return step(add, result, along(beta, axis, rank)) if center else result
+
+    return reference
+
+
+def _by_group(step: _Steps, x: Tensor, axis: int, epsilon: float, num_groups: int) -> Tensor:
+    shape = splice(x.data.shape, axis, num_groups, x.data.shape[axis] // num_groups)
+    grouped = moved(lambda each: each.reshape(shape), x)
+    result = _standardized(step, grouped, tuple(range(axis + 1, len(shape))), epsilon)
+    return moved(lambda each: each.reshape(x.data.shape), result)
+
+
+def _instance_axes(rank: int, axis: int) -> Axes:
+    return tuple(each for each in range(1, rank) if each != axis % rank)
+
+
+def _norm_type(x: TensorType, *vectors: TensorType, axis: int, **_: Any) -> TensorType:
+    return per_channel_type(x, *vectors, axis=axis, role="gamma and beta")
+
+
+def _instance_type(x: TensorType, *vectors: TensorType, axis: int, **_: Any) -> TensorType:
+    require(x.rank > 2, f"{x} needs a batch axis, a channel axis and at least one more")
+    require(axis not in (0, -x.rank), "axis 0 is the batch, so it cannot hold the channels")
+    return _norm_type(x, *vectors, axis=axis)
+
+
+def _group_type(
+    x: TensorType, *vectors: TensorType, axis: int, num_groups: int, **_: Any
+) -> TensorType:
+    result = _norm_type(x, *vectors, axis=axis)
+    channels = x.shape[axis]
+    require(channels % num_groups == 0, f"{channels} channels do not make {num_groups} groups")
+    return result
+
+
+def _plan_group_norm(wanted: TensorType, space: Space) -> Plan:
+    return _plan(wanted, space, 1, 2, num_groups=pick_divisor(space, "groups", wanted.shape[1]))
+
+
+def _relax_group_norm(
+    x: Operand, *vectors: Operand, axis: int, num_groups: int, **attrs: Any
+) -> str:
+    axis %= x.type.rank
+    rest = list(range(axis + 1, x.type.rank))
+    return call("nn.group_norm", x, *vectors, num_groups, axis, rest, **attrs)
+
+
+def _l2_type(x: TensorType, eps: float, axis: Axes | None) -> TensorType:
+    require(axes_in(x.rank, range(x.rank) if axis is None else axis), "there is no axis to reduce")
+    return x
+
+
+def _plan_l2(wanted: TensorType, space: Space) -> Plan:
+    count = space.pick("axis count", range(1, wanted.rank + 1))
+    axes = tuple(pick_some(space, "axis", range(wanted.rank), count))
+    attrs: dict[str, AttrValue] = {"eps": space.pick("epsilon", (0.001, 0.25)), "axis": axes}
+    return Plan((wanted,), attrs, ranges={0: _MODEST})
+
+
+def _l2_normalize(x: Tensor, eps: float, axis: Axes | None) -> Tensor:
+    step = _Steps()
+    axes = tuple(range(x.data.ndim)) if axis is None else axis
+    squares = step(total, step(multiply, x, x), axes, True)
+    return step(multiply, x, step(rsqrt, step(maximum, squares, constant(eps, x.dtype))))
+
+
+def _relax_l2(x: Operand, eps: float, axis: Axes | None) -> str:
+    squares = call("sum", call("square", x), axis, True)
+    return call("divide", x, call("sqrt", call("maximum", squares, scalar(eps, x.type.dtype))))
+
+
+OPERATORS = (
+    Operator(
+        name="nn.batch_norm",
+        inputs=_inputs("moving_mean", "moving_var"),
+        attributes=_attributes(1),
+        forward=_batch_norm_type,
+        gives=giving(FLOATS, range(1, 64), empty=False),
+        backward=_plan_batch_norm,
+        reference=_batch_norm,
+        relax=lambda *args, **attrs: call("nn.batch_norm", *args, **attrs, training=False),
+    ),
+    Operator(
+        name="nn.layer_norm",
+        inputs=_inputs(),
+        attributes=_attributes(-1),
+        forward=_norm_type,
+        gives=giving(FLOATS, range(1, 64), empty=False),
+        backward=lambda wanted, space: _plan(
+            wanted, space, space.pick("axis", range(-1, wanted.rank)), 2
+        ),
+        reference=_reference(
+            lambda step, x, axis, epsilon: _standardized(step, x, (axis,), epsilon)
+        ),
+        relax=lambda *args, axis, **attrs: call("nn.layer_norm", *args, [axis], **attrs),
+    ),
+    Operator(
+        name="nn.instance_norm",
+        inputs=_inputs(),
+        attributes=_attributes(1),
+        forward=_instance_type,
+        gives=giving(FLOATS, range(3, 64), empty=False),
+        backward=lambda wanted, space: _plan(wanted, space, space.pick("axis", (1, -1)), 2),
+        reference=_reference(
+            lambda step, x, axis, epsilon: _standardized(
+                step, x, _instance_axes(x.data.ndim, axis), epsilon
+            )
+        ),
+        relax=lambda x, *vectors, axis, **attrs: call(
+            "nn.instance_norm",
+            x,
+            *vectors,
+            axis % x.type.rank,
+            _instance_axes(x.type.rank, axis),
+            **attrs,
+        ),
+    ),
+    Operator(
+        name="nn.group_norm",
+        inputs=_inputs(),
+        attributes={"num_groups": attr.integer(least=1), **_attributes(1)},
+        forward=_group_type,
+        gives=giving(FLOATS, range(3, 64), empty=False),
+        backward=_plan_group_norm,
+        reference=_reference(_by_group),
+        relax=_relax_group_norm,
+    ),
+    Operator(
+        name="nn.l2_normalize",
+        inputs=(Input("data", FLOATS),),
+        attributes={"eps": attr.number(), "axis": attr.nullable(attr.integers())},
+        forward=_l2_type,
+        gives=giving(FLOATS, range(1, 64), empty=False),
+        backward=_plan_l2,
+        reference=_l2_normalize,
+        relax=_relax_l2,
+    ),
+)

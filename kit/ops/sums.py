@@ -1,0 +1,143 @@
+"""Reference values of sums and of sums of products, in whatever order a compiler adds them."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kit.ir.types import FLOATS
+from kit.ops.bounds import (
+    NOT_FINITE,
+    OVERFLOW,
+    PRECISION,
+    doubting,
+    every,
+    exactly,
+    overflow_limit,
+    rounded,
+    slack,
+    some,
+    wide,
+)
+from kit.ops.tensor import Array, Tensor
+
+# Worst cases compound from layer to layer until they bound nothing. So where one call has more
+# multiplications than this, as in a network, rounding errors are taken to be independent.
+_MANY_PRODUCTS = 2**16
+
+
+def summed(combine: Callable[..., Any], operands: Sequence[Tensor], terms: int) -> Tensor:
+    """`combine` adds up at most `terms` elements of one array, or products of two, per result.
+
+    It accumulates in the operands' dtype, as TVM does.
+    """
+    dtype = operands[0].dtype
+    if dtype not in FLOATS:
+        return _integer_sum(combine, operands)
+    precision = PRECISION[dtype]
+    values = [wide(x) for x in operands]
+    sizes = [np.abs(x) for x in values]
+    value, mass = combine(*values), combine(*sizes)
+    drift = terms * mass
+    if len(operands) == 1:
+        spread = 0.0 if operands[0].error is None else combine(operands[0].error)
+    elif value.size * terms <= _MANY_PRODUCTS:
+        spread = _product_spread(combine, operands, sizes)
+    else:
+        spread = _product_spread(_independent(combine), operands, values)
+        drift = np.minimum(drift, terms * np.abs(value) + 2 * math.sqrt(terms) * mass)
+    exact = None
+    if some(spread == 0):
+        # Whole multiples of one power of two add up exactly, while the dtype has digits for them.
+        unit = math.prod(map(_unit, values))
+        exact = mass < max(unit / precision.roundoff * (unit >= precision.floor), 5e-324)
+    underflow = terms * precision.floor
+    scale = mass + (drift * precision.roundoff + underflow) / precision.step
+    result = rounded(value, dtype, spread, scale=scale, exact=exact)
+    return doubting(result, None if every(mass <= precision.largest) else NOT_FINITE)
+
+
+def multiplied(combine: Callable[[Array], Any], x: Tensor, terms: int) -> Tensor:
+    """`combine` multiplies at most `terms` elements together, per result."""
+    values = wide(x)
+    sizes = np.abs(values)
+    # Some order of the factors reaches each of these on the way.
+    highest = combine(np.maximum(sizes + slack(x), 1.0))
+    if x.dtype not in FLOATS:
+        data = np.asarray(combine(x.data.astype(np.int64))).astype(x.dtype)
+        return Tensor(data, None, _overflow_doubt(data, lambda: highest))
+    precision = PRECISION[x.dtype]
+    value = combine(values)
+    spread = 0.0 if x.error is None else np.abs(combine(sizes + x.error) - np.abs(value))
+    lowest = combine(np.where(sizes == 0, 1.0, np.minimum(sizes, 1.0)))
+    underflows = lowest < precision.floor / precision.roundoff
+    # A product is exact while the dtype holds the product of the factors' odd parts.
+    digits = _digits(values)[0]
+    odd = np.where(sizes == 0, 1.0, np.abs(digits // np.maximum(digits & -digits, 1)))
+    exact = (combine(odd) < 1 / precision.roundoff) & ~underflows
+    drift = np.abs(value) * precision.roundoff + underflows * highest * precision.floor
+    scale = np.abs(value) + terms * drift / precision.step
+    result = rounded(value, x.dtype, spread, scale=scale, exact=exact)
+    return doubting(result, None if every(highest <= precision.largest) else NOT_FINITE)
+
+
+def averaged(total: Tensor, count: Any) -> Tensor:
+    """A sum divided by how many terms it has. An integer mean truncates."""
+    doubt = total.doubt if every(np.asarray(count) > 0) else "the mean of no elements"
+    count = np.maximum(count, 1)
+    if total.dtype not in FLOATS:
+        if some(count > np.iinfo(total.data.dtype).max):
+            return exactly(total.data, f"the count of elements does not fit {total.dtype}")
+        count = count.astype(total.dtype)
+        return exactly((total.data - np.fmod(total.data, count)) // count, doubt)
+    exact = (count & (count - 1) == 0) | (total.data == 0)
+    return doubting(
+        rounded(wide(total) / count, total.dtype, slack(total) / count, exact=exact), doubt
+    )
+
+
+def _integer_sum(combine: Callable[..., Any], operands: Sequence[Tensor]) -> Tensor:
+    def reach() -> Any:
+        """The terms of one sign may be added first."""
+        values = [wide(x) for x in operands]
+        return (combine(*map(np.abs, values)) + np.abs(combine(*values))) / 2
+
+    total = combine(*(x.data.astype(np.int64) for x in operands))
+    data = np.asarray(total).astype(operands[0].dtype)
+    return Tensor(data, None, _overflow_doubt(data, reach))
+
+
+def _overflow_doubt(data: Array, reach: Callable[[], Any]) -> str | None:
+    """`reach` bounds the magnitude of the partial results."""
+    limit = overflow_limit(data)
+    return OVERFLOW if limit and not every(reach() < limit * (1 - 2.0**-40)) else None
+
+
+def _product_spread(
+    combine: Callable[..., Any], operands: Sequence[Tensor], factors: Sequence[Array]
+) -> Any:
+    a, b = operands
+    spread: Any = 0.0
+    if a.error is not None:
+        spread = combine(a.error, factors[1] + slack(b))
+    if b.error is not None:
+        spread = spread + combine(factors[0], b.error)
+    return spread
+
+
+def _independent(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Errors that add in quadrature, or that all lean the same way, whichever gives more."""
+    return lambda a, b: np.maximum(np.sqrt(combine(a * a, b * b)), np.abs(combine(a, b)))
+
+
+def _unit(values: Array) -> float:
+    """The greatest power of two that divides every element."""
+    digits, exponent = _digits(values[values != 0])
+    return float(np.ldexp(digits & -digits, exponent).min(initial=2.0**100))
+
+
+def _digits(values: Array) -> tuple[Array, Array]:
+    """Each value as an integer and a power of two."""
+    fraction, exponent = np.frexp(values)
+    return (fraction * 2.0**53).astype(np.int64), exponent - 53
