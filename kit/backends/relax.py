@@ -107,8 +107,13 @@ class _Lowering:
         expr = self.enter(expr)
         if isinstance(expr, n.Local):
             return self.scope[expr.var]
-        target = self.writer.variable(hint or _hint(expr), self.types[expr])
-        self.assign(target, expr)
+        naming = (hint or _hint(expr), self.types[expr])
+        if isinstance(expr, n.If | n.Match | n.Function):
+            self.assign(target := self.writer.variable(*naming), expr)
+        else:
+            # Its operands are named first, so that numbered names count up down the page.
+            text = self.expression(expr)
+            self.writer.bind_erased(target := self.writer.variable(*naming), text, self.known(expr))
         return target
 
     def enter(self, expr: n.Expr) -> n.Expr:
@@ -134,15 +139,20 @@ class _Lowering:
                 self.match(target, expr)
             case n.Function():
                 self.closure(target, expr)
-            case n.Call():
-                self.call(target, expr)
-            case n.RefRead(ref=ref):
-                writer.bind_erased(target, writer.helper("ref_read", self.atom(ref)))
             case _:
-                writer.bind(target, self.expression(expr))
+                writer.bind_erased(target, self.expression(expr), self.known(expr))
+
+    def known(self, expr: n.Expr) -> Type | None:
+        """As much of the type of `expression(expr)` as Relax can infer."""
+        match expr:
+            case n.Call(callee=n.Global(name=name)):
+                return self.result_of(self.program.module.functions[name])
+            case n.Call() | n.RefRead():
+                return None
+        return self.types[expr]
 
     def expression(self, expr: n.Expr) -> str:
-        """For the constructs that are one Relax expression, whose type Relax infers."""
+        """For the constructs that are one expression in Relax too."""
         writer = self.writer
         match expr:
             case n.Local(var=var):
@@ -161,6 +171,10 @@ class _Lowering:
                 return f"R.make_closure({self.constructor(constructor)}, ())"
             case n.Construct(constructor=constructor, fields=fields):
                 return f"{self.constructor(constructor)}({', '.join(self.atoms(fields))})"
+            case n.Call():
+                return self.call(expr)
+            case n.RefRead(ref=ref):
+                return writer.helper("ref_read", self.atom(ref))
             case n.RefCreate(value=value):
                 return writer.helper("ref_create", self.atom(value))
             case n.RefWrite(ref=ref, value=value):
@@ -179,17 +193,12 @@ class _Lowering:
             texts = [f"{whole}[{index}]" for index in range(len(field_types))]
         return tuple(map(Operand, texts, field_types))
 
-    def call(self, target: Variable, call: n.Call) -> None:
+    def call(self, call: n.Call) -> str:
         if isinstance(call.callee, n.Global):
-            name = call.callee.name
-            text = f"Module.{self.globals[name]}({', '.join(self.atoms(call.args))})"
-            declared = self.result_of(self.program.module.functions[name])
-            self.writer.bind_erased(target, text, declared)
-            return
+            return f"Module.{self.globals[call.callee.name]}({', '.join(self.atoms(call.args))})"
         callee, *args = self.atoms((call.callee, *call.args))
         invoke = "R.invoke_pure_closure" if self.program.is_pure(call) else "R.invoke_closure"
-        giving_any = self.writer.dialect.giving_any
-        self.writer.bind_erased(target, f"{invoke}({callee}, {tuple_text(args)}, {giving_any})")
+        return f"{invoke}({callee}, {tuple_text(args)}, {self.writer.dialect.giving_any})"
 
     def closure(self, target: Variable, function: n.Function) -> None:
         writer = self.writer

@@ -91,7 +91,7 @@ class Writer:
         return variable.name
 
     def line(self, text: str) -> None:
-        self.current.lines.append(_INDENT * self.current.depth + text)
+        self.current.lines.append(textwrap.indent(text, _INDENT * self.current.depth))
 
     def bind(self, target: Variable, text: str) -> None:
         self.current.bound.add(target.name)
@@ -100,8 +100,13 @@ class Writer:
     def bind_erased(self, target: Variable, text: str, known_as: Type | None = None) -> None:
         """Bind a value of which Relax knows only `known_as`, and give it back its type."""
         wanted = self.dialect.annotation(target.type)
-        exact = wanted == self.dialect.annotation(known_as)
-        self.bind(target, text if exact else f"R.match_cast({text}, {wanted})")
+        if wanted == self.dialect.annotation(known_as):
+            self.bind(target, text)
+            return
+        cast = f"R.match_cast({text}, {wanted})"
+        if len(f"{_INDENT * (self.current.depth + 2)}{target.name} = {cast}") > _WIDTH:
+            cast = f"R.match_cast(\n{_INDENT}{text},\n{_INDENT}{wanted},\n)"
+        self.bind(target, cast)
 
     @contextlib.contextmanager
     def function(self, name: str, result: Type | None, *, pure: bool) -> Iterator[FunctionText]:

@@ -112,7 +112,7 @@ def encode(array: Any) -> Message:
 
 
 def describe(error: Exception) -> Message:
-    # A source file that TVM reads through its errors' native frames is never the script.
+    # An error of TVM's own has TVM's frames, native or not, below the script's.
     innermost = traceback.extract_tb(error.__traceback__)[-1].filename
     return {
         "error": type(error).__name__,
