@@ -13,7 +13,7 @@ from kit.backends.script import module_script
 _WARM_UP_MODULE = """\
 @I.ir_module
 class Module:
-    @R.function
+    @R.function(pure=False)
     def main(x: R.Tensor((2,), "float32")):
         return R.sum(R.add(x, x))
 """

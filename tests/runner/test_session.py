@@ -27,7 +27,7 @@ DIVIDE = "def @main(%x: int32) { 12 / %x }"
 # Quick for NumPy, and most of a minute for TVM's unscheduled loops.
 SLOW = """def @main(%x: float32) {
   let %a = broadcast_to(%x, shape=[1024, 1024]);
-  let %step = fn (%v: Tensor[(1024, 1024), float32]) { nn.dense(%v, %a) * 0f + %x };
+  let %step = fn (%v: Tensor[(1024, 1024), float32]) { nn.dense(%v, %a, units=1024) * 0f + %x };
   let %run = @iterate(%step, 8); sum(%run(%a))
 }"""
 
