@@ -1,1 +1,12 @@
+from .api import generate as generate
+from .api import load as load
+from .api import parse as parse
+from .api import run as run
+from .api import run_seeds as run_seeds
+from .api import sweep as sweep
 from .errors import InputError as InputError
+from .generator.policy import RandomPolicy as RandomPolicy
+from .generator.settings import Settings as Settings
+from .program import Program as Program
+from .ui.explorer import explorer as explorer
+from .ui.plots import plot as plot

@@ -37,7 +37,7 @@ class Cell:
     value: Value
 
 
-Value: TypeAlias = "Tensor | tuple[Value, ...] | Data | Closure | Cell"
+Value: TypeAlias = Tensor | tuple["Value", ...] | Data | Closure | Cell
 
 
 def tensors_in(value: Value) -> Iterator[Tensor]:

@@ -1,0 +1,24 @@
+"""The forms in which a program can be shown or saved."""
+
+from enum import StrEnum
+from pathlib import Path
+
+
+class Form(StrEnum):
+    RELAY = "relay"
+    TYPES = "types"
+    AST = "ast"
+    RELAX = "relax"
+    DOT = "dot"
+    SVG = "svg"
+    PNG = "png"
+
+    @property
+    def suffix(self) -> str:
+        return {"types": ".types.relay", "ast": ".txt", "relax": ".py"}.get(self, f".{self}")
+
+    @classmethod
+    def of(cls, path: Path) -> "Form":
+        """The form that a file's name asks for."""
+        fitting = [form for form in cls if path.name.lower().endswith(form.suffix)]
+        return max(fitting, key=lambda form: len(form.suffix), default=cls.RELAY)

@@ -1,0 +1,1 @@
+"""Random well-typed programs: constructors build, and a policy chooses."""

@@ -1,0 +1,203 @@
+"""The state that all constructors share while a program is built.
+
+A constructor binds what it builds in the current block and returns the variable, so any value can
+be used again later. `tidy` inlines the ones that were not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from kit import ops
+from kit.generator.choices import Choices, Hole
+from kit.generator.scope import Scope
+from kit.generator.settings import FEATURES, Settings
+from kit.ir import nodes as n
+from kit.ir import types as t
+from kit.ir.module import DataDefinition
+from kit.ir.names import NameSupply
+from kit.semantics.prelude import prelude
+
+_SMALL_TENSOR = 256
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One way to fill a hole."""
+
+    name: str
+    applies: Callable[[Builder, Hole], bool]
+    construct: Callable[[Builder, Hole], n.Var]
+    #: The feature that must be on for it to be offered.
+    feature: str | None = None
+    #: The budget that it needs. Each rule must hand on less than it got, or smaller types.
+    cost: int = 0
+
+
+class Builder:
+    def __init__(self, settings: Settings, choices: Choices, rules: Sequence[Rule]) -> None:
+        self.settings = settings
+        self.choices = choices
+        self.pick = choices.pick
+        self.flip = choices.flip
+        self.features = [name for name in FEATURES if self._is_on(name)]
+        self._rules = [rule for rule in rules if rule.feature in (None, *self.features)]
+        self.space = ops.Space(
+            self.pick,
+            settings.dtypes,
+            settings.max_rank,
+            1,
+            settings.max_extent,
+            max(_SMALL_TENSOR, 4 * settings.max_extent**2),
+            settings.arity,
+        )
+        self.scope = self.main_scope = Scope()
+        self.types: dict[n.Var, t.Type] = {}
+        self.inputs: list[n.Var] = []
+        self.functions: dict[str, n.Function] = {}
+        self.data_types: dict[str, DataDefinition] = {}
+        self.names = NameSupply()
+        #: The tensor types chosen so far. Keeping to a few of them lets values be shared.
+        self.palette: list[t.TensorType] = []
+        self.operator_count = 0
+        self.features_built: set[str] = set()
+        self.written: set[n.Var] = set()
+        #: For `settle`: where each call's arguments are safe, and the constants that steer branches.
+        self.safe_ranges: dict[n.Var, Mapping[int, tuple[float, float]]] = {}
+        self.thresholds: set[n.Var] = set()
+        self.operators_for: dict[t.TensorType, dict[str, list[str]]] = {}
+
+    def _is_on(self, feature: str) -> bool:
+        # Always asked, so that one slider does not disturb the draws for the others.
+        answer = self.flip(feature)
+        chance = getattr(self.settings, feature)
+        return answer if 0 < chance < 1 else bool(chance)
+
+    def build(self, hole: Hole, feature: str | None = None) -> n.Var:
+        """Fill the hole by a rule of the policy's choice; given a feature, by a rule that has it."""
+        outer, self.choices.hole = self.choices.hole, hole
+        offered = {
+            rule.name: rule
+            for rule in self._rules
+            if (rule.feature == feature if feature else rule.cost <= max(hole.budget, 0))
+            and rule.applies(self, hole)
+        }
+        rule = offered[self.pick("rule", list(offered))]
+        var = rule.construct(self, replace(hole, budget=hole.budget - 1) if rule.cost else hole)
+        self.choices.hole = outer
+        return var
+
+    def build_each(self, holes: Sequence[Hole], budget: int) -> list[n.Var]:
+        """Fill holes that share a budget. What one leaves or overspends falls to the rest."""
+        purse = Purse(self, budget)
+        built: list[n.Var] = []
+        for number, hole in enumerate(holes):
+            share = purse.share(len(holes) - number)
+            built.append(self.build(replace(hole, budget=share, unlike=tuple(built))))
+        return built
+
+    # Blocks
+
+    @property
+    def room(self) -> int:
+        """How many more levels may nest here."""
+        return self.settings.depth - self.scope.depth
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[Scope]:
+        outer, self.scope = self.scope, scope
+        yield scope
+        self.scope = outer
+
+    @contextmanager
+    def without_unused(self) -> Iterator[None]:
+        """Keep what is built meanwhile from taking the block's unused values."""
+        unused, self.scope.unused = self.scope.unused, []
+        yield
+        self.scope.unused = unused
+
+    def nested(self) -> Scope:
+        return Scope(self.scope, self.scope.depth + 1)
+
+    def variable(self, hint: str, type_: t.Type, annotated: bool = False) -> n.Var:
+        var = n.Var(hint, type_ if annotated else None)
+        self.types[var] = type_
+        return var
+
+    def bind(self, hint: str, value: n.Expr, type_: t.Type, annotated: bool = False) -> n.Var:
+        var = self.variable(hint, type_, annotated)
+        self.scope.bindings.append(n.Binding(var, value))
+        if not isinstance(value, n.Constant) and type_ != t.UNIT:
+            self.scope.show(var, type_)
+        return var
+
+    def operator(self, name: str, *args: n.Var, **attrs: n.AttrValue) -> n.Var:
+        type_ = ops.lookup(name).result_type([self.types[arg] for arg in args], attrs)
+        self.operator_count += 1
+        return self.bind(name.rpartition(".")[2], n.OpCall(name, uses(args), attrs), type_)
+
+    def scalar(self, value: float, dtype: str = "int32") -> n.Var:
+        return self.bind("c", n.Constant.of(value, dtype), t.TensorType((), dtype))
+
+    def call(self, callee: n.Var | str, args: Sequence[n.Var], result: t.Type) -> n.Var:
+        """Call a variable, or the global function of that name."""
+        function = n.Global(callee) if isinstance(callee, str) else n.Local(callee)
+        return self.bind(hint_for(result), n.Call(function, uses(args)), result)
+
+    # Types
+
+    def definition(self, name: str) -> DataDefinition:
+        return self.data_types.get(name) or prelude().data_types[name]
+
+    def constructors(self, type_: t.DataType) -> dict[str, tuple[t.Type, ...]]:
+        data = self.definition(type_.name)
+        return {name: data.field_types(name, type_) for name in data.constructors}
+
+    def holds_function(self, type_: t.Type) -> bool:
+        if isinstance(type_, t.FuncType):
+            return True
+        if isinstance(type_, t.DataType) and type_.name in self.data_types:
+            fields = [each for case in self.constructors(type_).values() for each in case]
+            return any(self.holds_function(each) for each in fields if each != type_)
+        return any(map(self.holds_function, t.components(type_)))
+
+    def tensor_type(self, var: n.Var) -> t.TensorType:
+        type_ = self.types[var]
+        assert isinstance(type_, t.TensorType)
+        return type_
+
+
+class Purse:
+    """A budget that several parts spend in turn, charged with what they really built."""
+
+    def __init__(self, builder: Builder, budget: int) -> None:
+        self._builder = builder
+        self._end = builder.operator_count + budget
+
+    @property
+    def left(self) -> int:
+        return max(0, self._end - self._builder.operator_count)
+
+    def share(self, parts: int) -> int:
+        """The budget for the next of `parts` remaining parts: about its due, or all for the last."""
+        if parts == 1 or not self.left:
+            return self.left
+        most = min(self.left, -(-2 * self.left // parts))
+        return self._builder.pick("budget", range(self.left // (2 * parts), most + 1))
+
+
+def uses(variables: Sequence[n.Var]) -> tuple[n.Expr, ...]:
+    return tuple(map(n.Local, variables))
+
+
+def hint_for(type_: t.Type) -> str:
+    if isinstance(type_, t.DataType):
+        return type_.name.lower()
+    return {t.TupleType: "parts", t.FuncType: "f", t.RefType: "cell"}.get(type(type_), "v")
+
+
+def is_closed(type_: t.Type) -> bool:
+    """Whether the type makes sense outside the polymorphic function that it came from."""
+    return not any(isinstance(part, t.TypeParam) for part in t.walk_type(type_))

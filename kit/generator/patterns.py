@@ -1,0 +1,75 @@
+"""Constructors for patterns: sets that cover a type because they were made by splitting it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from kit.generator.builder import Builder, hint_for
+from kit.ir import nodes as n
+from kit.ir import types as t
+
+_MOST_REFINEMENTS = 2
+_MOST_CASES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A set of values of a type: all of them while `fields` is None."""
+
+    type: t.Type
+    constructor: str | None = None
+    fields: tuple["Case", ...] | None = None
+
+
+def covering_cases(b: Builder, type_: t.Type) -> list[Case]:
+    """Cases that do not overlap, and together hold every value of an ADT or tuple type."""
+    cases = _split(b, Case(type_))
+    for _ in range(b.pick("refinements", range(_MOST_REFINEMENTS + 1))):
+        places = [(at, part) for at, case in enumerate(cases) for part in _splittable(case)]
+        if not places or len(cases) >= _MOST_CASES:
+            break
+        at, part = b.pick("part to split", places)
+        cases[at : at + 1] = [_with(cases[at], part, finer) for finer in _split(b, part)]
+    return cases
+
+
+def pattern_for(
+    b: Builder, case: Case, reached: bool, folded: t.Type | None, around: tuple[t.Type, ...] = ()
+) -> n.Pattern:
+    """The case as a pattern. Fields get names only in an arm that may be `reached`.
+
+    Every name is used, so a field that holds a type around it gets none, or using it would never
+    end; except in a fold, which recurs on the fields of type `folded`.
+    """
+    if case.fields is not None:
+        inner = tuple(pattern_for(b, f, reached, folded, (*around, case.type)) for f in case.fields)
+        if case.constructor:
+            return n.ConstructorPattern(case.constructor, inner)
+        return n.TuplePattern(inner)
+    if case.type == folded:
+        return b.variable("rest", case.type)
+    recursive = any(part in around for part in t.walk_type(case.type))
+    if reached and not recursive and b.flip("bind the field"):
+        return b.variable(hint_for(case.type), case.type)
+    return n.Wildcard()
+
+
+def _split(b: Builder, whole: Case) -> list[Case]:
+    if isinstance(whole.type, t.DataType):
+        constructors = b.constructors(whole.type).items()
+        return [Case(whole.type, name, tuple(map(Case, fields))) for name, fields in constructors]
+    return [Case(whole.type, None, tuple(map(Case, t.components(whole.type))))]
+
+
+def _splittable(case: Case) -> Iterator[Case]:
+    if case.fields is None and isinstance(case.type, t.DataType | t.TupleType):
+        yield case
+    for field in case.fields or ():
+        yield from _splittable(field)
+
+
+def _with(case: Case, old: Case, new: Case) -> Case:
+    if case is old:
+        return new
+    if case.fields is None:
+        return case
+    return replace(case, fields=tuple(_with(field, old, new) for field in case.fields))

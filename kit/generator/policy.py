@@ -1,0 +1,95 @@
+"""The default policy: seeded and weighted. A larger weight is more likely; the default is 1."""
+
+import random
+from collections.abc import Mapping
+from typing import Any
+
+from kit.generator.choices import Question
+from kit.generator.settings import FEATURES, Settings
+
+WEIGHTS: Mapping[str, Mapping[Any, float]] = {
+    "rule": {
+        "operator": 14,
+        "let": 1.5,
+        "projection": 0.4,
+        "if": 3,
+        "call": 2,
+        "call a function value": 0.7,
+        "call again": 3,
+        "polymorphic call": 0.5,
+        "loop": 2,
+        "match": 4,
+        "fold": 2,
+        "prelude": 4,
+        "ref": 2,
+        "write": 5,
+        "tuple": 10,
+        "function": 10,
+        "constructor": 10,
+        "new ref": 10,
+        "variable": 6,
+    },
+    "leaf": {"variable": 5, "input": 8, "constant": 3, "conversion": 0.3},
+    "kind of type": {"tensor": 8, "tuple": 1, "function": 1.5, "ref": 1, "data": 2},
+    "tensor type": {"wanted": 6, "earlier": 2, "new": 1},
+    "result": {"tensor": 6, "tuple": 3, "nested tuple": 0.5},
+    "ADT": {"earlier": 3, "new": 3, "List": 3, "Option": 1.5, "Tree": 0.7},
+    "dtype": {"float32": 4},
+    "rank": {0: 0.6, 1: 2, 2: 3, 3: 1.2, 4: 1.5},
+    "extent": {0: 0.1, 1: 0.5},
+    "parameters": {0: 0.15, 1: 3, 2: 2, 3: 1.5},
+    "fields": {0: 0.4, 1: 2, 2: 2},
+    "subject": {"fitting": 3},
+    "refinements": {0: 3, 1: 2},
+    "bind the field": {True: 7},
+    "last arm is a wildcard": {False: 4},
+    "type parameter": {False: 2},
+    "recursive field": {False: 2},
+    "count depends on data": {False: 3},
+    "callee": {"local": 3},
+    "combine": {"add": 4, "subtract": 2, "multiply": 1.5},
+}
+# The construct that a rule or a kind of type belongs to, whose slider also sets how often it comes.
+_SLIDERS = {
+    "match": "adt",
+    "fold": "adt",
+    "prelude": "adt",
+    "data": "adt",
+    "call": "closures",
+    "ref": "refs",
+    "loop": "recursion",
+    "if": "branches",
+}
+
+
+class RandomPolicy:
+    """Subclass it and override `weight` to change the odds, or `choose` to take over."""
+
+    def __init__(self, seed: int, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        # Only `random()` is used, as it alone is fixed across Python versions.
+        self._random = random.Random(seed).random
+
+    def choose(self, question: Question) -> int:
+        options = question.options
+        if isinstance(options, range) and len(options) > 64:
+            return int(self._random() * len(options))
+        weights = [self.weight(question, option) for option in options]
+        point = self._random() * sum(weights)
+        for index, weight in enumerate(weights):
+            point -= weight
+            if point < 0:
+                return index
+        return 0
+
+    def weight(self, question: Question, option: Any) -> float:
+        topic = question.topic
+        if topic in FEATURES:
+            chance: float = getattr(self.settings, topic)
+            return chance if option else 1 - chance
+        if topic not in WEIGHTS:
+            return 1
+        weight = WEIGHTS[topic].get(option, 1)
+        if topic in ("rule", "kind of type") and option in _SLIDERS:
+            weight *= 0.4 + getattr(self.settings, _SLIDERS[option])
+        return weight

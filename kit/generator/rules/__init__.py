@@ -1,0 +1,13 @@
+"""The constructors for expressions, by construct. They choose nothing: they ask the policy."""
+
+from kit.generator.rules import control, data, functions, library, recursion, refs, tensors
+
+RULES = (
+    *tensors.RULES,
+    *control.RULES,
+    *functions.RULES,
+    *data.RULES,
+    *refs.RULES,
+    *recursion.RULES,
+    *library.RULES,
+)

@@ -1,0 +1,89 @@
+"""Variables, lets, tuples and branches."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from kit.generator import glue
+from kit.generator.bodies import absorb, body
+from kit.generator.builder import Builder, Purse, Rule, hint_for, uses
+from kit.generator.choices import Hole
+from kit.generator.types import any_type, tensor_type, tuple_type
+from kit.ir import nodes as n
+from kit.ir import types as t
+
+
+def variable(b: Builder, hole: Hole) -> n.Var:
+    options = b.scope.of_type(hole.type)
+    var = b.pick("variable", [each for each in options if each in b.scope.unused] or options)
+    if var in b.scope.unused:
+        b.scope.unused.remove(var)
+    return var
+
+
+def let(b: Builder, hole: Hole) -> n.Var:
+    """A value of any type, which the rest then has to use."""
+    purse = Purse(b, hole.budget)
+    var = b.build(Hole(any_type(b, hole.type), purse.share(2)))
+    b.scope.unused.append(var)
+    return b.build(replace(hole, budget=purse.left))
+
+
+def tuple_(b: Builder, hole: Hole) -> n.Var:
+    holes = [Hole(field, unfoldings=hole.unfoldings) for field in t.components(hole.type)]
+    return b.bind("parts", n.Tuple(uses(b.build_each(holes, hole.budget))), hole.type)
+
+
+def projection(b: Builder, hole: Hole) -> n.Var:
+    type_, index = tuple_type(b, hole.type)
+    whole = b.build(Hole(type_, hole.budget - len(type_.fields) + 1))
+    parts = [
+        b.bind(hint_for(field), n.Project(n.Local(whole), at), field)
+        for at, field in enumerate(type_.fields)
+        if at == index or isinstance(hole.type, t.TensorType)
+    ]
+    return absorb(b, parts[index if len(parts) > 1 else 0], parts)
+
+
+def condition(b: Builder, budget: int, like: t.Type | None = None) -> n.Var:
+    """A test of some tensor against a threshold, which is later moved to split the input sets."""
+    type_ = tensor_type(b, like)
+    type_ = replace(type_, dtype="int32") if type_.dtype == "bool" else type_
+    return glue.convert(b, b.build(Hole(type_, budget)), t.BOOL)
+
+
+def choose(
+    b: Builder,
+    test: n.Var,
+    then: Callable[[], n.Var],
+    otherwise: Callable[[], n.Var],
+    type_: t.Type,
+) -> n.Var:
+    branches = [body(b, b.nested(), [], build) for build in (then, otherwise)]
+    return b.bind(hint_for(type_), n.If(n.Local(test), *branches), type_)
+
+
+def if_(b: Builder, hole: Hole) -> n.Var:
+    b.features_built.add("branches")
+    purse = Purse(b, hole.budget + 1)
+    test = condition(b, purse.share(5), hole.type)
+    return choose(
+        b,
+        test,
+        lambda: b.build(Hole(hole.type, max(1, purse.share(2)), unfoldings=hole.unfoldings)),
+        lambda: b.build(Hole(hole.type, purse.left, unfoldings=hole.unfoldings)),
+        hole.type,
+    )
+
+
+def _may_reuse(b: Builder, hole: Hole) -> bool:
+    small = hole.budget <= 1 or isinstance(hole.type, t.TypeParam)
+    return small and not isinstance(hole.type, t.TensorType) and bool(b.scope.of_type(hole.type))
+
+
+RULES = (
+    Rule("variable", _may_reuse, variable),
+    Rule("tuple", lambda b, hole: isinstance(hole.type, t.TupleType), tuple_),
+    Rule("let", lambda b, hole: isinstance(hole.type, t.TensorType), let, cost=3),
+    Rule("projection", lambda b, hole: True, projection, cost=3),
+    Rule("if", lambda b, hole: b.room > 0, if_, "branches", cost=4),
+)

@@ -1,0 +1,99 @@
+"""Function literals, global functions and calls."""
+
+from kit.generator import bodies
+from kit.generator.builder import Builder, Purse, Rule, is_closed
+from kit.generator.choices import Hole
+from kit.generator.scope import Scope
+from kit.generator.types import function_type, tensor_type
+from kit.ir import nodes as n
+from kit.ir import types as t
+
+
+def literal(b: Builder, type_: t.FuncType, budget: int) -> n.Var:
+    b.features_built.add("closures")
+    scope = b.nested()
+    if b.scope.unused and b.flip("capture"):
+        scope.unused.append(b.scope.unused.pop())
+    return b.bind("f", bodies.function(b, scope, type_, budget), type_)
+
+
+def global_function(b: Builder, type_: t.FuncType, budget: int) -> str:
+    name = b.names.fresh("helper")
+    b.functions[name] = bodies.function(b, Scope(), type_, budget)
+    return name
+
+
+def function_value(b: Builder, hole: Hole) -> n.Var:
+    type_ = hole.type
+    assert isinstance(type_, t.FuncType)
+    constructors = b.constructors(type_.result) if isinstance(type_.result, t.DataType) else {}
+    fitting = [name for name, fields in constructors.items() if fields and fields == type_.params]
+    match b.pick("callee", ["local"] * (b.room > 0) + ["global"] + ["constructor"] * bool(fitting)):
+        case "local":
+            return literal(b, type_, hole.budget)
+        case "constructor":
+            return b.bind("f", n.ConstructorFunction(fitting[0]), type_, annotated=True)
+    return b.bind("f", n.Global(global_function(b, type_, hole.budget)), type_)
+
+
+def call_with_arguments(b: Builder, callee: n.Var | str, type_: t.FuncType, budget: int) -> n.Var:
+    args = b.build_each([Hole(param) for param in type_.params], budget)
+    return b.call(callee, args, type_.result)
+
+
+def call(b: Builder, hole: Hole) -> n.Var:
+    """Define a function, and call it."""
+    purse = Purse(b, hole.budget + 1)
+    # Until a program has a closure, it is owed one.
+    may_be_global = is_closed(hole.type) and "closures" in b.features_built
+    local = b.pick("callee", ["local"] + ["global"] * may_be_global) == "local"
+    type_ = function_type(b, hole.type, fewest=0 if local else 1)
+    budget = max(1, min(hole.budget, 2 * purse.left // 3) - len(type_.params) // 2)
+    callee = literal(b, type_, budget) if local else global_function(b, type_, budget)
+    return call_with_arguments(b, callee, type_, min(hole.budget, purse.left))
+
+
+def call_value(b: Builder, hole: Hole) -> n.Var:
+    """Call a function that comes out of a branch, a tuple, a ref or another call."""
+    purse = Purse(b, hole.budget)
+    type_ = function_type(b, hole.type, nesting=1)
+    callee = b.build(Hole(type_, 3 * purse.left // 4))
+    return call_with_arguments(b, callee, type_, purse.left)
+
+
+def _callable_for(b: Builder, hole: Hole) -> list[n.Var]:
+    return b.scope.where(lambda each: isinstance(each, t.FuncType) and each.result == hole.type)
+
+
+def call_again(b: Builder, hole: Hole) -> n.Var:
+    callee = b.pick("variable", _callable_for(b, hole))
+    if callee in b.scope.unused:
+        b.scope.unused.remove(callee)
+    type_ = b.types[callee]
+    assert isinstance(type_, t.FuncType)
+    return call_with_arguments(b, callee, type_, hole.budget)
+
+
+def polymorphic_call(b: Builder, hole: Hole) -> n.Var:
+    """Define a function that can only pass values of its type parameter around, and call it."""
+    param = t.TypeParam("A")
+    shape = (param, tensor_type(b, hole.type), param)[: b.settings.arity]
+    purse = Purse(b, hole.budget)
+    function = bodies.function(b, Scope(), t.FuncType(shape, param), purse.left // 2)
+    name = b.names.fresh("generic")
+    b.functions[name] = n.Function(function.params, function.body, param, (param,))
+    instance = tuple(hole.type if each == param else each for each in shape)
+    return call_with_arguments(b, name, t.FuncType(instance, hole.type), purse.left)
+
+
+def _closed(b: Builder, hole: Hole) -> bool:
+    return is_closed(hole.type)
+
+
+RULES = (
+    Rule("function", lambda b, hole: isinstance(hole.type, t.FuncType), function_value),
+    Rule("call", lambda b, hole: b.room > 0, call, "closures", cost=3),
+    Rule("call a function value", _closed, call_value, "closures", cost=4),
+    Rule("polymorphic call", _closed, polymorphic_call, "closures", cost=6),
+    Rule("call again", lambda b, hole: bool(_callable_for(b, hole)), call_again, cost=1),
+)

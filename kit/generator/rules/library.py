@@ -1,0 +1,147 @@
+"""Calls of the prelude's functions, with arguments on which they are defined."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import cast
+
+from kit.generator import bodies, glue
+from kit.generator.builder import Builder, Purse, Rule, is_closed
+from kit.generator.choices import Hole
+from kit.generator.rules.control import choose
+from kit.generator.rules.data import constructed
+from kit.generator.rules.recursion import count, is_spent
+from kit.generator.types import any_type
+from kit.ir import nodes as n
+from kit.ir import types as t
+from kit.semantics.prelude import prelude
+from kit.semantics.unify import Unifier, is_unknown
+
+_NEVER_RECUR = ("id", "compose", "flip", "hd", "tl")
+_SHORTEST_LIST = 2
+
+
+def _long_list(b: Builder, hole: Hole) -> n.Var:
+    type_ = cast(t.DataType, hole.type)
+    holes = [Hole(type_.args[0])] * _SHORTEST_LIST + [Hole(type_, unfoldings=0)]
+    *heads, items = b.build_each(holes, hole.budget)
+    for head in reversed(heads):
+        items = constructed(b, type_, "Cons", [head, items])
+    return items
+
+
+def _index(b: Builder, hole: Hole) -> n.Var:
+    return b.scalar(b.pick("index", range(_SHORTEST_LIST)))
+
+
+def _count(b: Builder, hole: Hole) -> n.Var:
+    return count(b)
+
+
+def _countdown(b: Builder, hole: Hole) -> n.Var:
+    """A function for the unfolds, which gives None when its count is spent."""
+    option = cast(t.DataType, cast(t.FuncType, hole.type).result)
+    pair = cast(t.TupleType, option.args[0])
+    counter = b.variable("n", t.INT32, annotated=True)
+
+    def some() -> n.Var:
+        lower = b.operator("subtract", counter, b.scalar(1))
+        item = b.build(Hole(pair.fields[1], hole.budget))
+        both = b.bind("parts", n.Tuple((n.Local(lower), n.Local(item))), pair)
+        return constructed(b, option, "Some", [both])
+
+    def branch() -> n.Var:
+        spent = is_spent(b, counter)
+        return choose(b, spent, lambda: constructed(b, option, "None", []), some, option)
+
+    function = n.Function((counter,), bodies.body(b, b.nested(), [], branch), option)
+    return b.bind("next", function, hole.type)
+
+
+# By position, the arguments that cannot be just any value of their type.
+_PRECONDITIONS: dict[str, dict[int, Callable[[Builder, Hole], n.Var]]] = {
+    "hd": {0: _long_list},
+    "tl": {0: _long_list},
+    "nth": {0: _long_list, 1: _index},
+    "update": {0: _long_list, 1: _index},
+    "foldr1": {1: _long_list},
+    "iterate": {1: _count},
+    "unfoldl": {0: _countdown, 1: _count},
+    "unfoldr": {0: _countdown, 1: _count},
+}
+
+
+@cache
+def _signatures() -> dict[str, t.FuncType]:
+    return {
+        name: t.FuncType(
+            tuple(cast(t.Type, param.annotation) for param in function.params),
+            cast(t.Type, function.result_annotation),
+            function.type_params,
+        )
+        for name, function in prelude().functions.items()
+        if name != "rev_onto"
+    }
+
+
+def _is_allowed(b: Builder, name: str) -> bool:
+    signature = _signatures()[name]
+    higher_order = any(isinstance(param, t.FuncType) for param in signature.params)
+    return (
+        max(2, len(signature.params)) <= b.settings.arity
+        and ("closures" in b.features or not higher_order)
+        and (b.settings.recursion > 0 or name in _NEVER_RECUR)
+        and (b.room >= 2 or not name.startswith("unfold"))
+    )
+
+
+def _instance(name: str, result: t.Type) -> tuple[Unifier, t.FuncType, bool]:
+    """The function's type with unknowns, and whether it could be made to give `result`."""
+
+    def fresh() -> tuple[Unifier, t.FuncType]:
+        unifier = Unifier()
+        signature = cast(t.FuncType, unifier.instantiate(_signatures()[name]))
+        if name.startswith("unfold"):
+            unifier.unify(signature.params[1], t.INT32)
+        return unifier, signature
+
+    unifier, signature = fresh()
+    if unifier.unify(signature.result, result):
+        return unifier, signature, True
+    return *fresh(), False
+
+
+def _candidates(b: Builder, hole: Hole) -> list[str]:
+    """For a tensor any function will do, as any result can be worked into one."""
+    return [
+        name
+        for name in _signatures()
+        if _is_allowed(b, name)
+        and (isinstance(hole.type, t.TensorType) or _instance(name, hole.type)[2])
+    ]
+
+
+def prelude_call(b: Builder, hole: Hole) -> n.Var:
+    name = b.pick("prelude function", _candidates(b, hole))
+    unifier, signature, direct = _instance(name, hole.type)
+    for part in t.walk_type(signature):
+        if is_unknown(unifier.resolve(part)):
+            unifier.unify(part, any_type(b, hole.type, 1))
+    signature = cast(t.FuncType, unifier.resolve(signature))
+    purse = Purse(b, hole.budget)
+    args = []
+    for at, param in enumerate(signature.params):
+        build = _PRECONDITIONS.get(name, {}).get(at, Builder.build)
+        args.append(build(b, Hole(param, purse.share(len(signature.params) - at))))
+    result = b.call(name, args, signature.result)
+    if direct:
+        return result
+    wanted = cast(t.TensorType, hole.type)
+    tensor = bodies.digest(b, result, wanted)
+    return glue.convert(b, tensor, wanted) if tensor else b.build(Hole(wanted))
+
+
+def _applies(b: Builder, hole: Hole) -> bool:
+    return b.settings.arity >= 2 and is_closed(hole.type)
+
+
+RULES = (Rule("prelude", _applies, prelude_call, "adt", cost=4),)

@@ -1,0 +1,80 @@
+"""Local, global and mutual recursion. Each function counts down, so every loop ends."""
+
+from kit.generator import bodies, glue
+from kit.generator.builder import Builder, Purse, Rule, is_closed
+from kit.generator.choices import Hole
+from kit.generator.rules.control import choose
+from kit.generator.scope import Scope
+from kit.generator.types import tensor_type
+from kit.ir import nodes as n
+from kit.ir import types as t
+
+# Loops nest, so the counts multiply.
+_COUNTS = (2, 3)
+
+
+def count(b: Builder) -> n.Var:
+    if not b.flip("count depends on data"):
+        return b.scalar(b.pick("count", _COUNTS))
+    data = glue.convert(b, b.build(Hole(tensor_type(b))), t.INT32)
+    return b.operator("clip", data, a_min=float(_COUNTS[0]), a_max=float(_COUNTS[-1]))
+
+
+def is_spent(b: Builder, counter: n.Var) -> n.Var:
+    test = b.operator("less_equal", counter, b.scalar(0))
+    b.scope.hide(test)
+    return test
+
+
+def _looping(b: Builder, scope: Scope, onward: n.Var | str, hole: Hole) -> n.Function:
+    """A function of a count, and of a carried value if arity allows, that calls `onward`."""
+    counter = b.variable("n", t.INT32, annotated=True)
+    carried = [b.variable("acc", hole.type, annotated=True)][: b.settings.arity - 1]
+    purse = Purse(b, hole.budget)
+
+    def from_values(values: list[n.Var], budget: int) -> n.Var:
+        b.scope.unused += values
+        result = bodies.fill(b, Hole(hole.type, budget))
+        leftovers, b.scope.unused = b.scope.unused, []
+        return bodies.absorb(b, result, leftovers)
+
+    def step() -> n.Var:
+        args = [from_values([var], max(1, purse.share(2))) for var in carried]
+        lower = b.operator("subtract", counter, b.scalar(1))
+        answer = b.call(onward, [lower, *args], hole.type)
+        return from_values([answer], purse.left) if purse.left or not carried else answer
+
+    def branch() -> n.Var:
+        for var in (counter, *carried):
+            scope.show(var, b.types[var])
+        return choose(b, is_spent(b, counter), lambda: from_values(carried, 0), step, hole.type)
+
+    return n.Function((counter, *carried), bodies.body(b, scope, [], branch), hole.type)
+
+
+def loop(b: Builder, hole: Hole) -> n.Var:
+    b.features_built.add("recursion")
+    purse = Purse(b, hole.budget)
+    may_be_local = b.room >= 2 and "closures" in b.features
+    kind = b.pick("recursion kind", ["global", "mutual"] + ["local"] * may_be_local)
+    params = (t.INT32, hole.type)[: b.settings.arity]
+    inner = Hole(hole.type, 2 * purse.left // 3)
+    callee: n.Var | str
+    if kind == "local":
+        # Never put in scope: only the calls made here are known to count down.
+        callee = b.variable("loop", t.FuncType(params, hole.type))
+        function = _looping(b, b.nested(), callee, inner)
+        b.scope.bindings.append(n.Binding(callee, function))
+    else:
+        ring = [
+            b.names.fresh(hint) for hint in (("ping", "pong") if kind == "mutual" else ("loop",))
+        ]
+        for name, onward in zip(ring, reversed(ring), strict=True):
+            share = Hole(hole.type, inner.budget // len(ring))
+            b.functions[name] = _looping(b, Scope(), onward, share)
+        callee = ring[0]
+    start = b.build_each([Hole(param) for param in params[1:]], purse.left)
+    return b.call(callee, [count(b), *start], hole.type)
+
+
+RULES = (Rule("loop", lambda b, hole: is_closed(hole.type), loop, "recursion", cost=4),)

@@ -1,0 +1,74 @@
+"""Creating, writing and reading refs."""
+
+from dataclasses import replace
+
+from kit.generator.bodies import absorb, body
+from kit.generator.builder import Builder, Purse, Rule, hint_for
+from kit.generator.choices import Hole
+from kit.generator.scope import Scope
+from kit.generator.types import any_type
+from kit.ir import nodes as n
+from kit.ir import types as t
+
+
+def new_ref(b: Builder, hole: Hole) -> n.Var:
+    assert isinstance(hole.type, t.RefType)
+    value = b.build(replace(hole, type=hole.type.value))
+    return b.bind("cell", n.RefCreate(n.Local(value)), hole.type)
+
+
+def _held(b: Builder, cell: n.Var) -> t.Type:
+    (held,) = t.components(b.types[cell])
+    return held
+
+
+def _read(b: Builder, cell: n.Var) -> n.Var:
+    return b.bind(hint_for(_held(b, cell)), n.RefRead(n.Local(cell)), _held(b, cell))
+
+
+def _update(b: Builder, cell: n.Var, budget: int) -> None:
+    held = _held(b, cell)
+    if b.holds_function(held):
+        # A stored function that could reach a ref to itself might never return.
+        scope = Scope(b.scope, b.scope.depth, admits=lambda each: not b.holds_function(each))
+        value = b.bind("new", body(b, scope, [], lambda: b.build(Hole(held, budget))), held)
+    else:
+        old = _read(b, cell)
+        with b.without_unused():
+            b.scope.unused.append(old)
+            value = absorb(b, b.build(Hole(held, max(budget, 1))), b.scope.unused)
+    b.bind("done", n.RefWrite(n.Local(cell), n.Local(value)), t.UNIT)
+    b.written.add(cell)
+
+
+def ref(b: Builder, hole: Hole) -> n.Var:
+    """A ref's whole life: it is made, written at least once, and read after the last write."""
+    b.features_built.add("refs")
+    purse = Purse(b, hole.budget)
+    beside = isinstance(hole.type, t.TensorType) and hole.budget > 2
+    held = any_type(b, hole.type, 1) if beside else hole.type
+    cell = new_ref(b, Hole(t.RefType(held), purse.share(4)))
+    # Meanwhile, branches and closures have their chance to write it.
+    meanwhile = b.build(Hole(hole.type, purse.share(2))) if beside else None
+    b.scope.hide(cell)
+    if cell not in b.written:
+        _update(b, cell, purse.left)
+    last = _read(b, cell)
+    return absorb(b, meanwhile, [last]) if meanwhile else last
+
+
+def _writable(b: Builder) -> list[n.Var]:
+    return b.scope.where(lambda each: isinstance(each, t.RefType) and not b.holds_function(each))
+
+
+def write(b: Builder, hole: Hole) -> n.Var:
+    purse = Purse(b, hole.budget)
+    _update(b, b.pick("variable", _writable(b)), purse.share(2))
+    return b.build(replace(hole, budget=purse.left))
+
+
+RULES = (
+    Rule("new ref", lambda b, hole: isinstance(hole.type, t.RefType), new_ref),
+    Rule("ref", lambda b, hole: True, ref, "refs", cost=3),
+    Rule("write", lambda b, hole: bool(_writable(b)), write, "refs", cost=2),
+)

@@ -1,0 +1,96 @@
+"""Leaves and operator calls."""
+
+from kit import ops
+from kit.generator import glue
+from kit.generator.bodies import digest
+from kit.generator.builder import Builder, Rule, uses
+from kit.generator.choices import Hole
+from kit.ir import nodes as n
+from kit.ir import types as t
+
+_INPUT_NAMES = "xyzwuk"
+_ATTEMPTS = 6
+
+
+def leaf(b: Builder, hole: Hole) -> n.Var:
+    wanted = hole.type
+    assert isinstance(wanted, t.TensorType)
+    unused = b.scope.unused
+    if exact := next((var for var in unused if b.types[var] == wanted), None):
+        unused.remove(exact)
+        return exact
+    while unused and not hole.constant_allowed:
+        if tensor := digest(b, unused.pop(0), wanted):
+            return glue.convert(b, tensor, wanted)
+
+    same = [var for var in b.scope.of_type(wanted) if var not in hole.unlike]
+    others = [] if same else b.scope.where(lambda each: isinstance(each, t.TensorType))
+    may_add = b.scope.outermost is b.main_scope and len(b.inputs) < b.settings.arity
+    kinds = ["variable"] * bool(same) + ["input"] * may_add
+    kinds += ["conversion"] * bool(others and not may_add)
+    kinds += ["constant"] * (not kinds or (hole.constant_allowed and bool(b.inputs)))
+    match b.pick("leaf", kinds):
+        case "variable":
+            return b.pick("variable", same)
+        case "input":
+            return new_input(b, wanted)
+        case "conversion":
+            return glue.convert(b, b.pick("variable", others), wanted)
+    return glue.constant(b, wanted)
+
+
+def new_input(b: Builder, type_: t.TensorType) -> n.Var:
+    var = b.variable(_INPUT_NAMES[len(b.inputs)], type_, annotated=True)
+    b.inputs.append(var)
+    b.main_scope.show(var, type_)
+    return var
+
+
+def operator_call(b: Builder, hole: Hole) -> n.Var:
+    wanted = hole.type
+    assert isinstance(wanted, t.TensorType)
+    families = _operators_for(b, wanted)
+    for _ in range(_ATTEMPTS if families else 0):
+        operator = ops.lookup(b.pick("operator", families[b.pick("family", list(families))]))
+        plan = operator.plan(wanted, b.space)
+        if plan and (plan.args or hole.constant_allowed):
+            return _call(b, operator, plan, hole)
+    return leaf(b, hole)
+
+
+def _operators_for(b: Builder, wanted: t.TensorType) -> dict[str, list[str]]:
+    if wanted not in b.operators_for:
+        families = b.operators_for[wanted] = {}
+        allowed = b.settings.families
+        for name, operator in ops.OPERATORS.items():
+            if (allowed is None or operator.family in allowed) and operator.may_give(wanted):
+                families.setdefault(operator.family, []).append(name)
+    return b.operators_for[wanted]
+
+
+def _call(b: Builder, operator: ops.Operator, plan: ops.Plan, hole: Hole) -> n.Var:
+    groups = [t.components(arg) if isinstance(arg, t.TupleType) else (arg,) for arg in plan.args]
+    tensors = [type_ for group in groups for type_ in group]
+    holes = [Hole(type_, constant_allowed=at > 0) for at, type_ in enumerate(tensors)]
+    built = iter(b.build_each(holes, hole.budget))
+    args = [
+        b.bind("parts", n.Tuple(uses([next(built) for _ in arg.fields])), arg)
+        if isinstance(arg, t.TupleType)
+        else next(built)
+        for arg in plan.args
+    ]
+    call = b.operator(operator.name, *args, **plan.attrs)
+    b.safe_ranges[call] = plan.ranges
+    if plan.index is None:
+        return call
+    return b.bind("part", n.Project(n.Local(call), plan.index), hole.type)
+
+
+def _is_tensor(b: Builder, hole: Hole) -> bool:
+    return isinstance(hole.type, t.TensorType)
+
+
+RULES = (
+    Rule("leaf", lambda b, hole: _is_tensor(b, hole) and hole.budget <= 0, leaf),
+    Rule("operator", _is_tensor, operator_call, cost=1),
+)

@@ -1,0 +1,92 @@
+"""What the sliders set."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, Self
+
+from kit import ops
+from kit.errors import InputError
+from kit.ir.types import DTYPES, NUMBERS
+
+#: Each is the chance that a program has that construct: at 0 none has, at 1 all have.
+FEATURES = ("adt", "closures", "refs", "recursion", "branches")
+RANGES = {
+    "depth": range(1, 9),
+    "arity": range(1, 7),
+    "ops": range(1, 20_001),
+    "max_rank": range(6),
+    "max_extent": range(1, 1025),
+    "input_sets": range(1, 33),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    #: The deepest nesting of branches, match arms and function literals.
+    depth: int = 4
+    #: The most fields in a tuple or constructor, and the most parameters of a function.
+    arity: int = 3
+    #: The rough number of operator calls. By default it grows with depth and arity.
+    ops: int | None = None
+    adt: float = 0.5
+    closures: float = 0.5
+    refs: float = 0.25
+    recursion: float = 0.25
+    branches: float = 0.5
+    #: The operator families to draw from; None for all.
+    families: tuple[str, ...] | None = None
+    dtypes: tuple[str, ...] = ("float32", "int32")
+    max_rank: int = 4
+    max_extent: int = 4
+    input_sets: int = 4
+
+    def __post_init__(self) -> None:
+        for name, allowed in RANGES.items():
+            if name != "ops" or self.ops is not None:
+                self._store(name, whole_number(name, getattr(self, name), allowed))
+        for name in FEATURES:
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+                raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
+            self._store(name, float(value))
+        self._store("dtypes", _names("dtypes", self.dtypes, DTYPES))
+        if not set(self.dtypes) & set(NUMBERS):
+            raise InputError("dtypes must include a number type, such as float32")
+        if self.families is not None:
+            self._store("families", _names("families", self.families, operator_families()))
+
+    def _store(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+        known = [each.name for each in fields(cls)]
+        if unknown := [name for name in keywords if name not in known]:
+            raise InputError(f"there is no setting {unknown[0]}; choose from {', '.join(known)}")
+        return cls(**keywords)
+
+    @property
+    def operator_budget(self) -> int:
+        return self.ops or round(2 + 0.47 * float(self.depth**1.5) * (self.arity + 1))
+
+
+def operator_families() -> tuple[str, ...]:
+    return tuple(dict.fromkeys(operator.family for operator in ops.OPERATORS.values()))
+
+
+def whole_number(name: str, value: object, allowed: range) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) not in allowed:
+        bounds = f"{allowed.start:,} to {allowed.stop - 1:,}"
+        raise InputError(f"{name} must be a whole number from {bounds}, not {value!r}")
+    return int(value)
+
+
+def _names(setting: str, given: object, known: tuple[str, ...]) -> tuple[str, ...]:
+    """In the order of `known`, so that the same set always gives the same program."""
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    wrong = [name for name in names if name not in known]
+    if wrong or not names:
+        problem = f"has no {wrong[0]!r}" if wrong else "cannot be empty"
+        raise InputError(f"{setting} {problem}; choose from {', '.join(known)}")
+    return tuple(name for name in known if name in names)

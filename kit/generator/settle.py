@@ -1,0 +1,137 @@
+"""Fitting a program to its inputs, by running it.
+
+An operator call that is undefined, doubtful or out of scale on the real values is mended in
+place, and each threshold is moved until its comparison goes both ways. Either changes the values
+downstream, so the runs are repeated until one round changes nothing.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kit.generator.repairs import Repair, complaint, repairs_for
+from kit.ir import nodes as n
+from kit.ir.module import Module
+from kit.ir.traverse import rewrite
+from kit.ops.tensor import Array, Tensor, Undefined
+from kit.semantics.interpreter import Interpreter
+from kit.semantics.prelude import link
+from kit.semantics.values import Value
+
+_TUNING_ROUNDS = 4
+_MOST_ROUNDS = 40
+
+
+def settle(
+    module: Module,
+    input_sets: Sequence[Mapping[str, Array]],
+    safe_ranges: Mapping[n.Var, Mapping[int, tuple[float, float]]],
+    thresholds: set[n.Var],
+) -> Module | None:
+    """The module, defined on every input set; None in the rare case that it cannot be made so."""
+    own = [node for node in module.walk() if isinstance(node, n.Binding)]
+    ranges = {
+        each.value: safe_ranges.get(each.var, {})
+        for each in own
+        if isinstance(each.value, n.OpCall)
+    }
+    mender = _Mender(link(module), ranges, thresholds)
+    for round_number in range(_MOST_ROUNDS):
+        mender.start_round()
+        doubts = [mender.run_main(inputs).doubt for inputs in input_sets]
+        if round_number < _TUNING_ROUNDS:
+            mender.tune()
+        if not mender.changed:
+            return None if any(doubts) else _rewritten(module, mender)
+    return None
+
+
+class _Mender(Interpreter):
+    def __init__(
+        self,
+        module: Module,
+        ranges: Mapping[n.OpCall, Mapping[int, tuple[float, float]]],
+        thresholds: set[n.Var],
+    ) -> None:
+        super().__init__(module)
+        self._ranges = ranges
+        self._plain = Interpreter(module)
+        self.levels: dict[n.Var, Array | None] = dict.fromkeys(thresholds)
+        self.repairs: dict[n.OpCall, Repair] = {}
+        self._ran: set[n.OpCall] = set()
+        self._compared: dict[n.Var, list[Tensor]] = defaultdict(list)
+        self.changed = False
+
+    def start_round(self) -> None:
+        self._ran.clear()
+        self._compared.clear()
+        self.changed = False
+
+    def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
+        if call not in self._ranges:
+            return super().apply_operator(call, args)
+        last = call.args[-1] if call.args else None
+        if isinstance(last, n.Local) and last.var in self.levels:
+            self._compared[last.var].append(args[0])
+            level = self.levels[last.var]
+            args = args if level is None else (args[0], Tensor(level))
+        repair = self.repairs.get(call)
+        outcome = self._attempt(call, repair, args)
+        if complaint(outcome):
+            for candidate in repairs_for(call, args, outcome, self._ranges[call], repair):
+                outcome = self._attempt(call, candidate, args)
+                if not complaint(outcome):
+                    self.repairs[call] = candidate
+                    break
+            # Values that it gave earlier in this round are now out of date.
+            self.changed |= call in self._ran
+        self._ran.add(call)
+        if isinstance(outcome, Undefined):
+            raise outcome
+        return outcome
+
+    def _attempt(
+        self, call: n.OpCall, repair: Repair | None, args: Sequence[Any]
+    ) -> Value | Undefined:
+        try:
+            if repair is None:
+                return self._plain.apply_operator(call, args)
+            names = [n.Var("arg") for _ in args]
+            expr = repair.apply(call, [n.Local(name) for name in names])
+            return self._plain.run(expr, dict(zip(names, args, strict=True)))
+        except Undefined as reason:
+            return reason
+
+    def tune(self) -> None:
+        for threshold, seen in self._compared.items():
+            values = np.unique(np.concatenate([each.data.ravel() for each in seen]))
+            level = self.levels[threshold]
+            level = np.zeros((), values.dtype) if level is None else level
+            if len(values) > 1 and not values[0] <= level < values[-1]:
+                middle = len(values) // 2
+                self.levels[threshold] = _between(values[middle - 1], values[middle])
+                self.changed = True
+
+
+def _between(low: Any, high: Any) -> Array:
+    """A short number from `low` up to, but not as far as, `high`."""
+    if low.dtype.kind == "f":
+        middle, margin = (float(low) + float(high)) / 2, (float(high) - float(low)) / 4
+        for digits in range(8):
+            if abs(round(middle, digits) - middle) <= margin:
+                return np.asarray(round(middle, digits), low.dtype)
+    return np.asarray(low)
+
+
+def _rewritten(module: Module, mender: _Mender) -> Module:
+    def change(original: n.Node, node: n.Node) -> n.Node:
+        if isinstance(original, n.OpCall) and original in mender.repairs:
+            return mender.repairs[original].apply(original, list(original.args))
+        if isinstance(node, n.Binding) and (level := mender.levels.get(node.var)) is not None:
+            return n.Binding(node.var, n.Constant.of(level))
+        return node
+
+    functions = {name: rewrite(function, change) for name, function in module.functions.items()}
+    return Module(functions, module.data_types)

@@ -1,0 +1,113 @@
+"""Constructors for types, free or under a constraint, and for new ADTs."""
+
+from kit.generator.builder import Builder, is_closed
+from kit.ir import types as t
+from kit.ir.module import DataDefinition
+
+_NAMES = ("Shape", "Term", "Signal", "Token", "Step", "Cargo")
+_MOST_CONSTRUCTORS = 3
+_MOST_INVENTED = 12
+_RECENT = 4
+
+
+def tensor_type(b: Builder, like: t.Type | None = None) -> t.TensorType:
+    """`like` is the type that the value will end up in, and so the cheapest to use."""
+    sources = ["wanted"] * isinstance(like, t.TensorType) + ["earlier"] * bool(b.palette) + ["new"]
+    source = b.pick("tensor type", sources)
+    if source == "wanted" and isinstance(like, t.TensorType):
+        return like
+    if source == "earlier":
+        return b.pick("earlier type", b.palette[-_RECENT:])
+    shape: t.Shape = ()
+    for _ in range(b.pick("rank", range(b.space.max_rank + 1))):
+        room = b.space.max_size // max(1, t.TensorType(shape, "bool").size)
+        shape += (min(b.space.extent(), room),)
+    b.palette.append(t.TensorType(shape, b.pick("dtype", b.space.dtypes)))
+    return b.palette[-1]
+
+
+def any_type(b: Builder, like: t.Type | None = None, nesting: int = 2) -> t.Type:
+    needs = {"tuple": None, "function": "closures", "ref": "refs", "data": "adt"}
+    compound = [kind for kind, feature in needs.items() if feature in (None, *b.features)]
+    match b.pick("kind of type", ["tensor", *(compound if nesting else ())]):
+        case "tuple":
+            count = b.pick("fields", range(b.settings.arity + 1))
+            return t.TupleType(tuple(any_type(b, like, nesting - 1) for _ in range(count)))
+        case "function":
+            return function_type(b, any_type(b, like, nesting - 1), nesting - 1)
+        case "ref":
+            return t.RefType(any_type(b, like, nesting - 1))
+        case "data":
+            return data_type(b, like, nesting - 1)
+    return tensor_type(b, like)
+
+
+def tuple_type(b: Builder, field: t.Type) -> tuple[t.TupleType, int]:
+    """A tuple type that has `field`, and the index at which it has."""
+    count = b.pick("fields", range(1, b.settings.arity + 1))
+    index = b.pick("index", range(count))
+    fields = [field if at == index else any_type(b, field, 1) for at in range(count)]
+    return t.TupleType(tuple(fields)), index
+
+
+def function_type(b: Builder, result: t.Type, nesting: int = 2, fewest: int = 1) -> t.FuncType:
+    """A function type that has this result."""
+    count = b.pick("parameters", range(fewest, b.settings.arity + 1))
+    return t.FuncType(tuple(any_type(b, result, nesting) for _ in range(count)), result)
+
+
+def result_type(b: Builder) -> t.Type:
+    """A type for `main` to return: a tensor, or tuples of them."""
+    kind = b.pick("result", ("tensor", "tuple", "nested tuple"))
+    if kind == "tensor":
+        return tensor_type(b)
+    count = b.pick("fields", range(min(2, b.settings.arity), b.settings.arity + 1))
+    fields: list[t.Type] = [tensor_type(b) for _ in range(count)]
+    if kind == "nested tuple":
+        fields[0] = t.TupleType((fields[0], tensor_type(b))[: b.settings.arity])
+    return t.TupleType(tuple(fields))
+
+
+def data_type(
+    b: Builder, like: t.Type | None = None, nesting: int = 1, recursive: bool = False
+) -> t.DataType:
+    """An ADT of the prelude, or an invented one; with `recursive`, one that can hold itself."""
+    earlier = [name for name, data in b.data_types.items() if _holds_itself(data) or not recursive]
+    sources = ["earlier"] * bool(earlier)
+    sources += ["new"] * (len(b.data_types) < _MOST_INVENTED or not earlier)
+    sources += ["List", "Tree"] * (b.settings.arity >= 2) + ["Option"] * (not recursive)
+    name = b.pick("ADT", sources)
+    if name == "earlier":
+        name = b.pick("earlier ADT", earlier)
+    elif name == "new":
+        name = _invent(b, like, nesting, recursive)
+    return t.DataType(name, tuple(any_type(b, like, nesting) for _ in b.definition(name).params))
+
+
+def _invent(b: Builder, like: t.Type | None, nesting: int, recursive: bool) -> str:
+    """A new ADT. Its first constructor never holds the type itself, so that values can end."""
+    like = like if like and is_closed(like) else None
+    name = b.names.fresh(b.pick("name", _NAMES))
+    params = (t.TypeParam("A"),) if b.flip("type parameter") else ()
+    itself = t.DataType(name, params)
+    count = b.pick("constructors", range(1 + recursive, _MOST_CONSTRUCTORS + 1))
+    constructors = {}
+    for tag in range(count):
+        must_recur = recursive and tag == count - 1
+        fewest = int(tag == 0 or must_recur)
+        fields: list[t.Type] = []
+        for position in range(b.pick("fields", range(fewest, b.settings.arity + 1))):
+            if tag and ((must_recur and position == 0) or b.flip("recursive field")):
+                fields.append(itself)
+            elif params and (tag == position == 0 or b.flip("field is the parameter")):
+                fields.append(params[0])
+            else:
+                fields.append(any_type(b, like, nesting))
+        constructors[f"{name}{'ABC'[tag]}"] = tuple(fields)
+    b.data_types[name] = DataDefinition(name, params, constructors)
+    return name
+
+
+def _holds_itself(data: DataDefinition) -> bool:
+    itself = t.DataType(data.name, data.params)
+    return any(itself in fields for fields in data.constructors.values())
