@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from kit.ops.tensor import Array
 from kit.runner.rows import Verdict
 from kit.runner.supervisor import Checkpoint
-from kit.semantics.inputs import input_sets_for
+from kit.semantics.inputs import GivenInputs, input_sets_for
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.judge import judge
 from kit.semantics.typed import TypedProgram
@@ -57,7 +56,7 @@ class Case:
     runs: tuple[Run, ...]
 
     @classmethod
-    def of(cls, program: TypedProgram, inputs: Any, checkpoint: Checkpoint) -> Case:
+    def of(cls, program: TypedProgram, inputs: GivenInputs | None, checkpoint: Checkpoint) -> Case:
         input_sets = input_sets_for(program, inputs)
         runs = (
             Run(

@@ -53,6 +53,8 @@ class Row:
     max_error: float | None = None
     #: The result's tensors on the failing input set, or else on the first.
     outputs: tuple[Array, ...] | None = field(default=None, repr=False)
+    #: Which of a stream's programs this is for, from 0. It is in neither tables nor JSON.
+    position: int = field(default=0, repr=False)
 
     def as_json(self) -> dict[str, Any]:
         outputs = None if self.outputs is None else list(map(array_to_json, self.outputs))
@@ -62,6 +64,7 @@ class Row:
         return _record(self) | {"max_error": finite_error, "outputs": outputs}
 
 
+_COLUMNS = [each.name for each in fields(Row) if each.name != "position"]
 _FLOAT_COLUMNS = ("compile_ms", "run_ms", "run_spread_ms", "max_error")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
@@ -69,7 +72,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
     import pandas as pd  # Slow to import, and the command does without it.
 
-    frame = pd.DataFrame(map(_record, rows), columns=[each.name for each in fields(Row)])
+    frame = pd.DataFrame(map(_record, rows), columns=_COLUMNS)
     dtypes = dict.fromkeys(_FLOAT_COLUMNS, "float64")
     return frame.astype(dtypes | {"repeats": "Int64", "stepped_around": "bool"})
 
@@ -86,4 +89,4 @@ def _inert(cell: Any) -> Any:
 
 
 def _record(row: Row) -> dict[str, Any]:
-    return vars(row) | {"verdict": row.verdict.value}
+    return {name: getattr(row, name) for name in _COLUMNS} | {"verdict": row.verdict.value}

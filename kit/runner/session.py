@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from dataclasses import replace
 
 from kit.runner.bench import Bench
 from kit.runner.case import Case
@@ -12,7 +12,8 @@ from kit.runner.environment import Environment
 from kit.runner.pool import Pool, shared_pool
 from kit.runner.rows import Row
 from kit.runner.supervisor import Limits, Stopped
-from kit.runner.targets import find_targets
+from kit.runner.targets import Target, find_targets
+from kit.semantics.inputs import GivenInputs
 from kit.semantics.typed import TypedProgram
 
 
@@ -25,7 +26,7 @@ def stream(
     programs: Iterable[TypedProgram],
     targets: Sequence[str],
     *,
-    inputs: Any = None,
+    inputs: GivenInputs | None = None,
     stop: threading.Event | None = None,
     time_limit: float = Limits.seconds,
     memory_limit_mb: float = Limits.memory_mb,
@@ -46,12 +47,15 @@ def stream(
 
     bench = Bench(pool or shared_pool(), Limits(time_limit, memory_limit_mb), checkpoint, timed)
 
+    def numbered_rows(case: Case, target: Target, position: int) -> list[Row]:
+        return [replace(row, position=position) for row in bench.rows(case, target)]
+
     def submitted(threads: ThreadPoolExecutor) -> Iterator[Future[list[Row]]]:
-        for program in programs:
+        for position, program in enumerate(programs):
             case = Case.of(program, inputs, checkpoint)
             for target in chosen:
                 checkpoint()
-                yield threads.submit(bench.rows, case, target)
+                yield threads.submit(numbered_rows, case, target, position)
 
     def rows() -> Generator[Row, None, None]:
         with ThreadPoolExecutor(bench.pool.size) as threads:

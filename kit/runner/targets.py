@@ -68,13 +68,12 @@ def find_targets(names: Sequence[str]) -> tuple[Target, ...]:
     choices = f"Choose from {', '.join(known)}."
     if not names:
         raise InputError(f"No target is chosen. {choices}")
-    wanted = [names] if isinstance(names, str) else names
-    for name in wanted:
+    for name in names:
         if name not in known:
             raise InputError(f"There is no target {name!r}. {choices}")
         if reason := known[name].unavailable:
             raise InputError(f"The target {name!r} cannot run here: {reason}.")
-    return tuple(known[name] for name in dict.fromkeys(wanted))
+    return tuple(known[name] for name in dict.fromkeys(names))
 
 
 def _has_c_compiler() -> bool:

@@ -24,11 +24,11 @@ from kit.semantics.typed import TypedProgram
 
 DOUBLE = "def @main(%x: int32) { %x * 2 }"
 DIVIDE = "def @main(%x: int32) { 12 / %x }"
-# Quick for NumPy, and most of a minute for TVM's unscheduled loops.
+# Quick for NumPy, and many seconds for TVM's unscheduled loops.
 SLOW = """def @main(%x: float32) {
   let %a = broadcast_to(%x, shape=[1024, 1024]);
   let %step = fn (%v: Tensor[(1024, 1024), float32]) { nn.dense(%v, %a, units=1024) * 0f + %x };
-  let %run = @iterate(%step, 8); sum(%run(%a))
+  let %run = @iterate(%step, 2); sum(%run(%a))
 }"""
 
 
@@ -168,10 +168,10 @@ INPUT_SETS = [[]]
 def test_programs_are_taken_lazily_and_rows_keep_their_order():
     endless = (program(name=f"p{number}") for number in itertools.count())
     rows = itertools.islice(stream(endless, ["llvm-quick", "reference"], timed=False), 3)
-    assert [(row.program, row.target) for row in rows] == [
-        ("p0", "llvm-quick"),
-        ("p0", "reference"),
-        ("p1", "llvm-quick"),
+    assert [(row.position, row.program, row.target) for row in rows] == [
+        (0, "p0", "llvm-quick"),
+        (0, "p0", "reference"),
+        (1, "p1", "llvm-quick"),
     ]
 
 
@@ -197,8 +197,8 @@ def test_threads_share_the_workers(run_text):
 
 
 def test_time_limit(run_text):
-    (row,) = run_text(SLOW, time_limit=1.5)
-    assert (row.verdict, row.message) == ("timeout", "Stopped after 1.5 s")
+    (row,) = run_text(SLOW, time_limit=0.5)
+    assert (row.verdict, row.message) == ("timeout", "Stopped after 0.5 s")
 
 
 @pytest.fixture
