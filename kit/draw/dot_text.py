@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import graphviz
 
+from kit.draw.edges import heights_of
 from kit.draw.labels import shorten
 from kit.draw.parts import Box, Edge, Kind, Link, Scene, Vertex
 
@@ -44,13 +45,14 @@ _LINKS: dict[Link, dict[str, str]] = {
 
 _INK, _FAINT_INK = "#1b1f24", "#555d66"
 _TITLE_WIDTH, _TYPE_WIDTH, _BOX_TITLE_WIDTH = 30, 26, 40
+_ROWS_PER_COLUMN_WHEN_TALL = 5
 _FONT = {"fontname": "Helvetica,Arial,Liberation Sans,sans-serif", "fontcolor": _INK}
 _GRAPH = {
     **_FONT,
     "fontsize": "12",
     "labeljust": "l",
     "nodesep": "0.14",
-    "ranksep": "0.24",
+    "ranksep": "0.25",
     "pad": "0.08",
     # Rank all boxes together: the older method fails on some nests of boxes.
     "newrank": "true",
@@ -64,26 +66,33 @@ _EDGE = {
     "color": "#737b84",
     "arrowsize": "0.55",
     "fontsize": "10",
-    "labeldistance": "1.1",
-    "labelangle": "38",
+    "labeldistance": "1.3",
+    "labelangle": "17",
 }
 
 
 def to_dot(scene: Scene) -> str:
     graph = graphviz.Digraph("program", graph_attr=_GRAPH, node_attr=_NODE, edge_attr=_EDGE)
-    _add_items(graph, scene.root)
+    _add_items(graph, scene.root, _is_tall(scene))
     for edge in scene.edges:
         _add_edge(graph, edge)
     return str(graph.source)
 
 
-def _add_items(graph: graphviz.Digraph, box: Box) -> None:
+def _is_tall(scene: Scene) -> bool:
+    """Screens are wide, so a tall picture gets its types beside its names, not beneath."""
+    heights = heights_of(scene)
+    rows = max(heights.values()) + 1
+    return rows > _ROWS_PER_COLUMN_WHEN_TALL * len(heights) / rows
+
+
+def _add_items(graph: graphviz.Digraph, box: Box, one_line: bool) -> None:
     for item in box.items:
         if isinstance(item, Vertex):
-            graph.node(item.key, _label(item), **_vertex_attributes(item))
+            graph.node(item.key, _label(item, one_line), **_vertex_attributes(item))
         else:
             cluster = graphviz.Digraph(f"cluster_{item.key}", graph_attr=_box_attributes(item))
-            _add_items(cluster, item)
+            _add_items(cluster, item, one_line)
             graph.subgraph(cluster)
 
 
@@ -135,15 +144,23 @@ def _vertex_attributes(vertex: Vertex) -> dict[str, str]:
     return attributes
 
 
-def _label(vertex: Vertex) -> str:
+def _label(vertex: Vertex, one_line: bool) -> str:
     if vertex.kind is Kind.JUNCTION:
         return ""
-    title = f"{shorten(vertex.name, 14)} = {vertex.title}" if vertex.name else vertex.title
+    title = _title(vertex)
     label = _text(f"+ {title}" if vertex.is_folded_box else title, _TITLE_WIDTH)
     if vertex.type:
         type_ = _text(vertex.type, _TYPE_WIDTH)
-        label += f'<br/><font point-size="11" color="{_FAINT_INK}">{type_}</font>'
+        label += "  " if one_line and not vertex.is_folded_box else "<br/>"
+        label += f'<font point-size="11" color="{_FAINT_INK}">{type_}</font>'
     return f"<{label}>"
+
+
+def _title(vertex: Vertex) -> str:
+    if not vertex.name:
+        return vertex.title
+    says_both = vertex.name.lstrip("%").rstrip("_0123456789") == vertex.title.rpartition(".")[2]
+    return vertex.name if says_both else f"{shorten(vertex.name, 14)} = {vertex.title}"
 
 
 def _text(text: str, width: int) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 
 from kit.draw.parts import Box, Edge, Kind, Link, Scene, Vertex, mention_key
 
@@ -29,23 +30,30 @@ def reroute(edges: list[Edge], stand_ins: Mapping[Vertex, Vertex]) -> list[Edge]
 
 def mention_distant_values(scene: Scene) -> Scene:
     """Replace each very long edge by its source's name, next to the use."""
-    heights = _heights(scene)
-    mentions: dict[Vertex, list[Vertex]] = defaultdict(list)
+    heights = heights_of(scene)
     edges = []
+    distant: dict[Vertex, list[Edge]] = defaultdict(list)
     for edge in scene.edges:
-        source, target = edge.source, edge.target
-        if abs(heights[source] - heights[target]) <= _LONGEST_EDGE:
+        if abs(heights[edge.source] - heights[edge.target]) <= _LONGEST_EDGE:
             edges.append(edge)
-        elif edge.link in (Link.VALUE, Link.INDIRECT) or edge.label:
-            mention = Vertex(
-                mention_key(source, target), Kind.MENTION, edge.carries, node=source.node
-            )
-            mentions[target].append(mention)
-            edges.append(replace(edge, source=mention, link=Link.VALUE))
-    return Scene(_with_mentions(scene.root, mentions), edges)
+        elif edge.link is not Link.ORDER:
+            distant[edge.target].append(edge)
+    stubs = {target: _stubs(target, uses) for target, uses in distant.items()}
+    mentions = {target: [stub.source for stub in each] for target, each in stubs.items()}
+    return Scene(_with_mentions(scene.root, mentions), [*edges, *chain(*stubs.values())])
 
 
-def _heights(scene: Scene) -> dict[Vertex, int]:
+def _stubs(target: Vertex, uses: list[Edge]) -> list[Edge]:
+    """A folded box may use any number of distant values, so they share one mention."""
+    if target.is_folded_box:
+        uses = [replace(uses[0], carries=", ".join(use.carries for use in uses))]
+    return [
+        Edge(Vertex(mention_key(use.source, target), Kind.MENTION, use.carries), target, use.label)
+        for use in uses
+    ]
+
+
+def heights_of(scene: Scene) -> dict[Vertex, int]:
     """The number of rows below each vertex, if each stands as low as its uses allow."""
     uses = defaultdict(list)
     for edge in scene.edges:

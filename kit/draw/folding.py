@@ -69,7 +69,9 @@ class Diagram:
         while waiting:
             boxes = waiting.popleft()
             growth = sum(self._cost(item) for box in boxes for item in box.items) - len(boxes)
-            if limit is None or shown + growth <= limit:
+            # Groups stand one above another, so only a few of them can be read at once.
+            is_long_run = boxes[0].kind is Kind.GROUP and growth > _RUNS_IN_A_GROUP
+            if limit is None or (shown + growth <= limit and not is_long_run):
                 self._open |= dict.fromkeys(boxes)
                 shown += growth
                 waiting += _opening_together([inner for box in boxes for inner in _boxes(box)])

@@ -13,7 +13,7 @@ _STDERR = 2
 # Twice a screen's resolution, but no more than 6,000 pixels a side.
 _PNG_OPTIONS = "-Gdpi=150 -Gsize=40,40"
 
-_UNSEEN = re.compile(r'<!--.*?-->\n?|<title>.*?</title>\n?| xml:space="preserve"', re.DOTALL)
+_UNSEEN = re.compile(r"<!--.*?-->\n?|<title>.*?</title>\n?", re.DOTALL)
 _GROUP_ID = re.compile(r'<g id="')
 
 

@@ -43,8 +43,9 @@ def open_lab(
         _write_setup(setup)
         for variable in ("JUPYTER_PATH", "JUPYTER_CONFIG_PATH"):
             os.environ[variable] = os.pathsep.join(filter(None, [scratch, os.getenv(variable)]))
+        arguments = [*_arguments(root, setup, port, browser), *extra_arguments]
         try:
-            LabApp.launch_instance([*_arguments(root, setup, port, browser), *extra_arguments])
+            LabApp.launch_instance(arguments)  # type: ignore[no-untyped-call]
         except SystemExit as ending:
             return int(bool(ending.code))
     return 0
@@ -91,11 +92,14 @@ def _arguments(root: Path, setup: Path, port: int | None, browser: bool) -> list
 
 def _write_setup(setup: Path) -> None:
     """Files that Jupyter reads ahead of the user's own, for this server only."""
-    from ipykernel.kernelspec import get_kernel_dict
     from jupyterlab.commands import get_app_dir
 
-    kernel = get_kernel_dict() | {"display_name": "Python (Relay Lab)"}
-    kernel["argv"][0] = sys.executable
+    kernel = {
+        "argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+        "display_name": "Python (Relay Lab)",
+        "language": "python",
+        "metadata": {"debugger": True},
+    }
     page_config = {
         "disabledExtensions": dict.fromkeys(_EXTENSIONS_THAT_CALL_OUT, True),
         "buildCheck": False,

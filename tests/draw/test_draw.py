@@ -1,3 +1,4 @@
+import random
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -124,6 +125,15 @@ def test_a_long_program_folds_and_stays_small_however_much_is_opened():
         shown = [part for part in diagram.scene().root.walk() if part.kind is not Kind.MENTION]
         assert any(isinstance(part, Box) and part.key == box.key for part in shown)
         assert sum(not isinstance(part, Box) for part in shown) <= MOST_SHOWN
+
+
+def test_folded_boxes_that_all_use_each_other_share_their_mentions():
+    rng = random.Random(0)
+    steps = "".join(f"let %v{i} = %v{i - 1} + %v{rng.randrange(i)};" for i in range(1, 2000))
+    diagram = Diagram(main(f"let %v0 = %x; {steps} %v1999"))
+    for _ in range(12):
+        diagram.toggle(max(folded(diagram), key=lambda box: len(box.vertices())))
+    assert len(diagram.scene().root.vertices()) <= 2 * MOST_SHOWN
 
 
 def test_a_distant_value_is_named_instead_of_joined():

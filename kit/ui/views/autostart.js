@@ -1,7 +1,7 @@
 // Runs the first notebook's opening cell, so that the user meets a live explorer.
-// Only this exact text is ever run unasked: an edited cell waits for its author.
+// Only this one call is ever run unasked: any other text waits for its author.
 const NOTEBOOK = "01-explorer.ipynb";
-const OPENING_CELL = "import kit\n\nexplorer = kit.explorer()\nexplorer";
+const OPENING_CELL = /^import kit\n\nexplorer = kit\.explorer\(seed=\d+\)\nexplorer$/;
 
 async function until(find) {
   while (!find()) await new Promise((wake) => setTimeout(wake, 100));
@@ -24,12 +24,13 @@ const kernel = await until(() => panel.sessionContext.session?.kernel);
 const cell = panel.content.widgets.find((each) => each.model.type === "code");
 
 // After a reload the kernel still has its explorer, in the state that the user left it in.
-if (cell?.model.sharedModel.getSource() === OPENING_CELL && !(await hasExplorer(kernel))) {
+if (OPENING_CELL.test(cell?.model.sharedModel.getSource()) && !(await hasExplorer(kernel))) {
   let edited = false;
   panel.node.addEventListener("keydown", () => (edited = true), { once: true, capture: true });
   app.shell.collapseLeft();
   await cell.constructor.execute(cell, panel.sessionContext);
-  await until(() => kernel.status === "idle");
+  const explorer = await until(() => cell.node.querySelector(".rl-explorer"));
+  explorer.scrollIntoView({ block: "center" });
   // Merely opening the notebook is no change to it, and must not set off an autosave.
   if (!edited) panel.context.model.dirty = false;
 }

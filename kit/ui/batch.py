@@ -1,0 +1,98 @@
+"""One press of a Run button: its programs, and the rows that have come so far."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from kit.errors import InputError
+from kit.runner.rows import Row, to_frame
+from kit.runner.session import stream
+from kit.runner.targets import find_targets
+from kit.ui.controls import SLIDERS
+from kit.ui.source import Source, keywords
+
+_MOST_SEEDS = 1000
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One program of a batch. It is generated when needed, and not kept."""
+
+    source: Callable[[], Source]
+    #: The table's extra columns, such as the seed.
+    labels: dict[str, Any] = field(default_factory=dict)
+
+
+class Batch:
+    def __init__(self, title: str, trials: list[Trial], targets: Sequence[str]) -> None:
+        self.title = title
+        self.trials = trials
+        self.targets = [target.name for target in find_targets(targets)]
+        self.rows: list[Row] = []
+        self.done = 0
+        self.stop = threading.Event()
+
+    @classmethod
+    def single(cls, source: Source, targets: Sequence[str]) -> Batch:
+        return cls(str(source), [Trial(lambda: source)], targets)
+
+    @classmethod
+    def seeds(cls, source: Source, targets: Sequence[str], count: int) -> Batch:
+        seeds = _seeds(source, count)
+        title = ", ".join([_range_text(seeds), *keywords(source.settings)])
+        return cls(title, [_generated(source, seed) for seed in seeds], targets)
+
+    @classmethod
+    def sweep(cls, source: Source, targets: Sequence[str], setting: str, count: int) -> Batch:
+        seeds = _seeds(source, count)
+        fixed = {name: value for name, value in source.settings.items() if name != setting}
+        title = ", ".join([f"sweep of {setting}", _range_text(seeds), *keywords(fixed)])
+        pairs = product(SLIDERS[setting].sweep_values(), seeds)
+        return cls(title, [_generated(source, seed, **{setting: v}) for v, seed in pairs], targets)
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.trials[0].labels)
+
+    @property
+    def total(self) -> int:
+        return len(self.trials) * len(self.targets)
+
+    def run(self, on_row: Callable[[], None]) -> None:
+        programs = (trial.source().program for trial in self.trials)
+        for row in stream(programs, self.targets, stop=self.stop):
+            self.done += not row.stepped_around
+            self.rows.append(row)
+            on_row()
+
+    def frame(self) -> pd.DataFrame:
+        """As `kit.run`, `kit.run_seeds` or `kit.sweep` would give."""
+        rows = list(self.rows)
+        labels = pd.DataFrame(
+            [self.trials[row.position].labels for row in rows], columns=self.labels
+        )
+        return pd.concat([labels, to_frame(rows)], axis="columns")
+
+
+def _generated(source: Source, seed: int, **changed: float) -> Trial:
+    return Trial(lambda: Source.generate(seed, source.settings | changed), changed | {"seed": seed})
+
+
+def _seeds(source: Source, count: int) -> range:
+    if source.seed is None:
+        raise InputError(
+            "This program was not generated, so it has no seeds. Choose a preset first."
+        )
+    if not isinstance(count, int) or not 1 <= count <= _MOST_SEEDS:
+        raise InputError(f"The number of seeds must be from 1 to {_MOST_SEEDS}, not {count}.")
+    return range(source.seed, source.seed + count)
+
+
+def _range_text(seeds: range) -> str:
+    return f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]}"

@@ -1,0 +1,106 @@
+"""The generator's settings as sliders and tick boxes, and the presets made of them."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from kit.generator.settings import FEATURES, Settings, operator_families
+from kit.ir.types import DTYPES
+
+_CONSTRUCTS = "closures, refs, control flow"
+_TENSORS = "operators, dtypes, sizes"
+_MOST_SWEEP_VALUES = 8
+_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+
+
+@dataclass(frozen=True)
+class Slider:
+    name: str
+    label: str
+    help: str
+    low: int = 0
+    high: int = 1
+    step: float = 1
+    group: str = ""
+    #: Where the lowest position stands for the setting None, what to call it.
+    lowest_means: str = ""
+
+    def to_setting(self, position: float) -> float | None:
+        if self.lowest_means and position == self.low:
+            return None
+        return position if self.step >= 1 else float(position)
+
+    def to_position(self, setting: float | None) -> float:
+        return self.low if setting is None else setting
+
+    def sweep_values(self) -> list[float]:
+        if self.step < 1:
+            return list(_SHARES)
+        values = range(self.low + bool(self.lowest_means) * int(self.step), self.high + 1)
+        return list(values[:: -(-len(values) // _MOST_SWEEP_VALUES)])
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    label: str
+    help: str
+    choices: tuple[str, ...]
+    group: str = ""
+    #: Whether ticking every box stands for the setting None.
+    all_is_none: bool = False
+
+    def to_setting(self, position: list[str]) -> tuple[str, ...] | None:
+        return None if self.all_is_none and set(position) == set(self.choices) else tuple(position)
+
+    def to_position(self, setting: tuple[str, ...] | None) -> list[str]:
+        return list(self.choices if setting is None else setting)
+
+
+def _share(name: str, label: str, what: str, group: str = _CONSTRUCTS) -> Slider:
+    return Slider(name, label, f"{what}: 0 is never, 1 is in every program", step=0.05, group=group)
+
+
+_FAMILIES = operator_families()
+
+CONTROLS: tuple[Slider | Choice, ...] = (
+    Slider("depth", "depth", "The deepest nesting of branches, arms and functions", 1, 8),
+    Slider("arity", "arity", "The most fields or parameters in one place", 1, 6),
+    _share("adt", "ADT usage", "Building and matching algebraic data types", group=""),
+    _share("closures", "closures", "Functions that capture variables"),
+    _share("refs", "refs", "Mutable references"),
+    _share("recursion", "recursion", "Functions that call themselves"),
+    _share("branches", "branches", "If and else"),
+    Slider("ops", "operators", "The rough number of operator calls", 0, 200, 5, _TENSORS, "auto"),
+    Slider("max_rank", "max rank", "The most axes in a tensor", 0, 5, group=_TENSORS),
+    Slider("max_extent", "max extent", "The longest axis", 1, 16, group=_TENSORS),
+    Slider("input_sets", "input sets", "How many inputs each run is judged on", 1, 8, 1, _TENSORS),
+    Choice("families", "operator families", "The operators to use", _FAMILIES, _TENSORS, True),
+    Choice("dtypes", "dtypes", "The element types to use", DTYPES, _TENSORS),
+)
+SLIDERS = {control.name: control for control in CONTROLS if isinstance(control, Slider)}
+
+_FIRST_ORDER = dict.fromkeys(FEATURES, 0.0)
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "Default": {},
+    "Small": {"depth": 2, "arity": 2},
+    "Tensors only": _FIRST_ORDER,
+    "Data types": _FIRST_ORDER | {"adt": 1.0, "depth": 3},
+    "Closures, refs": _FIRST_ORDER | {"closures": 1.0, "refs": 1.0, "depth": 3},
+    "Control flow": _FIRST_ORDER | {"branches": 1.0, "recursion": 1.0, "depth": 3},
+    "Everything": dict.fromkeys(_FIRST_ORDER, 1.0) | {"depth": 5},
+}
+
+
+def to_positions(settings: Settings) -> dict[str, Any]:
+    return {each.name: each.to_position(getattr(settings, each.name)) for each in CONTROLS}
+
+
+def to_settings(positions: dict[str, Any]) -> dict[str, Any]:
+    return {each.name: each.to_setting(positions[each.name]) for each in CONTROLS}
+
+
+def changed_settings(settings: Settings) -> dict[str, Any]:
+    """Those that differ from the defaults, as keyword arguments."""
+    defaults = asdict(Settings())
+    return {name: value for name, value in asdict(settings).items() if value != defaults[name]}

@@ -1,0 +1,44 @@
+"""Taking things out of the explorer: a line of code, and files."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from kit.errors import InputError
+from kit.ui.panel import Banner, Panel, view_files
+
+SAVED = Path("saved")
+
+
+class ExportsPanel(Panel):
+    _esm = view_files("dom.js", "exports.js")
+
+    def __init__(
+        self,
+        banner: Banner,
+        code: Callable[[], str],
+        files: Mapping[str, Callable[[], tuple[str, str]]],
+    ) -> None:
+        """`files` gives, for each action, a file's name and its text."""
+        super().__init__(banner)
+        self.actions["copy"] = lambda: self.send({"copy": code()})
+        self.actions |= {action: partial(self._save, make) for action, make in files.items()}
+
+    def _save(self, make: Callable[[], tuple[str, str]]) -> None:
+        self.send({"said": f"Saved as {save_new(SAVED, *make())}"})
+
+
+def save_new(folder: Path, name: str, text: str) -> Path:
+    """Write a file that was not there: `name`, or else `name` with the first free number."""
+    plain = Path(re.sub(r"[^\w.-]+", "-", name).strip("-."))
+    numbered = (plain.with_stem(f"{plain.stem} ({n})") if n > 1 else plain for n in count(1))
+    try:
+        folder.mkdir(exist_ok=True)
+        path = next(path for path in map(folder.joinpath, numbered) if not path.exists())
+        with path.open("x", encoding="utf-8", newline="") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot save in {folder.absolute()}: {error.strerror}.") from None
+    return path

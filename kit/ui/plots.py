@@ -1,0 +1,165 @@
+"""Plots of the tables that `kit.run`, `kit.run_seeds`, `kit.sweep` and the explorer give.
+
+Each function returns a Matplotlib figure, which shows itself in a cell. Only `ok` rows are
+plotted, since the time of a wrong answer means nothing. Targets differ by marker, not only colour.
+"""
+
+import io
+from collections.abc import Iterator
+from dataclasses import fields
+from itertools import cycle
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from kit.errors import InputError
+from kit.runner.rows import Row, Verdict
+from kit.ui.table import duration
+
+Size: TypeAlias = tuple[float, float]
+
+FULL: Size = (8.0, 3.0)
+THUMBNAIL: Size = (4.6, 1.65)
+
+_INK = "#1b1f24"
+_COLOURS = ("#228be6", "#f76707", "#37b24d", "#cc5de8", "#f06595", "#15aabf", "#b59f00", "#868e96")
+_MARKERS = "os^Dv<>P*"
+_TIMES = {"run_ms": "run", "compile_ms": "compile"}
+_FONT_SIZE = 9
+_LOGARITHMIC_RATIO = 25
+
+
+class Plot(Figure):
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        """On white, so that it can be read in any theme."""
+        picture = io.BytesIO()
+        self.savefig(picture, format="png", dpi=2 * self.dpi, facecolor="white")
+        return picture.getvalue(), {"width": round(self.bbox.width)}
+
+
+def plot(table: pd.DataFrame, size: Size = FULL) -> Plot:
+    """The plot that suits the table: of a sweep, of many programs, or of one."""
+    swept = set(table.columns) - {each.name for each in fields(Row)} - {"seed"}
+    if len(swept) == 1 and "seed" in table:
+        return sweep(table, swept.pop(), size)
+    return distribution(table, size) if table["program"].nunique() > 1 else timings(table, size)
+
+
+def timings(table: pd.DataFrame, size: Size = FULL) -> Plot:
+    """One program's run time, with its spread, and its compile time, on each target."""
+    figure, panels = _target_panels(table, size)
+    for column, axes in panels.items():
+        for place, (_, rows, style) in enumerate(_by_target(table)):
+            spread = rows["run_spread_ms"].fillna(0) if column == "run_ms" else None
+            axes.errorbar(rows[column], [place] * len(rows), xerr=spread, linestyle="", **style)
+    return figure
+
+
+def distribution(table: pd.DataFrame, size: Size = FULL) -> Plot:
+    """A mark for each program on each target, and a bar at each target's median."""
+    figure, panels = _target_panels(table, size)
+    for column, axes in panels.items():
+        for place, (_, rows, style) in enumerate(_by_target(table)):
+            times = rows[column].dropna()
+            scatter = place + np.linspace(-0.25, 0.25, len(times))
+            axes.plot(times, scatter, linestyle="", markersize=3, alpha=0.7, **style)
+            axes.vlines(times.median(), place - 0.38, place + 0.38, color=_INK, zorder=3)
+    return figure
+
+
+def sweep(table: pd.DataFrame, setting: str, size: Size = FULL) -> Plot:
+    """Median times against a setting, in a band that holds the middle half of the seeds."""
+    if setting not in table:
+        raise InputError(f"The table has no column {setting!r}.")
+    figure, panels = _panels(table, size, share_rows=False)
+    for column, axes in panels.items():
+        for name, rows, style in _by_target(table):
+            times = rows.groupby(setting)[column]
+            axes.plot(times.median(), label=name, markersize=4, **style)
+            low, high = times.quantile(0.25), times.quantile(0.75)
+            axes.fill_between(low.index, low, high, color=style["color"], alpha=0.15, linewidth=0)
+        axes.set_xlabel(setting, color=_INK, fontsize=_FONT_SIZE, labelpad=1)
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=table[setting].dtype.kind == "i"))
+        _time_axis(axes, "y", timed(table)[column].min(), timed(table)[column].max())
+    handles, names = panels["run_ms"].get_legend_handles_labels()
+    figure.legend(
+        handles,
+        names,
+        loc="outside right center",
+        frameon=False,
+        labelcolor=_INK,
+        fontsize=_FONT_SIZE,
+        handlelength=1,
+        borderpad=0,
+    )
+    return figure
+
+
+def themed_svg(figure: Figure) -> str:
+    """An `<svg>` element with no background, lettered in the colour of the text around it."""
+    picture = io.StringIO()
+    figure.savefig(picture, format="svg", transparent=True)
+    document = picture.getvalue()
+    return document[document.index("<svg") :].replace(_INK, "currentColor")
+
+
+def timed(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows that are plotted."""
+    return table[(table["verdict"] == Verdict.OK) & table["run_ms"].notna()]
+
+
+def _by_target(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
+    """A star marks a target whose times include builds with a step-around."""
+    looks = zip(table["target"].unique(), cycle(_COLOURS), cycle(_MARKERS))
+    usable = timed(table)
+    for target, colour, marker in looks:
+        rows = usable[usable["target"] == target]
+        if not rows.empty:
+            name = f"{target}*" if rows["stepped_around"].any() else target
+            yield name.replace("$", r"\$"), rows, {"color": colour, "marker": marker}
+
+
+def _panels(table: pd.DataFrame, size: Size, share_rows: bool) -> tuple[Plot, dict[str, Axes]]:
+    usable = timed(table)
+    if usable.empty:
+        raise InputError("There is nothing to plot: no row of the table is ok and timed.")
+    columns = [column for column in _TIMES if usable[column].notna().any()]
+    figure = Plot(figsize=size, layout="constrained")
+    row = figure.subplots(1, len(columns), sharey=share_rows, squeeze=False)[0]
+    for column, axes in zip(columns, row, strict=True):
+        axes.set_title(_TIMES[column], color=_INK, fontsize=_FONT_SIZE, fontweight="bold", pad=3)
+        axes.tick_params(which="both", colors=_INK, labelsize=_FONT_SIZE - 1)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.spines[["left", "bottom"]].set_color(_INK)
+        axes.grid(color=_INK, alpha=0.12)
+    return figure, dict(zip(columns, row, strict=True))
+
+
+def _target_panels(table: pd.DataFrame, size: Size) -> tuple[Plot, dict[str, Axes]]:
+    figure, panels = _panels(table, size, share_rows=True)
+    names = [name for name, _, _ in _by_target(table)]
+    usable = timed(table)
+    for column, axes in panels.items():
+        axes.set_yticks(range(len(names)), names)
+        axes.set_ylim(len(names) - 0.5, -0.5)
+        reach = usable[column] + (usable["run_spread_ms"].fillna(0) if column == "run_ms" else 0)
+        _time_axis(axes, "x", usable[column].min(), reach.max())
+    return figure, panels
+
+
+def _time_axis(axes: Axes, direction: str, least: float, most: float) -> None:
+    """From zero, so that small differences look small; logarithmic where times are far apart."""
+    axis = axes.xaxis if direction == "x" else axes.yaxis
+    if most > _LOGARITHMIC_RATIO * least > 0:
+        axes.set(**{f"{direction}scale": "log"})
+        axes.set(**{f"{direction}lim": (least / 2, most * 2)})
+        axis.set_major_locator(LogLocator(numticks=4))
+        axis.set_minor_formatter(NullFormatter())
+    else:
+        axes.set(**{f"{direction}lim": (0, most * 1.1)})
+        axis.set_major_locator(MaxNLocator(3))
+    axis.set_major_formatter(FuncFormatter(lambda ms, _: duration(ms) if ms else "0"))

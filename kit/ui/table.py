@@ -1,0 +1,97 @@
+"""Rows as the explorer's table spells them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from kit.runner.faults import known_faults
+from kit.runner.rows import Row, Verdict
+
+_MEANINGS = {
+    Verdict.OK: "Agrees with the reference in dtype, shape and values",
+    Verdict.MISMATCH: "Differs from the reference by more than rounding explains",
+    Verdict.ERROR: "TVM raised an error on a valid program",
+    Verdict.CRASH: "TVM died by a signal on a valid program",
+    Verdict.TIMEOUT: "Stopped at the time limit",
+    Verdict.OUT_OF_MEMORY: "Stopped at the memory limit",
+    Verdict.UNSUPPORTED: "The target lacks a construct or operator by design",
+    Verdict.INCONCLUSIVE: "The right answer is undefined, contested or too close to call",
+    Verdict.COMPILED: "Built for a device that is not here, so not run",
+}
+_SIGNS = {"good": "✓", "fault": "✗", "neutral": "–"}
+
+_COLUMNS = (
+    ("program", "program", "Click one to show it above", False),
+    ("target", "target", "How the program was built", False),
+    ("verdict", "verdict", "Point at a verdict for its meaning", False),
+    ("max_error", "max error", "The largest absolute difference from the reference", True),
+    ("compile", "compile", "Time to build, the JIT included", True),
+    ("run", "run", "The median of repeated runs ± half their interquartile range", True),
+    ("note", "note", "Click a note for the whole message", False),
+)
+
+
+def columns(many_programs: bool) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "label": label, "help": help_, "numeric": numeric}
+        for name, label, help_, numeric in _COLUMNS
+        if many_programs or name != "program"
+    ]
+
+
+def spell_row(row: Row, labels: dict[str, Any]) -> dict[str, Any]:
+    tone = "fault" if row.verdict.is_fault else "good" if row.verdict is Verdict.OK else "neutral"
+    note, details = _note(row)
+    cells = {
+        "program": ", ".join(f"{name} {value}" for name, value in labels.items()),
+        "target": f"↳ {row.target}" if row.stepped_around else row.target,
+        "verdict": f"{_SIGNS[tone]} {row.verdict}",
+        "max_error": "" if row.max_error is None else f"{row.max_error:.2g}",
+        "compile": duration(row.compile_ms),
+        "run": duration(row.run_ms, row.run_spread_ms),
+        "note": note,
+    }
+    meaning = _MEANINGS[row.verdict]
+    return {
+        "cells": cells,
+        "program": row.position,
+        "tone": tone,
+        "meaning": meaning,
+        "details": details,
+    }
+
+
+def duration(ms: float | None, spread_ms: float | None = None) -> str:
+    if ms is None:
+        return ""
+    unit, scale = ("s", 1e-3) if ms >= 1000 else ("ms", 1.0) if ms >= 1 else ("µs", 1e3)
+    spread = "" if spread_ms is None else f" ± {_figures(spread_ms * scale, 2)}"
+    return f"{_figures(ms * scale, 3)}{spread} {unit}"
+
+
+def tally(rows: Iterable[Row]) -> str:
+    """Such as "7 ok · 1 crash (known)". It counts the runs as asked, not their second tries."""
+    counts = Counter(
+        f"{row.verdict} (known)" if row.known else str(row.verdict)
+        for row in rows
+        if not row.stepped_around
+    )
+    return " · ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+
+
+def _figures(number: float, figures: int) -> str:
+    return np.format_float_positional(number, figures, fractional=False, trim="-")
+
+
+def _note(row: Row) -> tuple[str, str]:
+    """A line, and what unfolds beneath it."""
+    if row.stepped_around:
+        return "second try, stepping around that fault", row.message
+    message = f"in {row.stage}: {row.message}" if row.stage else row.message
+    if not row.known:
+        return message.partition("\n")[0], message
+    faults = [fault for fault in known_faults() if fault.name in row.known.split(", ")]
+    about = [f"{fault.description} {fault.report or ''}".strip() for fault in faults]
+    return f"known TVM fault: {row.known}", "\n".join([*about, message])

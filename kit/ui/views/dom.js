@@ -1,0 +1,55 @@
+// Helpers that stand ahead of every view. Text goes in as text nodes, never as markup.
+
+/** An element. `on…` properties are listeners; the others are attributes, left out when false. */
+function h(tag, properties = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  element.append(...children.flat().filter((child) => child != null && child !== false));
+  return element;
+}
+
+function button(label, title, onclick, properties = {}) {
+  return h("button", { type: "button", title, onclick, ...properties }, label);
+}
+
+/** Calls `draw` with the trait's value, now and whenever it changes. */
+function watch(model, trait, draw) {
+  model.on(`change:${trait}`, () => draw(model.get(trait)));
+  draw(model.get(trait));
+}
+
+/** While the kernel is busy with one change, the widget manager keeps only the newest next one. */
+function store(model, trait, value) {
+  model.set(trait, value);
+  model.save_changes();
+}
+
+/** Calls the Python function that the panel has registered under the name `action`. */
+function ask(model, action, options = {}) {
+  model.send({ action, options });
+}
+
+function mount(el, name, ...children) {
+  el.classList.add("rl-panel", `rl-${name}`);
+  // Keys pressed here are for the panel, not for the notebook's shortcuts.
+  el.dataset.lmSuppressShortcuts = "true";
+  el.append(...children);
+}
+
+function checkboxes(choices, onchange) {
+  const inputs = choices.map(({ name, unavailable }) => {
+    return h("input", { type: "checkbox", value: name, disabled: Boolean(unavailable) });
+  });
+  const ticked = () => inputs.filter((input) => input.checked).map((input) => input.value);
+  const labels = choices.map(({ name, help, unavailable }, index) => {
+    const reason = unavailable && h("small", {}, `unavailable: ${unavailable}`);
+    return h("label", { title: help }, inputs[index], name, reason);
+  });
+  return {
+    element: h("div", { class: "rl-checks", onchange: () => onchange(ticked()) }, labels),
+    show: (names) => inputs.forEach((input) => (input.checked = names.includes(input.value))),
+  };
+}

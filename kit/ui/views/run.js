@@ -1,0 +1,43 @@
+function render({ model, el }) {
+  const targets = checkboxes(model.get("choices"), (names) => store(model, "targets", names));
+  const count = (value, label) => {
+    return h("input", { type: "number", min: 1, value, "aria-label": label, title: label });
+  };
+  const seeds = count(50, "How many seeds to run");
+  const sweepSeeds = count(5, "How many seeds at each value");
+  const swept = h(
+    "select",
+    { "aria-label": "setting to sweep", title: "The slider to sweep" },
+    model.get("sweepable").map(({ name, label }) => h("option", { value: name }, label)),
+  );
+
+  const run = button("Run", "Compile and run this program on the ticked targets", () => {
+    ask(model, "run");
+  }, { class: "rl-primary" });
+  const runSeeds = button("Run seeds", "Run these settings on many seeds, from this one up", () => {
+    ask(model, "run_seeds", { count: Number(seeds.value) });
+  });
+  const sweep = button("Sweep", "Run a few seeds at each value of one slider", () => {
+    ask(model, "sweep", { setting: swept.value, count: Number(sweepSeeds.value) });
+  });
+  const stop = button("Stop", "Stop now, and keep the rows so far", () => ask(model, "stop"));
+
+  mount(
+    el,
+    "run",
+    h("fieldset", {}, h("legend", {}, "targets"), targets.element),
+    h("div", { class: "rl-row" }, run, stop),
+    h("div", { class: "rl-row" }, runSeeds, h("span", { class: "rl-gap" }, "from here"), "×", seeds),
+    h("div", { class: "rl-row" }, sweep, swept, "×", sweepSeeds),
+  );
+
+  watch(model, "targets", targets.show);
+  watch(model, "running", (running) => {
+    for (const each of [run, runSeeds, sweep]) each.disabled = running;
+    stop.disabled = !running;
+  });
+  // Running the cell again takes the Stop button away, so the run must not go on unseen.
+  return () => model.get("running") && ask(model, "stop");
+}
+
+export default { render };

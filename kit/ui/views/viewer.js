@@ -1,0 +1,119 @@
+const marked = ([before, mark, after]) => [before, mark && h("mark", {}, mark), after];
+
+const fact = (name, text) => h("div", { class: "rl-fact" }, name, h("pre", {}, text));
+
+function tabList(model) {
+  const names = model.get("tabs");
+  const tabs = names.map(({ name, help }) => {
+    return button(name, help, () => store(model, "tab", name), { role: "tab" });
+  });
+  const onkeydown = (event) => {
+    const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    const next = by && tabs.at((tabs.indexOf(event.target) + by) % tabs.length);
+    if (!next) return;
+    next.click();
+    next.focus();
+  };
+  watch(model, "tab", (chosen) => tabs.forEach((tab, index) => {
+    tab.ariaSelected = names[index].name === chosen;
+    tab.tabIndex = names[index].name === chosen ? 0 : -1;
+  }));
+  return h("div", { role: "tablist", onkeydown }, tabs);
+}
+
+function inspector(model) {
+  const element = h("div", { class: "rl-inspector", "aria-live": "polite" });
+  watch(model, "inspection", ({ key, title, facts, line, foldable }) => {
+    element.hidden = !title;
+    if (!title) return;
+    const close = () => ask(model, "select", { key: "" });
+    const fold = () => ask(model, "toggle", { key });
+    element.replaceChildren(
+      h(
+        "div",
+        { class: "rl-row" },
+        h("b", { class: "rl-gap" }, title),
+        foldable && button(foldable, "Open this box, or fold it into one shape", fold),
+        button("×", "Close", close, { "aria-label": "close" }),
+      ),
+      ...facts.map(([name, text]) => fact(name, text)),
+      line ? fact(`line ${line.number}`, marked(line.parts)) : "",
+    );
+  });
+  return element;
+}
+
+/** How many characters of `container`'s text come before the caret. */
+function caretOffset(container) {
+  const selection = getSelection();
+  if (!selection.isCollapsed || !container.contains(selection.anchorNode)) return null;
+  const range = new Range();
+  range.setStart(container, 0);
+  range.setEnd(selection.anchorNode, selection.anchorOffset);
+  return [...range.toString()].length;
+}
+
+function render({ model, el }) {
+  const graph = canvas({
+    onpick: (key) => ask(model, "select", { key }),
+    ontoggle: (key) => ask(model, "toggle", { key }),
+  });
+  const text = h("pre", { class: "rl-text", tabindex: 0 });
+  text.addEventListener("click", () => {
+    const offset = caretOffset(text);
+    if (offset !== null) ask(model, "select_in_text", { offset });
+  });
+
+  const dim = h("input", { type: "checkbox", onchange: () => store(model, "dim", dim.checked) });
+  const dimHelp = "Fade the nodes that the reference does not evaluate on the first input set";
+  const graphTools = h(
+    "div",
+    { class: "rl-row" },
+    h("label", { title: dimHelp }, dim, "dim what did not run"),
+    button("−", "Zoom out (-)", () => graph.zoom(0.8), { "aria-label": "zoom out" }),
+    button("+", "Zoom in (+), or click the picture and scroll", () => graph.zoom(1.25), {
+      "aria-label": "zoom in",
+    }),
+    button("Fit", "Show the whole picture (0)", graph.fit),
+  );
+  const fullScreen = button("Full screen", "Fill the screen, as for a projector", () => {
+    if (document.fullscreenElement) document.exitFullscreen();
+    else el.closest(".rl-explorer").requestFullscreen();
+  });
+  const summary = h("div", { class: "rl-summary" });
+  const kinds = model.get("legend").map((kind) => h("div", { class: `kind-${kind}` }, kind));
+  const legend = h("div", { class: "rl-legend" }, kinds);
+
+  mount(
+    el,
+    "viewer",
+    h("div", { class: "rl-row rl-bar" }, tabList(model), graphTools, fullScreen),
+    h("div", { class: "rl-stage" }, legend, graph.element, text, inspector(model)),
+    summary,
+  );
+
+  const decorate = () => {
+    graph.select(model.get("inspection").key ?? "");
+    graph.dim(model.get("idle"));
+  };
+  watch(model, "tab", (tab) => {
+    graph.element.hidden = graphTools.hidden = legend.hidden = tab !== "Graph";
+    text.hidden = tab === "Graph";
+  });
+  watch(model, "picture", ({ svg, focus }) => {
+    graph.show(svg ?? "", focus);
+    decorate();
+  });
+  watch(model, "text", (parts) => {
+    text.replaceChildren(...marked(parts));
+    const mark = text.querySelector("mark");
+    const top = mark && mark.offsetTop - text.scrollTop;
+    if (top < 0 || top > text.clientHeight - 20) text.scrollTop += top - text.clientHeight / 3;
+  });
+  watch(model, "summary", (line) => (summary.textContent = line));
+  watch(model, "dim", (on) => (dim.checked = on));
+  watch(model, "inspection", decorate);
+  watch(model, "idle", decorate);
+}
+
+export default { render };

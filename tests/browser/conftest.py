@@ -1,0 +1,46 @@
+import os
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.lab import PATIENCE_S, find_chromium, new_page, open_explorer, running_lab
+
+expect.set_options(timeout=PATIENCE_S * 1000)
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    if not find_chromium():
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("no Chromium: put chromium on PATH, or give its path in CHROMIUM")
+    with running_lab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def page(lab):
+    """Every test on it also shows that no request left the server, and that no script failed."""
+    with new_page() as page:
+        addresses, errors = [], []
+        page.context.on("request", lambda request: addresses.append(request.url))
+        page.on("websocket", lambda socket: addresses.append(socket.url.replace("ws", "http", 1)))
+        page.on("pageerror", lambda error: errors.append(error.stack))
+        open_explorer(page, lab)
+        yield page
+    own = (f"{lab.origin}/", f"blob:{lab.origin}/", "data:")
+    assert addresses
+    assert [address for address in addresses if not address.startswith(own)] == []
+    assert [error for error in errors if "blob:" in error] == []
+
+
+@pytest.fixture
+def explorer(page):
+    """The notebook's first explorer, on its default program."""
+    explorer = page.locator(".rl-explorer").first
+    explorer.get_by_role("tab", name="Graph").click()
+    explorer.get_by_label("preset").select_option("Small")
+    expect(explorer.get_by_role("slider", name="depth")).to_have_value("2")
+    explorer.get_by_role("spinbutton", name="seed", exact=True).fill("0")
+    explorer.get_by_label("preset").select_option("Default")
+    expect(explorer.get_by_role("slider", name="depth")).not_to_have_value("2")
+    return explorer

@@ -1,0 +1,106 @@
+"""A real JupyterLab, started by the launcher, and a real Chromium to drive it."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+WINDOW = {"width": 1280, "height": 800}
+PATIENCE_S = 90
+
+_LAUNCH = """
+import pathlib, sys
+from kit.ui.launch import open_lab
+sys.exit(open_lab(pathlib.Path(sys.argv[1]), int(sys.argv[2]), browser=False))
+"""
+_QUIET_CHROMIUM = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+]
+
+
+@dataclass(frozen=True)
+class Lab:
+    port: int
+    token: str
+    folder: Path
+
+    @property
+    def origin(self):
+        return f"http://127.0.0.1:{self.port}"
+
+
+def find_chromium():
+    names = [os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome"]
+    return next(filter(None, map(shutil.which, filter(None, names))), None)
+
+
+@contextmanager
+def running_lab(scratch):
+    """With its notebooks, settings and log under `scratch`."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        lab = Lab(probe.getsockname()[1], secrets.token_hex(), scratch / "notebooks")
+    homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    environment = os.environ | {name: str(scratch / name.lower()) for name in homes}
+    log = scratch / "lab.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            [sys.executable, "-c", _LAUNCH, lab.folder, str(lab.port)],
+            env=environment | {"JUPYTER_TOKEN": lab.token},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+    try:
+        deadline = time.monotonic() + PATIENCE_S
+        while not _is_listening(lab.port):
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
+            time.sleep(0.1)
+        yield lab
+    finally:
+        server.terminate()
+        server.wait(PATIENCE_S)
+
+
+@contextmanager
+def new_page():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=_QUIET_CHROMIUM)
+        context = browser.new_context(
+            viewport=WINDOW, permissions=["clipboard-read", "clipboard-write"]
+        )
+        context.set_default_timeout(PATIENCE_S * 1000)
+        yield context.new_page()
+        browser.close()
+
+
+def open_explorer(page, lab):
+    """Go where the launcher sends the user, and wait for the explorer to appear by itself."""
+    page.goto(f"{lab.origin}/?token={lab.token}")
+    explorer = page.locator(".rl-explorer").first
+    explorer.locator(".rl-canvas .node").first.wait_for()
+    return explorer
+
+
+def set_theme(page, name):
+    page.evaluate("theme => jupyterapp.commands.execute('apputils:change-theme', {theme})", name)
+    page.locator(f'body[data-jp-theme-name="{name}"]').wait_for(state="attached")
+    page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -1,0 +1,173 @@
+import re
+import urllib.error
+import urllib.request
+from xml.etree import ElementTree
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+import kit
+from kit.generator.settings import Settings
+from kit.ui.controls import SLIDERS
+from tests.browser.lab import WINDOW, set_theme
+
+RUN_CELL = """async source => {
+  const notebook = jupyterapp.shell.currentWidget.content;
+  notebook.activeCellIndex = 0;
+  await jupyterapp.commands.execute("notebook:insert-cell-below");
+  notebook.activeCell.model.sharedModel.setSource(source);
+  await jupyterapp.commands.execute("notebook:run-cell");
+}"""
+
+
+def press(explorer, name):
+    explorer.get_by_role("button", name=name, exact=True).click()
+
+
+def expect_picture_of(explorer, program):
+    labels = [text.text for text in ElementTree.fromstring(program.svg()).iterfind(".//{*}text")]
+    expect(explorer.locator(".rl-canvas text")).to_have_text(labels)
+    expect(explorer.locator(".rl-summary")).to_have_text(str(program.summary))
+
+
+def test_the_server_is_on_loopback_and_wants_its_token(lab):
+    sockets = [each for child in psutil.Process().children() for each in child.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.laddr.port == lab.port} == {"127.0.0.1"}
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        direct.open(f"{lab.origin}/api/contents")
+
+
+def test_it_opens_live_within_the_window_and_leaves_the_notebook_unchanged(page):
+    explorer = page.locator(".rl-explorer").first
+    seed = explorer.get_by_role("spinbutton", name="seed", exact=True).input_value()
+    expect_picture_of(explorer, kit.generate(int(seed)))
+    expect(explorer).to_be_in_viewport(ratio=1)
+    assert explorer.bounding_box()["width"] > 0.8 * WINDOW["width"]
+    page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty")
+
+
+def test_each_slider_changes_the_graph(explorer):
+    for group in explorer.locator(".rl-settings summary").all():
+        group.click()
+    moves = {"depth": 3, "arity": 4, "adt": 1, "closures": 1, "refs": 1, "recursion": 1}
+    moves |= {"branches": 1, "ops": 15, "max_rank": 1, "max_extent": 9, "input_sets": 1}
+    assert moves.keys() == SLIDERS.keys()
+    settings = {}
+    for name, value in moves.items():
+        assert value != getattr(Settings(), name)
+        before = kit.generate(**settings)
+        settings[name] = value
+        explorer.get_by_role("slider", name=SLIDERS[name].label, exact=True).fill(str(value))
+        after = kit.generate(**settings)
+        expect_picture_of(explorer, after)
+        assert after.svg() != before.svg() or name == "input_sets"
+    expect(explorer.get_by_label("preset")).to_have_value("Custom")
+    for group in explorer.locator(".rl-settings summary").all():
+        group.click()
+
+
+def test_a_slider_moved_quickly_by_keyboard_ends_on_its_last_value(explorer):
+    slider = explorer.get_by_role("slider", name="ADT usage")
+    slider.press("Home")
+    for _ in range(16):
+        slider.press("ArrowRight")
+    expect_picture_of(explorer, kit.generate(adt=0.8))
+    expect(slider).to_have_value("0.8")
+
+
+def test_a_clicked_node_shows_its_type_its_value_and_its_text(explorer):
+    program = kit.generate()
+    expect_picture_of(explorer, program)
+    shape = explorer.locator(".node.kind-operator").first
+    node = list(program.module.walk())[int(shape.get_attribute("data-key")[1:])]
+    shape.click()
+    inspector = explorer.locator(".rl-inspector")
+    expect(inspector).to_contain_text(str(program.types[node]))
+    expect(inspector).to_contain_text("on the first input set")
+    expect(inspector.locator("mark")).to_contain_text(f"{node.op}(")
+    explorer.get_by_role("tab", name="Relay").click()
+    expect(explorer.locator(".rl-text mark")).to_contain_text(f"{node.op}(")
+    explorer.get_by_role("tab", name="Relax").click()
+    expect(explorer.locator(".rl-text")).to_contain_text("@R.function")
+
+
+def test_pan_zoom_and_fit(explorer, page):
+    expect_picture_of(explorer, kit.generate())
+    shape = explorer.locator(".node").first
+    fitted = shape.bounding_box()
+    press(explorer, "zoom in")
+    zoomed = shape.bounding_box()
+    assert zoomed["width"] > 1.2 * fitted["width"]
+    canvas = explorer.locator(".rl-canvas")
+    canvas.drag_to(canvas, source_position={"x": 20, "y": 20}, target_position={"x": 70, "y": 20})
+    assert shape.bounding_box()["x"] == pytest.approx(zoomed["x"] + 50, abs=1)
+    page.keyboard.press("0")
+    assert shape.bounding_box() == pytest.approx(fitted, abs=1)
+
+
+def test_run_fills_the_table_and_the_rows_stay_with_their_program(explorer, lab):
+    explorer.get_by_label("preset").select_option("Tensors only")
+    press(explorer, "Run")
+    expect(explorer.locator(".rl-plot svg")).to_be_visible()
+    rows = [row.locator("td").all_inner_texts() for row in explorer.locator("tbody tr").all()]
+    assert [row[:2] for row in rows] == [[t, "✓ ok"] for t in ("llvm", "llvm-fused")]
+    assert re.fullmatch(r"[\d.]+ m?s", rows[1][3])
+    assert re.fullmatch(r"[\d.]+ ± [\d.]+ [µm]s", rows[1][4])
+    expect(explorer).to_be_in_viewport(ratio=1)
+
+    ran = explorer.locator(".rl-canvas text").all_text_contents()
+    press(explorer, "reroll")
+    press(explorer, "Not the program above: show it")
+    expect(explorer.get_by_role("spinbutton", name="seed", exact=True)).to_have_value("0")
+    expect(explorer.locator(".rl-canvas text")).to_have_text(ran)
+
+    press(explorer, "Save table")
+    expect(explorer.locator(".rl-notice")).to_contain_text("results.csv")
+    assert "llvm-fused" in (lab.folder / "saved" / "results.csv").read_text()
+
+
+def test_stop_ends_a_long_run_and_keeps_its_rows(explorer):
+    explorer.get_by_label("How many seeds to run").fill("1000")
+    press(explorer, "Run seeds")
+    expect(explorer.locator(".rl-tally")).to_contain_text(re.compile(r"[1-9]\d* of 2000"))
+    explorer.get_by_role("slider", name="depth").fill("3")
+    expect_picture_of(explorer, kit.generate(depth=3))
+    press(explorer, "Stop")
+    expect(explorer.locator(".rl-tally")).to_contain_text("stopped at")
+    expect(explorer.get_by_role("button", name="Run", exact=True)).to_be_enabled()
+    assert 0 < explorer.locator("tbody tr").count() < 2000
+
+
+def test_impossible_settings_give_a_message(explorer):
+    explorer.get_by_label("How many seeds to run").fill("0")
+    press(explorer, "Run seeds")
+    expect(explorer.get_by_role("alert")).to_contain_text("must be from 1 to 1000")
+    press(explorer, "dismiss")
+    expect(explorer.locator(".rl-banner")).to_be_hidden()
+
+
+def test_the_graph_follows_the_theme(explorer, page):
+    label = explorer.locator(".node text").first
+    expect(label).to_have_css("fill", re.compile(r"\(0, 0, 0"))
+    set_theme(page, "JupyterLab Dark")
+    expect(label).to_have_css("fill", re.compile(r"\(255, 255, 255"))
+
+
+def test_copied_code_opens_a_second_explorer_that_is_its_own(explorer, page):
+    explorer.get_by_role("slider", name="arity").fill("2")
+    expect_picture_of(explorer, kit.generate(arity=2))
+    press(explorer, "Copy as code")
+    expect(explorer.locator(".rl-notice")).to_contain_text("Copied")
+    page.evaluate(RUN_CELL, page.evaluate("navigator.clipboard.readText()"))
+    second = page.locator(".rl-explorer").nth(1)
+    expect_picture_of(second, kit.generate(arity=2))
+
+    second.get_by_text("operators, dtypes, sizes").click()
+    second.get_by_role("slider", name="operators").fill("200")
+    second.locator(".node.folded.kind-group").first.wait_for()
+    boxes = second.locator(".cluster").count()
+    second.locator(".node.folded").first.click()
+    expect(second.locator(".cluster")).to_have_count(boxes + 1)
+    expect_picture_of(explorer, kit.generate(arity=2))

@@ -1,0 +1,49 @@
+import json
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+from kit.errors import InputError
+from kit.ui import launch
+
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+
+
+def test_a_checkout_opens_its_own_notebooks():
+    assert launch.notebook_folder() == NOTEBOOKS
+
+
+def test_an_installed_kit_copies_the_notebooks_and_never_overwrites(tmp_path, monkeypatch):
+    monkeypatch.setattr(launch, "_INSTALLED_NOTEBOOKS", NOTEBOOKS)
+    monkeypatch.setattr(launch.platformdirs, "user_documents_path", lambda: tmp_path)
+    copy = launch.notebook_folder() / launch.FIRST_NOTEBOOK
+    assert copy.parent == tmp_path / "relay-lab"
+    assert copy.read_bytes() == (NOTEBOOKS / copy.name).read_bytes()
+    copy.write_text("my work")
+    launch.notebook_folder()
+    assert copy.read_text() == "my work"
+
+
+def test_a_bad_folder_or_port_is_a_message(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="Cannot put the notebooks in"):
+        launch.open_lab(tmp_path / "file")
+    with pytest.raises(InputError, match="port must be"):
+        launch.open_lab(port=70000)
+
+
+def test_the_first_notebook_is_stored_with_a_picture_and_no_dead_widget():
+    opening = json.loads((NOTEBOOKS / launch.FIRST_NOTEBOOK).read_text())["cells"][0]
+    (output,) = opening["outputs"]
+    assert output["data"].keys() == {"image/svg+xml", "text/plain"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks_run_from_top_to_bottom_without_warnings(path, tmp_path):
+    notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path, timeout=300)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert outputs
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
