@@ -1,7 +1,9 @@
-"""How TVM is asked to build a module."""
+"""How TVM is asked to build a program."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+from kit.backends.respelling import Respelling
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,8 @@ class Build:
     disabled_passes: tuple[str, ...] = ()
     #: Options of the pass context.
     config: Mapping[str, object] = field(default_factory=dict)
+    #: The first that covers a call spells it.
+    respellings: tuple[Respelling, ...] = ()
 
     @property
     def needs_c_compiler(self) -> bool:

@@ -19,6 +19,7 @@ from typing import cast
 from kit.backends.dialect import Dialect
 from kit.backends.gaps import check_operators
 from kit.backends.patterns import Patterns, Place, tag_text
+from kit.backends.respelling import Respelling
 from kit.backends.writer import Variable, Writer, safe_name, tuple_text
 from kit.ir import nodes as n
 from kit.ir.types import FuncType, TensorType, TupleType, Type
@@ -42,14 +43,19 @@ _HINTS: dict[type[n.Expr], str] = {
 }
 
 
-def relax_module(program: TypedProgram, dialect: Dialect | None = None) -> str:
+def relax_module(
+    program: TypedProgram, dialect: Dialect | None = None, respellings: Sequence[Respelling] = ()
+) -> str:
     """A bare TVMScript module, which `tvm.script.from_source` accepts. Raises `Unsupported`."""
     check_operators(program)
-    return _IMPORTS + _Lowering(program, Writer(dialect or Dialect())).module()
+    return _IMPORTS + _Lowering(program, Writer(dialect or Dialect()), respellings).module()
 
 
 class _Lowering:
-    def __init__(self, program: TypedProgram, writer: Writer) -> None:
+    def __init__(
+        self, program: TypedProgram, writer: Writer, respellings: Sequence[Respelling]
+    ) -> None:
+        self.respellings = respellings
         self.program = program
         self.types = program.types
         self.writer = writer
@@ -163,8 +169,8 @@ class _Lowering:
                 return tuple_text(self.atoms(fields)) if fields else writer.helper("unit")
             case n.Project(operand=operand, index=index):
                 return f"{self.atom(operand)}[{index}]"
-            case n.OpCall(op=op, args=args, attrs=attrs):
-                return lookup(op).to_relax([self.operand(each) for each in args], attrs)
+            case n.OpCall():
+                return self.operator_call(expr)
             case n.Global(name=name):
                 return f"R.make_closure(Module.{self.globals[name]}, ())"
             case n.ConstructorFunction(constructor=constructor):
@@ -180,6 +186,13 @@ class _Lowering:
             case n.RefWrite(ref=ref, value=value):
                 return writer.helper("ref_write", *self.atoms((ref, value)))
         raise TypeError(f"No lowering for {type(expr).__name__}")
+
+    def operator_call(self, call: n.OpCall) -> str:
+        operands = [self.operand(each) for each in call.args]
+        for respelling in self.respellings:
+            if respelling.covers(call, self.program):
+                return respelling.spell(call, operands)
+        return lookup(call.op).to_relax(operands, call.attrs)
 
     def operand(self, expr: n.Expr) -> Operand | tuple[Operand, ...]:
         type_ = self.types[expr]

@@ -36,7 +36,8 @@ def relax_script(
     """Raises `Unsupported` where the target lacks something by design."""
     check_dtypes(program, build)
     arguments = [[inputs[name] for name in program.input_types] for inputs in input_sets]
-    return module_script(relax_module(program), build, arguments)
+    module = relax_module(program, respellings=build.respellings)
+    return module_script(module, build, arguments)
 
 
 def module_script(module: str, build: Build, input_sets: Sequence[Sequence[Array]]) -> str:

@@ -1,6 +1,5 @@
 """The rows of one program on one target: the run as asked, and one that steps around its faults."""
 
-from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,7 +10,7 @@ from kit.runner.case import Case, worst
 from kit.runner.faults import Fault, known_faults
 from kit.runner.pool import Pool
 from kit.runner.rows import Row, Verdict
-from kit.runner.supervisor import Checkpoint, Limits
+from kit.runner.supervisor import Checkpoint, KitBug, Limits
 from kit.runner.targets import Target
 from kit.runner.trial import try_build, with_outcome
 
@@ -36,25 +35,29 @@ class Bench:
             asked = self._try(case, target, target.build)
         except Unsupported as gap:
             return [_unsupported(case, target, str(gap))]
-        return self._stepping_around(case, target, target.build, asked)
+        rows = self._stepping_around(case, target, target.build, asked)
+        if (asked.verdict, asked.stage, rows[0].known) == (Verdict.ERROR, "parse", None):
+            # TVM infers types as it parses, but only a catalogued fault shifts the blame to it.
+            raise KitBug(f"TVM refuses the kit's module for {asked.program}:\n{asked.message}")
+        return rows
 
     def _stepping_around(self, case: Case, target: Target, build: Build, asked: Row) -> list[Row]:
-        """One fault can hide another, so search for the fewest step-arounds that pass."""
-        failures: deque[tuple[tuple[Fault, ...], Row]] = deque([((), asked)])
-        tried: set[frozenset[Fault]] = set()
-        while failures:
-            applied, failed = failures.popleft()
-            for suspect in known_faults():
-                faults = (*applied, suspect)
-                is_new = frozenset(faults) not in tried
-                if not (is_new and suspect.signature.fits(failed, case.program)):
-                    continue
-                tried.add(frozenset(faults))
-                row = self._try(case, target, _stepped_around(build, faults))
-                if not row.verdict.is_fault:
-                    return _explained(asked, row, faults)
-                failures.append((faults, row))
-        return [asked]
+        """One fault can hide another: add suspects until it passes, then drop the needless."""
+        faults: list[Fault] = []
+        row = asked
+        while row.verdict.is_fault:
+            others = (fault for fault in known_faults() if fault not in faults)
+            suspects = [fault for fault in others if fault.may_explain(row, case.program)]
+            if not suspects:
+                return [asked]
+            faults += suspects
+            row = self._try(case, target, _stepped_around(build, faults))
+        for fault in list(faults):
+            if fewer := [each for each in faults if each is not fault]:
+                without = self._try(case, target, _stepped_around(build, fewer))
+                if not without.verdict.is_fault:
+                    faults, row = fewer, without
+        return _explained(asked, row, faults) if faults else [asked]
 
     def _try(self, case: Case, target: Target, build: Build) -> Row:
         script = relax_script(case.program, build, [run.inputs for run in case.runs])
@@ -67,13 +70,13 @@ class Bench:
             return try_build(case, job, row, alone)
 
 
-def _stepped_around(build: Build, faults: tuple[Fault, ...]) -> Build:
+def _stepped_around(build: Build, faults: list[Fault]) -> Build:
     for fault in faults:
         build = fault.step_around.applied_to(build)
     return build
 
 
-def _explained(asked: Row, passed: Row, faults: tuple[Fault, ...]) -> list[Row]:
+def _explained(asked: Row, passed: Row, faults: list[Fault]) -> list[Row]:
     known = ", ".join(fault.name for fault in faults)
     how = f"Built {' and '.join(fault.step_around.description for fault in faults)}"
     message = f"{how}. {passed.message}" if passed.message else how

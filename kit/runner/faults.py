@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kit.backends.build import Build
+from kit.backends.respelling import Respelling
 from kit.ir import nodes as n
 from kit.runner.rows import Row, Verdict
 from kit.semantics.typed import TypedProgram
@@ -41,12 +42,14 @@ class StepAround:
     description: str
     disabled_passes: list[str] = field(default_factory=list)
     config: Mapping[str, object] = field(default_factory=dict)
+    respellings: list[Respelling] = field(default_factory=list)
 
     def applied_to(self, build: Build) -> Build:
         return replace(
             build,
             disabled_passes=tuple(dict.fromkeys([*build.disabled_passes, *self.disabled_passes])),
             config={**build.config, **self.config},
+            respellings=(*build.respellings, *self.respellings),
         )
 
 
@@ -63,6 +66,15 @@ class Fault:
     #: Its page in TVM's tracker. None where no report was found.
     report: str | None = None
 
+    def may_explain(self, row: Row, program: TypedProgram) -> bool:
+        """A fault of an operator also needs a call that its step-around would change."""
+        respellings = self.step_around.respellings
+        calls = (node for node in program.module.walk() if isinstance(node, n.OpCall))
+        return self.signature.fits(row, program) and (
+            not respellings
+            or any(each.covers(call, program) for call in calls for each in respellings)
+        )
+
     @property
     def program_path(self) -> Path:
         return _CATALOGUE / self.name / "program.relay"
@@ -75,11 +87,12 @@ def known_faults() -> tuple[Fault, ...]:
 
 def _read(path: Path) -> Fault:
     entry = tomllib.loads(path.read_text(encoding="utf-8"))
-    signature = entry.pop("signature")
+    signature, step_around = entry.pop("signature"), entry.pop("step_around")
+    respellings = [Respelling(**each) for each in step_around.pop("respellings", [])]
     return Fault(
         name=path.parent.name,
         signature=Signature(list(map(Verdict, signature.pop("verdicts"))), **signature),
-        step_around=StepAround(**entry.pop("step_around")),
+        step_around=StepAround(respellings=respellings, **step_around),
         **entry,
     )
 

@@ -204,7 +204,7 @@ class Job:
         message = f"{event['error']}: {event['message'].strip()}"
         if any(sign in message for sign in _OUT_OF_MEMORY_SIGNS):
             return Failure(Verdict.OUT_OF_MEMORY, self._stage, message)
-        if event["in_script"] or self._stage == "parse":
+        if event["in_script"]:
             return KitBug(f"The kit wrote a faulty script for TVM:\n{event['traceback']}")
         return Failure(Verdict.ERROR, self._stage, message)
 

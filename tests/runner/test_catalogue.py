@@ -7,6 +7,7 @@ from kit.backends.script import relax_script
 from kit.runner.faults import known_faults
 from kit.runner.session import stream
 from kit.runner.targets import find_targets
+from kit.semantics.inputs import input_sets_for
 from kit.semantics.typed import TypedProgram
 
 each_fault = pytest.mark.parametrize("fault", known_faults(), ids=lambda fault: fault.name)
@@ -33,7 +34,7 @@ def test_fault_shows_without_the_kit(fault, tmp_path):
     (target,) = find_targets([fault.target])
 
     def run_alone(build):
-        (tmp_path / "script.py").write_text(relax_script(program, build, program.input_sets))
+        (tmp_path / "script.py").write_text(relax_script(program, build, input_sets_for(program)))
         done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True)
         return done.returncode, done.stdout
 

@@ -18,7 +18,7 @@ from kit.ops.table import _table
 from kit.runner.environment import Environment
 from kit.runner.pool import Pool, shared_pool
 from kit.runner.session import stream
-from kit.runner.supervisor import Limits
+from kit.runner.supervisor import KitBug, Limits
 from kit.runner.targets import find_targets, list_targets
 from kit.semantics.typed import TypedProgram
 
@@ -75,6 +75,12 @@ def test_fault_is_not_named_unless_its_step_around_helps(run_text, misspell):
     misspell("multiply", lambda lhs, rhs: f"R.add({lhs}, {rhs})")
     (row,) = run_text("def @main(%x: int32) { if (%x > 0) { %x * 2 } else { 0 } }", inputs=sets(5))
     assert (row.verdict, row.known) == ("mismatch", None)
+
+
+def test_ill_formed_module_is_the_kits_bug(run_text, misspell):
+    misspell("multiply", lambda lhs, rhs: "unbound")
+    with pytest.raises(KitBug, match="unbound"):
+        run_text(DOUBLE)
 
 
 def test_changed_input_is_a_mismatch(run_text, misspell):

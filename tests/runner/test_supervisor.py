@@ -113,10 +113,9 @@ def test_error_from_within_tvm_is_a_verdict(worker):
     [
         script_whose("build", "relax.transform.no_such_name"),
         script_whose("run", "undefined_name"),
-        SCRIPT.replace('R.const(1, "int32")', "unbound"),
         SCRIPT + "(",
     ],
-    ids=["attribute", "name", "ill-formed module", "syntax"],
+    ids=["attribute", "name", "syntax"],
 )
 def test_our_own_mistake_is_no_verdict(worker, script):
     with pytest.raises(KitBug):
