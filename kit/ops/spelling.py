@@ -39,7 +39,10 @@ def shape_of(shape: Shape) -> Code:
     return call("shape", shape)
 
 
-def reshaped(x: Operand | Code, shape: Shape) -> Code:
+def reshaped(x: Operand | Code, shape: Shape, dtype: str) -> Code:
+    # Relax's reshape reads an extent of 0 as "keep the old one".
+    if 0 in shape:
+        return call("zeros", shape_of(shape), dtype)
     return call("reshape", x, shape_of(shape))
 
 

@@ -55,7 +55,9 @@ def summed(combine: Callable[..., Any], operands: Sequence[Tensor], terms: int) 
     underflow = terms * precision.floor
     scale = mass + (drift * precision.roundoff + underflow) / precision.step
     result = rounded(value, dtype, spread, scale=scale, exact=exact)
-    return doubting(result, None if every(mass <= precision.largest) else NOT_FINITE)
+    # A kernel may multiply any element by a zero that it pads with.
+    finite = every(mass <= precision.largest) and all(every(np.isfinite(x)) for x in values)
+    return doubting(result, None if finite else NOT_FINITE)
 
 
 def multiplied(combine: Callable[[Array], Any], x: Tensor, terms: int) -> Tensor:

@@ -11,7 +11,7 @@ from kit.ops import families
 from kit.ops.checks import Mistyped
 from kit.ops.operator import Operator, hint
 
-_table = {
+_table: dict[str, Operator] = {
     operator.name: replace(operator, family=module.name)
     for module in pkgutil.iter_modules(families.__path__)
     for operator in importlib.import_module(f"{families.__name__}.{module.name}").OPERATORS

@@ -1,14 +1,14 @@
-"""What convolution and pooling share: layouts, padding, and a window that slides over an image."""
+"""What operators on images share: layouts, padding, and a sliding window."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kit.ir.nodes import AttrValue
-from kit.ir.types import Shape
+from kit.ir.types import Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.checks import require
+from kit.ops.checks import require, require_rank
 from kit.ops.space import Space
 from kit.ops.tensor import Array
 
@@ -33,8 +33,36 @@ def rearranged(shape: Sequence[int], source: str, target: str) -> Shape:
     return tuple(shape[axis] for axis in order(source, target))
 
 
+def image_axes(layout: str) -> Ints:
+    return tuple(axis for axis, name in enumerate(layout) if name not in "NC")
+
+
+def image_extents(shape: Shape, layout: str) -> Shape:
+    return tuple(shape[axis] for axis in image_axes(layout))
+
+
+def with_image(shape: Shape, layout: str, extents: Shape) -> Shape:
+    first = image_axes(layout)[0]
+    return shape[:first] + tuple(extents) + shape[first + len(extents) :]
+
+
+def checked_image(x: TensorType, layout: str, out_layout: str = "") -> Shape:
+    require_rank(x, len(layout))
+    require(out_layout in ("", layout), "the kit implements no out_layout but the data's")
+    extents = image_extents(x.shape, layout)
+    require(0 not in extents, f"the image in {x} has no elements")
+    return extents
+
+
+def along_image(array: Array, layout: str, matrices: list[Array]) -> Array:
+    """Multiplies each axis of the image by its matrix."""
+    for axis, matrix in zip(image_axes(layout), matrices, strict=True):
+        array = np.matmul(array.swapaxes(axis, -1), matrix.T).swapaxes(axis, -1)
+    return array
+
+
 def window_attributes(dims: int) -> dict[str, attr.Attribute]:
-    """Padding has one width for all sides, one for each axis, or all befores and then all afters."""
+    """Padding is one width, one for each axis, or all those before and then all those after."""
     return {
         "strides": attr.integers((1,) * dims, least=1, lengths=(dims,)),
         "padding": attr.integers((0,) * dims, least=0, lengths=(1, dims, 2 * dims)),
@@ -107,12 +135,17 @@ def written_windows(space: Space, moves: Sequence[Window]) -> dict[str, AttrValu
     }
 
 
+def last_axes(slices: Iterable[slice]) -> Any:
+    """An index that cuts the last axes."""
+    return (..., *slices)
+
+
 def padded(array: Array, widths: Sequence[tuple[int, int]], fill: Any = 0) -> Array:
     """Pads the last axes. `np.pad` takes ten times as long on a small array."""
     lead = array.ndim - len(widths)
     spans = [(w[0], n, w[1]) for n, w in zip(array.shape[lead:], widths, strict=True)]
     result = np.full((*array.shape[:lead], *map(sum, spans)), fill, array.dtype)
-    result[(..., *(slice(before, before + n) for before, n, _ in spans))] = array
+    result[last_axes(slice(before, before + n) for before, n, _ in spans)] = array
     return result
 
 

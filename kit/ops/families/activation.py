@@ -13,7 +13,7 @@ from kit.ops.families.arithmetic import add, maximum, minimum, multiply
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_axis, pick_spelling
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call, reshaped
+from kit.ops.spelling import Operand, call, display, reshaped
 from kit.ops.tensor import Tensor
 
 _MODEST = (-64.0, 64.0)
@@ -49,7 +49,8 @@ def _plan_per_channel(wanted: TensorType, space: Space, negative_axes: bool) -> 
 
 def _relax_bias_add(x: Operand, bias: Operand, axis: int) -> str:
     trailing = x.type.rank - 1 - axis % x.type.rank
-    return call("add", x, reshaped(bias, bias.type.shape + (1,) * trailing) if trailing else bias)
+    column = reshaped(bias, bias.type.shape + (1,) * trailing, bias.type.dtype)
+    return call("add", x, column if trailing else bias)
 
 
 def _softmax(x: Tensor, axis: int, logarithm: bool) -> Tensor:
@@ -138,6 +139,7 @@ OPERATORS = (
             (wanted,), {"rate": space.pick("rate", (0.5, 0.25))}, 0
         ),
         reference=_dropout,
-        relax=lambda x, rate: call("nn.dropout", x, rate),
+        # TVM 0.25 cannot compile Relax's own dropout.
+        relax=lambda x, rate: display(x, call("ones_like", x)),
     ),
 )

@@ -26,6 +26,7 @@ from kit.ops.windows import (
     Ints,
     Window,
     data_layouts,
+    last_axes,
     order,
     pick_sliding,
     pick_window,
@@ -105,6 +106,26 @@ def _forward(x: TensorType, weight: TensorType, **attrs: Any) -> TensorType:
     )
 
 
+def _usual_kernel_layout(layout: str, depthwise: bool) -> str:
+    spatial = spatial_axes(len(layout) - 2)
+    if layout.startswith("NC"):
+        return f"OI{spatial}"
+    return "HWOI" if depthwise and spatial == "HW" else f"{spatial}IO"
+
+
+def _relay_gap(x: TensorType, weight: TensorType, **attrs: Any) -> str | None:
+    geometry, groups = _Geometry.of(x.shape, weight.shape, attrs), attrs["groups"]
+    if geometry.output_padding is not None:
+        if max(attrs["dilation"]) > 1:
+            return "Relay does not dilate a transposed convolution"
+        return "Relay does not group it" if groups > 1 and x.rank == 5 else None
+    layout, kernel = attrs["data_layout"], attrs["kernel_layout"]
+    depthwise = geometry.depth == geometry.channels == groups > 1
+    if kernel in {_usual_kernel_layout(layout, each) for each in (False, depthwise)}:
+        return None
+    return f"Relay has no kernel for {layout} data with a {kernel} weight"
+
+
 def _pick_spreading(space: Space, extent: int) -> tuple[Window, int, int]:
     """For a transposed convolution: a window, the data's extent and the output padding."""
     move = pick_window(space, dilated=False)
@@ -119,8 +140,7 @@ def _backward(wanted: TensorType, space: Space, transposed: bool) -> Plan:
     spatial, (standard, channels_last) = spatial_axes(dims), data_layouts(dims)
     layout = standard if transposed else space.pick("layout", (standard, channels_last))
     batch, channels, *positions = rearranged(wanted.shape, layout, standard)
-    # Relay groups only two-dimensional convolutions in every layout and direction.
-    groups = pick_divisor(space, "groups", channels) if dims == 2 else 1
+    groups = 1 if transposed and dims == 3 else pick_divisor(space, "groups", channels)
     depth = space.pick("extent", range(1, min(space.max_extent, 4) + 1))
     dtype, out_dtype = pick_factor_dtype(space, wanted.dtype)
     attrs: dict[str, AttrValue] = {}
@@ -130,10 +150,10 @@ def _backward(wanted: TensorType, space: Space, transposed: bool) -> Plan:
         kernel_layout, ins, outs = f"IO{spatial}", depth * groups, channels // groups
     else:
         moves, extents = zip(*(pick_sliding(space, n) for n in positions), strict=True)
-        kernel_layout, ins, outs = f"OI{spatial}", depth, channels
-        if layout == channels_last:
-            depthwise = depth == 1 and groups == channels > 1
-            kernel_layout = f"{spatial}OI" if depthwise else f"{spatial}IO"
+        ins, outs = depth, channels
+        kernel_layout = _usual_kernel_layout(
+            layout, depthwise=depth == 1 and groups == channels > 1
+        )
     sizes = tuple(move.size for move in moves)
     attrs |= written_windows(space, moves)
     # Relay's optimiser reads these two, though its type checker can do without them.
@@ -152,7 +172,7 @@ def _correlated(data: Array, weight: Array, geometry: _Geometry, groups: int) ->
     patches = np.moveaxis(patches, range(-dims, 0), range(2, 2 + dims))
     columns = patches.reshape(geometry.batch, groups, terms, math.prod(positions))
     rows = weight.reshape(groups, geometry.channels // groups, terms)
-    return np.matmul(rows, columns).reshape(geometry.batch, geometry.channels, *positions)
+    return np.reshape(rows @ columns, (geometry.batch, geometry.channels, *positions))
 
 
 def _spread(data: Array, weight: Array, geometry: _Geometry, groups: int) -> Array:
@@ -169,9 +189,9 @@ def _spread(data: Array, weight: Array, geometry: _Geometry, groups: int) -> Arr
             slice(at * move.dilation, at * move.dilation + (n - 1) * move.stride + 1, move.stride)
             for at, move, n in zip(offset, geometry.moves, geometry.extents, strict=True)
         )
-        result[(..., *places)] += copies[(slice(None), slice(None), *offset)]
+        result[last_axes(places)] += copies[(slice(None), slice(None), *offset)]
     kept = (slice(m.before, m.before + n) for m, n in zip(geometry.moves, extents, strict=True))
-    return result[(..., *kept)]
+    return np.asarray(result[last_axes(kept)])
 
 
 def _reference(x: Tensor, weight: Tensor, **attrs: Any) -> Tensor:
@@ -219,6 +239,7 @@ def _convolution(dims: int, transposed: bool) -> Operator:
         backward=lambda wanted, space: _backward(wanted, space, transposed),
         reference=_reference,
         relax=relax,
+        gaps={"relay": _relay_gap},
     )
 
 

@@ -165,7 +165,9 @@ def _scatter_elements_type(
 
 def _plan_scatter_elements(wanted: TensorType, space: Space) -> Plan:
     axis, reduction = pick_axis(space, wanted.rank), space.pick("mode", ("update", "add"))
-    shape = tuple(space.pick("extent", range(extent, 0, -1)) for extent in wanted.shape)
+    shape = wanted.shape
+    if pick_flag(space, "smaller indices"):
+        shape = tuple(space.pick("extent", range(1, extent + 1)) for extent in shape)
     # One update in each row cannot clash with another.
     shape = splice(shape, axis, 1 if reduction == "update" else pick_extent(space))
     return Plan(
@@ -182,7 +184,7 @@ def _plan_scatter_elements(wanted: TensorType, space: Space) -> Plan:
 def _scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str, **_: Any
 ) -> Tensor:
-    at = list(np.indices(indices.data.shape, sparse=True))
+    at: list[Array] = list(np.indices(indices.data.shape, sparse=True))
     extent = x.data.shape[axis]
     # Unlike the other operators here, this one counts a negative index from the end.
     given = indices.data.astype(np.int64)

@@ -64,7 +64,7 @@ def _product_type(
     transpose_b: bool = True,
     units: int | None = None,
 ) -> TensorType:
-    *batch, rows, inner = _swapped(a.shape, transpose_a) if a.rank > 1 else (None, *a.shape)
+    *batch, rows, inner = _swapped(a.shape, transpose_a) if a.rank > 1 else (1, *a.shape)
     *other_batch, other_inner, columns = _swapped(b.shape, transpose_b)
     require(
         inner == other_inner,
@@ -72,7 +72,7 @@ def _product_type(
     )
     require(units in (None, columns), f"units is {units}, but {b} gives {columns}")
     lead = broadcast(tuple(batch), tuple(other_batch))
-    shape = (columns,) if rows is None else (*lead, rows, columns)
+    shape = (*lead, rows, columns) if a.rank > 1 else (columns,)
     return TensorType(shape, product_dtype(a, b, out_dtype))
 
 
@@ -119,7 +119,7 @@ def _product(
     transpose_b: bool = True,
     **_: Any,
 ) -> Tensor:
-    def combine(x: Array, y: Array) -> Array:
+    def combine(x: Array, y: Array) -> Any:
         return np.matmul(x.mT if transpose_a else x, y.mT if transpose_b else y)
 
     return contracted(combine, a, b, a.data.shape[-1 - transpose_a], out_dtype)

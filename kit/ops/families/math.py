@@ -9,6 +9,7 @@ import numpy as np
 from kit.ir.types import FLOATS, NUMBERS
 from kit.ops.bounds import (
     TOO_CLOSE,
+    bounded,
     doubting,
     nan_doubt,
     rounded,
@@ -88,7 +89,9 @@ def _erf(x: Array) -> Array:
 
 
 def _round(x: Tensor) -> Tensor:
-    return stepped(np.rint, x)
+    """Relax rounds a half to even and Relay away from zero, so the bound spans the two."""
+    even = stepped(np.rint, x)
+    return bounded(even.data, 1.0 * (np.abs(wide(x)) - np.abs(even.data) == 0.5), even.doubt)
 
 
 def _sign(x: Tensor) -> Tensor:

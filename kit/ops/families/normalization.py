@@ -21,6 +21,7 @@ from kit.ops.tensor import Tensor
 Axes = tuple[int, ...]
 
 _MODEST = (-8.0, 8.0)
+_SHORT_FLOATS = ("float16", "float32")
 
 
 class _Steps:
@@ -133,7 +134,8 @@ def _group_type(
 
 
 def _plan_group_norm(wanted: TensorType, space: Space) -> Plan:
-    return _plan(wanted, space, 1, 2, num_groups=pick_divisor(space, "groups", wanted.shape[1]))
+    axis = space.pick("axis", (1, 1 - wanted.rank))
+    return _plan(wanted, space, axis, 2, num_groups=pick_divisor(space, "groups", wanted.shape[1]))
 
 
 def _relax_group_norm(
@@ -142,6 +144,10 @@ def _relax_group_norm(
     axis %= x.type.rank
     rest = list(range(axis + 1, x.type.rank))
     return call("nn.group_norm", x, *vectors, num_groups, axis, rest, **attrs)
+
+
+def _short_floats_only(x: TensorType, *_: TensorType, **attrs: Any) -> str | None:
+    return None if x.dtype in _SHORT_FLOATS else f"Relax has no {x.dtype} version of it"
 
 
 def _l2_type(x: TensorType, eps: float, axis: Axes | None) -> TensorType:
@@ -184,7 +190,8 @@ OPERATORS = (
         inputs=_inputs(),
         attributes=_attributes(-1),
         forward=_norm_type,
-        gives=giving(FLOATS, range(1, 64), empty=False),
+        # TVM 0.25 has no float64 version.
+        gives=giving(_SHORT_FLOATS, range(1, 64), empty=False),
         backward=lambda wanted, space: _plan(
             wanted, space, space.pick("axis", range(-1, wanted.rank)), 2
         ),
@@ -198,7 +205,8 @@ OPERATORS = (
         inputs=_inputs(),
         attributes=_attributes(1),
         forward=_instance_type,
-        gives=giving(FLOATS, range(3, 64), empty=False),
+        gives=giving(_SHORT_FLOATS, range(3, 64), empty=False),
+        gaps={"relax": _short_floats_only},
         backward=lambda wanted, space: _plan(wanted, space, space.pick("axis", (1, -1)), 2),
         reference=_reference(
             lambda step, x, axis, epsilon: _standardized(
@@ -219,10 +227,11 @@ OPERATORS = (
         inputs=_inputs(),
         attributes={"num_groups": attr.integer(least=1), **_attributes(1)},
         forward=_group_type,
-        gives=giving(FLOATS, range(3, 64), empty=False),
+        gives=giving(_SHORT_FLOATS, range(3, 64), empty=False),
         backward=_plan_group_norm,
         reference=_reference(_by_group),
         relax=_relax_group_norm,
+        gaps={"relax": _short_floats_only},
     ),
     Operator(
         name="nn.l2_normalize",

@@ -11,7 +11,6 @@ from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import NOT_FINITE, doubting, every, some
-from kit.ops.checks import require, require_rank
 from kit.ops.families.reduction import greatest, mean
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import LIMITS, like, pick_extent, pick_flag
@@ -22,13 +21,18 @@ from kit.ops.tensor import Array, Tensor
 from kit.ops.windows import (
     Ints,
     Window,
+    along_image,
+    checked_image,
     data_layouts,
+    image_axes,
+    image_extents,
     order,
     pick_sliding,
     sides,
     unfolded,
     window_attributes,
     windows,
+    with_image,
     written_windows,
 )
 
@@ -40,27 +44,6 @@ def _layout_attributes(dims: int) -> dict[str, attr.Attribute]:
     return {"layout": attr.choice(*layouts), "out_layout": attr.choice("", *layouts)}
 
 
-def image_axes(layout: str) -> Ints:
-    return tuple(axis for axis, name in enumerate(layout) if name not in "NC")
-
-
-def image_extents(shape: Shape, layout: str) -> Shape:
-    return tuple(shape[axis] for axis in image_axes(layout))
-
-
-def with_image(shape: Shape, layout: str, extents: Shape) -> Shape:
-    first = image_axes(layout)[0]
-    return shape[:first] + tuple(extents) + shape[first + len(extents) :]
-
-
-def _checked_image(x: TensorType, layout: str, out_layout: str) -> Shape:
-    require_rank(x, len(layout))
-    require(out_layout in ("", layout), "the kit implements no out_layout but the data's")
-    extents = image_extents(x.shape, layout)
-    require(0 not in extents, f"the image in {x} has no elements")
-    return extents
-
-
 def _sliding(shape: Shape, attrs: dict[str, Any]) -> tuple[list[Window], Shape, Shape]:
     """The windows, the image's extents, and the positions that they take along each."""
     moves = windows(attrs["pool_size"], attrs["strides"], attrs["dilation"], attrs["padding"])
@@ -70,11 +53,11 @@ def _sliding(shape: Shape, attrs: dict[str, Any]) -> tuple[list[Window], Shape, 
 
 
 def _pool_type(x: TensorType, **attrs: Any) -> TensorType:
-    _checked_image(x, attrs["layout"], attrs["out_layout"])
+    checked_image(x, attrs["layout"], attrs["out_layout"])
     return TensorType(with_image(x.shape, attrs["layout"], _sliding(x.shape, attrs)[2]), x.dtype)
 
 
-def _covered(move: Window, extent: int, positions: int, with_padding: bool) -> Array:
+def _covered(move: Window, extent: int, positions: int, with_padding: bool) -> Any:
     """How many elements the window covers at each position."""
     places = np.add.outer(
         np.arange(positions) * move.stride, np.arange(0, move.span, move.dilation)
@@ -158,7 +141,7 @@ def _sliding_pool(kind: str, dims: int) -> Operator:
 
 def _global_pool(kind: str, dtypes: tuple[str, ...], reduce: Callable[..., Tensor]) -> Operator:
     def forward(x: TensorType, layout: str, out_layout: str) -> TensorType:
-        _checked_image(x, layout, out_layout)
+        checked_image(x, layout, out_layout)
         return TensorType(with_image(x.shape, layout, (1, 1)), x.dtype)
 
     def layouts(shape: Shape) -> list[str]:
@@ -192,15 +175,8 @@ def _adaptive_size(extents: Shape, output_size: Ints | None) -> Shape:
 
 
 def _adaptive_type(x: TensorType, output_size: Ints, layout: str, out_layout: str) -> TensorType:
-    size = _adaptive_size(_checked_image(x, layout, out_layout), output_size)
+    size = _adaptive_size(checked_image(x, layout, out_layout), output_size)
     return TensorType(with_image(x.shape, layout, size), x.dtype)
-
-
-def along_image(array: Array, layout: str, matrices: list[Array]) -> Array:
-    """Multiplies each axis of the image by its matrix."""
-    for axis, matrix in zip(image_axes(layout), matrices, strict=True):
-        array = np.matmul(array.swapaxes(axis, -1), matrix.T).swapaxes(axis, -1)
-    return array
 
 
 def _adaptive_mean(x: Tensor, output_size: Ints, layout: str, out_layout: str) -> Tensor:

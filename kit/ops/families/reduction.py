@@ -1,5 +1,6 @@
 """Operators that combine the elements along some axes."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -119,7 +120,7 @@ def _reduction(
 
 def total(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
     terms = _count(x.data.shape, axes)
-    return summed(lambda each: np.add.reduce(each, axes, keepdims=keepdims), (x,), terms)
+    return summed(lambda each: each.sum(axes, keepdims=keepdims), (x,), terms)
 
 
 def mean(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
@@ -128,7 +129,7 @@ def mean(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
 
 def _product(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
     terms = _count(x.data.shape, axes)
-    return multiplied(lambda each: np.multiply.reduce(each, axes, keepdims=keepdims), x, terms)
+    return multiplied(functools.partial(np.prod, axis=axes, keepdims=keepdims), x, terms)
 
 
 def _extreme(function: np.ufunc) -> Callable[[Tensor, Axes, bool], Tensor]:
@@ -208,14 +209,15 @@ def _position(name: str) -> Operator:
         count, rows, along = _count(shape, axes), Code(x), axes[0]
         if len(axes) > 1:
             rows = call("permute_dims", x, _last(len(shape), axes))
-            rows, along = reshaped(rows, (*_result_shape(shape, axes, False), count)), -1
+            merged = (*_result_shape(shape, axes, False), count)
+            rows, along = reshaped(rows, merged, x.type.dtype), -1
         if select_last_index:
             rows = call("flip", rows, along)
         found = call("astype", call(name, rows, along, keepdims and len(axes) == 1), "int32")
         if select_last_index:
             found = call("subtract", scalar(count - 1, "int32"), found)
         if keepdims and len(axes) > 1:
-            return reshaped(found, _result_shape(shape, axes, True))
+            return reshaped(found, _result_shape(shape, axes, True), "int32")
         return found
 
     return Operator(

@@ -36,6 +36,10 @@ def _with_shape(x: Tensor, shape: Shape) -> Tensor:
     return moved(lambda each: each.reshape(shape), x)
 
 
+def _relax_reshape(x: Operand, shape: Shape) -> str:
+    return reshaped(x, shape, x.type.dtype)
+
+
 def _same_size(x: TensorType, shape: Shape) -> TensorType:
     result = TensorType(shape, x.dtype)
     require(result.size == x.size, f"{x} has {x.size} elements, but {result} has {result.size}")
@@ -102,6 +106,7 @@ def _plan_reshape(wanted: TensorType, space: Space) -> Plan:
         newshape = splice(shape, pick_axis(space, len(shape)), -1) if way == "infer" else shape
         return Plan((_pick_reshaped(space, wanted),), {"newshape": newshape})
     axis = pick_axis(space, len(shape) - (way == "split"))
+    codes: Axes
     if way == "merge":
         old = splice(shape, axis, *_pick_factors(space, shape[axis], 2))
         codes, rest = (-3,), shape[axis + 1 :]
@@ -236,7 +241,7 @@ OPERATORS = (
         forward=lambda x, **attrs: _same_size(x, _new_shape(x.shape, **attrs)),
         backward=_plan_reshape,
         reference=lambda x, **attrs: _with_shape(x, _new_shape(x.data.shape, **attrs)),
-        relax=lambda x, **attrs: reshaped(x, _new_shape(x.type.shape, **attrs)),
+        relax=lambda x, **attrs: _relax_reshape(x, _new_shape(x.type.shape, **attrs)),
     ),
     Operator(
         name="reshape_like",
@@ -252,7 +257,9 @@ OPERATORS = (
         reference=lambda x, y, **attrs: _with_shape(
             x, _shape_like(x.data.shape, y.data.shape, **attrs)
         ),
-        relax=lambda x, y, **attrs: reshaped(x, _shape_like(x.type.shape, y.type.shape, **attrs)),
+        relax=lambda x, y, **attrs: _relax_reshape(
+            x, _shape_like(x.type.shape, y.type.shape, **attrs)
+        ),
     ),
     Operator(
         name="nn.batch_flatten",
@@ -261,7 +268,7 @@ OPERATORS = (
         gives=giving(ranks=(2,)),
         backward=_plan_batch_flatten,
         reference=lambda x: _with_shape(x, _flattened(x.data.shape)),
-        relax=lambda x: reshaped(x, _flattened(x.type.shape)),
+        relax=lambda x: _relax_reshape(x, _flattened(x.type.shape)),
     ),
     Operator(
         name="transpose",

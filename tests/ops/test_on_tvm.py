@@ -1,0 +1,63 @@
+"""Every operator's Relax spelling and reference values, against real TVM."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from kit.ir.types import INTEGERS, UNSIGNED
+from kit.ops import OPERATORS
+from kit.runner.session import stream
+from kit.semantics.interpreter import evaluate
+from tests.ops.sampling import STYLES, program_of, samples
+
+NO_FLOAT16 = ("asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "nn.batch_norm")
+
+
+def meets_a_fault_of_tvm(sample):
+    """Calls that TVM 0.27 gets wrong. They stay in the table, for users to find."""
+    args, attrs = sample.plan.args, sample.plan.attrs
+    match sample.operator.name:
+        case "mean":
+            return args[0].dtype in INTEGERS
+        case "negative" | "sign" | "argmax" | "argmin":
+            return args[0].dtype in UNSIGNED
+        case "equal" | "not_equal":
+            return args[0].dtype == "bool"
+        case "nn.layer_norm" | "nn.group_norm" | "nn.instance_norm":
+            return "center" in attrs or "scale" in attrs
+        case "scatter_elements":
+            return np.delete(np.subtract(args[0].shape, args[1].shape), attrs.get("axis", 0)).any()
+        case "image.resize2d" | "nn.upsampling":
+            return args[0].dtype == "float64"
+        case name:
+            return name in NO_FLOAT16 and args[0].dtype == "float16"
+
+
+def sound_calls(count, **space):
+    for operator in OPERATORS.values():
+        calls = itertools.filterfalse(meets_a_fault_of_tvm, samples(operator, count + 20, **space))
+        yield from itertools.islice(calls, count)
+
+
+def check(calls, target, styles):
+    rng, calls = np.random.default_rng(0), list(calls)
+    assert {each.operator.name for each in calls} == set(OPERATORS)
+    batches = [calls[start : start + 12] for start in range(0, len(calls), 12)]
+    programs = [program_of(batch, rng, styles) for batch in batches]
+    rows = list(stream(programs, [target], timed=False))
+    assert [(row.program, row.message) for row in rows if row.verdict.is_fault] == []
+    # A doubt leaves a program's other outputs to be judged, but an undefined run leaves none.
+    runs = [evaluate(program, inputs) for program in programs for inputs in program.input_sets]
+    assert not any(run.undefined for run in runs)
+    assert np.mean([not output.doubt for run in runs for output in run.outputs]) > 0.97
+
+
+def test_two_calls_of_each_operator():
+    check(sound_calls(2, max_extent=3), "llvm-quick", ("quarters", "normal"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "target"), [(0, "llvm"), (1, "llvm-fused"), (2, "llvm-native")])
+def test_many_calls_of_each_operator_at_all_dtypes(seed, target):
+    check(sound_calls(8, seed=seed), target, STYLES)
