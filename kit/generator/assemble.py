@@ -7,6 +7,7 @@ from kit.generator import bodies, glue, types
 from kit.generator.builder import Builder, Purse
 from kit.generator.choices import Choices, Hole, Policy
 from kit.generator.rules import RULES
+from kit.generator.rules.tensors import new_input
 from kit.generator.settings import Settings
 from kit.generator.settle import settle
 from kit.generator.tidy import tidy
@@ -60,13 +61,15 @@ def _stages(b: Builder, result: t.Type) -> n.Var:
     outputs = [part for part in t.walk_type(result) if isinstance(part, t.TensorType)]
     for_result = min(largest, total // 3) if len(outputs) > 1 else 0
     while True:
-        missing = [feature for feature in b.features if feature not in b.features_built]
+        missing = b.missing_features
         left = purse.left - for_result
-        if not missing and left <= 0 and b.inputs:
+        if not missing and left <= 0:
+            if not b.inputs:
+                b.scope.unused.append(new_input(b, types.tensor_type(b)))
             return bodies.fill(b, Hole(result, purse.left))
         type_ = types.tensor_type(b, b.pick("output", outputs) if outputs else None)
         if missing and left <= largest + _RESERVE * len(missing):
-            share = max(2 * left // (len(missing) + 1), _RESERVE - 1)
+            share = max(left - len(missing) - len(b.scope.unused), _RESERVE - 1)
             stage = b.build(Hole(type_, share), b.pick("feature", missing))
         else:
             stage = b.build(Hole(type_, min(left, largest)))

@@ -65,7 +65,7 @@ def absorb(b: Builder, result: n.Var, extras: Sequence[n.Var]) -> n.Var:
 
 
 def digest(b: Builder, var: n.Var, like: t.TensorType) -> n.Var | None:
-    """A tensor that depends on `var`, unless it holds none. It is like `like` where that is free."""
+    """A tensor that depends on `var`, unless it holds none; of type `like`, if that is free."""
     match type_ := b.types[var]:
         case t.TensorType():
             return var
@@ -106,7 +106,7 @@ def match_on(
         b.features_built.add("adt")
     folded = b.types[subject] if recur else None
     purse, waiting = Purse(b, hole.budget), len(reached)
-    arms = []
+    arms: list[n.Arm] = []
     for case in cases:
         pattern = pattern_for(b, case, case in reached, folded)
         names = [node for node in walk(pattern) if isinstance(node, n.Var)]

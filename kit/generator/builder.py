@@ -64,7 +64,7 @@ class Builder:
         self.operator_count = 0
         self.features_built: set[str] = set()
         self.written: set[n.Var] = set()
-        #: For `settle`: where each call's arguments are safe, and the constants that steer branches.
+        #: For `settle`: where each call's arguments are safe, and the constants that steer tests.
         self.safe_ranges: dict[n.Var, Mapping[int, tuple[float, float]]] = {}
         self.thresholds: set[n.Var] = set()
         self.operators_for: dict[t.TensorType, dict[str, list[str]]] = {}
@@ -75,18 +75,25 @@ class Builder:
         chance = getattr(self.settings, feature)
         return answer if 0 < chance < 1 else bool(chance)
 
+    @property
+    def missing_features(self) -> list[str]:
+        return [feature for feature in self.features if feature not in self.features_built]
+
     def build(self, hole: Hole, feature: str | None = None) -> n.Var:
-        """Fill the hole by a rule of the policy's choice; given a feature, by a rule that has it."""
-        outer, self.choices.hole = self.choices.hole, hole
+        """Fill the hole by a rule of the policy's choice; given a feature, by one of its rules."""
+        outer = self.choices.hole, self.choices.room
+        self.choices.hole, self.choices.room = hole, self.room
         offered = {
             rule.name: rule
             for rule in self._rules
             if (rule.feature == feature if feature else rule.cost <= max(hole.budget, 0))
             and rule.applies(self, hole)
         }
-        rule = offered[self.pick("rule", list(offered))]
+        missing = self.missing_features
+        owed = [name for name, rule in offered.items() if rule.feature in missing]
+        rule = offered[self.pick("rule", owed if owed and self.flip("owed") else list(offered))]
         var = rule.construct(self, replace(hole, budget=hole.budget - 1) if rule.cost else hole)
-        self.choices.hole = outer
+        self.choices.hole, self.choices.room = outer
         return var
 
     def build_each(self, holes: Sequence[Hole], budget: int) -> list[n.Var]:
@@ -181,7 +188,7 @@ class Purse:
         return max(0, self._end - self._builder.operator_count)
 
     def share(self, parts: int) -> int:
-        """The budget for the next of `parts` remaining parts: about its due, or all for the last."""
+        """The budget for the next of `parts` parts: about its due, or all for the last."""
         if parts == 1 or not self.left:
             return self.left
         most = min(self.left, -(-2 * self.left // parts))
@@ -196,8 +203,3 @@ def hint_for(type_: t.Type) -> str:
     if isinstance(type_, t.DataType):
         return type_.name.lower()
     return {t.TupleType: "parts", t.FuncType: "f", t.RefType: "cell"}.get(type(type_), "v")
-
-
-def is_closed(type_: t.Type) -> bool:
-    """Whether the type makes sense outside the polymorphic function that it came from."""
-    return not any(isinstance(part, t.TypeParam) for part in t.walk_type(type_))

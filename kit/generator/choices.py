@@ -24,6 +24,8 @@ class Hole:
     unlike: tuple[Var, ...] = ()
     #: How many more times a recursive ADT may hold itself.
     unfoldings: int = 2
+    #: The values on which the operator that takes it is defined, where not all are.
+    within: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,8 @@ class Question:
     options: Sequence[Any]
     #: The innermost hole being filled, if any.
     hole: Hole | None
+    #: How many more levels of branches, arms and functions may nest there.
+    room: int
 
 
 class Policy(Protocol):
@@ -45,12 +49,13 @@ class Choices:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self.hole: Hole | None = None
+        self.room = 0
         self.record: list[int] = []
 
     def pick(self, topic: str, options: Sequence[T]) -> T:
         if len(options) == 1:
             return options[0]
-        index = self._policy.choose(Question(topic, options, self.hole))
+        index = self._policy.choose(Question(topic, options, self.hole, self.room))
         if not hasattr(index, "__index__") or not 0 <= index < len(options):
             wanted = f"an index from 0 to {len(options) - 1}"
             raise InputError(f"the policy must answer {topic!r} with {wanted}, not {index!r}")

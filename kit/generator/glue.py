@@ -10,10 +10,16 @@ from kit.semantics.inputs import sample_array
 SEEDS = range(2**32)
 
 
-def constant(b: Builder, type_: t.TensorType) -> n.Var:
+def constant(b: Builder, type_: t.TensorType, within: tuple[float, float] | None = None) -> n.Var:
     array = sample_array(type_, b.pick("data", SEEDS))
     # A lone 0 would blot out whatever it is multiplied with.
     array = array if array.any() else np.ones_like(array)
+    if within and type_.dtype != "bool":
+        low, high = within
+        if low >= 0 and type_.dtype in t.INTEGERS:
+            array = (low + np.abs(array) % (high - low + 1)).astype(type_.dtype)
+        values = np.abs(array) if low >= 0 else array
+        array = np.clip(values.astype(np.float64), low, high).astype(type_.dtype)
     return b.bind("c", n.Constant.of(array), type_)
 
 

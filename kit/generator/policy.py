@@ -29,12 +29,29 @@ WEIGHTS: Mapping[str, Mapping[Any, float]] = {
         "new ref": 10,
         "variable": 6,
     },
+    "owed": {True: 3},
+    "family": {
+        "arithmetic": 7,
+        "math": 4,
+        "activation": 2.5,
+        "linear": 2.5,
+        "convolution": 3,
+        "pooling": 2,
+        "reduction": 1.5,
+        "shape": 1.5,
+        "conversion": 0.5,
+        "creation": 0.2,
+        "indexing": 0.5,
+        "ordering": 0.6,
+        "slicing": 0.7,
+    },
+    "operator": {"add": 3, "multiply": 4, "subtract": 2, "nn.relu": 2, "copy": 0.3},
     "leaf": {"variable": 5, "input": 8, "constant": 3, "conversion": 0.3},
     "kind of type": {"tensor": 8, "tuple": 1, "function": 1.5, "ref": 1, "data": 2},
-    "tensor type": {"wanted": 6, "earlier": 2, "new": 1},
+    "tensor type": {"wanted": 12, "earlier": 2, "new": 1},
     "result": {"tensor": 6, "tuple": 3, "nested tuple": 0.5},
     "ADT": {"earlier": 3, "new": 3, "List": 3, "Option": 1.5, "Tree": 0.7},
-    "dtype": {"float32": 4},
+    "dtype": {"float32": 6},
     "rank": {0: 0.6, 1: 2, 2: 3, 3: 1.2, 4: 1.5},
     "extent": {0: 0.1, 1: 0.5},
     "parameters": {0: 0.15, 1: 3, 2: 2, 3: 1.5},
@@ -46,7 +63,7 @@ WEIGHTS: Mapping[str, Mapping[Any, float]] = {
     "type parameter": {False: 2},
     "recursive field": {False: 2},
     "count depends on data": {False: 3},
-    "callee": {"local": 3},
+    "callee": {"local": 4},
     "combine": {"add": 4, "subtract": 2, "multiply": 1.5},
 }
 # The construct that a rule or a kind of type belongs to, whose slider also sets how often it comes.
@@ -60,6 +77,7 @@ _SLIDERS = {
     "loop": "recursion",
     "if": "branches",
 }
+_NESTING = ("if", "match", "call")
 
 
 class RandomPolicy:
@@ -92,4 +110,6 @@ class RandomPolicy:
         weight = WEIGHTS[topic].get(option, 1)
         if topic in ("rule", "kind of type") and option in _SLIDERS:
             weight *= 0.4 + getattr(self.settings, _SLIDERS[option])
+        if topic == "rule" and option in _NESTING:
+            weight *= 0.6 * question.room
         return weight

@@ -19,13 +19,15 @@ _LARGEST = {"float16": 100.0, "float32": 1e4, "float64": 1e4, "int32": 1e4, "int
 _LOOSEST = {"float16": 0.1, "float32": 1e-3, "float64": 1e-6}
 _TAME = (-4.0, 4.0)
 _MODULUS = 17
+_SMALLEST_FACTOR = 2.0**-14
+
+Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Repair:
-    """What to do to a call. A call's repairs only ever go up in rank, so mending ends."""
+    """What to do to a call. Each of a call's repairs goes further, so mending ends."""
 
-    rank: int
     #: By position, each argument's type and the range to bring it into.
     clipped: Mapping[int, tuple[t.TensorType, float, float]] = field(default_factory=dict)
     #: An operator and its constant operand, which bring the result back into scale.
@@ -54,58 +56,70 @@ def repairs_for(
     call: n.OpCall,
     args: Sequence[Any],
     outcome: Value | Undefined,
-    safe_ranges: Mapping[int, tuple[float, float]],
-    current: Repair | None,
+    safe_ranges: Mapping[int, Range],
+    current: Repair,
 ) -> Iterator[Repair]:
-    """The repairs above `current`, those that keep most of the call first. The last cannot fail."""
+    """Repairs that go further than `current`, the mildest first. The last cannot fail."""
     types = [_type_of(arg) for arg in args]
     result = ops.lookup(call.op).result_type(types, call.attrs)
-    numeric = {
-        at: type_
-        for at, type_ in enumerate(types)
-        if isinstance(type_, t.TensorType) and type_.dtype != "bool"
-    }
-    safe = {at: (numeric[at], *limits) for at, limits in safe_ranges.items() if at in numeric}
-    tame = {at: (type_, *_TAME) for at, type_ in numeric.items()} | safe
-    candidates = [Repair(1, safe)] if safe else []
-    if isinstance(result, t.TensorType) and result.dtype in _LARGEST:
-        kept = current.clipped if current else {}
-        for rank, clipped in ((2, kept), (3, safe), (5, tame)):
-            candidates.append(Repair(rank, clipped, _rescaling(result, outcome, current)))
-    candidates.append(Repair(4, tame))
-    candidates += [Repair(6 + at, instead=at) for at, type_ in enumerate(types) if type_ == result]
-    candidates.append(Repair(6 + len(types), instead=result))
-    above = [each for each in candidates if not current or each.rank > current.rank]
-    return iter(sorted(above, key=lambda each: each.rank))
+    if current.instead is None:
+        safe = _clipping(current, args, safe_ranges)
+        tame = _clipping(safe, args, dict.fromkeys(range(len(args)), _TAME))
+        scaled = _rescaling(current, outcome)
+        yield from filter(None, [scaled, safe, tame, _rescaling(tame, outcome)])
+        yield from (Repair(instead=at) for at, type_ in enumerate(types) if type_ == result)
+    yield Repair(instead=result)
+
+
+def _clipping(repair: Repair, args: Sequence[Any], ranges: Mapping[int, Range]) -> Repair:
+    """The repair, also clipping each argument that strays from its range."""
+    clipped = dict(repair.clipped)
+    for at, (low, high) in ranges.items():
+        arg = args[at]
+        if at in clipped or not isinstance(arg, Tensor) or arg.data.dtype == bool:
+            continue
+        if not np.all((low <= arg.data) & (arg.data <= high)):
+            clipped[at] = (arg.type, low, high)
+    return replace(repair, clipped=clipped)
+
+
+def _rescaling(repair: Repair, outcome: Value | Undefined) -> Repair | None:
+    """The repair, also scaling down a result whose only fault is its size."""
+    if not isinstance(outcome, Tensor) or outcome.doubt:
+        return None
+    dtype, size = outcome.data.dtype.name, _magnitude(outcome)
+    if not _LARGEST.get(dtype, math.inf) < size < math.inf:
+        return None
+    if dtype not in t.FLOATS:
+        return replace(repair, rescale=("mod", n.Constant.of(_MODULUS, dtype)))
+    # A power of two scales exactly.
+    factor = 2.0 ** -math.ceil(math.log2(size / 8))
+    factor *= float(repair.rescale[1].array) if repair.rescale else 1
+    if factor < _SMALLEST_FACTOR:
+        return None
+    return replace(repair, rescale=("multiply", n.Constant.of(factor, dtype)))
+
+
+def _magnitude(tensor: Tensor) -> float:
+    return max(float(tensor.data.max(initial=0)), -float(tensor.data.min(initial=0)))
 
 
 def _is_sound(tensor: Tensor) -> bool:
     dtype = tensor.data.dtype.name
-    if tensor.doubt or not tensor.data.size or dtype not in _LARGEST:
+    if tensor.doubt or dtype not in _LARGEST:
         return not tensor.doubt
-    size = max(float(tensor.data.max()), -float(tensor.data.min()))
+    size = _magnitude(tensor)
     if not size <= _LARGEST[dtype]:
         return False
-    return tensor.error is None or bool(tensor.error.max() <= _LOOSEST[dtype] * max(size, 1))
-
-
-def _rescaling(
-    result: t.TensorType, outcome: Value | Undefined, current: Repair | None
-) -> tuple[str, n.Constant]:
-    if result.dtype not in t.FLOATS:
-        return "mod", n.Constant.of(_MODULUS, result.dtype)
-    size = float(np.abs(outcome.data).max(initial=1)) if isinstance(outcome, Tensor) else 1
-    # A power of two scales exactly.
-    factor = 2.0 ** -min(math.ceil(math.log2(size / 8)), 14) if 8 < size < math.inf else 1 / 64
-    if current and current.rescale:
-        factor = max(factor * float(current.rescale[1].array), 2.0**-14)
-    return "multiply", n.Constant.of(factor, result.dtype)
+    error = tensor.error
+    return error is None or bool(error.max(initial=0) <= _LOOSEST[dtype] * max(size, 1))
 
 
 def _clipped(arg: n.Expr, type_: t.TensorType, low: float, high: float) -> n.Expr:
-    if type_.dtype in t.UNSIGNED:
-        low = max(low, 0)
-    elif low >= 0:
+    if type_.dtype in t.INTEGERS:
+        limits = np.iinfo(type_.dtype)
+        low, high = max(low, limits.min), min(high, limits.max)
+    if low >= 0 and type_.dtype not in t.UNSIGNED:
         # Clipping alone would make all the negative elements alike.
         arg = n.OpCall("abs", (arg,))
     return n.OpCall("clip", (arg,), {"a_min": float(low), "a_max": float(high)})

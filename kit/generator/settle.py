@@ -80,7 +80,9 @@ class _Mender(Interpreter):
         repair = self.repairs.get(call)
         outcome = self._attempt(call, repair, args)
         if complaint(outcome):
-            for candidate in repairs_for(call, args, outcome, self._ranges[call], repair):
+            for candidate in repairs_for(
+                call, args, outcome, self._ranges[call], repair or Repair()
+            ):
                 outcome = self._attempt(call, candidate, args)
                 if not complaint(outcome):
                     self.repairs[call] = candidate

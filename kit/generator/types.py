@@ -1,6 +1,6 @@
 """Constructors for types, free or under a constraint, and for new ADTs."""
 
-from kit.generator.builder import Builder, is_closed
+from kit.generator.builder import Builder
 from kit.ir import types as t
 from kit.ir.module import DataDefinition
 
@@ -86,7 +86,6 @@ def data_type(
 
 def _invent(b: Builder, like: t.Type | None, nesting: int, recursive: bool) -> str:
     """A new ADT. Its first constructor never holds the type itself, so that values can end."""
-    like = like if like and is_closed(like) else None
     name = b.names.fresh(b.pick("name", _NAMES))
     params = (t.TypeParam("A"),) if b.flip("type parameter") else ()
     itself = t.DataType(name, params)

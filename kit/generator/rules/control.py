@@ -65,7 +65,7 @@ def choose(
 def if_(b: Builder, hole: Hole) -> n.Var:
     b.features_built.add("branches")
     purse = Purse(b, hole.budget + 1)
-    test = condition(b, purse.share(5), hole.type)
+    test = condition(b, purse.share(8), hole.type)
     return choose(
         b,
         test,
@@ -76,8 +76,8 @@ def if_(b: Builder, hole: Hole) -> n.Var:
 
 
 def _may_reuse(b: Builder, hole: Hole) -> bool:
-    small = hole.budget <= 1 or isinstance(hole.type, t.TypeParam)
-    return small and not isinstance(hole.type, t.TensorType) and bool(b.scope.of_type(hole.type))
+    is_small = hole.budget <= 1 and not isinstance(hole.type, t.TensorType)
+    return is_small and bool(b.scope.of_type(hole.type))
 
 
 RULES = (

@@ -1,8 +1,9 @@
 """Function literals, global functions and calls."""
 
 from kit.generator import bodies
-from kit.generator.builder import Builder, Purse, Rule, is_closed
+from kit.generator.builder import Builder, Purse, Rule
 from kit.generator.choices import Hole
+from kit.generator.rules.control import choose, condition
 from kit.generator.scope import Scope
 from kit.generator.types import function_type, tensor_type
 from kit.ir import nodes as n
@@ -45,7 +46,7 @@ def call(b: Builder, hole: Hole) -> n.Var:
     """Define a function, and call it."""
     purse = Purse(b, hole.budget + 1)
     # Until a program has a closure, it is owed one.
-    may_be_global = is_closed(hole.type) and "closures" in b.features_built
+    may_be_global = "closures" in b.features_built
     local = b.pick("callee", ["local"] + ["global"] * may_be_global) == "local"
     type_ = function_type(b, hole.type, fewest=0 if local else 1)
     budget = max(1, min(hole.budget, 2 * purse.left // 3) - len(type_.params) // 2)
@@ -75,25 +76,31 @@ def call_again(b: Builder, hole: Hole) -> n.Var:
 
 
 def polymorphic_call(b: Builder, hole: Hole) -> n.Var:
-    """Define a function that can only pass values of its type parameter around, and call it."""
-    param = t.TypeParam("A")
-    shape = (param, tensor_type(b, hole.type), param)[: b.settings.arity]
+    """Define a function that chooses between two values of any type, and call it."""
+    param, steering = t.TypeParam("A"), tensor_type(b, hole.type)
+    params = bodies.parameters(b, (steering, param, param))
     purse = Purse(b, hole.budget)
-    function = bodies.function(b, Scope(), t.FuncType(shape, param), purse.left // 2)
-    name = b.names.fresh("generic")
-    b.functions[name] = n.Function(function.params, function.body, param, (param,))
-    instance = tuple(hole.type if each == param else each for each in shape)
-    return call_with_arguments(b, name, t.FuncType(instance, hole.type), purse.left)
+
+    def chosen() -> n.Var:
+        test = condition(b, purse.share(4), steering)
+        return choose(b, test, lambda: params[1], lambda: params[2], param)
+
+    name = b.names.fresh("choose")
+    b.functions[name] = n.Function(
+        params, bodies.body(b, Scope(), params[:1], chosen), param, (param,)
+    )
+    instance = t.FuncType((steering, hole.type, hole.type), hole.type)
+    return call_with_arguments(b, name, instance, purse.left)
 
 
-def _closed(b: Builder, hole: Hole) -> bool:
-    return is_closed(hole.type)
+def _may_choose(b: Builder, hole: Hole) -> bool:
+    return "branches" in b.features and b.settings.arity >= 3
 
 
 RULES = (
     Rule("function", lambda b, hole: isinstance(hole.type, t.FuncType), function_value),
     Rule("call", lambda b, hole: b.room > 0, call, "closures", cost=3),
-    Rule("call a function value", _closed, call_value, "closures", cost=4),
-    Rule("polymorphic call", _closed, polymorphic_call, "closures", cost=6),
+    Rule("call a function value", lambda b, hole: True, call_value, "closures", cost=4),
+    Rule("polymorphic call", _may_choose, polymorphic_call, "closures", cost=6),
     Rule("call again", lambda b, hole: bool(_callable_for(b, hole)), call_again, cost=1),
 )

@@ -5,7 +5,7 @@ from functools import cache
 from typing import cast
 
 from kit.generator import bodies, glue
-from kit.generator.builder import Builder, Purse, Rule, is_closed
+from kit.generator.builder import Builder, Purse, Rule
 from kit.generator.choices import Hole
 from kit.generator.rules.control import choose
 from kit.generator.rules.data import constructed
@@ -140,8 +140,4 @@ def prelude_call(b: Builder, hole: Hole) -> n.Var:
     return glue.convert(b, tensor, wanted) if tensor else b.build(Hole(wanted))
 
 
-def _applies(b: Builder, hole: Hole) -> bool:
-    return b.settings.arity >= 2 and is_closed(hole.type)
-
-
-RULES = (Rule("prelude", _applies, prelude_call, "adt", cost=4),)
+RULES = (Rule("prelude", lambda b, hole: b.settings.arity >= 2, prelude_call, "adt", cost=4),)

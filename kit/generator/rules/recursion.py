@@ -1,7 +1,7 @@
 """Local, global and mutual recursion. Each function counts down, so every loop ends."""
 
 from kit.generator import bodies, glue
-from kit.generator.builder import Builder, Purse, Rule, is_closed
+from kit.generator.builder import Builder, Purse, Rule
 from kit.generator.choices import Hole
 from kit.generator.rules.control import choose
 from kit.generator.scope import Scope
@@ -77,4 +77,4 @@ def loop(b: Builder, hole: Hole) -> n.Var:
     return b.call(callee, [count(b), *start], hole.type)
 
 
-RULES = (Rule("loop", lambda b, hole: is_closed(hole.type), loop, "recursion", cost=4),)
+RULES = (Rule("loop", lambda b, hole: True, loop, "recursion", cost=4),)

@@ -1,15 +1,18 @@
 """Leaves and operator calls."""
 
+from dataclasses import replace
+
 from kit import ops
 from kit.generator import glue
 from kit.generator.bodies import digest
-from kit.generator.builder import Builder, Rule, uses
+from kit.generator.builder import Builder, Purse, Rule, uses
 from kit.generator.choices import Hole
 from kit.ir import nodes as n
 from kit.ir import types as t
 
 _INPUT_NAMES = "xyzwuk"
-_ATTEMPTS = 6
+_ATTEMPTS = 8
+_FUSSY_ATTEMPTS = 4
 
 
 def leaf(b: Builder, hole: Hole) -> n.Var:
@@ -25,10 +28,13 @@ def leaf(b: Builder, hole: Hole) -> n.Var:
 
     same = [var for var in b.scope.of_type(wanted) if var not in hole.unlike]
     others = [] if same else b.scope.where(lambda each: isinstance(each, t.TensorType))
-    may_add = b.scope.outermost is b.main_scope and len(b.inputs) < b.settings.arity
+    may_add = _may_add_input(b)
     kinds = ["variable"] * bool(same) + ["input"] * may_add
-    kinds += ["conversion"] * bool(others and not may_add)
-    kinds += ["constant"] * (not kinds or (hole.constant_allowed and bool(b.inputs)))
+    kinds += ["conversion"] * bool(
+        others and not may_add and hole.constant_allowed and not hole.within
+    )
+    kinds += ["constant"] * (hole.constant_allowed and bool(b.inputs))
+    kinds = kinds or ["conversion" if others else "constant"]
     match b.pick("leaf", kinds):
         case "variable":
             return b.pick("variable", same)
@@ -36,7 +42,7 @@ def leaf(b: Builder, hole: Hole) -> n.Var:
             return new_input(b, wanted)
         case "conversion":
             return glue.convert(b, b.pick("variable", others), wanted)
-    return glue.constant(b, wanted)
+    return glue.constant(b, wanted, hole.within)
 
 
 def new_input(b: Builder, type_: t.TensorType) -> n.Var:
@@ -50,12 +56,29 @@ def operator_call(b: Builder, hole: Hole) -> n.Var:
     wanted = hole.type
     assert isinstance(wanted, t.TensorType)
     families = _operators_for(b, wanted)
-    for _ in range(_ATTEMPTS if families else 0):
+    for attempt in range(_ATTEMPTS if families else 0):
         operator = ops.lookup(b.pick("operator", families[b.pick("family", list(families))]))
         plan = operator.plan(wanted, b.space)
-        if plan and (plan.args or hole.constant_allowed):
+        if not plan or not (plan.args or hole.constant_allowed):
+            continue
+        # With little budget left, an operand that is not at hand would have to be converted.
+        if hole.budget > 2 or attempt >= _FUSSY_ATTEMPTS or _starts_at_hand(b, plan):
             return _call(b, operator, plan, hole)
     return leaf(b, hole)
+
+
+def _may_add_input(b: Builder) -> bool:
+    return b.scope.outermost is b.main_scope and len(b.inputs) < b.settings.arity
+
+
+def _starts_at_hand(b: Builder, plan: ops.Plan) -> bool:
+    tensors = (part for arg in plan.args for part in t.walk_type(arg))
+    first = next((part for part in tensors if isinstance(part, t.TensorType)), None)
+    return first is None or _may_add_input(b) or bool(b.scope.of_type(first))
+
+
+def _is_familiar(b: Builder, operand: Hole, call: Hole) -> bool:
+    return call.budget > 8 or operand.type == call.type or bool(b.scope.of_type(operand.type))
 
 
 def _operators_for(b: Builder, wanted: t.TensorType) -> dict[str, list[str]]:
@@ -70,9 +93,20 @@ def _operators_for(b: Builder, wanted: t.TensorType) -> dict[str, list[str]]:
 
 def _call(b: Builder, operator: ops.Operator, plan: ops.Plan, hole: Hole) -> n.Var:
     groups = [t.components(arg) if isinstance(arg, t.TupleType) else (arg,) for arg in plan.args]
-    tensors = [type_ for group in groups for type_ in group]
-    holes = [Hole(type_, constant_allowed=at > 0) for at, type_ in enumerate(tensors)]
-    built = iter(b.build_each(holes, hole.budget))
+    tensors = [(type_, plan.ranges.get(at)) for at, group in enumerate(groups) for type_ in group]
+    holes = [
+        Hole(type_, constant_allowed=number > 0, within=within)
+        for number, (type_, within) in enumerate(tensors)
+    ]
+    purse = Purse(b, hole.budget)
+    # Work spent on an operand of a strange type would mostly go into converting to that type.
+    worth_it = [at for at, each in enumerate(holes) if at == 0 or _is_familiar(b, each, hole)]
+    operands: list[n.Var] = []
+    for number, each in enumerate(holes):
+        waiting = [at for at in worth_it if at >= number]
+        budget = purse.share(len(waiting)) if number in waiting else 0
+        operands.append(b.build(replace(each, budget=budget, unlike=tuple(operands))))
+    built = iter(operands)
     args = [
         b.bind("parts", n.Tuple(uses([next(built) for _ in arg.fields])), arg)
         if isinstance(arg, t.TupleType)
