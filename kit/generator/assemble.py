@@ -1,10 +1,12 @@
 """A whole program: `main` is built in stages, fitted to its inputs, and tidied."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 
 from kit.errors import InputError
 from kit.generator import bodies, glue, types
-from kit.generator.builder import Builder, Purse
+from kit.generator.builder import Builder, Purse, uses
 from kit.generator.choices import Choices, Hole, Policy
 from kit.generator.rules import RULES
 from kit.generator.rules.tensors import new_input
@@ -54,23 +56,43 @@ def _module(b: Builder, result: t.Type) -> Module:
 
 
 def _stages(b: Builder, result: t.Type) -> n.Var:
-    """Tensors of bounded size, each used by a later one. So cost is linear, and nesting shallow."""
-    total = b.settings.operator_budget
-    purse = Purse(b, total)
-    largest = 6 + 8 * b.settings.depth
+    """Build in stages of bounded size, so that cost is linear and Python's stack stays shallow.
+
+    A stage may use the values of earlier ones, but its own is added straight into an output:
+    in one long chain, a single comparison or rounding would hide all that came before it.
+    """
     outputs = [part for part in t.walk_type(result) if isinstance(part, t.TensorType)]
-    for_result = min(largest, total // 3) if len(outputs) > 1 else 0
-    while True:
+    built: list[n.Var] = []
+    largest = 6 + 8 * b.settings.depth
+    purse = Purse(b, b.settings.operator_budget)
+    for number in count():
         missing = b.missing_features
-        left = purse.left - for_result
-        if not missing and left <= 0:
-            if not b.inputs:
-                b.scope.unused.append(new_input(b, types.tensor_type(b)))
-            return bodies.fill(b, Hole(result, purse.left))
-        type_ = types.tensor_type(b, b.pick("output", outputs) if outputs else None)
-        if missing and left <= largest + _RESERVE * len(missing):
-            share = max(left - len(missing) - len(b.scope.unused), _RESERVE - 1)
-            stage = b.build(Hole(type_, share), b.pick("feature", missing))
+        # A stage may build no operator at all, so each counts as at least one.
+        left = min(purse.left, b.settings.operator_budget - number)
+        unbuilt = len(outputs) - len(built)
+        if not (missing or unbuilt or left > 1):
+            break
+        at = number % len(outputs)
+        last_chance = missing and left <= largest + _RESERVE * len(missing)
+        if last_chance:
+            share = max(left - len(missing) - 2 * max(unbuilt - 1, 0), _RESERVE - 1)
         else:
-            stage = b.build(Hole(type_, min(left, largest)))
-        b.scope.unused.append(stage)
+            share = max(1, min(left // max(unbuilt, 1), largest))
+        feature = b.pick("feature", missing) if last_chance else None
+        stage = b.build(Hole(outputs[at], share), feature)
+        stage = bodies.absorb(b, stage, b.scope.unused)
+        b.scope.unused.clear()
+        if unbuilt:
+            built.append(stage)
+        else:
+            built[at] = glue.combine(b, built[at], stage, lossless=True)
+    if not b.inputs:
+        built[0] = glue.combine(b, built[0], new_input(b, outputs[0]))
+    return _packed(b, result, iter(built))
+
+
+def _packed(b: Builder, type_: t.Type, tensors: Iterator[n.Var]) -> n.Var:
+    if isinstance(type_, t.TensorType):
+        return next(tensors)
+    fields = [_packed(b, field, tensors) for field in t.components(type_)]
+    return b.bind("parts", n.Tuple(uses(fields)), type_)

@@ -30,14 +30,16 @@ def convert(b: Builder, var: n.Var, wanted: t.TensorType) -> n.Var:
     return _cast(b, _reshape(b, var, wanted.shape), wanted.dtype)
 
 
-def combine(b: Builder, result: n.Var, extra: n.Var) -> n.Var:
+def combine(b: Builder, result: n.Var, extra: n.Var, lossless: bool = False) -> n.Var:
     """A tensor of the type of `result` that depends on both."""
     wanted, have = b.tensor_type(result), b.tensor_type(extra)
     shape = have.shape if _broadcasts(have.shape, wanted.shape) else ()
     extra = convert(b, extra, t.TensorType(shape, wanted.dtype))
     if wanted.dtype == "bool":
         return b.operator("logical_xor", result, extra)
-    return b.operator(b.pick("combine", ("add", "subtract", "multiply")), result, extra)
+    # A product loses one factor wherever the other is 0.
+    names = ("add", "subtract") if lossless else ("add", "subtract", "multiply")
+    return b.operator(b.pick("combine", names), result, extra)
 
 
 def _cast(b: Builder, var: n.Var, dtype: str) -> n.Var:

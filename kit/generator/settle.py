@@ -128,11 +128,19 @@ def _between(low: Any, high: Any) -> Array:
 
 
 def _rewritten(module: Module, mender: _Mender) -> Module:
+    # A replaced call that gave a tuple is only ever projected, and the tuple may exceed the arity.
+    replaced: dict[n.Var, n.Tuple] = {}
+
     def change(original: n.Node, node: n.Node) -> n.Node:
         if isinstance(original, n.OpCall) and original in mender.repairs:
             return mender.repairs[original].apply(original, list(original.args))
-        if isinstance(node, n.Binding) and (level := mender.levels.get(node.var)) is not None:
-            return n.Binding(node.var, n.Constant.of(level))
+        match original, node:
+            case n.Binding(var, n.OpCall()), n.Binding(_, n.Tuple() as constants):
+                replaced[var] = constants
+            case n.Project(n.Local(var), index), _ if var in replaced:
+                return replaced[var].fields[index]
+            case n.Binding(var), _ if (level := mender.levels.get(var)) is not None:
+                return n.Binding(var, n.Constant.of(level))
         return node
 
     functions = {name: rewrite(function, change) for name, function in module.functions.items()}

@@ -45,9 +45,7 @@ def call_with_arguments(b: Builder, callee: n.Var | str, type_: t.FuncType, budg
 def call(b: Builder, hole: Hole) -> n.Var:
     """Define a function, and call it."""
     purse = Purse(b, hole.budget + 1)
-    # Until a program has a closure, it is owed one.
-    may_be_global = "closures" in b.features_built
-    local = b.pick("callee", ["local"] + ["global"] * may_be_global) == "local"
+    local = b.pick("callee", ["local"] + ["global"] * _has_closure(b, hole)) == "local"
     type_ = function_type(b, hole.type, fewest=0 if local else 1)
     budget = max(1, min(hole.budget, 2 * purse.left // 3) - len(type_.params) // 2)
     callee = literal(b, type_, budget) if local else global_function(b, type_, budget)
@@ -93,14 +91,19 @@ def polymorphic_call(b: Builder, hole: Hole) -> n.Var:
     return call_with_arguments(b, name, instance, purse.left)
 
 
+def _has_closure(b: Builder, hole: Hole) -> bool:
+    """Rules that may build no function literal wait until the program has its first."""
+    return "closures" in b.features_built
+
+
 def _may_choose(b: Builder, hole: Hole) -> bool:
-    return "branches" in b.features and b.settings.arity >= 3
+    return _has_closure(b, hole) and "branches" in b.features and b.settings.arity >= 3
 
 
 RULES = (
     Rule("function", lambda b, hole: isinstance(hole.type, t.FuncType), function_value),
     Rule("call", lambda b, hole: b.room > 0, call, "closures", cost=3),
-    Rule("call a function value", lambda b, hole: True, call_value, "closures", cost=4),
+    Rule("call a function value", _has_closure, call_value, "closures", cost=4),
     Rule("polymorphic call", _may_choose, polymorphic_call, "closures", cost=6),
     Rule("call again", lambda b, hole: bool(_callable_for(b, hole)), call_again, cost=1),
 )

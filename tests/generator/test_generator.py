@@ -1,0 +1,189 @@
+import os
+import random
+import statistics
+import subprocess
+import sys
+
+import pytest
+
+import kit
+from kit import ops
+from kit.generator.assemble import assemble
+from kit.generator.choices import Replay
+from kit.generator.settings import FEATURES
+from kit.ir import nodes as n
+from kit.ir import types as t
+from kit.ir.equality import structurally_equal
+from kit.ir.traverse import free_variables, walk
+from kit.semantics.interpreter import evaluate
+from kit.semantics.prelude import prelude
+
+ALL = dict.fromkeys(FEATURES, 1)
+
+
+def nodes(program, *kinds):
+    return [node for node in program.module.walk() if isinstance(node, kinds)]
+
+
+def literals(program):
+    return [f for f in nodes(program, n.Function) if f not in program.module.functions.values()]
+
+
+def recursion_kinds(program):
+    calls = {
+        name: {node.name for node in walk(function) if isinstance(node, n.Global)}
+        for name, function in program.module.functions.items()
+    }
+    kinds = {"global" for name in calls if name in calls[name]}
+    kinds |= {"mutual" for a in calls for b in calls[a] if a != b and a in calls[b]}
+    functions = [each for each in nodes(program, n.Binding) if isinstance(each.value, n.Function)]
+    return kinds | {"local" for each in functions if each.var in free_variables(each.value)}
+
+
+HAS = {
+    "adt": lambda program: bool(nodes(program, n.Construct) and nodes(program, n.Match)),
+    "closures": lambda program: bool(literals(program)),
+    "refs": lambda program: all(nodes(program, k) for k in (n.RefCreate, n.RefRead, n.RefWrite)),
+    "recursion": lambda program: bool(recursion_kinds(program)),
+    "branches": lambda program: bool(nodes(program, n.If)),
+}
+
+
+def check_program(seed):
+    draw = random.Random(seed)
+    settings = {feature: draw.choice([0, 0.5, 1]) for feature in FEATURES}
+    settings |= {"depth": draw.randint(1, 6), "arity": draw.randint(1, 5)}
+    settings |= {"dtypes": draw.choice([("float32", "int32"), t.DTYPES])}
+    program = kit.generate(seed, **settings)
+
+    assert kit.parse(program.astext()).same_as(program)
+    assert program.input_types
+    assert program.first_order_result
+    assert [evaluate(program, inputs).doubt for inputs in program.input_sets] == [None] * 4
+    assert program.summary.depth <= settings["depth"]
+    widths = [len(node.fields) for node in nodes(program, n.Tuple, n.Construct, n.TuplePattern)]
+    widths += [len(function.params) for function in nodes(program, n.Function)]
+    assert max(widths) <= settings["arity"]
+    for feature, has in HAS.items():
+        if settings[feature] == 1:
+            assert has(program), feature
+        # A recursive function needs an `if` to stop, whatever the slider says.
+        elif settings[feature] == 0 and not (feature == "branches" and settings["recursion"]):
+            assert not has(program), feature
+    if settings["adt"] == 0:
+        assert not program.module.data_types
+        assert not nodes(program, n.Match)
+
+
+@pytest.mark.parametrize("first", range(0, 120, 20))
+def test_programs_keep_every_promise(first):
+    for seed in range(first, first + 20):
+        check_program(seed)
+
+
+@pytest.mark.slow
+def test_many_more_programs_keep_every_promise():
+    for seed in range(120, 1500):
+        check_program(seed)
+
+
+@pytest.fixture(scope="module")
+def rich_programs():
+    return [kit.generate(seed, depth=5, ops=60, input_sets=1, **ALL) for seed in range(60)]
+
+
+def test_every_construct_is_used(rich_programs):
+    seen = {type(node) for program in rich_programs for node in program.module.walk()}
+    kinds = {
+        kind for kind in vars(n).values() if isinstance(kind, type) and issubclass(kind, n.Node)
+    }
+    abstract = {n.Node, n.Expr, n.Pattern}
+    assert kinds - abstract - seen <= {n.ConstructorFunction}
+    assert set().union(*map(recursion_kinds, rich_programs)) == {"local", "global", "mutual"}
+    assert any(free_variables(f) for program in rich_programs for f in literals(program))
+    data = [each for program in rich_programs for each in program.module.data_types.values()]
+    invented = [each for each in data if each.name not in prelude().data_types]
+    assert {bool(each.params) for each in invented} == {False, True}
+    assert {each.name for each in data} >= set(prelude().data_types)
+
+
+def test_matches_are_mostly_complete_by_their_cases(rich_programs):
+    matches = [match for program in rich_programs for match in nodes(program, n.Match)]
+    by_cases = [not isinstance(match.arms[-1].pattern, n.Wildcard) for match in matches]
+    assert statistics.mean(by_cases) > 0.7
+
+
+@pytest.mark.slow
+def test_every_operator_and_prelude_function_is_used():
+    class Even(kit.RandomPolicy):
+        def weight(self, question, option):
+            flat = question.topic in ("family", "operator", "rank", "dtype")
+            return 1 if flat else super().weight(question, option)
+
+    settings = {"ops": 80, "max_rank": 5, "dtypes": t.DTYPES, "input_sets": 1} | ALL
+    programs = [kit.generate(seed, policy=Even, **settings) for seed in range(400)]
+    used = {call.op for program in programs for call in nodes(program, n.OpCall)}
+    assert set(ops.OPERATORS) - used == set()
+    assert set().union(*(each.prelude_functions for each in programs)) == set(prelude().functions)
+    assert any(nodes(program, n.ConstructorFunction) for program in programs)
+
+
+def mean(measure, **settings):
+    summaries = [kit.generate(seed, input_sets=1, **settings).summary for seed in range(15)]
+    return statistics.mean(getattr(summary, measure) for summary in summaries)
+
+
+def test_programs_grow_with_depth_and_arity():
+    assert mean("nodes", depth=1) < mean("nodes", depth=3) < mean("nodes", depth=6)
+    assert mean("depth", depth=1) < mean("depth", depth=3) < mean("depth", depth=6)
+    assert mean("nodes", arity=1) < mean("nodes", arity=3) < mean("nodes", arity=6)
+
+
+@pytest.mark.parametrize("budget", [10, 100])
+def test_ops_sets_the_rough_number_of_calls(budget):
+    assert budget * 0.9 <= mean("operators", ops=budget) <= budget * 1.5
+
+
+def test_the_same_seed_gives_the_same_program_in_any_process():
+    script = "import kit\nfor s in (2, 1, 0): print(kit.generate(s, adt=1, closures=1), end='')"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": "7"}, text=True
+    )
+    assert printed == "".join(kit.generate(s, adt=1, closures=1).astext() for s in (2, 1, 0))
+
+
+def test_the_recorded_choices_rebuild_the_program():
+    settings = kit.Settings(**ALL)
+    first = assemble(settings, kit.RandomPolicy(5, settings))
+    assert structurally_equal(assemble(settings, Replay(first.choices)).module, first.module)
+
+
+@pytest.mark.parametrize("position", [0, 0.5, 1])
+def test_any_answers_give_a_valid_program(position):
+    class Fixed:
+        def __init__(self, seed, settings):
+            pass
+
+        def choose(self, question):
+            return int(position * (len(question.options) - 1))
+
+    program = kit.generate(policy=Fixed, depth=2, **ALL)
+    assert all(has(program) for has in HAS.values())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"depth": 0}, "depth must be a whole number from 1 to 8, not 0"),
+        ({"arity": 2.5}, "arity must be a whole number"),
+        ({"adt": 2}, "adt must be a number from 0 to 1"),
+        ({"refs": float("nan")}, "refs must be a number"),
+        ({"dtypes": ["bool"]}, "must include a number type"),
+        ({"families": ["convs"]}, "families has no 'convs'"),
+        ({"deep": 1}, "there is no setting deep"),
+        ({"seed": -1}, "seed must be a whole number"),
+    ],
+)
+def test_impossible_settings(settings, message):
+    with pytest.raises(kit.InputError, match=message):
+        kit.generate(**settings)
