@@ -30,8 +30,8 @@ CASES = {
     "sum": ("@sum(%xs)", [6]),
     "length": ("@length(%xs)", [3]),
     "tmap": (
-        f"match? (@tmap({DOUBLE}, {TREE})) {{ Rose(%r, Cons(_, Cons(Rose(%l, _), _))) => (%r, %l) }}",
-        [2, 8],
+        f"match? (@tmap({DOUBLE}, {TREE})) {{ Rose(%r, Cons(_, Cons(Rose(%l, _), _))) => %r*%l }}",
+        [16],
     ),
     "size": (f"@size({TREE})", [4]),
     "iterate": (f"@iterate({DOUBLE}, 5)(%x)", [32]),

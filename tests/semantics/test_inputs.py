@@ -31,7 +31,7 @@ def test_npz_is_read_but_never_unpickled(tmp_path):
     (inputs,) = input_sets_for(PROGRAM, tmp_path / "good.npz")
     assert inputs["x"].tobytes() == np.float32([1.5, -2]).tobytes()
     np.savez(tmp_path / "objects.npz", x=np.array([{}], object))
-    with pytest.raises(kit.InputError, match="not a JSON or .npz file"):
+    with pytest.raises(kit.InputError, match=r"not a JSON or \.npz file"):
         input_sets_for(PROGRAM, tmp_path / "objects.npz")
 
 
