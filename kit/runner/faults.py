@@ -6,7 +6,6 @@ A signature only makes a fault a suspect. It is named once its step-around makes
 import functools
 import re
 import tomllib
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -41,14 +40,12 @@ class Signature:
 class StepAround:
     description: str
     disabled_passes: list[str] = field(default_factory=list)
-    config: Mapping[str, object] = field(default_factory=dict)
     respellings: list[Respelling] = field(default_factory=list)
 
     def applied_to(self, build: Build) -> Build:
         return replace(
             build,
             disabled_passes=tuple(dict.fromkeys([*build.disabled_passes, *self.disabled_passes])),
-            config={**build.config, **self.config},
             respellings=(*build.respellings, *self.respellings),
         )
 

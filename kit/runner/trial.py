@@ -79,25 +79,24 @@ def _timed(row: Row, job: Job, run: Run, seconds: float, alone: Solitude) -> Row
 
 def _try_undefined(case: Case, job: Job) -> dict[int, Outcome]:
     """Only the first is run, to tell what TVM does. Nothing that it does is a fault."""
-    for run in case.undefined_runs:
-        try:
-            seconds = min(_UNDEFINED_SECONDS, job.limits.seconds)
-            outputs = tuple(
-                map(_decode, job.ask("run", within=seconds, index=run.index)["outputs"])
-            )
-        except Failure as failure:
-            return {run.index: run.undefined(f". On TVM: {failure.message}")}
-        return {run.index: replace(run.undefined(), outputs=outputs)}
-    return {}
+    if not case.undefined_runs:
+        return {}
+    run = case.undefined_runs[0]
+    try:
+        answer = job.ask("run", within=min(_UNDEFINED_SECONDS, job.limits.seconds), index=run.index)
+    except Failure as failure:
+        return {run.index: run.undefined(f". On TVM: {failure.message}")}
+    return {run.index: replace(run.undefined(), outputs=tuple(map(_decode, answer["outputs"])))}
 
 
 def _build_failure(case: Case, failure: Failure) -> Outcome:
     if _DIVISION_BY_ZERO.search(failure.message):
-        sequel = f". TVM met it while compiling: {failure.message}"
-        for run in case.undefined_runs:
-            return replace(run.undefined(sequel), stage=failure.stage)
+        if undefined := case.undefined_runs:
+            sequel = f". TVM met it while compiling: {failure.message}"
+            return replace(undefined[0].undefined(sequel), stage=failure.stage)
         if _has_zero_divisor(case):
-            message = f"Code that does not run divides by a constant zero{sequel}"
+            # TVM does so on purpose, even in floats and in code that does not run.
+            message = f"TVM refuses to divide by a constant zero: {failure.message}"
             return Outcome(Verdict.INCONCLUSIVE, message, failure.stage)
     return Outcome(failure.verdict, failure.message, failure.stage)
 
