@@ -80,14 +80,16 @@ CONTROLS: tuple[Slider | Choice, ...] = (
 SLIDERS = {control.name: control for control in CONTROLS if isinstance(control, Slider)}
 
 _FIRST_ORDER = dict.fromkeys(FEATURES, 0.0)
+# Small enough to read from the back of a room.
+_SMALL = {"depth": 2, "arity": 2}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "Default": {},
-    "Small": {"depth": 2, "arity": 2},
+    "Small": _SMALL,
     "Tensors only": _FIRST_ORDER,
-    "Data types": _FIRST_ORDER | {"adt": 1.0, "depth": 3},
-    "Closures, refs": _FIRST_ORDER | {"closures": 1.0, "refs": 1.0, "depth": 3},
-    "Control flow": _FIRST_ORDER | {"branches": 1.0, "recursion": 1.0, "depth": 3},
+    "Data types": _FIRST_ORDER | _SMALL | {"adt": 1.0},
+    "Closures, refs": _FIRST_ORDER | _SMALL | {"closures": 1.0, "refs": 1.0},
+    "Control flow": _FIRST_ORDER | _SMALL | {"branches": 1.0, "recursion": 1.0},
     "Everything": dict.fromkeys(_FIRST_ORDER, 1.0) | {"depth": 5},
 }
 

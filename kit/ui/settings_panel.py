@@ -20,8 +20,8 @@ class SettingsPanel(Panel):
     _esm = view_files("dom.js", "settings.js")
 
     controls = traitlets.List([asdict(control) for control in CONTROLS]).tag(sync=True)
-    #: The seed and each control's position. An echo would pull back a slider that has moved on.
-    values = traitlets.Dict().tag(sync=True, echo_update=False)
+    #: The seed and each control's position.
+    values = traitlets.Dict().tag(sync=True)
     presets = traitlets.Dict().tag(sync=True)
 
     def __init__(self, banner: Banner, source: Source, show: Callable[[Source], None]) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 WINDOW = {"width": 1280, "height": 800}
-PATIENCE_S = 90
+PATIENCE_S = 60
 
 _LAUNCH = """
 import pathlib, sys

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import kit
-from kit.generator.settings import Settings
+from kit.generator.settings import FEATURES
 from kit.ui.controls import SLIDERS
 from tests.browser.lab import WINDOW, set_theme
 
@@ -51,18 +51,18 @@ def test_it_opens_live_within_the_window_and_leaves_the_notebook_unchanged(page)
 def test_each_slider_changes_the_graph(explorer):
     for group in explorer.locator(".rl-settings summary").all():
         group.click()
-    moves = {"depth": 3, "arity": 4, "adt": 1, "closures": 1, "refs": 1, "recursion": 1}
-    moves |= {"branches": 1, "ops": 15, "max_rank": 1, "max_extent": 9, "input_sets": 1}
+    # A share is a chance, so only its two ends are sure to give different programs.
+    moves = dict.fromkeys(FEATURES, (0, 1)) | {"depth": (2,), "arity": (2,), "ops": (30,)}
+    moves |= {"max_rank": (1,), "max_extent": (9,), "input_sets": (1,)}
     assert moves.keys() == SLIDERS.keys()
     settings = {}
-    for name, value in moves.items():
-        assert value != getattr(Settings(), name)
-        before = kit.generate(**settings)
-        settings[name] = value
-        explorer.get_by_role("slider", name=SLIDERS[name].label, exact=True).fill(str(value))
-        after = kit.generate(**settings)
-        expect_picture_of(explorer, after)
-        assert after.svg() != before.svg() or name == "input_sets"
+    for name, values in moves.items():
+        for value in values:
+            before = explorer.locator(".rl-canvas").inner_html()
+            settings[name] = value
+            explorer.get_by_role("slider", name=SLIDERS[name].label, exact=True).fill(str(value))
+            expect_picture_of(explorer, kit.generate(**settings))
+        assert explorer.locator(".rl-canvas").inner_html() != before or name == "input_sets"
     expect(explorer.get_by_label("preset")).to_have_value("Custom")
     for group in explorer.locator(".rl-settings summary").all():
         group.click()
@@ -75,6 +75,16 @@ def test_a_slider_moved_quickly_by_keyboard_ends_on_its_last_value(explorer):
         slider.press("ArrowRight")
     expect_picture_of(explorer, kit.generate(adt=0.8))
     expect(slider).to_have_value("0.8")
+
+
+def test_keys_pick_nodes_and_leave_the_notebook_alone(explorer, page):
+    expect_picture_of(explorer, kit.generate())
+    cells = "jupyterapp.shell.currentWidget.content.widgets.length"
+    before = page.evaluate(cells)
+    for key in "xxbn":  # To the notebook, X is "cut this cell" and B is "add one below".
+        explorer.locator(".rl-canvas").press(key)
+    expect(explorer.locator(".rl-inspector")).to_contain_text("def @")
+    assert page.evaluate(cells) == before
 
 
 def test_a_clicked_node_shows_its_type_its_value_and_its_text(explorer):
@@ -108,13 +118,18 @@ def test_pan_zoom_and_fit(explorer, page):
 
 
 def test_run_fills_the_table_and_the_rows_stay_with_their_program(explorer, lab):
-    explorer.get_by_label("preset").select_option("Tensors only")
+    explorer.get_by_label("preset").select_option("Small")
     press(explorer, "Run")
     expect(explorer.locator(".rl-plot svg")).to_be_visible()
     rows = [row.locator("td").all_inner_texts() for row in explorer.locator("tbody tr").all()]
-    assert [row[:2] for row in rows] == [[t, "✓ ok"] for t in ("llvm", "llvm-fused")]
-    assert re.fullmatch(r"[\d.]+ m?s", rows[1][3])
-    assert re.fullmatch(r"[\d.]+ ± [\d.]+ [µm]s", rows[1][4])
+    # Where a known fault strikes, the target's last row is the one that steps around it.
+    last_rows = {target.removeprefix("↳ "): cells for target, *cells in rows}
+    assert list(last_rows) == ["llvm", "llvm-fused"]
+    for verdict, max_error, compile_time, run_time, _ in last_rows.values():
+        assert verdict == "✓ ok"
+        assert float(max_error) >= 0
+        assert re.fullmatch(r"[\d.]+ m?s", compile_time)
+        assert re.fullmatch(r"[\d.]+ ± [\d.]+ [µm]s", run_time)
     expect(explorer).to_be_in_viewport(ratio=1)
 
     ran = explorer.locator(".rl-canvas text").all_text_contents()

@@ -67,7 +67,7 @@ def test_every_preset_and_both_ends_of_every_slider_give_a_picture():
         ask(explorer.settings_panel, "choose_preset", name=name)
         assert explorer.settings_panel.presets["chosen"] == name
     for slider in SLIDERS.values():
-        ask(explorer.settings_panel, "choose_preset", name="Default")
+        ask(explorer.settings_panel, "choose_preset", name="Small")
         for position in (slider.low, slider.high):
             move(explorer, **{slider.name: position})
             assert explorer.banner.problem == {}
@@ -146,7 +146,8 @@ def test_a_sweep_labels_its_rows_and_each_leads_back_to_its_program():
     explorer = kit.explorer(seed=3, ops=2, targets=["llvm-quick"])
     table = finish(explorer, "sweep", setting="adt", count=2)
     pairs = [(adt, seed) for adt in (0, 0.25, 0.5, 0.75, 1) for seed in (3, 4)]
-    assert list(zip(table["adt"], table["seed"], strict=True)) == pairs
+    asked = table[~table["stepped_around"]]
+    assert list(zip(asked["adt"], asked["seed"], strict=True)) == pairs
     assert "currentColor" in explorer.results_panel.plot
     assert plots.plot(table).axes[0].get_xlabel() == "adt"
     ask(explorer.results_panel, "show_program", index=9)
@@ -157,6 +158,7 @@ def test_a_sweep_labels_its_rows_and_each_leads_back_to_its_program():
 def test_plots_show_the_times_of_right_answers_only():
     explorer = kit.explorer(targets=["llvm-quick"], **PRESETS["Tensors only"], ops=3)
     table = finish(explorer, "run_seeds", count=3)
+    table = table[table["verdict"] == "ok"].reset_index(drop=True)
     table.loc[0, "verdict"] = "mismatch"
     assert list(plots.plot(table).axes[0].lines[0].get_xdata()) == list(table["run_ms"][1:])
     with pytest.raises(InputError, match="nothing to plot"):

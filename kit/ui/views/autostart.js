@@ -26,7 +26,7 @@ const cell = panel.content.widgets.find((each) => each.model.type === "code");
 // After a reload the kernel still has its explorer, in the state that the user left it in.
 if (OPENING_CELL.test(cell?.model.sharedModel.getSource()) && !(await hasExplorer(kernel))) {
   let edited = false;
-  panel.node.addEventListener("keydown", () => (edited = true), { once: true, capture: true });
+  panel.node.addEventListener("keydown", () => (edited = true), { once: true });
   app.shell.collapseLeft();
   await cell.constructor.execute(cell, panel.sessionContext);
   const explorer = await until(() => cell.node.querySelector(".rl-explorer"));

@@ -122,7 +122,6 @@ function canvas({ onpick, ontoggle }) {
   element.addEventListener("keydown", (event) => {
     if (!keys[event.key] || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
-    event.stopPropagation();
     keys[event.key]();
   });
 

@@ -34,8 +34,8 @@ function ask(model, action, options = {}) {
 
 function mount(el, name, ...children) {
   el.classList.add("rl-panel", `rl-${name}`);
-  // Keys pressed here are for the panel, not for the notebook's shortcuts.
-  el.dataset.lmSuppressShortcuts = "true";
+  // Plain keys are for the panel. To the notebook, an arrow would leave the cell and X would cut it.
+  el.addEventListener("keydown", (event) => event.ctrlKey || event.metaKey || event.stopPropagation());
   el.append(...children);
 }
 
