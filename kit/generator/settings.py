@@ -1,7 +1,7 @@
 """What the sliders set."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -40,6 +40,8 @@ class Settings:
     max_rank: int = 4
     max_extent: int = 4
     input_sets: int = 4
+    #: Whether a type parameter may stand for a function type, as in a list of functions.
+    function_type_arguments: bool = True
 
     def __post_init__(self) -> None:
         for name, allowed in RANGES.items():
@@ -65,6 +67,16 @@ class Settings:
         if unknown := [name for name in keywords if name not in known]:
             raise InputError(f"there is no setting {unknown[0]}; choose from {', '.join(known)}")
         return cls(**keywords)
+
+    def without(self, lacking: Collection[str]) -> Self:
+        """With the named features, dtypes and "function_type_arguments" switched off."""
+        off: dict[str, Any] = {name: 0 for name in FEATURES if name in lacking}
+        if "function_type_arguments" in lacking:
+            off["function_type_arguments"] = False
+        dtypes = tuple(dtype for dtype in self.dtypes if dtype not in lacking)
+        if not set(dtypes) & set(NUMBERS):
+            raise InputError(f"the chosen targets lack {' and '.join(self.dtypes)}; add a dtype")
+        return replace(self, dtypes=dtypes, **off)
 
     @property
     def operator_budget(self) -> int:

@@ -26,10 +26,14 @@ def tensor_type(b: Builder, like: t.Type | None = None) -> t.TensorType:
     return b.palette[-1]
 
 
-def any_type(b: Builder, like: t.Type | None = None, nesting: int = 2) -> t.Type:
+def any_type(
+    b: Builder, like: t.Type | None = None, nesting: int = 2, excluded: str | None = None
+) -> t.Type:
+    """A type that is not itself of the `excluded` kind."""
     needs = {"tuple": None, "function": "closures", "ref": "refs", "data": "adt"}
     compound = [kind for kind, feature in needs.items() if feature in (None, *b.features)]
-    match b.pick("kind of type", ["tensor", *(compound if nesting else ())]):
+    kinds = ["tensor", *(compound if nesting else ())]
+    match b.pick("kind of type", [kind for kind in kinds if kind != excluded]):
         case "tuple":
             count = b.pick("fields", range(b.settings.arity + 1))
             return t.TupleType(tuple(any_type(b, like, nesting - 1) for _ in range(count)))
@@ -40,6 +44,10 @@ def any_type(b: Builder, like: t.Type | None = None, nesting: int = 2) -> t.Type
         case "data":
             return data_type(b, like, nesting - 1)
     return tensor_type(b, like)
+
+
+def type_argument(b: Builder, like: t.Type | None, nesting: int) -> t.Type:
+    return any_type(b, like, nesting, None if b.settings.function_type_arguments else "function")
 
 
 def tuple_type(b: Builder, field: t.Type) -> tuple[t.TupleType, int]:
@@ -81,7 +89,8 @@ def data_type(
         name = b.pick("earlier ADT", earlier)
     elif name == "new":
         name = _invent(b, like, nesting, recursive)
-    return t.DataType(name, tuple(any_type(b, like, nesting) for _ in b.definition(name).params))
+    params = b.definition(name).params
+    return t.DataType(name, tuple(type_argument(b, like, nesting) for _ in params))
 
 
 def _invent(b: Builder, like: t.Type | None, nesting: int, recursive: bool) -> str:
@@ -101,7 +110,10 @@ def _invent(b: Builder, like: t.Type | None, nesting: int, recursive: bool) -> s
             elif params and (tag == position == 0 or b.flip("field is the parameter")):
                 fields.append(params[0])
             else:
-                fields.append(any_type(b, like, nesting))
+                field = any_type(b, like, nesting)
+                # Real Relay's parser has no ref types, and a definition cannot leave a type out.
+                spellable = not any(isinstance(part, t.RefType) for part in t.walk_type(field))
+                fields.append(field if spellable else tensor_type(b, like))
         constructors[f"{name}{'ABC'[tag]}"] = tuple(fields)
     b.data_types[name] = DataDefinition(name, params, constructors)
     return name

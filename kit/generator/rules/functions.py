@@ -97,7 +97,8 @@ def _has_closure(b: Builder, hole: Hole) -> bool:
 
 
 def _may_choose(b: Builder, hole: Hole) -> bool:
-    return _has_closure(b, hole) and "branches" in b.features and b.settings.arity >= 3
+    fits = b.settings.function_type_arguments or not isinstance(hole.type, t.FuncType)
+    return fits and _has_closure(b, hole) and "branches" in b.features and b.settings.arity >= 3
 
 
 RULES = (

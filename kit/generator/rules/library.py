@@ -1,6 +1,6 @@
 """Calls of the prelude's functions, with arguments on which they are defined."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import cast
 
@@ -10,7 +10,7 @@ from kit.generator.choices import Hole
 from kit.generator.rules.control import choose
 from kit.generator.rules.data import constructed
 from kit.generator.rules.recursion import count, is_spent
-from kit.generator.types import any_type
+from kit.generator.types import type_argument
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.semantics.prelude import prelude
@@ -94,50 +94,51 @@ def _is_allowed(b: Builder, name: str) -> bool:
     )
 
 
-def _instance(name: str, result: t.Type) -> tuple[Unifier, t.FuncType, bool]:
-    """The function's type with unknowns, and whether it could be made to give `result`."""
-
-    def fresh() -> tuple[Unifier, t.FuncType]:
-        unifier = Unifier()
-        signature = cast(t.FuncType, unifier.instantiate(_signatures()[name]))
-        if name.startswith("unfold"):
-            unifier.unify(signature.params[1], t.INT32)
-        return unifier, signature
-
-    unifier, signature = fresh()
-    if unifier.unify(signature.result, result):
-        return unifier, signature, True
-    return *fresh(), False
+def _type_arguments(name: str, result: t.Type) -> dict[t.TypeParam, t.Type] | None:
+    """Those that make the function give `result`, if any do. The ones left free are left out."""
+    unifier, signature = Unifier(), _signatures()[name]
+    unknowns = {param: unifier.unknown() for param in signature.type_params}
+    if not unifier.unify(t.substitute(signature.result, unknowns), result):
+        return None
+    solved = {param: unifier.resolve(unknown) for param, unknown in unknowns.items()}
+    return {param: type_ for param, type_ in solved.items() if not is_unknown(type_)}
 
 
-def _candidates(b: Builder, hole: Hole) -> list[str]:
-    """For a tensor any function will do, as any result can be worked into one."""
-    return [
-        name
-        for name in _signatures()
-        if _is_allowed(b, name)
-        and (isinstance(hole.type, t.TensorType) or _instance(name, hole.type)[2])
-    ]
+def _can_give(b: Builder, name: str, wanted: t.Type) -> bool:
+    if isinstance(wanted, t.TensorType):
+        return True  # Any result can be worked into a tensor.
+    arguments = _type_arguments(name, wanted)
+    return arguments is not None and (
+        b.settings.function_type_arguments
+        or not any(isinstance(each, t.FuncType) for each in arguments.values())
+    )
+
+
+def _candidates(b: Builder, hole: Hole) -> Iterator[str]:
+    return (
+        name for name in _signatures() if _is_allowed(b, name) and _can_give(b, name, hole.type)
+    )
 
 
 def prelude_call(b: Builder, hole: Hole) -> n.Var:
-    name = b.pick("prelude function", _candidates(b, hole))
-    unifier, signature, direct = _instance(name, hole.type)
-    for part in t.walk_type(signature):
-        if is_unknown(unifier.resolve(part)):
-            unifier.unify(part, any_type(b, hole.type, 1))
-    signature = cast(t.FuncType, unifier.resolve(signature))
+    name = b.pick("prelude function", list(_candidates(b, hole)))
+    signature = _signatures()[name]
+    arguments = _type_arguments(name, hole.type) or {}
+    if name.startswith("unfold"):
+        arguments[signature.type_params[0]] = t.INT32
+    for param in signature.type_params:
+        arguments[param] = arguments.get(param) or type_argument(b, hole.type, 1)
     purse = Purse(b, hole.budget)
     args = []
-    for at, param in enumerate(signature.params):
+    for at, param_type in enumerate(signature.params):
         build = _PRECONDITIONS.get(name, {}).get(at, Builder.build)
-        args.append(build(b, Hole(param, purse.share(len(signature.params) - at))))
-    result = b.call(name, args, signature.result)
-    if direct:
+        share = purse.share(len(signature.params) - at)
+        args.append(build(b, Hole(t.substitute(param_type, arguments), share)))
+    result = b.call(name, args, t.substitute(signature.result, arguments))
+    if not isinstance(hole.type, t.TensorType):
         return result
-    wanted = cast(t.TensorType, hole.type)
-    tensor = bodies.digest(b, result, wanted)
-    return glue.convert(b, tensor, wanted) if tensor else b.build(Hole(wanted))
+    tensor = bodies.digest(b, result, hole.type)
+    return glue.convert(b, tensor, hole.type) if tensor else b.build(Hole(hole.type))
 
 
-RULES = (Rule("prelude", lambda b, hole: b.settings.arity >= 2, prelude_call, "adt", cost=4),)
+RULES = (Rule("prelude", lambda b, hole: any(_candidates(b, hole)), prelude_call, "adt", cost=4),)
