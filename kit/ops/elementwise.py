@@ -27,8 +27,12 @@ def unary(
     ranges: Ranges = lambda _: {},
     attributes: Mapping[str, Attribute] | None = None,
     pick_attrs: Callable[[str, Space], dict[str, AttrValue]] = lambda *_: {},
+    planned: tuple[str, ...] | None = None,
 ) -> Operator:
-    """`result` is the result's dtype, if not the operand's. Relax's name is Relay's by default."""
+    """`result` is the result's dtype, if not the operand's. Relax's name is Relay's by default.
+
+    `planned` has the dtypes that plans use, if not all of them.
+    """
 
     def forward(x: TensorType, **_: Any) -> TensorType:
         return TensorType(x.shape, result or x.dtype)
@@ -43,7 +47,7 @@ def unary(
         inputs=(Input("data", dtypes),),
         attributes=attributes or {},
         forward=forward,
-        gives=giving((result,) if result else dtypes),
+        gives=giving((result,) if result else planned or dtypes),
         backward=backward,
         reference=reference,
         relax=relax or (lambda x, **attrs: call(name, x, **attrs)),
@@ -60,7 +64,7 @@ def binary(
     ranges: Ranges = lambda _: {},
     planned: tuple[str, ...] | None = None,
 ) -> Operator:
-    """A broadcasting operator. `planned` has the dtypes that all back ends take, if not all do."""
+    """A broadcasting operator, declared as a unary one is."""
     planned = planned or dtypes
 
     def forward(lhs: TensorType, rhs: TensorType) -> TensorType:

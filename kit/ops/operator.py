@@ -106,8 +106,9 @@ class Operator:
             for tensor in arg if isinstance(arg, tuple) else (arg,):
                 if tensor.doubt:
                     return _doubted(result, tensor.doubt)
-        own = (result[0] if isinstance(result, tuple) else result).doubt
-        return _doubted(result, f"{self.name}: {own}") if own else result
+        if isinstance(result, tuple):
+            return tuple(map(self._signed, result))
+        return self._signed(result)
 
     def to_relax(self, operands: Sequence[Operand | tuple[Operand, ...]], attrs: Attrs) -> str:
         return self.relax(*operands, **self._filled(attrs))
@@ -115,6 +116,11 @@ class Operator:
     def unsupported(self, backend: str, arg_types: Sequence[Type], attrs: Attrs) -> str | None:
         gap = self.gaps.get(backend)
         return gap(*self._checked(arg_types), **self._filled(attrs)) if gap else None
+
+    def _signed(self, result: Tensor) -> Tensor:
+        if result.doubt is None:
+            return result
+        return Tensor(result.data, result.error, f"{self.name}: {result.doubt}")
 
     def _checked(self, arg_types: Sequence[Type]) -> list[Any]:
         if len(arg_types) != len(self.inputs):

@@ -22,9 +22,9 @@ from kit.ops.bounds import (
 )
 from kit.ops.tensor import Array, Tensor
 
-# Worst cases compound from layer to layer until they bound nothing. So where one call has more
-# multiplications than this, as in a network, rounding errors are taken to be independent.
-_MANY_PRODUCTS = 2**16
+# Worst cases compound from layer to layer until they bound nothing. So where a call has this many
+# products, in one result or in all, as in a network, rounding errors are taken to be independent.
+_MANY_TERMS, _MANY_PRODUCTS = 64, 2**16
 
 
 def summed(combine: Callable[..., Any], operands: Sequence[Tensor], terms: int) -> Tensor:
@@ -42,11 +42,11 @@ def summed(combine: Callable[..., Any], operands: Sequence[Tensor], terms: int) 
     drift = terms * mass
     if len(operands) == 1:
         spread = 0.0 if operands[0].error is None else combine(operands[0].error)
-    elif value.size * terms <= _MANY_PRODUCTS:
+    elif terms < _MANY_TERMS and value.size * terms < _MANY_PRODUCTS:
         spread = _product_spread(combine, operands, sizes)
     else:
         spread = _product_spread(_independent(combine), operands, values)
-        drift = np.minimum(drift, terms * np.abs(value) + 2 * math.sqrt(terms) * mass)
+        drift = (terms * np.abs(value) + math.sqrt(terms) * mass) / 2
     exact = None
     if some(spread == 0):
         # Whole multiples of one power of two add up exactly, while the dtype has digits for them.

@@ -126,7 +126,7 @@ def pick_sliding(space: Space, positions: int, ceil_mode: bool = False) -> tuple
 
 def written_windows(space: Space, moves: Sequence[Window]) -> dict[str, AttrValue]:
     padding, dims = sides(moves), len(moves)
-    if padding[:dims] == padding[dims:]:
+    if dims > 1 and padding[:dims] == padding[dims:]:
         padding = space.pick("padding spelling", (padding[:dims], padding))
     return {
         "strides": tuple(move.stride for move in moves),

@@ -28,6 +28,10 @@ def meets_a_fault_of_tvm(sample):
             return "center" in attrs or "scale" in attrs
         case "scatter_elements":
             return np.delete(np.subtract(args[0].shape, args[1].shape), attrs.get("axis", 0)).any()
+        case "arange":
+            return args[0].dtype in INTEGERS and attrs["step"].array < 0
+        case "meshgrid":
+            return "indexing" in attrs
         case "image.resize2d" | "nn.upsampling":
             return args[0].dtype == "float64"
         case name:

@@ -1,5 +1,8 @@
 """Known answers, where TVM differs from NumPy or where an answer cannot be judged."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,21 +10,15 @@ from kit.errors import InputError
 from kit.ir.types import TensorType, TupleType
 from kit.ops import (
     OPERATORS,
-    Input,
     Mistyped,
-    Operator,
-    Plan,
     Tensor,
     Undefined,
     lookup,
     register,
     table,
 )
-from kit.ops import attributes as attr
-from kit.ops.bounds import moved
 from kit.ops.tolerance import tolerance
-from kit.semantics.interpreter import evaluate
-from kit.semantics.typed import TypedProgram
+from tests.ops.sampling import samples
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -134,7 +131,9 @@ def test_doubts(name, args, attrs, reason):
     [
         ("divide", [i32([1, 2]), i32([1, 0])], {}),
         ("floor_mod", [i32(INT32_MIN), i32(-1)], {}),
+        ("divide", [i32(1), apply("cast", TENTHS, dtype="int32")], {}),
         ("take", [f32([1, 2]), i32(-1)], {"mode": "fast"}),
+        ("take", [f32([1, 2, 3]), apply("cast", TENTHS, dtype="int32")], {"mode": "fast"}),
         ("gather", [f32([1, 2]), i32([2])], {"axis": 0}),
     ],
 )
@@ -246,25 +245,19 @@ def test_gaps_are_named():
 
 
 @pytest.fixture
-def roll():
-    yield Operator(
-        name="roll",
-        inputs=(Input("data"),),
-        attributes={"shift": attr.integer(1)},
-        forward=lambda x, shift: x,
-        backward=lambda wanted, space: Plan((wanted,)),
-        reference=lambda x, shift: moved(lambda array: np.roll(array, shift), x),
-        relax=lambda x, shift: str(x),
-    )
-    table._table.pop("roll", None)
+def manual_example():
+    manual = Path(__file__).parents[2] / "docs" / "operators.md"
+    yield re.search(r"```python\n(.*?)```", manual.read_text(encoding="utf-8"), re.DOTALL)[1]
+    table._table.pop("square", None)
 
 
-def test_a_registered_operator_can_be_called(roll):
-    register(roll)
-    assert OPERATORS["roll"] is register(roll)
-    text = "def @main(%x: Tensor[(3), int8]) { roll(%x, shift=2) }"
-    (output,) = evaluate(TypedProgram.from_text(text), {"x": i8([1, 2, 3]).data}).outputs
-    assert output.data.tolist() == [2, 3, 1]
+def test_the_manuals_operator_runs_on_tvm(manual_example, run_text):
+    for _ in range(2):
+        exec(manual_example, {})
+    (row,) = run_text('def @main() { square(cast(12, dtype="int8")) }')
+    assert (row.verdict, row.outputs[0].tolist()) == ("ok", -112)
+    (sample,) = samples(OPERATORS["square"], 1)
+    assert sample.operator.result_type(sample.plan.args, {}) == sample.wanted
 
 
 def test_a_built_in_operator_cannot_be_replaced():

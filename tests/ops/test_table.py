@@ -61,7 +61,7 @@ def test_plans_give_the_wanted_type_and_values_have_it(operator):
 def test_plans_use_the_attributes(operator):
     written = {name for sample in samples(operator, 40) for name in sample.plan.attrs}
     # These have one value that the kit implements, or only repeat what the types say.
-    fixed = {"out_layout", "batch_dims", "index_rank", "allowzero"}
+    fixed = {"out_layout", "batch_dims", "index_rank", "allowzero", "cubic_alpha"}
     if operator.name.endswith("_transpose"):
         fixed |= {"dilation", "groups"}  # Relay has gaps here.
     varied = {
@@ -126,7 +126,11 @@ def test_doubt_is_passed_on(operator):
         args = sample.arguments(np.random.default_rng(4), "quarters")
         for position in range(len(args)):
             doubted = each_tensor(lambda x: Tensor(x.data, None, "why"), args[position])
-            assert sample.result([*args[:position], doubted, *args[position + 1 :]]).doubt == "why"
+            try:
+                doubt = sample.result([*args[:position], doubted, *args[position + 1 :]]).doubt
+            except Undefined as trap:
+                doubt = str(trap)
+            assert "why" in doubt
 
 
 def near_misses(sample, chance):

@@ -93,7 +93,7 @@ def _softmax_member(name: str, logarithm: bool) -> Operator:
 
 
 def _dropout(x: Tensor, rate: float) -> tuple[Tensor, Tensor]:
-    return x, exactly(np.ones_like(x.data), "the mask of nn.dropout has no value in inference")
+    return x, exactly(np.ones_like(x.data), "the mask has no value in inference")
 
 
 OPERATORS = (

@@ -76,6 +76,8 @@ def divide(a: Tensor, b: Tensor) -> Tensor:
 
 def _integer_remainder(a: Tensor, b: Tensor, function: np.ufunc) -> Array:
     if a.data.size and b.data.size:
+        if b.doubt:
+            raise Undefined(f"an integer divisor may be zero ({b.doubt})")
         if not every(b.data != 0):
             raise Undefined("integer division by zero")
         if a.dtype in SIGNED and some((b.data == -1) & (a.data == LIMITS[a.dtype][0])):

@@ -223,6 +223,8 @@ def _convolution(dims: int, transposed: bool) -> Operator:
     }
     if transposed:
         attributes["output_padding"] = attr.integers((0,) * dims, least=0, lengths=(dims,))
+    elif dims == 1:
+        attributes["padding"] = attr.integers((0, 0), least=0, lengths=(2,))
 
     def relax(x: Operand, weight: Operand, **attrs: Any) -> str:
         moves = _Geometry.of(x.type.shape, weight.type.shape, attrs).moves

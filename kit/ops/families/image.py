@@ -163,7 +163,8 @@ OPERATORS = (
             "method": attr.choice("linear", "nearest_neighbor"),
             "coordinate_transformation_mode": attr.choice(*_MODES),
             "rounding_method": attr.choice(*_ROUNDINGS, ""),
-            "cubic_alpha": attr.choice(-0.5),
+            # Only methods and modes that the kit lacks read these three, which are often printed.
+            "cubic_alpha": attr.choice(-0.5, -0.75),
             "cubic_exclude": attr.choice(0),
             "extrapolation_value": attr.choice(0.0),
             "out_dtype": attr.choice(""),

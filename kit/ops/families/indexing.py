@@ -29,6 +29,12 @@ _RANKED = giving(ranks=range(1, 64))
 _FILLED = giving(ranks=range(1, 64), empty=False)
 
 
+def _certain(indices: Tensor) -> Array:
+    if indices.doubt:
+        raise Undefined(f"an index may be out of range ({indices.doubt})")
+    return indices.data
+
+
 def _within(indices: Array, extent: int) -> Array:
     """TVM checks no index, and does not count a negative one from the end."""
     if not every((indices >= 0) & (indices < extent)):
@@ -65,7 +71,8 @@ def _plan_take(wanted: TensorType, space: Space) -> Plan:
 
 def _take(x: Tensor, indices: Tensor, axis: int | None, mode: str, batch_dims: int) -> Tensor:
     extent = x.data.size if axis is None else x.data.shape[axis]
-    at = indices.data.astype(np.int64 if indices.dtype != "uint64" else np.uint64)
+    at = _certain(indices) if mode == "fast" else indices.data
+    at = at.astype(np.uint64 if indices.dtype == "uint64" else np.int64)
     if extent and mode != "fast":
         at = at % extent if mode == "wrap" else np.minimum(np.maximum(at, 0), extent - 1)
     at = _within(at, extent)
@@ -94,7 +101,7 @@ def _plan_gather(wanted: TensorType, space: Space) -> Plan:
 
 
 def _gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    at = _within(indices.data, x.data.shape[axis])
+    at = _within(_certain(indices), x.data.shape[axis])
     return moved(lambda each: np.take_along_axis(each, at, axis), x)
 
 
@@ -106,7 +113,7 @@ def _indexed_shape(x: TensorType, indices: TensorType) -> Shape:
 
 
 def _coordinates(x: Tensor, indices: Tensor) -> tuple[Array, ...]:
-    return tuple(map(_within, indices.data, x.data.shape))
+    return tuple(map(_within, _certain(indices), x.data.shape))
 
 
 def _relax_coordinates(indices: Operand) -> Code:
@@ -187,7 +194,7 @@ def _scatter_elements(
     at: list[Array] = list(np.indices(indices.data.shape, sparse=True))
     extent = x.data.shape[axis]
     # Unlike the other operators here, this one counts a negative index from the end.
-    given = indices.data.astype(np.int64)
+    given = _certain(indices).astype(np.int64)
     at[axis] = _within(given + extent * (given < 0), extent)
     return _scattered(x, tuple(at), updates, reduction)
 

@@ -16,10 +16,11 @@ from kit.ops.bounds import (
 )
 from kit.ops.checks import broadcast, common_dtype
 from kit.ops.elementwise import binary, unary
+from kit.ops.families.conversion import cast
 from kit.ops.operator import Input, Operator
 from kit.ops.planning import like, pick_broadcast, pick_narrower
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import call
+from kit.ops.spelling import call, converted
 from kit.ops.tensor import Tensor
 
 _BOOL = ("bool",)
@@ -79,6 +80,11 @@ def _where_plan(wanted: TensorType, space: Space) -> Plan:
     return Plan((condition, like(wanted, x), like(wanted, y)))
 
 
+def _where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    truth = cast(condition, "bool")
+    return doubting(moved(lambda *values: np.where(truth.data, *values), x, y), truth.doubt)
+
+
 OPERATORS = (
     _comparison("equal", DTYPES),
     _comparison("not_equal", DTYPES),
@@ -95,10 +101,10 @@ OPERATORS = (
     ),
     Operator(
         name="where",
-        inputs=(Input("condition", _BOOL), Input("x"), Input("y")),
+        inputs=(Input("condition"), Input("x"), Input("y")),
         forward=_where_type,
         backward=_where_plan,
-        reference=lambda condition, x, y: moved(lambda *xs: np.where(condition.data, *xs), x, y),
-        relax=lambda condition, x, y: call("where", condition, x, y),
+        reference=_where,
+        relax=lambda c, x, y: call("where", converted(c, c.type.dtype, "bool"), x, y),
     ),
 )

@@ -8,6 +8,7 @@ import numpy as np
 
 from kit.ir.types import FLOATS, NUMBERS
 from kit.ops.bounds import (
+    PRECISION,
     TOO_CLOSE,
     bounded,
     doubting,
@@ -84,6 +85,17 @@ def _tan(x: Tensor) -> Tensor:
     return doubting(_approximated(np.tan, _absolute)(x), TOO_CLOSE if near_pole else None)
 
 
+def _sigmoid(x: Tensor) -> Tensor:
+    def spread(function: Function, x: Tensor, value: Array) -> Any:
+        """Where exp overflows, the result is 0."""
+        return swing(function, x, value) + value * (value < 2 / PRECISION[x.dtype].largest)
+
+    def scale(argument: Array, value: Array) -> Any:
+        return _exponential(np.minimum(argument, 0), value)
+
+    return _approximated(lambda each: 1 / (1 + np.exp(-each)), scale, spread)(x)
+
+
 def _erf(x: Array) -> Array:
     return np.fromiter(map(math.erf, np.ravel(x).tolist()), np.float64).reshape(np.shape(x))
 
@@ -115,8 +127,8 @@ def _member(
     return unary(name, FLOATS, reference, ranges=lambda _: ranges, relax=relax)
 
 
-def _rounding(name: str) -> Operator:
-    return _member(name, lambda x: stepped(getattr(np, name), x))
+def _rounding(name: str, reference: Callable[[Tensor], Tensor]) -> Operator:
+    return unary(name, NUMBERS, lambda x: reference(x) if x.dtype in FLOATS else x, planned=FLOATS)
 
 
 _POSITIVE, _MODEST, _UNIT = (0.125, 1024.0), (-8.0, 8.0), (-0.875, 0.875)
@@ -130,7 +142,7 @@ OPERATORS = (
     _logarithm("log10", 10),
     _member("sqrt", _sqrt, _POSITIVE),
     _member("rsqrt", rsqrt, _POSITIVE),
-    _member("sigmoid", _approximated(lambda x: 1 / (1 + np.exp(-x)), _absolute)),
+    _member("sigmoid", _sigmoid),
     _member("erf", _approximated(_erf, _absolute)),
     _member("sin", _approximated(np.sin, _absolute, _wave_spread)),
     _member("cos", _approximated(np.cos, _absolute, _wave_spread)),
@@ -144,7 +156,9 @@ OPERATORS = (
     _member("asinh", _approximated(np.arcsinh, _absolute)),
     _member("acosh", _approximated(np.arccosh, _absolute), (1.125, 128.0)),
     _member("atanh", _approximated(np.arctanh, _absolute), _UNIT),
-    *map(_rounding, ("floor", "ceil", "trunc")),
-    _member("round", _round),
+    _rounding("floor", lambda x: stepped(np.floor, x)),
+    _rounding("ceil", lambda x: stepped(np.ceil, x)),
+    _rounding("trunc", lambda x: stepped(np.trunc, x)),
+    _rounding("round", _round),
     unary("sign", NUMBERS, _sign),
 )

@@ -131,14 +131,16 @@ def _scan(name: str, function: np.ufunc, limit: float) -> Operator:
         attributes={
             "axis": attr.integer(None),
             "dtype": attr.dtype("", NUMBERS),
-            "exclusive": attr.flag(),
+            "exclusive": attr.nullable(attr.flag()),
             **attr.type_key("ScanopAttrs"),
         },
         forward=forward,
         gives=giving(NUMBERS, range(1, 64), empty=False),
         backward=backward,
         reference=reference,
-        relax=lambda x, axis, dtype, exclusive, **_: call(name, x, axis, dtype or None, exclusive),
+        relax=lambda x, axis, dtype, exclusive, **_: call(
+            name, x, axis, dtype or None, bool(exclusive)
+        ),
     )
 
 

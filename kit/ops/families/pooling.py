@@ -211,7 +211,7 @@ def _adaptive_pool(dims: int) -> Operator:
         name=name,
         inputs=(Input("data", FLOATS),),
         attributes={
-            "output_size": attr.integers((), least=1, lengths=(0, 1, dims)),
+            "output_size": attr.nullable(attr.integers((), least=1, lengths=(0, 1, dims))),
             **_layout_attributes(dims),
         },
         forward=_adaptive_type,

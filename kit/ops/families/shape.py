@@ -1,29 +1,23 @@
 """Operators that give one tensor's elements another shape or order."""
 
 import math
-from typing import Any
 
-import numpy as np
-
-from kit.ir.types import DTYPES, NUMBERS, Shape, TensorType
+from kit.ir.types import DTYPES, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import doubting, moved
-from kit.ops.checks import axes_in, axis_in, broadcast, common_dtype, require, splice
-from kit.ops.families.reduction import total
+from kit.ops.bounds import moved
+from kit.ops.checks import axes_in, axis_in, require, splice
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import (
     like,
     pick_axis,
     pick_divisor,
     pick_dtype,
-    pick_extent,
     pick_flag,
-    pick_narrower,
     pick_some,
     pick_spelling,
 )
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call, reshaped, shape_of
+from kit.ops.spelling import Operand, call, reshaped
 from kit.ops.tensor import Tensor
 
 Axes = tuple[int, ...]
@@ -120,6 +114,10 @@ def _plan_reshape(wanted: TensorType, space: Space) -> Plan:
 def _shape_like(
     shape: Shape, other: Shape, lhs_begin: int, lhs_end: int, rhs_begin: int, rhs_end: int
 ) -> Shape:
+    for whole, limit in zip(
+        (shape, shape, other, other), (lhs_begin, lhs_end, rhs_begin, rhs_end), strict=True
+    ):
+        require(abs(limit or 0) <= len(whole), f"{limit} is out of range for shape {whole}")
     kept = shape[lhs_end:] if lhs_end is not None else ()
     return shape[:lhs_begin] + other[rhs_begin:rhs_end] + kept
 
@@ -207,32 +205,6 @@ def _relax_expand_dims(x: Operand, axis: int, num_newaxis: int) -> str:
     return call("expand_dims", x, [axis + step * each for each in range(num_newaxis)])
 
 
-def _broadcast_type(x: TensorType, shape: Shape, **_: Any) -> TensorType:
-    require(broadcast(x.shape, shape) == shape, f"{x} does not broadcast to shape {shape}")
-    return TensorType(shape, x.dtype)
-
-
-def _broadcast(x: Tensor, shape: Shape, **_: Any) -> Tensor:
-    return moved(lambda each: np.broadcast_to(each, shape).copy(), x)
-
-
-def _collapse_type(x: TensorType, other: TensorType) -> TensorType:
-    _broadcast_type(other, x.shape)
-    return TensorType(other.shape, common_dtype(x, other))
-
-
-def _plan_collapse(wanted: TensorType, space: Space) -> Plan:
-    lead = space.pick("leading axes", range(max(space.max_rank - wanted.rank, 0) + 1))
-    shape = [pick_extent(space) if n == 1 else n for n in (1,) * lead + wanted.shape]
-    return Plan((like(wanted, shape), wanted), ranges={0: (-64, 64)})
-
-
-def _collapse(x: Tensor, other: Tensor) -> Tensor:
-    target = (1,) * (x.data.ndim - other.data.ndim) + other.data.shape
-    result = total(x, tuple(axis for axis, extent in enumerate(target) if extent == 1), True)
-    return doubting(_with_shape(result, other.data.shape), result.doubt)
-
-
 OPERATORS = (
     Operator(
         name="reshape",
@@ -298,36 +270,5 @@ OPERATORS = (
         backward=_plan_expand_dims,
         reference=lambda x, **attrs: _with_shape(x, _expanded(x.data.shape, **attrs)),
         relax=_relax_expand_dims,
-    ),
-    Operator(
-        name="broadcast_to",
-        inputs=_DATA,
-        # Relay prints a dtype here, and never reads it.
-        attributes={"shape": attr.shape(), "dtype": attr.choice("")},
-        forward=_broadcast_type,
-        backward=lambda wanted, space: Plan(
-            (like(wanted, pick_narrower(space, wanted.shape)),), {"shape": wanted.shape}
-        ),
-        reference=_broadcast,
-        relax=lambda x, shape, dtype: call("broadcast_to", x, shape_of(shape)),
-    ),
-    Operator(
-        name="broadcast_to_like",
-        inputs=(Input("data"), Input("broadcast_type")),
-        forward=lambda x, y: TensorType(_broadcast_type(x, y.shape).shape, common_dtype(x, y)),
-        backward=lambda wanted, space: Plan(
-            (like(wanted, pick_narrower(space, wanted.shape)), wanted)
-        ),
-        reference=lambda x, y: _broadcast(x, y.data.shape),
-        relax=lambda x, y: call("broadcast_to", x, shape_of(y.type.shape)),
-    ),
-    Operator(
-        name="collapse_sum_like",
-        inputs=(Input("data", NUMBERS), Input("collapse_type", NUMBERS)),
-        forward=_collapse_type,
-        gives=giving(NUMBERS, range(1, 64)),
-        backward=_plan_collapse,
-        reference=_collapse,
-        relax=lambda x, y: call("collapse_sum_like", x, y),
     ),
 )

@@ -1,0 +1,81 @@
+"""Operators that stretch a tensor to a larger shape, or sum it back to a smaller one."""
+
+from typing import Any
+
+import numpy as np
+
+from kit.ir.types import NUMBERS, Shape, TensorType
+from kit.ops import attributes as attr
+from kit.ops.bounds import doubting, moved
+from kit.ops.checks import broadcast, common_dtype, require
+from kit.ops.families.reduction import total
+from kit.ops.operator import Input, Operator, giving
+from kit.ops.planning import (
+    like,
+    pick_extent,
+    pick_narrower,
+)
+from kit.ops.space import Plan, Space
+from kit.ops.spelling import call, shape_of
+from kit.ops.tensor import Tensor
+
+
+def _broadcast_type(x: TensorType, shape: Shape, **_: Any) -> TensorType:
+    require(broadcast(x.shape, shape) == shape, f"{x} does not broadcast to shape {shape}")
+    return TensorType(shape, x.dtype)
+
+
+def _broadcast(x: Tensor, shape: Shape, **_: Any) -> Tensor:
+    return moved(lambda each: np.broadcast_to(each, shape).copy(), x)
+
+
+def _collapse_type(x: TensorType, other: TensorType) -> TensorType:
+    _broadcast_type(other, x.shape)
+    return TensorType(other.shape, common_dtype(x, other))
+
+
+def _plan_collapse(wanted: TensorType, space: Space) -> Plan:
+    lead = space.pick("leading axes", range(max(space.max_rank - wanted.rank, 0) + 1))
+    shape = [pick_extent(space) if n == 1 else n for n in (1,) * lead + wanted.shape]
+    return Plan((like(wanted, shape), wanted), ranges={0: (-64, 64)})
+
+
+def _collapse(x: Tensor, other: Tensor) -> Tensor:
+    target = (1,) * (x.data.ndim - other.data.ndim) + other.data.shape
+    result = total(x, tuple(axis for axis, extent in enumerate(target) if extent == 1), True)
+    return doubting(moved(lambda each: each.reshape(other.data.shape), result), result.doubt)
+
+
+OPERATORS = (
+    Operator(
+        name="broadcast_to",
+        inputs=(Input("data"),),
+        # Relay prints a dtype here, and never reads it.
+        attributes={"shape": attr.shape(), "dtype": attr.choice("")},
+        forward=_broadcast_type,
+        backward=lambda wanted, space: Plan(
+            (like(wanted, pick_narrower(space, wanted.shape)),), {"shape": wanted.shape}
+        ),
+        reference=_broadcast,
+        relax=lambda x, shape, dtype: call("broadcast_to", x, shape_of(shape)),
+    ),
+    Operator(
+        name="broadcast_to_like",
+        inputs=(Input("data"), Input("broadcast_type")),
+        forward=lambda x, y: TensorType(_broadcast_type(x, y.shape).shape, common_dtype(x, y)),
+        backward=lambda wanted, space: Plan(
+            (like(wanted, pick_narrower(space, wanted.shape)), wanted)
+        ),
+        reference=lambda x, y: _broadcast(x, y.data.shape),
+        relax=lambda x, y: call("broadcast_to", x, shape_of(y.type.shape)),
+    ),
+    Operator(
+        name="collapse_sum_like",
+        inputs=(Input("data", NUMBERS), Input("collapse_type", NUMBERS)),
+        forward=_collapse_type,
+        gives=giving(NUMBERS, range(1, 64)),
+        backward=_plan_collapse,
+        reference=_collapse,
+        relax=lambda x, y: call("collapse_sum_like", x, y),
+    ),
+)
