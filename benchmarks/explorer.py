@@ -11,13 +11,15 @@ from itertools import islice
 from pathlib import Path
 
 import psutil
+from playwright.sync_api import expect
 
 import kit
+from kit.generator.settings import Settings
 from tests.browser.lab import new_page, open_explorer, running_lab
 
 NODES = range(36, 46)
 PROGRAMS = 20
-DEPTH, OTHER_DEPTH = 4, 2
+DEPTH, OTHER_DEPTH = Settings().depth, 1
 
 # Acts on `control`, and waits until `selector` matches an element that was not there before.
 TIMED = """([control, value, selector]) => new Promise((done) => {
@@ -49,9 +51,7 @@ def report(name, times, goal):
 
 
 def main():
-    sized = (
-        seed for seed in range(1, 5000) if kit.generate(seed, depth=DEPTH).summary.nodes in NODES
-    )
+    sized = (seed for seed in range(1, 5000) if kit.generate(seed).summary.nodes in NODES)
     seeds = list(islice(sized, PROGRAMS + 1))
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -62,6 +62,9 @@ def main():
         seed_box = explorer.get_by_role("spinbutton", name="seed", exact=True)
         depth = explorer.get_by_role("slider", name="depth")
         run = explorer.get_by_role("button", name="Run", exact=True)
+
+        explorer.get_by_label("preset").select_option("Default")
+        expect(depth).to_have_value(str(DEPTH))
 
         pictures, rows = [], []
         for seed in seeds:

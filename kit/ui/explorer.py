@@ -98,8 +98,12 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         return to_csv(self.results)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """With a picture, which is what a saved notebook shows where there is no kernel."""
-        still = {"text/plain": repr(self), "image/svg+xml": self.viewer.svg()}
+        """With a picture, for readers with no kernel. An untrusted notebook shows only the PNG."""
+        still = {
+            "text/plain": repr(self),
+            "image/svg+xml": self.program.svg(),
+            "image/png": self.program.png(),
+        }
         return dict(super()._repr_mimebundle_(**options)) | still
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """What there is to say about one node: its type, its value and its place in the text."""
 
+import re
 from collections import Counter
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,11 @@ from kit.semantics.values import describe
 
 _LINE_CONTEXT = 60
 _LONGEST_MARK = 160
+
+
+def _unpadded(text: str) -> str:
+    """NumPy pads numbers into columns, which a narrow pane cannot keep; a row gets a line."""
+    return re.sub(r"(?<=[\[ ]) +| +(?=[,\]])", "", text).replace("], [", "],\n[")
 
 
 class Inspection:
@@ -34,7 +40,7 @@ class Inspection:
         def observe(node: n.Node, value: Any) -> None:
             if node not in first_values:
                 # Described at once, since a ref's content changes later.
-                first_values[node] = describe(value)
+                first_values[node] = _unpadded(describe(value))
             counts[node] += 1
 
         evaluation = evaluate(self._program, input_sets_for(self._program)[0], observe)
@@ -78,10 +84,10 @@ class Inspection:
         part = self._evaluated_part(node)
         if part not in first_values:
             reason = f"the run is undefined: {undefined}" if undefined else "did not run"
-            return "value on the first input set", reason
+            return "value on input set 1", reason
         if counts[part] > 1:
-            return f"value on the first input set (first of {counts[part]})", first_values[part]
-        return "value on the first input set", first_values[part]
+            return f"value on input set 1 (first of {counts[part]})", first_values[part]
+        return "value on input set 1", first_values[part]
 
     def _evaluated_part(self, node: n.Node) -> n.Node:
         """An arm or a global function has no value of its own: its body's stands for it."""

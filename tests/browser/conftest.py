@@ -3,6 +3,7 @@ import os
 import pytest
 from playwright.sync_api import expect
 
+import kit
 from tests.browser.lab import PATIENCE_S, find_chromium, new_page, open_explorer, running_lab
 
 expect.set_options(timeout=PATIENCE_S * 1000)
@@ -38,9 +39,7 @@ def explorer(page):
     """The notebook's first explorer, on its default program."""
     explorer = page.locator(".rl-explorer").first
     explorer.get_by_role("tab", name="Graph").click()
-    explorer.get_by_label("preset").select_option("Small")
-    expect(explorer.get_by_role("slider", name="depth")).to_have_value("2")
     explorer.get_by_role("spinbutton", name="seed", exact=True).fill("0")
     explorer.get_by_label("preset").select_option("Default")
-    expect(explorer.get_by_role("slider", name="depth")).not_to_have_value("2")
+    expect(explorer.locator(".rl-summary")).to_have_text(str(kit.generate().summary))
     return explorer

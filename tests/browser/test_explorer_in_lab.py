@@ -41,8 +41,8 @@ def test_the_server_is_on_loopback_and_wants_its_token(lab):
 
 def test_it_opens_live_within_the_window_and_leaves_the_notebook_unchanged(page):
     explorer = page.locator(".rl-explorer").first
-    seed = explorer.get_by_role("spinbutton", name="seed", exact=True).input_value()
-    expect_picture_of(explorer, kit.generate(int(seed)))
+    call = re.search(r"kit.explorer(\(.*\))", page.locator(".cm-content").first.inner_text())
+    expect_picture_of(explorer, eval(f"kit.generate{call[1]}"))
     expect(explorer).to_be_in_viewport(ratio=1)
     assert explorer.bounding_box()["width"] > 0.8 * WINDOW["width"]
     page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty")
@@ -95,7 +95,7 @@ def test_a_clicked_node_shows_its_type_its_value_and_its_text(explorer):
     shape.click()
     inspector = explorer.locator(".rl-inspector")
     expect(inspector).to_contain_text(str(program.types[node]))
-    expect(inspector).to_contain_text("on the first input set")
+    expect(inspector).to_contain_text("value on input set 1")
     expect(inspector.locator("mark")).to_contain_text(f"{node.op}(")
     explorer.get_by_role("tab", name="Relay").click()
     expect(explorer.locator(".rl-text mark")).to_contain_text(f"{node.op}(")
@@ -186,3 +186,11 @@ def test_copied_code_opens_a_second_explorer_that_is_its_own(explorer, page):
     second.locator(".node.folded").first.click()
     expect(second.locator(".cluster")).to_have_count(boxes + 1)
     expect_picture_of(explorer, kit.generate(arity=2))
+
+
+def test_a_reloaded_page_gets_its_explorer_back(explorer, page):
+    explorer.get_by_role("slider", name="depth").fill("1")
+    expect_picture_of(explorer, kit.generate(depth=1))
+    page.on("dialog", lambda leaving: leaving.accept())
+    page.reload()
+    expect_picture_of(explorer, kit.generate(depth=1))

@@ -107,7 +107,7 @@ def test_inspection_gives_type_value_and_line():
     product = pick(explorer, "multiply")
     assert product["facts"] == [
         ("type", "int32"),
-        ("value on the first input set (first of 2)", "6"),
+        ("value on input set 1 (first of 2)", "6"),
     ]
     line = explorer.program.astext().splitlines()[product["line"]["number"] - 1]
     assert line.strip() == "".join(product["line"]["parts"]) == "multiply(%n, 2)"

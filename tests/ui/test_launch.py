@@ -37,7 +37,7 @@ def test_a_bad_folder_or_port_is_a_message(tmp_path):
 def test_the_first_notebook_is_stored_with_a_picture_and_no_dead_widget():
     opening = json.loads((NOTEBOOKS / launch.FIRST_NOTEBOOK).read_text())["cells"][0]
     (output,) = opening["outputs"]
-    assert output["data"].keys() == {"image/svg+xml", "text/plain"}
+    assert output["data"].keys() == {"image/png", "image/svg+xml", "text/plain"}
 
 
 @pytest.mark.slow
