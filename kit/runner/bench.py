@@ -53,7 +53,9 @@ class Bench:
             faults += suspects
             row = self._try(case, target, _stepped_around(build, faults))
         for fault in list(faults):
-            if fewer := [each for each in faults if each is not fault]:
+            fewer = [each for each in faults if each is not fault]
+            # Any change can hide a fault of memory by luck, so the first failure keeps a suspect.
+            if any(each.may_explain(asked, case.program) for each in fewer):
                 without = self._try(case, target, _stepped_around(build, fewer))
                 if not without.verdict.is_fault:
                     faults, row = fewer, without
