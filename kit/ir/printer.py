@@ -43,7 +43,7 @@ def listing(
     if printer.constants and show_meta_data:
         printer.write(f"\n{write_metadata(printer.constants)}")
     elif printer.constants:
-        printer.write("\n// The constants' data is left out: use show_meta_data=True to keep it.\n")
+        printer.write("\n// The data of meta[relay.Constant] is left out of this listing.\n")
     return Listing("".join(printer.pieces), printer.ranges)
 
 
