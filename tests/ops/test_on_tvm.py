@@ -20,8 +20,11 @@ def meets_a_fault_of_tvm(sample):
     match sample.operator.name:
         case "mean":
             return args[0].dtype in INTEGERS
-        case "negative" | "sign" | "argmax" | "argmin":
+        case "negative" | "sign":
             return args[0].dtype in UNSIGNED
+        case "argmax" | "argmin":
+            # A row that holds only its dtype's extreme gives -1. These calls make that likely.
+            return args[0].dtype in UNSIGNED or args[0].size == sample.wanted.size
         case "equal" | "not_equal":
             return args[0].dtype == "bool"
         case "nn.layer_norm" | "nn.group_norm" | "nn.instance_norm":
@@ -50,7 +53,10 @@ def check(calls, target, styles):
     batches = [calls[start : start + 12] for start in range(0, len(calls), 12)]
     programs = [program_of(batch, rng, styles) for batch in batches]
     rows = list(stream(programs, [target], timed=False))
-    assert [(row.program, row.message) for row in rows if row.verdict.is_fault] == []
+    # Some catalogued faults depend on values. The row that steps around one is judged in its place.
+    final = [row for row in rows if row.stepped_around or not row.known]
+    assert len(final) == len(programs)
+    assert [(row.program, row.message) for row in final if row.verdict.is_fault] == []
     # A doubt leaves a program's other outputs to be judged, but an undefined run leaves none.
     runs = [evaluate(program, inputs) for program in programs for inputs in program.input_sets]
     assert not any(run.undefined for run in runs)

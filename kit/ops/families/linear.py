@@ -141,6 +141,10 @@ def _relax_product(
     return call("matmul", factor(a, transpose_a), factor(b, transpose_b), **keywords)
 
 
+def _relay_gap(a: TensorType, b: TensorType, **_: Any) -> str | None:
+    return None if a.rank == b.rank else "Relay has a kernel only for a matrix as the first factor"
+
+
 def _member(
     name: str, rank: int, forward: Callable[..., TensorType], extra: dict[str, attr.Attribute]
 ) -> Operator:
@@ -154,6 +158,7 @@ def _member(
         backward=_planner(transposes="transpose_a" in attributes),
         reference=_product,
         relax=_relax_product,
+        gaps={"relay": _relay_gap},
     )
 
 
