@@ -9,11 +9,15 @@ from tests.browser.lab import PATIENCE_S, find_chromium, new_page, open_explorer
 expect.set_options(timeout=PATIENCE_S * 1000)
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+@pytest.fixture(scope="session", autouse=True)
+def chromium():
     if not find_chromium():
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up("no Chromium: put chromium on PATH, or give its path in CHROMIUM")
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
     with running_lab(tmp_path_factory.mktemp("lab")) as lab:
         yield lab
 

@@ -10,8 +10,9 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree import ElementTree
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 WINDOW = {"width": 1280, "height": 800}
 PATIENCE_S = 60
@@ -21,6 +22,13 @@ import pathlib, sys
 from kit.ui.launch import open_lab
 sys.exit(open_lab(pathlib.Path(sys.argv[1]), int(sys.argv[2]), browser=False))
 """
+_RUN_CELL = """async source => {
+  const notebook = jupyterapp.shell.currentWidget.content;
+  notebook.activeCellIndex = 0;
+  await jupyterapp.commands.execute("notebook:insert-cell-below");
+  notebook.activeCell.model.sharedModel.setSource(source);
+  await jupyterapp.commands.execute("notebook:run-cell");
+}"""
 _QUIET_CHROMIUM = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -48,8 +56,8 @@ def find_chromium():
 
 
 @contextmanager
-def running_lab(scratch):
-    """With its notebooks, settings and log under `scratch`."""
+def running_lab(scratch, **variables):
+    """With its notebooks, settings and log under `scratch`, and more environment variables."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         lab = Lab(probe.getsockname()[1], secrets.token_hex(), scratch / "notebooks")
     homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
@@ -58,7 +66,7 @@ def running_lab(scratch):
     with log.open("w") as output:
         server = subprocess.Popen(
             [sys.executable, "-c", _LAUNCH, lab.folder, str(lab.port)],
-            env=environment | {"JUPYTER_TOKEN": lab.token},
+            env=environment | variables | {"JUPYTER_TOKEN": lab.token},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -93,6 +101,21 @@ def open_explorer(page, lab):
     explorer = page.locator(".rl-explorer").first
     explorer.locator(".rl-canvas .node").first.wait_for()
     return explorer
+
+
+def run_cell(page, source):
+    """In a new cell, under the first."""
+    page.evaluate(_RUN_CELL, source)
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def expect_picture_of(explorer, program):
+    labels = [text.text for text in ElementTree.fromstring(program.svg()).iterfind(".//{*}text")]
+    expect(explorer.locator(".rl-canvas text")).to_have_text(labels)
+    expect(explorer.locator(".rl-summary")).to_have_text(str(program.summary))
 
 
 def set_theme(page, name):

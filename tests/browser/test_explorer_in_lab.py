@@ -1,7 +1,6 @@
 import re
 import urllib.error
 import urllib.request
-from xml.etree import ElementTree
 
 import psutil
 import pytest
@@ -10,25 +9,7 @@ from playwright.sync_api import expect
 import kit
 from kit.generator.settings import FEATURES
 from kit.ui.controls import SLIDERS
-from tests.browser.lab import WINDOW, set_theme
-
-RUN_CELL = """async source => {
-  const notebook = jupyterapp.shell.currentWidget.content;
-  notebook.activeCellIndex = 0;
-  await jupyterapp.commands.execute("notebook:insert-cell-below");
-  notebook.activeCell.model.sharedModel.setSource(source);
-  await jupyterapp.commands.execute("notebook:run-cell");
-}"""
-
-
-def press(explorer, name):
-    explorer.get_by_role("button", name=name, exact=True).click()
-
-
-def expect_picture_of(explorer, program):
-    labels = [text.text for text in ElementTree.fromstring(program.svg()).iterfind(".//{*}text")]
-    expect(explorer.locator(".rl-canvas text")).to_have_text(labels)
-    expect(explorer.locator(".rl-summary")).to_have_text(str(program.summary))
+from tests.browser.lab import WINDOW, expect_picture_of, press, run_cell, set_theme
 
 
 def test_the_server_is_on_loopback_and_wants_its_token(lab):
@@ -68,6 +49,7 @@ def test_each_slider_changes_the_graph(explorer):
         group.click()
 
 
+@pytest.mark.slow
 def test_a_slider_moved_quickly_by_keyboard_ends_on_its_last_value(explorer):
     slider = explorer.get_by_role("slider", name="ADT usage")
     slider.press("Home")
@@ -77,6 +59,7 @@ def test_a_slider_moved_quickly_by_keyboard_ends_on_its_last_value(explorer):
     expect(slider).to_have_value("0.8")
 
 
+@pytest.mark.slow
 def test_keys_pick_nodes_and_leave_the_notebook_alone(explorer, page):
     expect_picture_of(explorer, kit.generate())
     cells = "jupyterapp.shell.currentWidget.content.widgets.length"
@@ -103,6 +86,7 @@ def test_a_clicked_node_shows_its_type_its_value_and_its_text(explorer):
     expect(explorer.locator(".rl-text")).to_contain_text("@R.function")
 
 
+@pytest.mark.slow
 def test_pan_zoom_and_fit(explorer, page):
     expect_picture_of(explorer, kit.generate())
     shape = explorer.locator(".node").first
@@ -143,6 +127,7 @@ def test_run_fills_the_table_and_the_rows_stay_with_their_program(explorer, lab)
     assert "llvm-fused" in (lab.folder / "saved" / "results.csv").read_text()
 
 
+@pytest.mark.slow
 def test_stop_ends_a_long_run_and_keeps_its_rows(explorer):
     explorer.get_by_label("How many seeds to run").fill("1000")
     press(explorer, "Run seeds")
@@ -155,6 +140,7 @@ def test_stop_ends_a_long_run_and_keeps_its_rows(explorer):
     assert 0 < explorer.locator("tbody tr").count() < 2000
 
 
+@pytest.mark.slow
 def test_impossible_settings_give_a_message(explorer):
     explorer.get_by_label("How many seeds to run").fill("0")
     press(explorer, "Run seeds")
@@ -163,6 +149,7 @@ def test_impossible_settings_give_a_message(explorer):
     expect(explorer.locator(".rl-banner")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_the_graph_follows_the_theme(explorer, page):
     label = explorer.locator(".node text").first
     expect(label).to_have_css("fill", re.compile(r"\(0, 0, 0"))
@@ -170,12 +157,13 @@ def test_the_graph_follows_the_theme(explorer, page):
     expect(label).to_have_css("fill", re.compile(r"\(255, 255, 255"))
 
 
+@pytest.mark.slow
 def test_copied_code_opens_a_second_explorer_that_is_its_own(explorer, page):
     explorer.get_by_role("slider", name="arity").fill("2")
     expect_picture_of(explorer, kit.generate(arity=2))
     press(explorer, "Copy as code")
     expect(explorer.locator(".rl-notice")).to_contain_text("Copied")
-    page.evaluate(RUN_CELL, page.evaluate("navigator.clipboard.readText()"))
+    run_cell(page, page.evaluate("navigator.clipboard.readText()"))
     second = page.locator(".rl-explorer").nth(1)
     expect_picture_of(second, kit.generate(arity=2))
 
@@ -188,6 +176,7 @@ def test_copied_code_opens_a_second_explorer_that_is_its_own(explorer, page):
     expect_picture_of(explorer, kit.generate(arity=2))
 
 
+@pytest.mark.slow
 def test_a_reloaded_page_gets_its_explorer_back(explorer, page):
     explorer.get_by_role("slider", name="depth").fill("1")
     expect_picture_of(explorer, kit.generate(depth=1))
