@@ -5,8 +5,11 @@ from .api import run as run
 from .api import run_seeds as run_seeds
 from .api import sweep as sweep
 from .errors import InputError as InputError
+from .generator.coverage import Coverage as Coverage
 from .generator.policy import RandomPolicy as RandomPolicy
 from .generator.settings import Settings as Settings
 from .program import Program as Program
+from .runner.targets import target as target
+from .ui.coverage_plot import plot_coverage as plot_coverage
 from .ui.explorer import explorer as explorer
 from .ui.plots import plot as plot

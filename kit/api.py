@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from kit.errors import InputError
 from kit.generator.assemble import assemble
@@ -14,15 +14,19 @@ from kit.generator.choices import Policy
 from kit.generator.policy import RandomPolicy
 from kit.generator.settings import Settings, whole_number
 from kit.program import Program
+from kit.runner.options import OPTIONS
 from kit.runner.rows import to_frame
 from kit.runner.session import stream
+from kit.runner.targets import TargetLike
 from kit.semantics.inputs import GivenInputs
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Targets: TypeAlias = TargetLike | Sequence[TargetLike]
+
 DEFAULT_TARGETS = ("llvm",)
-RUN_OPTIONS = ("time_limit", "memory_limit_mb", "timed")
+RUN_OPTIONS = ("time_limit", "memory_limit_mb", "timed", "tvm", *OPTIONS)
 SEEDS = range(2**63 - 1)
 
 
@@ -57,7 +61,7 @@ def load(path: str | PathLike[str]) -> Program:
 
 def run(
     programs: Program | Iterable[Program],
-    targets: str | Sequence[str] = DEFAULT_TARGETS,
+    targets: Targets = DEFAULT_TARGETS,
     inputs: GivenInputs | None = None,
     **options: Any,
 ) -> pd.DataFrame:
@@ -65,11 +69,11 @@ def run(
     chosen: list[Any] = list(programs) if isinstance(programs, Iterable) else [programs]
     if not all(isinstance(each, Program) for each in chosen):
         raise InputError("kit.run takes programs from kit.generate, kit.load or kit.parse")
-    return to_frame(stream(chosen, _listed(targets), inputs=inputs, **options))
+    return to_frame(stream(chosen, targets, inputs=inputs, **options))
 
 
 def run_seeds(
-    seeds: int | Iterable[int], targets: str | Sequence[str] = DEFAULT_TARGETS, **keywords: Any
+    seeds: int | Iterable[int], targets: Targets = DEFAULT_TARGETS, **keywords: Any
 ) -> pd.DataFrame:
     """Run the program of each seed; a number means that many seeds, from 0.
 
@@ -82,7 +86,7 @@ def sweep(
     setting: str,
     values: Iterable[Any],
     seeds: int | Iterable[int] = 5,
-    targets: str | Sequence[str] = DEFAULT_TARGETS,
+    targets: Targets = DEFAULT_TARGETS,
     **keywords: Any,
 ) -> pd.DataFrame:
     """As `run_seeds`, for each value of one setting."""
@@ -91,14 +95,14 @@ def sweep(
 
 
 def _run_each(
-    labels: list[dict[str, Any]], targets: str | Sequence[str], keywords: dict[str, Any]
+    labels: list[dict[str, Any]], targets: Targets, keywords: dict[str, Any]
 ) -> pd.DataFrame:
     """Each of `labels` holds the arguments that single out one program, which become columns."""
     import pandas as pd
 
     options = {name: keywords.pop(name) for name in RUN_OPTIONS if name in keywords}
     programs = (generate(**keywords | each) for each in labels)
-    rows = list(stream(programs, _listed(targets), **options))
+    rows = list(stream(programs, targets, **options))
     columns = pd.DataFrame([labels[row.position] for row in rows])
     return pd.concat([columns, to_frame(rows)], axis="columns")
 
@@ -107,7 +111,3 @@ def _seeds(seeds: int | Iterable[int]) -> list[int]:
     return list(
         seeds if isinstance(seeds, Iterable) else range(whole_number("seeds", seeds, SEEDS))
     )
-
-
-def _listed(targets: str | Sequence[str]) -> Sequence[str]:
-    return [targets] if isinstance(targets, str) else targets

@@ -1,11 +1,31 @@
+import os
 from pathlib import Path
 
+import platformdirs
 import pytest
 
+from kit.errors import InputError
+from kit.runner.environments import add_environment
 from kit.runner.session import stream
 from kit.semantics.typed import TypedProgram
 
 SAMPLES = sorted((Path(__file__).parent / "programs").iterdir())
+
+# Kept between runs, and apart from the TVMs that the user has added.
+os.environ.setdefault("RELAY_LAB_CACHE", str(platformdirs.user_cache_path("relay-lab-tests")))
+
+
+@pytest.fixture(scope="session")
+def need_tvm():
+    """`need_tvm("0.19")` installs that, once, and gives its environment. For slow tests."""
+
+    def need(name):
+        try:
+            return add_environment(name)
+        except InputError as error:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name}: {error}")
+
+    return need
 
 
 @pytest.fixture(params=SAMPLES, ids=lambda folder: folder.name)

@@ -10,7 +10,7 @@ from kit.backends.respelling import Respelling
 class Build:
     #: TVM's target, as the dictionary that `tvm.target.Target` takes.
     target: Mapping[str, object]
-    #: Names in `relax.transform`. They run in order, before TVM's own pipeline.
+    #: Names in `relax.transform` or `relay.transform`. They run in order, before all else.
     passes: tuple[str, ...] = ()
     #: Passes to leave out, whether of `passes` or of TVM's own pipeline.
     disabled_passes: tuple[str, ...] = ()
@@ -18,6 +18,23 @@ class Build:
     config: Mapping[str, object] = field(default_factory=dict)
     #: The first that covers a call spells it.
     respellings: tuple[Respelling, ...] = ()
+    #: "relax", or one of real Relay's: "interpreter", "vm", "graph" or "aot".
+    executor: str = "relax"
+    #: The pass context's, for real Relay. LLVM's is in `target`.
+    opt_level: int | None = None
+    #: A named pipeline, which follows `passes`.
+    pipeline: str | None = None
+    #: How Relax's VM executes: "bytecode" or "compiled".
+    vm_mode: str = "bytecode"
+
+    @property
+    def needs_relay(self) -> bool:
+        return self.executor != "relax"
+
+    @property
+    def fast_math(self) -> bool:
+        """Whether LLVM may break any of IEEE's rules."""
+        return any(on for key, on in self.target.items() if key.startswith("fast-math"))
 
     @property
     def needs_c_compiler(self) -> bool:

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
-from kit.ir.types import TensorType, TupleType, Type
+from kit.ir.types import ANY, TensorType, TupleType, Type
+
+#: The symbolic variable that stands for Relay's `?`.
+RUN_TIME_EXTENT = "batch"
 
 
 @dataclass(frozen=True)
@@ -11,6 +14,27 @@ class Dialect:
 
     any_type: str = "R.Any"
     type_args: str = "ty_args"
+    #: Before the FFI was a library of its own, builtins had other names and there was no list.
+    has_ffi: bool = True
+
+    @classmethod
+    def of(cls, tvm_version: str | None) -> "Dialect":
+        """For a version such as "0.25" or "0.19.0". None is the newest."""
+        if tvm_version is None:
+            return cls()
+        release = tuple(map(int, tvm_version.split(".")[:2]))
+        if release >= (0, 26):
+            return cls()
+        return cls("R.Object", "sinfo_args", has_ffi=release >= (0, 25))
+
+    @property
+    def tensor(self) -> str:
+        """The function that makes TVM's tensor from NumPy's."""
+        return "tvm.runtime.tensor" if self.has_ffi else "tvm.nd.array"
+
+    def option(self, name: str) -> str:
+        """An option of the pass context, given as the newest TVM spells it."""
+        return name if self.has_ffi else name.replace("tirx.", "tir.")
 
     @property
     def giving_any(self) -> str:
@@ -24,7 +48,8 @@ class Dialect:
         """
         match type_:
             case TensorType(shape, dtype):
-                return f'R.Tensor({shape}, "{dtype}")'
+                extents = str(shape).replace(str(ANY), f'"{RUN_TIME_EXTENT}"')
+                return f'R.Tensor({extents}, "{dtype}")'
             case TupleType(fields) if fields:
                 return f"R.Tuple({', '.join(map(self.annotation, fields))})"
         return self.any_type

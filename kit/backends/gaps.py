@@ -2,8 +2,10 @@
 
 from kit.backends.build import Build
 from kit.ir import nodes as n
-from kit.ir.types import TensorType, walk_type
+from kit.ir.traverse import walk
+from kit.ir.types import UNIT, TensorType, is_dynamic, walk_type
 from kit.ops import lookup
+from kit.semantics.dynamic import needs_the_extent
 from kit.semantics.typed import TypedProgram
 
 #: By the kind of TVM's target, the dtypes for which its code generator has no type.
@@ -19,6 +21,14 @@ def check_operators(program: TypedProgram) -> None:
         arg_types = [program.types[arg] for arg in call.args]
         if gap := lookup(call.op).unsupported("relax", arg_types, call.attrs):
             raise Unsupported(gap)
+        if needs_the_extent(lookup(call.op), arg_types, call.attrs):
+            raise Unsupported(f"The kit cannot lower this {call.op} where an extent is ?")
+    for name, function in program.module.functions.items() if program.is_dynamic else ():
+        params = [program.types[param] for param in function.params]
+        if any(is_dynamic(program.types.get(node, UNIT)) for node in walk(function)) and not any(
+            isinstance(param, TensorType) and is_dynamic(param) for param in params
+        ):
+            raise Unsupported(f"@{name} uses the extent ?, but takes no tensor that has it")
 
 
 def check_dtypes(program: TypedProgram, build: Build) -> None:

@@ -5,6 +5,8 @@ Whatever its back end, a script defines `INPUT_SETS` and these steps, which a wo
     parse() -> module                          run(vm, inputs) -> (outputs, inputs afterwards)
     build(module, instruments) -> executable   measure(vm, inputs, repeats) -> seconds
     load(executable) -> vm
+
+It may define `obstacle()`, which says why this machine cannot run what was built, or gives None.
 """
 
 import base64
@@ -14,6 +16,7 @@ import jinja2
 import numpy as np
 
 from kit.backends.build import Build
+from kit.backends.dialect import Dialect
 from kit.backends.gaps import check_dtypes
 from kit.backends.relax import relax_module
 from kit.ops.tensor import Array
@@ -28,31 +31,48 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     keep_trailing_newline=True,
 )
+# Whatever a user wrote enters a script through this, and so stays text.
+_TEMPLATES.filters["literal"] = repr
 
 
-def relax_script(
-    program: TypedProgram, build: Build, input_sets: Sequence[Mapping[str, Array]]
+def script_for(
+    program: TypedProgram,
+    build: Build,
+    input_sets: Sequence[Mapping[str, Array]],
+    tvm_version: str | None = None,
 ) -> str:
-    """Raises `Unsupported` where the target lacks something by design."""
+    """In that version's spellings, or else the newest. Raises `Unsupported`."""
     check_dtypes(program, build)
     arguments = [[inputs[name] for name in program.input_types] for inputs in input_sets]
-    module = relax_module(program, respellings=build.respellings)
-    return module_script(module, build, arguments)
+    dialect = Dialect.of(tvm_version)
+    module = relax_module(program, dialect, build.respellings)
+    return module_script(module, build, arguments, dialect)
 
 
-def module_script(module: str, build: Build, input_sets: Sequence[Sequence[Array]]) -> str:
-    """The script around TVMScript text that the kit wrote."""
+def module_script(
+    module: str,
+    build: Build,
+    input_sets: Sequence[Sequence[Array]],
+    dialect: Dialect | None = None,
+    template: str = "relax.py.jinja",
+    **variables: object,
+) -> str:
+    """The script around a module that the kit wrote. `template` extends `base.py.jinja`."""
     target = repr(dict(build.target))
     if build.for_host_cpu:
         # TVM would keep the word as it is, and its own passes could not tell the CPU's features.
         target = target.replace("'native'", "tvm.target.codegen.llvm_get_system_cpu()")
-    return _TEMPLATES.get_template("relax.py.jinja").render(
+    dialect = dialect or Dialect()
+    return _TEMPLATES.get_template(template).render(
         module=module,
         build=build,
+        dialect=dialect,
         target=target,
+        config={dialect.option(name): value for name, value in build.config.items()},
         input_sets=[list(map(_spell_array, inputs)) for inputs in input_sets],
         uses_base64=not all(_is_legible(array) for inputs in input_sets for array in inputs),
         stack_mb=STACK_MB,
+        **variables,
     )
 
 

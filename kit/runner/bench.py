@@ -5,13 +5,14 @@ from functools import partial
 
 from kit.backends import Unsupported
 from kit.backends.build import Build
-from kit.backends.script import relax_script
+from kit.backends.script import script_for
 from kit.runner.case import Case, worst
 from kit.runner.faults import Fault, known_faults
+from kit.runner.host import host_cpu
 from kit.runner.pool import Pool
 from kit.runner.rows import Row, Verdict
 from kit.runner.supervisor import Checkpoint, KitBug, Limits
-from kit.runner.targets import Target
+from kit.runner.target import Target
 from kit.runner.trial import try_build, with_outcome
 
 
@@ -62,14 +63,16 @@ class Bench:
         return _explained(asked, row, faults) if faults else [asked]
 
     def _try(self, case: Case, target: Target, build: Build) -> Row:
-        script = relax_script(case.program, build, [run.inputs for run in case.runs])
+        input_sets = [run.inputs for run in case.runs]
+        script = script_for(case.program, build, input_sets, target.environment.release)
         alone = partial(self.pool.alone, self.checkpoint) if self.timed else None
         with (
             self.pool.borrow(target.environment, self.checkpoint) as worker,
             worker.job(script, self.limits, self.checkpoint) as job,
         ):
-            row = Row(case.program.name, target.name, worker.tvm, Verdict.OK)
-            return try_build(case, job, row, alone)
+            row = replace(_blank_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
+            row = try_build(case, job, row, alone)
+        return row if row.run_ms is None else replace(row, timing=target.timing)
 
 
 def _stepped_around(build: Build, faults: list[Fault]) -> Build:
@@ -89,7 +92,13 @@ def _explained(asked: Row, passed: Row, faults: list[Fault]) -> list[Row]:
 
 
 def _unsupported(case: Case, target: Target, message: str) -> Row:
-    return Row(case.program.name, target.name, None, Verdict.UNSUPPORTED, message=message)
+    return replace(_blank_row(case, target), verdict=Verdict.UNSUPPORTED, message=message)
+
+
+def _blank_row(case: Case, target: Target) -> Row:
+    tvm = target.environment.version if target.build else None
+    options = target.options_text
+    return Row(case.program.name, target.name, tvm, Verdict.OK, options=options, cpu=host_cpu())
 
 
 def _reference_row(case: Case, target: Target) -> Row:
@@ -100,4 +109,4 @@ def _reference_row(case: Case, target: Target) -> Row:
         else run.judged([tensor.data for tensor in run.expected.outputs])
         for run in case.runs
     ]
-    return with_outcome(Row(case.program.name, target.name, None, Verdict.OK), worst(outcomes))
+    return with_outcome(_blank_row(case, target), worst(outcomes))

@@ -2,13 +2,18 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 
 from kit.backends.build import Build
+from kit.backends.dialect import Dialect
 from kit.backends.script import module_script
+
+_BUILT_IN_VERSION = metadata.version("apache-tvm")
+_BUILT_IN_RELEASE = ".".join(_BUILT_IN_VERSION.split(".")[:2])
 
 _WARM_UP_MODULE = """\
 @I.ir_module
@@ -21,13 +26,25 @@ class Module:
 
 @dataclass(frozen=True)
 class Environment:
+    """By default, the kit's own."""
+
     python: str = sys.executable
+    #: What `--tvm` calls it: a release such as "0.25", or the path of a user's own Python.
+    name: str = _BUILT_IN_RELEASE
+    #: `tvm.__version__`.
+    version: str = _BUILT_IN_VERSION
+    #: The release whose spellings it takes. That of a user's own build is found by looking.
+    release: str = _BUILT_IN_RELEASE
+    has_relay: bool = False
+    installed: bool = True
+    note: str = field(default="Comes with the kit", compare=False)
 
     @property
     def worker_command(self) -> list[str]:
         worker = str(Path(__file__).with_name("worker.py"))
-        warm_up = module_script(_WARM_UP_MODULE, Build({"kind": "llvm"}), [[np.ones(2, "float32")]])
-        return [self.python, worker, warm_up]
+        inputs, dialect = [np.ones(2, "float32")], Dialect.of(self.release)
+        warm_ups = [module_script(_WARM_UP_MODULE, Build({"kind": "llvm"}), [inputs], dialect)]
+        return [self.python, worker, *warm_ups]
 
     @property
     def variables(self) -> dict[str, str]:
@@ -36,4 +53,6 @@ class Environment:
             "OPENBLAS_NUM_THREADS": "1",
             # The worker's neighbours in the kit must not shadow the modules that TVM imports.
             "PYTHONSAFEPATH": "1",
+            # Or else Relay downloads tuning logs when it compiles.
+            "TOPHUB_LOCATION": "NONE",
         }

@@ -6,11 +6,12 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import psutil
 
 from kit.runner.environment import Environment
-from kit.runner.supervisor import POLL_SECONDS, Checkpoint, Worker
+from kit.runner.supervisor import POLL_SECONDS, Checkpoint, Limits, Worker
 
 _MOST_WORKERS = 4
 
@@ -102,6 +103,15 @@ _creating = threading.Lock()
 def shared_pool() -> Pool:
     with _creating:
         return _pool_of(os.getpid())
+
+
+def call_script(environment: Environment, script: str, name: str, **arguments: Any) -> Any:
+    """Put a question to a TVM: what the script's function of that name returns, as JSON."""
+    with (
+        shared_pool().borrow(environment, lambda: None) as worker,
+        worker.job(script, Limits(), lambda: None) as job,
+    ):
+        return job.ask("call", name=name, arguments=arguments)["result"]
 
 
 @functools.cache

@@ -50,7 +50,14 @@ class Row:
     run_ms: float | None = None
     run_spread_ms: float | None = None
     repeats: int | None = None
+    #: "native", or "emulated" where the times say nothing of real hardware. None if not timed.
+    timing: str | None = None
     max_error: float | None = None
+    #: How the target departs from the named one that it is made from.
+    options: str = ""
+    #: The major version of TVM's LLVM, and this machine's CPU.
+    llvm: str | None = None
+    cpu: str | None = None
     #: The result's tensors on the failing input set, or else on the first.
     outputs: tuple[Array, ...] | None = field(default=None, repr=False)
     #: Which of a stream's programs this is for, from 0. It is in neither tables nor JSON.

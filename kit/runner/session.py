@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 from kit.runner.bench import Bench
 from kit.runner.case import Case
@@ -12,7 +13,8 @@ from kit.runner.environment import Environment
 from kit.runner.pool import Pool, shared_pool
 from kit.runner.rows import Row
 from kit.runner.supervisor import Limits, Stopped
-from kit.runner.targets import Target, find_targets
+from kit.runner.target import Target
+from kit.runner.targets import TargetLike, TvmChoice, find_targets
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.typed import TypedProgram
 
@@ -24,21 +26,24 @@ def warm_up() -> None:
 
 def stream(
     programs: Iterable[TypedProgram],
-    targets: Sequence[str],
+    targets: TargetLike | Sequence[TargetLike],
     *,
+    tvm: TvmChoice = None,
     inputs: GivenInputs | None = None,
     stop: threading.Event | None = None,
     time_limit: float = Limits.seconds,
     memory_limit_mb: float = Limits.memory_mb,
     timed: bool = True,
     pool: Pool | None = None,
+    **options: Any,
 ) -> Generator[Row, None, None]:
     """Each program's rows on each target, in that order, as they finish.
 
     Programs are taken only as workers come free. Setting `stop`, closing the stream or an
     interrupt ends the jobs in flight. `time_limit` is in seconds, for the build and for each run.
+    `tvm` and `options` are those of `find_targets`.
     """
-    chosen = find_targets(targets)
+    chosen = find_targets(targets, tvm=tvm, **options)
     closed = threading.Event()
 
     def checkpoint() -> None:

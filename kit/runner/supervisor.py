@@ -65,8 +65,9 @@ class Worker:
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
-        #: TVM's version, once the worker is ready.
+        #: TVM's version and its LLVM's, once the worker is ready.
         self.tvm: str | None = None
+        self.llvm: str | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it.
         self._events: queue.SimpleQueue[Message] = queue.SimpleQueue()
         # A session of its own keeps Ctrl-C and a kernel's restart from killing it before it has
@@ -96,7 +97,7 @@ class Worker:
                 if event["protocol"] != PROTOCOL:
                     self.close()
                     raise InputError("The kit has changed since it was imported: restart Python.")
-                self.tvm = event["tvm"]
+                self.tvm, self.llvm = event["tvm"], event["llvm"]
             elif event or time.monotonic() > deadline:
                 self._log.seek(0)
                 said = self._log.read().decode(errors="replace").strip().splitlines()

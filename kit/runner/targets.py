@@ -1,30 +1,21 @@
-"""The named ways to run a program."""
+"""The named targets, and from what a user says to the targets that are meant."""
 
-import os
-import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 from kit.backends.build import Build
+from kit.backends.dialect import Dialect
 from kit.errors import InputError
 from kit.runner.environment import Environment
+from kit.runner.environments import TvmName, find_environment, relay_environment
+from kit.runner.options import checked_options, takes, with_options
+from kit.runner.target import Target
 
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    description: str
-    #: None for the reference interpreter, which builds nothing.
-    build: Build | None
-    environment: Environment = field(default_factory=Environment)
-
-    @property
-    def unavailable(self) -> str | None:
-        """Why this machine cannot run the target, if it cannot."""
-        if self.build and self.build.needs_c_compiler and not _has_c_compiler():
-            return "it needs a C++ compiler: install g++ or clang++, or name one in CXX"
-        return None
-
+#: A name, or TVM's own description of a target as a dictionary or as JSON.
+TargetLike: TypeAlias = Target | str | Mapping[str, Any]
+TvmChoice: TypeAlias = TvmName | Environment | Sequence[TvmName | Environment] | None
 
 # TVM's "zero" pipeline, after the pass that makes the dataflow blocks within which it fuses.
 _FUSION = (
@@ -54,31 +45,128 @@ _TARGETS = (
         "The cheapest to compile: LLVM's opt level 0, and kernels that do not check arguments",
         Build({"kind": "llvm", "opt-level": 0}, config={"tirx.disable_assert": True}),
     ),
-    Target("c", "C source, built by the system's compiler", Build({"kind": "c"})),
+    Target(
+        "c",
+        "C source, built by the system's compiler",
+        Build({"kind": "c"}),
+        lacks=frozenset({"float16"}),
+    ),
 )
 
 
 def list_targets() -> tuple[Target, ...]:
-    return _TARGETS
+    """Each on the TVM that it uses unless another is chosen."""
+    relay = relay_environment()
+    return tuple(_on(each, relay) if _needs_relay(each) else each for each in _TARGETS)
 
 
-def find_targets(names: Sequence[str]) -> tuple[Target, ...]:
-    """The targets so named, each once, all of which can run here."""
-    known = {target.name: target for target in _TARGETS}
-    choices = f"Choose from {', '.join(known)}."
-    if not names:
-        raise InputError(f"No target is chosen. {choices}")
-    for name in names:
-        if name not in known:
-            raise InputError(f"There is no target {name!r}. {choices}")
-        if reason := known[name].unavailable:
-            raise InputError(f"The target {name!r} cannot run here: {reason}.")
-    return tuple(known[name] for name in dict.fromkeys(names))
+def target(
+    base: TargetLike,
+    *,
+    tvm: TvmName | Environment | None = None,
+    label: str | None = None,
+    **options: Any,
+) -> Target:
+    """A variant of a named target, or of one that is given as TVM's JSON.
+
+    The options are `opt_level`, `cpu`, `fast_math`, `vm_mode`, `passes` and `pipeline`.
+    Its rows call it `label`, or else by its name and options.
+    """
+    found, options = _find(base), checked_options(options)
+    if refused := [name for name in options if not takes(found, name)]:
+        raise InputError(f"The target {found.name!r} has no {refused[0]}.")
+    if tvm is not None and found.build:
+        environment = find_environment(tvm)
+        if _needs_relay(found) and not environment.has_relay:
+            raise InputError(f"{found.name!r} needs Relay, which TVM {environment.version} lacks.")
+        found = _on(found, environment)
+        options["tvm"] = environment.name
+    change = replace(found, options=options).options_text
+    variant = with_options(found, {name: options[name] for name in options if name != "tvm"})
+    name = f"{found.name} {change}".strip() if label is None else str(label)
+    origin = found.origin or found.name
+    return replace(variant, name=name, origin=origin, options={**found.options, **options})
 
 
-def _has_c_compiler() -> bool:
-    """Looks where TVM does."""
-    named = os.environ.get("CXX") or os.environ.get("CC")
-    return any(
-        map(shutil.which, [named] if named else ["g++", "gcc", "clang++", "clang", "c++", "cc"])
-    )
+def find_targets(
+    given: TargetLike | Iterable[TargetLike], *, tvm: TvmChoice = None, **options: Any
+) -> tuple[Target, ...]:
+    """Each once, and all able to run here. `described_targets` has the rest."""
+    chosen = described_targets(given, tvm=tvm, **options)
+    for each in chosen:
+        if reason := each.unavailable:
+            raise InputError(f"The target {each.name!r} cannot run here: {reason}.")
+    return chosen
+
+
+def described_targets(
+    given: TargetLike | Iterable[TargetLike], *, tvm: TvmChoice = None, **options: Any
+) -> tuple[Target, ...]:
+    """Each target on each `tvm` that suits it, with the options that it takes and has not set."""
+    bases = list(map(_find, _listed(given)))
+    if not bases:
+        raise InputError(f"No target is chosen. {_choices()}")
+    options = checked_options(options)
+    for name in options:
+        if not any(takes(base, name) for base in bases):
+            raise InputError(f"None of the chosen targets has the option {name}.")
+    environments = [] if tvm is None else list(map(find_environment, _listed(tvm)))
+    chosen: list[Target] = []
+    for base in bases:
+        fitting = {n: v for n, v in options.items() if takes(base, n) and n not in base.options}
+        for each in _on_each(with_options(base, fitting), environments):
+            if each not in chosen:
+                chosen.append(each)
+    return tuple(chosen)
+
+
+def _on_each(base: Target, environments: list[Environment]) -> list[Target]:
+    if base.build is None or "tvm" in base.options:
+        return [base]
+    suitable = [each for each in environments if each.has_relay or not _needs_relay(base)]
+    return [_on(base, each) for each in suitable] or [base]
+
+
+def _on(base: Target, environment: Environment) -> Target:
+    lacks, options = base.lacks, base.options
+    if not _needs_relay(base) and not Dialect.of(environment.release).has_ffi:
+        lacks |= {"refs"}
+    if environment.name == environment.python:  # Two builds may have one version number.
+        options = {**options, "tvm": environment.name}
+    return replace(base, environment=environment, lacks=lacks, options=options)
+
+
+def _needs_relay(base: Target) -> bool:
+    return base.build is not None and base.build.needs_relay
+
+
+def _find(given: TargetLike) -> Target:
+    if isinstance(given, Target):
+        return given
+    if isinstance(given, Mapping) or str(given).lstrip().startswith("{"):
+        return _from_json(given)
+    for each in list_targets():
+        if each.name == given:
+            return each
+    raise InputError(f"There is no target {given!r}. {_choices()}")
+
+
+def _from_json(given: str | Mapping[str, Any]) -> Target:
+    try:
+        # Through text, so that nothing but plain data can reach a script.
+        plain = json.loads(given) if isinstance(given, str) else dict(given)
+        text = json.dumps(plain, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The target {given} is not JSON: {error}.") from None
+    if not isinstance(plain.get("kind"), str):
+        raise InputError(f'The target {text} needs a "kind", such as "llvm".')
+    return Target(text, "Given as JSON", Build(json.loads(text)))
+
+
+def _listed(given: Any) -> list[Any]:
+    is_many = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    return list(given) if is_many else [given]
+
+
+def _choices() -> str:
+    return f"Choose from {', '.join(each.name for each in _TARGETS)}, or give TVM's JSON."

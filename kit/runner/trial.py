@@ -33,9 +33,12 @@ _DIVISION_BY_ZERO = re.compile("SIGFPE|divide by zero", re.IGNORECASE)
 def try_build(case: Case, job: Job, row: Row, alone: Solitude | None) -> Row:
     """`row`, completed. The run is timed only if `alone` is given."""
     try:
-        row = replace(row, compile_ms=job.ask("build")["seconds"] * 1000)
+        built = job.ask("build")
     except Failure as failure:
         return with_outcome(row, _build_failure(case, failure))
+    row = replace(row, compile_ms=built["seconds"] * 1000)
+    if built["obstacle"]:
+        return replace(row, verdict=Verdict.COMPILED, message=built["obstacle"])
     outcomes: dict[int, Outcome] = {}
     seconds = []
     # Undefined runs come last, since they may end the job or spoil its memory.

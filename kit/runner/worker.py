@@ -8,9 +8,10 @@ free to see its standard input close, which is how it learns that the supervisor
 
 Commands come on standard input and events go to standard output, one JSON object a line:
 
-    (on starting)                 ready {protocol, tvm}
+    (on starting)                 ready {protocol, tvm, llvm}
     start {script}                started {pid}
-    build                         stage {name}..., then done {seconds}
+    build                         stage {name}..., then done {seconds, obstacle}
+    call {name, arguments}        done {result}
     run {index}                   stage {name}, then done {outputs, inputs, seconds}
     measure {index, repeats}      stage {name}, then done {seconds}
     end                           ended {status, log}
@@ -24,6 +25,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import ctypes
+import functools
 import json
 import linecache
 import multiprocessing
@@ -34,12 +36,12 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-PROTOCOL = 1
+PROTOCOL = 2
 SCRIPT_NAME = "script.py"
 LOG_TAIL_BYTES = 4000
 PR_SET_PDEATHSIG = 1
@@ -54,21 +56,36 @@ class Steps:
     def __init__(self, source: str, send: Send) -> None:
         self.source = source
         self.send = send
-        self.script: dict[str, Any] = {"__name__": "script"}
+
+    @functools.cached_property
+    def script(self) -> dict[str, Any]:
+        lines = self.source.splitlines(keepends=True)
+        linecache.cache[SCRIPT_NAME] = (len(self.source), None, lines, SCRIPT_NAME)
+        names: dict[str, Any] = {"__name__": "script"}
+        exec(compile(self.source, SCRIPT_NAME, "exec", dont_inherit=True), names)
+        return names
+
+    def call(self, name: str, arguments: Sequence[Any] | Message = ()) -> Message:
+        """Any function of the script, with a list of arguments or with keywords."""
+        function = self.script[name]
+        result = function(**arguments) if isinstance(arguments, dict) else function(*arguments)
+        # Whatever is not JSON must fail here, where it is reported, and not in the worker.
+        return {"result": json.loads(json.dumps(result))}
 
     def build(self) -> Message:
         self.announce("parse")
-        lines = self.source.splitlines(keepends=True)
-        linecache.cache[SCRIPT_NAME] = (len(self.source), None, lines, SCRIPT_NAME)
-        exec(compile(self.source, SCRIPT_NAME, "exec", dont_inherit=True), self.script)
         module = self.script["parse"]()
         self.announce("codegen")
         instruments = [self.pass_announcer()]
         start = time.perf_counter()
         executable = self.script["build"](module, instruments)
+        seconds = time.perf_counter() - start
+        if obstacle := self.script.get("obstacle", lambda: None)():
+            return {"seconds": seconds, "obstacle": obstacle}
         self.announce("jit")
+        start = time.perf_counter()
         self.vm = self.script["load"](executable)
-        return {"seconds": time.perf_counter() - start}
+        return {"seconds": seconds + time.perf_counter() - start, "obstacle": None}
 
     def run(self, index: int) -> Message:
         self.announce("run")
@@ -208,6 +225,13 @@ def warm_up(source: str) -> None:
         Steps(source, lambda event: None).build()
 
 
+def llvm_version() -> str | None:
+    import tvm
+
+    major = tvm.target.codegen.llvm_version_major(allow_none=True)
+    return None if major is None else str(major)
+
+
 def main() -> None:
     # Native code prints and reads too, so the protocol moves to descriptors of its own.
     commands = os.fdopen(os.dup(0), encoding="utf-8")
@@ -220,9 +244,10 @@ def main() -> None:
 
     import tvm
 
-    warm_up(sys.argv[1])
+    for script in sys.argv[1:]:
+        warm_up(script)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    send({"event": "ready", "protocol": PROTOCOL, "tvm": tvm.__version__})
+    send({"event": "ready", "protocol": PROTOCOL, "tvm": tvm.__version__, "llvm": llvm_version()})
     job = None
     try:
         for command in map(json.loads, commands):

@@ -8,7 +8,7 @@ import numpy as np
 from kit.backends import relax_module
 from kit.backends.build import Build
 from kit.backends.dialect import Dialect
-from kit.backends.script import relax_script
+from kit.backends.script import script_for
 from kit.semantics.typed import TypedProgram
 
 
@@ -70,7 +70,7 @@ def test_text_grows_linearly_with_arms_of_nested_patterns():
 def test_script_runs_by_itself(tmp_path):
     program = TypedProgram.from_text("def @main(%x: Tensor[(2), float32]) { %x * 2f }")
     input_sets = [{"x": np.float32([1.5, -0.0])}, {"x": np.float32([np.inf, np.nan])}]
-    script = relax_script(program, Build({"kind": "llvm"}), input_sets)
+    script = script_for(program, Build({"kind": "llvm"}), input_sets)
     assert "kit" not in script
     (tmp_path / "script.py").write_text(script)
     printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)

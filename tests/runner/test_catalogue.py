@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kit.backends.script import relax_script
+from kit.backends.script import script_for
 from kit.runner.faults import known_faults
 from kit.runner.session import stream
 from kit.runner.targets import find_targets
@@ -36,7 +36,7 @@ def test_fault_shows_without_the_kit(fault, tmp_path):
     (target,) = find_targets([fault.target])
 
     def run_alone(build):
-        (tmp_path / "script.py").write_text(relax_script(program, build, input_sets_for(program)))
+        (tmp_path / "script.py").write_text(script_for(program, build, input_sets_for(program)))
         done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True)
         return done.returncode, done.stdout
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from kit import ops
-from kit.backends.script import relax_script
+from kit.backends.script import script_for
 from kit.errors import InputError
 from kit.ops.table import _table
 from kit.runner.environment import Environment
@@ -157,7 +157,7 @@ def test_bad_call_is_refused_at_once(targets, options, message):
 @pytest.mark.parametrize(("name", "kernels"), [("llvm", 3), ("llvm-fused", 1)])
 def test_fusion(name, kernels):
     chain = program("def @main(%x: Tensor[(8), float32]) { abs(%x * %x + %x) }")
-    script = relax_script(chain, find_targets([name])[0].build, [])
+    script = script_for(chain, find_targets([name])[0].build, [])
     script += """
 def load(executable): return executable.as_text()
 def run(text, inputs): return [np.zeros(text.count("call  vm.builtin.alloc_tensor"))], []

@@ -1,0 +1,175 @@
+"""The TVMs at hand: the kit's own, the releases that it can install, and the user's own builds."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+from kit.errors import InputError
+from kit.runner.environment import Environment
+from kit.runner.installs import Installer, cache_folder
+
+_PROBE_SECONDS = 300
+_VENV_PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
+
+TvmName = str | float | PathLike[str]
+
+
+@dataclass(frozen=True)
+class _Release:
+    name: str
+    version: str
+    note: str
+    has_relay: bool = False
+
+    @property
+    def pins(self) -> Path:
+        return Path(__file__).with_name("pins") / f"{self.name}.txt"
+
+    @property
+    def folder(self) -> Path:
+        """Other pins make another folder, so that an old install never passes for the new."""
+        return cache_folder() / f"tvm-{self.name}-{_digest(self.pins.read_bytes())}"
+
+    @property
+    def environment(self) -> Environment:
+        python = self.folder / _VENV_PYTHON
+        facts = (self.name, self.version, self.name, self.has_relay)
+        return Environment(str(python), *facts, installed=python.exists(), note=self.note)
+
+    def install(self, installer: Installer) -> None:
+        def fill(folder: Path) -> None:
+            python = folder / _VENV_PYTHON
+            installer.progress(f"Installing TVM {self.name}. {self.note}")
+            installer.uv("venv", "-q", "--relocatable", "-p", sys.executable, folder, cwd=folder)
+            wheels = ("--only-binary=:all:", "--requirement", self.pins)
+            installer.uv("pip", "install", "-p", python, *wheels, cwd=folder)
+            installer.progress("Checking that TVM starts")
+            _probe(str(python))
+
+        link = self.folder / _VENV_PYTHON
+        if link.is_symlink() and not link.exists():  # The Python that it was made from has gone.
+            shutil.rmtree(self.folder, ignore_errors=True)
+        installer.install(self.folder, fill)
+
+
+_RELEASES = (
+    _Release("0.26", "0.26.0", "Apache's own wheel"),
+    _Release("0.25", "0.25.0.post1", "Apache's own wheel"),
+    _Release(
+        "0.19",
+        "0.19.0",
+        "The last with Relay. A third party's build (xtc-tvm-python-bindings), pinned by hash",
+        has_relay=True,
+    ),
+)
+
+
+def list_environments() -> list[Environment]:
+    """The kit's own comes first, and the user's own last."""
+    own = [_recalled(file) for file in sorted(cache_folder().glob("own/*.json"))]
+    return [Environment(), *(release.environment for release in _RELEASES), *own]
+
+
+def find_environment(tvm: TvmName | Environment) -> Environment:
+    """By its version or its Python. A release that has not been added is not `installed`."""
+    if isinstance(tvm, Environment):
+        return tvm
+    name = str(tvm)
+    known = [Environment(), *(release.environment for release in _RELEASES)]
+    for each in known:
+        if name in (each.name, each.version, f"{each.name}.0"):
+            return each
+    # Made absolute but not resolved: a venv's Python is a link, and only the link has its packages.
+    python = shutil.which(Path(name).expanduser())
+    if python is None:
+        choices = f"Give {', '.join(each.name for each in known)} or the path of a Python."
+        if re.fullmatch(r"[\d.]+|", name):
+            raise InputError(f"There is no TVM {name!r} to be had. {choices}")
+        raise InputError(f"{name} is not a program that can be run. {choices}")
+    return _probe(str(Path(python).absolute()))
+
+
+def add_environment(
+    tvm: TvmName,
+    progress: Callable[[str], object] = lambda line: None,
+    stop: threading.Event | None = None,
+) -> Environment:
+    """Install a release, or check and remember a user's own Python. Twice is as once.
+
+    `progress` is told each step. Setting `stop` ends the install with an `InputError`.
+    """
+    environment = find_environment(tvm)
+    for release in _RELEASES:
+        if release.name == environment.name and not environment.installed:
+            release.install(Installer(progress, stop))
+            return release.environment
+    if environment.name == environment.python:
+        _remember(environment)
+    return environment
+
+
+def relay_environment() -> Environment:
+    """Where real Relay runs unless a TVM is chosen: the first that is installed, or else 0.19."""
+    able = [each for each in list_environments() if each.has_relay]
+    return next((each for each in able if each.installed), able[0])
+
+
+def _probe(python: str) -> Environment:
+    command = [python, str(Path(__file__).with_name("probe.py"))]
+    try:
+        done = subprocess.run(
+            command,
+            env=Environment(python).variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_PROBE_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InputError(f"{python} cannot be run: {error}") from None
+    if done.returncode:
+        reason = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+        raise InputError(f"{python} must be a Python with NumPy and TVM, with Relax: {reason}")
+    answer = re.search(r'^\{"version".*', done.stdout, re.MULTILINE)
+    if answer is None:
+        raise InputError(f"{python} is not a Python.")
+    found = json.loads(answer[0])
+    if not found.pop("has_llvm"):
+        raise InputError(f"The TVM of {python} has no LLVM: build it with USE_LLVM.")
+    numpy = found.pop("numpy")
+    if tuple(map(int, numpy.split(".")[:2])) >= (2, 6):
+        problem = "whose scalars TVM takes for tensors: install 'numpy<2.6' there"
+        raise InputError(f"{python} has NumPy {numpy}, {problem}.")
+    return Environment(python, python, note="Your own", **found)
+
+
+def _remember(environment: Environment) -> None:
+    file = cache_folder() / "own" / f"{_digest(os.fsencode(environment.python))}.json"
+    draft = file.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(json.dumps(asdict(environment)), encoding="utf-8")
+        draft.replace(file)
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror}.") from None
+
+
+def _recalled(file: Path) -> Environment:
+    environment = Environment(**json.loads(file.read_text(encoding="utf-8")))
+    if Path(environment.python).exists():
+        return environment
+    return replace(environment, installed=False, note="Your own, which is no longer there")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:10]

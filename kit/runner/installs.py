@@ -1,0 +1,104 @@
+"""Folders in the user's cache, each of which is either whole or absent."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+import platformdirs
+from uv import find_uv_bin
+
+from kit.errors import InputError
+
+_POLL_SECONDS = 0.05
+_LAST_LINES = 8
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("RELAY_LAB_CACHE")
+    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("relay-lab")
+
+
+@dataclass(frozen=True)
+class Installer:
+    #: Is told each step, as a line of text.
+    progress: Callable[[str], object] = lambda line: None
+    stop: threading.Event | None = None
+
+    def install(self, folder: Path, fill: Callable[[Path], object]) -> None:
+        """Unless `folder` exists, `fill` an empty one, which then takes its name in one step."""
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with self._lock(folder):
+                if folder.exists():
+                    return
+                # Each attempt has its own folder: a killed one's uv may still be writing.
+                prefix = f".{folder.name}.partial-"
+                for abandoned in folder.parent.glob(f"{prefix}*"):
+                    shutil.rmtree(abandoned, ignore_errors=True)
+                with tempfile.TemporaryDirectory(prefix=prefix, dir=folder.parent) as scratch:
+                    (staged := Path(scratch, "contents")).mkdir()
+                    fill(staged)
+                    self._check_stop()
+                    staged.rename(folder)
+        except OSError as error:
+            raise InputError(f"Cannot install into {folder}: {error.strerror}.") from None
+
+    def uv(self, *arguments: str | Path, cwd: Path) -> None:
+        """Run uv, with the user's own settings for mirrors and proxies."""
+        command = [find_uv_bin(), "--color=never", "--no-python-downloads", *map(str, arguments)]
+        said: list[str] = []
+        with (
+            subprocess.Popen(
+                command,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+                errors="replace",
+            ) as process,
+            ThreadPoolExecutor(1) as thread,
+        ):
+            reading = thread.submit(said.extend, map(str.strip, process.stdout or ()))
+            try:
+                told, finished = 0, False
+                while not finished:
+                    finished = bool(wait([reading], _POLL_SECONDS).done)
+                    for line in said[told:]:
+                        told += 1
+                        self.progress(line)
+                    self._check_stop()
+            except BaseException:
+                process.kill()
+                raise
+        if process.returncode:
+            raise InputError("\n".join(["Nothing was installed. uv said:", *said[-_LAST_LINES:]]))
+
+    @contextlib.contextmanager
+    def _lock(self, folder: Path) -> Iterator[None]:
+        lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock"))
+        waited = False
+        while not lock.is_locked:
+            self._check_stop()
+            try:
+                lock.acquire(timeout=_POLL_SECONDS)
+            except filelock.Timeout:
+                if not waited:
+                    self.progress("Waiting for another install of the same thing")
+                waited = True
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _check_stop(self) -> None:
+        if self.stop and self.stop.is_set():
+            raise InputError("The install was stopped, and nothing was installed.")

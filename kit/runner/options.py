@@ -1,0 +1,76 @@
+"""The options that make a variant of a target."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from kit.backends.build import Build
+from kit.errors import InputError
+from kit.runner.target import Target
+
+OPTIONS = ("opt_level", "cpu", "fast_math", "vm_mode", "passes", "pipeline")
+VM_MODES = ("bytecode", "compiled")
+_LLVM_KEYS = {"opt_level": "opt-level", "cpu": "mcpu", "fast_math": "fast-math"}
+
+
+def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are set, in a fixed order. What only TVM can judge is left to `vetting`."""
+    if unknown := [name for name in given if name not in OPTIONS]:
+        raise InputError(f"There is no option {unknown[0]}. A target has {', '.join(OPTIONS)}.")
+    options = {name: _checked(name, given[name]) for name in OPTIONS if given.get(name) is not None}
+    return {name: value for name, value in options.items() if value != ()}
+
+
+def takes(target: Target, option: str) -> bool:
+    build = target.build
+    if build is None:
+        return False
+    if option == "vm_mode":
+        return not build.needs_relay
+    return option not in _LLVM_KEYS or build.target["kind"] == "llvm"
+
+
+def with_options(target: Target, options: Mapping[str, Any]) -> Target:
+    """`options` are checked, and the target takes them all."""
+    if not (target.build and options):
+        return target
+    build = target.build
+    for name, value in options.items():
+        build = _with_option(build, name, value)
+    return replace(target, build=build, options={**target.options, **options})
+
+
+def _with_option(build: Build, name: str, value: Any) -> Build:
+    if name == "opt_level":
+        if value > (highest := 4 if build.needs_relay else 3):
+            owner = "Relay" if build.needs_relay else "LLVM"
+            raise InputError(f"{owner}'s opt level is from 0 to {highest}, not {value}.")
+        if build.needs_relay:
+            return replace(build, opt_level=value)
+    if name in _LLVM_KEYS:
+        return replace(build, target={**build.target, _LLVM_KEYS[name]: value})
+    if name == "passes":
+        return replace(build, passes=(*value, *build.passes))
+    return replace(build, **{name: value})
+
+
+def _checked(name: str, value: Any) -> Any:
+    match name, value:
+        case "opt_level", Integral() if not isinstance(value, bool) and int(value) >= 0:
+            return int(value)
+        case ("fast_math", bool()) | ("cpu" | "pipeline", str()):
+            return value
+        case "vm_mode", str() if value in VM_MODES:
+            return value
+        case "passes", str():
+            return tuple(filter(None, map(str.strip, value.split(","))))
+        case "passes", Collection() if all(isinstance(each, str) for each in value):
+            return tuple(value)
+    wanted = {
+        "opt_level": "a whole number from 0",
+        "fast_math": "True or False",
+        "vm_mode": " or ".join(VM_MODES),
+        "passes": "a list of names",
+    }
+    raise InputError(f"{name} must be {wanted.get(name, 'a name')}, not {value!r}.")
