@@ -1,0 +1,44 @@
+"""Asks a TVM for its passes and pipelines. A worker runs this text, so it imports no kit."""
+
+import importlib
+import importlib.util
+import inspect
+from typing import Any
+
+import tvm
+
+
+def discover() -> dict[str, dict[str, str]]:
+    return {"relax": passes_of("relax"), "relay": passes_of("relay"), "pipelines": pipelines()}
+
+
+def passes_of(language: str) -> dict[str, str]:
+    if not importlib.util.find_spec(f"tvm.{language}"):
+        return {}
+    members = inspect.getmembers(importlib.import_module(f"tvm.{language}.transform"))
+    return described({name: make for name, make in members if name[0].isupper()})
+
+
+def pipelines() -> dict[str, str]:
+    module = importlib.import_module("tvm.relax.pipeline")
+    found = described(module.PIPELINE_MAP)
+    if hasattr(module, "get_default_pipeline"):  # The scripts know it by this name.
+        found["target"] = summary(module.get_default_pipeline)
+    return found
+
+
+def described(makers: dict[str, Any]) -> dict[str, str]:
+    return {name: summary(make) for name, make in makers.items() if makes_a_pass(make)}
+
+
+def makes_a_pass(make: Any) -> bool:
+    try:
+        return isinstance(make(), tvm.transform.Pass)
+    except Exception:
+        return False
+
+
+def summary(make: Any) -> str:
+    """The first sentence of the documentation, which TVM often wraps over several lines."""
+    paragraph = " ".join(inspect.cleandoc(make.__doc__ or "").partition("\n\n")[0].split())
+    return paragraph.partition(". ")[0].rstrip(".")
