@@ -128,7 +128,10 @@ class _Lowering:
             for binding in expr.bindings:
                 target = self.writer.variable(binding.var.name, self.types[binding.var])
                 self.scope[binding.var] = target
-                self.assign(target, binding.value)
+                if _is_checked_alias(binding):
+                    self.writer.bind_erased(target, self.atom(binding.value))
+                else:
+                    self.assign(target, binding.value)
             expr = expr.result
         return expr
 
@@ -246,6 +249,11 @@ class _Lowering:
     def arm(self, target: Variable, arm: n.Arm, subject: Place) -> None:
         self.patterns.bind(arm.pattern, subject, self.scope)
         self.assign(target, arm.body)
+
+
+def _is_checked_alias(binding: n.Binding) -> bool:
+    """`let %b: T = %a` only asserts a type, which in Relax is a `match_cast`."""
+    return isinstance(binding.value, n.Local) and isinstance(binding.var.annotation, TensorType)
 
 
 def _hint(expr: n.Expr) -> str:

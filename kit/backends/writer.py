@@ -10,17 +10,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from string import Template
 
-from kit.backends.dialect import Dialect
+from kit.backends.dialect import RUN_TIME_EXTENT, Dialect
 from kit.backends.helpers import HELPERS
 from kit.ir.names import NameSupply
-from kit.ir.types import Type
+from kit.ir.types import ANY, TensorType, Type
 
 _INDENT = "    "
 _WIDTH = 100
 #: A deeper branch becomes a function: Python allows only 100 levels, and readers fewer.
 _DEEPEST_BRANCH = 10
 #: What the module's text itself refers to, and what TVM's parser puts in scope.
-_RESERVED = frozenset({"I", "R", "T", "Module", "float", "tvm", "ir", "relax", "tirx", "metadata"})
+_RESERVED = frozenset(
+    {"I", "R", "T", "Module", "float", "tvm", "ir", "relax", "tirx", "metadata", RUN_TIME_EXTENT}
+)
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,10 @@ class Writer:
         self._functions.append(function)
         self._open.append(function)
         yield function
+        # Relax learns the extent `?` from a parameter's shape, so inner functions capture one.
+        anchor = next(filter(_fixes_extent, self._open[0].params), None)
+        if anchor and not any(map(_fixes_extent, function.params)):
+            self.use(anchor)
         self._open.pop()
 
     def parameter(self, hint: str, type_: Type) -> Variable:
@@ -160,7 +166,15 @@ class Writer:
             params = [f"{each}," for each in own] + [f"{each},  # captured" for each in captured]
             signature = "\n".join([opening, _indented("\n".join(params)), closing])
         decorator = "@R.function" if function.pure else "@R.function(pure=False)"
-        return "\n".join([decorator, signature, _indented("\n".join(function.lines))])
+        body = "\n".join(function.lines)
+        if (quoted := f'"{RUN_TIME_EXTENT}"') in body:
+            # Only a signature may name a symbolic variable in quotes.
+            body = f"{RUN_TIME_EXTENT} = T.int64()\n{body.replace(quoted, RUN_TIME_EXTENT)}"
+        return "\n".join([decorator, signature, _indented(body)])
+
+
+def _fixes_extent(variable: Variable) -> bool:
+    return isinstance(variable.type, TensorType) and ANY in variable.type.shape
 
 
 def _indented(text: str) -> str:

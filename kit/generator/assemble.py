@@ -6,6 +6,7 @@ from itertools import count
 
 from kit.errors import InputError
 from kit.generator import bodies, glue, types
+from kit.generator.batch import row_of, with_batch_extent
 from kit.generator.builder import Builder, Purse, uses
 from kit.generator.choices import Choices, Hole, Policy
 from kit.generator.rules import RULES
@@ -13,11 +14,13 @@ from kit.generator.rules.tensors import new_input
 from kit.generator.settings import Settings
 from kit.generator.settle import settle
 from kit.generator.tidy import tidy
+from kit.generator.values import input_set
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.module import Module
+from kit.ir.span import ProgramError
 from kit.ops.tensor import Array
-from kit.semantics.inputs import sample_array
+from kit.semantics.typed import TypedProgram
 
 _ATTEMPTS = 20
 # The operator calls set aside for each feature that the program has yet to show.
@@ -32,21 +35,30 @@ class Generated:
     choices: tuple[int, ...]
 
 
-def assemble(settings: Settings, policy: Policy, result: t.Type | None = None) -> Generated:
+def assemble(settings: Settings, policy: Policy) -> Generated:
     choices = Choices(policy)
+    asked = None if settings.returns is None else _read_type(settings.returns)
     for _ in range(_ATTEMPTS):
         b = Builder(settings, choices, RULES)
-        module = _module(b, result or types.result_type(b))
-        input_sets = tuple(
-            {
-                var.name: sample_array(b.tensor_type(var), b.pick("data", glue.SEEDS))
-                for var in b.inputs
-            }
-            for _ in range(settings.input_sets)
-        )
-        if settled := settle(module, input_sets, b.safe_ranges, b.thresholds):
+        module = _module(b, asked or types.result_type(b))
+        input_sets = tuple(input_set(b, number) for number in range(settings.input_sets))
+        if settled := settle(module, input_sets, b):
+            if b.has_batch_axis:
+                extent = t.ANY if "dynamic" in b.features else settings.scale or 1
+                settled = with_batch_extent(settled, extent)
             return Generated(tidy(settled), input_sets, tuple(choices.record))
     raise InputError(f"in {_ATTEMPTS} attempts, this policy gave no program that can be judged")
+
+
+def _read_type(text: str) -> t.Type:
+    try:
+        probe = TypedProgram.from_text(f"def @f(%a: {text}) {{ %a }} def @main() {{ @f }}")
+    except ProgramError as error:
+        raise InputError(f"returns must be a Relay type, not {text!r}: {error.reason}") from None
+    type_ = probe.types[probe.module.functions["f"].params[0]]
+    if t.is_dynamic(type_) or any(isinstance(part, t.TypeParam) for part in t.walk_type(type_)):
+        raise InputError(f"returns must have no ? and no type parameter, not {text!r}")
+    return type_
 
 
 def _module(b: Builder, result: t.Type) -> Module:
@@ -61,7 +73,9 @@ def _stages(b: Builder, result: t.Type) -> n.Var:
     A stage may use the values of earlier ones, but its own is added straight into an output:
     in one long chain, a single comparison or rounding would hide all that came before it.
     """
-    outputs = [part for part in t.walk_type(result) if isinstance(part, t.TensorType)]
+    outputs = _outputs(result) or [types.tensor_type(b)]
+    if b.has_batch_axis:
+        b.scope.unused.append(new_input(b, outputs[0]))
     built: list[n.Var] = []
     largest = 6 + 8 * b.settings.depth
     purse = Purse(b, b.settings.operator_budget)
@@ -79,20 +93,31 @@ def _stages(b: Builder, result: t.Type) -> n.Var:
         else:
             share = max(1, min(left // max(unbuilt, 1), largest))
         feature = b.pick("feature", missing) if last_chance else None
-        stage = b.build(Hole(outputs[at], share), feature)
+        type_ = row_of(outputs[at]) if feature == "recursion" else outputs[at]
+        stage = b.build(Hole(type_, share), feature)
         stage = bodies.absorb(b, stage, b.scope.unused)
         b.scope.unused.clear()
         if unbuilt:
-            built.append(stage)
+            built.append(glue.convert(b, stage, outputs[at]))
         else:
             built[at] = glue.combine(b, built[at], stage, lossless=True)
     if not b.inputs:
         built[0] = glue.combine(b, built[0], new_input(b, outputs[0]))
+    # Where the result has no tensor of its own, its other parts take the stages in.
+    b.scope.unused += built[len(_outputs(result)) :]
     return _packed(b, result, iter(built))
+
+
+def _outputs(type_: t.Type) -> list[t.TensorType]:
+    if isinstance(type_, t.TupleType):
+        return [tensor for field in type_.fields for tensor in _outputs(field)]
+    return [type_] if isinstance(type_, t.TensorType) else []
 
 
 def _packed(b: Builder, type_: t.Type, tensors: Iterator[n.Var]) -> n.Var:
     if isinstance(type_, t.TensorType):
         return next(tensors)
+    if not isinstance(type_, t.TupleType):
+        return b.build(Hole(type_, _RESERVE))
     fields = [_packed(b, field, tensors) for field in t.components(type_)]
     return b.bind("parts", n.Tuple(uses(fields)), type_)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from kit.generator import glue
+from kit.generator.batch import row_of
 from kit.generator.builder import Builder, Purse, hint_for
 from kit.generator.choices import Hole
 from kit.generator.patterns import Case, covering_cases, pattern_for
@@ -83,7 +84,7 @@ def digest(b: Builder, var: n.Var, like: t.TensorType) -> n.Var | None:
             args = b.build_each([Hole(param) for param in params], 0)
             return digest(b, b.call(var, args, result), like)
         case t.DataType():
-            cases = covering_cases(b, type_)
+            cases, like = covering_cases(b, type_), row_of(like)
             if b.room and not (b.settings.recursion and _recurs(cases, type_)):
                 return match_on(b, var, cases, cases, Hole(like))
             return fold(b, var, cases, Hole(like))
@@ -114,7 +115,7 @@ def match_on(
             pattern = n.Wildcard()
         budget = purse.share(waiting) if case in reached else 0
         waiting -= case in reached
-        scope = b.nested()
+        scope = b.nested("arm")
         with b.inside(scope):
             given = [
                 b.call(recur, [var], hole.type) if recur and b.types[var] == folded else var

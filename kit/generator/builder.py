@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from kit import ops
+from kit.generator.batch import is_batched
 from kit.generator.choices import Choices, Hole
 from kit.generator.scope import Scope
 from kit.generator.settings import FEATURES, Settings
@@ -48,7 +49,7 @@ class Builder:
             self.pick,
             settings.dtypes,
             settings.max_rank,
-            1,
+            0 if "extremes" in self.features else 1,
             settings.max_extent,
             max(_SMALL_TENSOR, 4 * settings.max_extent**2),
             settings.arity,
@@ -62,7 +63,8 @@ class Builder:
         #: The tensor types chosen so far. Keeping to a few of them lets values be shared.
         self.palette: list[t.TensorType] = []
         self.operator_count = 0
-        self.features_built: set[str] = set()
+        # These two shape the data, so no rule has to build them.
+        self.features_built = {"extremes", "dynamic"}
         self.written: set[n.Var] = set()
         #: For `settle`: where each call's arguments are safe, and the constants that steer tests.
         self.safe_ranges: dict[n.Var, Mapping[int, tuple[float, float]]] = {}
@@ -76,13 +78,18 @@ class Builder:
         return answer if 0 < chance < 1 else bool(chance)
 
     @property
+    def has_batch_axis(self) -> bool:
+        return bool(self.settings.scale) or "dynamic" in self.features
+
+    @property
     def missing_features(self) -> list[str]:
         return [feature for feature in self.features if feature not in self.features_built]
 
     def build(self, hole: Hole, feature: str | None = None) -> n.Var:
         """Fill the hole by a rule of the policy's choice; given a feature, by one of its rules."""
-        outer = self.choices.hole, self.choices.room
-        self.choices.hole, self.choices.room = hole, self.room
+        choices = self.choices
+        outer = choices.hole, choices.room, choices.place
+        choices.hole, choices.room, choices.place = hole, self.room, self.scope.place
         offered = {
             rule.name: rule
             for rule in self._rules
@@ -93,7 +100,7 @@ class Builder:
         owed = [name for name, rule in offered.items() if rule.feature in missing]
         rule = offered[self.pick("rule", owed if owed and self.flip("owed") else list(offered))]
         var = rule.construct(self, replace(hole, budget=hole.budget - 1) if rule.cost else hole)
-        self.choices.hole, self.choices.room = outer
+        choices.hole, choices.room, choices.place = outer
         return var
 
     def build_each(self, holes: Sequence[Hole], budget: int) -> list[n.Var]:
@@ -125,8 +132,14 @@ class Builder:
         yield
         self.scope.unused = unused
 
-    def nested(self) -> Scope:
-        return Scope(self.scope, self.scope.depth + 1)
+    @contextmanager
+    def without_empty_extents(self) -> Iterator[None]:
+        space, self.space = self.space, replace(self.space, min_extent=1)
+        yield
+        self.space = space
+
+    def nested(self, place: str) -> Scope:
+        return Scope(self.scope, self.scope.depth + 1, place)
 
     def variable(self, hint: str, type_: t.Type, annotated: bool = False) -> n.Var:
         var = n.Var(hint, type_ if annotated else None)
@@ -203,3 +216,8 @@ def hint_for(type_: t.Type) -> str:
     if isinstance(type_, t.DataType):
         return type_.name.lower()
     return {t.TupleType: "parts", t.FuncType: "f", t.RefType: "cell"}.get(type(type_), "v")
+
+
+def is_unbatched(b: Builder, hole: Hole) -> bool:
+    """A global function cannot make a batch, so rules that may lead to one keep away from them."""
+    return not is_batched(hole.type)

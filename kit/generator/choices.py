@@ -38,6 +38,8 @@ class Question:
     hole: Hole | None
     #: How many more levels of branches, arms and functions may nest there.
     room: int
+    #: What it stands in: "top level", "branch", "arm" or "function".
+    place: str
 
 
 class Policy(Protocol):
@@ -50,12 +52,13 @@ class Choices:
         self._policy = policy
         self.hole: Hole | None = None
         self.room = 0
+        self.place = "top level"
         self.record: list[int] = []
 
     def pick(self, topic: str, options: Sequence[T]) -> T:
         if len(options) == 1:
             return options[0]
-        index = self._policy.choose(Question(topic, options, self.hole, self.room))
+        index = self._policy.choose(Question(topic, options, self.hole, self.room, self.place))
         if not hasattr(index, "__index__") or not 0 <= index < len(options):
             wanted = f"an index from 0 to {len(options) - 1}"
             raise InputError(f"the policy must answer {topic!r} with {wanted}, not {index!r}")

@@ -2,24 +2,26 @@
 
 import numpy as np
 
+from kit.generator.batch import is_batched
 from kit.generator.builder import Builder
+from kit.generator.values import array_of
 from kit.ir import nodes as n
 from kit.ir import types as t
-from kit.semantics.inputs import sample_array
-
-SEEDS = range(2**32)
 
 
 def constant(b: Builder, type_: t.TensorType, within: tuple[float, float] | None = None) -> n.Var:
-    array = sample_array(type_, b.pick("data", SEEDS))
+    array = array_of(b, type_)
     # A lone 0 would blot out whatever it is multiplied with.
     array = array if array.any() else np.ones_like(array)
     if within and type_.dtype != "bool":
         low, high = within
+        values = np.abs(array.astype(np.float64)) if low >= 0 else array.astype(np.float64)
         if low >= 0 and type_.dtype in t.INTEGERS:
-            array = (low + np.abs(array) % (high - low + 1)).astype(type_.dtype)
-        values = np.abs(array) if low >= 0 else array
-        array = np.clip(values.astype(np.float64), low, high).astype(type_.dtype)
+            values = low + values % (high - low + 1)
+        if type_.dtype in t.INTEGERS:
+            limits = np.iinfo(type_.dtype)
+            low, high = max(low, limits.min), min(high, limits.max)
+        array = np.clip(values, low, high).astype(type_.dtype)
     return b.bind("c", n.Constant.of(array), type_)
 
 
@@ -60,6 +62,11 @@ def _reshape(b: Builder, var: n.Var, shape: t.Shape) -> n.Var:
     size = t.TensorType(shape, have.dtype).size
     if have.shape == shape:
         return var
+    if is_batched(t.TensorType(shape, have.dtype)):
+        return _into_batch(b, var, shape)
+    if is_batched(have):
+        # Unlike a sum, it stays in scale however many rows there are.
+        return _reshape(b, b.operator("max", var, axis=(0,)), shape)
     if not shape:
         return b.operator("sum", var)
     if _broadcasts(have.shape, shape):
@@ -75,6 +82,20 @@ def _reshape(b: Builder, var: n.Var, shape: t.Shape) -> n.Var:
     indices = np.arange(size) * max(1, have.size // size) % have.size
     picked = n.Constant.of(indices.reshape(shape), "int32")
     return b.operator("take", var, b.bind("indices", picked, picked.type))
+
+
+def _into_batch(b: Builder, var: n.Var, shape: t.Shape) -> n.Var:
+    """No attribute may name the batch's extent, so it comes from a tensor that has it."""
+    have = b.tensor_type(var)
+    row = t.TensorType(shape[1:], have.dtype)
+    if not is_batched(have):
+        column = convert(b, b.inputs[0], t.TensorType(shape, have.dtype))
+        return b.operator("add", column, _reshape(b, var, row.shape))
+    if have.rank > 1:
+        var = b.operator("sum", var, axis=tuple(range(1, have.rank)))
+    if row.rank:
+        var = b.operator("expand_dims", var, axis=1, num_newaxis=row.rank)
+    return var if row.size == 1 else b.operator("multiply", var, constant(b, row))
 
 
 def _broadcasts(shape: t.Shape, onto: t.Shape) -> bool:

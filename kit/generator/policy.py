@@ -23,12 +23,20 @@ WEIGHTS: Mapping[str, Mapping[Any, float]] = {
         "prelude": 4,
         "ref": 2,
         "write": 5,
+        "motif": 3,
         "tuple": 10,
         "function": 10,
         "constructor": 10,
         "new ref": 10,
         "variable": 6,
     },
+    "motif": {
+        "matmul chain": 2,
+        "parallel matmuls": 2,
+        "matmul of a sum": 2,
+        "take with matmul": 2,
+    },
+    "extreme data": {False: 2},
     "owed": {True: 3},
     "family": {
         "arithmetic": 7,
@@ -76,7 +84,9 @@ _SLIDERS = {
     "ref": "refs",
     "loop": "recursion",
     "if": "branches",
+    "motif": "motifs",
 }
+_MOODS = (0.02, 1, 1, 4)
 _NESTING = ("if", "match", "call")
 
 
@@ -87,6 +97,7 @@ class RandomPolicy:
         self.settings = settings or Settings()
         # Only `random()` is used, as it alone is fixed across Python versions.
         self._random = random.Random(seed).random
+        self._moods: dict[tuple[str, str], float] = {}
 
     def choose(self, question: Question) -> int:
         options = question.options
@@ -110,6 +121,15 @@ class RandomPolicy:
         weight = WEIGHTS[topic].get(option, 1)
         if topic in ("rule", "kind of type") and option in _SLIDERS:
             weight *= 0.4 + getattr(self.settings, _SLIDERS[option])
+        if topic in ("family", "motif"):
+            weight *= self._mood(topic, option)
         if topic == "rule" and option in _NESTING:
             weight *= 0.6 * question.room
         return weight
+
+    def _mood(self, topic: str, option: str) -> float:
+        """A factor that holds for one seed. Programs that each stress a few things find more
+        faults than programs that all have a little of everything."""
+        if (topic, option) not in self._moods:
+            self._moods[topic, option] = _MOODS[int(self._random() * len(_MOODS))]
+        return self._moods[topic, option]

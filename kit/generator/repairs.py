@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kit import ops
+from kit.generator.batch import is_batched
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ops.tensor import Tensor, Undefined
@@ -48,27 +48,34 @@ class Repair:
         return mended
 
 
-def complaint(outcome: Value | Undefined) -> bool:
-    return isinstance(outcome, Undefined) or not all(map(_is_sound, tensors_in(outcome)))
+@dataclass(frozen=True)
+class Site:
+    """What is known of a call before it runs."""
+
+    args: tuple[t.Type, ...]
+    result: t.Type
+    safe_ranges: Mapping[int, Range]
+
+
+def is_sound(outcome: Value | Undefined, in_scale: bool) -> bool:
+    """Whether it can be judged and, if it must be `in_scale`, leaves room for further operators."""
+    if isinstance(outcome, Undefined):
+        return False
+    return all(_is_sound(tensor, in_scale) for tensor in tensors_in(outcome))
 
 
 def repairs_for(
-    call: n.OpCall,
-    args: Sequence[Any],
-    outcome: Value | Undefined,
-    safe_ranges: Mapping[int, Range],
-    current: Repair,
+    site: Site, args: Sequence[Any], outcome: Value | Undefined, current: Repair
 ) -> Iterator[Repair]:
-    """Repairs that go further than `current`, the mildest first. The last cannot fail."""
-    types = [_type_of(arg) for arg in args]
-    result = ops.lookup(call.op).result_type(types, call.attrs)
+    """Repairs that go further than `current`, the mildest first."""
     if current.instead is None:
-        safe = _clipping(current, args, safe_ranges)
+        safe = _clipping(current, args, site.safe_ranges)
         tame = _clipping(safe, args, dict.fromkeys(range(len(args)), _TAME))
         scaled = _rescaling(current, outcome)
         yield from filter(None, [scaled, safe, tame, _rescaling(tame, outcome)])
-        yield from (Repair(instead=at) for at, type_ in enumerate(types) if type_ == result)
-    yield Repair(instead=result)
+        yield from (Repair(instead=at) for at, arg in enumerate(site.args) if arg == site.result)
+    if not is_batched(site.result):
+        yield Repair(instead=site.result)
 
 
 def _clipping(repair: Repair, args: Sequence[Any], ranges: Mapping[int, Range]) -> Repair:
@@ -104,12 +111,12 @@ def _magnitude(tensor: Tensor) -> float:
     return max(float(tensor.data.max(initial=0)), -float(tensor.data.min(initial=0)))
 
 
-def _is_sound(tensor: Tensor) -> bool:
+def _is_sound(tensor: Tensor, in_scale: bool) -> bool:
     dtype = tensor.data.dtype.name
     if tensor.doubt or dtype not in _LARGEST:
         return not tensor.doubt
     size = _magnitude(tensor)
-    if not size <= _LARGEST[dtype]:
+    if not math.isfinite(size) or (in_scale and size > _LARGEST[dtype]):
         return False
     error = tensor.error
     return error is None or bool(error.max(initial=0) <= _LOOSEST[dtype] * max(size, 1))
@@ -123,10 +130,6 @@ def _clipped(arg: n.Expr, type_: t.TensorType, low: float, high: float) -> n.Exp
         # Clipping alone would make all the negative elements alike.
         arg = n.OpCall("abs", (arg,))
     return n.OpCall("clip", (arg,), {"a_min": float(low), "a_max": float(high)})
-
-
-def _type_of(value: Tensor | tuple[Tensor, ...]) -> t.Type:
-    return value.type if isinstance(value, Tensor) else t.TupleType(tuple(map(_type_of, value)))
 
 
 def _constants(type_: t.Type) -> n.Expr:

@@ -19,6 +19,7 @@ class Scope:
     #: None in a global function, which sees nothing outside itself.
     parent: Scope | None = None
     depth: int = 0
+    place: str = "top level"
     #: Says which of the outer variables' types may be used here.
     admits: Callable[[Type], bool] | None = None
     bindings: list[Binding] = field(default_factory=list)

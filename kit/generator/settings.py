@@ -9,8 +9,9 @@ from kit import ops
 from kit.errors import InputError
 from kit.ir.types import DTYPES, NUMBERS
 
-#: Each is the chance that a program has that construct: at 0 none has, at 1 all have.
-FEATURES = ("adt", "closures", "refs", "recursion", "branches")
+#: Each is the chance that a program has that feature: at 0 none has, at 1 all have.
+CONSTRUCTS = ("adt", "closures", "refs", "recursion", "branches")
+FEATURES = (*CONSTRUCTS, "motifs", "extremes", "dynamic")
 RANGES = {
     "depth": range(1, 9),
     "arity": range(1, 7),
@@ -18,6 +19,7 @@ RANGES = {
     "max_rank": range(6),
     "max_extent": range(1, 1025),
     "input_sets": range(1, 33),
+    "scale": range(1, 2**20 + 1),
 }
 
 
@@ -34,6 +36,14 @@ class Settings:
     refs: float = 0.25
     recursion: float = 0.25
     branches: float = 0.5
+    #: Shapes of code that optimising passes rewrite.
+    motifs: float = 0.25
+    #: Empty tensors, and values at the edges of their dtypes.
+    extremes: float = 0
+    #: A leading axis whose extent is known only at run time.
+    dynamic: float = 0
+    #: The extent of a leading axis on the main tensors. A seed gives one program at every scale.
+    scale: int | None = None
     #: The operator families to draw from; None for all.
     families: tuple[str, ...] | None = None
     dtypes: tuple[str, ...] = ("float32", "int32")
@@ -42,10 +52,12 @@ class Settings:
     input_sets: int = 4
     #: Whether a type parameter may stand for a function type, as in a list of functions.
     function_type_arguments: bool = True
+    #: The type that `main` returns, as Relay text. None leaves it to the policy.
+    returns: str | None = None
 
     def __post_init__(self) -> None:
         for name, allowed in RANGES.items():
-            if name != "ops" or self.ops is not None:
+            if name not in ("ops", "scale") or getattr(self, name) is not None:
                 self._store(name, whole_number(name, getattr(self, name), allowed))
         for name in FEATURES:
             value = getattr(self, name)
@@ -55,6 +67,8 @@ class Settings:
         self._store("dtypes", _names("dtypes", self.dtypes, DTYPES))
         if not set(self.dtypes) & set(NUMBERS):
             raise InputError("dtypes must include a number type, such as float32")
+        if (self.scale or self.dynamic) and (self.max_rank == 0 or self.returns):
+            raise InputError("scale and dynamic need a max_rank above 0, and no set return type")
         if self.families is not None:
             self._store("families", _names("families", self.families, operator_families()))
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from kit.generator.repairs import Repair, complaint, repairs_for
+from kit.generator.builder import Builder
+from kit.generator.repairs import Repair, Site, is_sound, repairs_for
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.traverse import rewrite
@@ -27,17 +28,20 @@ _MOST_ROUNDS = 40
 def settle(
     module: Module,
     input_sets: Sequence[Mapping[str, Array]],
-    safe_ranges: Mapping[n.Var, Mapping[int, tuple[float, float]]],
-    thresholds: set[n.Var],
+    b: Builder,
 ) -> Module | None:
     """The module, defined on every input set; None in the rare case that it cannot be made so."""
     own = [node for node in module.walk() if isinstance(node, n.Binding)]
-    ranges = {
-        each.value: safe_ranges.get(each.var, {})
+    sites = {
+        each.value: Site(
+            tuple(b.types[arg.var] for arg in each.value.args if isinstance(arg, n.Local)),
+            b.types[each.var],
+            b.safe_ranges.get(each.var, {}),
+        )
         for each in own
         if isinstance(each.value, n.OpCall)
     }
-    mender = _Mender(link(module), ranges, thresholds)
+    mender = _Mender(link(module), sites, b.thresholds, in_scale="extremes" not in b.features)
     for round_number in range(_MOST_ROUNDS):
         mender.start_round()
         doubts = [mender.run_main(inputs).doubt for inputs in input_sets]
@@ -52,11 +56,13 @@ class _Mender(Interpreter):
     def __init__(
         self,
         module: Module,
-        ranges: Mapping[n.OpCall, Mapping[int, tuple[float, float]]],
+        sites: Mapping[n.OpCall, Site],
         thresholds: set[n.Var],
+        in_scale: bool,
     ) -> None:
         super().__init__(module)
-        self._ranges = ranges
+        self._sites = sites
+        self._in_scale = in_scale
         self._plain = Interpreter(module)
         self.levels: dict[n.Var, Array | None] = dict.fromkeys(thresholds)
         self.repairs: dict[n.OpCall, Repair] = {}
@@ -70,7 +76,7 @@ class _Mender(Interpreter):
         self.changed = False
 
     def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
-        if call not in self._ranges:
+        if call not in self._sites:
             return super().apply_operator(call, args)
         last = call.args[-1] if call.args else None
         if isinstance(last, n.Local) and last.var in self.levels:
@@ -79,14 +85,14 @@ class _Mender(Interpreter):
             args = args if level is None else (args[0], Tensor(level))
         repair = self.repairs.get(call)
         outcome = self._attempt(call, repair, args)
-        if complaint(outcome):
-            for candidate in repairs_for(
-                call, args, outcome, self._ranges[call], repair or Repair()
-            ):
+        if not is_sound(outcome, self._in_scale):
+            for candidate in repairs_for(self._sites[call], args, outcome, repair or Repair()):
                 outcome = self._attempt(call, candidate, args)
-                if not complaint(outcome):
+                if is_sound(outcome, self._in_scale):
                     self.repairs[call] = candidate
                     break
+            else:
+                raise Undefined(f"{call.op} cannot be mended")
             # Values that it gave earlier in this round are now out of date.
             self.changed |= call in self._ran
         self._ran.add(call)

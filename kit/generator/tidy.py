@@ -9,7 +9,7 @@ from kit.ir.module import Module
 from kit.ir.traverse import children, map_children, walk
 
 # These have no effects, so it does not matter when they are evaluated, or whether.
-_MOVABLE = (n.OpCall, n.Constant, n.Tuple, n.Project, n.Construct, n.Global, n.Local)
+_MOVABLE = (n.OpCall, n.Constant, n.Tuple, n.Project, n.Construct, n.Global)
 _TALLEST_LINE = 2
 
 
@@ -32,7 +32,7 @@ class _Tidier:
         alive = []
         for binding in reversed(node.bindings):
             value = binding.value
-            if not self._uses[binding.var] and isinstance(value, (*_MOVABLE, n.RefRead)):
+            if not self._uses[binding.var] and isinstance(value, (*_MOVABLE, n.Local, n.RefRead)):
                 self._uses.subtract(each.var for each in walk(value) if isinstance(each, n.Local))
             else:
                 alive.append(map_children(binding, self.visit))

@@ -1,5 +1,6 @@
 """Constructors for types, free or under a constraint, and for new ADTs."""
 
+from kit.generator.batch import batched, row_of
 from kit.generator.builder import Builder
 from kit.ir import types as t
 from kit.ir.module import DataDefinition
@@ -15,7 +16,7 @@ def tensor_type(b: Builder, like: t.Type | None = None) -> t.TensorType:
     sources = ["wanted"] * isinstance(like, t.TensorType) + ["earlier"] * bool(b.palette) + ["new"]
     source = b.pick("tensor type", sources)
     if source == "wanted" and isinstance(like, t.TensorType):
-        return like
+        return row_of(like)
     if source == "earlier":
         return b.pick("earlier type", b.palette[-_RECENT:])
     shape: t.Shape = ()
@@ -66,13 +67,20 @@ def function_type(b: Builder, result: t.Type, nesting: int = 2, fewest: int = 1)
 
 def result_type(b: Builder) -> t.Type:
     """A type for `main` to return: a tensor, or tuples of them."""
+
+    def output() -> t.TensorType:
+        type_ = tensor_type(b)
+        if not b.has_batch_axis:
+            return type_
+        return batched(t.TensorType(type_.shape[: b.space.max_rank - 1], type_.dtype))
+
     kind = b.pick("result", ("tensor", "tuple", "nested tuple"))
     if kind == "tensor":
-        return tensor_type(b)
+        return output()
     count = b.pick("fields", range(min(2, b.settings.arity), b.settings.arity + 1))
-    fields: list[t.Type] = [tensor_type(b) for _ in range(count)]
+    fields: list[t.Type] = [output() for _ in range(count)]
     if kind == "nested tuple":
-        fields[0] = t.TupleType((fields[0], tensor_type(b))[: b.settings.arity])
+        fields[0] = t.TupleType((fields[0], output())[: b.settings.arity])
     return t.TupleType(tuple(fields))
 
 

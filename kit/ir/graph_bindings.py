@@ -7,10 +7,12 @@ that place, after which it behaves as a let. One that is never used is dropped.
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
 from kit.ir import nodes as n
-from kit.ir.traverse import children, rewrite
+from kit.ir.span import ProgramError
+from kit.ir.traverse import children, rewrite, walk
 
 # A statement: for each scope around it, outermost first, its body and a position in that body.
 Place: TypeAlias = tuple[tuple[n.Node, int], ...]
@@ -26,6 +28,7 @@ def place_graph_bindings(
     """
     if not values:
         return function
+    values = _defined_before_use(values)
     places, uses = _first_needs(function, values)
     inlined = {var for var in places if has_effects and uses[var] == 1}
     waiting: defaultdict[n.Node, defaultdict[int, list[n.Var]]]
@@ -51,6 +54,21 @@ def place_graph_bindings(
         return n.block(tuple(bindings), result, node.span)
 
     return rewrite(function, insert)
+
+
+def _defined_before_use(values: Mapping[n.Var, n.Expr]) -> Mapping[n.Var, n.Expr]:
+    needs = {
+        var: [node.var for node in walk(value) if isinstance(node, n.Local) and node.var in values]
+        for var, value in values.items()
+    }
+    position = {var: number for number, var in enumerate(values)}
+    if all(position[need] < position[var] for var in values for need in needs[var]):
+        return values
+    try:
+        return {var: values[var] for var in TopologicalSorter(needs).static_order()}
+    except CycleError as error:
+        var = error.args[1][0]
+        raise ProgramError(f"%{var.name} is defined in terms of itself", var.span) from None
 
 
 def _first_needs(

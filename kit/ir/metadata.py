@@ -7,7 +7,8 @@ tensors in TVM's binary format, as base64.
 import base64
 import json
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from kit.ir.nodes import AttrValue, Constant
@@ -36,11 +37,27 @@ class Metadata:
             raise ProgramError(f"the metadata is not valid JSON: {error.msg}", place) from None
 
     def entry(self, kind: str, index: int, span: Span) -> AttrValue:
+        with self._node(kind, index, span) as node:
+            return self._decode(node, span)
+
+    def attributes(self, kind: str, index: int, span: Span) -> dict[str, AttrValue]:
+        """All of a call's attributes, as TVM prints those of `cumsum` and the scatters."""
+        with self._node(kind, index, span) as node:
+            nodes = self._document["nodes"]
+            # A dtype is written in place. Any other field is a node's number, and node 0 is null.
+            return {
+                name: self._decode(nodes[int(field)], span) if field.isdigit() else field
+                for name, field in node["attrs"].items()
+                if field not in ("", "0")
+            } | {"attrs_type_key": kind}
+
+    @contextmanager
+    def _node(self, kind: str, index: int, span: Span) -> Iterator[dict[str, Any]]:
         try:
             nodes = self._document["nodes"]
             root = nodes[self._document["root"]]
             entries = nodes[root["data"][root["keys"].index(kind)]]["data"]
-            return self._decode(nodes[entries[index]], span)
+            yield nodes[entries[index]]
         except ProgramError:
             raise
         except (LookupError, TypeError, ValueError, AttributeError, struct.error):
@@ -51,6 +68,11 @@ class Metadata:
         match node["type_key"]:
             case "relay.Constant":
                 return _unpack(self._document["b64ndarrays"][int(node["attrs"]["data"])], span)
+            case "IntImm":
+                value = int(node["attrs"]["value"])
+                return bool(value) if node["attrs"]["dtype"] == "bool" else value
+            case "runtime.String":
+                return str(node.get("repr_str", ""))
             case "runtime.BoxInt":
                 return int(node["repr_str"])
             case "runtime.BoxFloat":

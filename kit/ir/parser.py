@@ -21,6 +21,7 @@ from kit.ir.module import DataDefinition, Module
 from kit.ir.names import identifier
 from kit.ir.span import ProgramError, Source, Span
 from kit.ir.syntax import parse_tree
+from kit.ir.unreached import without_unreached_dynamic
 
 #: Deep enough for any program that people write, and within Python's stack for every walk.
 MAX_NESTING = 100
@@ -67,6 +68,8 @@ class _Reader:
         self.scope: ChainMap[str, n.Var | t.TypeParam] = ChainMap()
         self.graph_vars: dict[str, n.Var] = {}
         self.graph_values: dict[n.Var, n.Expr] = {}
+        # TVM may print a graph binding after its first use, inside a function that shares it.
+        self.awaited: dict[str, Token] = {}
         self.free_vars: list[n.Var] | None = None
         self.has_effects = False
         self.nesting = 0
@@ -105,13 +108,16 @@ class _Reader:
             return Module({"main": self.bare_main(tree.children[0])})
         data_types: dict[str, DataDefinition] = {}
         own_constructors: set[str] = set()
-        for item in tree.children:
+        items: list[Branch] = tree.children
+        if "?" in self.source.text.replace("match?", ""):
+            items = without_unreached_dynamic(items)
+        for item in items:
             if item.data == "data_definition":
                 name = self.require_new(item.children[0], data_types)
                 data_types[name] = self.data_definition(item, own_constructors)
                 self.constructors.update(data_types[name].constructors)
         functions: dict[str, n.Function] = {}
-        for item in tree.children:
+        for item in items:
             if item.data == "definition":
                 token, tail = item.children
                 name = self.require_new(token, functions)
@@ -127,6 +133,8 @@ class _Reader:
         return self.finish(n.Function(tuple(self.free_vars), body, span=self.span(tree)))
 
     def finish(self, function: n.Function) -> n.Function:
+        for token in self.awaited.values():
+            raise self.error(f"{token} is not defined in this function", token)
         values, self.graph_values, self.graph_vars = self.graph_values, {}, {}
         return place_graph_bindings(function, values, self.has_effects)
 
@@ -196,9 +204,7 @@ class _Reader:
             return t.TupleType(self.types(tree.children))
 
     def extent(self, token: Token) -> int:
-        if token.type == "UNKNOWN":
-            raise self.error("an extent of ? is not supported; write the number", token)
-        return self.whole_number(token)
+        return t.ANY if token.type == "UNKNOWN" else self.whole_number(token)
 
     def whole_number(self, token: Token) -> int:
         value, _ = read_number(token.removeprefix("."), self.span(token))
@@ -225,7 +231,8 @@ class _Reader:
                 return n.Local(var, span=span)
             case "graph_use", [token]:
                 if token not in self.graph_vars:
-                    raise self.error(f"{token} is not defined before this", token)
+                    self.graph_vars[str(token)] = n.Var(token[1:], span=self.span(token))
+                    self.awaited[str(token)] = token
                 return n.Local(self.graph_vars[token], span=span)
             case "global_", [token]:
                 return n.Global(token[1:], span=span)
@@ -279,8 +286,11 @@ class _Reader:
                 self.scope[name] = var
                 return binding
             case "graph_binding", [token, value]:
+                shared = self.expr(value)
                 var = n.Var(token[1:], span=self.span(token))
-                self.graph_values[var] = self.expr(value)
+                if self.awaited.pop(token, None):
+                    var = self.graph_vars[token]
+                self.graph_values[var] = shared
                 self.graph_vars[str(token)] = var
                 return None
             case "free_var", [binder]:
@@ -303,10 +313,13 @@ class _Reader:
     def call(self, callee: Branch, arguments: list[Branch], span: Span) -> n.Expr:
         name = callee.children[0] if callee.data == "name" else None
         function = None if name else self.expr(callee)
+        attrs: dict[str, n.AttrValue] = {}
+        if name and name not in self.constructors and arguments and _is_attributes(arguments[-1]):
+            *arguments, packed = arguments
+            attrs = self.metadata_for(packed).attributes(*self.meta_key(packed))
         args = self.exprs(each for each in arguments if each.data != "attribute")
         attributes = [each for each in arguments if each.data == "attribute"]
         if name and name not in self.constructors:
-            attrs: dict[str, n.AttrValue] = {}
             for key, value in (attribute.children for attribute in attributes):
                 attrs[self.require_new(key, attrs)] = self.attribute(value)
             return n.OpCall(str(name), args, attrs, span=span)
@@ -330,11 +343,17 @@ class _Reader:
             return tuple(map(self.attribute, tree.children))
 
     def meta(self, tree: Branch) -> n.AttrValue:
+        return self.metadata_for(tree).entry(*self.meta_key(tree))
+
+    def metadata_for(self, tree: Branch) -> Metadata:
         if self.metadata is None:
             reason = f"this needs the {MARKER} section, which the text lacks"
             raise self.error(f"{reason}; print the program with show_meta_data=True", tree)
+        return self.metadata
+
+    def meta_key(self, tree: Branch) -> tuple[str, int, Span]:
         kind, index = tree.children
-        return self.metadata.entry(str(kind), self.whole_number(index), self.span(tree))
+        return str(kind), self.whole_number(index), self.span(tree)
 
     # Patterns
 
@@ -355,6 +374,10 @@ class _Reader:
                     patterns = tuple(map(self.pattern, fields))
                     return n.ConstructorPattern(str(name), patterns, span=span)
             return n.TuplePattern(tuple(map(self.pattern, tree.children)), span=span)
+
+
+def _is_attributes(tree: Branch) -> bool:
+    return bool(tree.data == "meta" and tree.children[0].startswith("relay.attrs."))
 
 
 def _unbracketed(tree: Branch) -> Branch:

@@ -15,6 +15,8 @@ NUMBERS = INTEGERS + FLOATS
 DTYPES = ("bool", *NUMBERS)
 
 Shape: TypeAlias = tuple[int, ...]
+#: The extent `?`, known only at run time. It is the same wherever it stands in a program.
+ANY = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +33,8 @@ class TensorType:
         return math.prod(self.shape)
 
     def __str__(self) -> str:
-        return f"Tensor[({_listed(self.shape)}), {self.dtype}]" if self.shape else self.dtype
+        extents = _listed(tuple("?" if extent == ANY else extent for extent in self.shape))
+        return f"Tensor[({extents}), {self.dtype}]" if self.shape else self.dtype
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +127,18 @@ def substitute(type_: Type, arguments: Mapping[TypeParam, Type]) -> Type:
     if isinstance(type_, FuncType) and type_.type_params:
         arguments = {key: value for key, value in arguments.items() if key not in type_.type_params}
     return map_components(type_, lambda part: substitute(part, arguments))
+
+
+def is_dynamic(type_: Type) -> bool:
+    if isinstance(type_, TensorType):
+        return ANY in type_.shape
+    return any(map(is_dynamic, components(type_)))
+
+
+def with_extent(type_: Type, old: int, new: int) -> Type:
+    if isinstance(type_, TensorType):
+        return TensorType(tuple(new if each == old else each for each in type_.shape), type_.dtype)
+    return map_components(type_, lambda part: with_extent(part, old, new))
 
 
 def _listed(items: tuple[object, ...]) -> str:

@@ -17,7 +17,8 @@ def ast_text(module: Module, types: Mapping[n.Node, t.Type], purity: Purity) -> 
         inner = [structure(part) for part in t.components(type_)]
         match type_:
             case t.TensorType(shape, dtype):
-                return f"Tensor(shape={list(shape)}, dtype={dtype})"
+                extents = ", ".join("?" if each == t.ANY else str(each) for each in shape)
+                return f"Tensor(shape=[{extents}], dtype={dtype})"
             case t.TupleType():
                 return f"Tuple({', '.join(inner)})"
             case t.RefType():

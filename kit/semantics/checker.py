@@ -15,6 +15,7 @@ from kit.ir.module import Module
 from kit.ir.printer import pattern_text
 from kit.ir.span import ProgramError, Span
 from kit.ir.traverse import walk
+from kit.semantics import dynamic
 from kit.semantics.coverage import missing_case
 from kit.semantics.unify import Unifier, has_unknowns, is_unknown
 
@@ -292,7 +293,7 @@ class _Checker:
             operator = ops.lookup(expr.op)
             if any(map(has_unknowns, operands)):
                 return None
-            return operator.result_type(operands, expr.attrs)
+            return dynamic.result_type(operator, operands, expr.attrs)
         except ops.Mistyped as error:
             raise ProgramError(str(error), expr.span) from None
 

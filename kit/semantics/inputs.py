@@ -5,13 +5,13 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from kit.errors import InputError
 from kit.ir.names import identifier
-from kit.ir.types import FLOATS, UNSIGNED, TensorType
+from kit.ir.types import ANY, FLOATS, UNSIGNED, TensorType, with_extent
 from kit.ops.tensor import Array
 from kit.semantics.arrays import array_from_json, array_from_values
 from kit.semantics.interpreter import evaluate
@@ -20,6 +20,8 @@ from kit.semantics.typed import TypedProgram
 Inputs: TypeAlias = dict[str, Array]
 #: A .json or .npz file, arrays by parameter name, or a list of such sets.
 GivenInputs: TypeAlias = str | PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+_SEEDED_EXTENT = 3
 
 
 def input_sets_for(program: TypedProgram, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
@@ -57,12 +59,16 @@ def _seeded(program: TypedProgram) -> Inputs:
     """Values of both signs, or positive ones if the program needs that to be defined."""
     mixed, positive = (
         {
-            name: sample_array(type_, seed, only_positive)
+            name: sample_array(_fixed(type_, _SEEDED_EXTENT), seed, only_positive)
             for seed, (name, type_) in enumerate(program.input_types.items())
         }
         for only_positive in (False, True)
     )
     return positive if evaluate(program, mixed).doubt else mixed
+
+
+def _fixed(type_: TensorType, extent: int) -> TensorType:
+    return cast(TensorType, with_extent(type_, ANY, extent))
 
 
 def _read(path: Path) -> Any:
@@ -96,6 +102,7 @@ def _checked(given: Mapping[str, Any], wanted: Mapping[str, TensorType]) -> Inpu
         takes = ", ".join(f"%{name}" for name in wanted) or "no inputs"
         raise InputError(f"@main has no parameter %{unknown[0]}; it takes {takes}")
     inputs = {}
+    extent = ANY
     for name, type_ in wanted.items():
         if name not in by_name:
             raise InputError(f"no value for %{name}: {type_}")
@@ -103,8 +110,11 @@ def _checked(given: Mapping[str, Any], wanted: Mapping[str, TensorType]) -> Inpu
             array = _as_array(by_name[name], type_.dtype)
         except InputError as error:
             raise InputError(f"%{name}: {error}") from None
-        if (actual := TensorType(array.shape, array.dtype.name)) != type_:
-            raise InputError(f"%{name} must be {type_}, but it is {actual}")
+        if extent == ANY and ANY in type_.shape and array.ndim == type_.rank:
+            extent = array.shape[type_.shape.index(ANY)]
+        if (actual := TensorType(array.shape, array.dtype.name)) != _fixed(type_, extent):
+            shared = f", where every ? is {extent}" if ANY in type_.shape and extent != ANY else ""
+            raise InputError(f"%{name} must be {type_}{shared}, but it is {actual}")
         # Native byte order and layout, which is all that TVM takes.
         inputs[name] = np.asarray(array, type_.dtype, order="C")
     return inputs

@@ -11,7 +11,7 @@ from kit.ir.module import Module
 from kit.ir.parser import parse_module
 from kit.ir.printer import Annotate, Listing, listing
 from kit.ir.span import ProgramError, Source
-from kit.ir.types import FuncType, TensorType, TupleType, Type, walk_type
+from kit.ir.types import FuncType, TensorType, TupleType, Type, is_dynamic, walk_type
 from kit.ops.tensor import Array
 from kit.semantics import prelude
 from kit.semantics.ast_view import ast_text
@@ -68,6 +68,11 @@ class TypedProgram:
         """Whether `main` returns only tensors and tuples, which is what can be compared."""
         parts = walk_type(self.signature.result)
         return all(isinstance(part, TensorType | TupleType) for part in parts)
+
+    @cached_property
+    def is_dynamic(self) -> bool:
+        """Whether some tensor has the extent `?`."""
+        return any(map(is_dynamic, self.types.values()))
 
     @cached_property
     def prelude_functions(self) -> frozenset[str]:

@@ -10,7 +10,7 @@ import kit
 from kit import ops
 from kit.generator.assemble import assemble
 from kit.generator.choices import Replay
-from kit.generator.settings import FEATURES
+from kit.generator.settings import CONSTRUCTS, FEATURES
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.equality import structurally_equal
@@ -18,7 +18,7 @@ from kit.ir.traverse import free_variables, walk
 from kit.semantics.interpreter import evaluate
 from kit.semantics.prelude import prelude
 
-ALL = dict.fromkeys(FEATURES, 1)
+ALL = dict.fromkeys(CONSTRUCTS, 1)
 
 
 def nodes(program, *kinds):
@@ -64,6 +64,7 @@ def check_program(seed):
     widths = [len(node.fields) for node in nodes(program, n.Tuple, n.Construct, n.TuplePattern)]
     widths += [len(function.params) for function in nodes(program, n.Function)]
     assert max(widths) <= settings["arity"]
+    assert program.is_dynamic == settings["dynamic"] or settings["dynamic"] == 0.5
     for feature, has in HAS.items():
         if settings[feature] == 1:
             assert has(program), feature

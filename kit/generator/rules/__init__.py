@@ -1,6 +1,6 @@
 """The constructors for expressions, by construct. They choose nothing: they ask the policy."""
 
-from kit.generator.rules import control, data, functions, library, recursion, refs, tensors
+from kit.generator.rules import control, data, functions, library, motifs, recursion, refs, tensors
 
 RULES = (
     *tensors.RULES,
@@ -10,4 +10,5 @@ RULES = (
     *refs.RULES,
     *recursion.RULES,
     *library.RULES,
+    *motifs.RULES,
 )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kit.generator import glue
 from kit.generator.bodies import absorb, body
-from kit.generator.builder import Builder, Purse, Rule, hint_for, uses
+from kit.generator.builder import Builder, Purse, Rule, hint_for, is_unbatched, uses
 from kit.generator.choices import Hole
 from kit.generator.types import any_type, tensor_type, tuple_type
 from kit.ir import nodes as n
@@ -58,7 +58,7 @@ def choose(
     otherwise: Callable[[], n.Var],
     type_: t.Type,
 ) -> n.Var:
-    branches = [body(b, b.nested(), [], build) for build in (then, otherwise)]
+    branches = [body(b, b.nested("branch"), [], build) for build in (then, otherwise)]
     return b.bind(hint_for(type_), n.If(n.Local(test), *branches), type_)
 
 
@@ -84,6 +84,6 @@ RULES = (
     Rule("variable", _may_reuse, variable),
     Rule("tuple", lambda b, hole: isinstance(hole.type, t.TupleType), tuple_),
     Rule("let", lambda b, hole: isinstance(hole.type, t.TensorType), let, cost=3),
-    Rule("projection", lambda b, hole: True, projection, cost=3),
+    Rule("projection", is_unbatched, projection, cost=3),
     Rule("if", lambda b, hole: b.room > 0, if_, "branches", cost=4),
 )

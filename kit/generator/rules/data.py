@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kit.generator import bodies
-from kit.generator.builder import Builder, Purse, Rule, hint_for, uses
+from kit.generator.builder import Builder, Purse, Rule, hint_for, is_unbatched, uses
 from kit.generator.choices import Hole
 from kit.generator.patterns import Case, covering_cases
 from kit.generator.rules.control import choose, condition
@@ -80,7 +80,7 @@ RULES = (
     Rule("match", lambda b, hole: b.room > 0, match, "adt", cost=3),
     Rule(
         "fold",
-        lambda b, hole: b.settings.recursion > 0,
+        lambda b, hole: b.settings.recursion > 0 and is_unbatched(b, hole),
         fold,
         "adt",
         cost=4,

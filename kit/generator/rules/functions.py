@@ -1,7 +1,7 @@
 """Function literals, global functions and calls."""
 
 from kit.generator import bodies
-from kit.generator.builder import Builder, Purse, Rule
+from kit.generator.builder import Builder, Purse, Rule, is_unbatched
 from kit.generator.choices import Hole
 from kit.generator.rules.control import choose, condition
 from kit.generator.scope import Scope
@@ -12,7 +12,7 @@ from kit.ir import types as t
 
 def literal(b: Builder, type_: t.FuncType, budget: int) -> n.Var:
     b.features_built.add("closures")
-    scope = b.nested()
+    scope = b.nested("function")
     if b.scope.unused and b.flip("capture"):
         scope.unused.append(b.scope.unused.pop())
     return b.bind("f", bodies.function(b, scope, type_, budget), type_)
@@ -45,7 +45,7 @@ def call_with_arguments(b: Builder, callee: n.Var | str, type_: t.FuncType, budg
 def call(b: Builder, hole: Hole) -> n.Var:
     """Define a function, and call it."""
     purse = Purse(b, hole.budget + 1)
-    local = b.pick("callee", ["local"] + ["global"] * _has_closure(b, hole)) == "local"
+    local = b.pick("callee", ["local"] + ["global"] * _may_be_global(b, hole)) == "local"
     type_ = function_type(b, hole.type, fewest=0 if local else 1)
     budget = max(1, min(hole.budget, 2 * purse.left // 3) - len(type_.params) // 2)
     callee = literal(b, type_, budget) if local else global_function(b, type_, budget)
@@ -91,20 +91,20 @@ def polymorphic_call(b: Builder, hole: Hole) -> n.Var:
     return call_with_arguments(b, name, instance, purse.left)
 
 
-def _has_closure(b: Builder, hole: Hole) -> bool:
+def _may_be_global(b: Builder, hole: Hole) -> bool:
     """Rules that may build no function literal wait until the program has its first."""
-    return "closures" in b.features_built
+    return "closures" in b.features_built and is_unbatched(b, hole)
 
 
 def _may_choose(b: Builder, hole: Hole) -> bool:
     fits = b.settings.function_type_arguments or not isinstance(hole.type, t.FuncType)
-    return fits and _has_closure(b, hole) and "branches" in b.features and b.settings.arity >= 3
+    return fits and _may_be_global(b, hole) and "branches" in b.features and b.settings.arity >= 3
 
 
 RULES = (
     Rule("function", lambda b, hole: isinstance(hole.type, t.FuncType), function_value),
     Rule("call", lambda b, hole: b.room > 0, call, "closures", cost=3),
-    Rule("call a function value", _has_closure, call_value, "closures", cost=4),
+    Rule("call a function value", _may_be_global, call_value, "closures", cost=4),
     Rule("polymorphic call", _may_choose, polymorphic_call, "closures", cost=6),
     Rule("call again", lambda b, hole: bool(_callable_for(b, hole)), call_again, cost=1),
 )

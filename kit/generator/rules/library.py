@@ -5,7 +5,7 @@ from functools import cache
 from typing import cast
 
 from kit.generator import bodies, glue
-from kit.generator.builder import Builder, Purse, Rule
+from kit.generator.builder import Builder, Purse, Rule, is_unbatched
 from kit.generator.choices import Hole
 from kit.generator.rules.control import choose
 from kit.generator.rules.data import constructed
@@ -53,7 +53,7 @@ def _countdown(b: Builder, hole: Hole) -> n.Var:
         spent = is_spent(b, counter)
         return choose(b, spent, lambda: constructed(b, option, "None", []), some, option)
 
-    function = n.Function((counter,), bodies.body(b, b.nested(), [], branch), option)
+    function = n.Function((counter,), bodies.body(b, b.nested("function"), [], branch), option)
     return b.bind("next", function, hole.type)
 
 
@@ -141,4 +141,8 @@ def prelude_call(b: Builder, hole: Hole) -> n.Var:
     return glue.convert(b, tensor, hole.type) if tensor else b.build(Hole(hole.type))
 
 
-RULES = (Rule("prelude", lambda b, hole: any(_candidates(b, hole)), prelude_call, "adt", cost=4),)
+def _applies(b: Builder, hole: Hole) -> bool:
+    return is_unbatched(b, hole) and any(_candidates(b, hole))
+
+
+RULES = (Rule("prelude", _applies, prelude_call, "adt", cost=4),)

@@ -1,7 +1,7 @@
 """Local, global and mutual recursion. Each function counts down, so every loop ends."""
 
 from kit.generator import bodies, glue
-from kit.generator.builder import Builder, Purse, Rule
+from kit.generator.builder import Builder, Purse, Rule, is_unbatched
 from kit.generator.choices import Hole
 from kit.generator.rules.control import choose
 from kit.generator.scope import Scope
@@ -63,7 +63,7 @@ def loop(b: Builder, hole: Hole) -> n.Var:
     if kind == "local":
         # Never put in scope: only the calls made here are known to count down.
         callee = b.variable("loop", t.FuncType(params, hole.type))
-        function = _looping(b, b.nested(), callee, inner)
+        function = _looping(b, b.nested("function"), callee, inner)
         b.scope.bindings.append(n.Binding(callee, function))
     else:
         ring = [
@@ -77,4 +77,4 @@ def loop(b: Builder, hole: Hole) -> n.Var:
     return b.call(callee, [count(b), *start], hole.type)
 
 
-RULES = (Rule("loop", lambda b, hole: True, loop, "recursion", cost=4),)
+RULES = (Rule("loop", is_unbatched, loop, "recursion", cost=4),)

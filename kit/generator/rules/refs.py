@@ -30,7 +30,9 @@ def _update(b: Builder, cell: n.Var, budget: int) -> None:
     held = _held(b, cell)
     if b.holds_function(held):
         # A stored function that could reach a ref to itself might never return.
-        scope = Scope(b.scope, b.scope.depth, admits=lambda each: not b.holds_function(each))
+        scope = Scope(
+            b.scope, b.scope.depth, b.scope.place, lambda each: not b.holds_function(each)
+        )
         value = b.bind("new", body(b, scope, [], lambda: b.build(Hole(held, budget))), held)
     else:
         old = _read(b, cell)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from kit import ops
 from kit.generator import glue
+from kit.generator.batch import BATCH, is_batched, suits_any_batch
 from kit.generator.bodies import digest
 from kit.generator.builder import Builder, Purse, Rule, uses
 from kit.generator.choices import Hole
@@ -29,6 +30,9 @@ def leaf(b: Builder, hole: Hole) -> n.Var:
     same = [var for var in b.scope.of_type(wanted) if var not in hole.unlike]
     others = [] if same else b.scope.where(lambda each: isinstance(each, t.TensorType))
     may_add = _may_add_input(b)
+    if is_batched(wanted):
+        hole = replace(hole, constant_allowed=False)
+        others = [var for var in others if is_batched(b.types[var])] or b.inputs[:1] * (not same)
     kinds = ["variable"] * bool(same) + ["input"] * may_add
     kinds += ["conversion"] * bool(
         others and not may_add and hole.constant_allowed and not hole.within
@@ -58,13 +62,21 @@ def operator_call(b: Builder, hole: Hole) -> n.Var:
     families = _operators_for(b, wanted)
     for attempt in range(_ATTEMPTS if families else 0):
         operator = ops.lookup(b.pick("operator", families[b.pick("family", list(families))]))
-        plan = operator.plan(wanted, b.space)
+        plan = _plan(b, operator, wanted)
         if not plan or not (plan.args or hole.constant_allowed):
             continue
         # With little budget left, an operand that is not at hand would have to be converted.
         if hole.budget > 2 or attempt >= _FUSSY_ATTEMPTS or _starts_at_hand(b, plan):
             return _call(b, operator, plan, hole)
     return leaf(b, hole)
+
+
+def _plan(b: Builder, operator: ops.Operator, wanted: t.TensorType) -> ops.Plan | None:
+    if not is_batched(wanted):
+        return operator.plan(wanted, b.space)
+    most = b.space.max_size
+    plan = operator.plan(wanted, replace(b.space, max_size=most * BATCH))
+    return plan if plan and suits_any_batch(operator, plan, wanted, most) else None
 
 
 def _may_add_input(b: Builder) -> bool:

@@ -1,0 +1,70 @@
+"""The picture of what a series of programs has covered."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.ticker import MaxNLocator
+
+from kit import ops
+from kit.errors import InputError
+from kit.generator.coverage import CONSTRUCTS, PLACES, Coverage
+from kit.ir.types import DTYPES
+from kit.ui.plots import Plot
+
+_OPERATORS_IN_A_ROW = 75
+
+
+def plot_coverage(coverage: Coverage) -> Plot:
+    """Constructs by place, operators by dtype, and growth. A white cell has not been covered."""
+    if not coverage.programs:
+        raise InputError("There is nothing to plot yet: add programs with coverage.add(program).")
+    names = list(ops.OPERATORS)
+    parts = [
+        names[at : at + _OPERATORS_IN_A_ROW] for at in range(0, len(names), _OPERATORS_IN_A_ROW)
+    ]
+    dtypes = [dtype for dtype in DTYPES if any(dtype == seen for _, seen in coverage.operators)]
+    figure = Plot(figsize=(11, 2.8 + len(parts) * (1.3 + 0.14 * len(dtypes))), layout="constrained")
+    mosaic = [["nestings", "growth"], *([f"part {at}"] * 2 for at in range(len(parts)))]
+    panels = figure.subplot_mosaic(mosaic)  # type: ignore[arg-type]
+
+    _grid(panels["nestings"], coverage.nestings, list(CONSTRUCTS.values()), PLACES, written=True)
+    panels["nestings"].set_title("constructs, by the place they stand in", fontsize=10)
+    _growth(panels["growth"], coverage)
+    for at, part in enumerate(parts):
+        _grid(panels[f"part {at}"], coverage.operators, part, dtypes, written=False)
+    title = "operators, by the dtype of their result (darker is more often, white is never)"
+    panels["part 0"].set_title(title, fontsize=10)
+    return figure
+
+
+def _grid(
+    axes: Axes,
+    counts: Counter[tuple[str, str]],
+    across: Sequence[str],
+    down: Sequence[str],
+    written: bool,
+) -> None:
+    cells = np.array([[counts[column, row] for column in across] for row in down])
+    most = max([*counts.values(), 2])
+    # Starting below 1 keeps a single sighting visibly apart from none.
+    axes.imshow(np.where(cells, cells, np.nan), "Blues", LogNorm(most**-0.5, most), aspect="auto")
+    axes.set_xticks(range(len(across)), across, rotation=45 if written else 90, fontsize=7)
+    axes.set_yticks(range(len(down)), down, fontsize=7)
+    for (row, column), count in np.ndenumerate(cells) if written else ():
+        colour = "white" if count > most**0.5 else "black"
+        axes.text(column, row, str(count), ha="center", va="center", fontsize=7, color=colour)
+
+
+def _growth(axes: Axes, coverage: Coverage) -> None:
+    nestings, pairs = zip(*coverage.history, strict=True)
+    programs = range(1, coverage.programs + 1)
+    axes.plot(programs, pairs, label="operator-dtype pairs")
+    axes.plot(programs, nestings, "--", label="constructs in places")
+    axes.set_title("covered so far", fontsize=10)
+    axes.set_xlabel("programs", fontsize=8)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.tick_params(labelsize=8)
+    axes.legend(fontsize=8, frameon=False)

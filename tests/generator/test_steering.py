@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+
+import kit
+from kit import ops
+from kit.generator.rules.motifs import MOTIFS
+from kit.generator.settings import CONSTRUCTS
+from kit.ir import nodes as n
+from kit.ir import types as t
+
+STRAIGHT = dict.fromkeys(CONSTRUCTS, 0)
+
+
+def operators(program):
+    return [node.op for node in program.module.walk() if isinstance(node, n.OpCall)]
+
+
+def insisting_on(**answers):
+    class Insistent(kit.RandomPolicy):
+        def weight(self, question, option):
+            wanted = answers.get(question.topic, option) == option
+            return super().weight(question, option) * (1 if wanted else 1e-9)
+
+    return Insistent
+
+
+def with_motif(name):
+    settings = STRAIGHT | {"motifs": 1, "ops": 6, "returns": "Tensor[(3, 2), float32]"}
+    return kit.generate(1, policy=insisting_on(motif=name), **settings)
+
+
+@pytest.mark.parametrize("name", MOTIFS)
+def test_each_motif_is_right_on_tvm(name):
+    assert list(kit.run(with_motif(name), "llvm-quick", timed=False).verdict)[-1] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "count"),
+    [
+        ("matmul chain", "R.matmul", 2),
+        ("parallel matmuls", "R.matmul", 2),
+        ("permute with concat", "R.permute_dims", 2),
+        ("reshape chain", "R.reshape", 3),
+        ("checked cast", "R.match_cast", 1),
+    ],
+)
+def test_motifs_reach_relax_in_their_shape(name, text, count):
+    assert with_motif(name).relax().count(text) >= count
+
+
+def test_motifs_stand_in_every_kind_of_place():
+    places = set()
+
+    class Watching(kit.RandomPolicy):
+        def choose(self, question):
+            if question.topic == "motif":
+                places.add(question.place)
+            return super().choose(question)
+
+    for seed in range(15):
+        kit.generate(
+            seed, policy=Watching, motifs=1, ops=50, input_sets=1, adt=1, closures=1, branches=1
+        )
+    assert places == {"top level", "branch", "arm", "function"}
+
+
+def test_extremes_bring_empty_tensors_and_the_ends_of_dtypes():
+    programs = [kit.generate(seed, extremes=1, dtypes=["int8"], **STRAIGHT) for seed in range(40)]
+    arrays = [a for each in programs for inputs in each.input_sets for a in inputs.values()]
+    assert {-128, 127} <= set(np.concatenate([array.ravel() for array in arrays]).tolist())
+    types = {type_ for each in programs for type_ in each.types.values()}
+    assert any(isinstance(type_, t.TensorType) and type_.size == 0 for type_ in types)
+
+
+def test_a_seed_gives_one_program_at_every_scale():
+    for seed in range(8):
+        small, large = (kit.generate(seed, scale=scale, input_sets=1) for scale in (11, 1100))
+        assert small.astext(False).replace("[(11", "[(1100") == large.astext(False)
+        assert large.input_sets[0]["x"].shape[0] == 1100
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_build_serves_every_run_time_extent(seed):
+    program = kit.generate(seed, dynamic=1, closures=1, ops=8)
+    assert program.input_types["x"].shape[0] == t.ANY
+    assert len({len(inputs["x"]) for inputs in program.input_sets}) == 4
+    assert list(kit.run(program, "llvm-quick", timed=False).verdict)[-1] == "ok"
+
+
+@pytest.mark.parametrize(
+    "type_",
+    ["bool", "(Tensor[(2, 0), int8], (float64,))", "List[int32]", "fn (int32) -> ref(bool)"],
+)
+def test_a_program_of_a_given_type(type_):
+    for seed in range(5):
+        assert str(kit.generate(seed, returns=type_).signature.result) == type_
+
+
+@pytest.mark.parametrize("type_", ["Tensor[(2)]", "Lisp[int32]", "Tensor[(?), int8]"])
+def test_a_bad_return_type_is_refused(type_):
+    with pytest.raises(kit.InputError, match="returns must"):
+        kit.generate(returns=type_)
+
+
+def test_favouring_the_uncovered_covers_more():
+    plain, guided = kit.Coverage(), kit.Coverage()
+    for seed in range(40):
+        settings = {"dtypes": t.DTYPES, "input_sets": 1}
+        plain.add(kit.generate(seed, **settings))
+        guided.add(kit.generate(seed, policy=guided.policy, **settings))
+    assert len(guided.operators) > 1.2 * len(plain.operators)
+    assert len(guided.nestings) >= len(plain.nestings)
+
+
+def test_coverage_counts_each_construct_in_its_place():
+    coverage = kit.Coverage()
+    coverage.add(kit.parse("def @main(%x: int8) { if (%x < %x) { -%x } else { (%x,).0 } }"))
+    assert set(coverage.operators) == {("less", "bool"), ("negative", "int8")}
+    assert set(coverage.nestings) == {
+        ("if", "top level"),
+        ("operator", "top level"),
+        ("operator", "branch"),
+        ("tuple", "branch"),
+        ("projection", "branch"),
+    }
+
+
+def test_the_coverage_plot_has_every_operator():
+    coverage = kit.Coverage()
+    coverage.add(kit.generate(1))
+    labels = {
+        x.get_text() for axes in kit.plot_coverage(coverage).axes for x in axes.get_xticklabels()
+    }
+    assert labels >= {*ops.OPERATORS, "match"}
