@@ -8,8 +8,13 @@ from .errors import InputError as InputError
 from .generator.coverage import Coverage as Coverage
 from .generator.policy import RandomPolicy as RandomPolicy
 from .generator.settings import Settings as Settings
+from .passes.listing import list_passes as list_passes
+from .passes.listing import list_pipelines as list_pipelines
+from .passes.tracing import relax_ast as relax_ast
 from .program import Program as Program
 from .runner.targets import target as target
 from .ui.coverage_plot import plot_coverage as plot_coverage
 from .ui.explorer import explorer as explorer
+from .ui.pass_viewer import pass_viewer as pass_viewer
+from .ui.pass_viewer import trace as trace
 from .ui.plots import plot as plot

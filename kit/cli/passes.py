@@ -1,0 +1,104 @@
+"""`relay-lab passes`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import kit
+from kit.cli.runs import FAULT_SEEN
+from kit.errors import InputError
+
+if TYPE_CHECKING:
+    from kit.passes.record import Trace
+    from kit.runner.target import Target
+
+
+def _instead(help_: str, metavar: str = "STEP") -> Any:
+    return typer.Option(help=help_, metavar=metavar, rich_help_panel="In place of the steps")
+
+
+def passes(
+    file: Annotated[Path | None, typer.Argument(help="Relay text.")] = None,
+    target: Annotated[str, typer.Option(metavar="NAME", help="A name, or TVM's JSON.")] = "llvm",
+    tvm: Annotated[str | None, typer.Option(metavar="VERSION_OR_PYTHON", help="Its TVM.")] = None,
+    passes: Annotated[str | None, typer.Option(metavar="A,B", help="Run these first.")] = None,
+    pipeline: Annotated[str | None, typer.Option(metavar="NAME", help="Then this.")] = None,
+    opt_level: Annotated[int | None, typer.Option(metavar="N", help="As for run.")] = None,
+    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="To build.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="List idle passes too.")] = False,
+    diff: Annotated[str | None, _instead("What a step changed: its number or name.")] = None,
+    ir: Annotated[str | None, _instead("The module after a step.")] = None,
+    ast: Annotated[str | None, _instead("That module as a tree; 0 is the program.")] = None,
+    code: Annotated[str | None, _instead("The code: llvm-ir, assembly, c, cuda...", "KIND")] = None,
+) -> None:
+    """Show what each pass does to a program. With no file, list TVM's passes and pipelines."""
+    from kit.passes.tracing import one_target, trace
+
+    views = {"diff": diff, "ir": ir, "ast": ast, "code": code}
+    asked = {view: value for view, value in views.items() if value is not None}
+    if len(asked) > 1:
+        raise InputError("give only one of --diff, --ir, --ast and --code")
+    chosen = one_target(target, tvm=tvm, passes=passes, pipeline=pipeline, opt_level=opt_level)
+    if file is None:
+        if asked:
+            raise InputError(f"--{next(iter(asked))} needs a program's file")
+        _print_offer(chosen)
+        return
+    limits: dict[str, Any] = {} if time_limit is None else {"time_limit": time_limit}
+    found = trace(kit.load(file), chosen, **limits)
+    if not asked:
+        _print_steps(found, every)
+    if failure := found.failure:
+        print(f"{failure.verdict} in {failure.stage}: {failure.message}", file=sys.stderr)
+    for view, value in asked.items():
+        print(_view(found, view, value).removesuffix("\n"))
+    if found.failure:
+        raise typer.Exit(FAULT_SEEN)
+
+
+def _view(trace: Trace, view: str, value: str) -> str:
+    if view != "code":
+        step = int(value) if value.removeprefix("-").isdecimal() else value
+        return {"diff": trace.diff, "ir": trace.ir, "ast": trace.ast}[view](step)
+    kinds = {title.lower().replace(" ", "-"): text for title, text in trace.code.items()}
+    if value not in kinds:
+        raise InputError(f"this build gave no {value!r}; it gave {', '.join(kinds) or 'no code'}")
+    return kinds[value]
+
+
+def _print_offer(target: Target) -> None:
+    from kit.runner.discovery import passes_of, pipelines_of
+
+    for heading, offer in (("pipeline", pipelines_of(target)), ("pass", passes_of(target))):
+        if offer:
+            _print_table([heading, "summary"], [list(each) for each in offer.items()])
+
+
+def _print_steps(trace: Trace, every: bool) -> None:
+    from kit.ui.pass_panes import spell_step
+
+    columns = ["name", "within", "language", "change", "time"]
+    rows = [
+        [str(number), *map(spell_step(step).__getitem__, columns)]
+        for number, step in enumerate(trace.steps)
+        if every or step.changed or step.failure
+    ]
+    _print_table(["step", *columns], rows)
+    print(trace.summary, flush=True)
+
+
+def _print_table(headings: list[str], rows: list[list[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    # Piped output has no width to wrap to.
+    console = Console() if Console().is_terminal else Console(width=1000)
+    console.print(table, "")

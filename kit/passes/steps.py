@@ -1,0 +1,131 @@
+"""The steps of a build, read from the journal that `probes/recorder.py` writes."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from kit.passes.diffs import Diff
+from kit.runner.supervisor import Failure
+
+#: TVM's names for a list of passes that has no name of its own.
+_NAMELESS = ("sequential", "_pipeline", "f_zero_pipeline")
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A module at one moment. Two that print and hash alike are one object."""
+
+    language: str
+    #: None if the trace had spent its budget for printing.
+    text: str | None = field(repr=False)
+    #: For Relax, as `kit.relax_ast` gives it.
+    tree: str | None = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    name: str
+    #: The named passes that ran this one, outermost first.
+    within: tuple[str, ...] = ()
+    ms: float | None = None
+    before: Snapshot | None = None
+    after: Snapshot | None = None
+    failure: Failure | None = None
+
+    @property
+    def changed(self) -> bool:
+        return self.after is not None and self.after is not self.before
+
+    @property
+    def module(self) -> Snapshot | None:
+        """What the step gave or, if it failed, what it was given."""
+        return self.after or self.before
+
+    @cached_property
+    def diff(self) -> Diff | None:
+        if self.before and self.before.text and self.after and self.after.text:
+            return Diff.between(self.before.text, self.after.text) if self.changed else Diff(())
+        return None
+
+
+@dataclass
+class _OpenPass:
+    name: str
+    #: Where its work stands: its input, or what the last pass within gave. None for one aside.
+    module: Snapshot | None
+    has_steps: bool = False
+    seconds_within: float = 0
+    worked_aside: bool = False
+
+
+class Journal:
+    """Steps are the innermost passes. One that runs others is a step only for its own work."""
+
+    def __init__(self, lines: Iterable[str], failure: Failure | None) -> None:
+        self.steps: list[Step] = []
+        self.code: dict[str, str] = {}
+        self._modules: list[Snapshot] = []
+        self._open: list[_OpenPass] = []
+        self._stage = "parse"
+        self._printing = False
+        #: The pass that has ended, and its seconds, until its result comes.
+        self._ended: tuple[_OpenPass, float] | None = None
+        for line in lines:
+            if line.endswith("\n"):  # A death can cut the last one short.
+                self._take(json.loads(line))
+        if failure:
+            self.steps.append(self._failed_step(failure))
+
+    def _take(self, event: dict[str, Any]) -> None:
+        self._printing = event["event"] == "printing"
+        match event:
+            case {"event": "stage", "name": name}:
+                self._stage = name
+            case {"event": "module", "language": language, "text": text, "tree": tree}:
+                self._modules.append(Snapshot(language, text, tree))
+            case {"event": "enter", "name": name, "module": None}:
+                self._open[-1].worked_aside = True
+                self._open.append(_OpenPass(name, None))
+            case {"event": "enter", "name": name, "module": number}:
+                self._open.append(_OpenPass(name, self._modules[number]))
+            case {"event": "leave", "depth": depth, "seconds": seconds}:
+                self._ended = (self._open[depth], seconds) if self._open[depth].module else None
+                del self._open[depth:]
+            case {"event": "result", "module": number}:
+                self._finish(self._modules[number])
+            case {"event": "code", "title": title, "text": text}:
+                self.code[title] = f"{self.code[title]}\n{text}" if title in self.code else text
+
+    def _finish(self, result: Snapshot) -> None:
+        if not self._ended:
+            self.steps.append(Step("parse", after=result))
+            return
+        (ended, seconds), self._ended = self._ended, None
+        if not ended.has_steps or ended.worked_aside or result is not ended.module:
+            ms = (seconds - ended.seconds_within) * 1000
+            self.steps.append(Step(ended.name, _names(self._open), ms, ended.module, result))
+        if self._open:
+            outer = self._open[-1]
+            outer.module = result
+            outer.has_steps = True
+            outer.seconds_within += seconds
+
+    def _failed_step(self, failure: Failure) -> Step:
+        """Its failure's stage is the innermost pass, as in `kit.run`'s table, even one aside."""
+        outer = [each for each in self._open if each.module]
+        given = outer[-1].module if outer else self.steps[-1].after if self.steps else None
+        if self._printing:
+            name = f"printing what {self._ended[0].name} gave" if self._ended else "printing"
+            stage, given = name, None
+        elif outer:
+            name, stage = outer.pop().name, self._open[-1].name
+        else:
+            name = stage = self._stage
+        located = Failure(failure.verdict, stage, failure.message)
+        return Step(name, _names(outer), before=given, failure=located)
+
+
+def _names(passes: list[_OpenPass]) -> tuple[str, ...]:
+    return tuple(each.name for each in passes if each.name not in _NAMELESS)

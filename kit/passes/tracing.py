@@ -1,0 +1,98 @@
+"""Having a worker look inside a build."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from kit.backends import Unsupported
+from kit.backends.script import script_for
+from kit.errors import InputError
+from kit.passes.probes import with_probes
+from kit.passes.record import Trace
+from kit.passes.steps import Journal
+from kit.runner import targets
+from kit.runner.environment import Environment
+from kit.runner.environments import TvmName
+from kit.runner.pool import shared_pool
+from kit.runner.supervisor import Checkpoint, Failure, Job, Limits
+from kit.runner.target import Target
+from kit.semantics.typed import TypedProgram
+
+#: Printing is given this share of the time limit, on top of it.
+_PRINTING_SHARE = 0.25
+
+
+def one_target(given: targets.TargetLike, **options: Any) -> Target:
+    """It builds something, and this machine has what it needs."""
+    [target] = targets.find_targets([targets.target(given, **options)])
+    if target.build is None:
+        raise InputError(f"The target {target.name!r} builds nothing, so it has no passes.")
+    return target
+
+
+def trace(
+    program: TypedProgram,
+    target: targets.TargetLike = "llvm",
+    *,
+    time_limit: float = Limits.seconds,
+    memory_limit_mb: float = Limits.memory_mb,
+    **options: Any,
+) -> Trace:
+    """Build the program as `kit.run` would, and keep the module after each pass."""
+    limits = Limits(time_limit, memory_limit_mb)
+    return trace_build(program, one_target(target, **options), limits, lambda: None)
+
+
+def trace_build(
+    program: TypedProgram, target: Target, limits: Limits, checkpoint: Checkpoint
+) -> Trace:
+    script = _script(program, target)
+    failure = None
+    with tempfile.TemporaryDirectory(prefix="relay-lab-") as folder:
+        path = Path(folder, "journal")
+        path.touch()
+        printing = limits.seconds * _PRINTING_SHARE
+        try:
+            with _job(script, target, limits, checkpoint) as job:
+                allowance = limits.seconds + printing
+                job.ask(
+                    "call", within=allowance, name="record_build", arguments=[str(path), printing]
+                )
+        except Failure as ending:
+            failure = ending
+        with path.open(encoding="utf-8") as lines:
+            journal = Journal(lines, failure)
+    return Trace(program, target, limits, tuple(journal.steps), journal.code)
+
+
+def relax_ast(program: TypedProgram, tvm: TvmName | Environment | None = None) -> str:
+    """The program's Relax module as a tree of TVM's nodes, with the types that TVM infers."""
+    target = one_target("llvm", tvm=tvm)
+    try:
+        with _job(_script(program, target), target, Limits(), lambda: None) as job:
+            return str(job.ask("call", name="parsed_tree")["result"])
+    except Failure as failure:
+        raise InputError(f"TVM cannot parse {program.name} as Relax: {failure.message}") from None
+
+
+def _script(program: TypedProgram, target: Target) -> str:
+    """Nothing is run, so it has no inputs."""
+    if not isinstance(program, TypedProgram):
+        kind = type(program).__name__
+        raise InputError(f"Give a program from kit.generate, kit.load or kit.parse, not a {kind}.")
+    assert target.build
+    try:
+        return script_for(program, target.build, [], target.environment.release)
+    except Unsupported as gap:
+        raise InputError(f"{program.name} is unsupported on {target.name}: {gap}") from None
+
+
+@contextlib.contextmanager
+def _job(script: str, target: Target, limits: Limits, checkpoint: Checkpoint) -> Iterator[Job]:
+    with (
+        shared_pool().borrow(target.environment, checkpoint) as worker,
+        worker.job(with_probes(script), limits, checkpoint) as job,
+    ):
+        yield job

@@ -1,0 +1,187 @@
+const WORDS = /\w+|\s+|./g;
+const SIGNS = { "+": ["+", "rl-added", "ins"], "-": ["−", "rl-removed", "del"], " ": [" ", "", ""] };
+
+/** A line's text, with what lies between the start and the end that it shares with `other` marked. */
+function markChange(text, other, tag) {
+  const [own, others] = [text.match(WORDS), other.match(WORDS)];
+  const most = Math.min(own.length, others.length);
+  let [start, end] = [0, 0];
+  while (start < most && own[start] === others[start]) start++;
+  while (start + end < most && own.at(-1 - end) === others.at(-1 - end)) end++;
+  const middle = own.slice(start, own.length - end).join("");
+  if (!middle || middle.length > 0.6 * text.trim().length) return text;
+  return [own.slice(0, start).join(""), h(tag, {}, middle), own.slice(own.length - end).join("")];
+}
+
+/** Where some lines give way to as many, each is taken to have become the one in its place. */
+function partners(lines) {
+  const found = new Map();
+  for (const run of lines.map(([sign]) => sign).join("").matchAll(/(-+)(\++)/g)) {
+    const count = run[1].length;
+    for (let at = run.index; count === run[2].length && at < run.index + count; at++) {
+      found.set(at, lines[at + count][2]).set(at + count, lines[at][2]);
+    }
+  }
+  return found;
+}
+
+function hunkView([name, lines]) {
+  const partner = partners(lines);
+  const rows = lines.map(([sign, number, text], at) => {
+    const [shown, tone, tag] = SIGNS[sign];
+    const parts = partner.has(at) ? markChange(text, partner.get(at), tag) : text;
+    return h("div", { class: `rl-line ${tone}` }, h("i", {}, number), h("b", {}, shown), h("code", {}, parts));
+  });
+  return h("section", {}, h("header", {}, name), rows);
+}
+
+/** Arrows move the choice among `items()`, of which only the chosen one takes Tab's focus. */
+function arrows(items, back, forth) {
+  return (event) => {
+    const all = items();
+    const at = all.indexOf(event.target);
+    const next = all[{ [back]: at - 1, [forth]: at + 1, Home: 0, End: all.length - 1 }[event.key] ?? at];
+    if (next === event.target) return;
+    event.preventDefault();
+    next?.click();
+    next?.focus();
+  };
+}
+
+function markChosen(items, chosen) {
+  for (const item of items) {
+    item.ariaSelected = item === chosen;
+    item.tabIndex = item === (chosen ?? items[0]) ? 0 : -1;
+  }
+}
+
+function buildControls(model) {
+  const select = (label, onpick) => {
+    const element = h("select", { "aria-label": label, onchange: () => onpick(element.value) });
+    return element;
+  };
+  const fill = (element, choices, value) => {
+    element.replaceChildren(...choices.map(([name, help, label]) => {
+      return h("option", { value: name, title: help }, label ?? name);
+    }));
+    element.value = value;
+  };
+  const target = select("target to trace", (name) => ask(model, "choose", { target: name }));
+  const pipeline = select("pipeline to trace", (name) => ask(model, "choose", { pipeline: name }));
+  const setPasses = (passes) => ask(model, "choose", { passes });
+  // A list that acted on each change would add every pass that the arrow keys went by.
+  const adding = select("pass to add", () => (add.disabled = !adding.value));
+  const add = button("Add", "Run this pass before the target's own build", () => {
+    setPasses([...model.get("choice").passes, adding.value]);
+  });
+  const chips = h("span", { class: "rl-chips" });
+  const pipelineLabel = h("label", {}, "pipeline", pipeline);
+  const stop = button("Stop", "Stop tracing", () => ask(model, "stop"));
+
+  const draw = () => {
+    const { targets, pipelines = [], passes = [] } = model.get("offer");
+    const choice = model.get("choice");
+    fill(target, targets ?? [], choice.target);
+    fill(pipeline, [["", "The target's own", "its own"], ...pipelines], choice.pipeline);
+    fill(adding, [["", "", "choose…"], ...passes], "");
+    add.disabled = true;
+    pipelineLabel.hidden = !pipelines.length;
+    chips.replaceChildren(...choice.passes.map((name, at) => {
+      const remove = () => setPasses(choice.passes.toSpliced(at, 1));
+      return button(`${name} ×`, "Remove this pass", remove, { "aria-label": `remove ${name}` });
+    }));
+  };
+  watch(model, "offer", draw);
+  watch(model, "choice", draw);
+  watch(model, "busy", (busy) => (stop.hidden = !busy));
+  const controls = [h("label", {}, "target", target), pipelineLabel, h("label", {}, "first run", adding)];
+  return h("div", { class: "rl-row rl-build" }, controls, add, chips, h("span", { class: "rl-gap" }), stop);
+}
+
+function stepList(model) {
+  const all = h("input", { type: "checkbox", onchange: () => draw() });
+  const count = h("span");
+  const options = () => [...list.querySelectorAll("[role=option]")];
+  const onkeydown = arrows(options, "ArrowUp", "ArrowDown");
+  const list = h("div", { role: "listbox", "aria-label": "passes", onkeydown });
+
+  const mark = () => {
+    const chosen = list.querySelector(`[data-step="${model.get("step")}"]`);
+    markChosen(options(), chosen);
+    // scrollIntoView would move the notebook too.
+    const top = chosen && chosen.offsetTop - list.scrollTop;
+    if (top < 0 || top > list.clientHeight - 22) list.scrollTop += top - list.clientHeight / 2;
+  };
+  const draw = () => {
+    const steps = model.get("steps");
+    let language;
+    list.replaceChildren(...steps.flatMap((step, at) => {
+      if (step.tone === "same" && !all.checked && at !== model.get("step")) return [];
+      const heading = step.language !== language && h("header", { "aria-hidden": "true" }, step.language);
+      language = step.language;
+      const onclick = () => store(model, "step", at);
+      const row = h(
+        "div",
+        { role: "option", class: `rl-${step.tone}`, title: step.help, "data-step": at, onclick },
+        h("i", {}, at),
+        h("span", {}, step.name, step.within && h("small", {}, ` in ${step.within}`)),
+        h("span", {}, step.change),
+        h("span", {}, step.time),
+      );
+      return heading ? [heading, row] : [row];
+    }));
+    count.textContent = `show the ${steps.filter(({ tone }) => tone === "same").length} that changed nothing`;
+    mark();
+  };
+  watch(model, "steps", draw);
+  watch(model, "step", mark);
+  new ResizeObserver(mark).observe(list);
+  return h("div", { class: "rl-steps" }, list, h("label", {}, all, count));
+}
+
+function paneView(model) {
+  const tabs = h("div", { role: "tablist", onkeydown: arrows(() => [...tabs.children], "ArrowLeft", "ArrowRight") });
+  const wrap = h("input", { type: "checkbox", onchange: () => body.classList.toggle("rl-wrap", wrap.checked) });
+  const body = h("div", { class: "rl-pane", role: "tabpanel", tabindex: 0 });
+  const mark = () => {
+    markChosen([...tabs.children], [...tabs.children].find((tab) => tab.textContent === model.get("tab")));
+  };
+  watch(model, "tabs", (names) => {
+    tabs.replaceChildren(...names.map(([name, help]) => {
+      return button(name, help, () => store(model, "tab", name), { role: "tab" });
+    }));
+    mark();
+  });
+  watch(model, "tab", mark);
+  watch(model, "pane", ({ failure, note, hunks = [], text, more, whole }) => {
+    const parts = [
+      failure && h("pre", { class: "rl-failure" }, failure),
+      note && h("p", {}, note),
+      hunks.length && h("div", { class: "rl-diff" }, hunks.map(hunkView)),
+      text && h("pre", { class: "rl-code" }, text),
+      more && h("p", {}, button(`Show the other ${more} lines`, "", () => ask(model, "show_whole"))),
+    ];
+    body.replaceChildren(...parts.filter(Boolean));
+    if (!whole) body.scrollTo(0, 0);
+  });
+  const bar = h("div", { class: "rl-row rl-tabs" }, tabs, h("label", {}, wrap, "wrap"));
+  return h("div", { class: "rl-detail" }, bar, body);
+}
+
+function render({ model, el }) {
+  const status = h("div", { class: "rl-status", role: "status" });
+  const work = h("div", { class: "rl-work" }, stepList(model), paneView(model));
+  const reason = h("p");
+  const again = button("Trace again", "Build the program again", () => ask(model, "choose"));
+  const problem = h("div", { class: "rl-refusal" }, reason, again);
+  mount(el, "passes", buildControls(model), work, problem, status);
+  watch(model, "status", (line) => (status.textContent = line));
+  watch(model, "busy", (busy) => (work.ariaBusy = again.disabled = busy));
+  watch(model, "refusal", (message) => {
+    reason.textContent = message;
+    problem.hidden = !message;
+    work.hidden = Boolean(message);
+  });
+}
+
+export default { render };
