@@ -26,10 +26,16 @@ class Build:
     pipeline: str | None = None
     #: How Relax's VM executes: "bytecode" or "compiled".
     vm_mode: str = "bytecode"
+    #: The folder of TVM's runtime for Arm, if the code is to run under the emulator.
+    arm_runtime: str | None = None
 
     @property
     def needs_relay(self) -> bool:
         return self.executor != "relax"
+
+    @property
+    def compiles_as_it_runs(self) -> bool:
+        return self.executor == "interpreter"
 
     @property
     def fast_math(self) -> bool:

@@ -9,7 +9,11 @@ from kit.semantics.dynamic import needs_the_extent
 from kit.semantics.typed import TypedProgram
 
 #: By the kind of TVM's target, the dtypes for which its code generator has no type.
-_MISSING_DTYPES: dict[object, tuple[str, ...]] = {"c": ("float16",)}
+MISSING_DTYPES: dict[object, tuple[str, ...]] = {
+    "c": ("float16",),
+    "metal": ("float64",),
+    "webgpu": ("int8", "int16", "int64", "uint8", "uint16", "uint64", "float64"),
+}
 
 
 class Unsupported(Exception):
@@ -34,7 +38,7 @@ def check_operators(program: TypedProgram) -> None:
 def check_dtypes(program: TypedProgram, build: Build) -> None:
     """Only operators matter: the VM can hold and pass on a tensor of any dtype."""
     kind = build.target["kind"]
-    missing = _MISSING_DTYPES.get(kind, ())
+    missing = MISSING_DTYPES.get(kind, ())
     for call in _operator_calls(program) if missing else ():
         for node in (*call.args, call):
             for part in walk_type(program.types[node]):

@@ -14,6 +14,7 @@ from os import PathLike
 from pathlib import Path
 
 from kit.errors import InputError
+from kit.runner.arm import ARM_RUNTIME, add_runtime
 from kit.runner.environment import Environment
 from kit.runner.installs import Installer, cache_folder
 
@@ -107,6 +108,9 @@ def add_environment(
 
     `progress` is told each step. Setting `stop` ends the install with an `InputError`.
     """
+    if tvm == ARM_RUNTIME:  # It serves the kit's own TVM.
+        add_runtime(Installer(progress, stop))
+        return Environment()
     environment = find_environment(tvm)
     for release in _RELEASES:
         if release.name == environment.name and not environment.installed:

@@ -129,12 +129,13 @@ def encode(array: Any) -> Message:
 
 
 def describe(error: Exception) -> Message:
-    # An error of TVM's own has TVM's frames, native or not, below the script's.
+    # An error of TVM's own has TVM's frames, native or not, below the script's. One that a
+    # script passes on from an emulator has none, and is marked instead.
     innermost = traceback.extract_tb(error.__traceback__)[-1].filename
     return {
         "error": type(error).__name__,
         "message": str(error),
-        "in_script": innermost in (SCRIPT_NAME, __file__),
+        "in_script": innermost in (SCRIPT_NAME, __file__) and not hasattr(error, "from_tvm"),
         "traceback": traceback.format_exc(),
     }
 

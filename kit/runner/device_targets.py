@@ -1,0 +1,83 @@
+"""The targets for other devices than this machine's CPU: an emulated Arm, and the GPU kinds."""
+
+import platform
+import re
+from dataclasses import replace
+
+from kit.backends.build import Build
+from kit.backends.devices import GPU_LANGUAGES
+from kit.backends.dialect import Dialect
+from kit.backends.gaps import MISSING_DTYPES
+from kit.runner.arm import ARM_RUNTIME, missing_tools, runtime_folder
+from kit.runner.environment import Environment
+from kit.runner.target import Target
+
+_ARM = {"kind": "llvm", "mtriple": "aarch64-linux-gnu"}
+
+
+class ArmTarget(Target):
+    @property
+    def install(self) -> str | None:
+        return None if self._obstacle or runtime_folder().exists() else ARM_RUNTIME
+
+    @property
+    def unavailable(self) -> str | None:
+        if self.install:
+            return f"it needs TVM's runtime for Arm: add it with `relay-lab tvm add {ARM_RUNTIME}`"
+        return self._obstacle
+
+    @property
+    def _obstacle(self) -> str | None:
+        """What adding the runtime would not mend."""
+        if self.environment.version != (own := Environment().version):
+            return f"the runtime for Arm is that of TVM {own}, and suits no other"
+        if self.build and self.build.for_host_cpu:
+            return "an emulated CPU cannot be native: name one, such as neoverse-v1"
+        if tools := missing_tools():
+            then = "" if runtime_folder().exists() else f", then `relay-lab tvm add {ARM_RUNTIME}`"
+            return f"it needs {tools}{then}"
+        return None
+
+
+class GpuTarget(Target):
+    @property
+    def unavailable(self) -> str | None:
+        if not Dialect.of(self.environment.release).has_ffi:
+            return f"TVM {self.environment.version} has no GPU pipeline for Relax"
+        return super().unavailable
+
+
+def device_targets() -> tuple[Target, ...]:
+    neon, sve = (Build(_ARM | {"mattr": each}) for each in (["+neon"], ["+v8.2a", "+sve"]))
+    return (
+        _emulated("aarch64", "64-bit Arm with NEON, run under QEMU", neon),
+        _emulated("aarch64-sve", "64-bit Arm with SVE, run under QEMU", sve),
+        _gpu("cuda", "TVM's GPU pipeline. Run where there is a GPU, or else only compiled"),
+        _gpu("opencl", "TVM's GPU pipeline, as far as OpenCL source"),
+        _gpu("metal", "TVM's GPU pipeline, as far as Metal source"),
+        _gpu("webgpu", "TVM's GPU pipeline, as far as WGSL source"),
+    )
+
+
+def on_its_device(given: Target) -> Target:
+    """A target given as JSON takes the path of its kind. Arm code is emulated if it can be."""
+    assert given.build
+    spec = given.build.target
+    if spec["kind"] in GPU_LANGUAGES:
+        return _gpu(given.name, given.description, given.build)
+    is_arm = re.fullmatch(r"aarch64-(\w+-)?linux-gnu", str(spec.get("mtriple")))
+    if is_arm and spec["kind"] == "llvm" and platform.machine() != "aarch64":
+        emulated = _emulated(given.name, given.description, given.build)
+        return given if emulated.unavailable else emulated
+    return given
+
+
+def _emulated(name: str, description: str, build: Build) -> Target:
+    build = replace(build, arm_runtime=str(runtime_folder()))
+    return ArmTarget(name, description, build, timing="emulated")
+
+
+def _gpu(name: str, description: str, build: Build | None = None) -> Target:
+    build = build or Build({"kind": name})
+    lacks = frozenset(MISSING_DTYPES.get(build.target["kind"], ()))
+    return GpuTarget(name, description, build, lacks=lacks)
