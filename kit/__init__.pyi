@@ -1,9 +1,13 @@
+from .api import add_tvm as add_tvm
 from .api import generate as generate
 from .api import load as load
 from .api import parse as parse
+from .api import rows_so_far as rows_so_far
 from .api import run as run
 from .api import run_seeds as run_seeds
+from .api import size_sweep as size_sweep
 from .api import sweep as sweep
+from .api import targets as targets
 from .errors import InputError as InputError
 from .generator.coverage import Coverage as Coverage
 from .generator.policy import RandomPolicy as RandomPolicy
@@ -12,6 +16,7 @@ from .passes.listing import list_passes as list_passes
 from .passes.listing import list_pipelines as list_pipelines
 from .passes.tracing import relax_ast as relax_ast
 from .program import Program as Program
+from .runner.comparison import compare as compare
 from .runner.targets import target as target
 from .ui.coverage_plot import plot_coverage as plot_coverage
 from .ui.explorer import explorer as explorer

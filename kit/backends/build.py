@@ -1,9 +1,11 @@
 """How TVM is asked to build a program."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kit.backends.respelling import Respelling
+
+_APPROXIMATING = ("FastMath", "FastMathTransform")
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,18 @@ class Build:
 
     @property
     def fast_math(self) -> bool:
-        """Whether LLVM may break any of IEEE's rules."""
-        return any(on for key, on in self.target.items() if key.startswith("fast-math"))
+        """Whether LLVM may break any of IEEE's rules, or TVM may approximate functions."""
+        passes = {*self.passes, *(["FastMath"] if (self.opt_level or 0) >= 4 else [])}
+        return bool(passes.intersection(_APPROXIMATING).difference(self.disabled_passes)) or any(
+            on for key, on in self.target.items() if key.startswith("fast-math")
+        )
+
+    def without_fast_math(self) -> "Build":
+        return replace(
+            self,
+            target={key: self.target[key] for key in self.target if "fast-math" not in key},
+            disabled_passes=(*self.disabled_passes, *_APPROXIMATING),
+        )
 
     @property
     def needs_c_compiler(self) -> bool:

@@ -41,6 +41,12 @@ class Dialect:
         """The last argument of a call of a closure or a packed function."""
         return f"{self.type_args}=({self.any_type}(),)"
 
+    @property
+    def spellings(self) -> dict[str, str]:
+        """For the templates of `helpers.py`."""
+        builtins = "ffi" if self.has_ffi else "runtime"
+        return {"any": self.any_type, "giving_any": self.giving_any, "builtins": builtins}
+
     def annotation(self, type_: Type | None) -> str:
         """Relax has tensors and tuples. All else is erased, as is `None`, the type of our own data.
 

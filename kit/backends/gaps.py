@@ -1,6 +1,7 @@
 """What a back end lacks by design. An internal error of TVM's does not belong here."""
 
 from kit.backends.build import Build
+from kit.backends.dialect import Dialect
 from kit.ir import nodes as n
 from kit.ir.traverse import walk
 from kit.ir.types import UNIT, TensorType, is_dynamic, walk_type
@@ -44,6 +45,14 @@ def check_dtypes(program: TypedProgram, build: Build) -> None:
             for part in walk_type(program.types[node]):
                 if isinstance(part, TensorType) and part.dtype in missing:
                     raise Unsupported(f"Target {kind} has no {part.dtype}, which {call.op} uses")
+
+
+def check_version(program: TypedProgram, dialect: Dialect) -> None:
+    """What Relax did not have yet. Operators that it lacked are found by asking it."""
+    if dialect.has_ffi:
+        return
+    if any(isinstance(node, n.RefCreate) for node in program.module.walk()):
+        raise Unsupported("This TVM's Relax has no mutable list, of which refs are made")
 
 
 def _operator_calls(program: TypedProgram) -> list[n.OpCall]:

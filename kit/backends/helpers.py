@@ -1,6 +1,6 @@
 """The Relax functions that stand in for what Relax lacks: ADTs and refs.
 
-`$any` and `$giving_any` are the dialect's spellings.
+`$any`, `$giving_any` and `$builtins` are the dialect's spellings.
 """
 
 HELPERS = {
@@ -17,7 +17,8 @@ def fields_of(value: $any) -> $any:
     "no_arm_fits": """\
 @R.function  # Raises an error, and never returns.
 def no_arm_fits() -> $any:
-    return R.call_pure_packed("ffi.ArrayGetItem", R.tuple(), R.prim_value(0), $giving_any)""",
+    return R.call_pure_packed("$builtins.ArrayGetItem", R.tuple(), R.prim_value(0), $giving_any)\
+""",
     # The memory planner takes it that a packed function keeps none of its arguments. So a value
     # is stored only from within a function, where the planner does not own it.
     "ref_create": """\
@@ -34,9 +35,9 @@ def ref_read(cell: $any) -> $any:
 @R.function(pure=False)
 def ref_write(cell: $any, value: $any) -> $any:
     done = R.call_packed("ffi.ListSetItem", cell, R.prim_value(0), value, $giving_any)
-    return R.call_pure_packed("ffi.Array", $giving_any)""",
+    return R.call_pure_packed("$builtins.Array", $giving_any)""",
     "unit": """\
 @R.function  # The empty tuple, hidden from type inference.
 def unit() -> $any:
-    return R.call_pure_packed("ffi.Array", $giving_any)""",
+    return R.call_pure_packed("$builtins.Array", $giving_any)""",
 }

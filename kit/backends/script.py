@@ -15,14 +15,18 @@ from collections.abc import Mapping, Sequence
 import jinja2
 import numpy as np
 
+from kit.backends import relay_gaps
 from kit.backends.build import Build
+from kit.backends.devices import device_template
 from kit.backends.dialect import Dialect
-from kit.backends.gaps import check_dtypes
+from kit.backends.gaps import check_dtypes, check_version
 from kit.backends.relax import relax_module
+from kit.backends.relay import relay_text
 from kit.ops.tensor import Array
 from kit.semantics.typed import TypedProgram
 
 STACK_MB = 1024
+RELAY_TEMPLATE = "relay.py.jinja"
 _LONGEST_LITERAL = 256
 
 _TEMPLATES = jinja2.Environment(
@@ -45,8 +49,11 @@ def script_for(
     check_dtypes(program, build)
     arguments = [[inputs[name] for name in program.input_types] for inputs in input_sets]
     dialect = Dialect.of(tvm_version)
+    if build.needs_relay:
+        return _relay_script(program, build, arguments, dialect)
+    check_version(program, dialect)
     module = relax_module(program, dialect, build.respellings)
-    return module_script(module, build, arguments, dialect)
+    return module_script(module, build, arguments, dialect, **device_template(build, tvm_version))
 
 
 def module_script(
@@ -73,6 +80,19 @@ def module_script(
         uses_base64=not all(_is_legible(array) for inputs in input_sets for array in inputs),
         stack_mb=STACK_MB,
         **variables,
+    )
+
+
+def _relay_script(
+    program: TypedProgram, build: Build, input_sets: Sequence[Sequence[Array]], dialect: Dialect
+) -> str:
+    relay_gaps.check_constructs(program, relay_gaps.EXECUTORS[build.executor])
+    relay_gaps.check_operators(program)
+    # These two name their constants p0, p1... beside the inputs, and AOT makes C of the names.
+    prefix = "in_" if build.executor in ("graph", "aot") else ""
+    module = relay_text(program, build.respellings, prefix)
+    return module_script(
+        module.text, build, input_sets, dialect, RELAY_TEMPLATE, ref_stand_in=module.ref_stand_in
     )
 
 

@@ -148,7 +148,7 @@ class Writer:
         outer.depth -= 1
 
     def text(self) -> str:
-        spellings = {"any": self.dialect.any_type, "giving_any": self.dialect.giving_any}
+        spellings = self.dialect.spellings
         helpers = [text for name, text in HELPERS.items() if name in self._helpers]
         functions = [
             *map(self._function_text, self._functions),

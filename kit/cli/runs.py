@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,19 +13,45 @@ import typer
 import kit
 
 if TYPE_CHECKING:
-    from kit.runner.rows import Row
+    from rich.console import Console
+
+    from kit.runner.rows import Row, Variant
 
 FAULT_SEEN = 1
+
+#: A row, and the columns that a baseline adds to it.
+Compared = tuple["Row", dict[str, Any]]
+
+
+def _building(help_: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=help_, metavar=metavar, rich_help_panel="How to build")
 
 
 def run(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Relay text.")],
     target: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="May be repeated; llvm by default.")
+        list[str] | None, _building("May be repeated; llvm by default.", "NAME_OR_JSON")
     ] = None,
+    tvm: Annotated[
+        list[str] | None, _building("May be repeated; see `tvm list`.", "VERSION_OR_PYTHON")
+    ] = None,
+    passes: Annotated[str | None, _building("Run these first, in order.", "A,B")] = None,
+    pipeline: Annotated[str | None, _building("A named Relax pipeline.", "NAME")] = None,
+    opt_level: Annotated[
+        int | None, _building("The pass context's on relay-*, and LLVM's elsewhere.", "N")
+    ] = None,
+    cpu: Annotated[str | None, _building("LLVM's name for a CPU, or native.", "NAME")] = None,
+    fast_math: Annotated[
+        bool, _building("Let LLVM bend IEEE's rules.", None, "--fast-math")
+    ] = False,
+    vm_mode: Annotated[str | None, _building("bytecode or compiled.", "MODE")] = None,
     inputs: Annotated[
         Path | None, typer.Option(metavar="FILE", help="JSON or .npz; else the program's own.")
     ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="TARGET", help="Give speed-ups over it, as llvm@0.25.")
+    ] = None,
+    repeats: Annotated[int | None, typer.Option(metavar="N", help="Timings of each run.")] = None,
     time_limit: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="For the build, and for each run.")
     ] = None,
@@ -33,42 +60,81 @@ def run(
 ) -> None:
     """Compile and run programs on TVM, and tabulate verdicts and times."""
     from kit.api import DEFAULT_TARGETS
+    from kit.runner.comparison import baseline_label
     from kit.runner.session import stream
+    from kit.runner.targets import find_targets
 
-    given: dict[str, Any] = {"time_limit": time_limit, "memory_limit_mb": memory_limit}
-    options = {name: value for name, value in given.items() if value is not None}
     programs = [kit.load(file) for file in files]
-    rows = stream(programs, target or DEFAULT_TARGETS, inputs=inputs, **options)
-    shown = _print_json(rows) if as_json else _print_table(rows)
+    targets = find_targets(
+        target or DEFAULT_TARGETS,
+        tvm=tvm,
+        passes=passes,
+        pipeline=pipeline,
+        opt_level=opt_level,
+        cpu=cpu,
+        fast_math=fast_math or None,
+        vm_mode=vm_mode,
+    )
+    variants = [each.variant for each in targets]
+    if baseline is not None:
+        baseline = baseline_label(variants, baseline)
+    given: dict[str, Any] = {"time_limit": time_limit, "memory_limit_mb": memory_limit}
+    limits = {name: value for name, value in given.items() if value is not None}
+    rows = _compared(stream(programs, targets, inputs=inputs, repeats=repeats, **limits), baseline)
+    shown = _print_json(rows) if as_json else _print_table(rows, variants, baseline)
     if any(row.verdict.is_fault for row in shown):
         raise typer.Exit(FAULT_SEEN)
 
 
-def _print_json(rows: Iterable[Row]) -> list[Row]:
+def table_console() -> Console:
+    from rich.console import Console
+
+    # Piped output has no width to wrap to.
+    return Console() if Console().is_terminal else Console(width=1000)
+
+
+def _compared(rows: Iterable[Row], baseline: str | None) -> Iterator[Compared]:
+    """With a baseline, a program's rows wait for each other."""
+    from kit.runner.comparison import COMPARISON_COLUMNS, compare
+    from kit.runner.rows import to_frame
+
+    if baseline is None:
+        yield from ((row, {}) for row in rows)
+        return
+    for _, group in groupby(rows, lambda row: row.position):
+        held = list(group)
+        added = compare(to_frame(held), baseline)[COMPARISON_COLUMNS]
+        yield from zip(held, json.loads(added.to_json(orient="records")), strict=True)
+
+
+def _print_json(rows: Iterable[Compared]) -> list[Row]:
     shown = []
-    for row in rows:
-        print(json.dumps(row.as_json()), flush=True)
+    for row, comparison in rows:
+        print(json.dumps(row.as_json() | comparison), flush=True)
         shown.append(row)
     return shown
 
 
-def _print_table(rows: Iterable[Row]) -> list[Row]:
+def _print_table(
+    rows: Iterable[Compared], variants: Sequence[Variant], baseline: str | None
+) -> list[Row]:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
+    from kit.runner.rows import labels_of
     from kit.ui.table import duration
 
     shown: list[Row] = []
+    # Two builds of the user's may differ in nothing but their options.
+    names = dict(zip(variants, labels_of(variants, versions=False), strict=True))
     table = Table("program", "target", "tvm", "verdict", box=None, pad_edge=False)
-    for heading in ("max error", "compile", "run"):
+    for heading in ("max error", "compile", "run", *(["speed-up"] if baseline else [])):
         table.add_column(heading, justify="right")
     notes: list[str] = []
-    # Piped output has no width to wrap to.
-    console = Console() if Console().is_terminal else Console(width=1000)
     try:
         with Console(stderr=True).status("Running") as status:
-            for row in rows:
+            for row, comparison in rows:
                 shown.append(row)
                 status.update(f"Running: {len(shown)} done")
                 known = f"known fault {row.known}" if row.known and not row.stepped_around else ""
@@ -76,18 +142,31 @@ def _print_table(rows: Iterable[Row]) -> list[Row]:
                 if note := ": ".join(filter(None, (known, stage, row.message))):
                     notes.append(f"[{len(notes) + 1}] {note}")
                 verdict = f"{row.verdict}{', stepped around' if row.stepped_around else ''}"
+                mark = "" if row.timing in (None, "native") else f" {row.timing}"
                 cells = (
                     row.program,
-                    row.target,
+                    names.get((row.target, row.options, row.tvm), row.target),
                     row.tvm or "",
                     f"{verdict} [{len(notes)}]" if note else verdict,
                     "" if row.max_error is None else f"{row.max_error:.2g}",
                     duration(row.compile_ms),
-                    duration(row.run_ms, row.run_spread_ms),
+                    duration(row.run_ms, row.run_spread_ms) + mark,
+                    *([_speedup(row, comparison, variants)] if comparison else []),
                 )
                 table.add_row(*map(Text, cells), style="red" if row.verdict.is_fault else None)
     finally:
         if shown:
+            console = table_console()
             console.print(table)
             console.print(*map(Text, notes), sep="\n", soft_wrap=True)
     return shown
+
+
+def _speedup(row: Row, comparison: dict[str, Any], variants: Sequence[Variant]) -> str:
+    from kit.runner.rows import labels_of
+
+    if comparison["speedup"] is None:
+        return ""
+    if labels_of([(row.target, row.options, row.tvm), *variants])[0] == comparison["baseline"]:
+        return "baseline"
+    return f"{comparison['speedup']:.2f}×{', within noise' if comparison['within_noise'] else ''}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from kit.ir.types import FLOATS, TensorType
 from kit.ops.tensor import Array
 from kit.runner.rows import Verdict
 from kit.runner.supervisor import Checkpoint
@@ -68,6 +69,11 @@ class Case:
             for index, each in enumerate(input_sets)
         )
         return cls(program, tuple(runs))
+
+    @property
+    def has_floats(self) -> bool:
+        types = self.program.types.values()
+        return any(isinstance(each, TensorType) and each.dtype in FLOATS for each in types)
 
     @property
     def defined_runs(self) -> list[Run]:

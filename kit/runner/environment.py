@@ -10,10 +10,11 @@ import numpy as np
 
 from kit.backends.build import Build
 from kit.backends.dialect import Dialect
-from kit.backends.script import module_script
+from kit.backends.script import RELAY_TEMPLATE, module_script
+from kit.runner.rows import release_of
 
 _BUILT_IN_VERSION = metadata.version("apache-tvm")
-_BUILT_IN_RELEASE = ".".join(_BUILT_IN_VERSION.split(".")[:2])
+_BUILT_IN_RELEASE = release_of(_BUILT_IN_VERSION)
 
 _WARM_UP_MODULE = """\
 @I.ir_module
@@ -21,6 +22,10 @@ class Module:
     @R.function(pure=False)
     def main(x: R.Tensor((2,), "float32")):
         return R.sum(R.add(x, x))
+"""
+_RELAY_WARM_UP_MODULE = """\
+#[version = "0.0.5"]
+def @main(%x: Tensor[(2), float32]) { sum(add(%x, %x)) }
 """
 
 
@@ -44,6 +49,10 @@ class Environment:
         worker = str(Path(__file__).with_name("worker.py"))
         inputs, dialect = [np.ones(2, "float32")], Dialect.of(self.release)
         warm_ups = [module_script(_WARM_UP_MODULE, Build({"kind": "llvm"}), [inputs], dialect)]
+        if self.has_relay:
+            build = Build({"kind": "llvm"}, executor="vm")
+            arguments = (_RELAY_WARM_UP_MODULE, build, [inputs], dialect, RELAY_TEMPLATE)
+            warm_ups.append(module_script(*arguments, ref_stand_in=None))
         return [self.python, worker, *warm_ups]
 
     @property

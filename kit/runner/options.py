@@ -26,7 +26,7 @@ def takes(target: Target, option: str) -> bool:
     build = target.build
     if build is None:
         return False
-    if option == "vm_mode":
+    if option in ("vm_mode", "pipeline"):
         return not build.needs_relay
     return option not in _LLVM_KEYS or build.target["kind"] == "llvm"
 

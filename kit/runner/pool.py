@@ -14,6 +14,8 @@ from kit.runner.environment import Environment
 from kit.runner.supervisor import POLL_SECONDS, Checkpoint, Limits, Worker
 
 _MOST_WORKERS = 4
+#: Idle workers beyond two for each place, so that versions side by side all stay warm.
+_SPARE_WORKERS = 3
 
 
 def default_size() -> int:
@@ -34,6 +36,8 @@ class Pool:
         self._lent = 0
         #: The borrowers that wait to be alone, or are. The first has the next turn.
         self._soloists: list[object] = []
+        #: The threads that are working without a worker.
+        self._busy: set[int] = set()
 
     def warm_up(self, environment: Environment) -> None:
         with self._changed:
@@ -44,6 +48,7 @@ class Pool:
     @contextlib.contextmanager
     def borrow(self, environment: Environment, checkpoint: Checkpoint) -> Iterator[Worker]:
         with self._changed:
+            self._rest()
             self._wait(lambda: self._lent < self.size and not self._soloists, checkpoint)
             worker = self._take(environment)
             self._lent += 1
@@ -53,7 +58,25 @@ class Pool:
             with self._changed:
                 self._lent -= 1
                 self._idle.append(worker)
+                while len(self._idle) > 2 * self.size + _SPARE_WORKERS:
+                    self._idle.pop(0).close()
                 self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def busy(self, checkpoint: Checkpoint) -> Iterator[None]:
+        """For this process's own heavy work, which must not overlap a timing either.
+
+        It lapses if the thread turns to the pool again, as a source of programs that runs them may.
+        """
+        with self._changed:
+            self._rest()
+            self._wait(lambda: not self._soloists, checkpoint)
+            self._busy.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._rest()
 
     @contextlib.contextmanager
     def alone(self, checkpoint: Checkpoint) -> Iterator[None]:
@@ -64,7 +87,11 @@ class Pool:
                 self._soloists.append(ticket)
                 self._changed.notify_all()
                 self._wait(
-                    lambda: self._soloists[0] is ticket and len(self._soloists) == self._lent,
+                    lambda: (
+                        self._soloists[0] is ticket
+                        and len(self._soloists) == self._lent
+                        and not self._busy
+                    ),
                     checkpoint,
                 )
                 # No one can borrow them now, and one that is still importing TVM is busy too.
@@ -91,6 +118,10 @@ class Pool:
                 self._idle.remove(worker)
                 return worker
         return Worker(environment)
+
+    def _rest(self) -> None:
+        self._busy.discard(threading.get_ident())
+        self._changed.notify_all()
 
     def _wait(self, condition: Callable[[], bool], checkpoint: Checkpoint) -> None:
         while not self._changed.wait_for(condition, POLL_SECONDS):

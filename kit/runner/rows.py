@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from kit.ops.tensor import Array
 from kit.semantics.arrays import array_to_json
 
 if TYPE_CHECKING:
     import pandas as pd
+
+#: A row's `target`, `options` and `tvm`, which together say how it was built.
+Variant: TypeAlias = tuple[str, str, str | None]
 
 
 class Verdict(StrEnum):
@@ -71,7 +74,7 @@ class Row:
         return _record(self) | {"max_error": finite_error, "outputs": outputs}
 
 
-_COLUMNS = [each.name for each in fields(Row) if each.name != "position"]
+COLUMNS = [each.name for each in fields(Row) if each.name != "position"]
 _FLOAT_COLUMNS = ("compile_ms", "run_ms", "run_spread_ms", "max_error")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
@@ -79,9 +82,41 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
     import pandas as pd  # Slow to import, and the command does without it.
 
-    frame = pd.DataFrame(map(_record, rows), columns=_COLUMNS)
+    frame = pd.DataFrame(map(_record, rows), columns=COLUMNS)
     dtypes = dict.fromkeys(_FLOAT_COLUMNS, "float64")
     return frame.astype(dtypes | {"repeats": "Int64", "stepped_around": "bool"})
+
+
+def variants_in(frame: pd.DataFrame) -> list[Variant]:
+    """One for each row."""
+    columns = zip(frame.target, frame.options.fillna(""), frame.tvm, strict=True)
+    return [
+        (name, options, tvm if isinstance(tvm, str) else None) for name, options, tvm in columns
+    ]
+
+
+def variant_labels(frame: pd.DataFrame) -> pd.Series[str]:
+    import pandas as pd
+
+    return pd.Series(labels_of(variants_in(frame)), frame.index, dtype=str)
+
+
+def labels_of(variants: Sequence[Variant], versions: bool = True) -> list[str]:
+    """Each target's name, with what tells it from its namesakes, as in "llvm @0.25"."""
+    labels = {}
+    for variant in (distinct := set(variants)):
+        name, options, tvm = variant
+        namesakes = [each for each in distinct if each[0] == name]
+        labels[variant] = name
+        if options and any(each[1] != options for each in namesakes):
+            labels[variant] += f" {options}"
+        if versions and tvm and any(each[2] != tvm for each in namesakes):
+            labels[variant] += f" @{release_of(tvm)}"
+    return [labels[each] for each in variants]
+
+
+def release_of(version: str) -> str:
+    return ".".join(version.split(".")[:2])
 
 
 def to_csv(frame: pd.DataFrame) -> str:
@@ -96,4 +131,4 @@ def _inert(cell: Any) -> Any:
 
 
 def _record(row: Row) -> dict[str, Any]:
-    return {name: getattr(row, name) for name in _COLUMNS} | {"verdict": row.verdict.value}
+    return {name: getattr(row, name) for name in COLUMNS} | {"verdict": row.verdict.value}

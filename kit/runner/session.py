@@ -1,5 +1,6 @@
 """Running programs on targets, as a stream of rows."""
 
+import itertools
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -7,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
+from kit.generator.settings import whole_number
 from kit.runner.bench import Bench
 from kit.runner.case import Case
 from kit.runner.environment import Environment
@@ -15,8 +17,11 @@ from kit.runner.rows import Row
 from kit.runner.supervisor import Limits, Stopped
 from kit.runner.target import Target
 from kit.runner.targets import TargetLike, TvmChoice, find_targets
+from kit.runner.vetting import vet
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.typed import TypedProgram
+
+_REPEATS = range(3, 100_001)
 
 
 def warm_up() -> None:
@@ -34,6 +39,7 @@ def stream(
     time_limit: float = Limits.seconds,
     memory_limit_mb: float = Limits.memory_mb,
     timed: bool = True,
+    repeats: int | None = None,
     pool: Pool | None = None,
     **options: Any,
 ) -> Generator[Row, None, None]:
@@ -44,20 +50,29 @@ def stream(
     `tvm` and `options` are those of `find_targets`.
     """
     chosen = find_targets(targets, tvm=tvm, **options)
+    limits = Limits(time_limit, memory_limit_mb)
+    if repeats is not None:
+        repeats = whole_number("repeats", repeats, _REPEATS)
+    for target in chosen:
+        vet(target)
     closed = threading.Event()
 
     def checkpoint() -> None:
         if closed.is_set() or (stop and stop.is_set()):
             raise Stopped
 
-    bench = Bench(pool or shared_pool(), Limits(time_limit, memory_limit_mb), checkpoint, timed)
+    bench = Bench(pool or shared_pool(), limits, checkpoint, timed, repeats)
 
     def numbered_rows(case: Case, target: Target, position: int) -> list[Row]:
         return [replace(row, position=position) for row in bench.rows(case, target)]
 
     def submitted(threads: ThreadPoolExecutor) -> Iterator[Future[list[Row]]]:
-        for position, program in enumerate(programs):
-            case = Case.of(program, inputs, checkpoint)
+        cases = (Case.of(program, inputs, checkpoint) for program in programs)
+        for position in itertools.count():
+            with bench.pool.busy(checkpoint):
+                case = next(cases, None)
+            if case is None:
+                return
             for target in chosen:
                 checkpoint()
                 yield threads.submit(numbered_rows, case, target, position)

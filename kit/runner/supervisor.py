@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import queue
+import re
 import signal
 import subprocess
 import tempfile
@@ -28,6 +29,8 @@ POLL_SECONDS = 0.02
 _START_SECONDS = 300
 _END_SECONDS = 5
 _OUT_OF_MEMORY_SIGNS = ("MemoryError", "bad_alloc", "out of memory")
+#: What starts the messages of TVM 0.19, up to the error's own name.
+_NATIVE_BACKTRACE = re.compile(r"\ATraceback \(most recent call last\):\n(?: .*\n)+(?:\w*Error: )?")
 
 
 class Stopped(Exception):
@@ -202,7 +205,7 @@ class Job:
         return bool(event["event"] == "done")
 
     def _raised(self, event: Message) -> Exception:
-        message = f"{event['error']}: {event['message'].strip()}"
+        message = f"{event['error']}: {_NATIVE_BACKTRACE.sub('', event['message']).strip()}"
         if any(sign in message for sign in _OUT_OF_MEMORY_SIGNS):
             return Failure(Verdict.OUT_OF_MEMORY, self._stage, message)
         if event["in_script"]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from kit.backends.build import Build
 from kit.runner.environment import Environment
+from kit.runner.rows import Variant
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ class Target:
         if self.build and self.build.needs_c_compiler and not _has_c_compiler():
             return "it needs a C++ compiler: install g++ or clang++, or name one in CXX"
         return None
+
+    @property
+    def variant(self) -> Variant:
+        return self.name, self.options_text, self.environment.version if self.build else None
 
     @property
     def options_text(self) -> str:

@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 from kit.backends.build import Build
 from kit.backends.dialect import Dialect
 from kit.errors import InputError
+from kit.runner.device_targets import device_targets, on_its_device
 from kit.runner.environment import Environment
 from kit.runner.environments import TvmName, find_environment, relay_environment
 from kit.runner.options import checked_options, takes, with_options
+from kit.runner.relay_targets import RELAY_TARGETS
 from kit.runner.target import Target
 
 #: A name, or TVM's own description of a target as a dictionary or as JSON.
@@ -51,13 +53,15 @@ _TARGETS = (
         Build({"kind": "c"}),
         lacks=frozenset({"float16"}),
     ),
+    *RELAY_TARGETS,
 )
 
 
 def list_targets() -> tuple[Target, ...]:
     """Each on the TVM that it uses unless another is chosen."""
     relay = relay_environment()
-    return tuple(_on(each, relay) if _needs_relay(each) else each for each in _TARGETS)
+    named = (*_TARGETS, *device_targets())
+    return tuple(_on(each, relay) if _needs_relay(each) else each for each in named)
 
 
 def target(
@@ -160,7 +164,7 @@ def _from_json(given: str | Mapping[str, Any]) -> Target:
         raise InputError(f"The target {given} is not JSON: {error}.") from None
     if not isinstance(plain.get("kind"), str):
         raise InputError(f'The target {text} needs a "kind", such as "llvm".')
-    return Target(text, "Given as JSON", Build(json.loads(text)))
+    return on_its_device(Target(text, "Given as JSON", Build(json.loads(text)), origin=text))
 
 
 def _listed(given: Any) -> list[Any]:
@@ -169,4 +173,4 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _choices() -> str:
-    return f"Choose from {', '.join(each.name for each in _TARGETS)}, or give TVM's JSON."
+    return f"Choose from {', '.join(each.name for each in list_targets())}, or give TVM's JSON."

@@ -9,13 +9,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from kit.backends.build import Build
 from kit.backends.script import STACK_MB
 from kit.ir import nodes as n
+from kit.ir.traverse import walk
 from kit.ops.tensor import Array
 from kit.runner.case import Case, Outcome, Run, worst
 from kit.runner.rows import Row, Verdict
 from kit.runner.supervisor import Failure, Job
-from kit.runner.worker import Message
+from kit.runner.worker import Message, digest
 
 #: Keeps all other workers at rest.
 Solitude: TypeAlias = Callable[[], AbstractContextManager[None]]
@@ -23,14 +25,20 @@ Solitude: TypeAlias = Callable[[], AbstractContextManager[None]]
 #: A run that may never end is given only this long to show what TVM makes of it.
 _UNDEFINED_SECONDS = 2
 _TIMING_SECONDS = 2
+#: In seconds. A repeat calls a quick program until at least 2 ms have passed.
+_LONGEST_QUICK_REPEAT = 0.01
 _FEWEST_REPEATS, _MOST_REPEATS = 3, 15
 #: One Relay call takes about 4 kB of the VM's stack for each Relax call that it becomes.
 _SAFE_CALL_DEPTH = STACK_MB * 1024 // 32
+#: Relay's interpreter goes deeper with each binding that it passes, not only with each call.
+_INTERPRETER_KB_PER_NODE = 2
 _DIVISIONS = ("divide", "floor_divide", "mod", "floor_mod", "trunc_divide", "trunc_mod")
 _DIVISION_BY_ZERO = re.compile("SIGFPE|divide by zero", re.IGNORECASE)
 
 
-def try_build(case: Case, job: Job, row: Row, alone: Solitude | None) -> Row:
+def try_build(
+    case: Case, build: Build, job: Job, row: Row, alone: Solitude | None, repeats: int | None
+) -> Row:
     """`row`, completed. The run is timed only if `alone` is given."""
     try:
         built = job.ask("build")
@@ -46,12 +54,16 @@ def try_build(case: Case, job: Job, row: Row, alone: Solitude | None) -> Row:
         for run in case.defined_runs:
             answer = job.ask("run", index=run.index)
             outcomes[run.index] = _judged(run, answer)
+            if build.compiles_as_it_runs:
+                first, answer = answer, job.ask("run", index=run.index)
+                late_ms = max(first["seconds"] - answer["seconds"], 0) * 1000
+                row = replace(row, compile_ms=row.compile_ms + late_ms)
             seconds.append(answer["seconds"])
         if alone and seconds:
             run = case.defined_runs[0]
-            row = _timed(row, job, run, seconds[0], alone)
+            row = _timed(row, job, run, seconds[0], alone, repeats)
     except Failure as failure:
-        return with_outcome(row, _run_failure(run, failure))
+        return with_outcome(row, _run_failure(case, build, run, failure))
     outcomes |= _try_undefined(case, job)
     return with_outcome(row, worst([outcomes[index] for index in sorted(outcomes)]))
 
@@ -62,18 +74,19 @@ def with_outcome(row: Row, outcome: Outcome) -> Row:
 
 def _judged(run: Run, answer: Message) -> Outcome:
     outcome = run.judged(list(map(_decode, answer["outputs"])))
-    after = dict(zip(run.inputs, map(_decode, answer["inputs"]), strict=True))
-    for name, before in run.inputs.items():
-        if before.tobytes() != after[name].tobytes():
+    for (name, before), after in zip(run.inputs.items(), answer["inputs"], strict=True):
+        if digest(before) != after:
             message = f"{run.prefix}The run changed its input %{name}"
             return replace(outcome, verdict=Verdict.MISMATCH, stage="run", message=message)
     return outcome
 
 
-def _timed(row: Row, job: Job, run: Run, seconds: float, alone: Solitude) -> Row:
-    repeats = int(np.clip(_TIMING_SECONDS / seconds, _FEWEST_REPEATS, _MOST_REPEATS))
+def _timed(
+    row: Row, job: Job, run: Run, seconds: float, alone: Solitude, repeats: int | None
+) -> Row:
+    repeats = repeats or int(np.clip(_TIMING_SECONDS / seconds, _FEWEST_REPEATS, _MOST_REPEATS))
     # A run that keeps the time limit must not break it by being repeated.
-    allowance = job.limits.seconds + 2 * seconds * (repeats + 1)
+    allowance = job.limits.seconds + 2 * max(seconds, _LONGEST_QUICK_REPEAT) * (repeats + 1)
     with alone():
         answer = job.ask("measure", within=allowance, index=run.index, repeats=repeats)
     low, median, high = map(float, np.percentile(answer["seconds"], [25, 50, 75]) * 1000)
@@ -114,12 +127,19 @@ def _has_zero_divisor(case: Case) -> bool:
     )
 
 
-def _run_failure(run: Run, failure: Failure) -> Outcome:
+def _run_failure(case: Case, build: Build, run: Run, failure: Failure) -> Outcome:
     depth = run.expected.call_depth
-    if "SIGSEGV" in failure.message and depth > _SAFE_CALL_DEPTH:
-        message = f"{run.prefix}Calls nest {depth:,} deep, which may have overflowed the VM's stack"
+    if "SIGSEGV" in failure.message and depth > _safe_call_depth(case, build):
+        message = f"{run.prefix}Calls nest {depth:,} deep, which may have overflowed the stack"
         return Outcome(Verdict.INCONCLUSIVE, message, failure.stage)
     return Outcome(failure.verdict, run.prefix + failure.message, failure.stage)
+
+
+def _safe_call_depth(case: Case, build: Build) -> int:
+    if build.executor != "interpreter":
+        return _SAFE_CALL_DEPTH
+    largest = max(len(list(walk(each))) for each in case.program.module.functions.values())
+    return STACK_MB * 1024 // (largest * _INTERPRETER_KB_PER_NODE)
 
 
 def _decode(array: Message) -> Array:

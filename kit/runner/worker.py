@@ -26,6 +26,7 @@ import base64
 import contextlib
 import ctypes
 import functools
+import hashlib
 import json
 import linecache
 import multiprocessing
@@ -41,7 +42,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-PROTOCOL = 2
+PROTOCOL = 3
 SCRIPT_NAME = "script.py"
 LOG_TAIL_BYTES = 4000
 PR_SET_PDEATHSIG = 1
@@ -94,7 +95,7 @@ class Steps:
         return {
             "seconds": time.perf_counter() - start,
             "outputs": list(map(encode, outputs)),
-            "inputs": list(map(encode, inputs)),
+            "inputs": list(map(digest, inputs)),
         }
 
     def measure(self, index: int, repeats: int) -> Message:
@@ -126,6 +127,11 @@ class Steps:
 def encode(array: Any) -> Message:
     data = base64.b64encode(array.tobytes()).decode()
     return {"dtype": array.dtype.name, "shape": array.shape, "data": data}
+
+
+def digest(array: Any) -> str:
+    """Enough to tell whether a run changed an input, which may be large."""
+    return hashlib.sha256(array.tobytes()).hexdigest()
 
 
 def describe(error: Exception) -> Message:

@@ -1,0 +1,71 @@
+"""`relay-lab tvm add`, `relay-lab tvm list` and `relay-lab targets`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import typer
+
+import kit
+
+app = typer.Typer(help="Manage the TVMs that programs can run on.", no_args_is_help=True)
+
+
+@app.command()
+def add(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="VERSION_OR_PYTHON",
+            help="0.26, 0.25, 0.19 (a third party's build, with Relay), aarch64, or your Python.",
+        ),
+    ],
+) -> None:
+    """Install a TVM into your cache, or remember your own build. Adding twice is harmless."""
+    environment = kit.add_tvm(name)
+    relay = ", with Relay" if environment.has_relay else ""
+    print(f"{name} is ready: TVM {environment.version}{relay}. {environment.note}.")
+
+
+@app.command("list")
+def list_() -> None:
+    """Show the TVMs that are here, and those that can be added."""
+    from kit.runner.arm import ARM_RUNTIME
+    from kit.runner.environments import list_environments
+    from kit.runner.targets import list_targets
+
+    lines = [
+        (each.name, each.version, _yes(each.installed), _yes(each.has_relay), each.note)
+        for each in list_environments()
+    ]
+    added = all(each.install != ARM_RUNTIME for each in list_targets())
+    lines.append((ARM_RUNTIME, lines[0][1], _yes(added), "no", "The runtime for emulated Arm"))
+    _print(("name", "version", "installed", "relay", "note"), lines)
+
+
+def targets() -> None:
+    """Show the named targets, and why any cannot run here."""
+    from kit.runner.targets import list_targets
+
+    lines = [
+        (each.name, f"no: {why}" if (why := each.unavailable) else "yes", each.description)
+        for each in list_targets()
+    ]
+    _print(("name", "available", "description"), lines)
+
+
+def _yes(fact: bool) -> str:
+    return "yes" if fact else "no"
+
+
+def _print(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> None:
+    from rich.table import Table
+    from rich.text import Text
+
+    from kit.cli.runs import table_console
+
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for line in lines:
+        table.add_row(*map(Text, line))
+    table_console().print(table)

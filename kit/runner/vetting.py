@@ -1,0 +1,56 @@
+"""What only the TVM at hand can judge: the user's targets and passes, and the kit's spellings.
+
+Each question borrows a worker, so its asker must not hold one.
+"""
+
+import functools
+import json
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from kit.errors import InputError
+from kit.ops.operator import hint
+from kit.runner.discovery import passes_of, pipelines_of
+from kit.runner.environment import Environment
+from kit.runner.pool import call_script
+from kit.runner.supervisor import Failure
+from kit.runner.target import Target
+
+
+def vet(target: Target) -> None:
+    """Raises `InputError` for what would otherwise fail as if TVM were at fault."""
+    if target.build is None or not (target.origin or target.options):
+        return
+    environment, description = target.environment, json.dumps(dict(target.build.target))
+    if problem := _target_problem(environment, description):
+        raise InputError(f"TVM {environment.version} refuses the target {description}: {problem}")
+    for name in target.build.passes:
+        _check_name("pass", name, passes_of(target), target)
+    if target.build.pipeline is not None:
+        _check_name("pipeline", target.build.pipeline, pipelines_of(target), target)
+
+
+def missing_spelling(environment: Environment, module: str) -> str | None:
+    missing: str | None = _ask(environment, "missing_spelling", module=module)
+    return missing
+
+
+def _check_name(kind: str, name: str, known: Collection[str], target: Target) -> None:
+    if name not in known:
+        where = f"TVM {target.environment.version} has no {kind} {name!r} for {target.name!r}"
+        advice = hint(name, known) or "; `relay-lab passes` lists those that need no arguments."
+        raise InputError(where + advice)
+
+
+@functools.cache
+def _target_problem(environment: Environment, description: str) -> Any:
+    try:
+        return _ask(environment, "target_problem", description=json.loads(description))
+    except Failure as failure:  # As for a triple of which LLVM knows nothing.
+        return f"LLVM cannot set it up ({failure.message})"
+
+
+def _ask(environment: Environment, name: str, **arguments: Any) -> Any:
+    probe = Path(__file__).with_name("vetting_probe.py").read_text("utf-8")
+    return call_script(environment, probe, name, **arguments)
