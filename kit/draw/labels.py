@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from kit.ir import nodes as n
-from kit.ir.types import DataType, FuncType, RefType, TensorType, TupleType, Type
+from kit.ir.types import ANY, DataType, FuncType, RefType, TensorType, TupleType, Type
 
 _SHORT_DTYPES = {"float": "f", "uint": "u", "int": "i"}
 _MOST_ELEMENTS_SHOWN = 4
@@ -19,7 +19,8 @@ def short_type(type_: Type) -> str:
         case TensorType(shape, dtype):
             family = dtype.rstrip("0123456789")
             name = _SHORT_DTYPES.get(family, family) + dtype.removeprefix(family)
-            return f"{name}[{'×'.join(map(str, shape))}]" if shape else name
+            extents = "×".join("?" if extent == ANY else str(extent) for extent in shape)
+            return f"{name}[{extents}]" if shape else name
         case TupleType(fields):
             return _tuple(map(short_type, fields))
         case FuncType(params, result):

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
 import pandas as pd
 
 from kit.errors import InputError
-from kit.runner.rows import Row, to_frame
+from kit.runner.comparison import baseline_label, compare
+from kit.runner.rows import Row, Variant, labels_of, to_frame, variant_labels
 from kit.runner.session import stream
+from kit.runner.target import Target
 from kit.runner.targets import find_targets
-from kit.ui.controls import SLIDERS
+from kit.ui.controls import SIZE, SLIDERS
 from kit.ui.source import Source, keywords
 
 _MOST_SEEDS = 1000
@@ -30,28 +32,35 @@ class Trial:
 
 
 class Batch:
-    def __init__(self, title: str, trials: list[Trial], targets: Sequence[str]) -> None:
+    def __init__(self, title: str, trials: list[Trial], targets: Sequence[Target]) -> None:
         self.title = title
         self.trials = trials
-        self.targets = [target.name for target in find_targets(targets)]
+        self.targets = find_targets(targets)
         self.rows: list[Row] = []
+        #: For each row, its place in `targets`.
+        self.places: list[int] = []
         self.done = 0
         self.stop = threading.Event()
 
     @classmethod
-    def single(cls, source: Source, targets: Sequence[str]) -> Batch:
+    def single(cls, source: Source, targets: Sequence[Target]) -> Batch:
         return cls(str(source), [Trial(lambda: source)], targets)
 
     @classmethod
-    def seeds(cls, source: Source, targets: Sequence[str], count: int) -> Batch:
+    def seeds(cls, source: Source, targets: Sequence[Target], count: int) -> Batch:
         seeds = _seeds(source, count)
-        title = ", ".join([_range_text(seeds), *keywords(source.settings)])
+        title = ", ".join([_range_text(seeds), *keywords(source.in_effect)])
         return cls(title, [_generated(source, seed) for seed in seeds], targets)
 
     @classmethod
-    def sweep(cls, source: Source, targets: Sequence[str], setting: str, count: int) -> Batch:
+    def sweep(cls, source: Source, targets: Sequence[Target], setting: str, count: int) -> Batch:
         seeds = _seeds(source, count)
-        fixed = {name: value for name, value in source.settings.items() if name != setting}
+        if setting in source.lacks:
+            switch = "generate only what they support"
+            raise InputError(f"A ticked target lacks {setting}. To sweep it, untick “{switch}”.")
+        if setting == SIZE:  # Large inputs are slow to make and to judge.
+            source = replace(source, settings=source.settings | {"input_sets": 1})
+        fixed = {name: value for name, value in source.in_effect.items() if name != setting}
         title = ", ".join([f"sweep of {setting}", _range_text(seeds), *keywords(fixed)])
         pairs = product(SLIDERS[setting].sweep_values(), seeds)
         return cls(title, [_generated(source, seed, **{setting: v}) for v, seed in pairs], targets)
@@ -68,6 +77,7 @@ class Batch:
         programs = (trial.source().program for trial in self.trials)
         for row in stream(programs, self.targets, stop=self.stop):
             self.done += not row.stepped_around
+            self.places.append((self.done - 1) % len(self.targets))
             self.rows.append(row)
             on_row()
 
@@ -79,9 +89,34 @@ class Batch:
         )
         return pd.concat([labels, to_frame(rows)], axis="columns")
 
+    def compared(self, baseline: int) -> pd.DataFrame:
+        """As `kit.compare` would give, once the target in that place has a row."""
+        frame = self.frame()
+        if baseline not in self.places[: len(frame)]:
+            return frame
+        return compare(frame, variant_labels(frame)[self.places.index(baseline)])
+
+
+def variants_of(targets: Sequence[Target]) -> list[Variant]:
+    """As their rows will have them."""
+    return [
+        (each.name, each.options_text, each.environment.version if each.build else None)
+        for each in targets
+    ]
+
+
+def find_baseline(targets: Sequence[Target], baseline: str) -> int | None:
+    """The place of the target that a name or a label such as "llvm @0.25" stands for."""
+    variants = variants_of(targets)
+    try:
+        return labels_of(variants).index(baseline_label(variants, baseline))
+    except InputError:
+        return None
+
 
 def _generated(source: Source, seed: int, **changed: float) -> Trial:
-    return Trial(lambda: Source.generate(seed, source.settings | changed), changed | {"seed": seed})
+    settings = source.settings | changed
+    return Trial(lambda: Source.generate(seed, settings, source.lacks), changed | {"seed": seed})
 
 
 def _seeds(source: Source, count: int) -> range:

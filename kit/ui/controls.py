@@ -3,12 +3,16 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from kit.generator.settings import FEATURES, Settings, operator_families
+from kit.generator.settings import CONSTRUCTS, Settings, operator_families
 from kit.ir.types import DTYPES
 
-_CONSTRUCTS = "closures, refs, control flow"
-_TENSORS = "operators, dtypes, sizes"
+SIZE = "scale"
+
+_LANGUAGE = "closures, refs, control flow"
+_TENSORS = "operators, dtypes, shapes"
+_HARD = "hard cases for a compiler"
 _MOST_SWEEP_VALUES = 8
+_SIZES = tuple(4**power for power in range(1, 9))
 _SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
@@ -23,6 +27,8 @@ class Slider:
     group: str = ""
     #: Where the lowest position stands for the setting None, what to call it.
     lowest_means: str = ""
+    #: Its positions, where they are not evenly spaced.
+    stops: tuple[int, ...] = ()
 
     def to_setting(self, position: float) -> float | None:
         if self.lowest_means and position == self.low:
@@ -33,6 +39,8 @@ class Slider:
         return self.low if setting is None else setting
 
     def sweep_values(self) -> list[float]:
+        if self.stops:
+            return list(self.stops[1:])
         if self.step < 1:
             return list(_SHARES)
         values = range(self.low + bool(self.lowest_means) * int(self.step), self.high + 1)
@@ -56,7 +64,7 @@ class Choice:
         return list(self.choices if setting is None else setting)
 
 
-def _share(name: str, label: str, what: str, group: str = _CONSTRUCTS) -> Slider:
+def _share(name: str, label: str, what: str, group: str = _LANGUAGE) -> Slider:
     return Slider(name, label, f"{what}: 0 is never, 1 is in every program", step=0.05, group=group)
 
 
@@ -66,6 +74,14 @@ CONTROLS: tuple[Slider | Choice, ...] = (
     Slider("depth", "depth", "The deepest nesting of branches, arms and functions", 1, 8),
     Slider("arity", "arity", "The most fields or parameters in one place", 1, 6),
     _share("adt", "ADT usage", "Building and matching algebraic data types", group=""),
+    Slider(
+        SIZE,
+        "size",
+        "The extent of a leading axis on the main tensors. The program is the same at every size",
+        high=_SIZES[-1],
+        lowest_means="off",
+        stops=(0, *_SIZES),
+    ),
     _share("closures", "closures", "Functions that capture variables"),
     _share("refs", "refs", "Mutable references"),
     _share("recursion", "recursion", "Functions that call themselves"),
@@ -76,10 +92,15 @@ CONTROLS: tuple[Slider | Choice, ...] = (
     Slider("input_sets", "input sets", "How many inputs each run is judged on", 1, 8, 1, _TENSORS),
     Choice("families", "operator families", "The operators to use", _FAMILIES, _TENSORS, True),
     Choice("dtypes", "dtypes", "The element types to use", DTYPES, _TENSORS),
+    _share("motifs", "motifs", "Shapes of code that optimising passes rewrite", _HARD),
+    _share("extremes", "extremes", "Empty tensors, and values at the edges of dtypes", _HARD),
+    _share(
+        "dynamic", "dynamic", "A leading axis, ?, whose extent is known only at run time", _HARD
+    ),
 )
 SLIDERS = {control.name: control for control in CONTROLS if isinstance(control, Slider)}
 
-_FIRST_ORDER = dict.fromkeys(FEATURES, 0.0)
+_FIRST_ORDER = dict.fromkeys(CONSTRUCTS, 0.0)
 # Small enough to read from the back of a room.
 _SMALL = {"depth": 2, "arity": 2}
 
@@ -90,7 +111,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "Data types": _FIRST_ORDER | _SMALL | {"adt": 1.0},
     "Closures, refs": _FIRST_ORDER | _SMALL | {"closures": 1.0, "refs": 1.0},
     "Control flow": _FIRST_ORDER | _SMALL | {"branches": 1.0, "recursion": 1.0},
-    "Everything": dict.fromkeys(_FIRST_ORDER, 1.0) | {"depth": 5},
+    "Everything": dict.fromkeys(_FIRST_ORDER, 1.0) | {"depth": 5, "motifs": 1.0},
 }
 
 

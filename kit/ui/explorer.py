@@ -1,23 +1,31 @@
 """The explorer: its panels, and the program that they share."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import ipywidgets
 import pandas as pd
 
+from kit.api import Targets
 from kit.errors import InputError
 from kit.program import Program
-from kit.runner.rows import to_csv, to_frame
+from kit.runner.comparison import baseline_label
+from kit.runner.rows import to_csv
 from kit.runner.session import warm_up
+from kit.runner.targets import TvmChoice
+from kit.ui.background import Background
+from kit.ui.batch import find_baseline, variants_of
 from kit.ui.exports import ExportsPanel
 from kit.ui.panel import Banner
+from kit.ui.pass_viewer import PassViewer
 from kit.ui.results_panel import ResultsPanel
 from kit.ui.run_panel import RunPanel
+from kit.ui.selection import Selection
 from kit.ui.settings_panel import SettingsPanel
-from kit.ui.source import Source
-from kit.ui.viewer import Viewer
+from kit.ui.source import Source, keywords
+from kit.ui.targets_panel import TargetsPanel
+from kit.ui.viewer import PASSES, Viewer
 
 DEFAULT_TARGETS = ("llvm", "llvm-fused")
 
@@ -26,38 +34,66 @@ def explorer(
     program: Program | None = None,
     *,
     seed: int | None = None,
-    targets: Sequence[str] = DEFAULT_TARGETS,
+    targets: Targets = DEFAULT_TARGETS,
+    tvm: TvmChoice = None,
+    for_targets: bool = True,
+    baseline: str | None = None,
     **settings: Any,
 ) -> "Explorer":
-    """A widget that draws and runs programs: the one given, or those of `kit.generate`."""
+    """A widget that draws and runs programs: the one given, or those of `kit.generate`.
+
+    With `for_targets`, the generator keeps to what the ticked targets support.
+    """
+    if not isinstance(for_targets, bool):
+        raise InputError("The explorer's for_targets is True or False: name targets in targets=.")
+    selection = Selection(targets, tvm)
+    if baseline is not None:
+        baseline = baseline_label(variants_of(selection.targets), baseline)
+    lacks = selection.lacks if for_targets else frozenset()
     if program is None:
-        return Explorer(Source.generate(0 if seed is None else seed, settings), targets)
-    if not isinstance(program, Program):
+        source = Source.generate(0 if seed is None else seed, settings, lacks)
+    elif not isinstance(program, Program):
         raise InputError(
             "The explorer opens a program from kit.load, kit.parse or kit.generate, "
             f"not a {type(program).__name__}."
         )
-    if seed is not None or settings:
+    elif seed is not None or settings:
         raise InputError("Give the explorer a program, or a seed and settings, but not both.")
-    return Explorer(Source(program), targets)
+    else:
+        source = Source(program)
+    return Explorer(source, selection, for_targets, baseline)
 
 
 class Explorer(ipywidgets.Box):  # type: ignore[misc]
-    def __init__(self, source: Source, targets: Sequence[str]) -> None:
+    def __init__(
+        self, source: Source, selection: Selection, for_targets: bool, baseline: str | None
+    ) -> None:
         self._source = source
+        self._selection = selection
         self.banner = banner = Banner()
+        self._background = background = Background(banner)
         self.settings_panel = SettingsPanel(banner, source, self._show)
+        self.targets_panel = TargetsPanel(
+            banner, selection, for_targets, background, self._follow_targets
+        )
         self.viewer = Viewer(banner, source.program)
-        self.results_panel = ResultsPanel(banner, self._return_to)
-        self.run_panel = RunPanel(banner, targets, lambda: self._source, self.results_panel)
+        self.viewer.react("tab", self._trace)
+        self.pass_viewer = PassViewer(banner)
+        self.results_panel = ResultsPanel(banner, self._return_to, baseline)
+        self.run_panel = RunPanel(
+            banner, selection, lambda: self._source, self.results_panel, background
+        )
         files = {
             "save_program": lambda: (f"{self._stem}.relay", self.program.astext()),
             "save_picture": lambda: (f"{self._stem}.svg", self.viewer.svg()),
             "save_table": lambda: ("results.csv", self._csv()),
         }
         self.exports_panel = ExportsPanel(banner, lambda: self.code, files)
-        controls = [self.settings_panel, self.run_panel]
-        super().__init__([*controls, banner, self.viewer, self.results_panel, self.exports_panel])
+        controls = [self.settings_panel, self.targets_panel, self.run_panel]
+        views = [banner, self.viewer, self.pass_viewer, self.results_panel, self.exports_panel]
+        super().__init__([*controls, *views])
+        self._follow_targets()
+        self.targets_panel.tell_overrides(source.overrides)
         self.add_class("rl-explorer")
         warm_up()
 
@@ -69,14 +105,22 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
     @property
     def results(self) -> pd.DataFrame:
         """The rows of the latest run, as far as it has come."""
-        batch = self.results_panel.batch
-        return batch.frame() if batch else to_frame([])
+        return self.results_panel.frame()
 
     @property
     def code(self) -> str:
-        """A line that opens an explorer on this program and these targets."""
-        arguments = [*self._source.arguments(), f"targets={self.run_panel.targets!r}"]
+        """A line that opens an explorer on this program, with these targets and options."""
+        arguments = [*self._source.arguments(), *self._selection.arguments()]
+        if not self.targets_panel.for_targets:
+            arguments.append("for_targets=False")
+        baseline = self.results_panel.baseline
+        if find_baseline(self._selection.targets, baseline) is not None:
+            arguments += keywords({"baseline": baseline})
         return f"kit.explorer({', '.join(arguments)})"
+
+    def wait(self) -> None:
+        """Return when the run or the install that is under way has ended."""
+        self._background.wait()
 
     @property
     def _stem(self) -> str:
@@ -87,8 +131,30 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         self.banner.problem = {}
         self.viewer.show(source.program)
         self.results_panel.compare_with(source)
+        self.targets_panel.tell_overrides(source.overrides)
+        self._trace()
+
+    @property
+    def _lacks(self) -> frozenset[str]:
+        return self._selection.lacks if self.targets_panel.for_targets else frozenset()
+
+    def _follow_targets(self) -> None:
+        self.settings_panel.keep_to(self._lacks)
+        self._trace()
+
+    def _trace(self) -> None:
+        if self.viewer.tab == PASSES:
+            self.pass_viewer.show(self.program, self._selection.targets)
+        else:
+            self.pass_viewer.stop()
 
     def _return_to(self, source: Source) -> None:
+        """The targets may have changed since its run. The controls must still give its program."""
+        if source.seed is not None and source.lacks != self._lacks:
+            source = Source(source.program, source.seed, source.in_effect, self._lacks)
+            if source.overrides:
+                self.targets_panel.for_targets = False
+                source = replace(source, lacks=frozenset())
         self.settings_panel.restore(source)
         self._show(source)
 

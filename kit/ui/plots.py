@@ -1,12 +1,12 @@
-"""Plots of the tables that `kit.run`, `kit.run_seeds`, `kit.sweep` and the explorer give.
+"""Plots of the tables that `kit.run`, `kit.run_seeds`, the sweeps and the explorer give.
 
 Each function returns a Matplotlib figure, which shows itself in a cell. Only `ok` rows are
 plotted, since the time of a wrong answer means nothing. Targets differ by marker, not only colour.
 """
 
 import io
+import textwrap
 from collections.abc import Iterator
-from dataclasses import fields
 from itertools import cycle
 from typing import Any, TypeAlias
 
@@ -14,10 +14,19 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import (
+    FixedLocator,
+    FuncFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullFormatter,
+    NullLocator,
+)
 
 from kit.errors import InputError
-from kit.runner.rows import Row, Verdict
+from kit.runner.comparison import COMPARISON_COLUMNS
+from kit.runner.rows import COLUMNS, Verdict, variant_labels
+from kit.ui.controls import SIZE
 from kit.ui.table import duration
 
 Size: TypeAlias = tuple[float, float]
@@ -27,10 +36,14 @@ THUMBNAIL: Size = (4.6, 1.65)
 
 _INK = "#1b1f24"
 _COLOURS = ("#228be6", "#f76707", "#37b24d", "#cc5de8", "#f06595", "#15aabf", "#b59f00", "#868e96")
+# One more than the colours, so that no pair comes round again soon.
 _MARKERS = "os^Dv<>P*"
 _TIMES = {"run_ms": "run", "compile_ms": "compile"}
 _FONT_SIZE = 9
 _LOGARITHMIC_RATIO = 25
+_LETTERS_PER_INCH_OF_WIDTH = 4.5
+_LINE_INCHES = 0.19
+_FRAME_INCHES = 0.6
 
 
 class Plot(Figure):
@@ -43,7 +56,9 @@ class Plot(Figure):
 
 def plot(table: pd.DataFrame, size: Size = FULL) -> Plot:
     """The plot that suits the table: of a sweep, of many programs, or of one."""
-    swept = set(table.columns) - {each.name for each in fields(Row)} - {"seed"}
+    if not isinstance(table, pd.DataFrame) or set(COLUMNS) - {"outputs", *table.columns}:
+        raise InputError("kit.plot takes a table from kit.run or a sweep, with all its columns.")
+    swept = set(table.columns) - {*COLUMNS, *COMPARISON_COLUMNS, "seed", "elements"}
     if len(swept) == 1 and "seed" in table:
         return sweep(table, swept.pop(), size)
     return distribution(table, size) if table["program"].nunique() > 1 else timings(table, size)
@@ -53,7 +68,7 @@ def timings(table: pd.DataFrame, size: Size = FULL) -> Plot:
     """One program's run time, with its spread, and its compile time, on each target."""
     figure, panels = _target_panels(table, size)
     for column, axes in panels.items():
-        for place, (_, rows, style) in enumerate(_by_target(table)):
+        for place, (_, rows, style) in enumerate(_by_target(table, size)):
             spread = rows["run_spread_ms"].fillna(0) if column == "run_ms" else None
             axes.errorbar(rows[column], [place] * len(rows), xerr=spread, linestyle="", **style)
     return figure
@@ -63,7 +78,7 @@ def distribution(table: pd.DataFrame, size: Size = FULL) -> Plot:
     """A mark for each program on each target, and a bar at each target's median."""
     figure, panels = _target_panels(table, size)
     for column, axes in panels.items():
-        for place, (_, rows, style) in enumerate(_by_target(table)):
+        for place, (_, rows, style) in enumerate(_by_target(table, size)):
             times = rows[column].dropna()
             scatter = place + np.linspace(-0.25, 0.25, len(times))
             axes.plot(times, scatter, linestyle="", markersize=3, alpha=0.7, **style)
@@ -72,19 +87,32 @@ def distribution(table: pd.DataFrame, size: Size = FULL) -> Plot:
 
 
 def sweep(table: pd.DataFrame, setting: str, size: Size = FULL) -> Plot:
-    """Median times against a setting, in a band that holds the middle half of the seeds."""
+    """Median times against a setting, in a band that holds the middle half of the seeds.
+
+    Against the size, both axes are logarithmic.
+    """
     if setting not in table:
         raise InputError(f"The table has no column {setting!r}.")
     figure, panels = _panels(table, size, share_rows=False)
     for column, axes in panels.items():
-        for name, rows, style in _by_target(table):
+        for name, rows, style in _by_target(table, size):
             times = rows.groupby(setting)[column]
             axes.plot(times.median(), label=name, markersize=4, **style)
             low, high = times.quantile(0.25), times.quantile(0.75)
             axes.fill_between(low.index, low, high, color=style["color"], alpha=0.15, linewidth=0)
-        axes.set_xlabel(setting, color=_INK, fontsize=_FONT_SIZE, labelpad=1)
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=table[setting].dtype.kind == "i"))
-        _time_axis(axes, "y", timed(table)[column].min(), timed(table)[column].max())
+        if setting == SIZE:
+            axes.set_xscale("log", base=2)
+            axes.xaxis.set_major_locator(
+                FixedLocator(sorted(set(table[SIZE])), nbins=round(size[0] / 2))
+            )
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda extent, _: f"{extent:.0f}"))
+            axes.xaxis.set_minor_locator(NullLocator())
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=table[setting].dtype.kind == "i"))
+        label = f"size ({SIZE})" if setting == SIZE else setting
+        axes.set_xlabel(label, color=_INK, fontsize=_FONT_SIZE, labelpad=1)
+        every = timed(table)[column]
+        _time_axis(axes, "y", every.min(), every.max(), logarithmic=setting == SIZE)
     handles, names = panels["run_ms"].get_legend_handles_labels()
     figure.legend(
         handles,
@@ -112,15 +140,25 @@ def timed(table: pd.DataFrame) -> pd.DataFrame:
     return table[(table["verdict"] == Verdict.OK) & table["run_ms"].notna()]
 
 
-def _by_target(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
-    """A star marks a target whose times include builds with a step-around."""
-    looks = zip(table["target"].unique(), cycle(_COLOURS), cycle(_MARKERS))
-    usable = timed(table)
+def _by_target(
+    table: pd.DataFrame, size: Size
+) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
+    """Each version and variant apart. A star marks times that include builds with a step-around."""
+    labelled = table.assign(target=variant_labels(table))
+    looks = zip(labelled["target"].unique(), cycle(_COLOURS), cycle(_MARKERS))
+    usable = timed(labelled)
     for target, colour, marker in looks:
         rows = usable[usable["target"] == target]
-        if not rows.empty:
-            name = f"{target}*" if rows["stepped_around"].any() else target
-            yield name.replace("$", r"\$"), rows, {"color": colour, "marker": marker}
+        if rows.empty:
+            continue
+        name = f"{target}*" if rows["stepped_around"].any() else target
+        style = {"color": colour, "marker": marker}
+        if (rows["timing"] == "emulated").any():
+            name, style = f"{name} (emulated)", style | {"markerfacecolor": "none"}
+        lines = textwrap.fill(
+            name, round(size[0] * _LETTERS_PER_INCH_OF_WIDTH), break_on_hyphens=False
+        )
+        yield lines.replace("$", r"\$"), rows, style
 
 
 def _panels(table: pd.DataFrame, size: Size, share_rows: bool) -> tuple[Plot, dict[str, Axes]]:
@@ -128,7 +166,9 @@ def _panels(table: pd.DataFrame, size: Size, share_rows: bool) -> tuple[Plot, di
     if usable.empty:
         raise InputError("There is nothing to plot: no row of the table is ok and timed.")
     columns = [column for column in _TIMES if usable[column].notna().any()]
-    figure = Plot(figsize=size, layout="constrained")
+    lines = [name.count("\n") + 1 for name, _, _ in _by_target(table, size)]
+    height = max(size[1], _FRAME_INCHES + _LINE_INCHES * len(lines) * (1 + max(lines)) / 2)
+    figure = Plot(figsize=(size[0], height), layout="constrained")
     row = figure.subplots(1, len(columns), sharey=share_rows, squeeze=False)[0]
     for column, axes in zip(columns, row, strict=True):
         axes.set_title(_TIMES[column], color=_INK, fontsize=_FONT_SIZE, fontweight="bold", pad=3)
@@ -141,7 +181,7 @@ def _panels(table: pd.DataFrame, size: Size, share_rows: bool) -> tuple[Plot, di
 
 def _target_panels(table: pd.DataFrame, size: Size) -> tuple[Plot, dict[str, Axes]]:
     figure, panels = _panels(table, size, share_rows=True)
-    names = [name for name, _, _ in _by_target(table)]
+    names = [name for name, _, _ in _by_target(table, size)]
     usable = timed(table)
     for column, axes in panels.items():
         axes.set_yticks(range(len(names)), names)
@@ -151,15 +191,20 @@ def _target_panels(table: pd.DataFrame, size: Size) -> tuple[Plot, dict[str, Axe
     return figure, panels
 
 
-def _time_axis(axes: Axes, direction: str, least: float, most: float) -> None:
+def _time_axis(
+    axes: Axes, direction: str, least: float, most: float, logarithmic: bool = False
+) -> None:
     """From zero, so that small differences look small; logarithmic where times are far apart."""
     axis = axes.xaxis if direction == "x" else axes.yaxis
-    if most > _LOGARITHMIC_RATIO * least > 0:
+    if logarithmic or most > _LOGARITHMIC_RATIO * least > 0:
         axes.set(**{f"{direction}scale": "log"})
         axes.set(**{f"{direction}lim": (least / 2, most * 2)})
-        axis.set_major_locator(LogLocator(numticks=4))
+        within_decades = (1, 2, 5) if most < 5 * least else (1,)
+        axis.set_major_locator(
+            LogLocator(subs=within_decades, numticks=9 if direction == "y" else 4)
+        )
         axis.set_minor_formatter(NullFormatter())
     else:
         axes.set(**{f"{direction}lim": (0, most * 1.1)})
-        axis.set_major_locator(MaxNLocator(3))
+        axis.set_major_locator(MaxNLocator(3 if direction == "y" else "auto", min_n_ticks=2))
     axis.set_major_formatter(FuncFormatter(lambda ms, _: duration(ms) if ms else "0"))

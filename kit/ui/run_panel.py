@@ -1,17 +1,16 @@
-"""The targets, and the buttons that start and stop runs."""
+"""The buttons that start and stop runs."""
 
-import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import traitlets
 
-from kit.errors import InputError
-from kit.runner.targets import find_targets, list_targets
+from kit.ui.background import Background
 from kit.ui.batch import Batch
-from kit.ui.controls import SLIDERS
+from kit.ui.controls import SIZE, SLIDERS
 from kit.ui.panel import Banner, Panel, view_files
 from kit.ui.results_panel import ResultsPanel
+from kit.ui.selection import Selection
 from kit.ui.source import Source
 
 # The whole table is sent each time, so a long one is sent less often.
@@ -21,30 +20,25 @@ _ROWS_PER_SECOND_OF_DELAY = 500
 class RunPanel(Panel):
     _esm = view_files("dom.js", "run.js")
 
-    choices = traitlets.List[object]().tag(sync=True)
-    sweepable = traitlets.List[object]().tag(sync=True)
-    targets = traitlets.List[str]().tag(sync=True)
+    sweepable = traitlets.List(
+        [{"name": each.name, "label": each.label} for each in SLIDERS.values()]
+    ).tag(sync=True)
+    size = traitlets.Unicode(SIZE).tag(sync=True)
     running = traitlets.Bool(False).tag(sync=True)
 
     def __init__(
         self,
         banner: Banner,
-        targets: Sequence[str],
+        selection: Selection,
         shown: Callable[[], Source],
         results: ResultsPanel,
+        background: Background,
     ) -> None:
-        super().__init__(
-            banner,
-            targets=[target.name for target in find_targets(targets)] if targets else [],
-            choices=[
-                {"name": each.name, "help": each.description, "unavailable": each.unavailable}
-                for each in list_targets()
-            ],
-            sweepable=[{"name": each.name, "label": each.label} for each in SLIDERS.values()],
-        )
+        super().__init__(banner)
+        self._selection = selection
         self._shown = shown
         self._results = results
-        self._thread: threading.Thread | None = None
+        self._background = background
         self.actions |= {
             "run": self.run,
             "run_seeds": self.run_seeds,
@@ -53,31 +47,27 @@ class RunPanel(Panel):
         }
 
     def run(self) -> None:
-        self._start(Batch.single(self._shown(), self.targets))
+        self._start(Batch.single(self._shown(), self._selection.targets))
 
     def run_seeds(self, count: int) -> None:
-        self._start(Batch.seeds(self._shown(), self.targets, count))
+        self._start(Batch.seeds(self._shown(), self._selection.targets, count))
 
     def sweep(self, setting: str, count: int) -> None:
-        self._start(Batch.sweep(self._shown(), self.targets, setting, count))
+        self._start(Batch.sweep(self._shown(), self._selection.targets, setting, count))
 
     def stop(self) -> None:
         if self._results.batch:
             self._results.batch.stop.set()
 
-    def wait(self) -> None:
-        """Return when the run has ended."""
-        if self._thread:
-            self._thread.join()
-
     def _start(self, batch: Batch) -> None:
-        if self.running:
-            raise InputError("A run is under way. Stop it, or wait for it to end.")
-        self.running = True
-        self._results.begin(batch)
-        # A thread goes on while a cell is busy, which a task on the kernel's loop would not.
-        self._thread = threading.Thread(target=self._work, args=[batch], daemon=True)
-        self._thread.start()
+        def begin() -> None:
+            self.running = True
+            self._results.begin(batch)
+
+        def end() -> None:
+            self.running = False
+
+        self._background.start("A run", begin, lambda: self._work(batch), end)
 
     def _work(self, batch: Batch) -> None:
         next_update = 0.0
@@ -90,7 +80,5 @@ class RunPanel(Panel):
 
         with self.banner.catching():
             batch.run(on_row)
-        with self.banner.catching():
-            self._results.update(batch, running=False)
-            self._results.draw_plot(batch)
-        self.running = False
+        self._results.update(batch, running=False)
+        self._results.draw_plot()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from kit import api
@@ -17,18 +17,35 @@ class Source:
 
     program: Program
     seed: int | None = None
-    #: The settings that differ from the defaults.
+    #: The settings that the user chose, where they differ from the defaults.
     settings: dict[str, Any] = field(default_factory=dict)
+    #: What was left out for the targets' sake, as `Settings.without` takes it.
+    lacks: frozenset[str] = frozenset()
 
     @classmethod
-    def generate(cls, seed: int, settings: dict[str, Any]) -> Source:
-        program = api.generate(seed, **settings)
-        return cls(program, int(seed), changed_settings(Settings(**settings)))
+    def generate(
+        cls, seed: int, settings: dict[str, Any], lacks: frozenset[str] = frozenset()
+    ) -> Source:
+        chosen = Settings.from_keywords(settings)
+        program = api.generate(seed, **changed_settings(chosen.without(lacks)))
+        return cls(program, int(seed), changed_settings(chosen), lacks)
+
+    @property
+    def in_effect(self) -> dict[str, Any]:
+        """The settings with which `kit.generate` gives the program."""
+        return changed_settings(Settings(**self.settings).without(self.lacks))
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """The settings that the targets have changed, with their values in effect."""
+        chosen = Settings(**self.settings)
+        kept = asdict(chosen.without(self.lacks))
+        return {name: value for name, value in kept.items() if value != getattr(chosen, name)}
 
     def is_same(self, other: Source) -> bool:
         if self.seed is None:
             return self.program is other.program
-        return (self.seed, self.settings) == (other.seed, other.settings)
+        return (self.seed, self.in_effect) == (other.seed, other.in_effect)
 
     def arguments(self) -> list[str]:
         """What to pass to `kit.explorer` for this program."""
@@ -37,7 +54,9 @@ class Source:
         return [f"seed={self.seed}", *keywords(self.settings)]
 
     def __str__(self) -> str:
-        return self.program.name if self.seed is None else ", ".join(self.arguments())
+        if self.seed is None:
+            return self.program.name
+        return ", ".join(keywords({"seed": self.seed} | self.in_effect))
 
 
 def keywords(values: dict[str, Any]) -> list[str]:

@@ -1,13 +1,13 @@
-"""Rows as the explorer's table spells them."""
+"""Rows as the explorer's table spells them. The command imports this, so it stays light."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 
 from kit.runner.faults import known_faults
-from kit.runner.rows import Row, Verdict
+from kit.runner.rows import Row, Verdict, release_of
 
 _MEANINGS = {
     Verdict.OK: "Agrees with the reference in dtype, shape and values",
@@ -25,32 +25,40 @@ _SIGNS = {"good": "✓", "fault": "✗", "neutral": "–"}
 _COLUMNS = (
     ("program", "program", "Click one to show it above", False),
     ("target", "target", "How the program was built", False),
+    ("tvm", "TVM", "The version that built it", False),
     ("verdict", "verdict", "Point at a verdict for its meaning", False),
     ("max_error", "max error", "The largest absolute difference from the reference", True),
     ("compile", "compile", "Time to build, the JIT included", True),
     ("run", "run", "The median of repeated runs ± half their interquartile range", True),
+    ("repeats", "repeats", "How many timings the median is of", True),
+    ("speedup", "speed-up", "The baseline's run time over this one. ≈ is within noise", True),
     ("note", "note", "Click a note for the whole message", False),
 )
 
 
-def columns(many_programs: bool) -> list[dict[str, Any]]:
+def columns(leave_out: Collection[str]) -> list[dict[str, Any]]:
     return [
         {"name": name, "label": label, "help": help_, "numeric": numeric}
         for name, label, help_, numeric in _COLUMNS
-        if many_programs or name != "program"
+        if name not in leave_out
     ]
 
 
-def spell_row(row: Row, labels: dict[str, Any]) -> dict[str, Any]:
+def spell_row(row: Row, labels: dict[str, Any], target: str) -> dict[str, Any]:
     tone = "fault" if row.verdict.is_fault else "good" if row.verdict is Verdict.OK else "neutral"
     note, details = _note(row)
+    if row.timing == "emulated":
+        note = _joined("emulated time", note)
     cells = {
         "program": ", ".join(f"{name} {value}" for name, value in labels.items()),
-        "target": f"↳ {row.target}" if row.stepped_around else row.target,
+        "target": f"↳ {target}" if row.stepped_around else target,
+        "tvm": release_of(row.tvm or ""),
         "verdict": f"{_SIGNS[tone]} {row.verdict}",
         "max_error": "" if row.max_error is None else f"{row.max_error:.2g}",
         "compile": duration(row.compile_ms),
         "run": duration(row.run_ms, row.run_spread_ms),
+        "repeats": str(row.repeats or ""),
+        "speedup": "",
         "note": note,
     }
     meaning = _MEANINGS[row.verdict]
@@ -58,9 +66,23 @@ def spell_row(row: Row, labels: dict[str, Any]) -> dict[str, Any]:
         "cells": cells,
         "program": row.position,
         "tone": tone,
+        "emulated": row.timing == "emulated",
         "meaning": meaning,
         "details": details,
     }
+
+
+def with_speedup(
+    spelt: dict[str, Any], speedup: float, within_noise: bool, is_baseline: bool
+) -> dict[str, Any]:
+    if is_baseline:
+        cells = {"speedup": "baseline"}
+    elif within_noise:
+        note = _joined("within noise", spelt["cells"]["note"])
+        cells = {"speedup": f"≈ {_figures(speedup, 2)}×", "note": note}
+    else:
+        cells = {"speedup": f"{_figures(speedup, 2)}×"}
+    return spelt | {"cells": spelt["cells"] | cells}
 
 
 def duration(ms: float | None, spread_ms: float | None = None) -> str:
@@ -79,6 +101,10 @@ def tally(rows: Iterable[Row]) -> str:
         if not row.stepped_around
     )
     return " · ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+
+
+def _joined(*notes: str) -> str:
+    return " · ".join(filter(None, notes))
 
 
 def _figures(number: float, figures: int) -> str:

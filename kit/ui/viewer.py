@@ -1,6 +1,6 @@
 """The program as a graph and as text, with the node that the user has picked."""
 
-from collections.abc import Callable
+import threading
 from typing import Any
 
 import traitlets
@@ -9,19 +9,22 @@ from kit.draw import layout
 from kit.draw.dot_text import LOOKS, to_dot
 from kit.draw.folding import Diagram
 from kit.draw.parts import Box, Kind, Vertex, owner_key
+from kit.errors import InputError
+from kit.passes.tracing import relax_ast
 from kit.program import Program
 from kit.ui.inspection import Inspection
 from kit.ui.panel import Banner, Panel, view_files
 
+PASSES = "Passes"
 _TABS = {
     "Graph": "The data flow. Click a node for its type and value; drag to pan",
     "Relay": "The program's text. Click it to pick a node",
     "Relax": "What TVM is given",
     "AST": "The tree of nodes, with full types",
+    PASSES: "What each of TVM's passes changes, and the code that comes out",
 }
 _HUES = "".join(f".rl-viewer .kind-{kind} {{ --hue: {LOOKS[kind].colour}; }}\n" for kind in Kind)
 _NOT_IN_LEGEND = (Kind.CALL, Kind.GROUP, Kind.MENTION, Kind.JUNCTION)
-_TEXTS: dict[str, Callable[[Program], str]] = {"Relax": Program.relax, "AST": Program.ast}
 
 
 class Viewer(Panel):
@@ -31,6 +34,8 @@ class Viewer(Panel):
     tabs = traitlets.List([{"name": k, "help": v} for k, v in _TABS.items()]).tag(sync=True)
     legend = traitlets.List([kind for kind in Kind if kind not in _NOT_IN_LEGEND]).tag(sync=True)
     tab = traitlets.Enum(list(_TABS), "Graph").tag(sync=True)
+    #: Whose tree the AST tab shows.
+    language = traitlets.Enum(["Relay", "Relax"], "Relay").tag(sync=True)
     dim = traitlets.Bool(False).tag(sync=True)
     summary = traitlets.Unicode().tag(sync=True)
     picture = traitlets.Dict().tag(sync=True)
@@ -42,8 +47,10 @@ class Viewer(Panel):
 
     def __init__(self, banner: Banner, program: Program) -> None:
         super().__init__(banner)
+        self._asking_tvm = threading.Lock()
         self.show(program)
         self.react("tab", self._refresh)
+        self.react("language", self._refresh)
         self.react("dim", self._refresh)
         self.actions |= {
             "select": self.select,
@@ -95,9 +102,29 @@ class Viewer(Panel):
                 self.text = self._inspection.split_text(
                     self._selected.node if self._selected else None
                 )
-            else:
+            elif self._wants_relax_tree(self._program):
+                self.text = ["Asking TVM…", "", ""]
+                threading.Thread(target=self._relax_tree, args=[self._program], daemon=True).start()
+            elif self.tab != PASSES:
                 self.text = ["", "", ""]  # Never another tab's text, should this one's fail.
-                self.text = [_TEXTS[self.tab](self._program), "", ""]
+                whole = self._program.relax() if self.tab == "Relax" else self._program.ast()
+                self.text = [whole, "", ""]
+
+    def _wants_relax_tree(self, program: Program) -> bool:
+        return (self.tab, self.language) == ("AST", "Relax") and program is self._program
+
+    def _relax_tree(self, program: Program) -> None:
+        """Programs that a slider has passed over while TVM was busy are skipped."""
+        with self._asking_tvm, self.banner.catching():
+            if not self._wants_relax_tree(program):
+                return
+            try:
+                tree = relax_ast(program)
+            except InputError as error:
+                tree = str(error)
+            with self.banner.handling():
+                if self._wants_relax_tree(program):
+                    self.text = [tree, "", ""]
 
     def _idle_keys(self) -> list[str]:
         parts = self._diagram.parts.items()

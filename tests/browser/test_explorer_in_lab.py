@@ -34,14 +34,16 @@ def test_each_slider_changes_the_graph(explorer):
         group.click()
     # A share is a chance, so only its two ends are sure to give different programs.
     moves = dict.fromkeys(FEATURES, (0, 1)) | {"depth": (2,), "arity": (2,), "ops": (30,)}
-    moves |= {"max_rank": (1,), "max_extent": (9,), "input_sets": (1,)}
+    moves |= {"max_rank": (1,), "max_extent": (9,), "input_sets": (1,), "scale": (64,)}
     assert moves.keys() == SLIDERS.keys()
     settings = {}
     for name, values in moves.items():
         for value in values:
             before = explorer.locator(".rl-canvas").inner_html()
             settings[name] = value
-            explorer.get_by_role("slider", name=SLIDERS[name].label, exact=True).fill(str(value))
+            slider = SLIDERS[name]
+            position = slider.stops.index(value) if slider.stops else value
+            explorer.get_by_role("slider", name=slider.label, exact=True).fill(str(position))
             expect_picture_of(explorer, kit.generate(**settings))
         assert explorer.locator(".rl-canvas").inner_html() != before or name == "input_sets"
     expect(explorer.get_by_label("preset")).to_have_value("Custom")
@@ -109,11 +111,13 @@ def test_run_fills_the_table_and_the_rows_stay_with_their_program(explorer, lab)
     # Where a known fault strikes, the target's last row is the one that steps around it.
     last_rows = {target.removeprefix("↳ "): cells for target, *cells in rows}
     assert list(last_rows) == ["llvm", "llvm-fused"]
-    for verdict, max_error, compile_time, run_time, _ in last_rows.values():
+    for verdict, max_error, compile_time, run_time, repeats, speedup, _ in last_rows.values():
         assert verdict == "✓ ok"
         assert float(max_error) >= 0
         assert re.fullmatch(r"[\d.]+ m?s", compile_time)
         assert re.fullmatch(r"[\d.]+ ± [\d.]+ [µm]s", run_time)
+        assert int(repeats) > 1
+        assert re.fullmatch(r"baseline|(≈ )?[\d.]+×", speedup)
     expect(explorer).to_be_in_viewport(ratio=1)
 
     ran = explorer.locator(".rl-canvas text").all_text_contents()
@@ -167,7 +171,7 @@ def test_copied_code_opens_a_second_explorer_that_is_its_own(explorer, page):
     second = page.locator(".rl-explorer").nth(1)
     expect_picture_of(second, kit.generate(arity=2))
 
-    second.get_by_text("operators, dtypes, sizes").click()
+    second.get_by_text("operators, dtypes, shapes").click()
     second.get_by_role("slider", name="operators").fill("200")
     second.locator(".node.folded.kind-group").first.wait_for()
     boxes = second.locator(".cluster").count()

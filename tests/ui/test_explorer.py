@@ -29,7 +29,7 @@ def move(explorer, **positions):
 
 def finish(explorer, action, **options):
     ask(explorer.run_panel, action, **options)
-    explorer.run_panel.wait()
+    explorer.wait()
     assert explorer.banner.problem == {}
     return explorer.results
 
@@ -46,7 +46,7 @@ def test_the_code_reproduces_the_state():
     again = eval(explorer.code)
     assert again.program.astext() == explorer.program.astext() != kit.generate().astext()
     assert again.settings_panel.values == explorer.settings_panel.values
-    assert again.run_panel.targets == ["c"]
+    assert again.targets_panel.ticked == ["c"]
 
 
 def test_a_given_program_can_be_copied_left_and_returned_to():
@@ -130,7 +130,7 @@ def test_hidden_tabs_are_filled_only_when_shown():
 
 
 def test_a_known_fault_and_its_second_try_are_explained():
-    fault = known_faults()[0]
+    fault = next(each for each in known_faults() if each.name == "if-branch-storage")
     explorer = kit.explorer(kit.load(fault.program_path), targets=[fault.target, "reference"])
     assert list(finish(explorer, "run")["stepped_around"]) == [False, True, False]
     failed, retried, _ = explorer.results_panel.table["rows"]

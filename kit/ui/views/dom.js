@@ -38,18 +38,3 @@ function mount(el, name, ...children) {
   el.addEventListener("keydown", (event) => event.ctrlKey || event.metaKey || event.stopPropagation());
   el.append(...children);
 }
-
-function checkboxes(choices, onchange) {
-  const inputs = choices.map(({ name, unavailable }) => {
-    return h("input", { type: "checkbox", value: name, disabled: Boolean(unavailable) });
-  });
-  const ticked = () => inputs.filter((input) => input.checked).map((input) => input.value);
-  const labels = choices.map(({ name, help, unavailable }, index) => {
-    const reason = unavailable && h("small", {}, `unavailable: ${unavailable}`);
-    return h("label", { title: help }, inputs[index], name, reason);
-  });
-  return {
-    element: h("div", { class: "rl-checks", onchange: () => onchange(ticked()) }, labels),
-    show: (names) => inputs.forEach((input) => (input.checked = names.includes(input.value))),
-  };
-}

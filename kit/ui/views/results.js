@@ -12,7 +12,9 @@ function tableRow(model, row, columns) {
       const more = row.details && h("details", {}, h("summary", {}, text), h("pre", {}, row.details));
       return h("td", { class: "rl-note" }, more || text);
     }
-    return h("td", { class: numeric && "rl-number" }, text);
+    if (name === "target") return h("td", { title: text }, h("div", { class: "rl-name rl-clipped" }, text));
+    const emulated = name === "run" && row.emulated && "Under an emulator: it says nothing of real hardware";
+    return h("td", { class: numeric && "rl-number", title: emulated }, emulated ? h("i", {}, `(${text})`) : text);
   });
   return h("tr", { "data-tone": row.tone }, cells);
 }
@@ -23,7 +25,7 @@ function render({ model, el }) {
     ask(model, "show_program", { index: 0 });
   }, { class: "rl-link" });
   const progress = h("progress", { "aria-label": "progress of the run" });
-  const status = h("span", { class: "rl-tally", role: "status" });
+  const status = h("span", { class: "rl-tally rl-clipped", role: "status" });
   const onlyFaults = h("input", { type: "checkbox" });
   onlyFaults.addEventListener("change", () => el.classList.toggle("only-faults", onlyFaults.checked));
   const filter = h("label", { title: "Hide the rows that show no fault" }, onlyFaults, "faults only");
@@ -32,18 +34,25 @@ function render({ model, el }) {
   });
   const isOpen = () => fold.ariaExpanded === "true";
   const setOpen = (open) => Object.assign(fold, { ariaExpanded: open, textContent: open ? "▾" : "▸" });
+  const baseline = h("select", { "aria-label": "baseline" });
+  baseline.addEventListener("change", () => store(model, "baseline", baseline.value));
+  const comparison = h("label", { title: "What the speed-ups are over" }, "baseline", baseline);
+  const enlarge = button("", "Swap the graph for a full-sized table and plot, or back", () => {
+    store(model, "enlarged", !model.get("enlarged"));
+  });
   const [head, body] = [h("thead"), h("tbody")];
   const plot = h("div", { class: "rl-plot", role: "img", "aria-label": "plot of the table's times" });
 
   mount(
     el,
     "results",
-    h("div", { class: "rl-row" }, fold, title, stale, h("span", { class: "rl-gap" }), progress, status, filter),
+    h("div", { class: "rl-row" }, fold, title, stale, h("span", { class: "rl-gap" }), progress, status, comparison, filter, enlarge),
     h("div", { class: "rl-split" }, h("div", { class: "rl-table", tabindex: 0 }, h("table", {}, head, body)), plot),
   );
 
   let shownBatch = null;
-  watch(model, "table", ({ batch, title: heading, columns, rows }) => {
+  let shownRows = [];
+  watch(model, "table", ({ batch, title: heading, columns, rows, targets, baseline: place }) => {
     el.hidden = !batch;
     if (!batch) return;
     if (batch !== shownBatch) {
@@ -54,15 +63,32 @@ function render({ model, el }) {
       });
       head.replaceChildren(h("tr", {}, headings));
       body.replaceChildren();
+      shownRows = [];
+      baseline.replaceChildren(...targets.map((label) => h("option", { value: label }, label)));
+      comparison.hidden = targets.length < 2;
       setOpen(true);
     }
-    // Rows are only ever added, so what the user has opened or scrolled to stays as it is.
-    body.append(...rows.slice(body.rows.length).map((row) => tableRow(model, row, columns)));
+    baseline.selectedIndex = place;
+    // Only new and changed rows are drawn, so what the user has opened or scrolled to stays.
+    rows.forEach((row, index) => {
+      const spelt = JSON.stringify(row.cells);
+      if (spelt === shownRows[index]) return;
+      const element = tableRow(model, row, columns);
+      if (index < shownRows.length) body.rows[index].replaceWith(element);
+      else body.append(element);
+      shownRows[index] = spelt;
+    });
   });
   watch(model, "progress", ({ done, total, running, text }) => {
     progress.hidden = !running;
     if (running) Object.assign(progress, { max: total, value: done });
-    status.textContent = text ?? "";
+    status.textContent = status.title = text ?? "";
+  });
+  watch(model, "enlarged", (enlarged) => {
+    el.classList.toggle("rl-enlarged", enlarged);
+    enlarge.textContent = enlarged ? "Shrink" : "Enlarge";
+    fold.hidden = enlarged;
+    setOpen(true);
   });
   watch(model, "stale", (isStale) => (stale.hidden = !isStale));
   // Matplotlib's output, in which labels are outlines, not text.

@@ -1,5 +1,4 @@
 function render({ model, el }) {
-  const targets = checkboxes(model.get("choices"), (names) => store(model, "targets", names));
   const count = (value, label) => {
     return h("input", { type: "number", min: 1, value, "aria-label": label, title: label });
   };
@@ -18,20 +17,20 @@ function render({ model, el }) {
     ask(model, "run_seeds", { count: Number(seeds.value) });
   });
   const sweep = button("Sweep", "Run a few seeds at each value of one slider", () => {
-    ask(model, "sweep", { setting: swept.value, count: Number(sweepSeeds.value) });
+    ask(model, "sweep", { setting: swept.value, count: sweepSeeds.disabled ? 1 : Number(sweepSeeds.value) });
   });
   const stop = button("Stop", "Stop now, and keep the rows so far", () => ask(model, "stop"));
 
   mount(
     el,
     "run",
-    h("fieldset", {}, h("legend", {}, "targets"), targets.element),
     h("div", { class: "rl-row" }, run, stop),
     h("div", { class: "rl-row" }, runSeeds, h("span", { class: "rl-gap" }, "from here"), "×", seeds),
     h("div", { class: "rl-row" }, sweep, swept, "×", sweepSeeds),
   );
 
-  watch(model, "targets", targets.show);
+  // Every size is the same program, so that sweep takes only the seed on show.
+  swept.onchange = () => (sweepSeeds.disabled = swept.value === model.get("size"));
   watch(model, "running", (running) => {
     for (const each of [run, runSeeds, sweep]) each.disabled = running;
     stop.disabled = !running;

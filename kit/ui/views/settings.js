@@ -1,21 +1,37 @@
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
 function slider(control, change) {
   const { label, help, low, high, step, lowest_means } = control;
   const readout = h("span", { class: "rl-readout", "aria-hidden": "true" });
   const input = h("input", { type: "range", min: low, max: high, step, "aria-label": label });
-  input.addEventListener("input", () => change(input.valueAsNumber));
-  const show = (value) => {
-    // A value from a cell may lie beyond the slider's usual reach.
-    input.max = Math.max(high, value);
-    input.value = value;
-    readout.textContent = (value === low && lowest_means) || value;
+  const element = h("label", { class: "rl-slider" }, label, input, readout);
+  // Where there are stops, the input counts them.
+  let stops = control.stops;
+  input.addEventListener("input", () => change(stops[input.value] ?? input.valueAsNumber));
+  const spell = (value) => (value === low && lowest_means) || (value < 1e4 ? value : compact.format(value));
+  const show = (value, held) => {
+    // A value from a cell may lie beyond the slider's usual reach, or between its stops.
+    if (stops.length && !stops.includes(value)) stops = [...stops, value].sort((a, b) => a - b);
+    input.max = stops.length ? stops.length - 1 : Math.max(high, value);
+    input.value = stops.length ? stops.indexOf(value) : value;
+    const isHeld = element.classList.toggle("rl-held", held !== undefined);
+    readout.textContent = isHeld ? `→ ${spell(held)}` : spell(value);
+    input.ariaValueText = isHeld ? `${spell(value)}, held at ${spell(held)}` : spell(value);
+    element.title = isHeld ? `${help}. Held at ${spell(held)}, since a ticked target lacks it` : help;
   };
-  return { element: h("label", { class: "rl-slider", title: help }, label, input, readout), show };
+  return { element, show };
 }
 
-function choice(control, change) {
-  const { element, show } = checkboxes(control.choices.map((name) => ({ name })), change);
-  const legend = h("legend", {}, control.label);
-  return { element: h("fieldset", { title: control.help }, legend, element), show };
+function choice({ label, help, choices }, change) {
+  const boxes = choices.map((name) => h("input", { type: "checkbox", value: name }));
+  const onchange = () => change(boxes.filter((box) => box.checked).map((box) => box.value));
+  const labels = boxes.map((box) => h("label", {}, box, box.value));
+  const show = (names, held = names) => boxes.forEach((box, index) => {
+    box.checked = names.includes(box.value);
+    labels[index].classList.toggle("rl-held", box.checked && !held.includes(box.value));
+  });
+  const checks = h("div", { class: "rl-checks", onchange }, labels);
+  return { element: h("fieldset", { title: help }, h("legend", {}, label), checks), show };
 }
 
 function render({ model, el }) {
@@ -47,10 +63,13 @@ function render({ model, el }) {
   }
   mount(el, "settings", top, ...groups.values());
 
-  watch(model, "values", (values) => {
+  const showValues = () => {
+    const [values, held] = [model.get("values"), model.get("held")];
     if (seed.valueAsNumber !== values.seed) seed.value = values.seed;
-    shows.forEach((show, name) => show(values[name]));
-  });
+    shows.forEach((show, name) => show(values[name], held[name]));
+  };
+  watch(model, "values", showValues);
+  watch(model, "held", showValues);
   watch(model, "presets", ({ names, chosen }) => {
     const custom = h("option", { hidden: true }, "Custom");
     presets.replaceChildren(custom, ...names.map((name) => h("option", { value: name }, name)));

@@ -76,6 +76,13 @@ function render({ model, el }) {
     }),
     button("Fit", "Show the whole picture (0)", graph.fit),
   );
+  const languages = { Relay: "The program's own nodes", Relax: "The lowered module, as TVM parses it" };
+  const language = h(
+    "select",
+    { "aria-label": "tree of", onchange: () => store(model, "language", language.value) },
+    Object.entries(languages).map(([name, title]) => h("option", { title }, name)),
+  );
+  const treeTools = h("label", {}, "tree of", language);
   const fullScreen = button("Full screen", "Fill the screen, as for a projector", () => {
     if (document.fullscreenElement) document.exitFullscreen();
     else el.closest(".rl-explorer").requestFullscreen();
@@ -87,7 +94,7 @@ function render({ model, el }) {
   mount(
     el,
     "viewer",
-    h("div", { class: "rl-row rl-bar" }, tabList(model), graphTools, fullScreen),
+    h("div", { class: "rl-row rl-bar" }, tabList(model), graphTools, treeTools, fullScreen),
     h("div", { class: "rl-stage" }, legend, graph.element, text, inspector(model)),
     summary,
   );
@@ -99,7 +106,10 @@ function render({ model, el }) {
   watch(model, "tab", (tab) => {
     graph.element.hidden = graphTools.hidden = legend.hidden = tab !== "Graph";
     text.hidden = tab === "Graph";
+    treeTools.hidden = tab !== "AST";
+    el.dataset.tab = tab;
   });
+  watch(model, "language", (name) => (language.value = name));
   watch(model, "picture", ({ svg, focus }) => {
     graph.show(svg ?? "", focus);
     decorate();

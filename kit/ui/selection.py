@@ -1,0 +1,75 @@
+"""What the explorer runs on: targets, variants of them, and TVM versions."""
+
+from collections.abc import Sequence
+
+from kit.api import Targets
+from kit.errors import InputError
+from kit.runner.environment import Environment
+from kit.runner.environments import find_environment, list_environments
+from kit.runner.target import Target
+from kit.runner.targets import TvmChoice, described_targets, find_targets, list_targets
+
+OWN_TVM = Environment().name
+
+
+class Selection:
+    def __init__(self, targets: Targets, tvm: TvmChoice) -> None:
+        self.named = list_targets()
+        self.variants: list[Target] = []
+        given = tvm if isinstance(tvm, Sequence) and not isinstance(tvm, str) else [tvm]
+        chosen = [find_environment(each) for each in given if each is not None]
+        self.environments = {each.name: each for each in [*list_environments(), *chosen]}
+        self.tvm = [each.name for each in chosen] or [OWN_TVM]
+        self.ticked: list[str] = []
+        if targets:
+            find_targets(targets, tvm=chosen)
+            for each in described_targets(targets):
+                self.add(each)
+
+    def add(self, new: Target) -> None:
+        """Tick a target, which joins the variants unless it is listed already."""
+        if self._by_name().get(new.name, new) != new:
+            raise InputError(f"Another target is called {new.name!r}. Give this one its own name.")
+        if new.name not in self._by_name():
+            self.variants.append(new)
+        if new.name not in self.ticked:
+            self.ticked = [*self.ticked, new.name]
+
+    def look_again(self) -> None:
+        """After an install."""
+        self.named = list_targets()
+        self.environments |= {each.name: each for each in list_environments()}
+
+    def on_each_tvm(self, bases: Sequence[Target]) -> tuple[Target, ...]:
+        tvm = [self.environments[name] for name in self.tvm]
+        return described_targets(bases, tvm=tvm) if bases else ()
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        """One for each row that a program gets."""
+        return self.on_each_tvm(self._bases)
+
+    @property
+    def lacks(self) -> frozenset[str]:
+        return frozenset().union(*(each.lacks for each in self.targets))
+
+    def arguments(self) -> list[str]:
+        """What to pass to `kit.explorer` for this selection."""
+        targets = f"targets=[{', '.join(each.code for each in self._bases)}]"
+        return [targets] if self.tvm == [OWN_TVM] else [targets, f"tvm={self.tvm!r}"]
+
+    @property
+    def _bases(self) -> list[Target]:
+        return [self._by_name()[name] for name in self.ticked]
+
+    def _by_name(self) -> dict[str, Target]:
+        return {each.name: each for each in [*self.named, *self.variants]}
+
+
+def group_of(named: Target) -> str:
+    build = named.build
+    if build and build.needs_relay:
+        return "Real Relay"
+    if named.timing == "emulated":
+        return "Arm, emulated"
+    return "GPUs" if build and build.target["kind"] not in ("llvm", "c") else "This CPU"

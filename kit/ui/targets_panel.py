@@ -1,0 +1,160 @@
+"""Choosing targets and TVM versions, making variants, and installing what is missing."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import traitlets
+
+from kit.errors import InputError
+from kit.runner.discovery import passes_of, pipelines_of
+from kit.runner.environments import add_environment
+from kit.runner.options import OPTIONS, takes
+from kit.runner.target import Target
+from kit.runner.targets import find_targets, target
+from kit.ui.background import Background
+from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.selection import OWN_TVM, Selection, group_of
+
+_VARIANTS = "Your variants"
+_WORDS = {
+    "adt": "ADTs",
+    "dynamic": "? axis",
+    "function_type_arguments": "functions as type arguments",
+}
+_OPT_LEVELS = {"relax": 4, "relay": 5}
+
+
+class TargetsPanel(Panel):
+    _esm = view_files("dom.js", "variant.js", "install.js", "targets.js")
+    _css = view_files("targets.css")
+
+    groups = traitlets.List[dict[str, Any]]().tag(sync=True)
+    versions = traitlets.List[dict[str, Any]]().tag(sync=True)
+    ticked = traitlets.List[str]().tag(sync=True)
+    tvm = traitlets.List[str]().tag(sync=True)
+    #: Whether the generator keeps to what the ticked targets support, and what that changes.
+    for_targets = traitlets.Bool().tag(sync=True)
+    overrides = traitlets.Unicode().tag(sync=True)
+    #: The options, passes and pipelines of the target that the variant form starts from.
+    offer = traitlets.Dict().tag(sync=True)
+    #: What is being installed, and its latest line of progress.
+    installing = traitlets.Dict().tag(sync=True)
+
+    def __init__(
+        self,
+        banner: Banner,
+        selection: Selection,
+        for_targets: bool,
+        background: Background,
+        changed: Callable[[], None],
+    ) -> None:
+        super().__init__(banner, for_targets=for_targets)
+        self._selection = selection
+        self._background = background
+        self._changed = changed
+        self._stop_install = threading.Event()
+        self._offered: Target | None = None
+        self._publish()
+        self.react("ticked", self._choose)
+        self.react("tvm", self._choose)
+        self.react("for_targets", changed)
+        self.actions |= {
+            "describe": self.describe,
+            "add_variant": self.add_variant,
+            "install": self.install,
+            "stop_install": self._stop_install.set,
+        }
+
+    def tell_overrides(self, overrides: dict[str, Any]) -> None:
+        self.overrides = ", ".join(
+            f"only {' '.join(value)}" if name == "dtypes" else f"no {_WORDS.get(name, name)}"
+            for name, value in overrides.items()
+        )
+
+    def describe(self, base: str) -> None:
+        """Offer the options of `base` at once, and its passes when its TVM has listed them."""
+        self._offered = found = self._selection.on_each_tvm([target(base)])[0]
+        assert found.build
+        offer = {
+            "options": [name for name in OPTIONS if takes(found, name)],
+            "opt_levels": list(range(_OPT_LEVELS["relay" if found.build.needs_relay else "relax"])),
+        }
+        self.offer = offer
+
+        def list_passes() -> None:
+            with self.banner.catching():
+                names = {"passes": dict(passes_of(found)), "pipelines": dict(pipelines_of(found))}
+                with self.banner.handling():
+                    if self._offered is found:
+                        self.offer = offer | names
+
+        threading.Thread(target=list_passes, daemon=True).start()
+
+    def add_variant(self, base: str, **options: Any) -> None:
+        (variant,) = find_targets(target(base, **options))
+        if variant.name in [each.name for each in self._selection.named]:
+            raise InputError("A variant needs an option, and a name that no other target has.")
+        self._selection.add(variant)
+        self._publish()
+
+    def install(self, name: str) -> None:
+        def report(line: str) -> None:
+            self.installing = {"name": name, "line": line}
+
+        def begin() -> None:
+            self._stop_install.clear()
+            report("")
+
+        def end() -> None:
+            self._selection.look_again()
+            self._publish()
+            self.installing = {}
+
+        self._background.start(
+            "An install", begin, lambda: add_environment(name, report, self._stop_install), end
+        )
+
+    def _choose(self) -> None:
+        self.tvm = self.tvm or [OWN_TVM]
+        self._selection.ticked, self._selection.tvm = self.ticked, self.tvm
+        self._changed()
+
+    def _publish(self) -> None:
+        selection = self._selection
+        groups: dict[str, list[Target]] = {}
+        for each in selection.named:
+            groups.setdefault(group_of(each), []).append(each)
+        if selection.variants:
+            groups[_VARIANTS] = selection.variants
+        with self.hold_sync():
+            self.groups = [self._group(name, members) for name, members in groups.items()]
+            self.versions = [
+                {"name": name, "help": each.note, "missing": not each.installed}
+                for name, each in selection.environments.items()
+            ]
+            self.tvm, self.ticked = selection.tvm, selection.ticked
+
+    def _group(self, name: str, members: list[Target]) -> dict[str, Any]:
+        """A reason that all its members share is given once."""
+        reasons = [each.unavailable for each in members]
+        install = next(filter(None, (each.install for each in members)), None)
+        shared = reasons[0] if len(set(reasons)) == 1 else None
+        if shared and install:  # The button takes the place of the command that follows.
+            shared = shared.partition(": ")[0]
+        environment = self._selection.environments.get(install or "")
+        targets = [
+            {
+                "name": each.name,
+                "help": each.description if each.options_text in each.name else each.options_text,
+                "unavailable": reason,
+                "is_base": bool(each.build) and not reason and name != _VARIANTS,
+            }
+            for each, reason in zip(members, reasons, strict=True)
+        ]
+        return {
+            "name": name,
+            "targets": targets,
+            "unavailable": shared,
+            "install": install and {"name": install, "help": environment and environment.note},
+        }
