@@ -1,8 +1,6 @@
 """Having a worker look inside a build."""
 
-import contextlib
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +13,10 @@ from kit.passes.steps import Journal
 from kit.runner import targets
 from kit.runner.environment import Environment
 from kit.runner.environments import TvmName
-from kit.runner.pool import shared_pool
-from kit.runner.supervisor import Checkpoint, Failure, Job, Limits
+from kit.runner.pool import call_script, shared_pool
+from kit.runner.supervisor import Checkpoint, Failure, Limits
 from kit.runner.target import Target
+from kit.runner.vetting import vet
 from kit.semantics.typed import TypedProgram
 
 #: Printing is given this share of the time limit, on top of it.
@@ -48,31 +47,39 @@ def trace(
 def trace_build(
     program: TypedProgram, target: Target, limits: Limits, checkpoint: Checkpoint
 ) -> Trace:
-    script = _script(program, target)
+    vet(target)
+    journal = record_script(_script(program, target), target.environment, limits, checkpoint)
+    return Trace(program, target, limits, tuple(journal.steps), journal.code)
+
+
+def record_script(
+    script: str, environment: Environment, limits: Limits, checkpoint: Checkpoint
+) -> Journal:
+    """The steps of any back end's script."""
+    printing = limits.seconds * _PRINTING_SHARE
     failure = None
     with tempfile.TemporaryDirectory(prefix="relay-lab-") as folder:
         path = Path(folder, "journal")
         path.touch()
-        printing = limits.seconds * _PRINTING_SHARE
-        try:
-            with _job(script, target, limits, checkpoint) as job:
-                allowance = limits.seconds + printing
-                job.ask(
-                    "call", within=allowance, name="record_build", arguments=[str(path), printing]
-                )
-        except Failure as ending:
-            failure = ending
+        with (
+            shared_pool().borrow(environment, checkpoint) as worker,
+            worker.job(with_probes(script), limits, checkpoint) as job,
+        ):
+            try:
+                allowance, arguments = limits.seconds + printing, [str(path), printing]
+                job.ask("call", within=allowance, name="record_build", arguments=arguments)
+            except Failure as ending:
+                failure = ending
         with path.open(encoding="utf-8") as lines:
-            journal = Journal(lines, failure)
-    return Trace(program, target, limits, tuple(journal.steps), journal.code)
+            return Journal(lines, failure)
 
 
 def relax_ast(program: TypedProgram, tvm: TvmName | Environment | None = None) -> str:
     """The program's Relax module as a tree of TVM's nodes, with the types that TVM infers."""
     target = one_target("llvm", tvm=tvm)
+    script = with_probes(_script(program, target))
     try:
-        with _job(_script(program, target), target, Limits(), lambda: None) as job:
-            return str(job.ask("call", name="parsed_tree")["result"])
+        return str(call_script(target.environment, script, "parsed_tree"))
     except Failure as failure:
         raise InputError(f"TVM cannot parse {program.name} as Relax: {failure.message}") from None
 
@@ -87,12 +94,3 @@ def _script(program: TypedProgram, target: Target) -> str:
         return script_for(program, target.build, [], target.environment.release)
     except Unsupported as gap:
         raise InputError(f"{program.name} is unsupported on {target.name}: {gap}") from None
-
-
-@contextlib.contextmanager
-def _job(script: str, target: Target, limits: Limits, checkpoint: Checkpoint) -> Iterator[Job]:
-    with (
-        shared_pool().borrow(target.environment, checkpoint) as worker,
-        worker.job(with_probes(script), limits, checkpoint) as job,
-    ):
-        yield job

@@ -33,7 +33,8 @@ def described(makers: dict[str, Any]) -> dict[str, str]:
 
 def makes_a_pass(make: Any) -> bool:
     try:
-        return isinstance(make(), tvm.transform.Pass)
+        # On TVM 0.19 an abstract class gives an empty object, which has no `info`.
+        return isinstance(made := make(), tvm.transform.Pass) and hasattr(made, "info")
     except Exception:
         return False
 

@@ -16,6 +16,7 @@ that it evaluates. Its time counts for that other pass, and its modules are not 
 
 import contextlib
 import json
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import IO, Any
@@ -59,8 +60,8 @@ class BuildRecorder:
         self.open: list[OpenPass] = []
         self.own_seconds = 0.0
         self.characters = 0
-        self.modules: dict[tuple[str | None, int], int] = {}
-        self.latest: dict[tuple[int, int], int] = {}
+        self.modules: dict[tuple[str | None, int | None], int] = {}
+        self.latest: dict[tuple[int, int | None], int] = {}
         self.llvm_modules: list[Any] = []
 
     def record(self, script: dict[str, Any]) -> None:
@@ -117,8 +118,8 @@ class BuildRecorder:
     def number(self, module: Any) -> int:
         """Writes the module, unless the journal has it. TVM's `hash` is an object's address."""
         self.write("printing")
-        structure = int(hash_of_structure(module))
-        if (hash(module), structure) not in self.latest:
+        structure = module_hash(module)
+        if structure is None or (hash(module), structure) not in self.latest:
             language = module_language(module)
             text = self.printed(module, language)
             if (text, structure) not in self.modules:
@@ -133,7 +134,7 @@ class BuildRecorder:
         if self.own_seconds > self.printing_seconds or self.characters > MOST_PRINTED_CHARACTERS:
             return None
         try:
-            return str(module.astext(False) if language == "Relay" else module.script())
+            return relay_text(module) if language == "Relay" else str(module.script())
         except Exception as error:
             return f"# TVM cannot print this module: {' '.join(str(error).split())}"
 
@@ -164,3 +165,20 @@ class BuildRecorder:
 def module_language(module: Any) -> str:
     homes = {type(function).__module__.split(".")[1] for function in module.functions.values()}
     return "Relay" if "relay" in homes else "Relax" if "relax" in homes else "TIR"
+
+
+def module_hash(module: Any) -> int | None:
+    """Relay's executors attach objects to a module that TVM cannot hash."""
+    try:
+        return int(hash_of_structure(module))
+    except Exception:
+        return None
+
+
+def relay_text(module: Any) -> str:
+    """Without spans, and with each device as `llvm:0` rather than some 250 characters."""
+    text = re.sub(r" span=[^\s*]*", "", module.astext(show_meta_data=False))
+    for _ in ("host", "target"):
+        text = re.sub(r"Target\(id=\w+, kind='(\w+)'[^()]*\)", r"\1", text)
+    device = r"VirtualDevice\(device_type=\d+, virtual_device_id=(\d+), target=(\w+)\)"
+    return re.sub(device, r"\2:\1", text).replace(" /* */", "")

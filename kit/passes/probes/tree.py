@@ -42,7 +42,7 @@ def node_kind(node: Any) -> str:
 def node_lines(node: Any, role: str, prefix: str = "") -> Iterator[str]:
     line = " ".join([f"{role}:", node_kind(node), *node_details(node)])
     if node_kind(node) not in UNTYPED_NODES:
-        line += f"  :: {structural_type(getattr(node, TYPE_FIELD))}"
+        line += f"  :: {structural_type(getattr(node, TYPE_FIELD, None))}"
     yield line
     below = list(node_children(node))
     for number, (child_role, child) in enumerate(below, 1):
@@ -90,7 +90,7 @@ def call_attributes(attrs: Any) -> list[str]:
 def constant_text(value: Any) -> str:
     if hasattr(value, "numpy"):
         return " ".join(np.array2string(value.numpy(), separator=", ", threshold=8).split())
-    return " ".join(str(value).split())
+    return " ".join(extent(value).split())
 
 
 def structural_type(type_: Any) -> str:
