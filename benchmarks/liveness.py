@@ -1,7 +1,10 @@
 """How much of a generated program runs, and how much of it can change the result.
 
+    python -m benchmarks.liveness
+
 A node has run if any input set evaluates it. An operator call affects the result if giving it
-other values changes an output on some input set; this is tried on a sample of each program's calls.
+other values changes an output, or makes the run trap or loop, on some input set. That is tried on a
+sample of each program's calls.
 """
 
 import argparse
@@ -45,7 +48,7 @@ def affects(program, call, clean):
     for inputs, expected in zip(program.input_sets, clean, strict=True):
         got = Corrupting(program.module, call).run_main(inputs)
         pairs = zip(got.outputs, expected.outputs, strict=False)
-        if any(not np.array_equal(one.data, other.data) for one, other in pairs):
+        if got.undefined or any(not np.array_equal(one.data, other.data) for one, other in pairs):
             return True
     return False
 

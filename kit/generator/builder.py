@@ -21,6 +21,8 @@ from kit.ir.module import DataDefinition
 from kit.ir.names import NameSupply
 from kit.semantics.prelude import prelude
 
+#: The most budget for a value that may well be dropped, as a list's tail or an overwritten one is.
+RISKED = 4
 _SMALL_TENSOR = 256
 
 

@@ -32,6 +32,8 @@ class Repair:
     clipped: Mapping[int, tuple[t.TensorType, float, float]] = field(default_factory=dict)
     #: An operator and its constant operand, which bring the result back into scale.
     rescale: tuple[str, n.Constant] | None = None
+    #: Whether to add the first argument to the result, which alone would hardly depend on it.
+    bypass: bool = False
     #: In place of the call: the argument at this position, or constants of this type.
     instead: int | t.Type | None = None
 
@@ -40,9 +42,12 @@ class Repair:
             return args[self.instead]
         if self.instead:
             return _constants(self.instead)
+        bypassed = replace(args[0]) if self.bypass else None
         for position, (type_, low, high) in self.clipped.items():
             args[position] = _clipped(args[position], type_, low, high)
         mended = n.OpCall(call.op, tuple(args), call.attrs)
+        if bypassed:
+            mended = n.OpCall("add", (mended, bypassed))
         if self.rescale:
             return n.OpCall(self.rescale[0], (mended, replace(self.rescale[1])))
         return mended
@@ -55,6 +60,11 @@ class Site:
     args: tuple[t.Type, ...]
     result: t.Type
     safe_ranges: Mapping[int, Range]
+
+    @property
+    def may_be_bypassed(self) -> bool:
+        numeric = isinstance(self.result, t.TensorType) and self.result.dtype != "bool"
+        return numeric and self.args[:1] == (self.result,)
 
 
 def is_sound(outcome: Value | Undefined, in_scale: bool) -> bool:

@@ -94,7 +94,7 @@ class Settings:
 
     @property
     def operator_budget(self) -> int:
-        return self.ops or round(2 + 0.47 * float(self.depth**1.5) * (self.arity + 1))
+        return self.ops or round(2 + 0.38 * float(self.depth**1.5) * (self.arity + 1))
 
 
 def operator_families() -> tuple[str, ...]:

@@ -7,6 +7,7 @@ downstream, so the runs are repeated until one round changes nothing.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ from kit.semantics.interpreter import Interpreter
 from kit.semantics.prelude import link
 from kit.semantics.values import Value
 
-_TUNING_ROUNDS = 4
+_TUNING_ROUNDS = 6
+# Each side of a threshold gets this many values, so that a branch within it can be split again.
+_FAIR_SHARE = 2
 _MOST_ROUNDS = 40
 
 
@@ -47,6 +50,7 @@ def settle(
         doubts = [mender.run_main(inputs).doubt for inputs in input_sets]
         if round_number < _TUNING_ROUNDS:
             mender.tune()
+            mender.bypass_flat_calls()
         if not mender.changed:
             return None if any(doubts) else _rewritten(module, mender)
     return None
@@ -68,10 +72,12 @@ class _Mender(Interpreter):
         self.repairs: dict[n.OpCall, Repair] = {}
         self._ran: set[n.OpCall] = set()
         self._compared: dict[n.Var, list[Tensor]] = defaultdict(list)
+        self._seen: dict[n.OpCall, tuple[set[bytes], set[bytes]]] = {}
         self.changed = False
 
     def start_round(self) -> None:
         self._ran.clear()
+        self._seen.clear()
         self._compared.clear()
         self.changed = False
 
@@ -98,6 +104,10 @@ class _Mender(Interpreter):
         self._ran.add(call)
         if isinstance(outcome, Undefined):
             raise outcome
+        if isinstance(outcome, Tensor) and self._sites[call].may_be_bypassed:
+            taken, given = self._seen.setdefault(call, (set(), set()))
+            taken.add(args[0].data.tobytes())
+            given.add(outcome.data.tobytes())
         return outcome
 
     def _attempt(
@@ -112,12 +122,21 @@ class _Mender(Interpreter):
         except Undefined as reason:
             return reason
 
+    def bypass_flat_calls(self) -> None:
+        """A call that gives much the same for different values hides any fault before it."""
+        for call, (taken, given) in self._seen.items():
+            repair = self.repairs.get(call, Repair())
+            if 2 * len(given) <= len(taken) and not repair.bypass and repair.instead is None:
+                self.repairs[call] = replace(repair, bypass=True)
+                self.changed = True
+
     def tune(self) -> None:
         for threshold, seen in self._compared.items():
             values = np.unique(np.concatenate([each.data.ravel() for each in seen]))
             level = self.levels[threshold]
             level = np.zeros((), values.dtype) if level is None else level
-            if len(values) > 1 and not values[0] <= level < values[-1]:
+            below = np.count_nonzero(values <= level)
+            if min(below, len(values) - below) < min(len(values) // 2, _FAIR_SHARE):
                 middle = len(values) // 2
                 self.levels[threshold] = _between(values[middle - 1], values[middle])
                 self.changed = True

@@ -30,6 +30,8 @@ class Input:
     dtypes: tuple[str, ...] = DTYPES
     #: A list input is written as one tuple of tensors, and rules see it as a Python tuple.
     many: bool = False
+    #: Only its shape or dtype is read, so the generator spends nothing on its values.
+    type_only: bool = False
 
     def checked(self, given: Type) -> Any:
         if not self.many:

@@ -1,6 +1,7 @@
 """The inputs that a program runs on: given, its own, or seeded."""
 
 import json
+import math
 import zipfile
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -22,6 +23,7 @@ Inputs: TypeAlias = dict[str, Array]
 GivenInputs: TypeAlias = str | PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 _SEEDED_EXTENT = 3
+_WEIGHT_FAN_IN = 64
 
 
 def input_sets_for(program: TypedProgram, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
@@ -56,15 +58,29 @@ def sample_array(type_: TensorType, seed: int, positive: bool = False) -> Array:
 
 
 def _seeded(program: TypedProgram) -> Inputs:
-    """Values of both signs, or positive ones if the program needs that to be defined."""
-    mixed, positive = (
-        {
-            name: sample_array(_fixed(type_, _SEEDED_EXTENT), seed, only_positive)
+    """Values of both signs, or positive ones where the program needs that to be defined."""
+
+    def inputs(positive_up_to_rank: float) -> Inputs:
+        return {
+            name: _as_weights(
+                sample_array(_fixed(type_, _SEEDED_EXTENT), seed, type_.rank <= positive_up_to_rank)
+            )
             for seed, (name, type_) in enumerate(program.input_types.items())
         }
-        for only_positive in (False, True)
-    )
-    return positive if evaluate(program, mixed).doubt else mixed
+
+    # Scalars and vectors come first: they are the counts, divisors and variances.
+    for rank in (-1, 1):
+        if not evaluate(program, candidate := inputs(rank)).doubt:
+            return candidate
+    return inputs(math.inf)
+
+
+def _as_weights(array: Array) -> Array:
+    """Large float tensors are scaled down as a network's weights are, or its layers overflow."""
+    fan_in = math.prod(array.shape[1:])
+    if array.dtype.kind != "f" or fan_in < _WEIGHT_FAN_IN:
+        return array
+    return (array * 2.0 ** -math.ceil(math.log2(fan_in) / 2)).astype(array.dtype)
 
 
 def _fixed(type_: TensorType, extent: int) -> TensorType:

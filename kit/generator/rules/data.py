@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kit.generator import bodies
-from kit.generator.builder import Builder, Purse, Rule, hint_for, is_unbatched, uses
+from kit.generator.builder import RISKED, Builder, Purse, Rule, hint_for, is_unbatched, uses
 from kit.generator.choices import Hole
 from kit.generator.patterns import Case, covering_cases
 from kit.generator.rules.control import choose, condition
@@ -28,7 +28,7 @@ def constructor(b: Builder, hole: Hole) -> n.Var:
     filled = [name for name in names if cases[name]]
     name = b.pick("constructor", filled if filled and hole.unfoldings > 0 else names)
     holes = [Hole(field, unfoldings=hole.unfoldings - 1) for field in cases[name]]
-    return constructed(b, type_, name, b.build_each(holes, hole.budget))
+    return constructed(b, type_, name, b.build_each(holes, min(hole.budget, RISKED)))
 
 
 def fitting(b: Builder, case: Case, budget: int) -> n.Var:
@@ -52,7 +52,9 @@ def match(b: Builder, hole: Hole) -> n.Var:
     fuller = [case for case in cases if case.fields] or cases
     reached = [b.pick("case", fuller)]
     if b.pick("subject", ("fitting", "any")) == "any":
-        subject, reached = b.build(Hole(type_, purse.share(2))), cases
+        # Which arms it reaches is unknown, so they get little.
+        subject, reached = b.build(Hole(type_, min(purse.left, 2))), cases
+        purse = Purse(b, min(purse.left, len(cases) + 1))
     elif "branches" in b.features and len(cases) > 1:
         reached.append(b.pick("case", [case for case in cases if case not in reached]))
         subject = choose(

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kit.generator.bodies import absorb, body
-from kit.generator.builder import Builder, Purse, Rule, hint_for
+from kit.generator.builder import RISKED, Builder, Purse, Rule, hint_for
 from kit.generator.choices import Hole
 from kit.generator.scope import Scope
 from kit.generator.types import any_type
@@ -38,7 +38,7 @@ def _update(b: Builder, cell: n.Var, budget: int) -> None:
         old = _read(b, cell)
         with b.without_unused():
             b.scope.unused.append(old)
-            value = absorb(b, b.build(Hole(held, max(budget, 1))), b.scope.unused)
+            value = absorb(b, b.build(Hole(held, min(max(budget, 1), RISKED))), b.scope.unused)
     b.bind("done", n.RefWrite(n.Local(cell), n.Local(value)), t.UNIT)
     b.written.add(cell)
 

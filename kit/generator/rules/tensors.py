@@ -1,5 +1,6 @@
 """Leaves and operator calls."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 from kit import ops
@@ -63,7 +64,8 @@ def operator_call(b: Builder, hole: Hole) -> n.Var:
     for attempt in range(_ATTEMPTS if families else 0):
         operator = ops.lookup(b.pick("operator", families[b.pick("family", list(families))]))
         plan = _plan(b, operator, wanted)
-        if not plan or not (plan.args or hole.constant_allowed):
+        ignores_data = all(each.type_only for each in operator.inputs)
+        if not plan or (ignores_data and not hole.constant_allowed):
             continue
         # With little budget left, an operand that is not at hand would have to be converted.
         if hole.budget > 2 or attempt >= _FUSSY_ATTEMPTS or _starts_at_hand(b, plan):
@@ -104,20 +106,22 @@ def _operators_for(b: Builder, wanted: t.TensorType) -> dict[str, list[str]]:
 
 
 def _call(b: Builder, operator: ops.Operator, plan: ops.Plan, hole: Hole) -> n.Var:
-    groups = [t.components(arg) if isinstance(arg, t.TupleType) else (arg,) for arg in plan.args]
-    tensors = [(type_, plan.ranges.get(at)) for at, group in enumerate(groups) for type_ in group]
-    holes = [
-        Hole(type_, constant_allowed=number > 0, within=within)
-        for number, (type_, within) in enumerate(tensors)
-    ]
-    purse = Purse(b, hole.budget)
+    holes: list[Hole] = []
     # Work spent on an operand of a strange type would mostly go into converting to that type.
-    worth_it = [at for at, each in enumerate(holes) if at == 0 or _is_familiar(b, each, hole)]
+    worth_it = []
+    for position, (input_, arg) in enumerate(zip(operator.inputs, plan.args, strict=True)):
+        for type_ in t.components(arg) or (arg,):
+            each = Hole(type_, constant_allowed=bool(holes), within=plan.ranges.get(position))
+            if not input_.type_only and (not holes or _is_familiar(b, each, hole)):
+                worth_it.append(len(holes))
+            holes.append(each)
+    purse = Purse(b, hole.budget)
     operands: list[n.Var] = []
     for number, each in enumerate(holes):
         waiting = [at for at in worth_it if at >= number]
-        budget = purse.share(len(waiting)) if number in waiting else 0
-        operands.append(b.build(replace(each, budget=budget, unlike=tuple(operands))))
+        with nullcontext() if number in waiting else b.without_unused():
+            budget = purse.share(len(waiting)) if number in waiting else 0
+            operands.append(b.build(replace(each, budget=budget, unlike=tuple(operands))))
     built = iter(operands)
     args = [
         b.bind("parts", n.Tuple(uses([next(built) for _ in arg.fields])), arg)

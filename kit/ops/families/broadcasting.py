@@ -61,7 +61,7 @@ OPERATORS = (
     ),
     Operator(
         name="broadcast_to_like",
-        inputs=(Input("data"), Input("broadcast_type")),
+        inputs=(Input("data"), Input("broadcast_type", type_only=True)),
         forward=lambda x, y: TensorType(_broadcast_type(x, y.shape).shape, common_dtype(x, y)),
         backward=lambda wanted, space: Plan(
             (like(wanted, pick_narrower(space, wanted.shape)), wanted)
@@ -71,7 +71,7 @@ OPERATORS = (
     ),
     Operator(
         name="collapse_sum_like",
-        inputs=(Input("data", NUMBERS), Input("collapse_type", NUMBERS)),
+        inputs=(Input("data", NUMBERS), Input("collapse_type", NUMBERS, type_only=True)),
         forward=_collapse_type,
         gives=giving(NUMBERS, range(1, 64)),
         backward=_plan_collapse,

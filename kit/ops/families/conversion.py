@@ -100,7 +100,7 @@ OPERATORS = (
     ),
     Operator(
         name="cast_like",
-        inputs=(Input("data"), Input("dtype_like")),
+        inputs=(Input("data"), Input("dtype_like", type_only=True)),
         forward=lambda x, other: TensorType(x.shape, other.dtype),
         backward=_plan_cast_like,
         reference=lambda x, other: cast(x, other.dtype),

@@ -1,6 +1,7 @@
 """Operators that make a tensor from a shape and a few values."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,8 @@ def _filled_with(name: str, value: int) -> tuple[Operator, Operator]:
         reference=lambda shape, dtype: Tensor(np.full(shape, value, dtype)),
         relax=lambda shape, dtype: call(name, shape_of(shape), dtype),
     )
-    return plain, unary(f"{name}_like", DTYPES, lambda x: Tensor(np.full_like(x.data, value)))
+    alike = unary(f"{name}_like", DTYPES, lambda x: Tensor(np.full_like(x.data, value)))
+    return plain, replace(alike, inputs=(Input("data", type_only=True),))
 
 
 def _full_type(value: TensorType, shape: Shape, dtype: str) -> TensorType:
@@ -135,7 +137,7 @@ OPERATORS = (
     ),
     Operator(
         name="full_like",
-        inputs=(Input("data"), Input("fill_value")),
+        inputs=(Input("data", type_only=True), Input("fill_value")),
         forward=lambda x, value: _full_type(value, x.shape, x.dtype),
         backward=lambda wanted, _: Plan((wanted, like(wanted, ()))),
         reference=lambda x, value: _full(value, x.data.shape, x.dtype),
@@ -170,7 +172,7 @@ OPERATORS = (
     ),
     Operator(
         name="shape_of",
-        inputs=(Input("data"),),
+        inputs=(Input("data", type_only=True),),
         attributes={"dtype": attr.dtype(among=_INDEX_DTYPES)},
         forward=lambda x, dtype: TensorType((x.rank,), dtype),
         gives=lambda wanted: (
@@ -184,7 +186,7 @@ OPERATORS = (
     ),
     Operator(
         name="ndarray_size",
-        inputs=(Input("data"),),
+        inputs=(Input("data", type_only=True),),
         attributes={"dtype": attr.dtype(among=_INDEX_DTYPES)},
         forward=lambda x, dtype: TensorType((), dtype),
         gives=giving(_INDEX_DTYPES, (0,)),

@@ -217,7 +217,7 @@ OPERATORS = (
     ),
     Operator(
         name="reshape_like",
-        inputs=(Input("data"), Input("shape_like")),
+        inputs=(Input("data"), Input("shape_like", type_only=True)),
         attributes={
             "lhs_begin": attr.integer(0),
             "lhs_end": attr.integer(None),

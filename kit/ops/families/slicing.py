@@ -230,7 +230,7 @@ OPERATORS = (
     ),
     Operator(
         name="slice_like",
-        inputs=(Input("data"), Input("shape_like")),
+        inputs=(Input("data"), Input("shape_like", type_only=True)),
         attributes={"axes": attr.nullable(attr.integers())},
         forward=_slice_like_type,
         gives=_RANKED,
