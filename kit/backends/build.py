@@ -20,6 +20,8 @@ class Build:
     config: Mapping[str, object] = field(default_factory=dict)
     #: The first that covers a call spells it.
     respellings: tuple[Respelling, ...] = ()
+    #: Names in `kit.backends.rewrites`, applied to the program in order.
+    rewrites: tuple[str, ...] = ()
     #: "relax", or one of real Relay's: "interpreter", "vm", "graph" or "aot".
     executor: str = "relax"
     #: The pass context's, for real Relay. LLVM's is in `target`.

@@ -1,4 +1,4 @@
-"""Another Relax spelling for some calls of an operator, as data. It steps around TVM's faults."""
+"""Another spelling for some calls of an operator, as data. It steps around TVM's faults."""
 
 import functools
 from collections.abc import Sequence
@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import jinja2
 
 from kit.ir import nodes as n
+from kit.ir.literals import spell_attribute
+from kit.ir.parser import parse_module
 from kit.ir.types import TensorType, TupleType, Type
 from kit.ops import Operand, lookup
 from kit.semantics.typed import TypedProgram
@@ -26,7 +28,10 @@ class Respelling:
     op            the operator's name
     args          the operands. Each prints as itself and has a `type`; a list input is a tuple
     dtype         that of the first tensor operand
+    result        the call's type. Only `when`, and Relay's spellings, see it
     usual(...)    the usual spelling, for these operands or texts. Keywords replace attributes
+
+    `spelling` gives TVMScript, or Relay's text for a fault of real Relay.
     """
 
     operators: Sequence[str]
@@ -36,32 +41,45 @@ class Respelling:
     def covers(self, call: n.OpCall, program: TypedProgram) -> bool:
         if call.op not in self.operators:
             return False
-        operands = [_nameless(program.types[arg]) for arg in call.args]
-        return bool(_expression(self.when)(_context(call, operands)))
+        operands = [_operand("", program.types[arg]) for arg in call.args]
+        return bool(_expression(self.when)(_context(call, operands), result=program.types[call]))
 
     def spell(self, call: n.OpCall, operands: Operands) -> str:
-        text = _template(self.spelling).render(_context(call, operands))
+        def usual(*given: Any, **changed: n.AttrValue) -> str:
+            typed = [
+                Operand(new, old.type) if isinstance(new, str) and isinstance(old, Operand) else new
+                for new, old in zip(given, operands, strict=True)
+            ]
+            return lookup(call.op).to_relax(typed, call.attrs | changed)
+
+        return self._render(call, operands, usual=usual)
+
+    def in_relay(self, call: n.OpCall, arg_types: Sequence[Type], result: Type) -> n.Expr:
+        """What takes the call's place. Its arguments are still evaluated once, and in order."""
+
+        def usual(*given: Any, **changed: n.AttrValue) -> str:
+            args = [f"({', '.join(map(str, g))},)" if isinstance(g, tuple) else g for g in given]
+            attrs = [f"{k}={spell_attribute(v)}" for k, v in (call.attrs | changed).items()]
+            return f"{call.op}({', '.join(map(str, args + attrs))})"
+
+        names = [f"%operand{number}" for number in range(len(arg_types))]
+        body = self._render(call, list(map(_operand, names, arg_types)), usual=usual, result=result)
+        function = parse_module(f"def @f({', '.join(names)}) {{ {body} }}").functions["f"]
+        return n.block(tuple(map(n.Binding, function.params, call.args)), function.body)
+
+    def _render(self, call: n.OpCall, operands: Operands, **more: object) -> str:
+        text = _template(self.spelling).render(_context(call, operands), **more)
         return " ".join(text.split()).replace("( ", "(").replace(" )", ")")
 
 
 def _context(call: n.OpCall, operands: Operands) -> dict[str, Any]:
-    operator = lookup(call.op)
     first = operands[0][0] if isinstance(operands[0], tuple) else operands[0]
-
-    def usual(*given: Any, **changed: n.AttrValue) -> str:
-        typed = [
-            Operand(new, old.type) if isinstance(new, str) and isinstance(old, Operand) else new
-            for new, old in zip(given, operands, strict=True)
-        ]
-        return operator.to_relax(typed, call.attrs | changed)
-
-    defaults = {name: attribute.default for name, attribute in operator.attributes.items()}
-    own = {"op": call.op, "args": operands, "dtype": first.type.dtype, "usual": usual}
-    return defaults | call.attrs | own
+    defaults = {name: each.default for name, each in lookup(call.op).attributes.items()}
+    return defaults | call.attrs | {"op": call.op, "args": operands, "dtype": first.type.dtype}
 
 
-def _nameless(type_: Type) -> Any:
+def _operand(text: str, type_: Type) -> Any:
     if isinstance(type_, TupleType):
-        return tuple(map(_nameless, type_.fields))
+        return tuple(_operand(f"{text}.{index}", each) for index, each in enumerate(type_.fields))
     assert isinstance(type_, TensorType)
-    return Operand("", type_)
+    return Operand(text, type_)

@@ -22,6 +22,7 @@ from kit.backends.dialect import Dialect
 from kit.backends.gaps import check_dtypes, check_version
 from kit.backends.relax import relax_module
 from kit.backends.relay import relay_text
+from kit.backends.rewrites import rewritten
 from kit.ops.tensor import Array
 from kit.semantics.typed import TypedProgram
 
@@ -47,6 +48,7 @@ def script_for(
 ) -> str:
     """In that version's spellings, or else the newest. Raises `Unsupported`."""
     check_dtypes(program, build)
+    program = rewritten(program, build.rewrites)
     arguments = [[inputs[name] for name in program.input_types] for inputs in input_sets]
     dialect = Dialect.of(tvm_version)
     if build.needs_relay:

@@ -16,7 +16,7 @@ _table: dict[str, Operator] = {
     for module in pkgutil.iter_modules(families.__path__)
     for operator in importlib.import_module(f"{families.__name__}.{module.name}").OPERATORS
 }
-_BUILT_IN = frozenset(_table)
+BUILT_IN = frozenset(_table)
 
 OPERATORS: Mapping[str, Operator] = MappingProxyType(_table)
 
@@ -30,7 +30,7 @@ def lookup(name: str) -> Operator:
 
 def register(operator: Operator) -> Operator:
     """Adds an operator, or replaces one added earlier, so that a notebook cell can run twice."""
-    if operator.name in _BUILT_IN:
+    if operator.name in BUILT_IN:
         raise InputError(f"{operator.name} is a built-in operator; give yours another name")
     _table[operator.name] = operator
     return operator

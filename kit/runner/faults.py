@@ -1,6 +1,7 @@
 """The known faults of TVM. Each is a folder of `catalogue/`, with `fault.toml` and `program.relay`.
 
-A signature only makes a fault a suspect. It is named once its step-around makes the program pass.
+A signature only makes a fault a suspect. It is named once its step-around makes the program pass,
+or else if the signature is conclusive.
 """
 
 import functools
@@ -8,9 +9,11 @@ import re
 import tomllib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from kit.backends.build import Build
 from kit.backends.respelling import Respelling
+from kit.backends.rewrites import rewritten
 from kit.ir import nodes as n
 from kit.runner.rows import Row, Verdict
 from kit.semantics.typed import TypedProgram
@@ -26,10 +29,15 @@ class Signature:
     message: str = ""
     #: Operators and kinds of node, of which the program must have one, if any are listed.
     uses: list[str] = field(default_factory=list)
+    #: Those of `Build.executor` on which it can show.
+    executors: list[str] = field(default_factory=lambda: ["relax"])
+    #: Whether it is too specific to be anything else.
+    conclusive: bool = False
 
-    def fits(self, row: Row, program: TypedProgram) -> bool:
+    def fits(self, row: Row, program: TypedProgram, build: Build) -> bool:
         return (
             row.verdict in self.verdicts
+            and build.executor in self.executors
             and re.fullmatch(self.stage, row.stage or "") is not None
             and re.search(self.message, row.message) is not None
             and (not self.uses or any(_kind(node) in self.uses for node in program.module.walk()))
@@ -41,12 +49,27 @@ class StepAround:
     description: str
     disabled_passes: list[str] = field(default_factory=list)
     respellings: list[Respelling] = field(default_factory=list)
+    rewrites: list[str] = field(default_factory=list)
+    #: Options of the pass context.
+    config: dict[str, Any] = field(default_factory=dict)
+    #: Relay's, in the place of the one that was asked for.
+    opt_level: int | None = None
+
+    def changes(self, program: TypedProgram) -> bool:
+        """False if it is meant for calls or constructs that the program does not have."""
+        if self.respellings:
+            calls = (node for node in program.module.walk() if isinstance(node, n.OpCall))
+            return any(each.covers(call, program) for call in calls for each in self.respellings)
+        return not self.rewrites or rewritten(program, self.rewrites) is not program
 
     def applied_to(self, build: Build) -> Build:
         return replace(
             build,
             disabled_passes=tuple(dict.fromkeys([*build.disabled_passes, *self.disabled_passes])),
             respellings=(*build.respellings, *self.respellings),
+            rewrites=(*build.rewrites, *self.rewrites),
+            config={**build.config, **self.config},
+            opt_level=build.opt_level if self.opt_level is None else self.opt_level,
         )
 
 
@@ -59,18 +82,20 @@ class Fault:
     #: The target on which its minimal program shows it.
     target: str
     signature: Signature
-    step_around: StepAround
+    #: None where there is none. The signature is then conclusive.
+    step_around: StepAround | None
     #: Its page in TVM's tracker. None where no report was found.
     report: str | None = None
+    #: Those of `kit.target` that the minimal program needs, such as an `opt_level`.
+    options: dict[str, Any] = field(default_factory=dict)
 
-    def may_explain(self, row: Row, program: TypedProgram) -> bool:
-        """A fault of an operator also needs a call that its step-around would change."""
-        respellings = self.step_around.respellings
-        calls = (node for node in program.module.walk() if isinstance(node, n.OpCall))
-        return self.signature.fits(row, program) and (
-            not respellings
-            or any(each.covers(call, program) for call in calls for each in respellings)
+    def may_explain(self, row: Row, program: TypedProgram, build: Build) -> bool:
+        return self.signature.fits(row, program, build) and (
+            self.step_around is None or self.step_around.changes(program)
         )
+
+    def stepped_around(self, build: Build) -> Build:
+        return self.step_around.applied_to(build) if self.step_around else build
 
     @property
     def program_path(self) -> Path:
@@ -84,12 +109,14 @@ def known_faults() -> tuple[Fault, ...]:
 
 def _read(path: Path) -> Fault:
     entry = tomllib.loads(path.read_text(encoding="utf-8"))
-    signature, step_around = entry.pop("signature"), entry.pop("step_around")
-    respellings = [Respelling(**each) for each in step_around.pop("respellings", [])]
+    signature, step_around = entry.pop("signature"), entry.pop("step_around", None)
+    if step_around:
+        respellings = [Respelling(**each) for each in step_around.pop("respellings", [])]
+        step_around = StepAround(respellings=respellings, **step_around)
     return Fault(
         name=path.parent.name,
         signature=Signature(list(map(Verdict, signature.pop("verdicts"))), **signature),
-        step_around=StepAround(respellings=respellings, **step_around),
+        step_around=step_around,
         **entry,
     )
 

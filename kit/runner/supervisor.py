@@ -215,7 +215,8 @@ class Job:
     def _died(self, status: int, log: str) -> Failure:
         message = _describe_status(status)
         # What follows TVM's banner for a segfault is a backtrace, which differs from run to run.
-        if last_words := log.partition("!!!!!!!")[0].strip().splitlines():
+        lines = log.partition("!!!!!!!")[0].strip().splitlines()
+        if last_words := [line for line in lines if ": Warning: " not in line]:
             message += f": {last_words[-1].strip()}"
         starved = any(sign in log for sign in _OUT_OF_MEMORY_SIGNS)
         return Failure(Verdict.OUT_OF_MEMORY if starved else Verdict.CRASH, self._stage, message)

@@ -57,7 +57,7 @@ def try_build(
             if build.compiles_as_it_runs:
                 first, answer = answer, job.ask("run", index=run.index)
                 late_ms = max(first["seconds"] - answer["seconds"], 0) * 1000
-                row = replace(row, compile_ms=row.compile_ms + late_ms)
+                row = replace(row, compile_ms=(row.compile_ms or 0) + late_ms)
             seconds.append(answer["seconds"])
         if alone and seconds:
             run = case.defined_runs[0]

@@ -1,18 +1,35 @@
+import re
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import kit
+from kit.backends.build import Build
 from kit.backends.script import script_for
+from kit.runner.environment import Environment
 from kit.runner.faults import known_faults
+from kit.runner.rows import Row, Verdict
 from kit.runner.session import stream
-from kit.runner.targets import find_targets
 from kit.semantics.inputs import input_sets_for
 from kit.semantics.typed import TypedProgram
 
-each_fault = pytest.mark.parametrize("fault", known_faults(), ids=lambda fault: fault.name)
+RELAY_EXECUTORS = {"interpreter", "vm", "graph", "aot"}
+
+
+def parameter(fault):
+    """A fault that the kit's own TVM lacks needs another to be installed."""
+    slow = Environment().name not in fault.versions
+    return pytest.param(fault, id=fault.name, marks=[pytest.mark.slow] * slow)
+
+
+each_fault = pytest.mark.parametrize("fault", [*map(parameter, known_faults())])
+
+
+@pytest.fixture
+def target(fault, need_tvm):
+    return kit.target(fault.target, tvm=need_tvm(max(fault.versions)), **fault.options)
 
 
 def program_of(fault):
@@ -20,29 +37,59 @@ def program_of(fault):
 
 
 @each_fault
-def test_minimal_program_shows_the_fault_and_passes_stepped_around(fault):
-    asked, stepped = stream([program_of(fault)], [fault.target], timed=False)
+def test_minimal_program_shows_the_fault_and_passes_stepped_around(fault, target):
+    asked, *stepped = stream([program_of(fault)], [target], timed=False)
     assert asked.verdict.is_fault
     assert (asked.known, asked.stepped_around) == (fault.name, False)
-    assert (stepped.verdict, stepped.known, stepped.stepped_around) == ("ok", fault.name, True)
-    assert ".".join(asked.tvm.split(".")[:2]) in fault.versions
+    wanted = [("ok", fault.name, True)] if fault.step_around else []
+    assert [(row.verdict, row.known, row.stepped_around) for row in stepped] == wanted
 
 
 @pytest.mark.slow
 @each_fault
-def test_fault_shows_without_the_kit(fault, tmp_path):
+def test_fault_shows_without_the_kit(fault, target, tmp_path):
     """The script alone fails, or prints other values than it does with the step-around."""
-    program = program_of(fault)
-    (target,) = find_targets([fault.target])
+    program, tvm = program_of(fault), target.environment
 
     def run_alone(build):
-        (tmp_path / "script.py").write_text(script_for(program, build, input_sets_for(program)))
-        done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True)
-        return done.returncode, done.stdout
+        script = script_for(program, build, input_sets_for(program), tvm.release)
+        (tmp_path / "script.py").write_text(script)
+        return subprocess.run([tvm.python, "script.py"], cwd=tmp_path, capture_output=True)
 
-    stepped = run_alone(fault.step_around.applied_to(target.build))
-    assert stepped[0] == 0
-    assert run_alone(target.build) != stepped
+    asked = run_alone(target.build)
+    if fault.step_around:
+        stepped = run_alone(fault.stepped_around(target.build))
+        assert stepped.returncode == 0
+        assert (asked.returncode, asked.stdout) != (0, stepped.stdout)
+    else:
+        assert re.search(fault.signature.message, asked.stderr.decode())
+
+
+def test_a_fault_is_confirmed_by_a_step_around_or_by_a_conclusive_message():
+    for fault in known_faults():
+        assert fault.step_around or fault.signature.conclusive, fault.name
+        assert fault.signature.message or not fault.signature.conclusive, fault.name
+
+
+def test_relay_and_relax_keep_to_their_own_faults():
+    """Only a build's own fault, which lies below both, is looked for on both."""
+    for fault in known_faults():
+        executors = set(fault.signature.executors)
+        if fault.name.startswith("relay-"):
+            assert executors <= RELAY_EXECUTORS, fault.name
+        elif not fault.name.startswith("third-party-build-"):
+            assert executors == {"relax"}, fault.name
+
+
+@pytest.mark.parametrize(
+    ("executor", "suspects"), [("relax", ["unsigned-sign"]), ("vm", ["relay-unsigned-sign"])]
+)
+def test_one_failure_has_other_suspects_on_relay(executor, suspects):
+    program = TypedProgram.from_text("def @main(%x: uint8) { sign(%x) }")
+    message = "cannot make uint from negative value -1"
+    row = Row("p", "t", None, Verdict.ERROR, "LegalizeOps", message=message)
+    build = Build({"kind": "llvm"}, executor=executor)
+    assert [f.name for f in known_faults() if f.may_explain(row, program, build)] == suspects
 
 
 def test_manual_lists_every_fault():

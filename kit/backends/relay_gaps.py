@@ -1,0 +1,67 @@
+"""What each of real Relay's executors does not claim. Its internal errors do not belong here."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kit.backends.gaps import Unsupported
+from kit.ir import nodes as n
+from kit.ir.module import Module
+from kit.ir.traverse import walk
+from kit.ops import lookup
+from kit.ops.table import BUILT_IN
+from kit.semantics.typed import TypedProgram
+
+_CONSTRUCTS: dict[str, tuple[type[n.Node], ...]] = {
+    "refs": (n.RefCreate, n.RefRead, n.RefWrite),
+    "ADTs": (n.Construct, n.ConstructorFunction),
+    "match": (n.Match,),
+    "if": (n.If,),
+    "functions other than @main": (n.Function, n.Global),
+}
+
+
+@dataclass(frozen=True)
+class Executor:
+    name: str
+    #: Keys of `_CONSTRUCTS`.
+    lacks: tuple[str, ...] = ()
+    takes_unknown_extents: bool = True
+
+
+EXECUTORS = {
+    "interpreter": Executor("interpreter"),
+    "vm": Executor("VM", ("refs",)),
+    "graph": Executor("graph executor", tuple(_CONSTRUCTS), takes_unknown_extents=False),
+    "aot": Executor("AOT executor", tuple(_CONSTRUCTS), takes_unknown_extents=False),
+}
+
+
+def check_operators(program: TypedProgram) -> None:
+    """Relay's parser meets every call, even one that `main` never reaches."""
+    for call in program.module.walk():
+        if not isinstance(call, n.OpCall):
+            continue
+        operator = lookup(call.op)
+        if call.op not in BUILT_IN and "relay" not in operator.gaps:
+            raise Unsupported(f"Relay has no {call.op}, which is an operator of your own")
+        arg_types = [program.types[arg] for arg in call.args]
+        if gap := operator.unsupported("relay", arg_types, call.attrs):
+            raise Unsupported(gap)
+
+
+def check_constructs(program: TypedProgram, executor: Executor) -> None:
+    if program.is_dynamic and not executor.takes_unknown_extents:
+        raise Unsupported(f"Relay's {executor.name} has no extents of ?")
+    kinds = {type(node) for node in _reached(program.module)}
+    if lacking := [name for name in executor.lacks if kinds.intersection(_CONSTRUCTS[name])]:
+        raise Unsupported(f"Relay's {executor.name} has no {', no '.join(lacking)}")
+
+
+def _reached(module: Module) -> Iterator[n.Node]:
+    """The nodes of `main`'s body, and of the bodies that it may call."""
+    names = ["main"]
+    for name in names:
+        for node in walk(module.functions[name].body):
+            if isinstance(node, n.Global) and node.name not in names:
+                names.append(node.name)
+            yield node
