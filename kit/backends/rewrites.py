@@ -73,8 +73,8 @@ def _both(one: n.Expr, other: n.Expr) -> n.Expr:
 
 
 def _copy_outputs(program: TypedProgram, function: n.Function) -> n.Function:
-    """Each tensor of the tuple that `main` returns is a copy of its own."""
-    if function is not program.main or not isinstance(program.signature.result, TupleType):
+    """Each tensor that `main` returns is a copy of its own."""
+    if function is not program.main:
         return function
     result = n.Var("result")
 

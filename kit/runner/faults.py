@@ -67,7 +67,7 @@ class StepAround:
             build,
             disabled_passes=tuple(dict.fromkeys([*build.disabled_passes, *self.disabled_passes])),
             respellings=(*build.respellings, *self.respellings),
-            rewrites=(*build.rewrites, *self.rewrites),
+            rewrites=tuple(dict.fromkeys([*build.rewrites, *self.rewrites])),
             config={**build.config, **self.config},
             opt_level=build.opt_level if self.opt_level is None else self.opt_level,
         )

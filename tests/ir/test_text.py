@@ -163,6 +163,8 @@ def test_ranges_point_at_each_node():
         ("", "1:1: the file ends too early"),
         ("def @main() { 1 $ 2 }", "1:17: unexpected character '$'"),
         ("def @main() { %y }", "1:15: %y is not defined"),
+        ("def @main() { %0 }", "1:15: %0 is not defined"),
+        ("def @main() { %0 = abs(%1); %1 = abs(%0); %1 }", "is defined in terms of itself"),
         ("def @main() { 300i8 }", "300i8 does not fit in int8"),
         ("def @main() { 1e39f }", "does not fit in float32"),
         ("def @main(%x: Tensor[(2), flaot32]) { %x }", "1:27: unknown dtype flaot32"),
