@@ -15,6 +15,8 @@ MISSING_DTYPES: dict[object, tuple[str, ...]] = {
     "metal": ("float64",),
     "webgpu": ("int8", "int16", "int64", "uint8", "uint16", "uint64", "float64"),
 }
+#: Their Relax spellings hold an int64 tensor, whatever the program's dtypes.
+_THROUGH_INT64 = ("argmax", "argmin", "gather_nd", "scatter_nd", "one_hot")
 
 
 class Unsupported(Exception):
@@ -45,14 +47,22 @@ def check_dtypes(program: TypedProgram, build: Build) -> None:
             for part in walk_type(program.types[node]):
                 if isinstance(part, TensorType) and part.dtype in missing:
                     raise Unsupported(f"Target {kind} has no {part.dtype}, which {call.op} uses")
+        if "int64" in missing and call.op in _THROUGH_INT64:
+            raise Unsupported(f"Target {kind} has no int64, which {call.op} uses in Relax")
 
 
 def check_version(program: TypedProgram, dialect: Dialect) -> None:
-    """What Relax did not have yet. Operators that it lacked are found by asking it."""
+    """What Relax did not have yet. A missing function or keyword is found by asking the TVM."""
     if dialect.has_ffi:
         return
     if any(isinstance(node, n.RefCreate) for node in program.module.walk()):
         raise Unsupported("This TVM's Relax has no mutable list, of which refs are made")
+    for call in _operator_calls(program):
+        if call.op in ("isnan", "isinf", "isfinite"):
+            raise Unsupported(f"This TVM's Relax has no lowering of {call.op}")
+        mode = {"nn.pad": call.attrs.get("pad_mode"), "nn.mirror_pad": call.attrs.get("mode")}
+        if mode.get(call.op) in ("edge", "reflect", "REFLECT"):
+            raise Unsupported(f"This TVM's Relax pads only with a constant, unlike this {call.op}")
 
 
 def _operator_calls(program: TypedProgram) -> list[n.OpCall]:

@@ -51,7 +51,7 @@ class _Release:
             python = folder / _VENV_PYTHON
             installer.progress(f"Installing TVM {self.name}. {self.note}")
             installer.uv("venv", "-q", "--relocatable", "-p", sys.executable, folder, cwd=folder)
-            wheels = ("--only-binary=:all:", "--requirement", self.pins)
+            wheels = ("--only-binary=:all:", "--verify-hashes", "--requirement", self.pins)
             installer.uv("pip", "install", "-p", python, *wheels, cwd=folder)
             installer.progress("Checking that TVM starts")
             _probe(str(python))

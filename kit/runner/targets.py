@@ -164,7 +164,9 @@ def _from_json(given: str | Mapping[str, Any]) -> Target:
         raise InputError(f"The target {given} is not JSON: {error}.") from None
     if not isinstance(plain.get("kind"), str):
         raise InputError(f'The target {text} needs a "kind", such as "llvm".')
-    return on_its_device(Target(text, "Given as JSON", Build(json.loads(text)), origin=text))
+    return replace(
+        on_its_device(Target(text, "Given as JSON", Build(json.loads(text)))), origin=text
+    )
 
 
 def _listed(given: Any) -> list[Any]:

@@ -138,9 +138,13 @@ def describe(error: Exception) -> Message:
     # An error of TVM's own has TVM's frames, native or not, below the script's. One that a
     # script passes on from an emulator has none, and is marked instead.
     innermost = traceback.extract_tb(error.__traceback__)[-1].filename
+    # The TVMScript parser of 0.19 raises an error that only points to another.
+    cause: BaseException = error
+    while type(cause).__name__ == "DiagnosticError" and cause.__context__:
+        cause = cause.__context__
     return {
-        "error": type(error).__name__,
-        "message": str(error),
+        "error": type(cause).__name__,
+        "message": str(cause),
         "in_script": innermost in (SCRIPT_NAME, __file__) and not hasattr(error, "from_tvm"),
         "traceback": traceback.format_exc(),
     }

@@ -1,0 +1,105 @@
+"""Variants of targets, on the kit's own TVM."""
+
+import platform
+
+import pytest
+
+import kit
+from kit.backends.script import script_for
+from kit.runner.rows import variant_labels
+
+SQUARE = kit.parse("def @main(%x: Tensor[(8), float32]) { add(multiply(%x, %x), %x) }")
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 CPUs")
+
+
+def test_variants_run_and_are_told_apart():
+    variants = [
+        kit.target("llvm", opt_level=1, fast_math=True),
+        kit.target("llvm", cpu="native", vm_mode="compiled", label="mine"),
+        kit.target("llvm", passes="ConvertToDataflow, FoldConstant", pipeline="zero"),
+        kit.target("llvm", pipeline="target"),
+        {"kind": "llvm", "jit": "mcjit"},
+    ]
+    table = kit.run(SQUARE, variants, timed=False)
+    assert set(table.verdict) == {"ok"}
+    assert list(table.target[:2]) == ["llvm opt_level=1 fast_math=True", "mine"]
+    assert variant_labels(table).is_unique
+    assert [eval(each.code) for each in variants[:4]] == variants[:4]
+
+
+def test_options_of_a_run_reach_the_targets_that_take_them():
+    targets = ["reference", "llvm", kit.target("llvm", opt_level=3, label="own")]
+    table = kit.run(SQUARE, targets, opt_level=0, timed=False)
+    assert list(table.options) == ["", "opt_level=0", "opt_level=3"]
+
+
+def test_passes_really_run():
+    program = kit.parse("def @main(%x: Tensor[(64), float32]) { exp(%x) }")
+    targets = ["llvm", kit.target("llvm", passes=["FastMathTransform"])]
+    exact, approximate = kit.run(program, targets, timed=False).outputs
+    assert (exact[0] != approximate[0]).any()
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "message"),
+    [
+        ('{"kind": "llvm"', {}, "not JSON"),
+        ("{}", {}, 'needs a "kind"'),
+        ({"kind": "lvm"}, {}, "refuses the target"),
+        ({"kind": "llvm", "colour": 1}, {}, "colour"),
+        ({"kind": "llvm", "opt-level": 9}, {}, "from 0 to 3"),
+        ({"kind": "llvm", "mtriple": "nonsense"}, {}, "refuses the target"),
+        ({"kind": "llvm", "mattr": ["+wings"]}, {}, "no feature '.wings'"),
+        ({"kind": "vulkan"}, {}, "code generator"),
+        ("llvm", {"cpu": "haswel"}, "no CPU 'haswel'"),
+        ("llvm", {"opt_level": 4}, "from 0 to 3"),
+        ("llvm", {"opt_level": True}, "whole number"),
+        ("llvm", {"vm_mode": "fast"}, "bytecode or compiled"),
+        ("llvm", {"passes": "FoldConstants"}, "did you mean FoldConstant"),
+        ("llvm", {"pipeline": "zer0"}, "did you mean zero"),
+        ("llvm", {"level": 1}, "no option level"),
+        ("llvm", {"repeats": 0}, "repeats"),
+        ("c", {"cpu": "native"}, "has the option cpu"),
+    ],
+)
+def test_bad_choice_is_no_verdict(target, options, message):
+    with pytest.raises(kit.InputError, match=message):
+        kit.run(SQUARE, target, **options)
+
+
+def test_names_stay_text_in_scripts():
+    name = "x'\"\n)"
+    build = kit.target({"kind": "llvm", "mcpu": name}, passes=[name], pipeline=name).build
+    script = script_for(SQUARE, build, [])
+    compile(script, "script", "exec")
+    assert name not in script
+
+
+@on_x86
+def test_code_that_the_host_cannot_run_is_only_compiled():
+    # No CPU has both AMD's old XOP and AVX-512.
+    foreign = {"kind": "llvm", "mattr": ["+xop", "+avx512f"]}
+    other_machine = {"kind": "llvm", "mtriple": "riscv64-linux-gnu"}
+    oldest = kit.target("llvm", cpu="core2")
+    table = kit.run(SQUARE, [foreign, other_machine, oldest])
+    assert list(table.verdict) == ["compiled", "compiled", "ok"]
+    assert "xop" in table.message[0] or "avx512f" in table.message[0]
+    assert "riscv64" in table.message[1]
+    assert table.compile_ms.notna().all()
+    assert table.run_ms[:2].isna().all()
+
+
+def test_fast_math_may_multiply_out():
+    """Exact as written, but x * 3 - c * 3 rounds."""
+    program = kit.parse(
+        "def @main(%x: Tensor[(4), float32]) { multiply(subtract(%x, 16777216f), 3f) }"
+    )
+    targets = ["llvm-fused", kit.target("llvm-fused", fast_math=True)]
+    table = kit.run(program, targets, inputs={"x": [16777218.0] * 4}, timed=False)
+    assert list(table.verdict) == ["ok", "inconclusive"]
+    assert "only under fast-math" in table.message[1]
+
+
+def test_fast_math_excuses_no_other_fault(run_text):
+    text = 'def @main(%x: Tensor[(4), float32]) { mean(cast(%x, dtype="int32")) }'
+    assert run_text(text, fast_math=True)[0].verdict == "mismatch"
