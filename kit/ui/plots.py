@@ -89,7 +89,7 @@ def distribution(table: pd.DataFrame, size: Size = FULL) -> Plot:
 def sweep(table: pd.DataFrame, setting: str, size: Size = FULL) -> Plot:
     """Median times against a setting, in a band that holds the middle half of the seeds.
 
-    Against the size, both axes are logarithmic.
+    Against the size, both axes of the run time are logarithmic.
     """
     if setting not in table:
         raise InputError(f"The table has no column {setting!r}.")
@@ -103,7 +103,7 @@ def sweep(table: pd.DataFrame, setting: str, size: Size = FULL) -> Plot:
         if setting == SIZE:
             axes.set_xscale("log", base=2)
             axes.xaxis.set_major_locator(
-                FixedLocator(sorted(set(table[SIZE])), nbins=round(size[0] / 2))
+                FixedLocator(sorted(set(table[SIZE])), nbins=int(size[0] / 1.5))
             )
             axes.xaxis.set_major_formatter(FuncFormatter(lambda extent, _: f"{extent:.0f}"))
             axes.xaxis.set_minor_locator(NullLocator())
@@ -112,7 +112,9 @@ def sweep(table: pd.DataFrame, setting: str, size: Size = FULL) -> Plot:
         label = f"size ({SIZE})" if setting == SIZE else setting
         axes.set_xlabel(label, color=_INK, fontsize=_FONT_SIZE, labelpad=1)
         every = timed(table)[column]
-        _time_axis(axes, "y", every.min(), every.max(), logarithmic=setting == SIZE)
+        _time_axis(
+            axes, "y", every.min(), every.max(), logarithmic=(setting, column) == (SIZE, "run_ms")
+        )
     handles, names = panels["run_ms"].get_legend_handles_labels()
     figure.legend(
         handles,
@@ -206,5 +208,5 @@ def _time_axis(
         axis.set_minor_formatter(NullFormatter())
     else:
         axes.set(**{f"{direction}lim": (0, most * 1.1)})
-        axis.set_major_locator(MaxNLocator(3 if direction == "y" else "auto", min_n_ticks=2))
+        axis.set_major_locator(MaxNLocator(3, steps=(1, 2, 2.5, 5)))
     axis.set_major_formatter(FuncFormatter(lambda ms, _: duration(ms) if ms else "0"))

@@ -9,6 +9,7 @@ from kit.ui import plots
 from kit.ui.controls import PRESETS, SLIDERS
 from kit.ui.exports import save_new
 from kit.ui.table import duration
+from tests.ui.messages import ask, finish, move
 
 BRANCHING = """
 def @main(%x: int32) {
@@ -17,21 +18,6 @@ def @main(%x: int32) {
   if (%six > 5) { %double(%six) } else { negative(%x) }
 }
 """
-
-
-def ask(panel, action, **options):
-    panel._handle_custom_msg({"action": action, "options": options}, [])
-
-
-def move(explorer, **positions):
-    explorer.settings_panel.set_state({"values": explorer.settings_panel.values | positions})
-
-
-def finish(explorer, action, **options):
-    ask(explorer.run_panel, action, **options)
-    explorer.wait()
-    assert explorer.banner.problem == {}
-    return explorer.results
 
 
 def pick(explorer, text):
