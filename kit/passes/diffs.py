@@ -31,7 +31,8 @@ class Diff:
     def between(cls, before: str, after: str) -> "Diff":
         """Kernels look alike, so a diff of the whole text would be slow and pair the wrong ones."""
         old, new = _functions(before), _functions(after)
-        names = dict.fromkeys([*new, *old])
+        # Those that were rewritten come before those that only came or went.
+        names = dict.fromkeys([*(name for name in new if name in old), *new, *old])
         return cls(
             tuple(
                 Hunk(name, lines)
@@ -51,14 +52,14 @@ class Diff:
 
 
 def _functions(text: str) -> dict[str, list[Line]]:
-    """Blank lines are left out: they come and go with a function's place in the module."""
+    """Without blank lines and TVMScript's comments about imports, which say nothing."""
     starts = {match.start(): match[1] or match[2] for match in _FUNCTION.finditer(text)}
     functions: dict[str, list[Line]] = {}
     name, offset = "module", 0
     for number, line in enumerate(text.split("\n"), 1):
         name = starts.get(offset, name)
         offset += len(line) + 1
-        if line.strip():
+        if line.strip() and not line.startswith("# from "):
             functions.setdefault(name, []).append(Line(" ", number, line))
     return functions
 

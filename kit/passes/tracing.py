@@ -4,7 +4,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from kit.backends import Unsupported
+from kit.backends import Unsupported, relax_module
+from kit.backends.dialect import Dialect
 from kit.backends.script import script_for
 from kit.errors import InputError
 from kit.passes.probes import with_probes
@@ -16,7 +17,7 @@ from kit.runner.environments import TvmName
 from kit.runner.pool import call_script, shared_pool
 from kit.runner.supervisor import Checkpoint, Failure, Limits
 from kit.runner.target import Target
-from kit.runner.vetting import vet
+from kit.runner.vetting import missing_spelling, vet
 from kit.semantics.typed import TypedProgram
 
 #: Printing is given this share of the time limit, on top of it.
@@ -49,6 +50,8 @@ def trace_build(
 ) -> Trace:
     vet(target)
     journal = record_script(_script(program, target), target.environment, limits, checkpoint)
+    if journal.steps[0].failure:
+        _check_spellings(program, target)
     return Trace(program, target, limits, tuple(journal.steps), journal.code)
 
 
@@ -81,6 +84,7 @@ def relax_ast(program: TypedProgram, tvm: TvmName | Environment | None = None) -
     try:
         return str(call_script(target.environment, script, "parsed_tree"))
     except Failure as failure:
+        _check_spellings(program, target)
         raise InputError(f"TVM cannot parse {program.name} as Relax: {failure.message}") from None
 
 
@@ -93,4 +97,17 @@ def _script(program: TypedProgram, target: Target) -> str:
     try:
         return script_for(program, target.build, [], target.environment.release)
     except Unsupported as gap:
-        raise InputError(f"{program.name} is unsupported on {target.name}: {gap}") from None
+        raise _unsupported(program, target, str(gap)) from None
+
+
+def _check_spellings(program: TypedProgram, target: Target) -> None:
+    """An older TVM that cannot parse an operator which it never had is not at fault."""
+    if target.build and not target.build.needs_relay:
+        environment = target.environment
+        module = relax_module(program, Dialect.of(environment.release), target.build.respellings)
+        if missing := missing_spelling(environment, module):
+            raise _unsupported(program, target, f"TVM {environment.version} has no {missing}")
+
+
+def _unsupported(program: TypedProgram, target: Target, reason: str) -> InputError:
+    return InputError(f"{program.name} is unsupported on {target.name}: {reason}")

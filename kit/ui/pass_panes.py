@@ -14,7 +14,7 @@ from kit.ui.table import duration
 DIFF, MODULE, AST = "Diff", "IR", "AST"
 #: More would be slow to lay out, so the rest come when they are asked for.
 FIRST_LINES = 1500
-_STILL_LINES, _STILL_WIDTH = 12, 130
+_STILL_LINES, _STILL_WIDTH = 12, 120
 
 
 def tabs(trace: Trace) -> list[tuple[str, str]]:

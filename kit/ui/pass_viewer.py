@@ -130,6 +130,9 @@ class PassViewer(Panel):
                 variant = tracing.one_target(target, passes=passes, pipeline=pipeline)
                 assert self._program
                 found = tracing.trace_build(self._program, variant, self._limits, checkpoint)
+                for step in found.steps:  # Its diff is made here, where no click waits for it.
+                    checkpoint()
+                    pass_panes.spell_step(step)
                 self._unless(stop, self._present, found)
             except Stopped:
                 pass

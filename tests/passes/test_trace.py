@@ -174,6 +174,15 @@ def test_real_relay(convnet, need_tvm, executor):
     assert ("LLVM IR" in trace.code) == (executor != "interpreter")
 
 
+@pytest.mark.slow
+def test_an_operator_that_an_older_tvm_lacks_is_no_failure(need_tvm):
+    need_tvm("0.19")
+    program = kit.parse("def @main(%x: float32) { trunc(%x) }")
+    for look in (kit.trace, kit.relax_ast):
+        with pytest.raises(kit.InputError, match=r"unsupported .* has no R\.trunc"):
+            look(program, tvm="0.19")
+
+
 def test_bad_requests(small, fused):
     for call, message in [
         (lambda: kit.trace("def @main() {}"), "not a str"),

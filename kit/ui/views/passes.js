@@ -9,7 +9,7 @@ function markChange(text, other, tag) {
   while (start < most && own[start] === others[start]) start++;
   while (start + end < most && own.at(-1 - end) === others.at(-1 - end)) end++;
   const middle = own.slice(start, own.length - end).join("");
-  if (!middle || middle.length > 0.6 * text.trim().length) return text;
+  if (!middle || start + end < most / 4) return text;
   return [own.slice(0, start).join(""), h(tag, {}, middle), own.slice(own.length - end).join("")];
 }
 
@@ -73,6 +73,7 @@ function buildControls(model) {
   const adding = select("pass to add", () => (add.disabled = !adding.value));
   const add = button("Add", "Run this pass before the target's own build", () => {
     setPasses([...model.get("choice").passes, adding.value]);
+    adding.focus();
   });
   const chips = h("span", { class: "rl-chips" });
   const pipelineLabel = h("label", {}, "pipeline", pipeline);
@@ -87,14 +88,17 @@ function buildControls(model) {
     add.disabled = true;
     pipelineLabel.hidden = !pipelines.length;
     chips.replaceChildren(...choice.passes.map((name, at) => {
-      const remove = () => setPasses(choice.passes.toSpliced(at, 1));
+      const remove = () => {
+        setPasses(choice.passes.toSpliced(at, 1));
+        adding.focus();
+      };
       return button(`${name} ×`, "Remove this pass", remove, { "aria-label": `remove ${name}` });
     }));
   };
   watch(model, "offer", draw);
   watch(model, "choice", draw);
   watch(model, "busy", (busy) => (stop.hidden = !busy));
-  const controls = [h("label", {}, "target", target), pipelineLabel, h("label", {}, "first run", adding)];
+  const controls = [h("label", {}, "target", target), pipelineLabel, h("label", {}, "run first", adding)];
   return h("div", { class: "rl-row rl-build" }, controls, add, chips, h("span", { class: "rl-gap" }), stop);
 }
 
@@ -141,7 +145,7 @@ function stepList(model) {
 
 function paneView(model) {
   const tabs = h("div", { role: "tablist", onkeydown: arrows(() => [...tabs.children], "ArrowLeft", "ArrowRight") });
-  const wrap = h("input", { type: "checkbox", onchange: () => body.classList.toggle("rl-wrap", wrap.checked) });
+  const wrap = h("label", { class: "rl-wrap" }, h("input", { type: "checkbox", checked: true }), "wrap");
   const body = h("div", { class: "rl-pane", role: "tabpanel", tabindex: 0 });
   const mark = () => {
     markChosen([...tabs.children], [...tabs.children].find((tab) => tab.textContent === model.get("tab")));
@@ -162,9 +166,10 @@ function paneView(model) {
       more && h("p", {}, button(`Show the other ${more} lines`, "", () => ask(model, "show_whole"))),
     ];
     body.replaceChildren(...parts.filter(Boolean));
+    wrap.hidden = !hunks.length;
     if (!whole) body.scrollTo(0, 0);
   });
-  const bar = h("div", { class: "rl-row rl-tabs" }, tabs, h("label", {}, wrap, "wrap"));
+  const bar = h("div", { class: "rl-row rl-tabs" }, tabs, wrap);
   return h("div", { class: "rl-detail" }, bar, body);
 }
 
