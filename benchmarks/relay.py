@@ -11,7 +11,8 @@ lists each that is not `ok` on all of them, as asked or stepped around.
 import argparse
 import random
 import time
-from collections import Counter, defaultdict
+from collections import Counter
+from itertools import groupby
 from pathlib import Path
 
 import kit
@@ -60,28 +61,27 @@ def run(options):
     targets = options.target or TARGETS
     seeds = range(options.seed, options.seed + options.count)
     programs = [program_for(targets, seed, options.harsh) for seed in seeds]
-    asked, last = defaultdict(list), defaultdict(dict)
+    as_asked, in_all, known = 0, 0, Counter()
     pool = Pool(options.workers)
-    for row in stream(programs, targets, timed=False, pool=pool, opt_level=options.opt_level):
-        last[row.position][row.target] = row
-        if not row.stepped_around:
-            asked[row.position].append(row)
+    rows = stream(programs, targets, timed=False, pool=pool, opt_level=options.opt_level)
+    for position, group in groupby(rows, lambda row: row.position):
+        program, every = programs[position], list(group)
+        failed = [row for row in {row.target: row for row in every}.values() if row.verdict != "ok"]
+        as_asked += all(row.verdict == "ok" for row in every)
+        in_all += not failed
+        known.update({name for row in every if row.known for name in row.known.split(", ")})
+        for row in failed:
+            reason = row.known or " ".join(row.message.split())[:200]
+            print(
+                f"{program.name} on {row.target}: {row.verdict} in {row.stage}: {reason}",
+                flush=True,
+            )
+        if failed and options.out:
+            program.save(options.out / f"{program.name}.relay", overwrite=True)
     pool.close()
 
-    for position, program in enumerate(programs):
-        for row in last[position].values():
-            if row.verdict != "ok":
-                reason = row.known or " ".join(row.message.split())[:200]
-                print(f"{program.name} on {row.target}: {row.verdict} in {row.stage}: {reason}")
-                if options.out:
-                    program.save(options.out / f"{program.name}.relay", overwrite=True)
-    known = Counter(
-        name for rows in asked.values() for row in rows for name in (row.known or "").split(", ")
-    )
     for name, count in known.most_common():
-        print(f"{count:6}  {name or 'rows with no known fault'}")
-    as_asked = sum(all(row.verdict == "ok" for row in rows) for rows in asked.values())
-    in_all = sum(all(row.verdict == "ok" for row in rows.values()) for rows in last.values())
+        print(f"{count:6}  {name}")
     for how, count in (("as asked", as_asked), ("as asked or stepped around", in_all)):
         print(f"{count} of {len(programs)} ({count / len(programs):.1%}) ok on all targets, {how}")
 

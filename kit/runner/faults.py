@@ -50,6 +50,8 @@ class StepAround:
     disabled_passes: list[str] = field(default_factory=list)
     respellings: list[Respelling] = field(default_factory=list)
     rewrites: list[str] = field(default_factory=list)
+    #: They run after the user's own.
+    passes: list[str] = field(default_factory=list)
     #: Options of the pass context.
     config: dict[str, Any] = field(default_factory=dict)
     #: Relay's, in the place of the one that was asked for.
@@ -68,6 +70,7 @@ class StepAround:
             disabled_passes=tuple(dict.fromkeys([*build.disabled_passes, *self.disabled_passes])),
             respellings=(*build.respellings, *self.respellings),
             rewrites=tuple(dict.fromkeys([*build.rewrites, *self.rewrites])),
+            passes=(*build.passes, *self.passes),
             config={**build.config, **self.config},
             opt_level=build.opt_level if self.opt_level is None else self.opt_level,
         )

@@ -3,7 +3,7 @@
 from kit.backends.build import Build
 from kit.runner.target import Target
 
-# Every executor fails where a type parameter stands for a function: `relay-function-type-argument`.
+# TVM fails where a type parameter stands for a function: `relay-device-domains`.
 _FAULTY = frozenset({"function_type_arguments"})
 _FIRST_ORDER = _FAULTY | {"adt", "closures", "refs", "recursion", "branches", "dynamic"}
 
