@@ -2,10 +2,33 @@
 
 from dataclasses import dataclass
 
+from kit.backends.respelling import Respelling
 from kit.ir.types import ANY, TensorType, TupleType, Type
 
 #: The symbolic variable that stands for Relay's `?`.
 RUN_TIME_EXTENT = "batch"
+
+# Most generated programs have one of these.
+_BEFORE_FFI = (
+    Respelling(
+        ["take"],
+        when="mode != 'fast' and args[1].type.dtype != 'uint64'"
+        " and args[0].type.shape | min | default(1) > 0",
+        spelling="""
+            {% set extent = args[0].type.size if axis is none else args[0].type.shape[axis] %}
+            {% set wide = 'R.astype(%s, "int64")' % args[1] %}
+            {% set clipped = 'R.clip(%s, 0, %d)' % (wide, extent - 1) %}
+            {% set wrapped = 'R.floor_mod(%s, R.const(%d, "int64"))' % (wide, extent) %}
+            {{ usual(args[0], wrapped if mode == "wrap" else clipped, mode="fast") }}""",
+    ),
+    Respelling(
+        ["trunc"],
+        when="dtype.startswith('float')",
+        spelling="""
+            R.where(R.less({{ args[0] }}, R.const(0, "{{ dtype }}")),
+                R.ceil({{ args[0] }}), R.floor({{ args[0] }}))""",
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +69,11 @@ class Dialect:
         """For the templates of `helpers.py`."""
         builtins = "ffi" if self.has_ffi else "runtime"
         return {"any": self.any_type, "giving_any": self.giving_any, "builtins": builtins}
+
+    @property
+    def respellings(self) -> tuple[Respelling, ...]:
+        """For operators that this version lacks, and that others can stand in for."""
+        return () if self.has_ffi else _BEFORE_FFI
 
     def annotation(self, type_: Type | None) -> str:
         """Relax has tensors and tuples. All else is erased, as is `None`, the type of our own data.

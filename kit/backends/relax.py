@@ -55,7 +55,7 @@ class _Lowering:
     def __init__(
         self, program: TypedProgram, writer: Writer, respellings: Sequence[Respelling]
     ) -> None:
-        self.respellings = respellings
+        self.respellings = (*respellings, *writer.dialect.respellings)
         self.program = program
         self.types = program.types
         self.writer = writer

@@ -18,7 +18,7 @@ from uv import find_uv_bin
 from kit.errors import InputError
 
 _POLL_SECONDS = 0.05
-_LAST_LINES = 8
+_LAST_LINES = 30
 
 
 def cache_folder() -> Path:

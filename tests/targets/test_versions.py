@@ -53,8 +53,9 @@ def test_samples(need_tvm, run_text, sample, release, vm_mode):
             "",
         ),
         ("let %r = ref(%x); ref_read(%r)", "unsupported", "refs"),
-        ("trunc(%x)", "unsupported", "R.trunc"),
-        ("take(%x, 1)", "unsupported", "'mode'"),
+        ("(trunc(%x), take(%x, 7), take(%x, -1))", "ok", ""),
+        ("stack((%x, %x), axis=0)", "unsupported", "R.stack"),
+        ('take(%x, cast(1, dtype="uint64"))', "unsupported", "'mode'"),
         ("isnan(%x)", "unsupported", "isnan"),
     ],
 )
