@@ -7,6 +7,7 @@ import pytest
 
 import kit
 from kit.backends.build import Build
+from kit.backends.devices import GPU_LANGUAGES
 from kit.backends.script import script_for
 from kit.runner.environment import Environment
 from kit.runner.faults import known_faults
@@ -41,7 +42,8 @@ def test_minimal_program_shows_the_fault_and_passes_stepped_around(fault, target
     asked, *stepped = stream([program_of(fault)], [target], timed=False)
     assert asked.verdict.is_fault
     assert (asked.known, asked.stepped_around) == (fault.name, False)
-    wanted = [("ok", fault.name, True)] if fault.step_around else []
+    passed = "compiled" if fault.target in GPU_LANGUAGES else "ok"
+    wanted = [(passed, fault.name, True)] if fault.step_around else []
     assert [(row.verdict, row.known, row.stepped_around) for row in stepped] == wanted
 
 
