@@ -71,7 +71,6 @@ class Builder:
         #: For `settle`: where each call's arguments are safe, and the constants that steer tests.
         self.safe_ranges: dict[n.Var, Mapping[int, tuple[float, float]]] = {}
         self.thresholds: set[n.Var] = set()
-        self.operators_for: dict[t.TensorType, dict[str, list[str]]] = {}
 
     def _is_on(self, feature: str) -> bool:
         # Always asked, so that one slider does not disturb the draws for the others.

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from kit import ops
+from kit.generator.candidates import operators_giving
 from kit.generator.choices import Question
 from kit.generator.policy import RandomPolicy
 from kit.generator.settings import Settings
@@ -72,7 +72,6 @@ class _NoveltyPolicy(RandomPolicy):
     def __init__(self, seed: int, settings: Settings, coverage: Coverage) -> None:
         super().__init__(seed, settings)
         self._coverage = coverage
-        self._candidates: dict[tuple[t.TensorType, str], list[str]] = {}
         # A pair that no call can be planned for would otherwise be tried for ever.
         self._tried: Counter[tuple[str, str]] = Counter()
 
@@ -90,7 +89,8 @@ class _NoveltyPolicy(RandomPolicy):
             case "operator" if wanted:
                 return self._novelty(option, wanted.dtype)
             case "family" if wanted:
-                return sum(self._novelty(name, wanted.dtype) for name in self._in(option, wanted))
+                names = operators_giving(wanted)[option]
+                return sum(self._novelty(name, wanted.dtype) for name in names)
             case "rule":
                 construct = _BUILT_BY.get(option, option)
                 known = construct in CONSTRUCTS.values()
@@ -101,15 +101,6 @@ class _NoveltyPolicy(RandomPolicy):
     def _novelty(self, name: str, dtype: str) -> float:
         seen = self._coverage.operators[name, dtype] + self._tried[name, dtype]
         return 1 / seen if seen else _NOVELTY
-
-    def _in(self, family: str, wanted: t.TensorType) -> list[str]:
-        if (wanted, family) not in self._candidates:
-            self._candidates[wanted, family] = [
-                name
-                for name, operator in ops.OPERATORS.items()
-                if operator.family == family and operator.may_give(wanted)
-            ]
-        return self._candidates[wanted, family]
 
 
 def _wanted(question: Question) -> t.TensorType | None:

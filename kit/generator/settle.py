@@ -168,5 +168,7 @@ def _rewritten(module: Module, mender: _Mender) -> Module:
                 return n.Binding(var, n.Constant.of(level))
         return node
 
+    if not mender.repairs and not mender.levels:
+        return module
     functions = {name: rewrite(function, change) for name, function in module.functions.items()}
     return Module(functions, module.data_types)

@@ -8,6 +8,7 @@ from kit.generator import glue
 from kit.generator.batch import BATCH, is_batched, suits_any_batch
 from kit.generator.bodies import digest
 from kit.generator.builder import Builder, Purse, Rule, uses
+from kit.generator.candidates import operators_giving
 from kit.generator.choices import Hole
 from kit.ir import nodes as n
 from kit.ir import types as t
@@ -60,7 +61,7 @@ def new_input(b: Builder, type_: t.TensorType) -> n.Var:
 def operator_call(b: Builder, hole: Hole) -> n.Var:
     wanted = hole.type
     assert isinstance(wanted, t.TensorType)
-    families = _operators_for(b, wanted)
+    families = operators_giving(wanted, b.settings.families)
     for attempt in range(_ATTEMPTS if families else 0):
         operator = ops.lookup(b.pick("operator", families[b.pick("family", list(families))]))
         plan = _plan(b, operator, wanted)
@@ -93,16 +94,6 @@ def _starts_at_hand(b: Builder, plan: ops.Plan) -> bool:
 
 def _is_familiar(b: Builder, operand: Hole, call: Hole) -> bool:
     return call.budget > 8 or operand.type == call.type or bool(b.scope.of_type(operand.type))
-
-
-def _operators_for(b: Builder, wanted: t.TensorType) -> dict[str, list[str]]:
-    if wanted not in b.operators_for:
-        families = b.operators_for[wanted] = {}
-        allowed = b.settings.families
-        for name, operator in ops.OPERATORS.items():
-            if (allowed is None or operator.family in allowed) and operator.may_give(wanted):
-                families.setdefault(operator.family, []).append(name)
-    return b.operators_for[wanted]
 
 
 def _call(b: Builder, operator: ops.Operator, plan: ops.Plan, hole: Hole) -> n.Var:
