@@ -171,8 +171,9 @@ class Job:
             if now - started > seconds:
                 raise Failure(Verdict.TIMEOUT, self._stage, f"Stopped after {seconds:g} s")
             if now - checked > 5 * POLL_SECONDS:
-                checked = now
                 self._check_memory()
+                # From its end: on a busy machine, checks would leave no time to read events.
+                checked = time.monotonic()
 
     def end(self) -> None:
         """Leave the worker ready for the next job, or else closed."""

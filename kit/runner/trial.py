@@ -31,7 +31,7 @@ _FEWEST_REPEATS, _MOST_REPEATS = 3, 15
 #: One Relay call takes about 4 kB of the VM's stack for each Relax call that it becomes.
 _SAFE_CALL_DEPTH = STACK_MB * 1024 // 32
 #: Relay's interpreter goes deeper with each binding that it passes, not only with each call.
-_INTERPRETER_KB_PER_NODE = 2
+_INTERPRETER_KB_PER_NODE = 1
 _DIVISIONS = ("divide", "floor_divide", "mod", "floor_mod", "trunc_divide", "trunc_mod")
 _DIVISION_BY_ZERO = re.compile("SIGFPE|divide by zero", re.IGNORECASE)
 
