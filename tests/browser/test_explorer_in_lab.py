@@ -33,8 +33,9 @@ def test_each_slider_changes_the_graph(explorer):
     for group in explorer.locator(".rl-settings summary").all():
         group.click()
     # A share is a chance, so only its two ends are sure to give different programs.
-    moves = dict.fromkeys(FEATURES, (0, 1)) | {"depth": (2,), "arity": (2,), "ops": (30,)}
-    moves |= {"max_rank": (1,), "max_extent": (9,), "input_sets": (1,), "scale": (64,)}
+    # The size comes before `dynamic`, which hides it behind a question mark.
+    moves = {"depth": (2,), "arity": (2,), "scale": (64,)} | dict.fromkeys(FEATURES, (0, 1))
+    moves |= {"ops": (30,), "max_rank": (1,), "max_extent": (9,), "input_sets": (1,)}
     assert moves.keys() == SLIDERS.keys()
     settings = {}
     for name, values in moves.items():
