@@ -85,6 +85,12 @@ def test_each_input_set_is_run(run_text):
     assert "SIGFPE" not in row.message
 
 
+def test_program_without_kernels(run_text):
+    """Its library holds no LLVM module from which TVM could learn the architecture."""
+    (row,) = run_text("def @main(%x: float32) { (%x, 2f) }", "aarch64")
+    assert row.verdict == "ok"
+
+
 def test_sorting_finds_its_library(run_text):
     (row,) = run_text("def @main(%x: Tensor[(5), float32]) { sort(%x) }", "aarch64")
     assert row.verdict == "ok"

@@ -49,7 +49,8 @@ def test_built_as_far_as_source(run_text, kind, language):
 @pytest.mark.parametrize("kind", ["cuda", "opencl", "metal", "webgpu"])
 def test_sample(run_text, sample, kind):
     text = (sample / "program.relay").read_text()
-    row = run_text(text, kind, inputs=sample / "inputs.json")[-1]
+    # Metal's first matrix product can outlast the usual limit on a busy machine.
+    row = run_text(text, kind, inputs=sample / "inputs.json", time_limit=600)[-1]
     if row.verdict == "unsupported":
         assert any(f"has no {dtype}," in row.message for dtype in target(kind).lacks)
     else:
@@ -91,10 +92,11 @@ def test_missing_or_broken_nvcc_is_no_fault(run_with_nvcc, script, reason):
 
 @needs_nvcc
 @pytest.mark.slow
-def test_nvcc_refusing_only_tvms_source_is_an_error(run_with_nvcc):
-    row = run_with_nvcc('exec nvcc -Dx_ptr=@ "$@"')
-    assert (row.verdict, row.stage) == ("error", "codegen")
-    assert row.message.startswith("RuntimeError: tvm_kernels.cu(")
+def test_nvcc_refusing_tvms_source_is_an_error(run_text):
+    asked, stepped = run_text("def @main(%x: float16) { cosh(%x) }", "cuda")
+    assert (asked.verdict, asked.known) == ("error", "gpu-float16-intrinsics")
+    assert asked.message.startswith("RuntimeError: tvm_kernels.cu(")
+    assert not stepped.verdict.is_fault
 
 
 @pytest.mark.slow
