@@ -26,6 +26,9 @@ class _Tidier:
         self._uses = uses
 
     def visit(self, node: n.Node) -> n.Node:
+        if isinstance(node, n.Constant) and not node.type.size:
+            # Real Relay cannot load an empty tensor from the metadata.
+            return n.OpCall("zeros", (), {"shape": node.type.shape, "dtype": node.type.dtype})
         if not isinstance(node, n.Block):
             return map_children(node, self.visit)
         # Backwards, so that dropping one binding frees those that only it used.

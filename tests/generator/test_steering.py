@@ -70,12 +70,14 @@ def test_extremes_bring_empty_tensors_and_the_ends_of_dtypes():
     assert {-128, 127} <= set(np.concatenate([array.ravel() for array in arrays]).tolist())
     types = {type_ for each in programs for type_ in each.types.values()}
     assert any(isinstance(type_, t.TensorType) and type_.size == 0 for type_ in types)
+    nodes = [node for each in programs for node in each.module.walk()]
+    assert all(node.type.size for node in nodes if isinstance(node, n.Constant))
 
 
 def test_a_seed_gives_one_program_at_every_scale():
     for seed in range(8):
         small, large = (kit.generate(seed, scale=scale, input_sets=1) for scale in (11, 1100))
-        assert small.astext(False).replace("[(11", "[(1100") == large.astext(False)
+        assert kit.parse(small.astext().replace("[(11", "[(1100")).same_as(large)
         assert large.input_sets[0]["x"].shape[0] == 1100
 
 
