@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import nbclient
@@ -40,9 +41,20 @@ def test_the_first_notebook_is_stored_with_a_picture_and_no_dead_widget():
     assert output["data"].keys() == {"image/png", "image/svg+xml", "text/plain"}
 
 
+def test_the_comparison_is_stored_with_its_outputs_and_nothing_of_one_machine():
+    text = (NOTEBOOKS / "02-compare.ipynb").read_text()
+    cells = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
+    assert {each["output_type"] for cell in cells for each in cell["outputs"]} == {"execute_result"}
+    assert all(cell["outputs"] for cell in cells)
+    assert "widget-view" not in text
+    assert re.findall(r"/(?:home|root|tmp|Users)/\S*|\S*/bin/python", text) == []
+    assert len(text) < 400_000
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_notebooks_run_from_top_to_bottom_without_warnings(path, tmp_path):
+def test_notebooks_run_from_top_to_bottom_on_the_base_install(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("RELAY_LAB_CACHE", str(tmp_path / "cache"))
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path, timeout=300)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert outputs
