@@ -118,7 +118,9 @@ class Steps:
                 announce(stages[-1])
 
             def run_after_pass(self, module: Any, info: Any) -> None:
-                stages.pop()
+                # A pass may have swallowed the error of one inside it, which then never ended.
+                while stages.pop() != str(info.name):
+                    pass
                 announce(stages[-1])
 
         return pass_instrument(Announcer)()
