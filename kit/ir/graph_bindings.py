@@ -5,12 +5,13 @@ scope that holds all its uses first needs it, wherever the line was written. So 
 that place, after which it behaves as a let. One that is never used is dropped.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from kit.ir import nodes as n
+from kit.ir.effect_order import in_order_of_effects
 from kit.ir.span import ProgramError
 from kit.ir.traverse import children, rewrite, walk
 
@@ -23,35 +24,36 @@ def place_graph_bindings(
 ) -> n.Function:
     """Bind each variable of `values`, which is in order of definition, inside `function`.
 
-    With `has_effects`, one that is used once is inlined, since moving it in front of its
-    statement could carry it past a write to a ref.
+    With `has_effects`, what a statement does to refs must also keep its order.
     """
     if not values:
         return function
     values = _defined_before_use(values)
-    places, uses = _first_needs(function, values)
-    inlined = {var for var in places if has_effects and uses[var] == 1}
+    places = _first_needs(function, values)
     waiting: defaultdict[n.Node, defaultdict[int, list[n.Var]]]
     waiting = defaultdict(lambda: defaultdict(list))
     for var in values:
-        if var in places and var not in inlined:
+        if var in places:
             body, position = places[var][-1]
             waiting[body][position].append(var)
 
     def insert(original: n.Node, node: n.Node) -> n.Node:
-        written = node.bindings if isinstance(node, n.Block) else ()
-        result = node.result if isinstance(node, n.Block) else node
-        if isinstance(node, n.Local) and node.var in inlined:
-            result = rewrite(values[node.var], insert)
-        if not isinstance(result, n.Expr) or (original not in waiting and result is node):
+        if original not in waiting or not isinstance(node, n.Expr):
             return node
-        bindings: list[n.Binding] = []
-        for position in range(len(written) + 1):
-            for var in waiting[original][position]:
-                value = rewrite(values[var], insert)
-                bindings.append(n.Binding(var, value, graph=True, span=var.span))
-            bindings += written[position : position + 1]
-        return n.block(tuple(bindings), result, node.span)
+        statements: list[n.Node] = []
+        for position, statement in enumerate(
+            children(node) if isinstance(node, n.Block) else [node]
+        ):
+            shared = {var: rewrite(values[var], insert) for var in waiting[original][position]}
+            if has_effects and shared:
+                shared, statement = in_order_of_effects(shared, statement)
+            for var, value in shared.items():
+                statements.append(n.Binding(var, value, graph=True, span=var.span))
+            statements.append(statement)
+        *bindings, result = statements
+        return n.block(
+            cast(tuple[n.Binding, ...], tuple(bindings)), cast(n.Expr, result), node.span
+        )
 
     return rewrite(function, insert)
 
@@ -71,17 +73,13 @@ def _defined_before_use(values: Mapping[n.Var, n.Expr]) -> Mapping[n.Var, n.Expr
         raise ProgramError(f"%{var.name} is defined in terms of itself", var.span) from None
 
 
-def _first_needs(
-    function: n.Function, values: Mapping[n.Var, n.Expr]
-) -> tuple[dict[n.Var, Place], Counter[n.Var]]:
+def _first_needs(function: n.Function, values: Mapping[n.Var, n.Expr]) -> dict[n.Var, Place]:
     places: dict[n.Var, Place] = {}
-    uses: Counter[n.Var] = Counter()
 
     def scan(node: n.Node, place: Place) -> None:
         match node:
             case n.Local(var) if var in values:
                 places[var] = _earliest(places.get(var, place), place)
-                uses[var] += 1
             case n.Block():
                 for position, statement in enumerate(children(node)):
                     scan(statement, (*place, (node, position)))
@@ -102,7 +100,7 @@ def _first_needs(
     for var in reversed(list(values)):
         if var in places:
             scan(values[var], places[var])
-    return places, uses
+    return places
 
 
 def _earliest(one: Place, other: Place) -> Place:

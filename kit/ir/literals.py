@@ -35,6 +35,8 @@ def read_number(text: str, span: Span) -> tuple[int | float, str]:
     if dtype not in DTYPES:
         raise ProgramError(f"there is no dtype {dtype}", span)
     if dtype in FLOATS:
+        if math.isinf(float(digits)) and "inf" not in digits:
+            raise ProgramError(f"this number does not fit in {dtype}", span)
         return float(digits), dtype
     if not whole or len(digits) > _LONGEST_INTEGER:
         raise ProgramError(f"this number is not an {dtype}", span)

@@ -35,6 +35,8 @@ class Metadata:
             at = span.end + error.pos
             place = Span(span.source, at, at + 1)
             raise ProgramError(f"the metadata is not valid JSON: {error.msg}", place) from None
+        except (ValueError, RecursionError) as error:
+            raise ProgramError(f"the metadata cannot be read: {error}", span) from None
 
     def entry(self, kind: str, index: int, span: Span) -> AttrValue:
         with self._node(kind, index, span) as node:

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from kit.errors import InputError
 from kit.ir.span import ProgramError, Source, Span
 from kit.ops.tensor import Array
 from kit.semantics.arrays import array_from_json, array_to_json
@@ -25,7 +24,7 @@ def read_input_comment(source: Source) -> tuple[dict[str, Array], ...]:
         try:
             entries = json.loads(line[1])
             input_sets.append({name: array_from_json(entry) for name, entry in entries.items()})
-        except (json.JSONDecodeError, InputError) as error:
+        except (ValueError, RecursionError) as error:
             reason = f"this input set is damaged ({error}); mend or delete the line"
             raise ProgramError(reason, Span(source, *line.span(1))) from None
     return tuple(input_sets)

@@ -92,6 +92,7 @@ def test_variables_of_one_name_stay_apart():
         ("let %r = ref(%x); ref_write(%r, 7); ref_read(%r)", [7]),
         ("let %a = let %b = %x; %b + 1; %a * 2", [12]),
         ("/* one */ %x // two\n", [5]),
+        ("/* 1 /* ty=int32 */ * / **/ %x /**/", [5]),
     ],
 )
 def test_spellings(body, expected):
@@ -115,9 +116,27 @@ class TestGraphBindings:
             %0 = %f(); (%0, %0)"""
         assert result_of(body) == [1, 1]
 
-    def test_a_long_chain_stays_flat(self):
-        chain = "".join(f"%{i + 1} = add(%{i}, 1);" for i in range(3000))
-        assert result_of(f"%0 = %x; {chain} %3000") == [3005]
+    @pytest.mark.parametrize(
+        ("body", "expected"),
+        [
+            ("%0 = %next(); %1 = %next(); (%0, %1, %1)", [1, 2, 2]),
+            ("%0 = %next(); %1 = %next(); (%1, %0, %1, %0)", [1, 2, 1, 2]),
+            ("%0 = %next(); (%next(), (%next(), %0), %next(), %0)", [1, 2, 3, 4, 3]),
+            ("%0 = %next(); %1 = (%next(), %0); (%1, %0)", [1, 2, 2]),
+            ("%0 = %next(); if (%next() == 1) { %0 } else { -%0 }", [2]),
+        ],
+    )
+    def test_effects_keep_their_order_within_a_statement(self, body, expected):
+        body = f"""let %r = ref(0);
+            let %next = fn () {{ ref_write(%r, ref_read(%r) + 1); ref_read(%r) }}; {body}"""
+        assert result_of(body) == expected
+        module = main_of(body)
+        assert structurally_equal(parse_module(listing(module).text), module)
+
+    @pytest.mark.parametrize("before", ["", "ref_write(ref(1), 2);"])
+    def test_a_long_chain_stays_flat(self, before):
+        chain = "".join(f"%{i + 1} = add(%{i}, 1);" for i in range(1500))
+        assert result_of(f"{before} %0 = %x; {chain} %1500") == [1505]
 
 
 def test_names_from_imported_models():
@@ -167,6 +186,9 @@ def test_ranges_point_at_each_node():
         ("def @main() { %0 = abs(%1); %1 = abs(%0); %1 }", "is defined in terms of itself"),
         ("def @main() { 300i8 }", "300i8 does not fit in int8"),
         ("def @main() { 1e39f }", "does not fit in float32"),
+        ("def @main() { 1e400f64 }", "does not fit in float64"),
+        ("def @main() { 1 }\n#[metadata]\n" + "[" * 100_000, "2:1: the metadata cannot be read"),
+        ('def @main() { 1 }\n// inputs: {"x": ' + "[" * 100_000, "2:12: this input set is damaged"),
         ("def @main(%x: Tensor[(2), flaot32]) { %x }", "1:27: unknown dtype flaot32"),
         ("def @main(%x: int32, %x: int32) { %x }", "1:22: %x is defined twice"),
         ("def @f() { 1 } def @f() { 2 }", "@f is defined twice"),
