@@ -17,6 +17,7 @@ from kit.ir.span import ProgramError, Span
 from kit.ir.traverse import walk
 from kit.semantics import dynamic
 from kit.semantics.coverage import missing_case
+from kit.semantics.polymorphism import check_type_parameters
 from kit.semantics.unify import Unifier, has_unknowns, is_unknown
 
 
@@ -46,7 +47,10 @@ class _Checker:
             reason = "the type of this operand cannot be inferred; annotate the parameters"
             raise ProgramError(reason, self.waiting[0][0].span)
         self.check_main()
-        return {node: self.final(type_) for node, type_ in self.types.items()}
+        types = {node: self.final(type_) for node, type_ in self.types.items()}
+        if any(isinstance(node, n.Function) and node.type_params for node in types):
+            check_type_parameters(self.module, types)
+        return types
 
     def check_global(self, name: str) -> None:
         if name not in self.started:
@@ -67,7 +71,10 @@ class _Checker:
         if "main" not in self.module.functions:
             defined = ", ".join(f"@{name}" for name in self.module.functions) or "no function"
             raise ProgramError(f"the program has no @main; it defines {defined}")
+        inputs: dict[str, n.Var] = {}
         for param in self.module.functions["main"].params:
+            if inputs.setdefault(param.name, param) is not param:
+                raise ProgramError(f"two inputs of @main have the name {param.name}", param.span)
             if not isinstance(self.unifier.resolve(self.types[param]), t.TensorType):
                 reason = f"%{param.name} is an input of @main, so it needs a tensor type"
                 raise ProgramError(reason, param.span)

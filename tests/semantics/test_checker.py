@@ -76,6 +76,39 @@ def test_errors(body, message):
     assert caught.value.span.line == 2
 
 
+@pytest.mark.parametrize(
+    ("before", "body", "message"),
+    [
+        (
+            "",
+            """let %r = ref(Nil);
+            let %put = fn [A](%a: A) { ref_write(%r, Cons(%a, Nil)) };
+            let %get = fn [A]() -> A { @hd(ref_read(%r)) };
+            %put((1, 2)); let %y: float32 = %get(); %y""",
+            "%r would have the type ref(List[A]), but A is not declared here",
+        ),
+        (
+            "def @f[A](%a: A, %c: bool) { if (%c) { %a } else { @f(1, True) } }",
+            "@f(2f, False)",
+            "1:52: @f is used here before its type is known",
+        ),
+    ],
+)
+def test_a_type_parameter_cannot_disguise_one_type_as_another(before, body, message):
+    with pytest.raises(ProgramError, match=re.escape(message)):
+        program(body, before)
+
+
+def test_a_polymorphic_function_may_recur_with_no_result_type():
+    before = "def @f[A](%a: A, %c: bool) { if (%c) { %a } else { @f(%a, True) } }"
+    assert str(program("@f(2f, False)", before).signature.result) == "float32"
+
+
+def test_two_inputs_cannot_come_to_one_name():
+    with pytest.raises(ProgramError, match="1:23: two inputs of @main have the name if_"):
+        kit.parse("def @main(%if: int32, %if_: float32) { %if }")
+
+
 def test_a_partial_match_may_leave_cases_out():
     assert str(program("match? (Some(%x)) { Some(%a) => %a }").signature.result) == "int32"
 
