@@ -1,6 +1,7 @@
 """Variable names that real Relay's parser accepts."""
 
 import re
+from collections.abc import Iterable
 
 _KEYWORD = re.compile("def|else|extern|fn|free_var|if|let|match|type|ref|ref_read|ref_write")
 
@@ -15,8 +16,8 @@ def identifier(hint: str) -> str:
 class NameSupply:
     """Hands out each name once: `x`, then `x_1`, `x_2`, and so on."""
 
-    def __init__(self) -> None:
-        self._last_suffix: dict[str, int] = {}
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._last_suffix = dict.fromkeys(taken, 0)
 
     def fresh(self, hint: str) -> str:
         name = hint

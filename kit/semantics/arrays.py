@@ -10,6 +10,8 @@ from kit.ir.types import DTYPES, FLOATS
 from kit.ops.tensor import Array
 
 _NOT_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
+_RAGGED = "the rows of values differ in length"
+_EXTENTS = range(2**31)
 
 
 def array_to_json(array: Array) -> dict[str, Any]:
@@ -27,7 +29,7 @@ def array_from_json(entry: Any) -> Array:
     dtype, shape = entry["dtype"], entry["shape"]
     if dtype not in DTYPES:
         raise InputError(f"unknown dtype {dtype!r}; choose from {', '.join(DTYPES)}")
-    if not isinstance(shape, list) or not all(type(each) is int and each >= 0 for each in shape):
+    if not isinstance(shape, list) or not all(type(e) is int and e in _EXTENTS for e in shape):
         raise InputError(f'"shape" must be a list of extents, not {shape!r}')
     array = array_from_values(entry["values"], dtype)
     reshapable = array.ndim == 1 or array.size == 0
@@ -38,7 +40,10 @@ def array_from_json(entry: Any) -> Array:
 
 def array_from_values(values: Any, dtype: str) -> Array:
     """Plain numbers as an array of `dtype`, refusing any that the dtype would silently change."""
-    cells = np.array(values, dtype=object)
+    try:
+        cells = np.array(values, dtype=object)
+    except ValueError:
+        raise InputError(_RAGGED) from None
     numbers = [_number(cell, dtype) for cell in cells.ravel()]
     try:
         with np.errstate(over="raise"):
@@ -53,7 +58,7 @@ def _number(cell: object, dtype: str) -> int | float:
     if isinstance(cell, str) and cell.lower() in _NOT_FINITE:
         cell = float(cell)
     if isinstance(cell, list | tuple):
-        raise InputError("the rows of values differ in length")
+        raise InputError(_RAGGED)
     if not isinstance(cell, int | float):
         raise InputError(f"{cell!r} is not a number")
     if dtype in FLOATS:

@@ -27,6 +27,20 @@ def result_type(operator: ops.Operator, args: Sequence[Type], attrs: Attrs) -> T
     return result
 
 
+def misfit(
+    operator: ops.Operator, args: Sequence[Type], attrs: Attrs, result: Type, extent: int
+) -> str | None:
+    """Why the call does not have its type at this extent, as a slice of 2 rows has not at 1."""
+    if not any(map(is_dynamic, args)):
+        return None
+    try:
+        actual = operator.result_type(_fixed(args, extent), attrs)
+    except ops.Mistyped as reason:
+        return str(reason)
+    fits = actual == with_extent(result, ANY, extent)
+    return None if fits else f"{operator.name} gives {actual}, but its type is {result}"
+
+
 def needs_the_extent(operator: ops.Operator, args: Sequence[Type], attrs: Attrs) -> bool:
     """Whether the call's Relax spelling has to name the number that `?` stands for."""
     if not any(map(is_dynamic, args)):

@@ -61,12 +61,15 @@ def _seeded(program: TypedProgram) -> Inputs:
     """Values of both signs, or positive ones where the program needs that to be defined."""
 
     def inputs(positive_up_to_rank: float) -> Inputs:
-        return {
-            name: _as_weights(
-                sample_array(_fixed(type_, _SEEDED_EXTENT), seed, type_.rank <= positive_up_to_rank)
-            )
-            for seed, (name, type_) in enumerate(program.input_types.items())
-        }
+        arrays = {}
+        for seed, (name, type_) in enumerate(program.input_types.items()):
+            positive = type_.rank <= positive_up_to_rank
+            try:
+                array = sample_array(_fixed(type_, _SEEDED_EXTENT), seed, positive)
+            except (MemoryError, ValueError):
+                raise InputError(f"{program.name}: %{name}: {type_} is too large to make") from None
+            arrays[name] = _as_weights(array)
+        return arrays
 
     # Scalars and vectors come first: they are the counts, divisors and variances.
     for rank in (-1, 1):

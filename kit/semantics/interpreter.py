@@ -8,7 +8,9 @@ from kit import ops
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.traverse import free_variables
+from kit.ir.types import ANY, TensorType, Type
 from kit.ops.tensor import Array, Tensor, Undefined
+from kit.semantics import dynamic
 from kit.semantics.values import Cell, Closure, Data, Value, describe, tensors_in
 
 MAX_STEPS = 1_000_000
@@ -20,9 +22,12 @@ Observer: TypeAlias = Callable[[n.Node, Value], None]
 Steps: TypeAlias = Generator[tuple[n.Expr, Environment], Any, Value]
 
 
-class HasModule(Protocol):
+class Checked(Protocol):
     @property
     def module(self) -> Module: ...
+
+    @property
+    def types(self) -> Mapping[n.Node, Type]: ...
 
 
 @dataclass(frozen=True)
@@ -42,9 +47,14 @@ class Evaluation:
 
 
 def evaluate(
-    program: HasModule, inputs: Mapping[str, Array], observe: Observer | None = None
+    program: Checked, inputs: Mapping[str, Array], observe: Observer | None = None
 ) -> Evaluation:
     """Run a well-typed program. `observe` sees each expression's and each variable's value."""
+    for param in program.module.functions["main"].params:
+        type_ = program.types[param]
+        if isinstance(type_, TensorType) and ANY in type_.shape:
+            extent = inputs[param.name].shape[type_.shape.index(ANY)]
+            return _AtExtent(program, extent, observe).run_main(inputs)
     return Interpreter(program.module, observe).run_main(inputs)
 
 
@@ -94,6 +104,8 @@ class Interpreter:
             return ops.lookup(call.op).apply(args, call.attrs)
         except Undefined as reason:
             raise Undefined(_placed(str(reason), call)) from None
+        except MemoryError:
+            raise Undefined(_placed(f"{call.op}: too large for the reference", call)) from None
 
     def _bind(self, var: n.Var, value: Value, environment: Environment) -> None:
         environment[var] = value
@@ -178,6 +190,22 @@ class Interpreter:
                     self._bind(var, value, environment)
                 return arm.body
         raise Undefined(_placed(f"no arm matches {describe(subject, depth=2)}", match))
+
+
+class _AtExtent(Interpreter):
+    """Runs a program whose `?` has turned out to be `extent`."""
+
+    def __init__(self, program: Checked, extent: int, observe: Observer | None) -> None:
+        super().__init__(program.module, observe)
+        self._types = program.types
+        self._extent = extent
+
+    def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
+        types = [self._types[arg] for arg in call.args]
+        operator, result = ops.lookup(call.op), self._types[call]
+        if reason := dynamic.misfit(operator, types, call.attrs, result, self._extent):
+            raise Undefined(_placed(f"where ? is {self._extent}, {reason}", call))
+        return super().apply_operator(call, args)
 
 
 def _each(

@@ -8,6 +8,7 @@ from importlib.resources import files
 from kit.ir import nodes as n
 from kit.ir.equality import structurally_equal
 from kit.ir.module import DataDefinition, Module
+from kit.ir.names import NameSupply
 from kit.ir.parser import parse_module
 from kit.ir.traverse import rewrite, walk
 from kit.ir.types import DataType, Type, walk_type
@@ -37,8 +38,9 @@ def link(module: Module) -> Module:
     linked in under a new name, so that both keep their meaning.
     """
     library = prelude()
+    names = NameSupply(taken=module.functions)
     aliases = {
-        name: f"prelude_{name}"
+        name: names.fresh(f"prelude_{name}")
         for name, function in module.functions.items()
         if name in library.functions and not is_prelude_function(name, function)
     }

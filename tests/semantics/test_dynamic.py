@@ -55,3 +55,17 @@ def test_inputs_must_agree_on_the_extent():
 )
 def test_what_cannot_be_lowered_is_unsupported(body, before):
     assert list(kit.run(program(body, before)).verdict) == ["unsupported"]
+
+
+@pytest.mark.parametrize(
+    "body", ["squeeze(%x)", "strided_slice(%x, begin=[0], end=[2], strides=[1], axes=None)"]
+)
+def test_a_call_that_loses_its_type_at_a_small_extent_is_not_judged(body):
+    def row(extent):
+        shapes = {"x": (extent, 3), "y": (extent, 1), "w": (2, 3)}
+        inputs = {name: np.ones(shape, "float32") for name, shape in shapes.items()}
+        return kit.run(program(body), "reference", inputs).iloc[0]
+
+    assert row(2).verdict == "ok"
+    assert row(1).verdict == "inconclusive"
+    assert "where ? is 1" in row(1).message

@@ -49,6 +49,8 @@ def test_npz_is_read_but_never_unpickled(tmp_path):
         ({"x": [1, None], "n": 1}, "None is not a number"),
         ({"x": [[1], [1, 2]], "n": 1}, "differ in length"),
         ({"x": X | {"shape": [3]}, "n": 1}, '"shape" is [3]'),
+        ({"x": [np.zeros((2, 2)), np.zeros((2, 3))], "n": 1}, "differ in length"),
+        ({"x": X | {"shape": [0, 10**30], "values": []}, "n": 1}, "must be a list of extents"),
         ([1, 2], "expected tensors by parameter name"),
         ("missing.json", "cannot read missing.json"),
     ],
@@ -83,3 +85,9 @@ def test_a_file_carries_its_input_sets():
 def test_seeded_inputs_are_positive_where_that_is_needed():
     (inputs,) = input_sets_for(kit.parse("def @main(%x: Tensor[(40), int32]) { 1 / %x }"))
     assert inputs["x"].min() > 0
+
+
+def test_an_input_too_large_to_make_is_named():
+    program = kit.parse("def @main(%x: Tensor[(1000000000, 1000000000), int8]) { %x }")
+    with pytest.raises(kit.InputError, match=r"%x: .* is too large to make"):
+        input_sets_for(program)

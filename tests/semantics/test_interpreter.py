@@ -24,8 +24,9 @@ def test_prelude(name):
     assert values(evaluate(program, {"x": np.asarray(1, "int32")})) == CASES[name][1]
 
 
-def test_shadowing_a_prelude_function_leaves_its_callers_alone():
-    own = "def @rev(%a: int32) -> int32 { -%a }"
+@pytest.mark.parametrize("other", ["", "def @prelude_rev[A](%a: List[A]) -> List[A] { %a }"])
+def test_shadowing_a_prelude_function_leaves_its_callers_alone(other):
+    own = "def @rev(%a: int32) -> int32 { -%a }" + other
     down = "fn (%n: int32) { if (%n == 0) { None } else { Some((%n - 1, %n)) } }"
     assert values(run(f"(@rev(%x), @hd(@unfoldl({down}, 3)))", own)) == [-1, 1]
 
@@ -57,6 +58,7 @@ def test_mutual_recursion_goes_deeper_than_pythons_stack():
         ("@hd(@tl(Cons(%x, Nil))) + 1", "no arm matches Nil"),
         ("if (2147483647 + %x > 0) { 1 } else { 2 }", "could go either way"),
         ("let %f = fn (%a: int32) -> int32 { %f(%a) }; %f(%x)", "did not finish"),
+        ('ones(shape=[1000000000, 1000000000], dtype="int8")', "too large for the reference"),
     ],
 )
 def test_undefined_runs_say_why(body, reason, monkeypatch):
