@@ -146,7 +146,7 @@ class TargetsPanel(Panel):
         targets = [
             {
                 "name": each.name,
-                "help": each.description if each.options_text in each.name else each.options_text,
+                "help": _about(each),
                 "unavailable": reason,
                 "is_base": bool(each.build) and not reason and name != _VARIANTS,
             }
@@ -158,3 +158,10 @@ class TargetsPanel(Panel):
             "unavailable": shared,
             "install": install and {"name": install, "help": environment and environment.note},
         }
+
+
+def _about(listed: Target) -> str:
+    """A variant has its origin's description, which its options may have made untrue."""
+    if not listed.options:
+        return listed.description
+    return "" if listed.options_text in listed.name else f"{listed.origin} {listed.options_text}"
