@@ -82,7 +82,7 @@ def test_prelude_function(run_text, name, target):
     assert list(map(int, rows[-1].outputs)) == CASES[name][1]
 
 
-# The kit's reading of these reports differs from their case.json, where TVM's error is all there is.
+# Where the kit's verdict is not the one that case.json observed.
 OTHERWISE = {
     "graph-returns-function": "unsupported",
     "vm-refs-unsupported": "unsupported",
