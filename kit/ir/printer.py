@@ -100,7 +100,7 @@ class _Printer:
         self.write(closing)
 
     def definition(self, name: str, function: n.Function) -> None:
-        self.supply = NameSupply()
+        self.names, self.supply = {}, NameSupply()
         start = self.length
         self.function(f"def @{name}", function)
         self.finish(function, start)
@@ -150,6 +150,11 @@ class _Printer:
             self.operand(item)
         self.write(closing)
 
+    def name(self, var: n.Var) -> str:
+        if var not in self.names:
+            self.names[var] = self.supply.fresh(identifier(var.name))
+        return self.names[var]
+
     def constant(self, constant: n.Constant) -> str:
         self.constants.append(constant)
         return f"meta[{CONSTANT}][{len(self.constants) - 1}]"
@@ -159,7 +164,7 @@ class _Printer:
 
     def function(self, opening: str, function: n.Function) -> None:
         opening += f"{_generic(function.type_params)}("
-        width = sum(len(f"%{var.name}: {var.annotation}, ") for var in function.params)
+        width = sum(len(f"%{self.name(var)}: {var.annotation}, ") for var in function.params)
         if len(function.params) > 1 and width > _SIGNATURE_WIDTH:
             with self.indented(opening, ")"):
                 for param in function.params:
@@ -175,8 +180,8 @@ class _Printer:
         match node:
             case n.Local(var):
                 self.write(f"%{self.names.get(var, var.name)}")
-            case n.Var(hint, annotation):
-                self.names[node] = name = self.supply.fresh(identifier(hint))
+            case n.Var(_, annotation):
+                name = self.name(node)
                 self.write(f"%{name}: {annotation}" if annotation else f"%{name}")
             case n.OpCall(op, args, attrs):
                 self.sequence(f"{op}(", args, "")

@@ -14,6 +14,8 @@ _UNKNOWN_EXTENT = "?"
 
 def without_unreached_dynamic(definitions: list[Tree[Any]]) -> list[Tree[Any]]:
     """`definitions` are the parse trees of functions and ADTs."""
+    if "@main" not in map(_name, definitions):
+        return definitions  # For the checker, which lists them when it asks for a main.
     uses: defaultdict[str, set[str]] = defaultdict(set)
     users: defaultdict[str, set[str]] = defaultdict(set)
     for definition in definitions:

@@ -82,11 +82,18 @@ def test_variables_of_one_name_stay_apart():
     assert structurally_equal(parse_module(text), module)
 
 
+def test_renaming_leaves_the_layout_stable():
+    params = ", ".join(f"%{name}: int64" for name in "abcdeg")
+    text = listing(main_of(f"fn ({params}) {{ %a }}", params)).text
+    assert listing(parse_module(text)).text == text
+
+
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
         ("1 + 2 * %x - 4 / 2", [9]),
         ("%x -1 - -1", [5]),
+        ("1.f + 2.", [3]),
         ("-%x < 0 == True", [True]),
         ("let %t = ((1, 2), 3); %t.0.1", [2]),
         ("let %r = ref(%x); ref_write(%r, 7); ref_read(%r)", [7]),

@@ -115,7 +115,11 @@ def test_a_partial_match_may_leave_cases_out():
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("def @f() { 1 }", "no @main; it defines @f"), ("def @main(%x) { 1 }", "needs a tensor type")],
+    [
+        ("def @f() { 1 }", "no @main; it defines @f"),
+        ("def @f(%x: Tensor[(?), int8]) { 1 }", "no @main; it defines @f"),
+        ("def @main(%x) { 1 }", "needs a tensor type"),
+    ],
 )
 def test_main_is_required_and_takes_tensors(text, message):
     with pytest.raises(ProgramError, match=message):
