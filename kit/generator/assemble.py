@@ -6,7 +6,7 @@ from itertools import count
 
 from kit.errors import InputError
 from kit.generator import bodies, glue, types
-from kit.generator.batch import row_of, with_batch_extent
+from kit.generator.batch import BATCH, is_batched, row_of, with_batch_extent
 from kit.generator.builder import Builder, Purse, uses
 from kit.generator.choices import Choices, Hole, Policy
 from kit.generator.rules import RULES
@@ -58,6 +58,8 @@ def _read_type(text: str) -> t.Type:
     type_ = probe.types[probe.module.functions["f"].params[0]]
     if t.is_dynamic(type_) or any(isinstance(part, t.TypeParam) for part in t.walk_type(type_)):
         raise InputError(f"returns must have no ? and no type parameter, not {text!r}")
+    if is_batched(type_):
+        raise InputError(f"returns must not have the extent {BATCH}, which the generator reserves")
     return type_
 
 

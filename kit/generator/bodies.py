@@ -6,6 +6,7 @@ apart, whatever its type, down to tensors that it works into its result.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import cycle
 
 from kit.generator import glue
 from kit.generator.batch import row_of
@@ -49,8 +50,8 @@ def function(b: Builder, scope: Scope, type_: t.FuncType, budget: int) -> n.Func
 
 def parameters(b: Builder, types: Sequence[t.Type]) -> tuple[n.Var, ...]:
     return tuple(
-        b.variable("abcdeg"[at] if isinstance(each, t.TensorType) else hint_for(each), each, True)
-        for at, each in enumerate(types)
+        b.variable(letter if isinstance(each, t.TensorType) else hint_for(each), each, True)
+        for letter, each in zip(cycle("abcdeg"), types)
     )
 
 

@@ -64,10 +64,13 @@ class Settings:
             if not isinstance(value, Real) or not 0 <= float(value) <= 1:
                 raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
             self._store(name, float(value))
+        if self.function_type_arguments not in (True, False):
+            given = self.function_type_arguments
+            raise InputError(f"function_type_arguments must be True or False, not {given!r}")
         self._store("dtypes", _names("dtypes", self.dtypes, DTYPES))
         if not set(self.dtypes) & set(NUMBERS):
             raise InputError("dtypes must include a number type, such as float32")
-        if (self.scale or self.dynamic) and (self.max_rank == 0 or self.returns):
+        if (self.scale or self.dynamic) and (self.max_rank == 0 or self.returns is not None):
             raise InputError("scale and dynamic need a max_rank above 0, and no set return type")
         if self.families is not None:
             self._store("families", _names("families", self.families, operator_families()))

@@ -74,6 +74,19 @@ def test_extremes_bring_empty_tensors_and_the_ends_of_dtypes():
     assert all(node.type.size for node in nodes if isinstance(node, n.Constant))
 
 
+def test_an_empty_constant_is_spelled_as_real_relay_can_read_it():
+    settings = {"extremes": 1, "ops": 4, "families": ["arithmetic"], "input_sets": 1}
+    program = kit.generate(0, returns="Tensor[(0, 2), int8]", **settings)
+    assert "zeros" in operators(program)
+    constants = [node for node in program.module.walk() if isinstance(node, n.Constant)]
+    assert all(each.type.size for each in constants)
+
+
+def test_a_switch_takes_only_true_or_false():
+    with pytest.raises(kit.InputError, match="must be True or False, not 'no'"):
+        kit.generate(function_type_arguments="no")
+
+
 def test_a_seed_gives_one_program_at_every_scale():
     for seed in range(8):
         small, large = (kit.generate(seed, scale=scale, input_sets=1) for scale in (11, 1100))
@@ -91,14 +104,22 @@ def test_one_build_serves_every_run_time_extent(seed):
 
 @pytest.mark.parametrize(
     "type_",
-    ["bool", "(Tensor[(2, 0), int8], (float64,))", "List[int32]", "fn (int32) -> ref(bool)"],
+    [
+        "bool",
+        "(Tensor[(2, 0), int8], (float64,))",
+        "List[int32]",
+        "fn (int32) -> ref(bool)",
+        f"fn ({', '.join(['int32'] * 7)}) -> int32",
+    ],
 )
 def test_a_program_of_a_given_type(type_):
     for seed in range(5):
         assert str(kit.generate(seed, returns=type_).signature.result) == type_
 
 
-@pytest.mark.parametrize("type_", ["Tensor[(2)]", "Lisp[int32]", "Tensor[(?), int8]"])
+@pytest.mark.parametrize(
+    "type_", ["Tensor[(2)]", "Lisp[int32]", "Tensor[(?), int8]", "Tensor[(10007), int8]"]
+)
 def test_a_bad_return_type_is_refused(type_):
     with pytest.raises(kit.InputError, match="returns must"):
         kit.generate(returns=type_)
