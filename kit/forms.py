@@ -3,6 +3,8 @@
 from enum import StrEnum
 from pathlib import Path
 
+from kit.errors import InputError
+
 
 class Form(StrEnum):
     RELAY = "relay"
@@ -21,4 +23,7 @@ class Form(StrEnum):
     def of(cls, path: Path) -> "Form":
         """The form that a file's name asks for."""
         fitting = [form for form in cls if path.name.lower().endswith(form.suffix)]
+        if path.suffix and not fitting:
+            known = ", ".join(form.suffix for form in cls)
+            raise InputError(f"{path}: no form has this suffix; use one of {known}, or name a form")
         return max(fitting, key=lambda form: len(form.suffix), default=cls.RELAY)

@@ -1,11 +1,14 @@
 import json
 import subprocess
 import sys
+from dataclasses import fields
+from inspect import signature
 from pathlib import Path
 
 import pytest
 
 import kit
+from kit.cli.programs import generate
 
 PROGRAMS = Path(__file__).parent / "programs"
 CONVNET = PROGRAMS / "small-convnet"
@@ -19,6 +22,10 @@ def command(*args, cwd=None):
 def test_generate_prints_what_the_function_gives():
     done = command("generate", "--seed", 7, "--depth", 3, "--adt", 1, "--dtypes", "int8, float32")
     assert done.stdout == kit.generate(7, depth=3, adt=1, dtypes=["float32", "int8"]).astext()
+
+
+def test_every_setting_is_an_option_of_generate():
+    assert {each.name for each in fields(kit.Settings)} <= set(signature(generate).parameters)
 
 
 def test_generate_writes_a_file_a_seed_and_keeps_edits(tmp_path):
@@ -76,6 +83,7 @@ def test_a_fault_shows_in_the_table_and_the_exit_status():
     [
         (["show", "bad.relay"], "bad.relay:1:15: unknown operator ad"),
         (["show", "missing.relay"], "cannot read missing.relay"),
+        (["show", CONVNET / "program.relay", "--out", "a.pdf"], "a.pdf: no form has this suffix"),
         (["generate", "--depth", 99], "depth must be"),
         (["generate", "--count", 2], "--count needs --out"),
         (["run", CONVNET / "program.relay", "--target", "lvm"], "lvm"),

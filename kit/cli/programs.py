@@ -50,6 +50,9 @@ def generate(
     max_rank: Annotated[int | None, _setting("The most axes in a tensor.")] = None,
     max_extent: Annotated[int | None, _setting("The longest freely chosen axis.")] = None,
     input_sets: Annotated[int | None, _setting("How many sets of inputs.")] = None,
+    function_type_arguments: Annotated[
+        bool | None, _setting("Whether a type parameter may stand for a function type.")
+    ] = None,
 ) -> None:
     """Print a random well-typed program, or write one file for each seed."""
     given: dict[str, Any] = {
@@ -71,6 +74,7 @@ def generate(
         "max_rank": max_rank,
         "max_extent": max_extent,
         "input_sets": input_sets,
+        "function_type_arguments": function_type_arguments,
     }
     settings = {name: value for name, value in given.items() if value is not None}
     form = form or Form.RELAY
