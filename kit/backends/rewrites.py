@@ -6,7 +6,7 @@ from functools import reduce
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.traverse import rewrite, walk
-from kit.ir.types import TupleType, Type
+from kit.ir.types import TensorType, TupleType, Type
 from kit.semantics.typed import TypedProgram
 
 
@@ -38,13 +38,15 @@ def _unnest_patterns(_: TypedProgram, function: n.Function) -> n.Function:
     def change(_: n.Node, node: n.Node) -> n.Node:
         if not isinstance(node, n.Match) or all(_tests(arm.pattern) < 2 for arm in node.arms[:-1]):
             return node
-        subject = n.Var("subject")
+        # A second name for a pattern's variable would meet another fault of the VM.
+        named = node.subject.var if isinstance(node.subject, n.Local) else None
+        subject = named or n.Var("subject")
         *earlier, last = node.arms
         chain: n.Expr = n.Match(n.Local(subject), (last,), partial=True)
         for arm in reversed(earlier):
             taken = n.Match(n.Local(subject), (arm,), partial=True)
             chain = n.If(_fits(subject, arm.pattern), taken, chain)
-        return n.block((n.Binding(subject, node.subject),), chain)
+        return chain if named else n.block((n.Binding(subject, node.subject),), chain)
 
     return rewrite(function, change)
 
@@ -72,6 +74,22 @@ def _both(one: n.Expr, other: n.Expr) -> n.Expr:
     return n.If(one, other, n.Constant.of(False))
 
 
+def _copy_fields(program: TypedProgram, function: n.Function) -> n.Function:
+    """An arm starts by copying each tensor that its pattern binds, and uses only the copies."""
+
+    def change(_: n.Node, node: n.Node) -> n.Node:
+        if not isinstance(node, n.Arm):
+            return node
+        bound = (part for part in walk(node.pattern) if isinstance(part, n.Var))
+        tensors = [var for var in bound if isinstance(program.types[var], TensorType)]
+        fields: dict[n.Node, n.Var] = {var: n.Var("field") for var in tensors}
+        copies = (n.Binding(var, n.OpCall("copy", (n.Local(fields[var]),))) for var in tensors)
+        pattern = rewrite(node.pattern, lambda _, part: fields.get(part, part))
+        return n.Arm(pattern, n.block(tuple(copies), node.body)) if tensors else node
+
+    return rewrite(function, change)
+
+
 def _copy_outputs(program: TypedProgram, function: n.Function) -> n.Function:
     """Each tensor that `main` returns is a copy of its own."""
     if function is not program.main:
@@ -91,6 +109,7 @@ def _copy_outputs(program: TypedProgram, function: n.Function) -> n.Function:
 
 _REWRITES: dict[str, Callable[[TypedProgram, n.Function], n.Function]] = {
     "box_arms": _box_arms,
+    "copy_fields": _copy_fields,
     "copy_outputs": _copy_outputs,
     "unnest_patterns": _unnest_patterns,
 }
