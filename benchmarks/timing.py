@@ -1,6 +1,6 @@
 """How often `kit.compare` takes noise for a difference, and what large tensors cost the kit.
 
-    python benchmarks/timing.py [PROGRAMS]
+Usage: `python benchmarks/timing.py [PROGRAMS]`
 """
 
 import sys

@@ -1,6 +1,6 @@
 """What TVM makes of generated programs at mixed settings.
 
-    python -m benchmarks.verdicts [--count 500] [--target llvm] [--out DIR]
+    python -m benchmarks.verdicts [--count 500] [--target NAME]... [--out DIR]
 
 Each program must type-check and survive printing and parsing. Every one that is not `ok`, as asked
 or stepped around, is listed with its seed, from which `program(seed)` makes it again.
@@ -8,10 +8,11 @@ or stepped around, is listed with its seed, from which `program(seed)` makes it 
 
 import argparse
 import random
+import statistics
 import sys
 import time
 from collections import Counter
-from itertools import groupby
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import kit
@@ -19,9 +20,9 @@ from kit.generator.settings import FEATURES
 from kit.ir.types import DTYPES
 from kit.runner.pool import Pool, default_size
 from kit.runner.session import stream
+from kit.runner.supervisor import KitBug
 
 DTYPE_SETS = (("float32", "int32"), ("float32", "float64", "int32", "int64", "bool"), DTYPES)
-GOAL = 0.95
 
 
 def program(seed):
@@ -39,44 +40,56 @@ def program(seed):
     return generated
 
 
+def outcome(generated, target, pool):
+    """The last word on the program, and the way that it came about."""
+    try:
+        asked, *stepped = stream([generated], [target], timed=False, pool=pool)
+    except KitBug as bug:
+        return "kit bug", "kit bug", str(bug)
+    last = stepped[0] if stepped else asked
+    known = f" ({last.known})" if last.known else ""
+    story = f"{asked.verdict}, {last.verdict} stepped around" if stepped else asked.verdict
+    return last.verdict, story + known, f"in {last.stage}: {last.message}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
-    parser.add_argument("--target", default="llvm")
+    parser.add_argument("--target", action="append", help="llvm by default")
     parser.add_argument("--workers", type=int, default=default_size())
     parser.add_argument("--out", type=Path, help="a folder for the programs that are listed")
     options = parser.parse_args()
+    targets, pool = options.target or ["llvm"], Pool(options.workers)
+
+    def tried(seed):
+        generated = program(seed)
+        return generated, [outcome(generated, target, pool) for target in targets]
 
     start = time.perf_counter()
-    programs = [program(options.seed + number) for number in range(options.count)]
-    nodes = sorted(each.summary.nodes for each in programs)
-    print(f"{len(programs)} programs type-check and round-trip", end=" ")
-    print(f"({nodes[0]} to {nodes[-1]} nodes, median {nodes[len(nodes) // 2]})", flush=True)
-
-    tally, passed = Counter(), 0
-    pool = Pool(options.workers)
-    rows = stream(programs, [options.target], timed=False, pool=pool)
-    for position, group in groupby(rows, lambda row: row.position):
-        name = programs[position].name
-        asked, *stepped = group
-        last = stepped[0] if stepped else asked
-        sequel = f", {last.verdict} stepped around {last.known}" if stepped else ""
-        tally[f"{asked.verdict}{sequel}"] += 1
-        if last.verdict == "ok":
-            passed += 1
-            continue
-        place = f" in {last.stage}" if last.stage else ""
-        print(f"{name}: {last.verdict}{place}: {' '.join(last.message.split())[:200]}", flush=True)
-        if options.out:
-            options.out.mkdir(parents=True, exist_ok=True)
-            programs[position].save(options.out / f"{name}.relay")
+    stories, verdicts, nodes = Counter(), {target: Counter() for target in targets}, []
+    with ThreadPoolExecutor(options.workers) as threads:
+        seeds = range(options.seed, options.seed + options.count)
+        for generated, outcomes in threads.map(tried, seeds):
+            nodes.append(generated.summary.nodes)
+            for target, (verdict, story, detail) in zip(targets, outcomes, strict=True):
+                stories[story] += 1
+                verdicts[target][verdict] += 1
+                if verdict != "ok":
+                    detail = " ".join(detail.split())[:200]
+                    print(f"{generated.name} on {target}: {story} {detail}", flush=True)
+                    if options.out:
+                        generated.save(options.out / f"{generated.name}.relay", overwrite=True)
     pool.close()
 
-    for outcome, count in tally.most_common():
-        print(f"{count:6}  {outcome}")
-    share, seconds = passed / len(programs), time.perf_counter() - start
-    print(f"{share:.1%} ok on {options.target} (the goal is {GOAL:.0%}), in {seconds:.0f} s")
+    sizes = f"{min(nodes)} to {max(nodes)} nodes, median {statistics.median(nodes):.0f}"
+    print(f"{len(nodes)} programs type-check and round-trip ({sizes})")
+    for story, count in stories.most_common():
+        print(f"{count:6}  {story}")
+    for target, counts in verdicts.items():
+        shares = (f"{count / len(nodes):.1%} {name}" for name, count in counts.most_common())
+        print(f"{target}, as asked or stepped around: {', '.join(shares)}")
+    print(f"{time.perf_counter() - start:.0f} s")
 
 
 if __name__ == "__main__":

@@ -41,8 +41,16 @@ class ArmTarget(Target):
 
 class GpuTarget(Target):
     @property
+    def _has_pipeline(self) -> bool:
+        return Dialect.of(self.environment.release).has_ffi
+
+    @property
+    def install(self) -> str | None:
+        return super().install if self._has_pipeline else None
+
+    @property
     def unavailable(self) -> str | None:
-        if not Dialect.of(self.environment.release).has_ffi:
+        if not self._has_pipeline:
             return f"TVM {self.environment.version} has no GPU pipeline for Relax"
         return super().unavailable
 

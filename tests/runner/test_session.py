@@ -135,8 +135,10 @@ def test_c_runs_but_has_no_float16(run_text):
 
 
 def test_c_without_a_compiler(monkeypatch):
+    available = {target.name for target in list_targets() if not target.unavailable}
     monkeypatch.setenv("CXX", "no-such-compiler")
-    assert [target.name for target in list_targets() if target.unavailable] == ["c"]
+    lost = available & {target.name for target in list_targets() if target.unavailable}
+    assert lost == available & {"c", "relay-aot"}
     with pytest.raises(InputError, match=r"needs a C\+\+ compiler"):
         stream([], ["c"])
 
