@@ -28,7 +28,7 @@ def batched(row: t.TensorType) -> t.TensorType:
 
 
 def row_of(type_: t.TensorType) -> t.TensorType:
-    return t.TensorType(type_.shape[1:], type_.dtype) if is_batched(type_) else type_
+    return t.TensorType(type_.shape[1:], type_.dtype) if type_.shape[:1] == (BATCH,) else type_
 
 
 def suits_any_batch(
@@ -38,11 +38,10 @@ def suits_any_batch(
     tensors = [
         part for arg in plan.args for part in t.walk_type(arg) if isinstance(part, t.TensorType)
     ]
-    if (
-        not tensors
-        or not is_batched(tensors[0])
-        or any(row_of(each).size > most for each in tensors)
-    ):
+    if not tensors or not is_batched(tensors[0]):
+        return False
+    # An empty row is small whatever its other extents, so the size alone does not tell.
+    if any(row.size > most or is_batched(row) for row in map(row_of, tensors)):
         return False
     if _works_along_rows(operator, plan, tensors[0].rank):
         return False

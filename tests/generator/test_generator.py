@@ -116,13 +116,11 @@ def test_matches_are_mostly_complete_by_their_cases(rich_programs):
 
 @pytest.mark.slow
 def test_every_operator_and_prelude_function_is_used():
-    class Even(kit.RandomPolicy):
-        def weight(self, question, option):
-            flat = question.topic in ("family", "operator", "rank", "dtype")
-            return 1 if flat else super().weight(question, option)
-
-    settings = {"ops": 80, "max_rank": 5, "dtypes": t.DTYPES, "input_sets": 1} | ALL
-    programs = [kit.generate(seed, policy=Even, **settings) for seed in range(400)]
+    settings = {"ops": 80, "max_rank": 5, "max_extent": 2, "input_sets": 1} | ALL
+    coverage, programs = kit.Coverage(), []
+    for seed in range(200):
+        programs.append(kit.generate(seed, policy=coverage.policy, **settings))
+        coverage.add(programs[-1])
     used = {call.op for program in programs for call in nodes(program, n.OpCall)}
     assert set(ops.OPERATORS) - used == set()
     assert set().union(*(each.prelude_functions for each in programs)) == set(prelude().functions)

@@ -1,5 +1,6 @@
 """Run under TVM 0.19: writes a network's text, seeded inputs and real Relay's outputs."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -33,13 +34,14 @@ def flattened(value):
 name, folder = sys.argv[1], Path(sys.argv[2])
 module, _ = NETWORKS[name]()
 dice = np.random.default_rng(0)
+text = module.astext(show_meta_data=True)
+(folder / "program.relay").write_text(text)
+# Some parameters share a name, which the printer makes unique.
+names = re.findall(r"%(\w+): ", text.partition("def @main")[2])
 inputs = {
-    param.name_hint: values_for(param.name_hint, param.checked_type.concrete_shape, dice).astype(
-        "float32"
-    )
-    for param in module["main"].params
+    name: values_for(name, param.checked_type.concrete_shape, dice).astype("float32")
+    for name, param in zip(names, module["main"].params, strict=False)
 }
-(folder / "program.relay").write_text(module.astext(show_meta_data=True))
 np.savez(folder / "inputs.npz", **inputs)
 run = relay.create_executor("vm", module, tvm.cpu(), "llvm").evaluate()
 np.savez(folder / "outputs.npz", *flattened(run(*inputs.values())))

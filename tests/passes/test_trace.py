@@ -177,9 +177,9 @@ def test_real_relay(convnet, need_tvm, executor):
 @pytest.mark.slow
 def test_an_operator_that_an_older_tvm_lacks_is_no_failure(need_tvm):
     need_tvm("0.19")
-    program = kit.parse("def @main(%x: float32) { trunc(%x) }")
+    program = kit.parse("def @main(%x: float32) { stack((%x, %x)) }")
     for look in (kit.trace, kit.relax_ast):
-        with pytest.raises(kit.InputError, match=r"unsupported .* has no R\.trunc"):
+        with pytest.raises(kit.InputError, match=r"unsupported .* has no R\.stack"):
             look(program, tvm="0.19")
 
 

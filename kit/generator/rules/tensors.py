@@ -65,8 +65,10 @@ def operator_call(b: Builder, hole: Hole) -> n.Var:
     for attempt in range(_ATTEMPTS if families else 0):
         operator = ops.lookup(b.pick("operator", families[b.pick("family", list(families))]))
         plan = _plan(b, operator, wanted)
+        # A call that reads no values wastes a budget, and one with no operands is a constant.
         ignores_data = all(each.type_only for each in operator.inputs)
-        if not plan or (ignores_data and not hole.constant_allowed):
+        is_cheap = hole.constant_allowed or (operator.inputs and hole.budget <= 0)
+        if not plan or (ignores_data and not is_cheap):
             continue
         # With little budget left, an operand that is not at hand would have to be converted.
         if hole.budget > 2 or attempt >= _FUSSY_ATTEMPTS or _starts_at_hand(b, plan):
