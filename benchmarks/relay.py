@@ -60,7 +60,10 @@ def program_for(targets, seed, harsh):
 def run(options):
     targets = options.target or TARGETS
     seeds = range(options.seed, options.seed + options.count)
-    programs = [program_for(targets, seed, options.harsh) for seed in seeds]
+    if options.defaults:
+        programs = [kit.generate(seed, for_targets=targets) for seed in seeds]
+    else:
+        programs = [program_for(targets, seed, options.harsh) for seed in seeds]
     as_asked, in_all, known = 0, 0, Counter()
     pool = Pool(options.workers)
     rows = stream(programs, targets, timed=False, pool=pool, opt_level=options.opt_level)
@@ -96,6 +99,7 @@ def main():
         command.add_argument("--seed", type=int, default=0, help="the first seed")
     running.add_argument("--target", action="append")
     running.add_argument("--harsh", action="store_true", help="with extremes and ? extents too")
+    running.add_argument("--defaults", action="store_true", help="in place of mixed settings")
     running.add_argument("--opt-level", type=int)
     running.add_argument("--workers", type=int, default=default_size())
     running.add_argument("--out", type=Path, help="a folder for the programs that are listed")
