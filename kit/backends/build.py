@@ -58,7 +58,7 @@ class Build:
 
     @property
     def needs_c_compiler(self) -> bool:
-        return self.target["kind"] == "c"
+        return self.target["kind"] == "c" or self.executor == "aot"
 
     @property
     def for_host_cpu(self) -> bool:

@@ -135,10 +135,11 @@ def test_c_runs_but_has_no_float16(run_text):
 
 
 def test_c_without_a_compiler(monkeypatch):
-    available = {target.name for target in list_targets() if not target.unavailable}
     monkeypatch.setenv("CXX", "no-such-compiler")
-    lost = available & {target.name for target in list_targets() if target.unavailable}
-    assert lost == available & {"c", "relay-aot"}
+    # On the kit's own TVM, so that it does not matter which others have been added.
+    reasons = {t.name: replace(t, environment=Environment()).unavailable for t in list_targets()}
+    lost = {name for name, reason in reasons.items() if "C++ compiler" in (reason or "")}
+    assert lost == {"c", "relay-aot"}
     with pytest.raises(InputError, match=r"needs a C\+\+ compiler"):
         stream([], ["c"])
 
