@@ -3,10 +3,12 @@
     python -m benchmarks.verdicts [--count 500] [--target NAME]... [--out DIR]
 
 Each program must type-check and survive printing and parsing. Every one that is not `ok`, as asked
-or stepped around, is listed with its seed, from which `program(seed)` makes it again.
+or stepped around, is listed with its seed, from which `program(seed)` makes it again. DIR gets those
+programs and a log, from which the same command resumes.
 """
 
 import argparse
+import json
 import random
 import statistics
 import sys
@@ -22,6 +24,7 @@ from kit.runner.pool import Pool, default_size
 from kit.runner.session import stream
 from kit.runner.supervisor import KitBug
 
+LOG = "log.jsonl"
 DTYPE_SETS = (("float32", "int32"), ("float32", "float64", "int32", "int64", "bool"), DTYPES)
 
 
@@ -52,43 +55,62 @@ def outcome(generated, target, pool):
     return last.verdict, story + known, f"in {last.stage}: {last.message}"
 
 
+def tried(seed, targets, pool, out):
+    generated = program(seed)
+    outcomes = {target: outcome(generated, target, pool) for target in targets}
+    for target, (verdict, story, detail) in outcomes.items():
+        if verdict != "ok":
+            detail = " ".join(detail.split())[:200]
+            print(f"{generated.name} on {target}: {story} {detail}", flush=True)
+            if out:
+                generated.save(out / f"{generated.name}.relay", overwrite=True)
+    record = {"seed": seed, "nodes": generated.summary.nodes, "outcomes": outcomes}
+    if out:
+        with (out / LOG).open("a", encoding="utf-8") as log:
+            log.write(json.dumps(record) + "\n")
+    return record
+
+
+def logged(out, targets):
+    """By seed, the records of earlier runs on all these targets."""
+    out.mkdir(parents=True, exist_ok=True)
+    (out / LOG).touch()
+    records = map(json.loads, (out / LOG).read_text(encoding="utf-8").splitlines())
+    return {each["seed"]: each for each in records if set(targets) <= set(each["outcomes"])}
+
+
+def summarise(records, targets):
+    nodes = [record["nodes"] for record in records]
+    sizes = f"{min(nodes)} to {max(nodes)} nodes, median {statistics.median(nodes):.0f}"
+    print(f"{len(nodes)} programs type-check and round-trip ({sizes})")
+    for target in targets:
+        outcomes = [record["outcomes"][target] for record in records]
+        verdicts = Counter(verdict for verdict, _, _ in outcomes)
+        shares = (f"{count} {name}" for name, count in verdicts.most_common())
+        print(f"{target}, as asked or stepped around: {', '.join(shares)}")
+        for story, count in Counter(story for _, story, _ in outcomes).most_common():
+            print(f"{count:6}  {story}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--target", action="append", help="llvm by default")
     parser.add_argument("--workers", type=int, default=default_size())
-    parser.add_argument("--out", type=Path, help="a folder for the programs that are listed")
+    parser.add_argument("--out", type=Path, help="a folder for the log and the listed programs")
     options = parser.parse_args()
     targets, pool = options.target or ["llvm"], Pool(options.workers)
+    done = logged(options.out, targets) if options.out else {}
 
-    def tried(seed):
-        generated = program(seed)
-        return generated, [outcome(generated, target, pool) for target in targets]
+    def record_of(seed):
+        return done.get(seed) or tried(seed, targets, pool, options.out)
 
     start = time.perf_counter()
-    stories, verdicts, nodes = Counter(), {target: Counter() for target in targets}, []
     with ThreadPoolExecutor(options.workers) as threads:
-        seeds = range(options.seed, options.seed + options.count)
-        for generated, outcomes in threads.map(tried, seeds):
-            nodes.append(generated.summary.nodes)
-            for target, (verdict, story, detail) in zip(targets, outcomes, strict=True):
-                stories[story] += 1
-                verdicts[target][verdict] += 1
-                if verdict != "ok":
-                    detail = " ".join(detail.split())[:200]
-                    print(f"{generated.name} on {target}: {story} {detail}", flush=True)
-                    if options.out:
-                        generated.save(options.out / f"{generated.name}.relay", overwrite=True)
+        records = list(threads.map(record_of, range(options.seed, options.seed + options.count)))
     pool.close()
-
-    sizes = f"{min(nodes)} to {max(nodes)} nodes, median {statistics.median(nodes):.0f}"
-    print(f"{len(nodes)} programs type-check and round-trip ({sizes})")
-    for story, count in stories.most_common():
-        print(f"{count:6}  {story}")
-    for target, counts in verdicts.items():
-        shares = (f"{count / len(nodes):.1%} {name}" for name, count in counts.most_common())
-        print(f"{target}, as asked or stepped around: {', '.join(shares)}")
+    summarise(records, targets)
     print(f"{time.perf_counter() - start:.0f} s")
 
 
