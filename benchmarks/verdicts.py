@@ -3,8 +3,8 @@
     python -m benchmarks.verdicts [--count 500] [--target NAME]... [--out DIR]
 
 Each program must type-check and survive printing and parsing. Every one that is not `ok`, as asked
-or stepped around, is listed with its seed, from which `program(seed)` makes it again. DIR gets those
-programs and a log, from which the same command resumes.
+or stepped around, is listed with its seed, from which `program(seed)` makes it again. DIR gets
+those programs and a log, from which the same command resumes.
 """
 
 import argparse
