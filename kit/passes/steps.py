@@ -22,6 +22,8 @@ class Snapshot:
     text: str | None = field(repr=False)
     #: For Relax, as `kit.relax_ast` gives it.
     tree: str | None = field(repr=False)
+    #: Why TVM's own checker finds it ill-formed, if it does.
+    flaw: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,8 @@ class Step:
     before: Snapshot | None = None
     after: Snapshot | None = None
     failure: Failure | None = None
+    #: Which of the script's own calls of a pass or a pipeline it belongs to, from 0.
+    call: int | None = None
 
     @property
     def changed(self) -> bool:
@@ -42,6 +46,11 @@ class Step:
     def module(self) -> Snapshot | None:
         """What the step gave or, if it failed, what it was given."""
         return self.after or self.before
+
+    @property
+    def flaw(self) -> str | None:
+        """Why the module is ill-formed, if this step made it so."""
+        return None if not self.after or (self.before and self.before.flaw) else self.after.flaw
 
     @cached_property
     def diff(self) -> Diff | None:
@@ -69,6 +78,7 @@ class Journal:
         self._modules: list[Snapshot] = []
         self._open: list[_OpenPass] = []
         self._stage = "parse"
+        self._call = -1
         self._printing = False
         #: The pass that has ended, and its seconds, until its result comes.
         self._ended: tuple[_OpenPass, float] | None = None
@@ -84,11 +94,12 @@ class Journal:
             case {"event": "stage", "name": name}:
                 self._stage = name
             case {"event": "module", "language": language, "text": text, "tree": tree}:
-                self._modules.append(Snapshot(language, text, tree))
+                self._modules.append(Snapshot(language, text, tree, event["flaw"]))
             case {"event": "enter", "name": name, "module": None}:
                 self._open[-1].worked_aside = True
                 self._open.append(_OpenPass(name, None))
             case {"event": "enter", "name": name, "module": number}:
+                self._call += not self._open
                 self._open.append(_OpenPass(name, self._modules[number]))
             case {"event": "leave", "depth": depth, "seconds": seconds}:
                 self._ended = (self._open[depth], seconds) if self._open[depth].module else None
@@ -105,7 +116,8 @@ class Journal:
         (ended, seconds), self._ended = self._ended, None
         if not ended.has_steps or ended.worked_aside or result is not ended.module:
             ms = (seconds - ended.seconds_within) * 1000
-            self.steps.append(Step(ended.name, _names(self._open), ms, ended.module, result))
+            within = _names(self._open)
+            self.steps.append(Step(ended.name, within, ms, ended.module, result, call=self._call))
         if self._open:
             outer = self._open[-1]
             outer.module = result
@@ -124,7 +136,8 @@ class Journal:
         else:
             name = stage = self._stage
         located = Failure(failure.verdict, stage, failure.message)
-        return Step(name, _names(outer), before=given, failure=located)
+        call = self._call if self._open else None
+        return Step(name, _names(outer), before=given, failure=located, call=call)
 
 
 def _names(passes: list[_OpenPass]) -> tuple[str, ...]:

@@ -44,8 +44,11 @@ def pane(trace: Trace, number: int, tab: str, most_lines: int | None) -> dict[st
     if step.failure:
         shown["failure"] = _failure(step)
         shown["note"] = step.before and f"This is the module that {step.name} was given."
+    elif step.flaw:
+        shown["failure"] = f"✗ ill-formed after {step.name}\n{step.flaw}"
     if tab == DIFF and step.diff is not None:
-        return _hunks(step.diff, most_lines) if step.diff.hunks else {"note": _no_lines(step)}
+        diff = step.diff
+        return shown | (hunks(diff, most_lines) if diff.hunks else {"note": _no_lines(step)})
     try:
         return shown | _text(trace.ast(number) if tab == AST else trace.ir(number), most_lines)
     except InputError as absence:
@@ -67,6 +70,8 @@ def still(trace: Trace) -> str:
 def _change(step: Step) -> str:
     if step.failure:
         return f"✗ {step.failure.verdict}"
+    if step.flaw:
+        return "✗ ill-formed"
     if step.diff and step.diff.hunks:
         return f"+{step.diff.count('+')} −{step.diff.count('-')}"
     return "" if not step.before else "changed" if step.changed else "same"
@@ -90,7 +95,7 @@ def _text(text: str, most_lines: int | None) -> dict[str, Any]:
     return {"text": "".join(first), "more": len(lines) - len(first)}
 
 
-def _hunks(diff: Diff, most_lines: int | None) -> dict[str, Any]:
+def hunks(diff: Diff, most_lines: int | None) -> dict[str, Any]:
     total = sum(len(hunk.lines) for hunk in diff.hunks)
     count = min(total, most_lines or total)
     return {"hunks": list(_first(diff, count)), "more": total - count}

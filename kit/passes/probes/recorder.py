@@ -4,7 +4,7 @@ The journal has one JSON object a line. `module` is a module's number, in order 
 
     stage {name}                               what runs now, outside any pass
     printing                                   TVM is asked for a module, until the next line
-    module {language, text, tree}              `text` is null once the printing budget is spent
+    module {language, text, tree, flaw}        `text` is null once the printing budget is spent
     enter {name, module}                       a pass starts; `module` is null for one aside
     leave {depth, seconds}                     it ends, leaving `depth` passes open
     result {module}                            what it gave; not written for one aside
@@ -53,10 +53,17 @@ class OpenPass:
 
 
 class BuildRecorder:
-    def __init__(self, journal: IO[str], printing_seconds: float, tree: Callable[[Any], str]):
+    def __init__(
+        self,
+        journal: IO[str],
+        printing_seconds: float,
+        tree: Callable[[Any], str],
+        flaw: Callable[[Any, str], str | None],
+    ) -> None:
         self.journal = journal
         self.printing_seconds = printing_seconds
         self.tree = tree
+        self.flaw = flaw
         self.open: list[OpenPass] = []
         self.own_seconds = 0.0
         self.characters = 0
@@ -124,7 +131,8 @@ class BuildRecorder:
             text = self.printed(module, language)
             if (text, structure) not in self.modules:
                 tree = self.tree(module) if text and language == "Relax" else None
-                self.write("module", language=language, text=text, tree=tree)
+                flaw = self.flaw(module, language)
+                self.write("module", language=language, text=text, tree=tree, flaw=flaw)
                 self.modules[text, structure] = len(self.modules)
                 self.characters += len(text or "") + len(tree or "")
             self.latest = {(hash(module), structure): self.modules[text, structure]}
