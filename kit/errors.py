@@ -1,4 +1,6 @@
-"""The error that users can mend. Any other exception is a bug in the kit."""
+"""The errors that users can mend. Any other exception is a bug in the kit."""
+
+from collections.abc import Sequence
 
 
 class InputError(ValueError):
@@ -7,3 +9,23 @@ class InputError(ValueError):
     def _render_traceback_(self) -> list[str]:
         """IPython shows these lines in place of a traceback."""
         return str(self).splitlines()
+
+
+class Ambiguous(InputError):
+    """A report holds several programs. One of `names` must be chosen."""
+
+    def __init__(self, problem: str, names: Sequence[str]) -> None:
+        super().__init__(f"{problem}. Choose one with --choose (choose=): {', '.join(names)}")
+        self.problem = problem
+        self.names = tuple(names)
+
+
+class NeedsTrust(InputError):
+    """Going on would run a stranger's code. `what` says which."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"{what}. Nothing has been run. Read it, and if you trust it to run with your rights,"
+            " pass --trust (trust=True)."
+        )
+        self.what = what

@@ -1,0 +1,247 @@
+"""A module in any release's spelling, put into that of another. Its meaning is kept.
+
+A rule looks at the source and gives changes, and must give none once they are made. What a
+release truly lacks is left as it is, for its parser to refuse.
+"""
+
+import ast
+import functools
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from kit.tvmscript import kernels, symbols
+from kit.tvmscript.editing import Change, Document, Edit
+from kit.tvmscript.syntax import (
+    argument,
+    callee,
+    calls,
+    dotted,
+    elements,
+    functions,
+    keyword,
+    string,
+)
+from kit.tvmscript.vocabulary import SCALAR_TYPE
+
+Rule = Callable[[Document], Iterator[Change]]
+
+_LISTED_LINES = 4
+
+
+@dataclass(frozen=True)
+class Respelled:
+    text: str
+    edits: tuple[Edit, ...]
+
+    def summary(self) -> list[str]:
+        """A line for each kind of edit, with its first instance and its places."""
+        kinds: dict[str, list[Edit]] = defaultdict(list)
+        for edit in self.edits:
+            kinds[edit.why].append(edit)
+        lines = []
+        for why, (first, *others) in kinds.items():
+            more = sorted({edit.line for edit in others} - {first.line})
+            listed = ", ".join(map(str, more[:_LISTED_LINES])) + "…" * (len(more) > _LISTED_LINES)
+            lines.append(f"{why}: {first}" + (f" (also {listed})" if more else ""))
+        return lines
+
+
+@functools.lru_cache(maxsize=64)
+def respell(source: str, release: str) -> Respelled:
+    """`release` is such as "0.25" or "0.19.0"."""
+    document = Document(source)
+    for why, rule in _rules(tuple(map(int, release.split(".")[:2]))):
+        while document.apply(rule(document), why):
+            pass
+    return Respelled(document.text, tuple(sorted(document.edits, key=lambda edit: edit.line)))
+
+
+_BLOCKS = {"T.block": "T.sblock", "T.block_attr": "T.sblock_attr"}
+_TYPE_KEYWORDS = {"out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty"}
+_CONTAINERS = {
+    "runtime.Array": "ffi.Array",
+    "runtime.ArrayGetItem": "ffi.ArrayGetItem",
+    "runtime.TVMArrayCreateView": "runtime.TVMTensorCreateView",
+}
+_DERIVATIONS = {"tvm.relax.struct_info.infer_view_sinfo": "tvm.relax.type.infer_view_ty"}
+#: Arguments that only some releases take, with the values that the others always behave as.
+_ONLY_BEFORE_26 = {"is_size_var": None, "axis_separators": "[]", "input_axis_separators": "[]"}
+_ONLY_SINCE_25 = {
+    "R.take": {"mode": "'fast'"},
+    "R.nn.batch_norm": {"training": "True"},
+    "R.hint_on_device": {"memory_scope": "'global'"},
+}
+
+
+def _rules(release: tuple[int, ...]) -> Iterator[tuple[str, Rule]]:
+    yield "TVM prints this, but does not parse it", _unparsable_prints
+    if release >= (0, 25):
+        yield "Lets and allocations are spelled apart from variables", kernels.bindings_to_new
+        yield "Kernels with blocks are marked", kernels.mark_schedulable
+        yield "Blocks are sblocks", _names(_BLOCKS)
+        yield "TIR's attributes are TIRx's", _attribute_prefix("tir.", "tirx.")
+        yield "Containers are the FFI's", _strings(_CONTAINERS)
+        yield "Targets are dictionaries", _target_strings
+    else:
+        yield "Lets and allocations have their old spellings", kernels.bindings_to_old
+        yield "Kernels are not marked", _drop("T.prim_func", {"s_tir": None})
+        yield "Sblocks are blocks", _names(_reverse(_BLOCKS))
+        yield "Sblocks are blocks", _names({"T.sblock_alloc_buffer": "T.alloc_buffer"})
+        yield "TIRx's attributes are TIR's", _attribute_prefix("tirx.", "tir.")
+        yield "Containers are the runtime's", _strings(_reverse(_CONTAINERS))
+        yield "This release always does so", _allocation_devices
+        for function, defaults in _ONLY_SINCE_25.items():
+            yield "This release always does so", _drop(function, defaults)
+    if release >= (0, 26):
+        yield "Struct info is a type", _type_keywords(_TYPE_KEYWORDS)
+        yield "Struct info is a type", _strings(_DERIVATIONS)
+        yield '"void" no longer stands for no dtype', _void_dtypes
+        yield "This release has no such option", _drop(None, _ONLY_BEFORE_26)
+        yield "A scalar's type has no value", _prim_values
+        yield "A kernel's scalars are among its arguments", kernels.scalars_to_arguments
+    else:
+        yield "A type is struct info", _type_keywords(_reverse(_TYPE_KEYWORDS))
+        yield "A type is struct info", _strings(_reverse(_DERIVATIONS))
+        yield "Any is Object", _names({"R.Any": "R.Object"})
+        yield "Relax's scalars are Prims", _scalar_annotations
+        yield "A kernel's scalars are its tir_vars", kernels.scalars_to_tir_vars
+    if release < (0, 27):
+        yield "Symbolic extents are quoted", symbols.quote_type_variables
+    yield "Buffers of symbolic extent are matched", symbols.match_buffers(release)
+    if release < (0, 27):
+        yield "Symbolic extents are quoted", symbols.drop_type_variables
+
+
+def _reverse(table: Mapping[str, str]) -> dict[str, str]:
+    return {new: old for old, new in table.items()}
+
+
+def _names(table: Mapping[str, str]) -> Rule:
+    def rule(document: Document) -> Iterator[Change]:
+        for node in ast.walk(document.tree):
+            if isinstance(node, ast.Attribute) and dotted(node) in table:
+                yield document.replace(node, table[dotted(node)])
+
+    return rule
+
+
+def _strings(table: Mapping[str, str]) -> Rule:
+    def rule(document: Document) -> Iterator[Change]:
+        for node in ast.walk(document.tree):
+            if isinstance(node, ast.Constant) and (text := string(node) or "") in table:
+                yield document.replace(node, f'"{table[text]}"')
+
+    return rule
+
+
+def _type_keywords(table: Mapping[str, str]) -> Rule:
+    def rule(document: Document) -> Iterator[Change]:
+        for node in ast.walk(document.tree):
+            if isinstance(node, ast.keyword) and node.arg and node.arg in table:
+                yield document.rename(node, table[node.arg])
+            elif isinstance(node, ast.Attribute) and node.attr in table:
+                end = document.end(node)
+                yield Change(end - len(node.attr), end, table[node.attr])
+
+    return rule
+
+
+def _attribute_prefix(old: str, new: str) -> Rule:
+    def rule(document: Document) -> Iterator[Change]:
+        for node in ast.walk(document.tree):
+            for key in node.keys if isinstance(node, ast.Dict) else ():
+                if key and (text := string(key) or "").startswith(old):
+                    yield document.replace(key, json.dumps(new + text.removeprefix(old)))
+
+    return rule
+
+
+def _drop(function: str | None, defaults: Mapping[str, str | None]) -> Rule:
+    """Leave out keywords, of one function or of any, that have these values. None is any value."""
+
+    def rule(document: Document) -> Iterator[Change]:
+        for call in calls(document.tree, *filter(None, [function])):
+            for each in call.keywords:
+                if defaults.get(each.arg or "", "") in (None, ast.unparse(each.value)):
+                    yield document.drop(call, each)
+
+    return rule
+
+
+def _void_dtypes(document: Document) -> Iterator[Change]:
+    for call in calls(document.tree):
+        for each in call.keywords if callee(call).startswith("R.") else ():
+            if each.arg in ("dtype", "out_dtype") and string(each.value) in ("void", ""):
+                yield document.drop(call, each)
+
+
+def _allocation_devices(document: Document) -> Iterator[Change]:
+    for call in calls(document.tree, "R.memory.alloc_tensor", "R.vm.alloc_tensor"):
+        if len(call.args) == 5 and ast.unparse(call.args[4]) in ("0", "R.prim_value(0)"):
+            yield document.drop(call, call.args[4])
+
+
+def _prim_values(document: Document) -> Iterator[Change]:
+    for call in calls(document.tree, "R.Prim"):
+        if value := keyword(call, "value"):
+            spelled = callee(value.value)
+            dtype = spelled.removeprefix("T.") if SCALAR_TYPE.fullmatch(spelled) else "int64"
+            yield document.replace(call, f'R.Prim("{string(argument(call, 0, "dtype")) or dtype}")')
+
+
+def _scalar_annotations(document: Document) -> Iterator[Change]:
+    for function in functions(document.tree, "R.function"):
+        called = {call.func for call in calls(function)}
+        for node in ast.walk(function):
+            is_type = isinstance(node, ast.Attribute) and SCALAR_TYPE.fullmatch(dotted(node))
+            if is_type and isinstance(node, ast.Attribute) and node not in called:
+                yield document.replace(node, f'R.Prim("{node.attr}")')
+            match node:
+                case ast.AnnAssign(_, annotation, ast.Constant() | ast.BinOp() as value):
+                    if SCALAR_TYPE.fullmatch(dotted(annotation)):
+                        yield document.replace(value, f"R.prim_value({document.of(value)})")
+
+
+def _target_strings(document: Document) -> Iterator[Change]:
+    for call in calls(document.tree, "T.target", "I.vdevice"):
+        for node in (*call.args[:1], *(each.value for each in call.keywords)):
+            kind, *options = re.split(r"\s+-+", string(node) or "")
+            if options:
+                pairs = (option.partition("=") for option in options)
+                target = {"kind": kind} | {key: _option(key, value) for key, _, value in pairs}
+                yield document.replace(node, repr(target))
+
+
+def _option(key: str, value: str) -> object:
+    if key in ("mattr", "keys"):
+        return value.split(",")
+    return int(value) if value.isdecimal() else value or True
+
+
+def _unparsable_prints(document: Document) -> Iterator[Change]:
+    for call in calls(document.tree):
+        name = callee(call)
+        if name == "R.const" and call.args and string(call.args[0]) in ("inf", "-inf", "nan"):
+            yield document.replace(call.args[0], f"float({document.of(call.args[0])})")
+        elif name == "R.nn.pad":
+            yield from _pad_value(document, call)
+        elif name.startswith(("R.invoke_", "R.call_builtin")):
+            types = keyword(call, "ty_args") or keyword(call, "sinfo_args")
+            for each in elements(types.value if types else None):
+                if dotted(each).startswith("R."):
+                    yield document.replace(each, f"{dotted(each)}()")
+
+
+def _pad_value(document: Document, call: ast.Call) -> Iterator[Change]:
+    """Its place among the arguments has moved twice, and it was once a tensor."""
+    if len(call.args) == 2 and keyword(call, "pad_width"):
+        yield document.replace(call.args[1], f"pad_value={document.of(call.args[1])}")
+    elif len(call.args) > 2:
+        name = "pad_mode" if string(call.args[-1]) else "pad_value"
+        yield document.replace(call.args[-1], f"{name}={document.of(call.args[-1])}")
+    elif (given := keyword(call, "pad_value")) and callee(given.value) == "R.const":
+        for number in calls(given.value, "R.const"):
+            yield document.replace(number, document.of(number.args[0]))

@@ -1,0 +1,119 @@
+"""Rules for symbolic extents, which each release declares in its own way.
+
+Quoted in a Relax signature, and declared in a kernel's body beside `T.match_buffer`, they are
+understood by all.
+"""
+
+import ast
+import json
+from collections.abc import Callable, Iterator
+
+from kit.ir.names import NameSupply
+from kit.tvmscript.editing import Change, Document
+from kit.tvmscript.syntax import (
+    argument,
+    bound_names,
+    callee,
+    calls,
+    dotted,
+    elements,
+    expression_in,
+    functions,
+    string,
+    type_variable,
+)
+from kit.tvmscript.vocabulary import EVALUATED, SCALAR_TYPE
+
+
+def _type_variables(document: Document) -> set[str]:
+    return set(filter(None, map(type_variable, document.tree.body)))
+
+
+def _extents(annotation: ast.expr | None) -> Iterator[ast.expr]:
+    for call in calls(annotation, *EVALUATED) if annotation else ():
+        shape = argument(call, *EVALUATED[callee(call)])
+        if isinstance(shape, ast.Tuple | ast.List):
+            yield from shape.elts
+
+
+def _names(extent: ast.AST) -> list[str]:
+    inner = expression_in(string(extent) or "") or extent
+    return [each.id for each in ast.walk(inner) if isinstance(each, ast.Name) and each.id != "T"]
+
+
+def _declarations(function: ast.FunctionDef) -> Iterator[tuple[ast.Assign, dict[str, str]]]:
+    """Each statement such as `n, m = T.int64(), T.int64()`, with the type of each name."""
+    for statement in function.body:
+        if isinstance(statement, ast.Assign):
+            names, values = elements(statement.targets[0]), elements(statement.value)
+            if len(names) == len(values) and all(map(_is_fresh_scalar, values)):
+                yield statement, dict(zip(map(dotted, names), map(callee, values), strict=True))
+
+
+def _is_fresh_scalar(node: ast.expr) -> bool:
+    return (
+        isinstance(node, ast.Call) and not node.args and bool(SCALAR_TYPE.fullmatch(callee(node)))
+    )
+
+
+def quote_type_variables(document: Document) -> Iterator[Change]:
+    declared = _type_variables(document)
+    for function in functions(document.tree, "R.function") if declared else ():
+        annotations = [*(each.annotation for each in function.args.args), function.returns]
+        for extent in (each for annotation in annotations for each in _extents(annotation)):
+            if string(extent) is None and declared.intersection(_names(extent)):
+                yield document.replace(extent, json.dumps(ast.unparse(extent)))
+
+
+def drop_type_variables(document: Document) -> Iterator[Change]:
+    for statement in document.tree.body:
+        if type_variable(statement):
+            yield document.remove(statement)
+
+
+def match_buffers(release: tuple[int, ...]) -> Callable[[Document], Iterator[Change]]:
+    def rule(document: Document) -> Iterator[Change]:
+        type_variables = _type_variables(document)
+        for kernel in functions(document.tree, "T.prim_func"):
+            extents = [each for arg in kernel.args.args for each in _extents(arg.annotation)]
+            quoted = {name for each in extents if string(each) for name in _names(each)}
+            in_body = {name for _, types in _declarations(kernel) for name in types}
+            if (
+                (release < (0, 26) and quoted)
+                or (
+                    release < (0, 27)
+                    and any(type_variables.intersection(_names(e)) for e in extents)
+                )
+                # A quoted name is an int32, so its declaration clashes, as 0.26 prints it.
+                or quoted & in_body
+            ):
+                yield from _with_handles(document, kernel, type_variables)
+
+    return rule
+
+
+def _with_handles(
+    document: Document, kernel: ast.FunctionDef, type_variables: set[str]
+) -> Iterator[Change]:
+    types: dict[str, str] = {}
+    for statement, declared in _declarations(kernel):
+        types |= declared
+        yield document.remove(statement)
+    namer = NameSupply(bound_names(kernel))
+    matches = []
+    for parameter in kernel.args.args:
+        buffer = parameter.annotation
+        names = [name for extent in _extents(buffer) for name in _names(extent)]
+        if names and isinstance(buffer, ast.Call):
+            for name in names:
+                types.setdefault(name, "T.int64" if name in type_variables else "T.int32")
+            handle = namer.fresh(f"var_{parameter.arg}")
+            yield document.replace(parameter, f"{handle}: T.handle")
+            arguments = document.of(buffer).partition("(")[2]
+            for extent in _extents(buffer):
+                if text := string(extent):
+                    arguments = arguments.replace(document.of(extent), text, 1)
+            matches.append(f"{parameter.arg} = T.match_buffer({handle}, {arguments}")
+    parameters = {each.arg for each in kernel.args.args}
+    fresh = [f"{name} = {type_}()" for name, type_ in types.items() if name not in parameters]
+    yield document.prepend(kernel, [*fresh, *matches])
