@@ -28,6 +28,8 @@ def body(b: Builder, scope: Scope, given: Sequence[n.Var], build: Callable[[], n
         scope.unused += given
         result = build()
         result = absorb(b, result, scope.unused)
+    if scope.place == "branch":
+        b.steps.add(result)
     return n.block(tuple(scope.bindings), n.Local(result))
 
 
@@ -109,8 +111,13 @@ def match_on(
     folded = b.types[subject] if recur else None
     purse, waiting = Purse(b, hole.budget), len(reached)
     arms: list[n.Arm] = []
+
+    def names_field(case: Case) -> bool:
+        # A match without a budget is there only to read its subject, so it skips nothing.
+        return case in reached and (hole.budget <= 0 or b.flip("bind the field"))
+
     for case in cases:
-        pattern = pattern_for(b, case, case in reached, folded)
+        pattern = pattern_for(b, case, partial(names_field, case), folded)
         names = [node for node in walk(pattern) if isinstance(node, n.Var)]
         if case is cases[-1] and arms and not names and b.flip("last arm is a wildcard"):
             pattern = n.Wildcard()

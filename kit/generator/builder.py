@@ -68,9 +68,14 @@ class Builder:
         # These two shape the data, so no rule has to build them.
         self.features_built = {"extremes", "dynamic"}
         self.written: set[n.Var] = set()
-        #: For `settle`: where each call's arguments are safe, and the constants that steer tests.
+        #: Refs whose new value is being built. Another write meanwhile would be overwritten unread.
+        self.awaiting_write: set[n.Var] = set()
+        #: For `settle`: where each call's arguments are safe.
         self.safe_ranges: dict[n.Var, Mapping[int, tuple[float, float]]] = {}
-        self.thresholds: set[n.Var] = set()
+        #: The constants that steer tests, and whether each is to lie just under a value or over.
+        self.thresholds: dict[n.Var, bool] = {}
+        #: What a ref is given, a loop carries on or a branch ends in.
+        self.steps: set[n.Var] = set()
 
     def _is_on(self, feature: str) -> bool:
         # Always asked, so that one slider does not disturb the draws for the others.

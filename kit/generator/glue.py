@@ -50,7 +50,7 @@ def _cast(b: Builder, var: n.Var, dtype: str) -> n.Var:
         return var
     if dtype == "bool":
         threshold = b.scalar(0, have.dtype)
-        b.thresholds.add(threshold)
+        b.thresholds[threshold] = b.flip("threshold under a value")
         return b.operator(b.pick("comparison", ("greater", "less_equal")), var, threshold)
     cast = b.operator("cast", var, dtype=dtype)
     b.safe_ranges[cast] = {0: (0 if dtype in t.UNSIGNED else -100, 100)}

@@ -1,6 +1,6 @@
 """Constructors for patterns: sets that cover a type because they were made by splitting it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from kit.generator.builder import Builder, hint_for
@@ -33,22 +33,27 @@ def covering_cases(b: Builder, type_: t.Type) -> list[Case]:
 
 
 def pattern_for(
-    b: Builder, case: Case, reached: bool, folded: t.Type | None, around: tuple[t.Type, ...] = ()
+    b: Builder,
+    case: Case,
+    names_field: Callable[[], bool],
+    folded: t.Type | None,
+    around: tuple[t.Type, ...] = (),
 ) -> n.Pattern:
-    """The case as a pattern. Fields get names only in an arm that may be `reached`.
+    """The case as a pattern. `names_field` is asked whether each field gets a name.
 
     Every name is used, so a field that holds a type around it gets none, or using it would never
     end; except in a fold, which recurs on the fields of type `folded`.
     """
     if case.fields is not None:
-        inner = tuple(pattern_for(b, f, reached, folded, (*around, case.type)) for f in case.fields)
+        around = (*around, case.type)
+        inner = tuple(pattern_for(b, field, names_field, folded, around) for field in case.fields)
         if case.constructor:
             return n.ConstructorPattern(case.constructor, inner)
         return n.TuplePattern(inner)
     if case.type == folded:
         return b.variable("rest", case.type)
     recursive = any(part in around for part in t.walk_type(case.type))
-    if reached and not recursive and b.flip("bind the field"):
+    if not recursive and names_field():
         return b.variable(hint_for(case.type), case.type)
     return n.Wildcard()
 

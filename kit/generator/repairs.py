@@ -32,7 +32,7 @@ class Repair:
     clipped: Mapping[int, tuple[t.TensorType, float, float]] = field(default_factory=dict)
     #: An operator and its constant operand, which bring the result back into scale.
     rescale: tuple[str, n.Constant] | None = None
-    #: Whether to add the first argument to the result, which alone would hardly depend on it.
+    #: Whether to add the first argument to the result, which alone would show too little.
     bypass: bool = False
     #: In place of the call: the argument at this position, or constants of this type.
     instead: int | t.Type | None = None
@@ -60,6 +60,8 @@ class Site:
     args: tuple[t.Type, ...]
     result: t.Type
     safe_ranges: Mapping[int, Range]
+    #: Whether the write, iteration or branch that it ends would go unseen if it changed nothing.
+    is_step: bool
 
     @property
     def may_be_bypassed(self) -> bool:

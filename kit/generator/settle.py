@@ -10,10 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from kit.generator.builder import Builder
 from kit.generator.repairs import Repair, Site, is_sound, repairs_for
+from kit.generator.thresholds import placed
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.traverse import rewrite
@@ -23,8 +22,6 @@ from kit.semantics.prelude import link
 from kit.semantics.values import Value
 
 _TUNING_ROUNDS = 6
-# Each side of a threshold gets this many values, so that a branch within it can be split again.
-_FAIR_SHARE = 2
 _MOST_ROUNDS = 40
 
 
@@ -40,6 +37,7 @@ def settle(
             tuple(b.types[arg.var] for arg in each.value.args if isinstance(arg, n.Local)),
             b.types[each.var],
             b.safe_ranges.get(each.var, {}),
+            each.var in b.steps,
         )
         for each in own
         if isinstance(each.value, n.OpCall)
@@ -50,7 +48,7 @@ def settle(
         doubts = [mender.run_main(inputs).doubt for inputs in input_sets]
         if round_number < _TUNING_ROUNDS:
             mender.tune()
-            mender.bypass_flat_calls()
+            mender.bypass_dull_calls()
         if not mender.changed:
             return None if any(doubts) else _rewritten(module, mender)
     return None
@@ -61,18 +59,20 @@ class _Mender(Interpreter):
         self,
         module: Module,
         sites: Mapping[n.OpCall, Site],
-        thresholds: set[n.Var],
+        thresholds: Mapping[n.Var, bool],
         in_scale: bool,
     ) -> None:
         super().__init__(module)
         self._sites = sites
         self._in_scale = in_scale
         self._plain = Interpreter(module)
+        self._under = thresholds
         self.levels: dict[n.Var, Array | None] = dict.fromkeys(thresholds)
         self.repairs: dict[n.OpCall, Repair] = {}
         self._ran: set[n.OpCall] = set()
         self._compared: dict[n.Var, list[Tensor]] = defaultdict(list)
-        self._seen: dict[n.OpCall, tuple[set[bytes], set[bytes]]] = {}
+        #: For each call, its first operands and its results.
+        self._seen: dict[n.OpCall, set[tuple[bytes, bytes]]] = defaultdict(set)
         self.changed = False
 
     def start_round(self) -> None:
@@ -105,9 +105,7 @@ class _Mender(Interpreter):
         if isinstance(outcome, Undefined):
             raise outcome
         if isinstance(outcome, Tensor) and self._sites[call].may_be_bypassed:
-            taken, given = self._seen.setdefault(call, (set(), set()))
-            taken.add(args[0].data.tobytes())
-            given.add(outcome.data.tobytes())
+            self._seen[call].add((args[0].data.tobytes(), outcome.data.tobytes()))
         return outcome
 
     def _attempt(
@@ -122,34 +120,29 @@ class _Mender(Interpreter):
         except Undefined as reason:
             return reason
 
-    def bypass_flat_calls(self) -> None:
-        """A call that gives much the same for different values hides any fault before it."""
-        for call, (taken, given) in self._seen.items():
+    def bypass_dull_calls(self) -> None:
+        for call, seen in self._seen.items():
             repair = self.repairs.get(call, Repair())
-            if 2 * len(given) <= len(taken) and not repair.bypass and repair.instead is None:
+            is_dull = _is_flat(seen) or (self._sites[call].is_step and _is_idle(seen))
+            if is_dull and not repair.bypass and repair.instead is None:
                 self.repairs[call] = replace(repair, bypass=True)
                 self.changed = True
 
     def tune(self) -> None:
         for threshold, seen in self._compared.items():
-            values = np.unique(np.concatenate([each.data.ravel() for each in seen]))
-            level = self.levels[threshold]
-            level = np.zeros((), values.dtype) if level is None else level
-            below = np.count_nonzero(values <= level)
-            if min(below, len(values) - below) < min(len(values) // 2, _FAIR_SHARE):
-                middle = len(values) // 2
-                self.levels[threshold] = _between(values[middle - 1], values[middle])
+            level = placed(self.levels[threshold], seen, self._under[threshold])
+            if level is not self.levels[threshold]:
+                self.levels[threshold] = level
                 self.changed = True
 
 
-def _between(low: Any, high: Any) -> Array:
-    """A short number from `low` up to, but not as far as, `high`."""
-    if low.dtype.kind == "f":
-        middle, margin = (float(low) + float(high)) / 2, (float(high) - float(low)) / 4
-        for digits in range(8):
-            if abs(round(middle, digits) - middle) <= margin:
-                return np.asarray(round(middle, digits), low.dtype)
-    return np.asarray(low)
+def _is_flat(seen: set[tuple[bytes, bytes]]) -> bool:
+    """A call that gives much the same for different values hides any fault before it."""
+    return 2 * len({given for _, given in seen}) <= len({taken for taken, _ in seen})
+
+
+def _is_idle(seen: set[tuple[bytes, bytes]]) -> bool:
+    return 2 * sum(taken == given for taken, given in seen) >= len(seen)
 
 
 def _rewritten(module: Module, mender: _Mender) -> Module:

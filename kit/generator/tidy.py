@@ -29,9 +29,6 @@ class _Tidier:
         if isinstance(node, n.Constant) and not node.type.size:
             # Real Relay cannot load an empty tensor from the metadata.
             return n.OpCall("zeros", (), {"shape": node.type.shape, "dtype": node.type.dtype})
-        if isinstance(node, n.Constant) and not node.type.size:
-            # Real Relay cannot load an empty tensor from the metadata.
-            return n.OpCall("zeros", (), {"shape": node.type.shape, "dtype": node.type.dtype})
         if not isinstance(node, n.Block):
             return map_children(node, self.visit)
         # Backwards, so that dropping one binding frees those that only it used.

@@ -40,6 +40,7 @@ def _looping(b: Builder, scope: Scope, onward: n.Var | str, hole: Hole) -> n.Fun
 
     def step() -> n.Var:
         args = [from_values([var], max(1, purse.share(2))) for var in carried]
+        b.steps.update(args)
         lower = b.operator("subtract", counter, b.scalar(1))
         answer = b.call(onward, [lower, *args], hole.type)
         return from_values([answer], purse.left) if purse.left or not carried else answer

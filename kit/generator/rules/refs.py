@@ -36,9 +36,13 @@ def _update(b: Builder, cell: n.Var, budget: int) -> None:
         value = b.bind("new", body(b, scope, [], lambda: b.build(Hole(held, budget))), held)
     else:
         old = _read(b, cell)
+        b.awaiting_write.add(cell)
         with b.without_unused():
             b.scope.unused.append(old)
-            value = absorb(b, b.build(Hole(held, min(max(budget, 1), RISKED))), b.scope.unused)
+            # With a budget of less than 2, the old value itself would do.
+            value = absorb(b, b.build(Hole(held, min(max(budget, 2), RISKED))), b.scope.unused)
+        b.awaiting_write.remove(cell)
+        b.steps.add(value)
     b.bind("done", n.RefWrite(n.Local(cell), n.Local(value)), t.UNIT)
     b.written.add(cell)
 
@@ -60,7 +64,8 @@ def ref(b: Builder, hole: Hole) -> n.Var:
 
 
 def _writable(b: Builder) -> list[n.Var]:
-    return b.scope.where(lambda each: isinstance(each, t.RefType) and not b.holds_function(each))
+    cells = b.scope.where(lambda each: isinstance(each, t.RefType) and not b.holds_function(each))
+    return [cell for cell in cells if cell not in b.awaiting_write]
 
 
 def write(b: Builder, hole: Hole) -> n.Var:
