@@ -23,6 +23,7 @@ from kit.runner.rows import Row, to_frame
 from kit.runner.session import stream
 from kit.runner.targets import TargetLike, described_targets, list_targets
 from kit.semantics.inputs import GivenInputs
+from kit.subject import Subject
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,14 +78,14 @@ def load(path: str | PathLike[str]) -> Program:
 
 
 def run(
-    programs: Program | Iterable[Program],
+    programs: Subject | Iterable[Subject],
     targets: Targets = DEFAULT_TARGETS,
     inputs: GivenInputs | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """A row for each program and target, and one more wherever a known fault is stepped around."""
     chosen: list[Any] = list(programs) if isinstance(programs, Iterable) else [programs]
-    if not all(isinstance(each, Program) for each in chosen):
+    if not all(isinstance(each, Subject) for each in chosen):
         raise InputError("kit.run takes programs from kit.generate, kit.load or kit.parse")
     return _tabulated(stream(chosen, targets, inputs=inputs, **options), to_frame)
 

@@ -1,18 +1,27 @@
-"""A program as users hold it: it can be drawn, lowered and saved."""
+"""A program as users hold it: it can be drawn, lowered, run and saved."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Self
 
-from kit import backends, draw
+from kit import backends
+from kit.backends.build import Build
+from kit.backends.dialect import Dialect
+from kit.backends.script import script_for
+from kit.draw.flow import data_flow
+from kit.draw.parts import Scene
 from kit.errors import InputError
 from kit.forms import Form
+from kit.semantics.inputs import GivenInputs, Inputs, input_sets_for
 from kit.semantics.typed import TypedProgram
+from kit.subject import Subject, constructs_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Program(TypedProgram):
+class Program(TypedProgram, Subject):
+    as_given = False
+    form = Form.RELAY
+
     def relax(self) -> str:
         """The program as a TVMScript module."""
         try:
@@ -20,20 +29,29 @@ class Program(TypedProgram):
         except backends.Unsupported as reason:
             raise InputError(f"{self.name} cannot be lowered to Relax: {reason}") from None
 
-    def dot(self) -> str:
-        return draw.dot(self)
+    def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
+        return input_sets_for(self, given)
 
-    def svg(self) -> str:
-        return draw.svg(self)
+    def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
+        return script_for(self, build, input_sets, release)
 
-    def png(self) -> bytes:
-        return draw.png(self)
+    def relax_for(self, build: Build, release: str | None) -> str | None:
+        if build.needs_relay:
+            return None
+        return backends.relax_module(self, Dialect.of(release), build.respellings)
 
-    def render(self, form: Form | str) -> bytes:
-        """The contents of a file that holds the program in that form."""
-        if form == Form.PNG:
-            return self.png()
-        texts = {
+    def reading_at(self, inputs: Inputs) -> Self:
+        return self
+
+    @property
+    def constructs(self) -> frozenset[str]:
+        return constructs_of(self)
+
+    def scene(self) -> Scene:
+        return data_flow(self)
+
+    def texts(self) -> Mapping[Form, Callable[[], str]]:
+        return {
             Form.RELAY: self.astext,
             Form.TYPES: self.typed_text,
             Form.AST: self.ast,
@@ -41,24 +59,3 @@ class Program(TypedProgram):
             Form.DOT: self.dot,
             Form.SVG: self.svg,
         }
-        if form not in texts:
-            raise InputError(f"there is no form {form!r}; choose from {', '.join(Form)}")
-        return texts[Form(form)]().encode()
-
-    def save(
-        self, path: str | PathLike[str], form: Form | str | None = None, overwrite: bool = False
-    ) -> Path:
-        """Write the program, in the form that the file's suffix names unless one is given."""
-        file = Path(path)
-        contents = self.render(form or Form.of(file))
-        try:
-            if file.is_file() and not overwrite and file.read_bytes() != contents:
-                raise InputError(f"{file} exists with other contents; overwrite it or rename")
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(contents)
-        except OSError as error:
-            raise InputError(f"cannot write {file}: {error.strerror}") from None
-        return file
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return {"image/svg+xml": self.svg(), "text/plain": repr(self)}

@@ -5,9 +5,9 @@ import platformdirs
 import pytest
 
 from kit.errors import InputError
+from kit.program import Program
 from kit.runner.environments import add_environment
 from kit.runner.session import stream
-from kit.semantics.typed import TypedProgram
 
 SAMPLES = sorted((Path(__file__).parent / "programs").iterdir())
 
@@ -39,7 +39,7 @@ def run_text():
     """Runs Relay text on one target of the real TVM, untimed, and gives its rows."""
 
     def run(text, target="llvm-quick", **options):
-        program = TypedProgram.from_text(text)
+        program = Program.from_text(text)
         return list(stream([program], [target], **{"timed": False} | options))
 
     return run

@@ -11,9 +11,9 @@ It may define `obstacle()`, which says why this machine cannot run what was buil
 
 import base64
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import jinja2
-import numpy as np
 
 from kit.backends import relay_gaps
 from kit.backends.build import Build
@@ -40,6 +40,19 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["literal"] = repr
 
 
+@dataclass(frozen=True)
+class Entry:
+    """How a script parses and calls a Relax module. The defaults suit those that we write."""
+
+    name: str = "main"
+    #: Python for the list of its arguments, given `tensors`, if they are not just those.
+    arguments: str | None = None
+    #: Whether the result may hold shapes, numbers and opaque objects too.
+    gives_anything: bool = False
+    #: False if the module asks TVM's parser not to check that.
+    well_formed: bool = True
+
+
 def script_for(
     program: TypedProgram,
     build: Build,
@@ -64,22 +77,31 @@ def module_script(
     input_sets: Sequence[Sequence[Array]],
     dialect: Dialect | None = None,
     template: str = "relax.py.jinja",
+    *,
+    entry: Entry | None = None,
+    constants: Sequence[Array] = (),
     **variables: object,
 ) -> str:
-    """The script around a module that the kit wrote. `template` extends `base.py.jinja`."""
+    """The script around a module. `template` extends `base.py.jinja`.
+
+    `constants` are what the module's `metadata[...][i]` stand for.
+    """
+    arrays = [*constants, *(array for inputs in input_sets for array in inputs)]
     target = repr(dict(build.target))
     if build.for_host_cpu:
         # TVM would keep the word as it is, and its own passes could not tell the CPU's features.
         target = target.replace("'native'", "tvm.target.codegen.llvm_get_system_cpu()")
     dialect = dialect or Dialect()
     return _TEMPLATES.get_template(template).render(
-        module=module,
+        module=_quoted(module),
+        entry=entry or Entry(),
+        constants=list(map(spell_array, constants)),
         build=build,
         dialect=dialect,
         target=target,
         config={dialect.option(name): value for name, value in build.config.items()},
-        input_sets=[list(map(_spell_array, inputs)) for inputs in input_sets],
-        uses_base64=not all(_is_legible(array) for inputs in input_sets for array in inputs),
+        input_sets=[list(map(spell_array, inputs)) for inputs in input_sets],
+        uses_base64=not all(map(is_legible, arrays)),
         stack_mb=STACK_MB,
         **variables,
     )
@@ -98,12 +120,24 @@ def _relay_script(
     )
 
 
-def _is_legible(array: Array) -> bool:
-    return 0 < array.size <= _LONGEST_LITERAL and bool(np.isfinite(array).all())
+def _quoted(module: str) -> str:
+    """A literal that no text can break out of, and that is easy to read if the text is plain."""
+    lines = module.removesuffix("\n").split("\n")
+    if "'''" not in module and all(map(str.isprintable, lines)):
+        return "\n".join(["r'''", *lines, "'''"])
+    return "\n".join(["(", *(f"    {line + chr(10)!r}" for line in ["", *lines]), ")"])
 
 
-def _spell_array(array: Array) -> str:
-    if _is_legible(array):
-        return f'np.array({array.tolist()}, "{array.dtype}")'
+def is_legible(array: Array) -> bool:
+    """Whether `spell_array` does without `base64`."""
+    return array.size <= _LONGEST_LITERAL
+
+
+def spell_array(array: Array) -> str:
+    if not array.size:
+        return f'np.zeros({array.shape}, "{array.dtype}")'
+    if is_legible(array):
+        values = str(array.tolist()).replace("nan", "np.nan").replace("inf", "np.inf")
+        return f'np.array({values}, "{array.dtype}")'
     data = base64.b64encode(array.tobytes()).decode()
     return f'np.frombuffer(base64.b64decode("{data}"), "{array.dtype}").reshape({array.shape})'

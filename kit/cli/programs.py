@@ -11,7 +11,7 @@ from kit.errors import InputError
 from kit.forms import Form
 
 if TYPE_CHECKING:
-    from kit.program import Program
+    from kit.subject import Subject
 
 
 def _setting(help_: str, metavar: str = "N") -> Any:
@@ -22,7 +22,7 @@ def _chance(construct: str) -> Any:
     return _setting(f"The chance of {construct}: 0 is never, 1 is in every program.", "P")
 
 
-AsForm = Annotated[Form | None, typer.Option("--as", help="The form to write; relay by default.")]
+AsForm = Annotated[Form | None, typer.Option("--as", help="The form to write; its own by default.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite files that differ.")]
 
 
@@ -89,7 +89,7 @@ def generate(
 
 
 def show(
-    file: Annotated[Path, typer.Argument(help="Relay text.")],
+    file: Annotated[Path, typer.Argument(help="Relay text, TVMScript or a report.")],
     form: AsForm = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it here.")] = None,
     force: Force = False,
@@ -97,7 +97,7 @@ def show(
     """Check a program, and show it."""
     program = kit.load(file)
     if out is None:
-        _print(program, form or Form.RELAY)
+        _print(program, form or program.form)
     else:
         program.save(out, form, force)
 
@@ -106,7 +106,7 @@ def comma_list(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _print(program: "Program", form: Form) -> None:
+def _print(program: "Subject", form: Form) -> None:
     if form is Form.PNG and sys.stdout.isatty():
         raise InputError("a PNG cannot be shown in a terminal; give --out")
     sys.stdout.buffer.write(program.render(form))

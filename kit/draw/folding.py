@@ -25,8 +25,8 @@ _EDGES_IN_A_SHAPE = 3
 class Diagram:
     """A program's picture, with boxes that open and fold."""
 
-    def __init__(self, program: TypedProgram) -> None:
-        self._whole = data_flow(program)
+    def __init__(self, drawn: TypedProgram | Scene) -> None:
+        self._whole = drawn if isinstance(drawn, Scene) else data_flow(drawn)
         root = self._whole.root
         self._operands = Counter(edge.target for edge in self._whole.edges)
         own = [box for box in _boxes(root) if box.key != PRELUDE_KEY]

@@ -10,7 +10,7 @@ from kit.errors import InputError
 from kit.passes.steps import Step
 from kit.runner.supervisor import Failure, Limits
 from kit.runner.target import Target
-from kit.semantics.typed import TypedProgram
+from kit.subject import Subject
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +22,7 @@ _UNPRINTED = "The module here was not printed: the trace had spent its budget fo
 class Trace:
     """Where a method takes a step, it takes its number or a pass's name."""
 
-    program: TypedProgram
+    program: Subject
     target: Target
     limits: Limits
     #: The first is the module as parsed. If the build failed, the last says how.

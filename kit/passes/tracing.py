@@ -4,9 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from kit.backends import Unsupported, relax_module
-from kit.backends.dialect import Dialect
-from kit.backends.script import script_for
+from kit.backends import Unsupported
 from kit.errors import InputError
 from kit.passes.probes import with_probes
 from kit.passes.record import Trace
@@ -18,7 +16,7 @@ from kit.runner.pool import call_script, shared_pool
 from kit.runner.supervisor import Checkpoint, Failure, Limits
 from kit.runner.target import Target
 from kit.runner.vetting import missing_spelling, vet
-from kit.semantics.typed import TypedProgram
+from kit.subject import Subject
 
 #: Printing is given this share of the time limit, on top of it.
 _PRINTING_SHARE = 0.25
@@ -33,7 +31,7 @@ def one_target(given: targets.TargetLike, **options: Any) -> Target:
 
 
 def trace(
-    program: TypedProgram,
+    program: Subject,
     target: targets.TargetLike = "llvm",
     *,
     time_limit: float = Limits.seconds,
@@ -45,9 +43,7 @@ def trace(
     return trace_build(program, one_target(target, **options), limits, lambda: None)
 
 
-def trace_build(
-    program: TypedProgram, target: Target, limits: Limits, checkpoint: Checkpoint
-) -> Trace:
+def trace_build(program: Subject, target: Target, limits: Limits, checkpoint: Checkpoint) -> Trace:
     vet(target)
     journal = record_script(_script(program, target), target.environment, limits, checkpoint)
     if journal.steps[0].failure:
@@ -77,7 +73,7 @@ def record_script(
             return Journal(lines, failure)
 
 
-def relax_ast(program: TypedProgram, tvm: TvmName | Environment | None = None) -> str:
+def relax_ast(program: Subject, tvm: TvmName | Environment | None = None) -> str:
     """The program's Relax module as a tree of TVM's nodes, with the types that TVM infers."""
     target = one_target("llvm", tvm=tvm)
     script = with_probes(_script(program, target))
@@ -88,26 +84,25 @@ def relax_ast(program: TypedProgram, tvm: TvmName | Environment | None = None) -
         raise InputError(f"TVM cannot parse {program.name} as Relax: {failure.message}") from None
 
 
-def _script(program: TypedProgram, target: Target) -> str:
+def _script(program: Subject, target: Target) -> str:
     """Nothing is run, so it has no inputs."""
-    if not isinstance(program, TypedProgram):
+    if not isinstance(program, Subject):
         kind = type(program).__name__
         raise InputError(f"Give a program from kit.generate, kit.load or kit.parse, not a {kind}.")
     assert target.build
     try:
-        return script_for(program, target.build, [], target.environment.release)
+        return program.script(target.build, [], target.environment.release)
     except Unsupported as gap:
         raise _unsupported(program, target, str(gap)) from None
 
 
-def _check_spellings(program: TypedProgram, target: Target) -> None:
+def _check_spellings(program: Subject, target: Target) -> None:
     """An older TVM that cannot parse an operator which it never had is not at fault."""
-    if target.build and not target.build.needs_relay:
-        environment = target.environment
-        module = relax_module(program, Dialect.of(environment.release), target.build.respellings)
-        if missing := missing_spelling(environment, module):
-            raise _unsupported(program, target, f"TVM {environment.version} has no {missing}")
+    environment = target.environment
+    module = target.build and program.relax_for(target.build, environment.release)
+    if module and (missing := missing_spelling(environment, module)):
+        raise _unsupported(program, target, f"TVM {environment.version} has no {missing}")
 
 
-def _unsupported(program: TypedProgram, target: Target, reason: str) -> InputError:
+def _unsupported(program: Subject, target: Target, reason: str) -> InputError:
     return InputError(f"{program.name} is unsupported on {target.name}: {reason}")

@@ -1,19 +1,22 @@
 """The rows of one program on one target: the run as asked, and one that steps around its faults."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from kit.backends import Unsupported, relax_module
+from kit.backends import Unsupported
 from kit.backends.build import Build
-from kit.backends.dialect import Dialect
-from kit.backends.script import script_for
+from kit.program import Program
 from kit.runner.case import Case, worst
+from kit.runner.control import controlled
 from kit.runner.environment import Environment
+from kit.runner.excuses import excused
 from kit.runner.faults import Fault, known_faults
 from kit.runner.host import host_cpu
 from kit.runner.pool import Pool
 from kit.runner.rows import Row, Verdict
-from kit.runner.supervisor import Checkpoint, KitBug, Limits
+from kit.runner.supervisor import Checkpoint, Job, KitBug, Limits
 from kit.runner.target import Target
 from kit.runner.trial import try_build, with_outcome
 from kit.runner.vetting import missing_spelling
@@ -31,28 +34,74 @@ class Bench:
     repeats: int | None = None
 
     def rows(self, case: Case, target: Target) -> list[Row]:
-        if not case.program.first_order_result:
-            result = case.program.signature.result
+        if case.reading and not case.reading.first_order_result:
+            result = case.reading.signature.result
             message = f"@main gives {result}, and only tensors and tuples of them can be judged"
             return [_unsupported(case, target, message)]
         if target.build is None:
             with self.pool.busy(self.checkpoint):
                 return [_reference_row(case, target)]
         try:
-            asked = self._try(case, target, target.build)
+            asked = self.attempt(case, target, target.build)
         except Unsupported as gap:
             return [_unsupported(case, target, str(gap))]
         rows = self._stepping_around(case, target, target.build, asked)
+        if case.program.as_given:
+            return rows if rows[1:] else self._through_reading(case, target, target.build, rows[0])
         if (asked.verdict, asked.stage, rows[0].known) == (Verdict.ERROR, "parse", None):
             return [self._refused(case, target, target.build, asked)]
         return rows
 
+    def attempt(self, case: Case, target: Target, build: Build) -> Row:
+        """The row of that one build, with no fault stepped around. Raises `Unsupported`."""
+        row = self._judged_row(case, target, build)
+        # Fast-math may regroup sums and disregard NaN, so no error bound holds under it.
+        if row.verdict is Verdict.MISMATCH and build.fast_math and case.has_floats:
+            strict = replace(self, timed=False).attempt(case, target, build.without_fast_math())
+            if not strict.verdict.is_fault:
+                message = f"Differs only under fast-math, whose rules may allow it: {row.message}"
+                return replace(row, verdict=Verdict.INCONCLUSIVE, stage=None, message=message)
+        return row
+
+    def judged(self, case: Case, target: Target, build: Build | None = None) -> Case:
+        """With a control's results as its expected values, if it has no others."""
+        build = build or target.build
+        if case.judge or case.control_failure or not case.runs or not build:
+            return case
+        return controlled(case, build, target.environment, self._started)
+
+    def _judged_row(self, case: Case, target: Target, build: Build) -> Row:
+        input_sets = [run.inputs for run in case.runs]
+        with self.pool.busy(self.checkpoint):
+            script = case.program.script(build, input_sets, target.environment.release)
+        case = self.judged(case, target, build)
+        alone = partial(self.pool.alone, self.checkpoint) if self.timed else None
+        with (
+            self.pool.borrow(target.environment, self.checkpoint) as worker,
+            worker.job(script, self.limits, self.checkpoint) as job,
+        ):
+            row = replace(_blank_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
+            row = try_build(case, build, job, replace(row, judge=case.judge), alone, self.repeats)
+        if row.verdict.is_fault and case.program.as_given:
+            row = excused(row, case, build, target.environment)
+        elif not (row.message or case.vouched_for):
+            row = replace(row, message=_on_control(case))
+        return row if row.run_ms is None else replace(row, timing=target.timing)
+
+    @contextmanager
+    def _started(self, environment: Environment, script: str) -> Iterator[Job]:
+        with (
+            self.pool.borrow(environment, self.checkpoint) as worker,
+            worker.job(script, self.limits, self.checkpoint) as job,
+        ):
+            yield job
+
     def _refused(self, case: Case, target: Target, build: Build, asked: Row) -> Row:
         """TVM infers types as it parses, but the blame is the kit's unless shown otherwise."""
         environment = target.environment
-        if environment == Environment() or build.needs_relay:
+        module = case.program.relax_for(build, environment.release)
+        if environment == Environment() or module is None:
             raise KitBug(f"TVM refuses the kit's module for {asked.program}:\n{asked.message}")
-        module = relax_module(case.program, Dialect.of(environment.release), build.respellings)
         if missing := missing_spelling(environment, module):
             return _unsupported(case, target, f"TVM {asked.tvm} has no {missing}")
         # This raises if the kit's own TVM refuses the module too.
@@ -69,38 +118,45 @@ class Bench:
             if not suspects:
                 return [replace(asked, known=_beyond_doubt(asked, case, build))]
             faults += suspects
-            row = self._try(case, target, _stepped_around(build, faults))
+            row = self.attempt(case, target, _stepped_around(build, faults))
         for fault in list(faults):
             fewer = [each for each in faults if each is not fault]
             # Any change can hide a fault of memory by luck, so the first failure keeps a suspect.
             if any(each.may_explain(asked, case.program, build) for each in fewer):
-                without = self._try(case, target, _stepped_around(build, fewer))
+                without = self.attempt(case, target, _stepped_around(build, fewer))
                 if not without.verdict.is_fault:
                     faults, row = fewer, without
         return _explained(asked, row, faults) if faults else [asked]
 
-    def _try(self, case: Case, target: Target, build: Build) -> Row:
-        """Fast-math may regroup sums and disregard NaN, so no error bound holds under it."""
-        row = self._build_and_run(case, target, build)
-        if row.verdict is Verdict.MISMATCH and build.fast_math and case.has_floats:
-            strict = replace(self, timed=False)._try(case, target, build.without_fast_math())
-            if not strict.verdict.is_fault:
-                message = f"Differs only under fast-math, whose rules may allow it: {row.message}"
-                return replace(row, verdict=Verdict.INCONCLUSIVE, stage=None, message=message)
-        return row
-
-    def _build_and_run(self, case: Case, target: Target, build: Build) -> Row:
-        input_sets = [run.inputs for run in case.runs]
-        with self.pool.busy(self.checkpoint):
-            script = script_for(case.program, build, input_sets, target.environment.release)
-        alone = partial(self.pool.alone, self.checkpoint) if self.timed else None
-        with (
-            self.pool.borrow(target.environment, self.checkpoint) as worker,
-            worker.job(script, self.limits, self.checkpoint) as job,
+    def _through_reading(self, case: Case, target: Target, build: Build, asked: Row) -> list[Row]:
+        """Most step-arounds respell a program, so a given module's reading stands in for it."""
+        reading = case.reading
+        if not (
+            isinstance(reading, Program)
+            and all(case.program.reading_at(run.inputs) is reading for run in case.runs)
+            and any(fault.may_explain(asked, reading, build) for fault in known_faults())
         ):
-            row = replace(_blank_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
-            row = try_build(case, build, job, row, alone, self.repeats)
-        return row if row.run_ms is None else replace(row, timing=target.timing)
+            return [asked]
+        lowered = replace(case, program=reading)
+        try:
+            again = replace(self, timed=False).attempt(lowered, target, build)
+        except Unsupported:
+            return [asked]
+        same_value = again.verdict is not Verdict.MISMATCH or again.message == asked.message
+        if (again.verdict, again.stage) != (asked.verdict, asked.stage) or not same_value:
+            return [asked]
+        first, *passed = self._stepping_around(lowered, target, build, again)
+        lead = "Lowered anew from the kit's reading, which fails alike."
+        passed = [replace(each, message=f"{lead} {each.message}") for each in passed]
+        return [replace(asked, known=first.known or asked.known), *passed]
+
+
+def _on_control(case: Case) -> str:
+    """What to say of a run that gave an answer, where only a control can judge it."""
+    if failure := case.control_failure:
+        lack = f"the control fails in {failure.stage} ({failure.message})"
+        return f"It ran, but nothing can judge it: {case.unread}, and {lack}"
+    return f"Agrees with the control, which shares TVM's own lowering. Not read: {case.unread}"
 
 
 def _stepped_around(build: Build, faults: list[Fault]) -> Build:
@@ -111,8 +167,11 @@ def _stepped_around(build: Build, faults: list[Fault]) -> Build:
 
 def _beyond_doubt(row: Row, case: Case, build: Build) -> str | None:
     """The fault that a failure's signature gives away, with no step-around to confirm it."""
-    certain = (fault for fault in known_faults() if fault.signature.conclusive)
-    return next((each.name for each in certain if each.may_explain(row, case.program, build)), None)
+    for fault in (each for each in known_faults() if each.signature.conclusive):
+        suspected = fault.signature.fits if case.program.as_given else fault.may_explain
+        if suspected(row, case.program, build):
+            return fault.name
+    return None
 
 
 def _explained(asked: Row, passed: Row, faults: list[Fault]) -> list[Row]:
@@ -137,10 +196,12 @@ def _blank_row(case: Case, target: Target) -> Row:
 
 def _reference_row(case: Case, target: Target) -> Row:
     """It is not timed: most of its work goes into error bounds."""
+    if not case.judge:
+        return _unsupported(case, target, f"The reference cannot read it: {case.unread}")
     outcomes = [
         run.undefined()
         if run.expected.undefined
         else run.judged([tensor.data for tensor in run.expected.outputs])
         for run in case.runs
     ]
-    return with_outcome(_blank_row(case, target), worst(outcomes))
+    return with_outcome(replace(_blank_row(case, target), judge=case.judge), worst(outcomes))

@@ -1,18 +1,21 @@
-"""A program with its inputs, and what the reference says that it should give."""
+"""A subject with its inputs, and what its judge says that it should give."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 
 from kit.ir.types import FLOATS, TensorType
 from kit.ops.tensor import Array
 from kit.runner.rows import Verdict
-from kit.runner.supervisor import Checkpoint
-from kit.semantics.inputs import GivenInputs, input_sets_for
-from kit.semantics.interpreter import Evaluation, evaluate
+from kit.runner.supervisor import Checkpoint, Failure
+from kit.semantics.inputs import GivenInputs
+from kit.semantics.interpreter import Evaluation
 from kit.semantics.judge import judge
 from kit.semantics.typed import TypedProgram
+from kit.subject import Subject
+
+UNJUDGED = Evaluation()
 
 _MILDEST_FIRST = (Verdict.OK, Verdict.INCONCLUSIVE, Verdict.MISMATCH)
 
@@ -33,16 +36,25 @@ class Run:
     """One input set."""
 
     index: int
-    #: In the order of `main`'s parameters.
+    #: In the order of the entry's parameters.
     inputs: dict[str, Array]
+    #: `UNJUDGED` until a control has given it, if the subject could not.
     expected: Evaluation
     #: What starts a message about this run: nothing, if it is the only one.
     prefix: str
+    #: Whether someone reported a wrong value here, as `judge` takes it.
+    reported: bool = False
+    #: Why it would prove little to agree with `expected`.
+    caveat: str | None = None
 
     def judged(self, outputs: Sequence[Array]) -> Outcome:
-        judgement = judge(self.expected, outputs)
-        verdict = Verdict(judgement.verdict)
-        message = "" if verdict is Verdict.OK else self.prefix + judgement.message
+        if self.expected is UNJUDGED:
+            return Outcome(Verdict.INCONCLUSIVE, outputs=tuple(outputs))
+        judgement = judge(self.expected, outputs, self.reported)
+        verdict, message = Verdict(judgement.verdict), judgement.message
+        if verdict is Verdict.OK and self.caveat:
+            verdict, message = Verdict.INCONCLUSIVE, self.caveat
+        message = "" if verdict is Verdict.OK else self.prefix + message
         stage = "run" if verdict.is_fault else None
         return Outcome(verdict, message, stage, judgement.max_error, tuple(outputs))
 
@@ -53,26 +65,56 @@ class Run:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    program: TypedProgram
+    program: Subject
     runs: tuple[Run, ...]
+    #: What gave the runs' expected values. None until a control has, if the subject could not.
+    judge: str | None = "reference"
+    #: Whether the kit made up the inputs.
+    seeded: bool = False
+    #: Why no control could be had, once that has been tried.
+    control_failure: Failure | None = None
+    #: What each control has given, for all the targets that the case is run on.
+    controls: dict[Hashable, list[Evaluation] | Failure] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, program: TypedProgram, inputs: GivenInputs | None, checkpoint: Checkpoint) -> Case:
-        input_sets = input_sets_for(program, inputs)
+    def of(cls, program: Subject, inputs: GivenInputs | None, checkpoint: Checkpoint) -> Case:
+        input_sets = program.inputs(inputs)
+        expected = [program.expected(each, checkpoint) for each in input_sets]
+        is_judged = bool(expected) and None not in expected
         runs = (
             Run(
                 index,
                 {name: each[name] for name in program.input_types},
-                evaluate(program, each, observe=lambda *_: checkpoint()),
+                (is_judged and expected[index]) or UNJUDGED,
                 f"Input set {index + 1} of {len(input_sets)}: " if len(input_sets) > 1 else "",
+                program.as_given,
             )
             for index, each in enumerate(input_sets)
         )
-        return cls(program, tuple(runs))
+        seeded = inputs is None and not program.input_sets
+        return cls(program, tuple(runs), program.judge if is_judged else None, seeded)
+
+    @property
+    def vouched_for(self) -> bool:
+        """Whether something other than TVM has found the subject valid."""
+        return self.judge == self.program.judge
+
+    @property
+    def reading(self) -> TypedProgram | None:
+        """On the first input set."""
+        return self.program.reading_at(self.runs[0].inputs) if self.runs else None
+
+    @property
+    def unread(self) -> str:
+        reasons = (self.program.why_unread(run.inputs) for run in self.runs)
+        return next(filter(None, reasons), self.program.unrunnable or "")
 
     @property
     def has_floats(self) -> bool:
-        types = self.program.types.values()
+        """Or may have."""
+        if not (reading := self.reading):
+            return True
+        types = reading.types.values()
         return any(isinstance(each, TensorType) and each.dtype in FLOATS for each in types)
 
     @property

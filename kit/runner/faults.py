@@ -17,6 +17,7 @@ from kit.backends.rewrites import rewritten
 from kit.ir import nodes as n
 from kit.runner.rows import Row, Verdict
 from kit.semantics.typed import TypedProgram
+from kit.subject import Subject
 
 _CATALOGUE = Path(__file__).with_name("catalogue")
 
@@ -34,13 +35,13 @@ class Signature:
     #: Whether it is too specific to be anything else.
     conclusive: bool = False
 
-    def fits(self, row: Row, program: TypedProgram, build: Build) -> bool:
+    def fits(self, row: Row, program: Subject, build: Build) -> bool:
         return (
             row.verdict in self.verdicts
             and build.executor in self.executors
             and re.fullmatch(self.stage, row.stage or "") is not None
             and re.search(self.message, row.message) is not None
-            and (not self.uses or any(_kind(node) in self.uses for node in program.module.walk()))
+            and (not self.uses or not program.constructs.isdisjoint(self.uses))
         )
 
 
@@ -57,8 +58,10 @@ class StepAround:
     #: Relay's, in the place of the one that was asked for.
     opt_level: int | None = None
 
-    def changes(self, program: TypedProgram) -> bool:
+    def changes(self, program: Subject) -> bool:
         """False if it is meant for calls or constructs that the program does not have."""
+        if not isinstance(program, TypedProgram):  # Its text is not ours to change.
+            return not (self.respellings or self.rewrites)
         if self.respellings:
             calls = (node for node in program.module.walk() if isinstance(node, n.OpCall))
             return any(each.covers(call, program) for call in calls for each in self.respellings)
@@ -92,7 +95,7 @@ class Fault:
     #: Those of `kit.target` that the minimal program needs, such as an `opt_level`.
     options: dict[str, Any] = field(default_factory=dict)
 
-    def may_explain(self, row: Row, program: TypedProgram, build: Build) -> bool:
+    def may_explain(self, row: Row, program: Subject, build: Build) -> bool:
         return self.signature.fits(row, program, build) and (
             self.step_around is None or self.step_around.changes(program)
         )
@@ -122,7 +125,3 @@ def _read(path: Path) -> Fault:
         step_around=step_around,
         **entry,
     )
-
-
-def _kind(node: n.Node) -> str:
-    return node.op if isinstance(node, n.OpCall) else type(node).__name__

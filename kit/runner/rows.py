@@ -56,6 +56,8 @@ class Row:
     #: "native", or "emulated" where the times say nothing of real hardware. None if not timed.
     timing: str | None = None
     max_error: float | None = None
+    #: What the values were compared with: "reference", "ONNX Runtime", or which control.
+    judge: str | None = None
     #: How the target departs from the named one that it is made from.
     options: str = ""
     #: The major version of TVM's LLVM, and this machine's CPU.

@@ -19,7 +19,7 @@ from kit.runner.target import Target
 from kit.runner.targets import TargetLike, TvmChoice, find_targets
 from kit.runner.vetting import vet
 from kit.semantics.inputs import GivenInputs
-from kit.semantics.typed import TypedProgram
+from kit.subject import Subject
 
 _REPEATS = range(3, 100_001)
 
@@ -30,7 +30,7 @@ def warm_up() -> None:
 
 
 def stream(
-    programs: Iterable[TypedProgram],
+    programs: Iterable[Subject],
     targets: TargetLike | Sequence[TargetLike],
     *,
     tvm: TvmChoice = None,

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TypeAlias
@@ -47,13 +47,16 @@ def try_build(
     row = replace(row, compile_ms=built["seconds"] * 1000)
     if built["obstacle"]:
         return replace(row, verdict=Verdict.COMPILED, message=built["obstacle"])
+    if not case.runs:
+        message = f"Built, but not run: {case.program.unrunnable}"
+        return replace(row, verdict=Verdict.INCONCLUSIVE, message=message)
     outcomes: dict[int, Outcome] = {}
     seconds = []
     # Undefined runs come last, since they may end the job or spoil its memory.
     try:
         for run in case.defined_runs:
             answer = job.ask("run", index=run.index)
-            outcomes[run.index] = _judged(run, answer)
+            outcomes[run.index] = _judged(run, answer, case.program.written_inputs)
             if build.compiles_as_it_runs:
                 first, answer = answer, job.ask("run", index=run.index)
                 late_ms = max(first["seconds"] - answer["seconds"], 0) * 1000
@@ -72,10 +75,14 @@ def with_outcome(row: Row, outcome: Outcome) -> Row:
     return replace(row, **vars(outcome))
 
 
-def _judged(run: Run, answer: Message) -> Outcome:
-    outcome = run.judged(list(map(_decode, answer["outputs"])))
+def outputs_in(answer: Message) -> list[Array]:
+    return list(map(_decode, answer["outputs"]))
+
+
+def _judged(run: Run, answer: Message, written: Collection[str]) -> Outcome:
+    outcome = run.judged(outputs_in(answer))
     for (name, before), after in zip(run.inputs.items(), answer["inputs"], strict=True):
-        if digest(before) != after:
+        if name not in written and digest(before) != after:
             message = f"{run.prefix}The run changed its input %{name}"
             return replace(outcome, verdict=Verdict.MISMATCH, stage="run", message=message)
     return outcome
@@ -102,7 +109,7 @@ def _try_undefined(case: Case, job: Job) -> dict[int, Outcome]:
         answer = job.ask("run", within=min(_UNDEFINED_SECONDS, job.limits.seconds), index=run.index)
     except Failure as failure:
         return {run.index: run.undefined(f". On TVM: {failure.message}")}
-    return {run.index: replace(run.undefined(), outputs=tuple(map(_decode, answer["outputs"])))}
+    return {run.index: replace(run.undefined(), outputs=tuple(outputs_in(answer)))}
 
 
 def _build_failure(case: Case, failure: Failure) -> Outcome:
@@ -118,12 +125,13 @@ def _build_failure(case: Case, failure: Failure) -> Outcome:
 
 
 def _has_zero_divisor(case: Case) -> bool:
+    nodes = case.reading.module.walk() if case.reading else ()
     return any(
         isinstance(node, n.OpCall)
         and node.op in _DIVISIONS
         and isinstance(divisor := node.args[1], n.Constant)
         and not divisor.array.all()
-        for node in case.program.module.walk()
+        for node in nodes
     )
 
 
@@ -136,9 +144,9 @@ def _run_failure(case: Case, build: Build, run: Run, failure: Failure) -> Outcom
 
 
 def _safe_call_depth(case: Case, build: Build) -> int:
-    if build.executor != "interpreter":
+    if build.executor != "interpreter" or not case.reading:
         return _SAFE_CALL_DEPTH
-    largest = max(len(list(walk(each))) for each in case.program.module.functions.values())
+    largest = max(len(list(walk(each))) for each in case.reading.module.functions.values())
     return STACK_MB * 1024 // (largest * _INTERPRETER_KB_PER_NODE)
 
 

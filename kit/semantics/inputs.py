@@ -3,7 +3,7 @@
 import json
 import math
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, cast
@@ -28,20 +28,29 @@ _WEIGHT_FAN_IN = 64
 
 def input_sets_for(program: TypedProgram, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
     """At least one set, each checked against the parameters of `main`."""
-    sets: Any
+    types = program.input_types
+    if given is not None:
+        return checked_sets(given, types)
+    if program.input_sets:
+        return checked_sets(program.input_sets, types, f"the inputs comment of {program.name}")
+    return (seeded(program.name, types, lambda inputs: not evaluate(program, inputs).doubt),)
+
+
+def checked_sets(
+    given: GivenInputs,
+    wanted: Mapping[str, TensorType],
+    origin: str = "inputs",
+    fit: Callable[[Inputs], object] | None = None,
+) -> tuple[Inputs, ...]:
+    """`fit` replaces the check of dtypes and shapes, where types cannot say what is wanted."""
+    sets: Any = given
     if isinstance(given, str | PathLike):
         origin, sets = str(given), _read(Path(given))
-    elif given is not None:
-        origin, sets = "inputs", given
-    elif program.input_sets:
-        origin, sets = f"the inputs comment of {program.name}", program.input_sets
-    else:
-        return (_seeded(program),)
     sets = [sets] if isinstance(sets, Mapping) else sets
     if not (isinstance(sets, Sequence) and sets and all(isinstance(s, Mapping) for s in sets)):
         raise InputError(f"{origin}: expected tensors by parameter name, or a list of such sets")
     try:
-        return tuple(_checked(each, program.input_types) for each in sets)
+        return tuple(_checked(each, wanted, fit) for each in sets)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
 
@@ -57,23 +66,25 @@ def sample_array(type_: TensorType, seed: int, positive: bool = False) -> Array:
     return np.asarray(steps / 8 if type_.dtype in FLOATS else steps).astype(type_.dtype)
 
 
-def _seeded(program: TypedProgram) -> Inputs:
+def seeded(
+    owner: str, types: Mapping[str, TensorType], is_defined: Callable[[Inputs], bool]
+) -> Inputs:
     """Values of both signs, or positive ones where the program needs that to be defined."""
 
     def inputs(positive_up_to_rank: float) -> Inputs:
         arrays = {}
-        for seed, (name, type_) in enumerate(program.input_types.items()):
+        for seed, (name, type_) in enumerate(types.items()):
             positive = type_.rank <= positive_up_to_rank
             try:
                 array = sample_array(_fixed(type_, _SEEDED_EXTENT), seed, positive)
             except (MemoryError, ValueError):
-                raise InputError(f"{program.name}: %{name}: {type_} is too large to make") from None
+                raise InputError(f"{owner}: %{name}: {type_} is too large to make") from None
             arrays[name] = _as_weights(array)
         return arrays
 
     # Scalars and vectors come first: they are the counts, divisors and variances.
     for rank in (-1, 1):
-        if not evaluate(program, candidate := inputs(rank)).doubt:
+        if is_defined(candidate := inputs(rank)):
             return candidate
     return inputs(math.inf)
 
@@ -113,7 +124,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _checked(given: Mapping[str, Any], wanted: Mapping[str, TensorType]) -> Inputs:
+def _checked(
+    given: Mapping[str, Any],
+    wanted: Mapping[str, TensorType],
+    fit: Callable[[Inputs], object] | None,
+) -> Inputs:
     by_name = _without_repeats(
         [(identifier(str(key).removeprefix("%")), value) for key, value in given.items()]
     )
@@ -131,11 +146,14 @@ def _checked(given: Mapping[str, Any], wanted: Mapping[str, TensorType]) -> Inpu
             raise InputError(f"%{name}: {error}") from None
         if extent == ANY and ANY in type_.shape and array.ndim == type_.rank:
             extent = array.shape[type_.shape.index(ANY)]
-        if (actual := TensorType(array.shape, array.dtype.name)) != _fixed(type_, extent):
+        actual = TensorType(array.shape, array.dtype.name)
+        if not fit and actual != _fixed(type_, extent):
             shared = f", where every ? is {extent}" if ANY in type_.shape and extent != ANY else ""
             raise InputError(f"%{name} must be {type_}{shared}, but it is {actual}")
         # Native byte order and layout, which is all that TVM takes.
-        inputs[name] = np.asarray(array, type_.dtype, order="C")
+        inputs[name] = np.asarray(array, actual.dtype, order="C")
+    if fit:
+        fit(inputs)
     return inputs
 
 

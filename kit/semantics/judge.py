@@ -1,8 +1,8 @@
 """Comparing what a target computed with what the reference did."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,11 @@ from kit.ir.types import TensorType
 from kit.ops.tensor import Array, Tensor
 from kit.ops.tolerance import tolerance
 from kit.semantics.interpreter import Evaluation
+
+#: A difference that anyone would call a wrong value, relative to 1 or more: in general, in float16.
+_VISIBLE = (0.01, 0.2)
+#: How many times the whole output a bound must be, to say nothing about it.
+_SWAMPING = 8
 
 
 @dataclass(frozen=True)
@@ -20,10 +25,30 @@ class Judgement:
     max_error: float | None = None
 
 
-def judge(expected: Evaluation, actual: Sequence[Array]) -> Judgement:
-    """A wrong output is a mismatch even when another output cannot be judged."""
+def judge(expected: Evaluation, actual: Sequence[Array], reported: bool = False) -> Judgement:
+    """A wrong output is a mismatch even when another output cannot be judged.
+
+    Of a `reported` program, one wants to know whether TVM gives the plain answer. So an answer that
+    is in doubt is right if TVM gives it all the same, and no visible difference passes as rounding.
+    """
     if expected.undefined:
         return Judgement("inconclusive", expected.undefined)
+    judgement = _within_bounds(expected, actual)
+    if judgement.verdict == "inconclusive" and reported:
+        plain = Evaluation(tuple(replace(each, doubt=None) for each in expected.outputs))
+        if (at_face_value := _within_bounds(plain, actual)).verdict != "ok":
+            message = f"{judgement.message}. At face value, {at_face_value.message}"
+            return replace(judgement, message=message)
+        judgement = at_face_value
+    if judgement.verdict == "ok" and judgement.max_error:
+        for number, (wanted, got) in enumerate(zip(expected.outputs, actual, strict=True)):
+            if gap := _visible_difference(wanted, got, reported):
+                message = f"output {number}{gap}, which rounding may or may not explain"
+                return replace(judgement, verdict="inconclusive", message=message)
+    return judgement
+
+
+def _within_bounds(expected: Evaluation, actual: Sequence[Array]) -> Judgement:
     if len(actual) != len(expected.outputs):
         return Judgement("mismatch", f"expected {len(expected.outputs)} outputs, got {len(actual)}")
     errors, faults = [], []
@@ -56,9 +81,20 @@ def _distance(wanted: Array, got: Array) -> Array:
     return np.where(same, 0.0, np.where(np.isnan(distance), np.inf, distance))
 
 
-def _difference(wanted: Tensor, got: Array, distance: Array) -> str | None:
+def _visible_difference(wanted: Tensor, got: Array, reported: bool) -> str | None:
+    """One that is within the bound only because the bound leaves no digit standing."""
+    if wanted.error is None:
+        return None
+    distance, size = _distance(wanted.data, got), np.abs(wanted.data, dtype=np.float64)
+    visible = distance > _VISIBLE[wanted.dtype == "float16"] * np.fmax(size, 1)
+    if not reported:
+        visible &= tolerance(wanted) > _SWAMPING * (np.fmax.reduce(size, None) + distance.max())
+    return _difference(wanted, got, distance, visible)
+
+
+def _difference(wanted: Tensor, got: Array, distance: Array, wrong: Any = None) -> str | None:
     allowed = np.broadcast_to(tolerance(wanted), distance.shape)
-    wrong = np.isinf(distance) | (distance > allowed)
+    wrong = np.isinf(distance) | (distance > allowed) if wrong is None else wrong
     if not wrong.any():
         return None
     worst = np.unravel_index(np.argmax(np.where(wrong, distance, -1)), distance.shape)

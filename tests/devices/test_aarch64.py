@@ -15,12 +15,12 @@ import pytest
 from kit.backends.script import script_for
 from kit.errors import InputError
 from kit.ir.types import DTYPES
+from kit.program import Program
 from kit.runner.environments import add_environment
 from kit.runner.faults import known_faults
 from kit.runner.targets import find_targets, target
 from kit.semantics.arrays import array_from_json
 from kit.semantics.inputs import input_sets_for
-from kit.semantics.typed import TypedProgram
 
 pytestmark = pytest.mark.slow
 on_both = pytest.mark.parametrize("name", ["aarch64", "aarch64-sve"])
@@ -37,7 +37,7 @@ def runtime(need_tvm):
 
 
 def write_script(folder, text, name="aarch64"):
-    program = TypedProgram.from_text(text)
+    program = Program.from_text(text)
     path = folder / "script.py"
     path.write_text(script_for(program, target(name).build, input_sets_for(program)))
     return path

@@ -9,7 +9,7 @@ from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.types import DTYPES, FLOATS, TensorType, TupleType, components
 from kit.ops import Operator, Plan, Space, Tensor, Undefined
-from kit.semantics.typed import TypedProgram
+from kit.program import Program
 
 STYLES = ("quarters", "normal", "extremes")
 
@@ -126,4 +126,4 @@ def program_of(calls, rng, styles=STYLES):
     results = tuple(map(expression, calls))
     body = results[0] if len(results) == 1 else n.Tuple(results)
     module = Module({"main": n.Function(tuple(params), body)})
-    return TypedProgram.from_module(module, tuple(map(input_set, styles)), str(calls[0]))
+    return Program.from_module(module, tuple(map(input_set, styles)), str(calls[0]))

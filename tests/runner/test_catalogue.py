@@ -9,12 +9,12 @@ import kit
 from kit.backends.build import Build
 from kit.backends.devices import GPU_LANGUAGES
 from kit.backends.script import script_for
+from kit.program import Program
 from kit.runner.environment import Environment
 from kit.runner.faults import known_faults
 from kit.runner.rows import Row, Verdict
 from kit.runner.session import stream
 from kit.semantics.inputs import input_sets_for
-from kit.semantics.typed import TypedProgram
 
 RELAY_EXECUTORS = {"interpreter", "vm", "graph", "aot"}
 
@@ -34,7 +34,7 @@ def target(fault, need_tvm):
 
 
 def program_of(fault):
-    return TypedProgram.from_text(fault.program_path.read_text(), fault.name)
+    return Program.from_text(fault.program_path.read_text(), fault.name)
 
 
 @each_fault
@@ -87,7 +87,7 @@ def test_relay_and_relax_keep_to_their_own_faults():
     ("executor", "suspects"), [("relax", ["unsigned-sign"]), ("vm", ["relay-unsigned-sign"])]
 )
 def test_one_failure_has_other_suspects_on_relay(executor, suspects):
-    program = TypedProgram.from_text("def @main(%x: uint8) { sign(%x) }")
+    program = Program.from_text("def @main(%x: uint8) { sign(%x) }")
     message = "cannot make uint from negative value -1"
     row = Row("p", "t", None, Verdict.ERROR, "LegalizeOps", message=message)
     build = Build({"kind": "llvm"}, executor=executor)

@@ -15,12 +15,12 @@ from kit import ops
 from kit.backends.script import script_for
 from kit.errors import InputError
 from kit.ops.table import _table
+from kit.program import Program
 from kit.runner.environment import Environment
 from kit.runner.pool import Pool, shared_pool
 from kit.runner.session import stream
 from kit.runner.supervisor import KitBug, Limits
 from kit.runner.targets import find_targets, list_targets
-from kit.semantics.typed import TypedProgram
 
 DOUBLE = "def @main(%x: int32) { %x * 2 }"
 DIVIDE = "def @main(%x: int32) { 12 / %x }"
@@ -37,7 +37,7 @@ def sets(*values):
 
 
 def program(text=DOUBLE, name="double"):
-    return TypedProgram.from_text(text, name)
+    return Program.from_text(text, name)
 
 
 def jobs_in_flight():

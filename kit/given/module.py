@@ -1,0 +1,231 @@
+"""A TVMScript module that runs as it was given, respelled only for the TVM at hand."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from kit import tvmscript
+from kit.backends import Unsupported
+from kit.backends.build import Build
+from kit.backends.devices import device_template
+from kit.backends.dialect import Dialect
+from kit.backends.script import Entry, module_script
+from kit.draw.parts import Scene
+from kit.given.kernels import with_caller
+from kit.given.outline import outline
+from kit.given.parameters import Parameters
+from kit.given.reader import Reading, read
+from kit.given.syntax import Place, Syntax, head
+from kit.ir import nodes as n
+from kit.ir.names import identifier
+from kit.ir.types import TensorType, Type, is_dynamic
+from kit.ops.tensor import Array
+from kit.program import Program
+from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded
+from kit.subject import Subject, constructs_of
+
+_NEWEST = "0.27"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GivenModule(Subject):
+    """Make one with `from_source`. Where a method takes `inputs`, None means the default ones."""
+
+    name: str
+    source: str
+    #: The function to call: a public Relax function, or else a prim_func.
+    entry: str
+    #: What `metadata[...][i]` stands for. The script makes them, so TVM never loads a given table.
+    constants: tuple[Array, ...]
+    #: Whether it may hold more than the allow-list permits.
+    trusted: bool
+    input_sets: tuple[Inputs, ...]
+    syntax: Syntax
+    _readings: dict[Hashable, Reading] = field(default_factory=dict)
+
+    @classmethod
+    def from_source(
+        cls,
+        source: str,
+        name: str = "<text>",
+        entry: str | None = None,
+        constants: Sequence[Array] = (),
+        trusted: bool = False,
+        input_sets: Sequence[Inputs] = (),
+    ) -> Self:
+        """`source` is one bare module. Raises `NeedsTrust`, `Ambiguous` or another `InputError`."""
+        if not trusted:
+            tvmscript.check_permitted(source, name)
+        syntax = Syntax(source, name)
+        entry = syntax.entry(entry).name
+        return cls(name, source, entry, tuple(constants), trusted, tuple(input_sets), syntax)
+
+    def with_source(self, source: str) -> Self:
+        """An edited module, with the same name, entry, constants and trust, and no inputs."""
+        return self.from_source(source, self.name, self.entry, self.constants, self.trusted)
+
+    def respelled(self, release: str | None = None) -> tvmscript.Respelled:
+        return tvmscript.respell(self.source, release or _NEWEST)
+
+    @property
+    def input_types(self) -> dict[str, TensorType]:
+        """An extent that is not fixed is `?`, though two of them need not be the same."""
+        return self._parameters.types
+
+    def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
+        if self.unrunnable:
+            return ()
+        if given is None and not self.input_sets:
+            return (self._seeded,)
+        origin = f"the inputs of {self.name}" if given is None else "inputs"
+        sets = self.input_sets if given is None else given
+        return checked_sets(sets, self.input_types, origin, self._parameters.fit)
+
+    @property
+    def unrunnable(self) -> str | None:
+        beyond = self._parameters.beyond_us
+        return beyond and f"the kit cannot make an input for {beyond}"
+
+    @property
+    def written_inputs(self) -> frozenset[str]:
+        if self._is_kernel:
+            return frozenset(map(identifier, self.syntax.written_buffers(self._function)))
+        return frozenset(self.input_types if self.syntax.works_in_place else ())
+
+    @property
+    def reading(self) -> Program | None:
+        return self.reading_at(None)
+
+    @property
+    def unread(self) -> str:
+        return self.why_unread(None)
+
+    def reading_at(self, inputs: Inputs | None) -> Program | None:
+        return self._read(inputs).program
+
+    def why_unread(self, inputs: Inputs | None) -> str:
+        return self._read(inputs).unread
+
+    def flaw(self, inputs: Inputs | None = None) -> str | None:
+        return self._read(inputs).flaw
+
+    def places(self, inputs: Inputs | None = None) -> Mapping[n.Var, Place]:
+        """Where the module binds each of the reading's variables, but for those of its own."""
+        return self._read(inputs).places
+
+    def variable_types(self, inputs: Inputs | None = None) -> Mapping[Place, Type]:
+        """Of as many variables as can be typed, even where there is no reading."""
+        return self._read(inputs).types
+
+    @property
+    def constructs(self) -> frozenset[str]:
+        if self.reading:
+            return constructs_of(self.reading)
+        nodes = [node for each in self.syntax.functions.values() for node in ast.walk(each)]
+        calls = {head(each).removeprefix("R.") for each in nodes if isinstance(each, ast.Call)}
+        kinds = {ast.If: "If", ast.Tuple: "Tuple", ast.Subscript: "Project"}
+        return frozenset(calls | {kinds[type(each)] for each in nodes if type(each) in kinds})
+
+    def relax_for(self, build: Build, release: str | None) -> str:
+        return self.respelled(release).text
+
+    def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
+        if build.needs_relay:
+            raise Unsupported("Relay's executors take Relay, and this is TVMScript")
+        text, called = self.relax_for(build, release), self.entry
+        if self._is_kernel:
+            text, called = with_caller(text, self.entry, self.written_inputs)
+        entry = Entry(
+            called,
+            self._parameters.python,
+            gives_anything=True,
+            well_formed=tvmscript.checks_well_formed(self.source),
+        )
+        if build.arm_runtime and (entry.name != "main" or entry.arguments):
+            raise Unsupported("The emulator calls only a main that takes tensors")
+        return module_script(
+            text,
+            build,
+            [[inputs[name] for name in self.input_types] for inputs in input_sets],
+            Dialect.of(release),
+            entry=entry,
+            constants=self.constants,
+            **device_template(build, release),
+        )
+
+    def astext(self) -> str:
+        return self.source
+
+    def scene(self) -> Scene:
+        """If its types depend on the inputs, it shows those that the module states."""
+        is_static = not any(map(is_dynamic, self.input_types.values()))
+        return outline(self.syntax, self._function, self.variable_types() if is_static else {})
+
+    def __str__(self) -> str:
+        return self.source
+
+    def __repr__(self) -> str:
+        counts = {"function": len(self.syntax.functions), "prim_func": len(self.syntax.kernels)}
+        parts = [f"{count} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count]
+        return f"<{self.name}: TVMScript with {' and '.join(parts)}>"
+
+    @property
+    def _is_kernel(self) -> bool:
+        return self.entry in self.syntax.kernels
+
+    @property
+    def _function(self) -> ast.FunctionDef:
+        return self.syntax.entry(self.entry)
+
+    @cached_property
+    def _parameters(self) -> Parameters:
+        return Parameters(self._function)
+
+    @cached_property
+    def _seeded(self) -> Inputs:
+        """With no reading to try them on, integers beside floats are 1: they may be indices."""
+        parameters = self._parameters
+
+        def is_defined(inputs: Inputs) -> bool:
+            expected = self.expected(parameters.completed(inputs), lambda: None)
+            return expected is not None and not expected.doubt
+
+        inputs = seeded(self.name, parameters.seeded_types, is_defined)
+        has_floats = any(array.dtype.kind == "f" for array in inputs.values())
+        if has_floats and not is_defined(inputs):
+            inputs |= {k: np.ones_like(v) for k, v in inputs.items() if v.dtype.kind in "iu"}
+        return parameters.completed(inputs)
+
+    def _read(self, inputs: Inputs | None) -> Reading:
+        if self.unrunnable:
+            return Reading(unread=self.unrunnable)
+        inputs = self._default_inputs if inputs is None else inputs
+        inputs = {name: inputs[name] for name in self.input_types}
+        leaves = self._parameters.leaves
+        key = tuple(
+            (
+                x.shape,
+                x.dtype.name,
+                x.tobytes() if leaves[name].kind in ("shape", "number") else b"",
+            )
+            for name, x in inputs.items()
+        )
+        exact = (key, *(x.tobytes() for x in inputs.values()))
+        if not (reading := self._readings.get(key) or self._readings.get(exact)):
+            reading = read(self.syntax, self._function, self.constants, inputs)
+            self._readings[exact if reading.used_elements else key] = reading
+        return reading
+
+    @cached_property
+    def _default_inputs(self) -> Inputs:
+        """Its own, or else any of the right types."""
+        if self.input_sets:
+            return self.inputs()[0]
+        parameters = self._parameters
+        return parameters.completed(seeded(self.name, parameters.seeded_types, lambda _: True))

@@ -1,0 +1,26 @@
+"""What each of Relax's operators means, in the kit's operators.
+
+A rule has the signature of its function in `R`, and gives Relax's meaning, which is not always that
+of Relay's namesake. Where versions disagree or the meaning is in doubt, it raises `Unread`.
+"""
+
+from kit import ops
+from kit.given.terms import Term, Unread, op
+from kit.given.vocabulary import elementwise, layers, layout, sums
+from kit.given.vocabulary.rule import Rule
+from kit.ops.table import BUILT_IN
+
+RULES: dict[str, Rule] = {**elementwise.RULES, **layout.RULES, **sums.RULES, **layers.RULES}
+
+
+def rule_for(name: str) -> Rule:
+    """A user's own operator is read back if it has no attributes, and Relax calls it the same."""
+    if name in RULES:
+        return RULES[name]
+    if name in BUILT_IN or name not in ops.OPERATORS or ops.lookup(name).attributes:
+        raise Unread(f"the reference has no R.{name}")
+
+    def namesake(*args: Term) -> Term:
+        return op(name, *args)
+
+    return namesake

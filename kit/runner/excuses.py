@@ -1,0 +1,66 @@
+"""Failures on a stranger's module that are not TVM's fault, or cannot be shown to be."""
+
+import re
+from dataclasses import replace
+
+from kit.backends.build import Build
+from kit.ir.types import FLOATS, is_dynamic
+from kit.runner.case import Case
+from kit.runner.environment import Environment
+from kit.runner.rows import Row, Verdict
+from kit.runner.vetting import missing_spelling
+
+_INTERNAL = re.compile("InternalError|Check failed")
+#: What a module does to itself.
+_OWN_DOING = re.compile("AssertionError|SIGFPE")
+_MOVE_THE_WEIGHTS = (
+    "BundleModelParams",
+    "LazyGetInput",
+    "LazySetOutput",
+    "LazyTransformParams",
+    "LiftTransformParams",
+)
+
+
+def excused(row: Row, case: Case, build: Build, environment: Environment) -> Row:
+    """`row` is a fault. This may borrow a worker, so the caller must not hold one."""
+    subject = case.program
+    refused = (row.verdict, row.stage) == (Verdict.ERROR, "parse")
+    if refused and (missing := _missing(case, build, environment)):
+        return replace(row, verdict=Verdict.UNSUPPORTED, message=f"TVM {row.tvm} has no {missing}")
+    flaw = next(filter(None, (subject.flaw(run.inputs) for run in case.runs)), None)
+    if flaw and (refused or not case.vouched_for):
+        return _open(row, f"The module is not valid: {flaw}")
+    moves_weights = set(build.passes).intersection(_MOVE_THE_WEIGHTS)
+    if row.stage == "run" and moves_weights and "num_input" in subject.astext():
+        return _open(row, f"{min(moves_weights)} changes what the entry takes")
+    if case.vouched_for:
+        return row
+    if refused and not _INTERNAL.search(row.message):
+        return _open(
+            row, "TVM's parser refuses the module, and the kit cannot tell that it is valid"
+        )
+    if row.stage == "run" and case.control_failure and case.control_failure.stage == "run":
+        if _OWN_DOING.search(row.message):
+            return _open(row, "The control fails too, as a module does on inputs that it forbids")
+        if case.seeded and _has_delicate_inputs(case):
+            return _open(
+                row, "The control fails too, and the inputs are made up: give the real ones"
+            )
+        return replace(row, message=f"{row.message} (the control fails too)")
+    return row
+
+
+def _open(row: Row, reason: str) -> Row:
+    return replace(row, verdict=Verdict.INCONCLUSIVE, message=f"{reason}. On TVM: {row.message}")
+
+
+def _missing(case: Case, build: Build, environment: Environment) -> str | None:
+    module = case.program.relax_for(build, environment.release)
+    return module and missing_spelling(environment, module)
+
+
+def _has_delicate_inputs(case: Case) -> bool:
+    """Indices, counts and extents must suit the module. Any floats will do."""
+    types = case.program.input_types.values()
+    return any(is_dynamic(each) or each.dtype not in FLOATS for each in types)
