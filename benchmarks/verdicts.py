@@ -43,13 +43,17 @@ def program(seed):
     return generated
 
 
-def outcome(generated, target, pool):
-    """The last word on the program, and the way that it came about."""
+def outcomes_of(generated, targets, pool):
     try:
-        asked, *stepped = stream([generated], [target], timed=False, pool=pool)
+        rows = list(stream([generated], targets, timed=False, pool=pool))
     except KitBug as bug:
-        return "kit bug", "kit bug", str(bug)
-    last = stepped[0] if stepped else asked
+        return dict.fromkeys(targets, ("kit bug", "kit bug", str(bug)))
+    return {name: outcome(*(row for row in rows if row.target == name)) for name in targets}
+
+
+def outcome(asked, stepped=None):
+    """The last word on the program, and the way that it came about."""
+    last = stepped or asked
     known = f" ({last.known})" if last.known else ""
     story = f"{asked.verdict}, {last.verdict} stepped around" if stepped else asked.verdict
     return last.verdict, story + known, f"in {last.stage}: {last.message}"
@@ -57,7 +61,7 @@ def outcome(generated, target, pool):
 
 def tried(seed, targets, pool, out):
     generated = program(seed)
-    outcomes = {target: outcome(generated, target, pool) for target in targets}
+    outcomes = outcomes_of(generated, targets, pool)
     for target, (verdict, story, detail) in outcomes.items():
         if verdict != "ok":
             detail = " ".join(detail.split())[:200]
