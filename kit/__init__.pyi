@@ -8,7 +8,9 @@ from .api import run_seeds as run_seeds
 from .api import size_sweep as size_sweep
 from .api import sweep as sweep
 from .api import targets as targets
+from .errors import Ambiguous as Ambiguous
 from .errors import InputError as InputError
+from .errors import NeedsTrust as NeedsTrust
 from .generator.coverage import Coverage as Coverage
 from .generator.policy import RandomPolicy as RandomPolicy
 from .generator.settings import Settings as Settings
@@ -16,6 +18,8 @@ from .passes.listing import list_passes as list_passes
 from .passes.listing import list_pipelines as list_pipelines
 from .passes.tracing import relax_ast as relax_ast
 from .program import Program as Program
+from .reproduce.export import export as export
+from .reproduce.reduction import reduce as reduce
 from .runner.comparison import compare as compare
 from .runner.targets import target as target
 from .ui.coverage_plot import plot_coverage as plot_coverage

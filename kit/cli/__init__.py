@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kit.cli import passes, programs, runs, tvms
+from kit.cli import passes, programs, reductions, runs, tvms
 from kit.errors import InputError
 
 BAD_CALL = 2
@@ -17,6 +17,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(programs.generate)
 app.command()(programs.show)
 app.command()(runs.run)
+app.command()(reductions.reduce)
 app.command()(tvms.targets)
 app.add_typer(tvms.app, name="tvm")
 app.command()(passes.passes)

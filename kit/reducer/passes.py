@@ -1,0 +1,48 @@
+"""A list of passes, as something to reduce."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from kit.reducer.beliefs import Part
+from kit.reducer.search import windows
+
+_SUSPECT_WEIGHT = 30
+
+
+@dataclass(frozen=True)
+class PassList:
+    #: Each with its place in the first list, since a pass may run twice.
+    steps: tuple[tuple[int, str], ...]
+    #: The pass in which the failure shows, if it is one of these.
+    suspect: str | None = None
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return tuple(name for _, name in self.steps)
+
+    @property
+    def size(self) -> int:
+        return len(self.steps)
+
+    @property
+    def details(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def parts(self) -> dict[Part, float]:
+        return {step: _SUSPECT_WEIGHT if step[1] == self.suspect else 1 for step in self.steps}
+
+    def checked(self, parent: PassList) -> PassList:
+        return self
+
+    def cuts(self) -> Sequence[Iterable[PassList]]:
+        others = [step for step in self.steps if step[1] != self.suspect]
+        return [map(self._without, windows(steps)) for steps in (others, self.steps)]
+
+    def polishes(self) -> Iterable[tuple[Hashable, PassList]]:
+        return ()
+
+    def _without(self, dropped: Sequence[tuple[int, str]]) -> PassList:
+        return replace(self, steps=tuple(step for step in self.steps if step not in dropped))

@@ -1,0 +1,1 @@
+"""Typed edits of the kit's own IR."""

@@ -1,0 +1,152 @@
+"""A failure as files that stand alone: the program, its inputs, `repro.py` and `report.md`."""
+
+from __future__ import annotations
+
+import html
+import json
+import os
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from kit.errors import InputError
+from kit.reproduce.confirmation import Confirmation, confirm
+from kit.reproduce.documents import listing, report_text, repro_script
+from kit.reproduce.trials import Trial, first_trial
+from kit.runner.rows import Row
+from kit.runner.supervisor import Limits
+from kit.runner.target import Target
+from kit.runner.targets import TargetLike
+from kit.semantics.arrays import array_to_json
+from kit.semantics.inputs import GivenInputs, Inputs
+from kit.subject import Subject
+
+_FILE_NAMES = (
+    "program.relay",
+    "program.py",
+    "program.onnx",
+    "inputs.json",
+    "repro.py",
+    "report.md",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Repro:
+    trial: Trial
+    limits: Limits
+
+    @property
+    def program(self) -> Subject:
+        return self.trial.program
+
+    @property
+    def inputs(self) -> list[Inputs]:
+        return self.trial.inputs
+
+    @property
+    def target(self) -> Target:
+        return self.trial.target
+
+    @property
+    def row(self) -> Row:
+        return self.trial.row
+
+    @cached_property
+    def script(self) -> str:
+        """`repro.py`, which exits with a status other than 0 while the fault stands."""
+        return repro_script(self.trial, self.limits)
+
+    @cached_property
+    def confirmation(self) -> Confirmation:
+        """What the script did in a fresh process. The first use runs it."""
+        return confirm(self.script, self.trial, self.limits)
+
+    @property
+    def confirmed(self) -> bool:
+        return self.confirmation.confirmed
+
+    @property
+    def report(self) -> str:
+        """`report.md`, for TVM's tracker."""
+        return report_text(self.trial, self.script, self.confirmation)
+
+    @property
+    def summary(self) -> str:
+        """One line on how it was made."""
+        return "Not reduced"
+
+    @property
+    def heading(self) -> str:
+        row = self.row
+        where = " ".join(filter(None, (row.target, row.options, f"on TVM {row.tvm}")))
+        known = f" (known fault {row.known})" if row.known else ""
+        return f"{row.verdict} in {row.stage}: {where}{known}"
+
+    def files(self) -> dict[str, bytes]:
+        sets = [{name: array_to_json(x) for name, x in inputs.items()} for inputs in self.inputs]
+        texts = {
+            "inputs.json": json.dumps(sets[0] if len(sets) == 1 else sets) + "\n",
+            "repro.py": self.script,
+            "report.md": self.report,
+        }
+        form = self.program.form
+        program = {f"program{form.suffix}": self.program.render(form)}
+        return program | {name: text.encode() for name, text in texts.items()}
+
+    def save(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
+        """Write the files, into a folder that has none of them unless `overwrite` is set."""
+        check_folder(folder, overwrite)
+        files = {Path(folder, name): contents for name, contents in self.files().items()}
+        try:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            for path, contents in files.items():
+                path.write_bytes(contents)
+        except OSError as error:
+            raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
+        return list(files)
+
+    def __str__(self) -> str:
+        doubt = "" if self.confirmed else "not "
+        lines = [self.heading, self.row.message, "", listing(self.program), "", self.summary]
+        return "\n".join([*lines, f"repro.py is {doubt}confirmed in a fresh process."])
+
+    def __repr__(self) -> str:
+        return f"<repro of {self.program.name}: {self.trial.signature}>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        svg = self.program.svg()
+        page = (
+            f"<p><b>{html.escape(self.heading)}</b><br>{html.escape(self.summary)}</p>"
+            f"<pre>{html.escape(self.row.message)}</pre>{svg[svg.index('<svg') :]}"
+            f"<details><summary>repro.py</summary><pre>{html.escape(self.script)}</pre></details>"
+        )
+        return {"text/html": page, "text/plain": repr(self)}
+
+
+def check_folder(folder: str | PathLike[str], overwrite: bool) -> None:
+    """Raises what `save` would, so that it can be known before a long reduction."""
+    path = Path(folder)
+    nearest = next(each for each in (path, *path.absolute().parents) if os.path.lexists(each))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise InputError(f"cannot write to {folder}: {nearest} is not a folder that can be written")
+    taken = [name for name in _FILE_NAMES if (path / name).exists()]
+    if taken and not overwrite:
+        raise InputError(f"{path / taken[0]} exists; choose another folder, or overwrite it")
+
+
+def export(
+    program: Subject,
+    target: TargetLike = "llvm",
+    inputs: GivenInputs | None = None,
+    *,
+    stop: threading.Event | None = None,
+    row: Row | None = None,
+    **options: Any,
+) -> Repro:
+    """The files for a failing program as it stands. The arguments are those of `kit.reduce`."""
+    trials, trial = first_trial(program, target, inputs, stop, row, **options)
+    return Repro(trial, trials.limits)

@@ -1,0 +1,98 @@
+"""What it is to fail in the same way: all of a failure that does not depend on the program."""
+
+import re
+from typing import NamedTuple
+
+from kit.runner.rows import Row, Verdict
+
+_INPUT_SET = re.compile(r"\AInput set (\d+) of \d+: ")
+_MISMATCHES = {
+    "changed its input": "a changed input",
+    r"expected \d+ outputs": "the wrong number of outputs",
+    r"expected (Tensor\[|bool\b|u?int\d|float\d)": "a wrong type",
+    "": "a wrong value",
+}
+#: Which of these the C library notices first is a matter of luck.
+_SPOILT_HEAP = re.compile(r"malloc|free\(\)|double free|munmap_chunk|realloc\(\)|corrupted")
+_OPERATOR = re.compile(r'ir\.Op\(.*?\bname="([^"]*)".*?support_level=\d+\)|\bOp\(([\w.]+)\)')
+#: The first line of these only announces the one that says what is wrong.
+_ANNOUNCED = re.compile(r"(?:following errors: *\n|Compilation error:(?s:.*?)\berror: )(.*)")
+_CHECK = re.compile(r"(.*?Check failed: .*?)(?: is false ?:| \([^()]* vs\. [^()]*\) ?:|$)(.*)")
+_BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]|\{[^{}]*\}")
+_NAMED = re.compile(r"\b(var|variable|function|primfunc|buffer|parameter) +[^\s,:]+", re.IGNORECASE)
+#: Words with a digit, an underscore or a dot are the program's names, unless they are TVM's.
+_PARTICULAR = re.compile(
+    r"(?!\W*(?:relax|relay|tirx?|vm|ffi)\.)(?:.*(?:[\d_%@/]|\w\.\w).*|\W*bool\W*)"
+)
+_BLANK = "_"
+_WORDS, _WORDS_AFTER_A_CHECK = 14, 5
+
+
+class Signature(NamedTuple):
+    verdict: Verdict
+    stage: str | None
+    message: str
+
+    def __str__(self) -> str:
+        place = f" in {self.stage}" if self.stage else ""
+        return f"{self.verdict}{place}" + (f": {self.message}" if self.message else "")
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether unrelated faults are likely to share it."""
+        return self.verdict is not Verdict.ERROR
+
+
+def signature_of(row: Row) -> Signature:
+    """Without names, shapes, dtypes, values, addresses and dumps of IR."""
+    message = _INPUT_SET.sub("", row.message).removesuffix(" (the control fails too)")
+    match row.verdict:
+        case Verdict.MISMATCH:
+            gist = next(kind for sign, kind in _MISMATCHES.items() if re.search(sign, message))
+        case Verdict.CRASH:
+            gist = _of_crash(message)
+        case Verdict.ERROR:
+            gist = normalised(message)
+        case _:
+            gist = ""
+    return Signature(row.verdict, row.stage, gist)
+
+
+def failing_input_set(row: Row) -> int:
+    """From 0. A failure in the build is that of the first."""
+    found = _INPUT_SET.match(row.message)
+    return int(found[1]) - 1 if found else 0
+
+
+def normalised(message: str) -> str:
+    """An error's first line, with a blank for each thing that is the program's own."""
+    line = message.partition("\n")[0]
+    if announced := _ANNOUNCED.search(message):
+        line = f"{line.rstrip()} {announced[1]}"
+    line = _OPERATOR.sub(lambda found: found[1] or found[2], line)
+    if check := _CHECK.fullmatch(line):
+        # The condition is TVM's own source text, and what follows soon turns into IR.
+        words = [*_words(check[2])[:_WORDS_AFTER_A_CHECK], _BLANK]
+        return " ".join([check[1], *words[: words.index(_BLANK)]])
+    return " ".join(_words(line)[:_WORDS])
+
+
+def _of_crash(message: str) -> str:
+    ending, _, last_words = message.partition(": ")
+    # Only a process that ends itself says why. Before another signal, its words are chance.
+    if not (last_words and ending.startswith(("SIGABRT", "Exit"))):
+        return ending
+    gist = "a spoilt heap" if _SPOILT_HEAP.search(last_words) else normalised(last_words)
+    return f"{ending}: {gist}"
+
+
+def _words(text: str) -> list[str]:
+    count = 1
+    while count:
+        text, count = _BRACKETED.subn(_BLANK, text)
+    words: list[str] = []
+    for word in _NAMED.sub(rf"\1 {_BLANK}", text).split():
+        word = _BLANK if _PARTICULAR.fullmatch(word) else word
+        if words[-1:] != [_BLANK] or word != _BLANK:
+            words.append(word)
+    return words

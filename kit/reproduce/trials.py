@@ -1,0 +1,121 @@
+"""Running one program on one target, again and again, for a reduction or an export."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field, replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from kit.backends import Unsupported
+from kit.backends.build import Build
+from kit.errors import InputError
+from kit.reproduce.signature import Signature, signature_of
+from kit.runner.bench import Bench
+from kit.runner.case import Case
+from kit.runner.pool import Pool, shared_pool
+from kit.runner.rows import Row
+from kit.runner.supervisor import Limits, Stopped
+from kit.runner.target import Target
+from kit.runner.targets import TargetLike, TvmChoice, find_targets
+from kit.runner.vetting import vet
+from kit.semantics.inputs import GivenInputs, Inputs
+from kit.subject import Subject
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A program with its inputs, how it was built, and what came of that."""
+
+    case: Case
+    target: Target
+    row: Row
+    #: The case, with a control's results as its expected values if it has no others.
+    judged: Case
+
+    @property
+    def program(self) -> Subject:
+        return self.case.program
+
+    @property
+    def inputs(self) -> list[Inputs]:
+        return [run.inputs for run in self.case.runs]
+
+    @property
+    def signature(self) -> Signature:
+        return signature_of(self.row)
+
+
+@dataclass(frozen=True)
+class Trials(Bench):
+    """An untimed bench that counts its builds, and makes none twice for one case."""
+
+    # The copies that `replace` makes share these.
+    _rows: WeakKeyDictionary[Case, dict[str, Row]] = field(default_factory=WeakKeyDictionary)
+    _built: list[Build] = field(default_factory=list)
+
+    @property
+    def builds(self) -> int:
+        return len(self._built)
+
+    def attempt(self, case: Case, target: Target, build: Build) -> Row:
+        rows, key = self._rows.setdefault(case, {}), repr((target.environment, build))
+        if key not in rows:
+            rows[key] = super().attempt(case, target, build)
+            self._built.append(build)
+        return rows[key]
+
+    def trial(self, program: Subject, inputs: list[Inputs], target: Target) -> Trial | None:
+        """One build, as asked. None if the target lacks something that the program needs."""
+        assert target.build
+        case = Case.of(program, inputs or None, self.checkpoint)
+        try:
+            row = self.attempt(case, target, target.build)
+        except Unsupported:
+            return None
+        return Trial(case, target, row, self.judged(case, target))
+
+    def explained(self, trial: Trial) -> Trial:
+        """With the known faults named, which takes a build for each step-around."""
+        return replace(trial, row=self.rows(trial.case, trial.target)[0])
+
+
+def first_trial(
+    program: Subject,
+    target: TargetLike,
+    inputs: GivenInputs | None,
+    stop: threading.Event | None = None,
+    row: Row | None = None,
+    *,
+    tvm: TvmChoice = None,
+    time_limit: float = Limits.seconds,
+    memory_limit_mb: float = Limits.memory_mb,
+    pool: Pool | None = None,
+    **options: Any,
+) -> tuple[Trials, Trial]:
+    """The failure to start from. Given its `row`, it is not run again."""
+    if not isinstance(program, Subject):
+        raise InputError("Give one program, from kit.generate, kit.load or kit.parse.")
+    chosen, *others = find_targets(target, tvm=tvm, **options)
+    if others:
+        raise InputError(f"Choose one target and one TVM, not {1 + len(others)}.")
+    vet(chosen)
+
+    def checkpoint() -> None:
+        if stop and stop.is_set():
+            raise Stopped
+
+    trials = Trials(pool or shared_pool(), Limits(time_limit, memory_limit_mb), checkpoint, False)
+    try:
+        case = Case.of(program, inputs, checkpoint)
+        row = row or trials.rows(case, chosen)[0]
+        judged = trials.judged(case, chosen) if row.verdict.is_fault else case
+    except Stopped:
+        raise InputError(f"Stopped before {program.name} had failed.") from None
+    if not row.verdict.is_fault:
+        where = f"{chosen.name} {chosen.options_text}".strip() + (
+            f", TVM {row.tvm}" if row.tvm else ""
+        )
+        why = f": {row.message}" if row.message else "."
+        raise InputError(f"{program.name} does not fail on {where}. It is {row.verdict}{why}")
+    return trials, Trial(case, chosen, row, judged)
