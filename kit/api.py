@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from kit import intake
 from kit.errors import InputError
 from kit.generator.assemble import assemble
 from kit.generator.choices import Policy
@@ -61,20 +61,20 @@ def generate(
     return Program.from_module(generated.module, generated.input_sets, f"seed-{seed}")
 
 
-def parse(text: str, name: str = "<text>") -> Program:
-    """Read and check Relay text."""
-    return Program.from_text(text.removeprefix("\ufeff"), name)
+def parse(
+    text: str | bytes, name: str = "<text>", *, choose: str | None = None, trust: bool = False
+) -> Subject:
+    """The program in Relay text, TVMScript, an ONNX model, or a whole report that holds one.
+
+    `choose` names one of several programs or functions. Only with `trust` is the text's own
+    Python run. `kit.intake.read` also tells how the reporter built it.
+    """
+    return intake.read(text, name, choose=choose, trust=trust).subject
 
 
-def load(path: str | PathLike[str]) -> Program:
-    """Read and check a file of Relay text."""
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    return parse(text, str(path))
+def load(path: str | PathLike[str], *, choose: str | None = None, trust: bool = False) -> Subject:
+    """As `parse`, for a file."""
+    return intake.read_file(path, choose=choose, trust=trust).subject
 
 
 def run(

@@ -21,11 +21,12 @@ class Ambiguous(InputError):
 
 
 class NeedsTrust(InputError):
-    """Going on would run a stranger's code. `what` says which."""
+    """Going on would run a stranger's code. `what` says which, and `code` is it, if a script."""
 
-    def __init__(self, what: str) -> None:
+    def __init__(self, what: str, code: str = "") -> None:
         super().__init__(
             f"{what}. Nothing has been run. Read it, and if you trust it to run with your rights,"
             " pass --trust (trust=True)."
         )
         self.what = what
+        self.code = code

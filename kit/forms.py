@@ -11,6 +11,7 @@ class Form(StrEnum):
     TYPES = "types"
     AST = "ast"
     RELAX = "relax"
+    ONNX = "onnx"
     DOT = "dot"
     SVG = "svg"
     PNG = "png"

@@ -71,6 +71,10 @@ class Subject(ABC):
         """What the kit finds wrong with it on these inputs. TVM is right to refuse it then."""
         return None
 
+    def unclaimed(self, refusal: str) -> str | None:
+        """The gap in TVM, if that is what this message from its `parse` step shows."""
+        return None
+
     def expected(self, inputs: Inputs, checkpoint: Callable[[], None]) -> Evaluation | None:
         """What a right compiler gives. None leaves that to a control."""
         reading = self.reading_at(inputs)

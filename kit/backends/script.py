@@ -47,10 +47,12 @@ class Entry:
     name: str = "main"
     #: Python for the list of its arguments, given `tensors`, if they are not just those.
     arguments: str | None = None
-    #: Whether the result may hold shapes, numbers and opaque objects too.
+    #: Whether it is a stranger's, whose result may hold shapes, numbers and opaque objects too.
     gives_anything: bool = False
     #: False if the module asks TVM's parser not to check that.
     well_formed: bool = True
+    #: Whether the module is an ONNX model, which TVM is to import.
+    imports_onnx: bool = False
 
 
 def script_for(

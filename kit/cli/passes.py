@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import kit
+from kit.cli import reports
 from kit.cli.runs import FAULT_SEEN
 from kit.errors import InputError
 
@@ -22,7 +22,7 @@ def _instead(help_: str, metavar: str = "STEP") -> Any:
 
 
 def passes(
-    file: Annotated[Path | None, typer.Argument(help="Relay text.")] = None,
+    file: Annotated[Path | None, typer.Argument(help=reports.FILE_HELP)] = None,
     target: Annotated[str, typer.Option(metavar="NAME", help="A name, or TVM's JSON.")] = "llvm",
     tvm: Annotated[str | None, typer.Option(metavar="VERSION_OR_PYTHON", help="Its TVM.")] = None,
     passes: Annotated[str | None, typer.Option(metavar="A,B", help="Run these first.")] = None,
@@ -34,6 +34,8 @@ def passes(
     ir: Annotated[str | None, _instead("The module after a step.")] = None,
     ast: Annotated[str | None, _instead("That module as a tree; 0 is the program.")] = None,
     code: Annotated[str | None, _instead("The code: llvm-ir, assembly, c, cuda...", "KIND")] = None,
+    choose: reports.Choose = None,
+    trust: reports.Trust = False,
 ) -> None:
     """Show what each pass does to a program. With no file, list TVM's passes and pipelines."""
     from kit.passes.tracing import one_target, trace
@@ -49,7 +51,7 @@ def passes(
         _print_offer(chosen)
         return
     limits: dict[str, Any] = {} if time_limit is None else {"time_limit": time_limit}
-    found = trace(kit.load(file), chosen, **limits)
+    found = trace(reports.load(file, choose, trust, [chosen]), chosen, **limits)
     if not asked:
         _print_steps(found, every)
     if failure := found.failure:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import kit
+from kit.cli import reports
 from kit.errors import InputError
 from kit.forms import Form
 
@@ -50,9 +51,7 @@ def generate(
     max_rank: Annotated[int | None, _setting("The most axes in a tensor.")] = None,
     max_extent: Annotated[int | None, _setting("The longest freely chosen axis.")] = None,
     input_sets: Annotated[int | None, _setting("How many sets of inputs.")] = None,
-    function_type_arguments: Annotated[
-        bool | None, _setting("Whether a type parameter may stand for a function type.")
-    ] = None,
+    avoid: Annotated[str | None, _setting("Operators and idioms to leave out.", "A,B")] = None,
 ) -> None:
     """Print a random well-typed program, or write one file for each seed."""
     given: dict[str, Any] = {
@@ -74,7 +73,7 @@ def generate(
         "max_rank": max_rank,
         "max_extent": max_extent,
         "input_sets": input_sets,
-        "function_type_arguments": function_type_arguments,
+        "avoid": comma_list(avoid),
     }
     settings = {name: value for name, value in given.items() if value is not None}
     form = form or Form.RELAY
@@ -89,13 +88,15 @@ def generate(
 
 
 def show(
-    file: Annotated[Path, typer.Argument(help="Relay text, TVMScript or a report.")],
+    file: Annotated[Path, typer.Argument(help=reports.FILE_HELP)],
     form: AsForm = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it here.")] = None,
     force: Force = False,
+    choose: reports.Choose = None,
+    trust: reports.Trust = False,
 ) -> None:
     """Check a program, and show it."""
-    program = kit.load(file)
+    program = reports.load(file, choose, trust)
     if out is None:
         _print(program, form or program.form)
     else:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import kit
+from kit.cli import options, reports
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -23,48 +23,36 @@ FAULT_SEEN = 1
 Compared = tuple["Row", dict[str, Any]]
 
 
-def _building(help_: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=help_, metavar=metavar, rich_help_panel="How to build")
-
-
 def run(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Relay text.")],
-    target: Annotated[
-        list[str] | None, _building("May be repeated; llvm by default.", "NAME_OR_JSON")
-    ] = None,
-    tvm: Annotated[
-        list[str] | None, _building("May be repeated; see `tvm list`.", "VERSION_OR_PYTHON")
-    ] = None,
-    passes: Annotated[str | None, _building("Run these first, in order.", "A,B")] = None,
-    pipeline: Annotated[str | None, _building("A named Relax pipeline.", "NAME")] = None,
-    opt_level: Annotated[
-        int | None, _building("The pass context's on relay-*, and LLVM's elsewhere.", "N")
-    ] = None,
-    cpu: Annotated[str | None, _building("LLVM's name for a CPU, or native.", "NAME")] = None,
-    fast_math: Annotated[
-        bool, _building("Let LLVM bend IEEE's rules.", None, "--fast-math")
-    ] = False,
-    vm_mode: Annotated[str | None, _building("bytecode or compiled.", "MODE")] = None,
-    inputs: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="JSON or .npz; else the program's own.")
-    ] = None,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help=reports.FILE_HELP)],
+    target: options.Targets = None,
+    tvm: options.Tvms = None,
+    passes: options.Passes = None,
+    pipeline: options.Pipeline = None,
+    opt_level: options.OptLevel = None,
+    cpu: options.Cpu = None,
+    fast_math: options.FastMath = False,
+    vm_mode: options.VmMode = None,
+    inputs: options.Inputs = None,
     baseline: Annotated[
         str | None, typer.Option(metavar="TARGET", help="Give speed-ups over it, as llvm@0.25.")
     ] = None,
     repeats: Annotated[int | None, typer.Option(metavar="N", help="Timings of each run.")] = None,
-    time_limit: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="For the build, and for each run.")
-    ] = None,
-    memory_limit: Annotated[float | None, typer.Option(metavar="MB", help="For a worker.")] = None,
+    time_limit: options.TimeLimit = None,
+    memory_limit: options.MemoryLimit = None,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object for each row.")] = False,
+    choose: reports.Choose = None,
+    trust: reports.Trust = False,
 ) -> None:
-    """Compile and run programs on TVM, and tabulate verdicts and times."""
+    """Compile and run programs on TVM, and tabulate verdicts and times.
+
+    --target and --tvm may be repeated.
+    """
     from kit.api import DEFAULT_TARGETS
     from kit.runner.comparison import baseline_label
     from kit.runner.session import stream
     from kit.runner.targets import find_targets
 
-    programs = [kit.load(file) for file in files]
     targets = find_targets(
         target or DEFAULT_TARGETS,
         tvm=tvm,
@@ -75,11 +63,11 @@ def run(
         fast_math=fast_math or None,
         vm_mode=vm_mode,
     )
+    programs = [reports.load(file, choose, trust, targets) for file in files]
     variants = [each.variant for each in targets]
     if baseline is not None:
         baseline = baseline_label(variants, baseline)
-    given: dict[str, Any] = {"time_limit": time_limit, "memory_limit_mb": memory_limit}
-    limits = {name: value for name, value in given.items() if value is not None}
+    limits = options.limits(time_limit, memory_limit)
     rows = _compared(stream(programs, targets, inputs=inputs, repeats=repeats, **limits), baseline)
     shown = _print_json(rows) if as_json else _print_table(rows, variants, baseline)
     if any(row.verdict.is_fault for row in shown):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -15,8 +15,9 @@ from kit.backends import Unsupported
 from kit.backends.build import Build
 from kit.backends.devices import device_template
 from kit.backends.dialect import Dialect
-from kit.backends.script import Entry, module_script
+from kit.backends.script import Entry, module_script, spell_array
 from kit.draw.parts import Scene
+from kit.forms import Form
 from kit.given.kernels import with_caller
 from kit.given.outline import outline
 from kit.given.parameters import Parameters
@@ -161,6 +162,15 @@ class GivenModule(Subject):
 
     def astext(self) -> str:
         return self.source
+
+    def texts(self) -> Mapping[Form, Callable[[], str]]:
+        return {**super().texts(), Form.RELAX: self._with_constants}
+
+    def _with_constants(self) -> str:
+        """A file that `kit.load` reads back."""
+        rows = [f'    R.const({spell_array(each)}, "{each.dtype}"),\n' for each in self.constants]
+        table = f'metadata = {{"{tvmscript.CONSTANT_KEY}": [\n{"".join(rows)}]}}\n\n'
+        return table + self.source if rows else self.source
 
     def scene(self) -> Scene:
         """If its types depend on the inputs, it shows those that the module states."""

@@ -21,7 +21,8 @@ CONSTANT = "relay.Constant"
 _MAGIC = 0xDD5E40F096B4A13F
 # Magic, reserved, device type, device number, rank, dtype code, bits, lanes.
 _HEADER = struct.Struct("<QQiiiBBH")
-_DTYPE_KINDS = ("int", "uint", "float")
+_DTYPE_KINDS = ("int", "uint", "float", "handle", "bfloat")
+_BOOL = 6
 _CPU = 1
 
 
@@ -69,7 +70,7 @@ class Metadata:
     def _decode(self, node: dict[str, Any], span: Span) -> AttrValue:
         match node["type_key"]:
             case "relay.Constant":
-                return _unpack(self._document["b64ndarrays"][int(node["attrs"]["data"])], span)
+                return unpack_tensor(self._document["b64ndarrays"][int(node["attrs"]["data"])], span)
             case "IntImm":
                 value = int(node["attrs"]["value"])
                 return bool(value) if node["attrs"]["dtype"] == "bool" else value
@@ -119,11 +120,12 @@ def _pack(constant: Constant) -> str:
     return base64.b64encode(header + sizes + constant.data).decode()
 
 
-def _unpack(encoded: str, span: Span) -> Constant:
+def unpack_tensor(encoded: str, span: Span | None = None) -> Constant:
+    """From TVM's binary format, which is the same in every release."""
     raw = base64.b64decode(encoded)
     magic, _, _, _, rank, code, bits, lanes = _HEADER.unpack_from(raw)
     *shape, _ = struct.unpack_from(f"<{rank + 1}q", raw, _HEADER.size)
-    dtype = "bool" if bits == 1 else f"{_DTYPE_KINDS[code]}{bits}"
+    dtype = "bool" if bits == 1 or code == _BOOL else f"{_DTYPE_KINDS[code]}{bits}"
     if dtype not in DTYPES or lanes != 1:
         raise ProgramError(f"constants of dtype {dtype} are not supported", span)
     type_ = TensorType(tuple(shape), dtype)

@@ -26,6 +26,8 @@ def excused(row: Row, case: Case, build: Build, environment: Environment) -> Row
     """`row` is a fault. This may borrow a worker, so the caller must not hold one."""
     subject = case.program
     refused = (row.verdict, row.stage) == (Verdict.ERROR, "parse")
+    if refused and (gap := subject.unclaimed(row.message)):
+        return replace(row, verdict=Verdict.UNSUPPORTED, message=gap)
     if refused and (missing := _missing(case, build, environment)):
         return replace(row, verdict=Verdict.UNSUPPORTED, message=f"TVM {row.tvm} has no {missing}")
     flaw = next(filter(None, (subject.flaw(run.inputs) for run in case.runs)), None)

@@ -43,6 +43,7 @@ _RESERVED = frozenset((*dir(builtins), *_SITE, *_PARSER_GLOBALS, *_NAMESPACES)) 
 _OPERATIONS = (ast.BinOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Slice, ast.Starred, ast.UnaryOp)
 #: Strings reach generated C. These cannot end a literal or a comment there.
 _INERT = re.compile(r"(?!.*(\*/|/\*))[\w .,:;!?%/+*<>=&|()\[\]{}'-]*", re.ASCII)
+_LIMITS = ("feature.", "max_", "supports_")
 _LONGEST_QUOTE = 60
 
 
@@ -304,7 +305,7 @@ class _Inspection:
             if isinstance(part, ast.Dict):
                 options = [string(key) or "" for key in part.keys]
             for option in options:
-                if option not in known.TARGET_OPTIONS and not option.startswith("feature."):
+                if option not in known.TARGET_OPTIONS and not option.startswith(_LIMITS):
                     self.refuse(node, f"gives a target the option {option!r}")
 
 

@@ -83,6 +83,7 @@ def _rules(release: tuple[int, ...]) -> Iterator[tuple[str, Rule]]:
         yield "Kernels with blocks are marked", kernels.mark_schedulable
         yield "Blocks are sblocks", _names(_BLOCKS)
         yield "TIR's attributes are TIRx's", _attribute_prefix("tir.", "tirx.")
+        yield "Flags among attributes are plain", _plain_attributes
         yield "Containers are the FFI's", _strings(_CONTAINERS)
         yield "Targets are dictionaries", _target_strings
     else:
@@ -157,6 +158,15 @@ def _attribute_prefix(old: str, new: str) -> Rule:
                     yield document.replace(key, json.dumps(new + text.removeprefix(old)))
 
     return rule
+
+
+def _plain_attributes(document: Document) -> Iterator[Change]:
+    for call in calls(document.tree, "T.func_attr", "R.func_attr"):
+        table = argument(call, 0)
+        for value in table.values if isinstance(table, ast.Dict) else ():
+            match value:
+                case ast.Call(_, [ast.Constant(int()) as number]) if callee(value) == "T.bool":
+                    yield document.replace(value, str(bool(number.value)))
 
 
 def _drop(function: str | None, defaults: Mapping[str, str | None]) -> Rule:

@@ -124,7 +124,6 @@ ATTRIBUTE = re.compile(
 )
 #: Of a target. Others are handed to LLVM's command line, or name files.
 TARGET_OPTIONS = _words("""
-    arch device host keys kind mabi mattr max_num_threads max_shared_memory_per_block
-    max_threads_per_block mcpu mfloat-abi model mtriple num-cores opt-level registers_per_block tag
-    thread_warp_size
+    arch device host keys kind mabi mattr mcpu mfloat-abi model mtriple num-cores opt-level
+    registers_per_block tag thread_warp_size
 """)

@@ -208,7 +208,7 @@ def test_ranges_point_at_each_node():
 )
 def test_errors_name_the_cause_and_place(text, message):
     with pytest.raises(ProgramError, match=re.escape(message)):
-        kit.parse(text)
+        kit.Program.from_text(text)
 
 
 @seeded
@@ -222,5 +222,7 @@ def test_damaged_text_gets_a_message_and_never_a_traceback(path, data):
         program = kit.parse("".join(tokens))
     except ProgramError as error:
         assert error.span or "no @main" in error.reason
+    except kit.InputError as error:
+        assert isinstance(error, kit.Ambiguous) or "holds no program" in str(error)
     else:
         assert kit.parse(program.astext()).same_as(program)

@@ -123,7 +123,7 @@ def test_a_partial_match_may_leave_cases_out():
 )
 def test_main_is_required_and_takes_tensors(text, message):
     with pytest.raises(ProgramError, match=message):
-        kit.parse(text)
+        kit.Program.from_text(text)
 
 
 class TestLinking:

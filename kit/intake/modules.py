@@ -1,0 +1,157 @@
+"""TVMScript among prose and Python, found by its decorators and its indentation.
+
+Only lines are looked at, so a module is found in a string or a function as well, and one with a
+slip in it is still found, and the slip pointed at.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from kit.errors import InputError, NeedsTrust
+from kit.given import GivenModule
+from kit.intake.bare import NeedsScript, bare_module
+from kit.intake.candidate import Candidate, Request
+from kit.intake.paste import Paste, dedented, indent_of
+from kit.intake.scripts import module_from_script
+from kit.subject import Subject
+from kit.tvmscript import check_permitted, parse
+from kit.tvmscript.syntax import decorator, keyword
+
+_DECORATOR = re.compile(
+    r"""(?:.*(?:\"\"\"|'''))?\s*(?P<code>@(?:\w+\.)*(?P<kind>ir_module|function|prim_func)\b)"""
+)
+_HEADER = re.compile(r"\s*(?:class|def)\s+(\w+)")
+_NOT_CODE = re.compile(r""""[^"\n]*"|'[^'\n]*'|#.*""")
+_HEADING = re.compile(r"#{2,} ")
+_TYPE_PARAMETERS = re.compile(r"^(\s*def \w+)\[([\w\s,:]*)\](?=\()", re.MULTILINE)
+_TYPE_VARIABLE = re.compile(r"""\s*(\w+) = (?:typing\.)?TypeVar\(["']\1["']\)\s*""")
+_LONGEST_DECORATION = 8
+
+
+@dataclass(frozen=True)
+class _Block:
+    name: str
+    kind: str
+    first: int
+    lines: list[str]
+
+    @property
+    def end(self) -> int:
+        return self.first + len(self.lines)
+
+    @property
+    def source(self) -> str:
+        """On the lines that it has in the paste."""
+        return "\n" * self.first + "\n".join(self.lines) + "\n"
+
+
+def tvmscript_modules(paste: Paste) -> Iterator[Candidate]:
+    for region in paste.regions:
+        for block in _joined(_blocks(paste.lines, region), paste.lines):
+            make = partial(_module, paste, block)
+            yield Candidate(block.name, block.first, block.source, make, _entries(block))
+
+
+def _module(paste: Paste, block: _Block, request: Request) -> Subject:
+    source, declared = _without_type_parameters(block.source)
+    above = paste.lines[paste.region_of(block.first).start : block.first]
+    declared += [found[1] for found in map(_TYPE_VARIABLE.fullmatch, above) if found]
+    try:
+        bare = bare_module(source, declared, paste, request.notes)
+    except NeedsScript as need:
+        return module_from_script(paste, block.first, block.name, str(need), request)
+    try:
+        check_permitted(bare.placed, paste.name)
+    except NeedsTrust:
+        if not request.trust:
+            raise
+        return GivenModule.from_source(
+            bare.source, paste.name, request.choose, bare.constants, True
+        )
+    return GivenModule.from_source(bare.source, paste.name, request.choose, bare.constants)
+
+
+def _blocks(lines: list[str], region: range) -> Iterator[_Block]:
+    number = region.start
+    while number < region.stop:
+        found = _DECORATOR.match(lines[number]) if "@" in lines[number] else None
+        block = found and _block_at(lines, range(number, region.stop), found)
+        if found and block:
+            before = "\n".join([*lines[region.start : number], found[0]])
+            block = _within_string(block, before)
+            yield block
+        number = block.end if block else number + 1
+
+
+def _block_at(lines: list[str], rest: range, found: re.Match[str]) -> _Block | None:
+    headers = ((n, _HEADER.match(lines[n])) for n in rest[1:_LONGEST_DECORATION])
+    start, header = next(((n, header) for n, header in headers if header), (0, None))
+    if header is None:
+        return None
+    # A selection that starts at the @ leaves the first line with no indentation.
+    width, depth, end = indent_of(lines[start]), 0, start
+    for number in range(start, rest.stop):
+        code = _NOT_CODE.sub("", lines[number])
+        is_outside = number > start and depth <= 0 and indent_of(lines[number]) <= width
+        if is_outside and (code.strip() or _HEADING.match(lines[number])):
+            break
+        depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
+        end = number + 1 if _NOT_CODE.sub("x", lines[number].partition("#")[0]).strip() else end
+    first = lines[rest.start][found.start("code") :]
+    body = dedented(lines[rest.start + 1 : end], width)
+    return _Block(header[1], found["kind"], rest.start, [first, *body])
+
+
+def _within_string(block: _Block, before: str) -> _Block:
+    for quotes in ('"""', "'''"):
+        if before.count(quotes) % 2:
+            inside = "\n".join(block.lines).partition(quotes)[0]
+            return replace(block, lines=inside.rstrip().split("\n"))
+    return block
+
+
+def _joined(blocks: Iterator[_Block], lines: list[str]) -> Iterator[_Block]:
+    """Functions that follow each other and call each other are a module that lost its head."""
+    run: list[_Block] = []
+    for block in [*blocks, None]:
+        follows = block and run and not "".join(lines[run[-1].end : block.first]).strip()
+        if not (follows and block and "ir_module" not in (block.kind, run[-1].kind)):
+            if re.search(r"\b(cls|Module)\.", "".join(each.source for each in run)) and run[1:]:
+                joined = [""] * (run[-1].end - run[0].first)
+                for each in run:
+                    joined[each.first - run[0].first : each.end - run[0].first] = each.lines
+                run = [_Block("Module", "function", run[0].first, joined)]
+            yield from run
+            run = []
+        run += [block] if block else []
+
+
+def _without_type_parameters(source: str) -> tuple[str, list[str]]:
+    """On Python 3.12, TVM prints `def main[n, m](...)`, which older Pythons cannot read."""
+    lists = [found[2] for found in _TYPE_PARAMETERS.finditer(source)]
+    names = [each.partition(":")[0].strip() for listed in lists for each in listed.split(",")]
+    return _TYPE_PARAMETERS.sub(r"\1", source), list(filter(None, names))
+
+
+def _entries(block: _Block) -> list[str]:
+    """Public functions of Relax, or else any of Relax, or else kernels."""
+    try:
+        body = parse(_without_type_parameters(block.source)[0]).body
+    except InputError:  # It is reported if this module is chosen.
+        return []
+    members = body[0].body if isinstance(body[0], ast.ClassDef) else body
+    functions = [each for each in members if isinstance(each, ast.FunctionDef)]
+    relax = [each for each in functions if decorator(each).endswith("function")]
+    for group in (relax, functions):
+        public = [each.name for each in group if not _is_private(each)]
+        if group:
+            return public or [each.name for each in group]
+    return []
+
+
+def _is_private(function: ast.FunctionDef) -> bool:
+    flags = (keyword(each, "private") for each in function.decorator_list)
+    return any(flag and ast.unparse(flag.value) == "True" for flag in flags)

@@ -1,0 +1,92 @@
+"""ONNX models: as files, and as the two kinds of text that people paste."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from kit.errors import InputError
+from kit.intake.candidate import Candidate, Request
+from kit.intake.onnx_model import OnnxModel
+from kit.intake.paste import Paste
+
+#: A model's first field is the version of its format, a small number.
+_BINARY = re.compile(rb"\x08[\x01-\x1f]")
+_SYNTAX = re.compile(r"<\s*ir_version\s*:")
+_PROTOBUF_TEXT = re.compile(r"^[ \t]*ir_version: \d+$", re.MULTILINE)
+_OF_PROTOBUF = re.compile(r"\s|$|\}|\w+(?:: \S| \{)")
+
+
+def is_onnx(content: bytes, name: str) -> bool:
+    return name.lower().endswith(".onnx") or bool(_BINARY.match(content))
+
+
+def model_from_bytes(content: bytes, name: str, folder: Path | None) -> OnnxModel:
+    """Weights in other files are read only from `folder`, to which ONNX confines them."""
+    onnx = _onnx(name)
+    from google.protobuf.message import DecodeError
+
+    try:
+        proto = onnx.load_from_string(content)
+    except DecodeError:
+        raise InputError(f"{name} is not an ONNX model, or is cut short") from None
+    if folder:
+        try:
+            onnx.load_external_data_for_model(proto, str(folder))
+        except (OSError, ValueError, onnx.checker.ValidationError) as error:
+            raise InputError(f"{name}: its weights cannot be read: {error}") from None
+    return OnnxModel.of(proto, name)
+
+
+def written_models(paste: Paste) -> Iterator[Candidate]:
+    for region in paste.regions:
+        text = "\n".join(paste.lines[region.start : region.stop])
+        found = [(each.start(), _in_syntax(text, each.start())) for each in _SYNTAX.finditer(text)]
+        if not found and (start := _PROTOBUF_TEXT.search(text)):
+            found = [(start.start(), _in_protobuf_text(text[start.start() :]))]
+        for position, model in found:
+            line = region.start + text.count("\n", 0, position)
+            yield Candidate("model", line, model, partial(_from_text, model, paste.name, line))
+
+
+def _in_syntax(text: str, start: int) -> str:
+    """Up to the brace that closes the graph's body."""
+    depth = 0
+    for token in re.compile(r'"[^"\n]*"|=>|[{}<>()]').finditer(text, start):
+        depth += (token[0] in "{<(") - (token[0] in "}>)")
+        if not depth and token[0] == "}":
+            return text[start : token.end()]
+    return text[start:]
+
+
+def _in_protobuf_text(text: str) -> str:
+    lines = text.split("\n")
+    end = next((n for n, line in enumerate(lines) if not _OF_PROTOBUF.match(line)), len(lines))
+    return "\n".join(lines[:end])
+
+
+def _from_text(text: str, name: str, line: int, request: Request) -> OnnxModel:
+    onnx = _onnx(name)
+    from google.protobuf.text_format import ParseError
+
+    form = "onnxtxt" if text.startswith("<") else "textproto"
+    try:
+        proto = (
+            onnx.parser.parse_model(text)
+            if form == "onnxtxt"
+            else onnx.load_from_string(text, form)
+        )
+    except (ParseError, onnx.parser.ParseError, ValueError, RuntimeError) as error:
+        reason = error.args[0].decode() if isinstance(error.args[0], bytes) else error
+        raise InputError(f"{name}:{line + 1}: the ONNX model cannot be read: {reason}") from None
+    return OnnxModel.of(proto, name)
+
+
+def _onnx(name: str) -> Any:
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        raise InputError(f"{name} is an ONNX model, which needs: pip install 'relay-lab[onnx]'")
+    import onnx
+
+    return onnx

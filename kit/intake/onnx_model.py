@@ -1,0 +1,242 @@
+"""An ONNX model. Each TVM imports it with its own importer, and ONNX Runtime is the judge."""
+
+from __future__ import annotations
+
+import base64
+import io
+import re
+import textwrap
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from kit.backends.build import Build
+from kit.backends.devices import device_template
+from kit.backends.dialect import Dialect
+from kit.backends.script import RELAY_TEMPLATE, Entry, module_script
+from kit.draw.parts import Scene
+from kit.errors import InputError
+from kit.forms import Form
+from kit.intake.onnx_graph import graph_scene, tensor_type
+from kit.intake.probes import probe
+from kit.ir.names import NameSupply, identifier
+from kit.ir.types import ANY, DTYPES, TensorType
+from kit.ops.tensor import Array
+from kit.runner.environment import Environment
+from kit.runner.pool import call_script, shared_pool
+from kit.runner.supervisor import Checkpoint, Failure, Limits
+from kit.semantics.approximate import approximate, coarsest, nudged
+from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded
+from kit.semantics.interpreter import Evaluation
+from kit.subject import Subject
+
+_RANDOM = re.compile("Random|Bernoulli|Multinomial")
+#: How the importers say that they do not claim something.
+_UNCLAIMED = re.compile(
+    r"OpNotImplemented|OpAttributeUnImplemented|NotImplementedError|^(?!InternalError).*"
+    r"(?:[Nn]ot (?:yet |currently )?(?:be )?support|[Uu]nsupported(?! numpy)|[Oo]nly support)"
+)
+_NO_ONNX = re.compile(r"No module named 'onnx'|onnx is required|Unable to import onnx")
+_PRINT = """
+
+def printed():
+    return parse().script(show_meta=True)
+"""
+
+
+@dataclass(frozen=True)
+class _Answer:
+    expected: Evaluation | None = None
+    #: Why ONNX Runtime gives none, and whether that is the model's or the inputs' fault.
+    why: str = ""
+    is_flaw: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OnnxModel(Subject):
+    name: str
+    #: An `onnx.ModelProto`, with all its weights in it.
+    proto: Any
+    input_sets: tuple[Inputs, ...] = ()
+    _answers: dict[Hashable, _Answer] = field(default_factory=dict)
+
+    judge = "ONNX Runtime"
+    form = Form.ONNX
+
+    @classmethod
+    def of(cls, proto: Any, name: str) -> Self:
+        if not proto.graph.output:
+            raise InputError(f"{name} is not an ONNX model, or its graph has no outputs")
+        # They would be looked for wherever the worker happens to be.
+        if any(getattr(each, "external_data", None) for each in _messages(proto)):
+            raise InputError(f"{name} keeps weights in other files; load it from their folder")
+        return cls(name, proto)
+
+    @property
+    def input_types(self) -> dict[str, TensorType]:
+        return {name: tensor_type(each) for name, each in self._parameters.items()}
+
+    def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
+        if self.unrunnable:
+            return ()
+        if given is None and not self.input_sets:
+            return (self._seeded,)
+        sets = self.input_sets if given is None else given
+        return checked_sets(sets, self.input_types, fit=self._fit)
+
+    @property
+    def unrunnable(self) -> str | None:
+        beyond = [name for name, type_ in self.input_types.items() if type_.dtype not in DTYPES]
+        return f"the kit cannot make an input for {beyond[0]}" if beyond else None
+
+    def expected(self, inputs: Inputs, checkpoint: Checkpoint) -> Evaluation | None:
+        return self._answer(inputs, checkpoint).expected
+
+    def why_unread(self, inputs: Inputs) -> str:
+        return self._answer(inputs).why or "it is an ONNX model"
+
+    def flaw(self, inputs: Inputs) -> str | None:
+        answer = self._answer(inputs)
+        return answer.why if answer.is_flaw else None
+
+    def unclaimed(self, refusal: str) -> str | None:
+        if _NO_ONNX.search(refusal):
+            return "This TVM's Python lacks onnx: add the TVM again, or install onnx beside it"
+        return f"The importer does not claim it: {refusal}" if _UNCLAIMED.search(refusal) else None
+
+    def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
+        template = {"template": RELAY_TEMPLATE, "ref_stand_in": None}
+        return module_script(
+            textwrap.fill(_encoded(self.proto.SerializeToString()), 100, break_on_hyphens=False),
+            build,
+            [[inputs[name] for name in self._parameters] for inputs in input_sets],
+            Dialect.of(release),
+            entry=Entry(gives_anything=True, imports_onnx=True),
+            **(template if build.needs_relay else device_template(build, release)),
+        )
+
+    def imported(self) -> str:
+        """The TVMScript that the kit's own TVM makes of it. `kit.parse` takes that."""
+        script = self.script(Build({"kind": "llvm"}), []) + _PRINT
+        try:
+            return str(call_script(Environment(), script, "printed"))
+        except Failure as failure:
+            raise InputError(f"TVM cannot import {self.name}: {failure.message}") from None
+
+    def astext(self) -> str:
+        import onnx
+
+        return str(onnx.printer.to_text(self.proto))
+
+    def texts(self) -> Mapping[Form, Callable[[], str]]:
+        return {**super().texts(), Form.RELAX: self.imported}
+
+    def render(self, form: Form | str) -> bytes:
+        return bytes(self.proto.SerializeToString()) if form == Form.ONNX else super().render(form)
+
+    def scene(self) -> Scene:
+        return graph_scene(self.proto.graph)
+
+    def __str__(self) -> str:
+        return self.astext()
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: ONNX with {len(self.proto.graph.node)} nodes>"
+
+    @cached_property
+    def _parameters(self) -> dict[str, Any]:
+        """Old models list their weights among the inputs."""
+        graph, supply = self.proto.graph, NameSupply()
+        weights = {each.name for each in graph.initializer}
+        return {supply.fresh(identifier(x.name)): x for x in graph.input if x.name not in weights}
+
+    def _fit(self, inputs: Inputs) -> None:
+        for name, wanted in self.input_types.items():
+            actual = TensorType(inputs[name].shape, inputs[name].dtype.name)
+            pairs = zip(wanted.shape, actual.shape, strict=False)
+            fits = wanted.rank == actual.rank and all(a in (b, ANY) for a, b in pairs)
+            if not fits or wanted.dtype != actual.dtype:
+                raise InputError(f"{name} must be {wanted}, but it is {actual}")
+
+    @cached_property
+    def _seeded(self) -> Inputs:
+        def is_defined(inputs: Inputs) -> bool:
+            expected = self._answer(inputs).expected
+            return expected is not None and not expected.doubt
+
+        inputs = seeded(self.name, self.input_types, is_defined)
+        if self.flaw(inputs):  # Integers may be indices.
+            inputs |= {k: np.zeros_like(v) for k, v in inputs.items() if v.dtype.kind in "iu"}
+        return inputs
+
+    def _answer(self, inputs: Inputs, checkpoint: Checkpoint = lambda: None) -> _Answer:
+        key = tuple((inputs[name].shape, inputs[name].tobytes()) for name in self._parameters)
+        if key not in self._answers:
+            self._answers[key] = self._ask(inputs, checkpoint)
+        return self._answers[key]
+
+    def _ask(self, inputs: Inputs, checkpoint: Checkpoint) -> _Answer:
+        parts = list(_messages(self.proto))
+        halves = any(_has_halves(each) for each in parts)
+        dtype = coarsest([*(x.dtype.name for x in inputs.values()), *["float16"] * halves])
+        sets = [inputs, *nudged(inputs, dtype)]
+        arguments = {
+            "model": _encoded(self.proto.SerializeToString()),
+            "names": [each.name for each in self._parameters.values()],
+            "input_sets": [_packed([each[name] for name in self._parameters]) for each in sets],
+        }
+        try:
+            with (
+                shared_pool().borrow(Environment(), checkpoint) as worker,
+                worker.job(probe("onnx_runtime"), Limits(), checkpoint) as job,
+            ):
+                said = job.ask("call", name="run_model", arguments=arguments)["result"]
+        except Failure as failure:
+            return _Answer(why=f"ONNX Runtime fails on it ({failure.message})")
+        if not said["outputs"]:
+            why = f"ONNX Runtime refuses it ({said.get('invalid') or said['unable']})"
+            return _Answer(why=why, is_flaw="invalid" in said)
+        if any(_RANDOM.match(getattr(each, "op_type", "")) for each in parts):
+            return _Answer(Evaluation(undefined="the model draws random numbers"))
+        try:
+            outputs, *neighbours = map(unpacked, said["outputs"])
+        except ValueError:
+            return _Answer(why="it gives something other than numbers")
+        return _Answer(approximate(outputs, neighbours, dtype))
+
+
+def unpacked(archive: str) -> list[Array]:
+    """The arrays that a worker has sent."""
+    return list(np.load(io.BytesIO(base64.b64decode(archive)), allow_pickle=False).values())
+
+
+def _packed(arrays: Sequence[Array]) -> str:
+    np.savez(archive := io.BytesIO(), *arrays)
+    return _encoded(archive.getvalue())
+
+
+def _encoded(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _messages(message: Any) -> Iterator[Any]:
+    """It and all its parts, however deep."""
+    yield message
+    for descriptor, value in message.ListFields():
+        if descriptor.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from _messages(part)
+
+
+def _has_halves(part: Any) -> bool:
+    """Whether it is a tensor, a type or a cast of float16."""
+    from onnx import TensorProto
+
+    cast = part.i if getattr(part, "name", "") == "to" and hasattr(part, "i") else None
+    return TensorProto.FLOAT16 in (
+        cast,
+        *(getattr(part, f, None) for f in ("data_type", "elem_type")),
+    )
