@@ -28,6 +28,8 @@ def body(b: Builder, scope: Scope, given: Sequence[n.Var], build: Callable[[], n
         scope.unused += given
         result = build()
         result = absorb(b, result, scope.unused)
+        if scope.place == "arm" and all(each.var is not result for each in scope.bindings):
+            result = _unaliased(b, result)
     if scope.place == "branch":
         b.steps.add(result)
     return n.block(tuple(scope.bindings), n.Local(result))
@@ -126,7 +128,9 @@ def match_on(
         scope = b.nested("arm")
         with b.inside(scope):
             given = [
-                b.call(recur, [var], hole.type) if recur and b.types[var] == folded else var
+                b.call(recur, [var], hole.type)
+                if recur and b.types[var] == folded
+                else _unaliased(b, var)
                 for var in names
             ]
         arm_hole = Hole(hole.type, budget, constant_allowed=not budget)
@@ -144,6 +148,11 @@ def fold(b: Builder, subject: n.Var, cases: Sequence[Case], hole: Hole) -> n.Var
     result = body(b, Scope(), [], lambda: match_on(b, param, cases, cases, hole, recur))
     b.functions[name] = n.Function((param,), result, hole.type)
     return b.call(name, [subject], hole.type)
+
+
+def _unaliased(b: Builder, var: n.Var) -> n.Var:
+    is_copied = b.avoids("aliases_in_arms") and isinstance(b.types[var], t.TensorType)
+    return b.operator("copy", var) if is_copied else var
 
 
 def _recurs(cases: Sequence[Case], type_: t.Type) -> bool:

@@ -83,6 +83,9 @@ class Builder:
         chance = getattr(self.settings, feature)
         return answer if 0 < chance < 1 else bool(chance)
 
+    def avoids(self, idiom: str) -> bool:
+        return idiom in self.settings.avoid
+
     @property
     def has_batch_axis(self) -> bool:
         return bool(self.settings.scale) or "dynamic" in self.features

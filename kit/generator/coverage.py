@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 from kit.generator.candidates import operators_giving
@@ -31,6 +32,17 @@ PLACES = ("top level", "branch", "arm", "function")
 
 # The construct that each rule certainly builds, where the rule's name is not the construct's.
 _BUILT_BY = {"new ref": "ref", "loop": "call", "fold": "call", "prelude": "call"}
+# The place that each rule or feature opens, and the constructs that each feature brings.
+_OPENED_BY = {
+    **{"if": "branch", "match": "arm", "call": "function"},
+    **{"branches": "branch", "adt": "arm", "closures": "function"},
+}
+_BROUGHT_BY = {
+    "adt": ("match", "constructor"),
+    "branches": ("if",),
+    "closures": ("function", "call"),
+    "refs": ("ref", "read", "write"),
+}
 _NOVELTY = 30
 
 
@@ -72,6 +84,7 @@ class _NoveltyPolicy(RandomPolicy):
     def __init__(self, seed: int, settings: Settings, coverage: Coverage) -> None:
         super().__init__(seed, settings)
         self._coverage = coverage
+        self._unseen = set(product(CONSTRUCTS.values(), PLACES)) - set(coverage.nestings)
         # A pair that no call can be planned for would otherwise be tried for ever.
         self._tried: Counter[tuple[str, str]] = Counter()
 
@@ -86,17 +99,28 @@ class _NoveltyPolicy(RandomPolicy):
         match question.topic:
             case "dtype" | "rank":
                 return 1
+            case "budget" if self._unseen:
+                # Nested constructs need room, which an even split seldom leaves.
+                return float(option + 1) ** 2
             case "operator" if wanted:
                 return self._novelty(option, wanted.dtype)
             case "family" if wanted:
-                names = operators_giving(wanted)[option]
+                names = operators_giving(wanted, self.settings)[option]
                 return sum(self._novelty(name, wanted.dtype) for name in names)
             case "rule":
-                construct = _BUILT_BY.get(option, option)
-                known = construct in CONSTRUCTS.values()
-                is_new = known and not self._coverage.nestings[construct, question.place]
-                return super().weight(question, option) * (_NOVELTY if is_new else 1)
-        return super().weight(question, option)
+                is_new = any(
+                    each == (_BUILT_BY.get(option, option), question.place)
+                    or (each[1] == _OPENED_BY.get(option) and question.place == PLACES[0])
+                    for each in self._unseen
+                )
+            case topic if topic in _BROUGHT_BY and option:
+                is_new = any(
+                    construct in _BROUGHT_BY[topic] or place == _OPENED_BY.get(topic)
+                    for construct, place in self._unseen
+                )
+            case _:
+                is_new = False
+        return super().weight(question, option) * (_NOVELTY if is_new else 1)
 
     def _novelty(self, name: str, dtype: str) -> float:
         seen = self._coverage.operators[name, dtype] + self._tried[name, dtype]

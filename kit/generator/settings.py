@@ -8,10 +8,13 @@ from typing import Any, Self
 from kit import ops
 from kit.errors import InputError
 from kit.ir.types import DTYPES, NUMBERS
+from kit.ops.operator import hint
 
 #: Each is the chance that a program has that feature: at 0 none has, at 1 all have.
 CONSTRUCTS = ("adt", "closures", "refs", "recursion", "branches")
 FEATURES = (*CONSTRUCTS, "motifs", "extremes", "dynamic")
+#: Ways of writing that can be avoided without giving up a construct.
+IDIOMS = ("function_type_arguments", "aliases_in_arms")
 RANGES = {
     "depth": range(1, 9),
     "arity": range(1, 7),
@@ -46,12 +49,12 @@ class Settings:
     scale: int | None = None
     #: The operator families to draw from; None for all.
     families: tuple[str, ...] | None = None
+    #: Names in `IDIOMS`, and operators: "sign" for every result dtype, or "sign:uint8" for one.
+    avoid: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ("float32", "int32")
     max_rank: int = 4
     max_extent: int = 4
     input_sets: int = 4
-    #: Whether a type parameter may stand for a function type, as in a list of functions.
-    function_type_arguments: bool = True
     #: The type that `main` returns, as Relay text. None leaves it to the policy.
     returns: str | None = None
 
@@ -64,14 +67,12 @@ class Settings:
             if not isinstance(value, Real) or not 0 <= float(value) <= 1:
                 raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
             self._store(name, float(value))
-        if self.function_type_arguments not in (True, False):
-            given = self.function_type_arguments
-            raise InputError(f"function_type_arguments must be True or False, not {given!r}")
         self._store("dtypes", _names("dtypes", self.dtypes, DTYPES))
         if not set(self.dtypes) & set(NUMBERS):
             raise InputError("dtypes must include a number type, such as float32")
         if (self.scale or self.dynamic) and (self.max_rank == 0 or self.returns is not None):
             raise InputError("scale and dynamic need a max_rank above 0, and no set return type")
+        self._store("avoid", _avoidable(self.avoid))
         if self.families is not None:
             self._store("families", _names("families", self.families, operator_families()))
 
@@ -86,14 +87,14 @@ class Settings:
         return cls(**keywords)
 
     def without(self, lacking: Collection[str]) -> Self:
-        """With the named features, dtypes and "function_type_arguments" switched off."""
+        """Without the named features, dtypes and entries for `avoid`."""
         off: dict[str, Any] = {name: 0 for name in FEATURES if name in lacking}
-        if "function_type_arguments" in lacking:
-            off["function_type_arguments"] = False
         dtypes = tuple(dtype for dtype in self.dtypes if dtype not in lacking)
         if not set(dtypes) & set(NUMBERS):
             raise InputError(f"the chosen targets lack {' and '.join(self.dtypes)}; add a dtype")
-        return replace(self, dtypes=dtypes, **off)
+        pairs = (name for name in lacking if ":" in name and name.partition(":")[2] in dtypes)
+        idioms = (name for name in IDIOMS if name in lacking)
+        return replace(self, dtypes=dtypes, avoid=(*self.avoid, *idioms, *pairs), **off)
 
     @property
     def operator_budget(self) -> int:
@@ -111,9 +112,25 @@ def whole_number(name: str, value: object, allowed: range) -> int:
     return int(value)
 
 
+def _listed(given: object) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _avoidable(given: object) -> tuple[str, ...]:
+    entries = sorted(set(map(str, _listed(given))))
+    for entry in (each for each in entries if each not in IDIOMS):
+        name, colon, dtype = entry.partition(":")
+        if name not in ops.OPERATORS:
+            close = hint(name, [*ops.OPERATORS, *IDIOMS])
+            raise InputError(f"avoid names no operator or idiom {name!r}{close}")
+        if colon and dtype not in DTYPES:
+            raise InputError(f"avoid names no dtype {dtype!r}; choose from {', '.join(DTYPES)}")
+    return tuple(entries)
+
+
 def _names(setting: str, given: object, known: tuple[str, ...]) -> tuple[str, ...]:
     """In the order of `known`, so that the same set always gives the same program."""
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    names = _listed(given)
     wrong = [name for name in names if name not in known]
     if wrong or not names:
         problem = f"has no {wrong[0]!r}" if wrong else "cannot be empty"

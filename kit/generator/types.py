@@ -48,7 +48,7 @@ def any_type(
 
 
 def type_argument(b: Builder, like: t.Type | None, nesting: int) -> t.Type:
-    return any_type(b, like, nesting, None if b.settings.function_type_arguments else "function")
+    return any_type(b, like, nesting, "function" if b.avoids("function_type_arguments") else None)
 
 
 def tuple_type(b: Builder, field: t.Type) -> tuple[t.TupleType, int]:

@@ -7,6 +7,7 @@ from typing import Any
 import traitlets
 
 from kit.errors import InputError
+from kit.generator.settings import FEATURES
 from kit.runner.discovery import passes_of, pipelines_of
 from kit.runner.environments import add_environment
 from kit.runner.options import OPTIONS, takes
@@ -21,6 +22,7 @@ _WORDS = {
     "adt": "ADTs",
     "dynamic": "? axis",
     "function_type_arguments": "functions as type arguments",
+    "aliases_in_arms": "aliases in arms",
 }
 _OPT_LEVELS = {"relax": 4, "relay": 5}
 
@@ -67,10 +69,13 @@ class TargetsPanel(Panel):
         }
 
     def tell_overrides(self, overrides: dict[str, Any]) -> None:
-        self.overrides = ", ".join(
-            f"only {' '.join(value)}" if name == "dtypes" else f"no {_WORDS.get(name, name)}"
-            for name, value in overrides.items()
-        )
+        gone = [*(name for name in overrides if name in FEATURES), *overrides.get("avoid", ())]
+        words = [f"no {_WORDS.get(name, name)}" for name in gone if ":" not in name]
+        if limited := dict.fromkeys(name.partition(":")[0] for name in gone if ":" in name):
+            words.append(f"fewer dtypes for {', '.join(limited)}")
+        if "dtypes" in overrides:
+            words.insert(0, f"only {' '.join(overrides['dtypes'])}")
+        self.overrides = ", ".join(words)
 
     def describe(self, base: str) -> None:
         """Offer the options of `base` at once, and its passes when its TVM has listed them."""

@@ -7,6 +7,7 @@ from kit.generator.rules.motifs import MOTIFS
 from kit.generator.settings import CONSTRUCTS
 from kit.ir import nodes as n
 from kit.ir import types as t
+from kit.ir.traverse import walk
 
 STRAIGHT = dict.fromkeys(CONSTRUCTS, 0)
 
@@ -82,9 +83,42 @@ def test_an_empty_constant_is_spelled_as_real_relay_can_read_it():
     assert all(each.type.size for each in constants)
 
 
-def test_a_switch_takes_only_true_or_false():
-    with pytest.raises(kit.InputError, match="must be True or False, not 'no'"):
-        kit.generate(function_type_arguments="no")
+def test_an_operator_is_avoided_on_every_dtype_or_on_one():
+    def pairs(**settings):
+        coverage = kit.Coverage()
+        for seed in range(12):
+            coverage.add(kit.generate(seed, families="arithmetic", input_sets=1, **settings))
+        return set(coverage.operators)
+
+    wanted = {("minimum", "int32"), ("minimum", "float32"), ("mod", "float32")}
+    assert wanted <= pairs(motifs=0)
+    left = pairs(motifs=0, avoid=["minimum:int32", "mod"])
+    assert wanted & left == {("minimum", "float32")}
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"), [("sing", "did you mean sin"), ("sign:u8", "no dtype 'u8'")]
+)
+def test_what_is_avoided_must_exist(entry, message):
+    with pytest.raises(kit.InputError, match=message):
+        kit.generate(avoid=entry)
+
+
+def test_an_arm_without_aliases_ends_in_a_tensor_of_its_own():
+    def aliases(**settings):
+        programs = (
+            kit.generate(seed, adt=1, ops=8, input_sets=1, **settings) for seed in range(10)
+        )
+        return sum(
+            isinstance(node.body, n.Local) and isinstance(program.types[node.body], t.TensorType)
+            for program in programs
+            for name, function in program.module.functions.items()
+            if name not in program.prelude_functions
+            for node in walk(function)
+            if isinstance(node, n.Arm)
+        )
+
+    assert aliases() > 0 == aliases(avoid="aliases_in_arms")
 
 
 def test_a_seed_gives_one_program_at_every_scale():

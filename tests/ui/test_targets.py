@@ -37,7 +37,7 @@ def test_every_target_is_listed_with_what_it_needs(tmp_path, monkeypatch):
 
 
 def test_the_code_reproduces_variants_the_switch_and_the_baseline():
-    explorer = kit.explorer(depth=1, function_type_arguments=False)
+    explorer = kit.explorer(depth=1, avoid=["sign"])
     panel = explorer.targets_panel
     ask(panel, "add_variant", base="llvm", opt_level=0, passes="FoldConstant, FuseOps", label=None)
     ask(panel, "add_variant", base='{"kind": "llvm"}', fast_math=True, label="it's <b>mine</b>")
@@ -52,7 +52,7 @@ def test_the_code_reproduces_variants_the_switch_and_the_baseline():
     assert len(again.targets_panel.ticked) == 3
     assert not again.targets_panel.for_targets
     assert again.results_panel.baseline == "it's <b>mine</b>"
-    settings = {"depth": 1, "function_type_arguments": False, "scale": 16, "motifs": 1}
+    settings = {"depth": 1, "avoid": ["sign"], "scale": 16, "motifs": 1}
     assert again.program.same_as(kit.generate(**settings))
 
 

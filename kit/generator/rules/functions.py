@@ -97,7 +97,7 @@ def _may_be_global(b: Builder, hole: Hole) -> bool:
 
 
 def _may_choose(b: Builder, hole: Hole) -> bool:
-    fits = b.settings.function_type_arguments or not isinstance(hole.type, t.FuncType)
+    fits = not (b.avoids("function_type_arguments") and isinstance(hole.type, t.FuncType))
     return fits and _may_be_global(b, hole) and "branches" in b.features and b.settings.arity >= 3
 
 

@@ -109,7 +109,7 @@ def _can_give(b: Builder, name: str, wanted: t.Type) -> bool:
         return True  # Any result can be worked into a tensor.
     arguments = _type_arguments(name, wanted)
     return arguments is not None and (
-        b.settings.function_type_arguments
+        not b.avoids("function_type_arguments")
         or not any(isinstance(each, t.FuncType) for each in arguments.values())
     )
 

@@ -61,7 +61,7 @@ def new_input(b: Builder, type_: t.TensorType) -> n.Var:
 def operator_call(b: Builder, hole: Hole) -> n.Var:
     wanted = hole.type
     assert isinstance(wanted, t.TensorType)
-    families = operators_giving(wanted, b.settings.families)
+    families = operators_giving(wanted, b.settings)
     for attempt in range(_ATTEMPTS if families else 0):
         operator = ops.lookup(b.pick("operator", families[b.pick("family", list(families))]))
         plan = _plan(b, operator, wanted)
