@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from kit.backends.respelling import Respelling
 
-_APPROXIMATING = ("FastMath", "FastMathTransform")
+_APPROXIMATING = ("FastMath", "FastMathTransform", "ToMixedPrecision")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Build:
 
     @property
     def fast_math(self) -> bool:
-        """Whether LLVM may break any of IEEE's rules, or TVM may approximate functions."""
+        """Whether LLVM may break any of IEEE's rules, or TVM may approximate or narrow floats."""
         passes = {*self.passes, *(["FastMath"] if (self.opt_level or 0) >= 4 else [])}
         return bool(passes.intersection(_APPROXIMATING).difference(self.disabled_passes)) or any(
             on for key, on in self.target.items() if key.startswith("fast-math")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kit.cli import options, reports
+from kit.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -72,6 +73,14 @@ def run(
     shown = _print_json(rows) if as_json else _print_table(rows, variants, baseline)
     if any(row.verdict.is_fault for row in shown):
         raise typer.Exit(FAULT_SEEN)
+    for _, group in groupby(shown, lambda row: row.position):
+        _check_parsed([row for row in group if row.verdict != "unsupported"])
+
+
+def _check_parsed(rows: list[Row]) -> None:
+    """A module that no TVM takes, through no fault of TVM's, is a bad file."""
+    if rows and all(row.stage == "parse" for row in rows):
+        raise InputError(f"{rows[0].program}: {rows[0].message}")
 
 
 def table_console() -> Console:
@@ -125,9 +134,10 @@ def _print_table(
             for row, comparison in rows:
                 shown.append(row)
                 status.update(f"Running: {len(shown)} done")
+                judge = "" if row.judge in (None, "reference") else f"by {row.judge}"
                 known = f"known fault {row.known}" if row.known and not row.stepped_around else ""
                 stage = f"in {row.stage}" if row.stage else ""
-                if note := ": ".join(filter(None, (known, stage, row.message))):
+                if note := ": ".join(filter(None, (known, stage, judge, row.message))):
                     notes.append(f"[{len(notes) + 1}] {note}")
                 verdict = f"{row.verdict}{', stepped around' if row.stepped_around else ''}"
                 mark = "" if row.timing in (None, "native") else f" {row.timing}"

@@ -122,9 +122,8 @@ def use_of(var: n.Var, type_: Type, value: Callable[[], Any] | None = None) -> T
 def field_of(whole: Term, index: int) -> Term:
     if not isinstance(whole.type, TupleType):
         raise Unread("indexing of a tensor")
-    if not -len(whole.type.fields) <= index < len(whole.type.fields):
+    if not 0 <= index < len(whole.type.fields):
         raise Invalid(f"{whole.type} has no field {index}")
-    index %= len(whole.type.fields)
     type_ = whole.type.fields[index]
     return Term(type_, lambda node: n.Project(node, index), (whole,), lambda value: value[index])
 

@@ -59,7 +59,8 @@ class Bench:
         if row.verdict is Verdict.MISMATCH and build.fast_math and case.has_floats:
             strict = replace(self, timed=False).attempt(case, target, build.without_fast_math())
             if not strict.verdict.is_fault:
-                message = f"Differs only under fast-math, whose rules may allow it: {row.message}"
+                mode = "mixed precision" if "ToMixedPrecision" in build.passes else "fast-math"
+                message = f"Differs only under {mode}, whose rules may allow it: {row.message}"
                 return replace(row, verdict=Verdict.INCONCLUSIVE, stage=None, message=message)
         return row
 

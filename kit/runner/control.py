@@ -2,21 +2,23 @@
 
 The control is built with as little optimisation as TVM allows. It still shares the lowering of
 operators and the code generator with the build that it judges, so where the version is not the
-kit's own, that one is asked too.
+kit's own, that one is asked too, and overrules an older release.
 """
 
 import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
 
 from kit.backends import Unsupported
 from kit.backends.build import Build
+from kit.ops.bounds import NOT_FINITE, doubting
 from kit.ops.tensor import Array
-from kit.runner.case import Case, Run
+from kit.runner.case import Case
 from kit.runner.environment import Environment
 from kit.runner.rows import Verdict
 from kit.runner.supervisor import Failure, Job
@@ -48,6 +50,8 @@ _PLAIN = Build(
 )
 #: They say what `batch_norm` means, so a control without them would be another program.
 _SETTLE_THE_MEANING = ("DecomposeOpsForInference", "DecomposeOpsForTraining")
+#: What has had other defaults or another meaning in some release.
+_CHANGED_BY_DESIGN = re.compile(r"batch_norm|avg_pool[13]d|resize|round|nearbyint|axis=\[\]")
 
 # Each tensor gets fresh memory, which glibc fills with a byte of our choice.
 _WITH_FILLED_MEMORY = """
@@ -78,39 +82,48 @@ class Control:
 
 
 def controlled(case: Case, build: Build, environment: Environment, start: Start) -> Case:
-    """The case, with what the first control that works gives as its expected values."""
+    """The case, with what the best control gives as its expected values."""
     needed = tuple(name for name in build.passes if name in _SETTLE_THE_MEANING)
-    independent = [Control(each, needed) for each in dict.fromkeys([environment, Environment()])]
-    answers = [(each, _answers(case, each, start)) for each in independent]
-    working = [(each, found) for each, found in answers if not isinstance(found, Failure)]
-    if working:
-        (control, found), (other, second) = working[0], working[-1]
-        runs = (
-            replace(run, expected=expected, caveat=_dissent(run, expected, other, opinion))
-            for run, expected, opinion in zip(case.runs, found, second, strict=True)
-        )
-        return replace(case, runs=tuple(runs), judge=control.name)
-    failure = answers[0][1]
-    assert isinstance(failure, Failure)
-    control = Control(environment, build.passes)
-    if build.passes != needed and not isinstance(last := _answers(case, control, start), Failure):
-        caveat = (
-            "It agrees with the control, but that has the same passes: none builds without them"
-        )
-        pairs = zip(case.runs, last, strict=True)
-        runs = (replace(run, expected=expected, caveat=caveat) for run, expected in pairs)
-        return replace(case, runs=tuple(runs), judge=control.name)
-    return replace(case, control_failure=failure)
+    own, newest = Control(environment, needed), Control(Environment(), needed)
+    first, second = (_answers(case, each, start) for each in (own, newest))
+    if not isinstance(first, Failure):
+        dissent = None if isinstance(second, Failure) else _dissent(case, first, second)
+        if not dissent:
+            return _judged_by(case, own, first)
+        if not _is_outdated(case, environment):
+            theirs = f"TVM {newest.environment.name}"
+            caveat = f"It agrees with its control, but {theirs} gives another result: {dissent}"
+            return _judged_by(case, own, first, caveat)
+    if not isinstance(second, Failure):
+        return _judged_by(case, newest, second)
+    assert isinstance(first, Failure)
+    alike = Control(environment, build.passes)
+    if isinstance(last := _answers(case, alike, start), Failure):
+        return replace(case, control_failure=first)
+    caveat = "It agrees with the control, but that has the same passes: none builds without them"
+    return _judged_by(case, alike, last, caveat)
 
 
-def _dissent(run: Run, expected: Evaluation, other: Control, opinion: Evaluation) -> str | None:
-    if opinion is expected or expected.undefined or opinion.undefined:
-        return None
-    outcome = replace(run, expected=opinion, prefix="").judged([x.data for x in expected.outputs])
-    if outcome.verdict is not Verdict.MISMATCH:
-        return None
-    theirs = f"TVM {other.environment.name}"
-    return f"It agrees with its control but not with {theirs}, so one is wrong: {outcome.message}"
+def _judged_by(
+    case: Case, control: Control, answers: list[Evaluation], caveat: str | None = None
+) -> Case:
+    pairs = zip(case.runs, answers, strict=True)
+    runs = tuple(replace(run, expected=expected, caveat=caveat) for run, expected in pairs)
+    return replace(case, runs=runs, judge=control.name)
+
+
+def _dissent(case: Case, answers: list[Evaluation], opinions: list[Evaluation]) -> str | None:
+    for run, answer, opinion in zip(case.runs, answers, opinions, strict=True):
+        outcome = replace(run, expected=opinion).judged([each.data for each in answer.outputs])
+        if outcome.verdict is Verdict.MISMATCH and not answer.undefined:
+            return outcome.message
+    return None
+
+
+def _is_outdated(case: Case, environment: Environment) -> bool:
+    """Whether it is an older release, and the kit's own cannot differ from it by design."""
+    is_release = environment.name == environment.release
+    return is_release and not _CHANGED_BY_DESIGN.search(case.program.astext())
 
 
 def _answers(case: Case, control: Control, start: Start) -> list[Evaluation] | Failure:
@@ -141,12 +154,12 @@ def _evaluated(case: Case, control: Control, start: Start) -> list[Evaluation]:
             repeats.append([outputs_in(job.ask("run", index=index)) for index in range(count)])
         neighbours = iter(_as_far_as_it_goes(job, range(count, len(input_sets))))
     evaluations = []
-    for outputs, again, sets in zip(*repeats, nearby, strict=True):
-        around = [each for _ in sets if (each := next(neighbours, None)) is not None]
+    for run, outputs, again, sets in zip(case.runs, *repeats, nearby, strict=True):
+        expected = approximate(outputs, list(islice(neighbours, len(sets))), dtype)
+        if not all(np.isfinite(each).all() for each in run.inputs.values()):
+            expected = Evaluation(tuple(doubting(x, NOT_FINITE) for x in expected.outputs))
         steady = _identical(outputs, again)
-        evaluations.append(
-            approximate(outputs, around, dtype) if steady else Evaluation(undefined=_UNWRITTEN)
-        )
+        evaluations.append(expected if steady else Evaluation(undefined=_UNWRITTEN))
     return evaluations
 
 

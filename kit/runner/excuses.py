@@ -4,13 +4,17 @@ import re
 from dataclasses import replace
 
 from kit.backends.build import Build
+from kit.forms import Form
 from kit.ir.types import FLOATS, is_dynamic
 from kit.runner.case import Case
 from kit.runner.environment import Environment
 from kit.runner.rows import Row, Verdict
 from kit.runner.vetting import missing_spelling
 
-_INTERNAL = re.compile("InternalError|Check failed")
+#: How a parser refuses what is not its language, as opposed to what it cannot type.
+_MISSPELT = re.compile(
+    "^(Diagnostic|Attribute|Name|Syntax)Error|while converting argument|Mismatched type on argument"
+)
 #: What a module does to itself.
 _OWN_DOING = re.compile("AssertionError|SIGFPE")
 _MOVE_THE_WEIGHTS = (
@@ -36,9 +40,11 @@ def excused(row: Row, case: Case, build: Build, environment: Environment) -> Row
     moves_weights = set(build.passes).intersection(_MOVE_THE_WEIGHTS)
     if row.stage == "run" and moves_weights and "num_input" in subject.astext():
         return _open(row, f"{min(moves_weights)} changes what the entry takes")
+    if refused and subject.form is Form.RELAX and _MISSPELT.search(row.message):
+        return _open(row, "TVM's parser refuses the text")
     if case.vouched_for:
         return row
-    if refused and not _INTERNAL.search(row.message):
+    if refused and not row.message.startswith("InternalError"):
         return _open(
             row, "TVM's parser refuses the module, and the kit cannot tell that it is valid"
         )

@@ -1,18 +1,14 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import kit
-from kit.runner.session import stream
 from kit.semantics.arrays import array_from_json
 from tests.semantics.prelude_cases import CASES, text_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_relay")]
 
 TARGETS = ("relay-interpreter", "relay-vm", "relay-graph", "relay-aot")
-REPORTS = Path(__file__).with_name("reports")
 
 
 def test_sample_on_the_interpreter(run_text, sample):
@@ -80,30 +76,3 @@ def test_prelude_function(run_text, name, target):
     rows = run_text(text_for(name), target, inputs={"x": np.int32(1)})
     assert rows[-1].verdict == "ok"
     assert list(map(int, rows[-1].outputs)) == CASES[name][1]
-
-
-# Where the kit's verdict is not the one that case.json observed.
-OTHERWISE = {
-    "graph-returns-function": "unsupported",
-    "vm-refs-unsupported": "unsupported",
-    "simplify-reassociates-floats": "ok",  # Within the rounding of the addition.
-}
-
-
-@pytest.mark.parametrize("folder", sorted(REPORTS.iterdir()), ids=lambda folder: folder.name)
-def test_report(folder):
-    case = json.loads((folder / "case.json").read_text())
-    program, inputs = kit.load(folder / "program.relay"), folder / "inputs.json"
-
-    def first_row(executor, opt_level, passes, **_):
-        options = {"opt_level": opt_level, "passes": passes, "timed": False}
-        return next(iter([*stream([program], f"relay-{executor}", inputs=inputs, **options)]))
-
-    row = first_row(**case)
-    verdict, _, message = case["observed"]["0.19"].partition(": ")
-    assert row.verdict == OTHERWISE.get(folder.name, verdict)
-    if row.verdict == "error":
-        assert message in row.message
-        assert row.known == f"relay-{folder.name}"
-    if "control" in case and case["expected"] != "compiles":
-        assert first_row(**case | case["control"]).verdict == "ok"

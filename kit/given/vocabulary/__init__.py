@@ -6,11 +6,15 @@ of Relay's namesake. Where versions disagree or the meaning is in doubt, it rais
 
 from kit import ops
 from kit.given.terms import Term, Unread, op
-from kit.given.vocabulary import elementwise, layers, layout, sums
+from kit.given.vocabulary import elementwise, layers, layout, positions, sums
 from kit.given.vocabulary.rule import Rule
 from kit.ops.table import BUILT_IN
 
-RULES: dict[str, Rule] = {**elementwise.RULES, **layout.RULES, **sums.RULES, **layers.RULES}
+RULES: dict[str, Rule] = {
+    name: rule
+    for family in (elementwise, layout, positions, sums, layers)
+    for name, rule in family.RULES.items()
+}
 
 
 def rule_for(name: str) -> Rule:

@@ -45,6 +45,15 @@ def _log_add_exp(x1: Term, x2: Term) -> Term:
     return most + op("log", op("exp", x1 - most) + op("exp", x2 - most))
 
 
+def _atan2(x1: Term, x2: Term) -> Term:
+    """Dividing by `x1` tells -0 from 0."""
+    up, across, zero = op("abs", x1), op("abs", x2), x1.like(0)
+    angle = op("atan", op("minimum", up, across) / op("maximum", up, across))
+    angle = op("where", op("greater", up, across), x1.like(math.pi / 2) - angle, angle)
+    angle = op("where", op("less", x2, zero), x1.like(math.pi) - angle, angle)
+    return op("where", op("less", x1.like(1) / x1, zero), op("negative", angle), angle)
+
+
 def _where(condition: Term, x1: Term, x2: Term) -> Term:
     unless(condition.dtype == "bool", "a condition that is not bool")
     return op("where", condition, x1, x2)
@@ -142,7 +151,7 @@ RULES = {
     **{name: _unary(name) for name in _UNARY.split()},
     **{name: _binary(name) for name in _BINARY.split()},
     **{f"bitwise_{name}": _bitwise(name) for name in ("and", "or", "xor")},
-    **by_name(_bitwise_not, _square, _ewise_fma, _log_add_exp, _where, _astype, _clip),
+    **by_name(_bitwise_not, _square, _ewise_fma, _log_add_exp, _atan2, _where, _astype, _clip),
     **by_name(_wrap_param, _stop_lift_params, _quantize, _dequantize),
     **by_name(_relu, _relu6, _leakyrelu, _prelu, _gelu, _gelu_tanh, prefix="nn."),
     **by_name(_silu, _selu, _softplus, _dropout, prefix="nn."),

@@ -9,6 +9,7 @@ import numpy as np
 
 from kit.given.numbers import dtype_of
 from kit.given.terms import Extents, Term, constant, field_of, fields_of, op
+from kit.given.vocabulary.positions import take
 from kit.given.vocabulary.rule import (
     Ints,
     Rule,
@@ -16,16 +17,16 @@ from kit.given.vocabulary.rule import (
     by_name,
     cast,
     dtype_or,
+    flat,
     listed,
     permuted,
     reshaped,
     sliced,
-    stretched,
     unless,
 )
 from kit.ir import nodes as n
 from kit.ir.types import FLOATS
-from kit.ops.checks import axes_in, axis_in, broadcast
+from kit.ops.checks import axes_in, axis_in
 
 
 def _shape(value: Sequence[int]) -> Extents:
@@ -127,7 +128,7 @@ def _reshape(x: Term, shape: Ints) -> Term:
 
 
 def _flatten(x: Term) -> Term:
-    return op("reshape", x, newshape=[math.prod(x.shape)], allowzero=0 in x.shape)
+    return flat(x)
 
 
 def _batch_flatten(data: Term) -> Term:
@@ -210,55 +211,6 @@ def _dynamic_strided_slice(x: Term, begin: Term, end: Term, strides: Term) -> Te
     )
 
 
-def _slice_scatter(
-    input_tensor: Term, src: Term, start: int, end: int, step: int, axis: int = 0
-) -> Term:
-    x, axis = input_tensor, axis_in(input_tensor.rank, axis)
-    unless(0 <= start < end <= x.shape[axis] and step > 0, "limits that are out of bounds")
-    unless(src.shape == sliced(x, {axis: slice(start, end, step)}).shape, "a source of that shape")
-    affordable([x.shape[axis]])
-    sources = np.arange(x.shape[axis])
-    sources[start:end:step] = x.shape[axis] + np.arange(src.shape[axis])
-    return _take(op("concatenate", [x, src], axis=axis), constant(sources, "int64"), axis)
-
-
-def _take(x: Term, indices: Term | int, axis: int | None = None, mode: str = "fast") -> Term:
-    unless(axis is not None or x.rank == 1, "no axis")
-    at = indices if isinstance(indices, Term) else constant(indices, "int64")
-    return op("take", x, at, axis=axis or 0, mode=mode)
-
-
-def _gather_elements(data: Term, indices: Term, axis: int = 0) -> Term:
-    others = set(range(data.rank)) - {axis_in(data.rank, axis)}
-    reached = sliced(data, {each: slice(indices.shape[each]) for each in sorted(others)})
-    return op("gather", reached, indices, axis=axis)
-
-
-def _coordinates_first(indices: Term) -> Term:
-    return permuted(indices, [indices.rank - 1, *range(indices.rank - 1)])
-
-
-def _gather_nd(data: Term, indices: Term, batch_dims: int = 0) -> Term:
-    unless(indices.dtype == "int64", "indices that are not int64")
-    return op("gather_nd", data, _coordinates_first(indices), batch_dims=batch_dims)
-
-
-def _index_tensor(data: Term, indices: Any) -> Term:
-    shape = reduce(broadcast, (each.shape for each in fields_of(indices)))
-    each = [stretched(cast(index, "int64"), shape) for index in fields_of(indices)]
-    return op("gather_nd", data, op("stack", each, axis=0))
-
-
-def _scatter_elements(
-    data: Term, indices: Term, updates: Term, axis: int = 0, reduction: str = "update"
-) -> Term:
-    return op("scatter_elements", data, indices, updates, axis=axis, reduction=reduction)
-
-
-def _scatter_nd(data: Term, indices: Term, updates: Term, reduction: str = "update") -> Term:
-    return op("scatter_nd", data, _coordinates_first(indices), updates, mode=reduction)
-
-
 def _pad(
     data: Term, pad_width: Sequence[int], pad_mode: Any = "constant", pad_value: Any = 0
 ) -> Term:
@@ -272,7 +224,7 @@ def _pad(
     for axis, (extent, (before, after)) in enumerate(zip(data.shape, widths, strict=True)):
         unless(0 <= min(before, after) <= max(before, after) <= extent, "so wide a circular pad")
         if before or after:
-            data = _take(data, constant(np.arange(-before, extent + after), "int64"), axis, "wrap")
+            data = take(data, constant(np.arange(-before, extent + after), "int64"), axis, "wrap")
     return data
 
 
@@ -292,7 +244,6 @@ RULES = {
     "triu": _triangle(np.triu),
     **by_name(_reshape, _flatten, _permute_dims, _expand_dims, _squeeze, _broadcast_to),
     **by_name(_concat, _stack, _meshgrid, _split, _tile, _repeat, _flip),
-    **by_name(_strided_slice, _dynamic_strided_slice, _slice_scatter, _take, _index_tensor),
-    **by_name(_gather_elements, _gather_nd, _scatter_elements, _scatter_nd),
+    **by_name(_strided_slice, _dynamic_strided_slice),
     **by_name(_batch_flatten, _pad, _pixel_shuffle, prefix="nn."),
 }

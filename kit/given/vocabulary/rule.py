@@ -53,6 +53,10 @@ def reshaped(x: Term, shape: Sequence[int]) -> Term:
     return op("reshape", x, newshape=shape, allowzero=0 in shape)
 
 
+def flat(x: Term) -> Term:
+    return reshaped(x, [math.prod(x.shape)])
+
+
 def stretched(x: Term, shape: Shape) -> Term:
     return x if x.shape == shape else op("broadcast_to", x, shape=shape)
 

@@ -25,7 +25,8 @@ from kit.ops.checks import broadcast
 
 def _reduction(name: str) -> Rule:
     def rule(x: Term, axis: Ints | None = None, keepdims: bool = False) -> Term:
-        return op(name, x, axis=axes_of(x, axis) or None, keepdims=keepdims)
+        own = {"max": "any", "min": "all"}.get(name, name) if x.dtype == "bool" else name
+        return op(own, x, axis=axes_of(x, axis) or None, keepdims=keepdims)
 
     return rule
 

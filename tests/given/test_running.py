@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+
+import kit
+from kit.backends.build import Build
+
+F3 = 'R.Tensor((3,), "float32")'
+X = {"x": np.array([1, -2, 3], "float32")}
+CONTROL = "control: TVM 0.27 unoptimised"
+
+
+def with_kernel(statement, dtype="float32", extent=3, main="out = y"):
+    buffer, tensor = f'T.Buffer((3,), "{dtype}")', f'R.Tensor((3,), "{dtype}")'
+    return f"""
+    @T.prim_func(private=True)
+    def kernel(a: {buffer}, b: {buffer}):
+        for i in range({extent}):
+            with T.block("b"):
+                v = T.axis.spatial({extent}, i)
+                {statement}
+
+    @R.function
+    def main(x: {tensor}):
+        y = R.call_tir(Module.kernel, (x,), out_sinfo={tensor})
+        {main}
+        return out
+    """
+
+
+def test_any_entry_parameters_constants_and_results(given, rows_of):
+    module = given(
+        f"""
+        @R.function
+        def run(pair: R.Tuple({F3}, {F3}), s: R.Shape(["n"]), k: R.Prim("int64")):
+            # No comment, ''' or "\\", may end the script's own literal.
+            total = pair[0] + pair[1] * metadata["relax.expr.Constant"][0]
+            return (total, s, k)
+        """,
+        constants=[np.array([1, 2, 4], "float32")],
+    )
+    inputs = {"pair_0": [1, 1, 1], "pair_1": [1, 2, 3], "s": [7], "k": 5}
+    (row,) = rows_of(module, inputs=inputs, timed=True)
+    assert (row.verdict, row.judge) == ("ok", "reference")
+    assert [each.tolist() for each in row.outputs] == [[2, 5, 13], [7], 5]
+
+
+def test_control_judges_kernels(given, rows_of):
+    module = given(with_kernel("b[v] = T.exp(a[v]) * a[v] + a[v]"))
+    (row,) = rows_of(module, "llvm-native", inputs=X)
+    assert (row.verdict, row.judge) == ("ok", CONTROL)
+    assert "kernel is a prim_func" in row.message
+    (row,) = rows_of(module, "reference")
+    assert row.verdict == "unsupported"
+
+
+def test_control_catches_a_pass(given, rows_of):
+    module = given(
+        """
+    @R.function
+    def main(v: R.Tensor((1, 2), "float16"), p: R.Tensor((2, 1), "float16")):
+        with R.dataflow():
+            w = R.add(p, p)
+            product = R.matmul(v, w, out_dtype="float32")
+            out = R.layout_transform(product, lambda i, j: (j, i))
+            R.output(out)
+        return product
+    """.replace("R.output(out)", "R.output(out, product)")
+    )
+    (row,) = rows_of(module, passes=["ExpandMatmulOfSum"])
+    assert (row.verdict, row.judge) == ("mismatch", CONTROL)
+
+
+def test_unwritten_memory_is_no_fault(given, rows_of):
+    (row,) = rows_of(given(with_kernel("b[v] = a[v]", extent=2)), inputs=X)
+    assert row.verdict == "inconclusive"
+    assert "what memory held before" in row.message
+
+
+@pytest.mark.slow
+def test_a_module_s_own_division_by_zero_is_no_fault(given, rows_of):
+    module = given(with_kernel("b[v] = T.truncdiv(7, a[v])", "int32"))
+    (row,) = rows_of(module, inputs={"x": [1, 0, 2]})
+    assert (row.verdict, row.judge) == ("inconclusive", None)
+
+
+def test_lone_kernel(given, rows_of):
+    module = given("""
+    @T.prim_func
+    def main(a: T.handle, b: T.Buffer((3,), "float32"), k: T.int32):
+        n = T.int32()
+        A = T.match_buffer(a, (n,), "float32")
+        for i in range(3):
+            b[i] = b[i] + A[n - 1] * T.Cast("float32", k)
+    """)
+    (row,) = rows_of(module, inputs={"A": [1, 10], "b": [1, 2, 3], "k": 2})
+    assert (row.verdict, row.outputs[0].tolist()) == ("ok", [21, 22, 23])
+    assert "prim_func" in module.svg()
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict", "words"),
+    [
+        ('y = R.add(x, R.const([1, 2], "float32"))', "inconclusive", "TVM's parser refuses"),
+        ('y: R.Tensor((4,), "float32") = R.exp(x)', "inconclusive", "is not valid: line 5"),
+        ("y = R.const((1, 2))", "inconclusive", "TVM's parser refuses the text"),
+        ("y = R.nn.no_such_layer(x)", "unsupported", "has no R.nn.no_such_layer"),
+    ],
+)
+def test_a_bad_module_is_not_tvm_s_fault(given, rows_of, line, verdict, words):
+    module = given(f"@R.function\ndef main(x: {F3}):\n    {line}\n    return y", trusted=True)
+    (row,) = rows_of(module)
+    assert (row.verdict, row.stage) == (verdict, "parse")
+    assert words in row.message
+
+
+@pytest.mark.slow
+def test_dtypes_that_the_kit_lacks(given, rows_of):
+    inside = f"@R.function\ndef main(x: {F3}):\n    return R.astype(x, 'bfloat16')"
+    (row,) = rows_of(given(inside), inputs=X)
+    assert (row.verdict, row.outputs[0].tolist()) == ("ok", [1, -2, 3])
+    (row,) = rows_of(given(inside.replace("float32", "bfloat16")))
+    assert row.verdict == "inconclusive"
+    assert row.message.startswith("Built, but not run: the kit cannot make an input for x")
+
+
+def test_known_fault_is_named_through_the_reading(given, rows_of):
+    module = given('@R.function\ndef main(x: R.Tensor((3,), "int32")):\n    return R.mean(x)')
+    asked, around = rows_of(module)
+    assert (asked.verdict, asked.known) == ("mismatch", "integer-mean-widens")
+    assert (around.verdict, around.stepped_around) == ("ok", True)
+
+
+@pytest.mark.slow
+def test_the_kit_s_own_tvm_overrules_an_older_one(given, rows_of, need_tvm):
+    module = given(with_kernel("b[v] = a[v]", main="out = R.nn.pad(y, [1, 1], pad_mode='reflect')"))
+    (row,) = rows_of(module, inputs=X, tvm=need_tvm("0.19"))
+    assert (row.verdict, row.judge) == ("mismatch", CONTROL)
+
+
+def test_the_public_functions_take_a_module(given):
+    module = given(f"@R.function\ndef main(x: {F3}):\n    return R.exp(x)")
+    assert kit.run(module, "reference").judge.tolist() == ["reference"]
+    assert "R.call_tir" in kit.trace(module, "llvm-quick").ir("LegalizeOps")
+    assert module.source in module.script(Build({"kind": "llvm"}), [])

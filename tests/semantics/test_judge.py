@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+import kit
+from kit.semantics.approximate import approximate, nudged
+from kit.semantics.interpreter import evaluate
+from kit.semantics.judge import judge
+
+
+def floats(*values):
+    return np.array(values, "float32")
+
+
+def verdict(body, x, got, reported):
+    program = kit.parse(f"def @main(%x: Tensor[(1), float32]) {{ {body} }}")
+    return judge(evaluate(program, {"x": floats(x)}), [floats(got)], reported).verdict
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "got", "generated", "reported"),
+    [
+        ("%x + 16777216f - 16777216f", 0.5, 0.5, "inconclusive", "inconclusive"),
+        ("%x * %x - %x * %x", 0.3, 1e-9, "ok", "ok"),
+        ("round(%x)", 2.5, 3, "ok", "inconclusive"),
+        ("maximum(%x, 1f)", np.nan, np.nan, "inconclusive", "ok"),
+        ("maximum(%x, 1f)", np.nan, 1, "inconclusive", "inconclusive"),
+    ],
+)
+def test_what_neither_agrees_nor_is_wrong(body, x, got, generated, reported):
+    assert verdict(body, x, got, False) == generated
+    assert verdict(body, x, got, True) == reported
+
+
+def by_another(function, x):
+    around = [[function(each["x"])] for each in nudged({"x": x}, "float32")]
+    return approximate([function(x)], around, "float32")
+
+
+def test_another_implementation_allows_rounding_and_no_more():
+    x = np.random.default_rng(0).normal(size=(8, 500)).astype("float32")
+    expected = by_another(lambda each: each.sum(axis=1), x)
+    assert judge(expected, [x.cumsum(axis=1)[:, -1]]).verdict == "ok"
+    assert judge(expected, [x.sum(axis=1) * np.float32(1.002)]).verdict == "mismatch"
+
+
+@pytest.mark.parametrize("function", [np.floor, lambda x: x >= 2])
+def test_a_step_is_too_close_to_call(function):
+    expected = by_another(function, floats(2))
+    assert judge(expected, [function(floats(2))], reported=True).verdict == "ok"
+    assert judge(expected, [function(floats(1.9999999))], reported=True).verdict == "inconclusive"
+    assert judge(by_another(function, floats(2.5)), [function(floats(1))]).verdict == "mismatch"
