@@ -4,7 +4,7 @@ from kit.backends.build import Build
 from kit.ir.types import SIGNED, UNSIGNED
 from kit.runner.target import Target
 
-_FLOAT16_LESS = ("asin", "acos", "atan", "asinh", "acosh", "atanh")
+_FLOAT16_LESS = ("asin", "acos", "atan", "asinh", "acosh", "atanh", "erf")
 #: By catalogued fault, the calls that the generator avoids because they do not compile.
 FAULTY = {
     "relay-unsigned-sign": [f"sign:{dtype}" for dtype in UNSIGNED],

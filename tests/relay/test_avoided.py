@@ -19,5 +19,5 @@ def test_an_avoided_call_meets_its_fault(fault, entry, run_text):
     tensor = f"Tensor[(4), {dtype}]"
     text = f"def @main(%x: {tensor}, %y: {tensor}) {{ {name}({operands}{attributes}) }}"
     values = np.full(4, 0.5 if name in ("asin", "acos", "atanh") else 2, dtype)
-    row = run_text(text, "relay-vm", inputs={"x": values, "y": values})[0]
+    row = run_text(text, "relay-interpreter", inputs={"x": values, "y": values})[0]
     assert (row.verdict.is_fault, row.known) == (True, fault)
