@@ -30,6 +30,10 @@ class Build:
     pipeline: str | None = None
     #: How Relax's VM executes: "bytecode" or "compiled".
     vm_mode: str = "bytecode"
+    #: "well-formed" checks the module after each of `passes`; "round-trip" parses its text back.
+    checks: tuple[str, ...] = ()
+    #: Whether to hand a program to one of Relay's executors even if that lacks its constructs.
+    despite_gaps: bool = False
     #: The folder of TVM's runtime for Arm, if the code is to run under the emulator.
     arm_runtime: str | None = None
 

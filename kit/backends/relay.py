@@ -10,7 +10,7 @@ from kit.ir.names import NameSupply
 from kit.ir.printer import listing
 from kit.ir.traverse import rewrite
 from kit.ir.types import DataType, RefType, Type, TypeParam, map_components
-from kit.ops import lookup
+from kit.ops import OPERATORS
 from kit.semantics.typed import TypedProgram
 
 
@@ -83,5 +83,5 @@ class _Writer:
 
 def _with_type_key(call: n.OpCall) -> dict[str, n.AttrValue]:
     """Without it, Relay's parser silently drops the attributes of the operators that have one."""
-    key = lookup(call.op).attributes.get("attrs_type_key")
+    key = OPERATORS[call.op].attributes.get("attrs_type_key") if call.op in OPERATORS else None
     return call.attrs | {"attrs_type_key": key.expects.strip('"')} if key else call.attrs

@@ -39,8 +39,8 @@ EXECUTORS = {
 def check_operators(program: TypedProgram) -> None:
     """Relay's parser meets every call, even one that `main` never reaches."""
     for call in program.module.walk():
-        if not isinstance(call, n.OpCall):
-            continue
+        if not isinstance(call, n.OpCall) or call not in program.types:
+            continue  # Relay text that the kit cannot type runs as it is.
         operator = lookup(call.op)
         if call.op not in BUILT_IN and "relay" not in operator.gaps:
             raise Unsupported(f"Relay has no {call.op}, which is an operator of your own")

@@ -67,7 +67,7 @@ def script_for(
     arguments = [[inputs[name] for name in program.input_types] for inputs in input_sets]
     dialect = Dialect.of(tvm_version)
     if build.needs_relay:
-        return _relay_script(program, build, arguments, dialect)
+        return relay_script(program, build, arguments, dialect)
     check_version(program, dialect)
     module = relax_module(program, dialect, build.respellings)
     return module_script(module, build, arguments, dialect, **device_template(build, tvm_version))
@@ -109,10 +109,11 @@ def module_script(
     )
 
 
-def _relay_script(
+def relay_script(
     program: TypedProgram, build: Build, input_sets: Sequence[Sequence[Array]], dialect: Dialect
 ) -> str:
-    relay_gaps.check_constructs(program, relay_gaps.EXECUTORS[build.executor])
+    if not build.despite_gaps:
+        relay_gaps.check_constructs(program, relay_gaps.EXECUTORS[build.executor])
     relay_gaps.check_operators(program)
     # These two name their constants p0, p1... beside the inputs, and AOT makes C of the names.
     prefix = "in_" if build.executor in ("graph", "aot") else ""

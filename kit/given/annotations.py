@@ -63,7 +63,7 @@ class Annotation:
         """Gives the extents that it names their values. Raises `Invalid` if it does not fit."""
         match_all([(self, value)], known)
 
-    def _pairs(self, value: Any) -> list[tuple[ast.expr, int]] | None:
+    def _pairs(self, value: Any) -> list[tuple[ast.expr, float]] | None:
         """Each extent that it states, with the actual one. None if the rest does not fit."""
         if self.kind == "other":
             return []

@@ -22,7 +22,7 @@ from kit.tvmscript import dotted
 #: The value of a variable whose binding could not be read, and that of `cls`.
 UNKNOWN, MODULE = object(), object()
 
-_OPERATORS = {
+OPERATORS = {
     ast.Add: "add",
     ast.Sub: "subtract",
     ast.Mult: "multiply",
@@ -145,9 +145,9 @@ def _item(whole: Any, index: Any) -> Any:
 
 
 def _operated(sign: ast.AST, *operands: Any) -> Any:
-    if all(isinstance(each, Term) for each in operands) and type(sign) in _OPERATORS:
+    if all(isinstance(each, Term) for each in operands) and type(sign) in OPERATORS:
         try:
-            return op(_OPERATORS[type(sign)], *operands)
+            return op(OPERATORS[type(sign)], *operands)
         except Mistyped as reason:
             raise Unread(str(reason)) from None
     if type(sign) not in numbers.ARITHMETIC:

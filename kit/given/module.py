@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
-import numpy as np
-
 from kit import tvmscript
 from kit.backends import Unsupported
 from kit.backends.build import Build
@@ -18,6 +16,7 @@ from kit.backends.dialect import Dialect
 from kit.backends.script import Entry, module_script, spell_array
 from kit.draw.parts import Scene
 from kit.forms import Form
+from kit.given import widening
 from kit.given.kernels import with_caller
 from kit.given.outline import outline
 from kit.given.parameters import Parameters
@@ -28,7 +27,8 @@ from kit.ir.names import identifier
 from kit.ir.types import TensorType, Type, is_dynamic
 from kit.ops.tensor import Array
 from kit.program import Program
-from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded
+from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded, unguided
+from kit.semantics.interpreter import Evaluation
 from kit.subject import Subject, constructs_of
 
 _NEWEST = "0.27"
@@ -109,6 +109,14 @@ class GivenModule(Subject):
 
     def reading_at(self, inputs: Inputs | None) -> Program | None:
         return self._read(inputs).program
+
+    def expected(self, inputs: Inputs, checkpoint: Callable[[], None]) -> Evaluation | None:
+        expected = super().expected(inputs, checkpoint)
+        if not (expected and widening.has_overflowed(expected)):
+            return expected
+        wide_inputs = {name: widening.widened(array) for name, array in inputs.items()}
+        wide = Subject.expected(self._in_float64, wide_inputs, checkpoint)
+        return widening.with_wide_values(expected, wide, self.source)
 
     def why_unread(self, inputs: Inputs | None) -> str:
         return self._read(inputs).unread
@@ -198,8 +206,16 @@ class GivenModule(Subject):
         return Parameters(self._function)
 
     @cached_property
+    def _in_float64(self) -> Self:
+        """It is only ever read, so it needs no leave to run."""
+        source, constants = (
+            widening.widened_text(self.source),
+            map(widening.widened, self.constants),
+        )
+        return self.from_source(source, self.name, self.entry, list(constants), trusted=True)
+
+    @cached_property
     def _seeded(self) -> Inputs:
-        """With no reading to try them on, integers beside floats are 1: they may be indices."""
         parameters = self._parameters
 
         def is_defined(inputs: Inputs) -> bool:
@@ -207,9 +223,8 @@ class GivenModule(Subject):
             return expected is not None and not expected.doubt
 
         inputs = seeded(self.name, parameters.seeded_types, is_defined)
-        has_floats = any(array.dtype.kind == "f" for array in inputs.values())
-        if has_floats and not is_defined(inputs):
-            inputs |= {k: np.ones_like(v) for k, v in inputs.items() if v.dtype.kind in "iu"}
+        if not is_defined(inputs):
+            inputs = unguided(self.name, parameters.seeded_types)
         return parameters.completed(inputs)
 
     def _read(self, inputs: Inputs | None) -> Reading:

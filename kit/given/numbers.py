@@ -91,7 +91,7 @@ def extent(node: ast.expr, known: Mapping[str, Any]) -> int:
     """In a signature, one that is symbolic is written in a string."""
     match unquoted(node):
         case ast.Constant(value=int() as number):
-            return number
+            return int(number)
         case ast.Name(id=name) if isinstance(known.get(name), int):
             return int(known[name])
         case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if (

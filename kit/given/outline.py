@@ -7,6 +7,7 @@ from itertools import count
 from kit.draw.labels import short_type
 from kit.draw.parts import Box, Edge, Kind, Link, Scene, Vertex
 from kit.given.annotations import Annotation, declared
+from kit.given.expressions import OPERATORS
 from kit.given.numbers import unquoted
 from kit.given.parameters import Parameters
 from kit.given.syntax import Place, Syntax, assigned, head, is_declaration, is_remark, names_in
@@ -150,7 +151,7 @@ class _Outline:
             case ast.Tuple() | ast.List():
                 return Kind.TUPLE, "tuple"
             case ast.BinOp(op=sign) | ast.UnaryOp(op=sign) | ast.Compare(ops=[sign]):
-                return Kind.OPERATOR, type(sign).__name__.lower()
+                return Kind.OPERATOR, OPERATORS.get(type(sign), ast.unparse(node))
             case ast.Name(id=name) if name in names:
                 return Kind.VARIABLE, "="
         return Kind.CONSTANT, ast.unparse(node)

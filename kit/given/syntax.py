@@ -24,6 +24,12 @@ class Place:
         """That of its vertex in the module's picture."""
         return f"v{self.line}-{self.name}"
 
+    @staticmethod
+    def line_of(key: str) -> int | None:
+        """None for the key of a vertex that is no variable's."""
+        number = key.partition("-")[0].removeprefix("v")
+        return int(number) if number.isdigit() else None
+
 
 class Syntax:
     def __init__(self, source: str, name: str) -> None:

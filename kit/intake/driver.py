@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from kit.errors import InputError
+from kit.forms import Form
 from kit.intake.literals import Literals, driver_nodes
 from kit.ir.names import identifier
-from kit.program import Program
 from kit.subject import Subject
 from kit.tvmscript.syntax import argument, callee, dotted, keyword, string
 
@@ -61,7 +61,7 @@ class Driver:
 
     def suggestion(self, subject: Subject, notes: list[str]) -> Suggestion:
         suggestion = Suggestion(tuple(self._passes(notes)))
-        if isinstance(subject, Program) or self._executor():
+        if subject.form is Form.RELAY or self._executor():
             levels = [each for each in self._keywords("opt_level") if each in range(5)]
             target = self._executor()
             return replace(suggestion, opt_level=max(levels, default=None), target=target)

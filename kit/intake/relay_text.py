@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from kit.given import relay_subject
 from kit.intake.candidate import Candidate, Request
 from kit.intake.paste import Paste
 from kit.ir.metadata import MARKER
-from kit.program import Program
+from kit.subject import Subject
 
 _OPENERS = (
     r"#\[version|def\s+@|type\s+\w+\s*(?:\[[^]\n]*\]\s*)?\{|fn\s*[(\[]\s*[%)A-Z]|free_var\s+%"
@@ -47,11 +48,11 @@ def relay_candidate(text: str, name: str) -> Candidate:
     return Candidate("relay", line, text, partial(_program, text, name), entries)
 
 
-def _program(text: str, name: str, request: Request) -> Program:
+def _program(text: str, name: str, request: Request) -> Subject:
     if (entry := request.choose) not in (None, "main"):
         swapped = {f"@{entry}": "@main", "@main": f"@{entry}"}
         text = re.sub(r"@\w+", lambda found: swapped.get(found[0], found[0]), text)
-    return Program.from_text(text, name)
+    return relay_subject(text, name)
 
 
 def _after_gap(text: str, position: int) -> int:

@@ -14,6 +14,7 @@ from kit.ir.types import FLOATS
 from kit.ops.tensor import Array, Tensor
 
 NOT_FINITE = "NaN or infinity, which compilers may simplify away"
+UNBEATEN = "an infinity, which TVM passes over in its search for an extreme"
 OVERFLOW = "signed integer overflow"
 TOO_CLOSE = "too close to call, given rounding"
 

@@ -37,6 +37,8 @@ _TIR_OPTIMISATIONS = (
     "LoopPartition",
     "NarrowDataType",
     "RenormalizeSplitPattern",
+    "Simplify",
+    "StmtSimplify",
     "UnrollLoop",
 )
 _PLAIN = Build(
@@ -54,11 +56,12 @@ _SETTLE_THE_MEANING = ("DecomposeOpsForInference", "DecomposeOpsForTraining")
 _CHANGED_BY_DESIGN = re.compile(r"batch_norm|avg_pool[13]d|resize|round|nearbyint|axis=\[\]")
 
 # Each tensor gets fresh memory, which glibc fills with a byte of our choice.
-_WITH_FILLED_MEMORY = """
+_WITHOUT_A_POOL = """
 
 def load(executable):
     return tvm.relax.VirtualMachine(executable, tvm.cpu(), memory_cfg="naive")
-
+"""
+_WITH_FILLED_MEMORY = """
 
 def fill_new_memory(byte):
     import ctypes
@@ -74,30 +77,43 @@ _UNWRITTEN = "the control's result changes with what memory held before, or from
 class Control:
     environment: Environment
     passes: tuple[str, ...] = ()
+    executor: str = "relax"
+
+    @property
+    def build(self) -> Build:
+        if self.executor == "relax":
+            return replace(_PLAIN, passes=self.passes)
+        # Relay's VM builds nothing at opt level 0.
+        opt_level = int(self.executor == "vm")
+        return Build(_PLAIN.target, self.passes, executor=self.executor, opt_level=opt_level)
 
     @property
     def name(self) -> str:
+        executor = "" if self.executor == "relax" else f", relay-{self.executor}"
         passes = f" after {', '.join(self.passes)}" if self.passes else ""
-        return f"control: TVM {self.environment.name} unoptimised{passes}"
+        return f"control: TVM {self.environment.name} unoptimised{executor}{passes}"
 
 
 def controlled(case: Case, build: Build, environment: Environment, start: Start) -> Case:
     """The case, with what the best control gives as its expected values."""
     needed = tuple(name for name in build.passes if name in _SETTLE_THE_MEANING)
-    own, newest = Control(environment, needed), Control(Environment(), needed)
-    first, second = (_answers(case, each, start) for each in (own, newest))
+    own, other = Control(environment, needed), Control(Environment(), needed)
+    if build.needs_relay:
+        is_plain = build.executor == "interpreter" and not build.passes
+        other = Control(environment, executor="vm")
+        own = other if is_plain else Control(environment, executor="interpreter")
+    first, second = (_answers(case, each, start) for each in (own, other))
     if not isinstance(first, Failure):
         dissent = None if isinstance(second, Failure) else _dissent(case, first, second)
         if not dissent:
             return _judged_by(case, own, first)
-        if not _is_outdated(case, environment):
-            theirs = f"TVM {newest.environment.name}"
-            caveat = f"It agrees with its control, but {theirs} gives another result: {dissent}"
+        if build.needs_relay or not _is_outdated(case, environment):
+            caveat = f"It agrees with its own control, but not with the {other.name}: {dissent}"
             return _judged_by(case, own, first, caveat)
     if not isinstance(second, Failure):
-        return _judged_by(case, newest, second)
+        return _judged_by(case, other, second)
     assert isinstance(first, Failure)
-    alike = Control(environment, build.passes)
+    alike = replace(own, passes=build.passes)
     if isinstance(last := _answers(case, alike, start), Failure):
         return replace(case, control_failure=first)
     caveat = "It agrees with the control, but that has the same passes: none builds without them"
@@ -144,8 +160,8 @@ def _evaluated(case: Case, control: Control, start: Start) -> list[Evaluation]:
     nearby = [nudged(run.inputs, dtype) for run in case.runs]
     input_sets: list[Inputs] = [run.inputs for run in case.runs]
     input_sets += [inputs for each in nearby for inputs in each]
-    build = replace(_PLAIN, passes=control.passes)
-    script = subject.script(build, input_sets, control.environment.release) + _WITH_FILLED_MEMORY
+    script = subject.script(control.build, input_sets, control.environment.release)
+    script += _WITH_FILLED_MEMORY + ("" if control.build.needs_relay else _WITHOUT_A_POOL)
     with start(control.environment, script) as job:
         job.ask("build")
         repeats = []

@@ -40,11 +40,12 @@ def excused(row: Row, case: Case, build: Build, environment: Environment) -> Row
     moves_weights = set(build.passes).intersection(_MOVE_THE_WEIGHTS)
     if row.stage == "run" and moves_weights and "num_input" in subject.astext():
         return _open(row, f"{min(moves_weights)} changes what the entry takes")
-    if refused and subject.form is Form.RELAX and _MISSPELT.search(row.message):
+    if refused and subject.form is not Form.ONNX and _MISSPELT.search(row.message):
         return _open(row, "TVM's parser refuses the text")
     if case.vouched_for:
         return row
-    if refused and not row.message.startswith("InternalError"):
+    # Relay's parser reports a missing attribute as a failed check of its own.
+    if refused and (build.needs_relay or not row.message.startswith("InternalError")):
         return _open(
             row, "TVM's parser refuses the module, and the kit cannot tell that it is valid"
         )

@@ -89,6 +89,15 @@ def seeded(
     return inputs(math.inf)
 
 
+def unguided(owner: str, types: Mapping[str, TensorType]) -> Inputs:
+    """With no reference to try them on: positive, and 1 where they may well be indices."""
+    inputs = seeded(owner, types, lambda _: False)
+    if not any(each.dtype in FLOATS for each in types.values()):
+        return inputs
+    wide = (name for name, each in types.items() if each.dtype in ("int32", "int64"))
+    return inputs | {name: np.ones_like(inputs[name]) for name in wide}
+
+
 def _as_weights(array: Array) -> Array:
     """Large float tensors are scaled down as a network's weights are, or its layers overflow."""
     fan_in = math.prod(array.shape[1:])

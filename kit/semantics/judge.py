@@ -1,5 +1,6 @@
 """Comparing what a target computed with what the reference did."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -7,12 +8,15 @@ from typing import Any, Literal
 import numpy as np
 
 from kit.ir.types import TensorType
+from kit.ops.bounds import OVERFLOW, UNBEATEN
 from kit.ops.tensor import Array, Tensor
 from kit.ops.tolerance import tolerance
 from kit.semantics.interpreter import Evaluation
 
 #: A difference that anyone would call a wrong value, relative to 1 or more: in general, in float16.
 _VISIBLE = (0.01, 0.2)
+#: Doubts that leave no plain answer, as opposed to one that TVM need not give.
+_NO_ANSWER = re.compile(f"{OVERFLOW}|outside the range|out of range|no elements|negative power")
 #: How many times the whole output a bound must be, to say nothing about it.
 _SWAMPING = 8
 
@@ -35,17 +39,25 @@ def judge(expected: Evaluation, actual: Sequence[Array], reported: bool = False)
         return Judgement("inconclusive", expected.undefined)
     judgement = _within_bounds(expected, actual)
     if judgement.verdict == "inconclusive" and reported:
-        plain = Evaluation(tuple(replace(each, doubt=None) for each in expected.outputs))
-        if (at_face_value := _within_bounds(plain, actual)).verdict != "ok":
-            message = f"{judgement.message}. At face value, {at_face_value.message}"
-            return replace(judgement, message=message)
-        judgement = at_face_value
+        judgement = _at_face_value(expected, actual, judgement)
     if judgement.verdict == "ok" and judgement.max_error:
         for number, (wanted, got) in enumerate(zip(expected.outputs, actual, strict=True)):
             if gap := _visible_difference(wanted, got, reported):
                 message = f"output {number}{gap}, which rounding may or may not explain"
                 return replace(judgement, verdict="inconclusive", message=message)
     return judgement
+
+
+def _at_face_value(expected: Evaluation, actual: Sequence[Array], doubtful: Judgement) -> Judgement:
+    doubts = [each.doubt for each in expected.outputs if each.doubt]
+    if any(map(_NO_ANSWER.search, doubts)):
+        return doubtful
+    plain = Evaluation(tuple(replace(each, doubt=None) for each in expected.outputs))
+    judgement = _within_bounds(plain, actual)
+    # No one disputes the greatest of some infinities. It is doubted for the generator's sake.
+    if judgement.verdict == "ok" or all(each.endswith(UNBEATEN) for each in doubts):
+        return judgement
+    return replace(doubtful, message=f"{doubtful.message}. At face value, {judgement.message}")
 
 
 def _within_bounds(expected: Evaluation, actual: Sequence[Array]) -> Judgement:

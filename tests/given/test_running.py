@@ -123,6 +123,17 @@ def test_dtypes_that_the_kit_lacks(given, rows_of):
     assert row.message.startswith("Built, but not run: the kit cannot make an input for x")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("call", "verdict"), [("R.nn.layer_norm(x, x, x, -1)", "ok"), ("R.std(x)", "inconclusive")]
+)
+def test_an_overflow_on_the_way_hides_no_answer(given, rows_of, call, verdict):
+    module = given(f'@R.function\ndef main(x: R.Tensor((2,), "float16")):\n    return {call}')
+    (row,) = rows_of(module, inputs={"x": [300, -300]})
+    assert row.verdict == verdict
+    assert verdict == "ok" or "At face value, output 0: expected 300.0" in row.message
+
+
 def test_known_fault_is_named_through_the_reading(given, rows_of):
     module = given('@R.function\ndef main(x: R.Tensor((3,), "int32")):\n    return R.mean(x)')
     asked, around = rows_of(module)

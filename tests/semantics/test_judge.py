@@ -21,6 +21,8 @@ def verdict(body, x, got, reported):
     [
         ("%x + 16777216f - 16777216f", 0.5, 0.5, "inconclusive", "inconclusive"),
         ("%x * %x - %x * %x", 0.3, 1e-9, "ok", "ok"),
+        ("max(%x, keepdims=True)", -np.inf, -3.4e38, "inconclusive", "mismatch"),
+        ('cast(cast(%x, dtype="int8"), dtype="float32")', 300, 0, "inconclusive", "inconclusive"),
         ("round(%x)", 2.5, 3, "ok", "inconclusive"),
         ("maximum(%x, 1f)", np.nan, np.nan, "inconclusive", "ok"),
         ("maximum(%x, 1f)", np.nan, 1, "inconclusive", "inconclusive"),

@@ -10,7 +10,7 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import NOT_FINITE, doubting, every, some
+from kit.ops.bounds import UNBEATEN, doubting, every, some
 from kit.ops.families.reduction import greatest, mean
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import LIMITS, like, pick_extent, pick_flag
@@ -90,7 +90,7 @@ def _pool(x: Tensor, count_include_pad: bool | None = None, **attrs: Any) -> Ten
         lowest = np.finfo(x.dtype).min if x.dtype in FLOATS else LIMITS[x.dtype][0]
         error = None if x.error is None else patches(x.error)
         result = greatest(Tensor(patches(x.data, lowest), error), offsets, False)
-        return doubting(result, doubt, NOT_FINITE if some(x.data < lowest) else None)
+        return doubting(result, doubt, result.doubt, UNBEATEN if some(x.data < lowest) else None)
     total = summed(lambda each: patches(each).sum(offsets), (x,), math.prod(attrs["pool_size"]))
     return doubting(averaged(total, counts(True) if count_include_pad else elements), doubt)
 

@@ -11,8 +11,8 @@ from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import (
-    NOT_FINITE,
     TOO_CLOSE,
+    UNBEATEN,
     bounded,
     every,
     exactly,
@@ -144,7 +144,7 @@ def _extreme(function: np.ufunc) -> Callable[[Tensor, Axes, bool], Tensor]:
             error = error.reshape(shape)
         # TVM starts from the dtype's extreme finite value, which an infinity does not displace.
         unbeaten = x.dtype in FLOATS and some(np.isinf(best) & (function(best, 0) == 0))
-        return bounded(best.reshape(shape), error, NOT_FINITE if unbeaten else nan_doubt(x))
+        return bounded(best.reshape(shape), error, nan_doubt(x) or (UNBEATEN if unbeaten else None))
 
     return reduce
 
@@ -191,7 +191,7 @@ def _position(name: str) -> Operator:
         step = -1 if select_last_index else 1
         rows = moved(lambda each: each.transpose(order).reshape(-1, count)[:, ::step], x)
         found = getattr(rows.data, name)(axis=1)
-        doubt = NOT_FINITE if x.dtype in FLOATS and not every(np.isfinite(x.data)) else None
+        doubt = UNBEATEN if x.dtype in FLOATS and not every(np.isfinite(x.data)) else None
         if rows.error is not None:
             chosen = np.arange(count) == found[:, None]
             reach = rows.error + rows.error[chosen][:, None]
