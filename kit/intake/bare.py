@@ -59,8 +59,11 @@ def bare_module(source: str, symbols: Sequence[str], paste: Paste, notes: list[s
     """`source` is a class or loose functions. `symbols` are the TypeVars declared for it."""
     document = Document(source, paste.name)
     document.apply(_usual_namespaces(document, paste))
-    if not isinstance(document.tree.body[0], ast.ClassDef):
-        document = Document(_in_class(document.text), paste.name)
+    if not isinstance(first := document.tree.body[0], ast.ClassDef):
+        functions = textwrap.indent(document.text, "    ")
+        document = Document(_headed(functions, "@I.ir_module\nclass Module:\n"), paste.name)
+    elif not first.decorator_list:
+        document = Document(_headed(document.text, "@I.ir_module\n"), paste.name)
     free = _free_names(document.tree)
     literals = Literals(paste.tree if free or "metadata" in source else ast.Module([], []))
     symbols = [*symbols, *(name for name in free if _is_symbol(literals.definition(name)))]
@@ -99,11 +102,10 @@ def _usual_namespaces(document: Document, paste: Paste) -> Iterator[Change]:
             yield document.replace(node, aliases[path])
 
 
-def _in_class(functions: str) -> str:
-    """Its head takes the place of two blank lines, where there are any."""
-    code = functions.lstrip("\n")
-    blank = "\n" * (len(functions) - len(code) - 2)
-    return f"{blank}@I.ir_module\nclass Module:\n{textwrap.indent(code, '    ')}"
+def _headed(source: str, head: str) -> str:
+    """The head takes the place of blank lines, where there are any."""
+    code = source.lstrip("\n")
+    return "\n" * (len(source) - len(code) - head.count("\n")) + head + code
 
 
 def _free_names(tree: ast.Module) -> dict[str, int]:

@@ -8,7 +8,7 @@ import base64
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from kit.tvmscript.syntax import callee, decorator, dotted
 
 _MOST_ELEMENTS = 1 << 22
 _LARGEST_NUMBER = 1 << 128
-_MOST_STEPS = 1 << 18
+#: For all of one script, in elements made. A step counts as several.
+_BUDGET, _STEP = 1 << 25, 32
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -85,7 +86,7 @@ class Literals:
                     self.bindings[name].append(None)
                 case ast.alias(name, alias):
                     self.bindings[alias or name.partition(".")[0]].append(None)
-        self._steps = 0
+        self._spent = 0
 
     def definition(self, name: str) -> ast.expr | None:
         values = self.bindings.get(name, [None])
@@ -94,7 +95,6 @@ class Literals:
 
     def value(self, node: ast.expr | None) -> Any:
         """Raises `NotLiteral`."""
-        self._steps = 0
         try:
             with np.errstate(all="ignore"):
                 return self._value(node)
@@ -109,9 +109,13 @@ class Literals:
             return None
 
     def _value(self, node: ast.expr | None) -> Any:
-        self._steps += 1
-        if self._steps > _MOST_STEPS:
+        if self._spent > _BUDGET:
             raise NotLiteral
+        value = self._worked_out(node)
+        self._spent += _STEP + _size(value)
+        return value
+
+    def _worked_out(self, node: ast.expr | None) -> Any:
         match node:
             case ast.Constant(value):
                 return value
@@ -172,6 +176,12 @@ def _numpy(name: str) -> str:
     return name.replace("numpy.", "np.", 1)
 
 
+def _size(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        return value.size
+    return len(value) if isinstance(value, Sized) else 0
+
+
 def _bounded(count: float) -> None:
     if not abs(count) <= _MOST_ELEMENTS:
         raise NotLiteral
@@ -185,6 +195,7 @@ def _dtype(dtype: Any) -> Any:
 
 def _arithmetic(sign: type, left: Any, right: Any) -> Any:
     if isinstance(left, list | tuple) and sign in (ast.Add, ast.Mult):
+        _dtype(np.asarray(left).dtype.name)
         _bounded(np.size(left) * right if sign is ast.Mult else np.size(left) + np.size(right))
     elif all(isinstance(each, int | float | np.ndarray | np.generic) for each in (left, right)):
         _bounded(math.prod(np.broadcast_shapes(np.shape(left), np.shape(right))))

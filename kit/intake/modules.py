@@ -24,6 +24,7 @@ _DECORATOR = re.compile(
     r"""(?:.*(?:\"\"\"|'''))?\s*(?P<code>@(?:\w+\.)*(?P<kind>ir_module|function|prim_func)\b)"""
 )
 _HEADER = re.compile(r"\s*(?:class|def)\s+(\w+)")
+_CLASS = re.compile(r"\s*class (\w+):\s*")
 _NOT_CODE = re.compile(r""""[^"\n]*"|'[^'\n]*'|#.*""")
 _HEADING = re.compile(r"#{2,} ")
 _TYPE_PARAMETERS = re.compile(r"^(\s*def \w+)\[([\w\s,:]*)\](?=\()", re.MULTILINE)
@@ -79,11 +80,22 @@ def _blocks(lines: list[str], region: range) -> Iterator[_Block]:
     while number < region.stop:
         found = _DECORATOR.match(lines[number]) if "@" in lines[number] else None
         block = found and _block_at(lines, range(number, region.stop), found)
+        if block and block.kind != "ir_module":
+            block = _undecorated_class(lines, range(region.start, number), region) or block
         if found and block:
             before = "\n".join([*lines[region.start : number], found[0]])
             block = _within_string(block, before)
             yield block
         number = block.end if block else number + 1
+
+
+def _undecorated_class(lines: list[str], above: range, region: range) -> _Block | None:
+    """A selection may have begun just below `@I.ir_module`."""
+    start = next((number for number in reversed(above) if lines[number].strip()), None)
+    if start is None or not (header := _CLASS.fullmatch(lines[start])):
+        return None
+    body = dedented(lines[start : _end(lines, start, region.stop)], indent_of(lines[start]))
+    return _Block(header[1], "ir_module", start, body)
 
 
 def _block_at(lines: list[str], rest: range, found: re.Match[str]) -> _Block | None:
@@ -92,17 +104,22 @@ def _block_at(lines: list[str], rest: range, found: re.Match[str]) -> _Block | N
     if header is None:
         return None
     # A selection that starts at the @ leaves the first line with no indentation.
+    first = lines[rest.start][found.start("code") :]
+    body = dedented(lines[rest.start + 1 : _end(lines, start, rest.stop)], indent_of(lines[start]))
+    return _Block(header[1], found["kind"], rest.start, [first, *body])
+
+
+def _end(lines: list[str], start: int, stop: int) -> int:
+    """Of the class or function that begins on line `start`, less any comments that trail it."""
     width, depth, end = indent_of(lines[start]), 0, start
-    for number in range(start, rest.stop):
+    for number in range(start, stop):
         code = _NOT_CODE.sub("", lines[number])
         is_outside = number > start and depth <= 0 and indent_of(lines[number]) <= width
         if is_outside and (code.strip() or _HEADING.match(lines[number])):
             break
         depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
-        end = number + 1 if _NOT_CODE.sub("x", lines[number].partition("#")[0]).strip() else end
-    first = lines[rest.start][found.start("code") :]
-    body = dedented(lines[rest.start + 1 : end], width)
-    return _Block(header[1], found["kind"], rest.start, [first, *body])
+        end = number + 1 if lines[number].partition("#")[0].strip() else end
+    return end
 
 
 def _within_string(block: _Block, before: str) -> _Block:

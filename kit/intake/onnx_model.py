@@ -197,7 +197,8 @@ class OnnxModel(Subject):
         except Failure as failure:
             return _Answer(why=f"ONNX Runtime fails on it ({failure.message})")
         if not said["outputs"]:
-            why = f"ONNX Runtime refuses it ({said.get('invalid') or said['unable']})"
+            reason = said.get("invalid") or said["unable"]
+            why = f"ONNX Runtime refuses it{' on these inputs' * ('while running' in reason)} ({reason})"
             return _Answer(why=why, is_flaw="invalid" in said)
         if any(_RANDOM.match(getattr(each, "op_type", "")) for each in parts):
             return _Answer(Evaluation(undefined="the model draws random numbers"))

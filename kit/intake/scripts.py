@@ -36,6 +36,7 @@ _MAKES = re.compile(
     r"(?:\w+\.)*(?:BlockBuilder|Schedule|create_prim_func|export_tvm|get_workload|make_model\w*"
     r"|(?:relay|relax|rx)\.Function|relay\.[vV]ar)"
 )
+_ON_ANY_TVM = re.compile("^(?:FileNotFoundError|NameError|Stopped)|No module named '(?!tvm)")
 _USES_RELAY = re.compile(r"\brelay\.|import .*\brelay\b|tvm\.parser")
 
 
@@ -117,7 +118,7 @@ def _captured(script: _Script, why: str, wanted: str | None, request: Request) -
             found = distinct([_candidate(each, name) for each in programs])
             return chosen(found, request, f"The script of {name}")
         endings.append(f"On {said}, it {f'stopped with {ending}' if ending else 'ran to its end.'}")
-        if not ending:
+        if not ending or _ON_ANY_TVM.search(ending):
             break
     told = "\n".join([*request.notes, *endings])
     raise InputError(f"{name}: the script made no module of Relax, TIR, Relay or ONNX.\n{told}")

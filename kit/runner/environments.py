@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from kit.runner.installs import Installer, cache_folder
 
 _PROBE_SECONDS = 300
 _VENV_PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
+_PACKAGES = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
 
 TvmName = str | float | PathLike[str]
 
@@ -30,6 +32,8 @@ class _Release:
     version: str
     note: str
     has_relay: bool = False
+    #: What its importer of ONNX models works with.
+    onnx: str = "onnx>=1.17,<2"
 
     @property
     def pins(self) -> Path:
@@ -61,6 +65,13 @@ class _Release:
             shutil.rmtree(self.folder, ignore_errors=True)
         installer.install(self.folder, fill)
 
+    def add_onnx(self, installer: Installer) -> None:
+        """If the kit has its `onnx` extra, so does each TVM that it adds."""
+        if find_spec("onnxruntime") and not any(self.folder.glob(f"{_PACKAGES}/onnx")):
+            installer.progress(f"Installing onnx for TVM {self.name}")
+            wheels = ("--only-binary=:all:", self.onnx)
+            installer.uv("pip", "install", "-p", self.environment.python, *wheels, cwd=self.folder)
+
 
 _RELEASES = (
     _Release("0.26", "0.26.0", "Apache's own wheel"),
@@ -70,6 +81,7 @@ _RELEASES = (
         "0.19.0",
         "The last with Relay. A third party's build (xtc-tvm-python-bindings), pinned by hash",
         has_relay=True,
+        onnx="onnx>=1.17,<1.19",
     ),
 )
 
@@ -113,8 +125,10 @@ def add_environment(
         return Environment()
     environment = find_environment(tvm)
     for release in _RELEASES:
-        if release.name == environment.name and not environment.installed:
-            release.install(Installer(progress, stop))
+        if release.name == environment.name:
+            if not environment.installed:
+                release.install(Installer(progress, stop))
+            release.add_onnx(Installer(progress, stop))
             return release.environment
     if environment.name == environment.python:
         _remember(environment)

@@ -29,8 +29,9 @@ def array_from_json(entry: Any) -> Array:
     dtype, shape = entry["dtype"], entry["shape"]
     if dtype not in DTYPES:
         raise InputError(f"unknown dtype {dtype!r}; choose from {', '.join(DTYPES)}")
-    if not isinstance(shape, list) or not all(type(e) is int and e in _EXTENTS for e in shape):
+    if not isinstance(shape, list) or not all(map(_is_extent, shape)):
         raise InputError(f'"shape" must be a list of extents, not {shape!r}')
+    shape = list(map(int, shape))
     array = array_from_values(entry["values"], dtype)
     reshapable = array.ndim == 1 or array.size == 0
     if list(array.shape) != shape and not (reshapable and array.size == math.prod(shape)):
@@ -50,6 +51,11 @@ def array_from_values(values: Any, dtype: str) -> Array:
             return np.array(numbers, dtype).reshape(cells.shape)
     except (OverflowError, FloatingPointError):
         raise InputError(f"a value is too large for {dtype}") from None
+
+
+def _is_extent(value: Any) -> bool:
+    is_whole = type(value) is int or (type(value) is float and value.is_integer())
+    return is_whole and int(value) in _EXTENTS
 
 
 def _number(cell: object, dtype: str) -> int | float:

@@ -1,7 +1,9 @@
 """The inputs that a program runs on: given, its own, or seeded."""
 
+import io
 import json
 import math
+import re
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
@@ -24,6 +26,8 @@ GivenInputs: TypeAlias = str | PathLike[str] | Mapping[str, Any] | Sequence[Mapp
 
 _SEEDED_EXTENT = 3
 _WEIGHT_FAN_IN = 64
+_PICKLE = b"\x80"
+_FENCE = re.compile(r"^[ \t]*```\w*", re.MULTILINE)
 
 
 def input_sets_for(program: TypedProgram, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
@@ -110,18 +114,27 @@ def _fixed(type_: TensorType, extent: int) -> TensorType:
     return cast(TensorType, with_extent(type_, ANY, extent))
 
 
+def read_sets(content: bytes, name: str) -> Any:
+    """What a file of inputs holds, unchecked."""
+    if content.startswith((_PICKLE, np.lib.format.MAGIC_PREFIX)):
+        advice = "save the arrays by name, with numpy.savez"
+        raise InputError(f"{name} is a pickle or a .npy file, which is not loaded; {advice}")
+    try:
+        if name.lower().endswith(".npz"):
+            return dict(np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False))
+        text = _FENCE.sub("", content.decode(json.detect_encoding(content)))
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name}:{error.lineno}:{error.colno}: not JSON: {error.msg}") from None
+    except (ValueError, EOFError, RecursionError, zipfile.BadZipFile) as error:
+        raise InputError(f"{name} is not a JSON or .npz file of tensors: {error}") from None
+
+
 def _read(path: Path) -> Any:
     try:
-        if path.suffix.lower() == ".npz":
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                return dict(archive)
-        return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        return read_sets(path.read_bytes(), str(path))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}:{error.lineno}:{error.colno}: not JSON: {error.msg}") from None
-    except (ValueError, EOFError, RecursionError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is not a JSON or .npz file of tensors: {error}") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

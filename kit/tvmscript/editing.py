@@ -102,7 +102,9 @@ class Document:
             kept, old = self._data[position:start], self._data[start:end].decode()
             lines += self._first_lines[line + 1 : line + 1 + kept.count(b"\n")]
             line += kept.count(b"\n")
-            self.edits.append(Edit(self._first_lines[line], _tidy(old), _tidy(text), why))
+            # A dropped argument takes the comma from the line before.
+            shown = line + old.removesuffix(old.lstrip(", \n")).count("\n")
+            self.edits.append(Edit(self._first_lines[shown], _tidy(old), _tidy(text), why))
             line += old.count("\n")
             lines += [self._first_lines[line]] * text.count("\n")
             if old.endswith("\n") and not text:

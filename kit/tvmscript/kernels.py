@@ -82,6 +82,42 @@ def bindings_to_old(document: Document) -> Iterator[Change]:
                 yield document.replace(node, document.of(node.slice))
         for call in calls(kernel, "T.alloc_buffer") if _is_marked(kernel) else ():
             yield document.replace(call.func, "T.decl_buffer")
+        for call in calls(kernel, "T.alloc_local", "T.alloc_shared"):
+            yield document.replace(call.func, "T.decl_buffer")
+            yield document.add_keyword(call, f'scope="{callee(call).removeprefix("T.alloc_")}"')
+
+
+def variables_to_buffers(document: Document) -> Iterator[Change]:
+    """Before TIRx, assigning to a scalar again would silently make a second one."""
+    for kernel in filter(_is_marked, functions(document.tree, "T.prim_func")):
+        blocks = (getattr(node, f, None) for node in ast.walk(kernel) for f in ("body", "orelse"))
+        for block in (each for each in blocks if isinstance(each, list)):
+            for place, statement in enumerate(block):
+                if isinstance(statement, ast.AnnAssign) and _is_scalar(statement.annotation):
+                    yield from _as_buffer(document, statement, block[place + 1 :])
+
+
+def _as_buffer(document: Document, made: ast.AnnAssign, rest: list[ast.stmt]) -> Iterator[Change]:
+    name, dtype = dotted(made.target), dotted(made.annotation).removeprefix("T.")
+    nodes = [node for statement in rest for node in ast.walk(statement)]
+    uses = [node for node in nodes if isinstance(node, ast.Name) and node.id == name]
+    if any(isinstance(node, ast.AnnAssign) and node.target in uses for node in nodes):
+        return  # Another of that name, as old kernels have.
+    if made.value is None or any(isinstance(use.ctx, ast.Store) for use in uses):
+        declared = f'{name} = T.decl_buffer((1,), "{dtype}", scope="local")'
+        if made.value:
+            head = f"{declared}; {name}[0] = "
+            yield Change(document.start(made), document.start(made.value), head)
+        else:
+            yield document.replace(made, declared)
+        yield from (document.replace(use, f"{name}[0]") for use in uses)
+
+
+def attributes_to_old(document: Document) -> Iterator[Change]:
+    for call in calls(document.tree, "T.attr"):
+        match call.args:
+            case [ast.Dict([ast.expr() as key], [value]) as table]:
+                yield document.replace(table, f"0, {document.of(key)}, {document.of(value)}")
 
 
 def scalars_to_arguments(document: Document) -> Iterator[Change]:

@@ -41,8 +41,9 @@ _PARSER_GLOBALS = ("tvm", "ir", "relax", "tir", "tirx", "Tx", "Axis", "TypeVar",
 _SITE = ("copyright", "credits", "exit", "help", "license", "quit")
 _RESERVED = frozenset((*dir(builtins), *_SITE, *_PARSER_GLOBALS, *_NAMESPACES)) - known.BUILTINS
 _OPERATIONS = (ast.BinOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Slice, ast.Starred, ast.UnaryOp)
-#: Strings reach generated C. These cannot end a literal or a comment there.
-_INERT = re.compile(r"(?!.*(\*/|/\*))[\w .,:;!?%/+*<>=&|()\[\]{}'-]*", re.ASCII)
+#: Strings reach generated C. There a name can hold no call, and a message cannot end its literal.
+_NAME = re.compile(r"[\w .,:/+<>=-]*", re.ASCII)
+_MESSAGE = re.compile(r"(?!.*(\*/|/\*))[\w .,:;!%/+*<>=&|()\[\]{}'-]*", re.ASCII)
 _LIMITS = ("feature.", "max_", "supports_")
 _LONGEST_QUOTE = 60
 
@@ -154,7 +155,7 @@ class _Inspection:
             case ast.Assert(test, message):
                 self.expression(test, scope)
                 if message:
-                    self.argument(message, scope)
+                    self.argument(message, scope, _MESSAGE)
             case ast.Expr(ast.Constant()) | ast.Pass() | ast.Break() | ast.Continue():
                 pass
             case ast.Expr(value) | ast.Return(value):
@@ -229,25 +230,27 @@ class _Inspection:
             for part in (node.func, *arguments):
                 self.expression(part, scope)
             return
+        shape = argument(node, *known.EVALUATED[path]) if path in known.EVALUATED else None
         for each in arguments:
-            self.argument(each, scope)
+            is_free_text = each is shape or path in known.WITH_MESSAGES
+            self.argument(each, scope, _MESSAGE if is_free_text else _NAME)
 
-    def argument(self, node: ast.expr, scope: Scope) -> None:
+    def argument(self, node: ast.expr, scope: Scope, strings: re.Pattern[str]) -> None:
         """Of a known function. Only here may strings, tables, types and lambdas stand."""
         match node:
             case ast.Constant(str(text)):
-                if not _INERT.fullmatch(text):
+                if not strings.fullmatch(text):
                     self.refuse(
                         node, f"has the string {text[:_LONGEST_QUOTE]!r}, which may be code"
                     )
             case ast.Tuple(parts) | ast.List(parts):
                 for part in parts:
-                    self.argument(part, scope)
+                    self.argument(part, scope, strings)
             case ast.Dict(keys, values):
                 for key, value in zip(keys, values, strict=True):
                     self.attribute(key or node, value)
-                    self.argument(key or node, scope)
-                    self.argument(value, scope)
+                    self.argument(key or node, scope, _NAME)
+                    self.argument(value, scope, _NAME)
             case ast.Lambda(parameters, body):
                 self.expression(body, scope | self.parameters(node, parameters))
             case _:

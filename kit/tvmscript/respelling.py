@@ -29,6 +29,7 @@ from kit.tvmscript.vocabulary import SCALAR_TYPE
 Rule = Callable[[Document], Iterator[Change]]
 
 _LISTED_LINES = 4
+_MOST_ROUNDS = 20
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,10 @@ def respell(source: str, release: str) -> Respelled:
     """`release` is such as "0.25" or "0.19.0"."""
     document = Document(source)
     for why, rule in _rules(tuple(map(int, release.split(".")[:2]))):
-        while document.apply(rule(document), why):
-            pass
+        # Changes within changes wait for the next round.
+        for _ in range(_MOST_ROUNDS):
+            if not document.apply(rule(document), why):
+                break
     return Respelled(document.text, tuple(sorted(document.edits, key=lambda edit: edit.line)))
 
 
@@ -87,8 +90,10 @@ def _rules(release: tuple[int, ...]) -> Iterator[tuple[str, Rule]]:
         yield "Containers are the FFI's", _strings(_CONTAINERS)
         yield "Targets are dictionaries", _target_strings
     else:
+        yield "A mutable scalar is a buffer", kernels.variables_to_buffers
         yield "Lets and allocations have their old spellings", kernels.bindings_to_old
         yield "Kernels are not marked", _drop("T.prim_func", {"s_tir": None})
+        yield "An attribute is set one at a time", kernels.attributes_to_old
         yield "Sblocks are blocks", _names(_reverse(_BLOCKS))
         yield "Sblocks are blocks", _names({"T.sblock_alloc_buffer": "T.alloc_buffer"})
         yield "TIRx's attributes are TIR's", _attribute_prefix("tirx.", "tir.")

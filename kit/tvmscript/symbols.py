@@ -75,39 +75,35 @@ def match_buffers(release: tuple[int, ...]) -> Callable[[Document], Iterator[Cha
     def rule(document: Document) -> Iterator[Change]:
         type_variables = _type_variables(document)
         for kernel in functions(document.tree, "T.prim_func"):
-            extents = [each for arg in kernel.args.args for each in _extents(arg.annotation)]
-            quoted = {name for each in extents if string(each) for name in _names(each)}
+            quoted = {name for each in kernel.args.args for name in _quoted(each.annotation)}
+            outer = type_variables.intersection(_names(kernel)) - bound_names(kernel)
             in_body = {name for _, types in _declarations(kernel) for name in types}
-            if (
-                (release < (0, 26) and quoted)
-                or (
-                    release < (0, 27)
-                    and any(type_variables.intersection(_names(e)) for e in extents)
-                )
-                # A quoted name is an int32, so its declaration clashes, as 0.26 prints it.
-                or quoted & in_body
-            ):
-                yield from _with_handles(document, kernel, type_variables)
+            # A quoted name is an int32, so its declaration clashes, as 0.26 prints it.
+            if (quoted and release < (0, 26)) or (outer and release < (0, 27)) or quoted & in_body:
+                yield from _with_handles(document, kernel, quoted, type_variables)
 
     return rule
 
 
+def _quoted(annotation: ast.expr | None) -> list[str]:
+    return [name for extent in _extents(annotation) if string(extent) for name in _names(extent)]
+
+
 def _with_handles(
-    document: Document, kernel: ast.FunctionDef, type_variables: set[str]
+    document: Document, kernel: ast.FunctionDef, quoted: set[str], type_variables: set[str]
 ) -> Iterator[Change]:
-    types: dict[str, str] = {}
+    outer = type_variables & (set(_names(kernel)) - bound_names(kernel) | quoted)
+    types = dict.fromkeys(sorted(quoted), "T.int32") | dict.fromkeys(sorted(outer), "T.int64")
     for statement, declared in _declarations(kernel):
         types |= declared
         yield document.remove(statement)
-    namer = NameSupply(bound_names(kernel))
+    supply = NameSupply(bound_names(kernel))
     matches = []
     for parameter in kernel.args.args:
-        buffer = parameter.annotation
-        names = [name for extent in _extents(buffer) for name in _names(extent)]
-        if names and isinstance(buffer, ast.Call):
-            for name in names:
-                types.setdefault(name, "T.int64" if name in type_variables else "T.int32")
-            handle = namer.fresh(f"var_{parameter.arg}")
+        if isinstance(buffer := parameter.annotation, ast.Call) and (
+            _quoted(buffer) or _names(buffer)
+        ):
+            handle = supply.fresh(f"var_{parameter.arg}")
             yield document.replace(parameter, f"{handle}: T.handle")
             arguments = document.of(buffer).partition("(")[2]
             for extent in _extents(buffer):

@@ -42,7 +42,7 @@ _RELAX = """
     memory.alloc_storage memory.alloc_tensor memory.ensure_zero_offset memory.kill_storage
     memory.kill_tensor memory.view vm.alloc_storage vm.alloc_tensor vm.kill_object
 
-    dataflow device dtype func_attr hint_on_device invoke_closure invoke_pure_closure match_cast
+    cpu dataflow device dtype func_attr hint_on_device invoke_closure invoke_pure_closure match_cast
     null_value output prim_value shape ShapeExpr str to_vdevice tuple TupleGetItem
 """
 _TIR = """
@@ -57,6 +57,7 @@ _TIR = """
     FloorMod GE GT IntImm LE Let LShift LT Max Min Mod Mul NE Not Or Ramp Range RShift Select
     Shuffle Sub broadcast cast ramp
 
+    alloc_local alloc_scalar alloc_shared buffer local_scalar Var
     alloc_buffer allocate allocate_const Assert assume attr axis.opaque axis.R axis.reduce
     axis.remap axis.S axis.scan axis.spatial Bind bind block block_attr break_loop buffer_decl
     comm_reducer continue_loop decl_buffer env_thread evaluate func_attr grid index_map init
@@ -86,6 +87,7 @@ CALLS = (
     | FUNCTION_CALLS
     | TYPES
 )
+WITH_MESSAGES = _words("R.assert_op R.print R.str T.Assert") | PACKED_CALLS
 #: TVM evaluates, as Python, each string in the argument with this place and name.
 EVALUATED = {
     "R.Tensor": (0, "shape"),

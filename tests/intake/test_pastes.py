@@ -116,6 +116,7 @@ def test_the_only_public_function_is_called_and_that_is_said():
     [
         "# from tvm.script import ir as I\n# from tvm.script import relax as R\n" + MODULE,
         MODULE.replace("@I.", "@tvm.script."),
+        MODULE.removeprefix("@I.ir_module\n"),
         "from tvm.script import ir_module\n" + MODULE.replace("@I.", "@"),
         MODULE.replace("R.", "relax."),
         "import tvm.script.relax as Rx\n" + MODULE.replace("R.", "Rx."),

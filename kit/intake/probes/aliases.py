@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import pkgutil
 import sys
 import types
 from typing import Any
@@ -38,8 +37,13 @@ TYPES = {
 
 def named(path: str) -> Any:
     """None if this TVM has no such thing."""
+    owner, _, name = path.rpartition(".")
     with contextlib.suppress(ImportError, AttributeError):
-        return pkgutil.resolve_name(path)
+        if not owner:
+            return importlib.import_module(name)
+        # By the owner's real name: under an alias, a module would be loaded a second time.
+        home = named(owner)
+        return getattr(home, name, None) or importlib.import_module(f"{home.__name__}.{name}")
     return None
 
 
@@ -49,7 +53,9 @@ def define(path: str, value: Any) -> None:
         define(owner, types.ModuleType(owner))
     setattr(named(owner), name, value)
     if isinstance(value, types.ModuleType):
-        sys.modules[path] = value
+        for real, module in [*sys.modules.items(), (value.__name__, value)]:
+            if f"{real}.".startswith(f"{value.__name__}."):
+                sys.modules[path + real[len(value.__name__) :]] = module
 
 
 def add_aliases() -> None:
