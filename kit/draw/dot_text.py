@@ -44,6 +44,7 @@ _LINKS: dict[Link, dict[str, str]] = {
 }
 
 _INK, _FAINT_INK = "#1b1f24", "#555d66"
+_FAULT, _FAULT_WIDTH = "#e03131", 70
 _TITLE_WIDTH, _TYPE_WIDTH, _BOX_TITLE_WIDTH = 30, 26, 40
 _ROWS_PER_COLUMN_WHEN_TALL = 5
 _FONT = {"fontname": "Helvetica,Arial,Liberation Sans,sans-serif", "fontcolor": _INK}
@@ -135,6 +136,9 @@ def _vertex_attributes(vertex: Vertex) -> dict[str, str]:
             "shape": "box3d",
             "margin": "0.12,0.08",
         }
+    if vertex.fault:
+        marked = {"color": _FAULT, "fillcolor": _tint(_FAULT, 0.17), "penwidth": "2.5"}
+        return attributes | marked | {"class": "wrong"}
     if vertex.kind is Kind.JUNCTION:
         return attributes | {"width": "0.07", "height": "0.07", "fillcolor": colour}
     if vertex.kind is Kind.MENTION:
@@ -153,6 +157,8 @@ def _label(vertex: Vertex, one_line: bool) -> str:
         type_ = _text(vertex.type, _TYPE_WIDTH)
         label += "  " if one_line and not vertex.is_folded_box else "<br/>"
         label += f'<font point-size="11" color="{_FAINT_INK}">{type_}</font>'
+    if vertex.fault:
+        label += f'<br/><font point-size="11">✗ {_text(vertex.fault, _FAULT_WIDTH)}</font>'
     return f"<{label}>"
 
 

@@ -56,6 +56,14 @@ class Diagram:
                 break
             del self._open[stale]
 
+    def mark(self, key: str, fault: str) -> None:
+        """Say on a vertex what is wrong with it, and open the boxes around it."""
+        if isinstance(vertex := self.parts.get(key), Vertex):
+            vertex.fault = fault
+            for box in reversed(list(self._ancestors(self._parents[vertex]))):
+                if box not in self._open:
+                    self.toggle(box)
+
     def scene(self) -> Scene:
         stand_ins: dict[Vertex, Vertex] = {}
         root = self._visible(self._whole.root, stand_ins)

@@ -48,6 +48,8 @@ class Vertex:
     name: str = ""
     node: Node | None = None
     is_folded_box: bool = False
+    #: What is wrong with its value, if it has been marked.
+    fault: str = ""
 
 
 @dataclass(eq=False)

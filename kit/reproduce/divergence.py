@@ -1,0 +1,247 @@
+"""Finding the first node whose value is wrong.
+
+A node is observed by making it an output. That changes what TVM may fuse and which memory it may
+reuse, so a value is believed only from a run whose result is still wrong.
+"""
+
+import re
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+from kit.backends import Unsupported
+from kit.draw.parts import Vertex
+from kit.errors import InputError
+from kit.ir import nodes as n
+from kit.ir.module import Module
+from kit.ir.traverse import walk
+from kit.ops.tensor import Array, Tensor
+from kit.program import Program
+from kit.reproduce.signature import failing_input_set
+from kit.reproduce.trials import Trial
+from kit.reproduce.watching import Spot, Watcher, watcher_of
+from kit.runner.bench import Bench
+from kit.runner.case import Case
+from kit.semantics.inputs import Inputs
+from kit.semantics.interpreter import Evaluation, evaluate
+from kit.semantics.judge import judge
+from kit.semantics.typed import TypedProgram
+from kit.semantics.values import tensors_in
+from kit.subject import Subject
+
+_MOST_BUILDS = 16
+#: Of the operators inside a call or a branch, in all and of any one.
+_MOST_ALONE, _MOST_TURNS = 60, 3
+_MOST_NAMED = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    expected: Array
+    actual: Array
+    #: Which element, and by how much.
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Divergence(Difference):
+    #: That of its vertex in the program's picture, and what the picture calls it.
+    key: str
+    label: str
+    #: From 0.
+    input_set: int
+    #: Whether some way of observing made the fault vanish.
+    vanished: bool
+    remarks: tuple[str, ...]
+
+    @property
+    def headline(self) -> str:
+        return f"The first node that differs is {self.label}: {self.message}."
+
+    @property
+    def caption(self) -> str:
+        """Both values, short enough for the picture."""
+        return re.sub(r" ± [^,]+| \(\d+ of .*", "", self.message)
+
+
+#: What the judge expects and what TVM gave, for each output.
+Sight = list[tuple[Tensor, Array]]
+
+
+def divergence(bench: Bench, trial: Trial) -> Divergence | None:
+    """None if the outputs are right, as when the fault is a changed input."""
+    number = failing_input_set(trial.row)
+    run = trial.judged.runs[number]
+    whole = _difference(list(zip(run.expected.outputs, trial.row.outputs or (), strict=False)))
+    watcher = watcher_of(trial.program, run.inputs)
+    if not (whole and watcher):
+        return None
+    return _Search(bench, trial, watcher, run.inputs).first(whole, number)
+
+
+class _Search:
+    def __init__(self, bench: Bench, trial: Trial, watcher: Watcher, inputs: Inputs) -> None:
+        self._bench = bench
+        self._trial = trial
+        self._watcher = watcher
+        self._inputs = inputs
+        self._vertices = {each.key: each for each in trial.program.scene().root.vertices()}
+        self._hiding: list[Spot] = []
+        self._unseen: list[Spot] = []
+        self._vanished = False
+
+    def first(self, whole: Difference, input_set: int) -> Divergence:
+        spot, difference = self._first_seen() or (None, whole)
+        key = spot.key if spot else self._result_key()
+        remarks = self._on_observing()
+        if spot and spot.node and (reading := self._trial.program.reading_at(self._inputs)):
+            alone = self._alone(reading, spot.node)
+            wrong = next(((call, found) for call, found in alone if found), None)
+            inner = wrong and self._watcher.key_of(wrong[0])
+            if wrong and inner and inner != key:
+                remarks.append(f"It is wrong by itself, and runs within {self._label(key)}.")
+                key, difference = inner, wrong[1]
+            elif wrong:
+                remarks.append("It is wrong by itself too, given the reference's operands.")
+            elif alone and not self._trial.program.as_given:  # Our spelling may dodge the fault.
+                remarks.append("Its operators are right by themselves, so the context matters.")
+        values = difference.expected, difference.actual, difference.message
+        return Divergence(*values, key, self._label(key), input_set, self._vanished, (*remarks,))
+
+    def _first_seen(self) -> tuple[Spot, Difference] | None:
+        """All at once if the fault allows it, and otherwise in ever smaller groups."""
+        groups = deque([self._watcher.spots] if self._watcher.spots else [])
+        for _ in range(_MOST_BUILDS):
+            if not groups:
+                return None
+            group = groups.popleft()
+            sight = self._watch(group)
+            *parts, result = _split(sight or [], [spot.tensors for spot in group])
+            if _difference(result):
+                for spot, part in zip(group, parts, strict=True):
+                    if difference := _difference(part):
+                        return spot, difference
+                continue
+            self._vanished |= bool(sight)
+            if half := len(group) // 2:
+                groups.extendleft([group[half:], group[:half]])
+            else:
+                (self._hiding if sight else self._unseen).extend(group)
+        self._unseen += [spot for group in groups for spot in group]
+        return None
+
+    def _watch(self, spots: Sequence[Spot]) -> Sight | None:
+        try:
+            return self._look(self._watcher.watching(spots), self._inputs)
+        except InputError:  # As for a main that calls itself, and so cannot give more.
+            return None
+
+    def _look(self, subject: Subject, inputs: Inputs) -> Sight | None:
+        target = self._trial.target
+        assert target.build
+        try:
+            case = self._bench.judged(Case.of(subject, inputs, self._bench.checkpoint), target)
+            outputs = self._bench.attempt(case, target, target.build).outputs
+        except Unsupported:
+            return None
+        expected = case.runs[0].expected.outputs
+        if outputs is None or len(outputs) != len(expected):
+            return None
+        return list(zip(expected, outputs, strict=True))
+
+    def _alone(self, reading: TypedProgram, node: n.Node) -> list[tuple[n.Node, Difference | None]]:
+        """Each operator that ran for the node, and how it differs when given the right operands."""
+        calls = _calls_within(reading, self._inputs, node)
+        inputs: Inputs = {}
+        params: list[n.Var] = []
+
+        def operand(arg: n.Expr, value: Any) -> n.Expr:
+            if isinstance(value, tuple):
+                return n.Tuple(tuple(operand(arg, field) for field in value))
+            if isinstance(arg, n.Constant):
+                return replace(arg)
+            params.append(n.Var(f"operand{len(params)}", value.type))
+            inputs[params[-1].name] = value.data
+            return n.Local(params[-1])
+
+        copies = [replace(x, args=tuple(map(operand, x.args, values))) for x, values, _ in calls]
+        main = n.Function(tuple(params), n.Tuple(tuple(copies)))
+        sight = self._look(Program.from_module(Module({"main": main})), inputs) if calls else None
+        parts = _split(sight, [count for _, _, count in calls]) if sight else []
+        return [(call, _difference(part)) for (call, _, _), part in zip(calls, parts, strict=False)]
+
+    def _on_observing(self) -> list[str]:
+        remarks = []
+        if self._hiding:
+            remarks.append(
+                f"Observing {self._listed(self._hiding)} makes the fault vanish, as with faults of "
+                "fusion and of memory. So an earlier node may be wrong unseen."
+            )
+        elif self._vanished:
+            remarks.append("Observing many nodes at once makes the fault vanish, so few were.")
+        if self._unseen:
+            remarks.append(f"The run could not be made to show {self._listed(self._unseen)}.")
+        return remarks
+
+    def _listed(self, spots: Sequence[Spot]) -> str:
+        labels = [self._label(spot.key) for spot in spots[:_MOST_NAMED]]
+        labels += [f"{len(spots) - _MOST_NAMED} others"] * (len(spots) > _MOST_NAMED)
+        return " or ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
+
+    def _label(self, key: str) -> str:
+        vertex = self._vertices[key]
+        return f"{vertex.name} = {vertex.title}" if vertex.name else vertex.title
+
+    def _result_key(self) -> str:
+        if isinstance(program := self._trial.program, Program):
+            return f"n{program.module.ids[program.main]}"
+        entry = program.scene().root.items[0]
+        return entry.key if isinstance(entry, Vertex) else entry.items[-1].key
+
+
+def _calls_within(
+    program: TypedProgram, inputs: Inputs, outer: n.Node
+) -> list[tuple[n.OpCall, list[Any], int]]:
+    """The operators that ran for `outer`, each with its operands and its count of results."""
+    latest: dict[n.Node, Any] = {}
+    found: list[tuple[n.OpCall, list[Any], int]] = []
+    turns: Counter[n.Node] = Counter()
+    in_main, own = set(walk(program.main)), set(walk(outer))
+    functions = (
+        each for each in in_main if isinstance(each, n.Function) and each is not program.main
+    )
+    elsewhere = in_main - own - {node for each in functions for node in walk(each)}
+    ended = False
+
+    def observe(node: n.Node, value: Any) -> None:
+        nonlocal ended
+        latest[node] = value
+        if ended:
+            return
+        if node in elsewhere:  # What ran before this was not for `outer`.
+            found.clear()
+            turns.clear()
+        elif isinstance(node, n.OpCall) and turns[node] < _MOST_TURNS and len(found) < _MOST_ALONE:
+            turns[node] += 1
+            found.append((node, [latest[x] for x in node.args], len(list(tensors_in(value)))))
+        ended = node is outer
+
+    evaluate(program, inputs, observe)
+    return found
+
+
+def _split(sight: Sight, counts: Sequence[int]) -> list[Sight]:
+    """Into parts of those lengths, and the rest."""
+    return [sight[start:end] for start, end in pairwise([0, *accumulate(counts), None])]
+
+
+def _difference(sight: Sight) -> Difference | None:
+    for expected, actual in sight:
+        judgement = judge(Evaluation((expected,)), [actual])
+        if judgement.verdict == "mismatch":
+            place, _, values = judgement.message.removeprefix("output 0").partition(": ")
+            message = f"at {place}, {values}" if place else values
+            return Difference(expected.data, actual, message)
+    return None

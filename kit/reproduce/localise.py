@@ -1,0 +1,153 @@
+"""Where a fault lies: in which pass and, for a wrong value, at which node."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kit.backends.build import Build
+from kit.draw import Diagram, layout
+from kit.draw.dot_text import to_dot
+from kit.passes.diffs import Diff
+from kit.passes.record import Trace
+from kit.passes.tracing import trace_build
+from kit.reproduce.blame import Blame, blame
+from kit.reproduce.divergence import Divergence, divergence
+from kit.reproduce.trials import Trial, first_trial
+from kit.runner.bench import Bench
+from kit.runner.case import Case
+from kit.runner.pool import shared_pool
+from kit.runner.rows import Row, Verdict
+from kit.runner.supervisor import Limits
+from kit.runner.target import Target
+from kit.runner.targets import TargetLike
+from kit.semantics.inputs import GivenInputs
+from kit.subject import Subject
+
+_AT_A_LIMIT = (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY)
+_NOT_PASSES = ("parse", "codegen", "jit", "run")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Localisation:
+    trial: Trial
+    blame: Blame
+    #: None where no pass ran, or where the build ran into a limit, as it would again.
+    trace: Trace | None
+    #: The first node that differs, if the fault is a wrong value.
+    node: Divergence | None = None
+    #: False until the node has been looked for.
+    is_complete: bool = False
+
+    @property
+    def guilty_pass(self) -> str | None:
+        if self.blame.guilty:
+            return self.blame.guilty.name
+        stage = self.trial.row.stage
+        return None if stage in _NOT_PASSES else stage
+
+    @property
+    def row(self) -> Row:
+        return replace(self.trial.row, guilty_pass=self.guilty_pass)
+
+    @property
+    def diff(self) -> Diff | None:
+        """Across the guilty pass or else the suspect one. None if it failed before any change."""
+        shown = self.blame.shown
+        return shown.diff if shown else None
+
+    @property
+    def vanished(self) -> bool:
+        """Whether looking at the fault, in some way, took it away."""
+        return self.blame.vanished or bool(self.node and self.node.vanished)
+
+    @property
+    def lines(self) -> list[str]:
+        """The findings, as sentences."""
+        node = [self.node.headline, *self.node.remarks] if self.node else []
+        return [self.blame.headline, *self.blame.evidence, *node]
+
+    def svg(self) -> str:
+        """The program's graph, with the first node that differs marked."""
+        diagram = Diagram(self.trial.program.scene())
+        if self.node:
+            diagram.mark(self.node.key, self.node.caption)
+        return layout.svg(to_dot(diagram.scene()))
+
+    def __str__(self) -> str:
+        return "\n".join([*self.lines, *([f"\n{self.diff}"] if self.diff else [])])
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        headline, *evidence = map(html.escape, self.lines)
+        page = f"<p><b>{headline}</b><br>{'<br>'.join(evidence)}</p>"
+        if self.node:
+            page += "<svg" + self.svg().partition("<svg")[2]
+        if self.diff:
+            page += f"<pre>{html.escape(str(self.diff))}</pre>"
+        return {"text/html": page, "text/plain": repr(self)}
+
+    def __repr__(self) -> str:
+        return f"<{self.trial.program.name}: {self.blame.headline}>"
+
+
+def localise(
+    program: Subject,
+    target: TargetLike = "llvm",
+    inputs: GivenInputs | None = None,
+    **options: Any,
+) -> Localisation:
+    """The guilty pass and the first wrong node. `options` are those of `kit.run`."""
+    trials, trial = first_trial(program, target, inputs, **options)
+    # One that keeps no rows, since a build is repeated to see that its fault stands.
+    bench = Bench(trials.pool, trials.limits, trials.checkpoint, timed=False)
+    return with_node(bench, guilty_pass(bench, trial))
+
+
+def trial_of(
+    bench: Bench, program: Subject, inputs: GivenInputs | None, target: Target, row: Row
+) -> Trial:
+    case = Case.of(program, inputs, bench.checkpoint)
+    return Trial(case, target, row, bench.judged(case, target))
+
+
+def guilty_pass(bench: Bench, trial: Trial) -> Localisation:
+    row, target = trial.row, trial.target
+    if row.stage == "parse":
+        headline = "TVM fails as it reads the program and infers its types, before any pass."
+        return Localisation(trial, Blame(headline), None)
+    if row.verdict in _AT_A_LIMIT:
+        headline = f"The limit is reached in {row.stage}."
+        evidence = "No other build is tried, since each might take as long, or as much."
+        return Localisation(trial, Blame(headline, (evidence,)), None)
+
+    def attempt(build: Build) -> Row:
+        return bench.attempt(trial.case, target, build)
+
+    trace = trace_build(trial.program, target, bench.limits, bench.checkpoint)
+    return Localisation(trial, blame(row, trace, attempt), trace)
+
+
+def with_node(bench: Bench, found: Localisation) -> Localisation:
+    wrong_value = found.trial.row.verdict is Verdict.MISMATCH
+    node = divergence(bench, found.trial) if wrong_value else None
+    return replace(found, node=node, is_complete=True)
+
+
+def with_guilty_passes(
+    rows: Iterable[Row],
+    programs: Sequence[Subject],
+    targets: Sequence[Target],
+    inputs: GivenInputs | None,
+    limits: Limits,
+) -> Iterator[Row]:
+    """The rows that `stream` gives for these arguments, each fault with its `guilty_pass`."""
+    bench = Bench(shared_pool(), limits, lambda: None, timed=False)
+    asked = -1
+    for row in rows:
+        asked += not row.stepped_around
+        if row.verdict.is_fault and not row.stepped_around:
+            program, target = programs[row.position], targets[asked % len(targets)]
+            row = guilty_pass(bench, trial_of(bench, program, inputs, target, row)).row
+        yield row

@@ -1,0 +1,276 @@
+"""Where a report reproduces: a table of TVM's versions by ways to build, with its controls."""
+
+from __future__ import annotations
+
+import html
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+from kit.backends.build import Build
+from kit.errors import InputError
+from kit.forms import Form
+from kit.reproduce.localise import Localisation, guilty_pass, trial_of, with_node
+from kit.runner.bench import Bench
+from kit.runner.case import Case
+from kit.runner.environment import Environment
+from kit.runner.environments import list_environments
+from kit.runner.pool import shared_pool
+from kit.runner.rows import Row, Verdict, to_frame
+from kit.runner.supervisor import Limits, Stopped
+from kit.runner.target import Target
+from kit.runner.targets import TargetLike, TvmChoice, described_targets, find_targets
+from kit.runner.targets import target as find_target
+from kit.runner.vetting import vet
+from kit.semantics.inputs import GivenInputs
+from kit.subject import Subject
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_RELAX_PIPELINES = ("llvm", "llvm-fused", "llvm-quick")
+_RELAY_PIPELINES = ("relay-interpreter", "relay-vm", "relay-graph", "llvm")
+#: The options that a control leaves out. The others say where and how the code runs.
+_SUSPECT_OPTIONS = {
+    "passes": "no passes",
+    "pipeline": "usual pipeline",
+    "opt_level": "usual opt level",
+    "fast_math": "no fast math",
+}
+
+#: In the order of the table.
+Role: TypeAlias = Literal["reported", "control", "other"]
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """One way to build."""
+
+    label: str
+    role: Role
+    #: One for each version that can build so.
+    targets: dict[Environment, Target]
+    rows: dict[Environment, Row] = field(default_factory=dict)
+
+    @property
+    def build(self) -> Build | None:
+        return next(iter(self.targets.values())).build
+
+
+class Survey:
+    """It is empty until `run` fills it, and can be read from another thread meanwhile."""
+
+    def __init__(
+        self,
+        program: Subject,
+        target: TargetLike = "llvm",
+        inputs: GivenInputs | None = None,
+        *,
+        tvm: TvmChoice = None,
+        time_limit: float = Limits.seconds,
+        memory_limit_mb: float = Limits.memory_mb,
+        **options: Any,
+    ) -> None:
+        if not isinstance(program, Subject):
+            raise InputError("Give one program, from kit.generate, kit.load or kit.parse.")
+        program.inputs(inputs)
+        self.program = program
+        self.inputs = inputs
+        self.limits = Limits(time_limit, memory_limit_mb)
+        installed = [each for each in list_environments() if each.installed]
+        anywhere = find_targets("llvm", tvm=installed if tvm is None else tvm)
+        self.versions = [each.environment for each in anywhere]
+        reported = find_targets(target, tvm=self.versions, **options)
+        if reported[0].build is None:
+            raise InputError(f"The target {reported[0].name!r} builds nothing, so it cannot fail.")
+        self.versions += [x.environment for x in reported if x.environment not in self.versions]
+        self.lines: list[Line] = []
+        self._add("as reported", "reported", reported)
+        self._add_plain_control(reported[0])
+        is_relay = reported[0].build.needs_relay
+        others = [*(_RELAY_PIPELINES if is_relay else _RELAX_PIPELINES)]
+        for name in others + ["relay-vm"] * (program.form is Form.RELAY):
+            found = described_targets(name, tvm=self.versions)
+            self._add(name, "other", [x for x in found if x.environment in self.versions])
+        #: The newest version on which the report reproduces, and where the fault lies there.
+        self.first_failure: Environment | None = None
+        self.localisation: Localisation | None = None
+        self._refusals: list[InputError] = []
+
+    @property
+    def reported(self) -> Line:
+        return self.lines[0]
+
+    def run(
+        self, stop: threading.Event | None = None, changed: Callable[[], object] = lambda: None
+    ) -> None:
+        """The report first, then why it fails, then the rest. Setting `stop` raises `Stopped`."""
+        stop = stop or threading.Event()
+        case = Case.of(self.program, self.inputs, self._bench(stop).checkpoint)
+        self._fill([self.reported], case, stop, changed)
+        if len(self._refusals) == len(self.reported.targets):
+            raise self._refusals[0]
+        if failing := self.failing(self.reported):
+            self.first_failure = failing[0]
+            changed()
+            for found in self.localise(self.reported, failing[0], stop):
+                self.localisation = found
+                changed()
+            self._add_control_without_the_guilty()
+        self._fill(self.lines[1:], case, stop, changed)
+
+    def failing(self, line: Line) -> list[Environment]:
+        return [x for x in self.versions if x in line.rows and line.rows[x].verdict.is_fault]
+
+    def localise(
+        self, line: Line, version: Environment, stop: threading.Event
+    ) -> Iterator[Localisation]:
+        """First with the guilty pass, and then with the node too, which takes longer."""
+        bench = self._bench(stop)
+        target, row = line.targets[version], line.rows[version]
+        trial = trial_of(bench, self.program, self.inputs, target, row)
+        found = guilty_pass(bench, trial)
+        line.rows[version] = found.row
+        yield found
+        yield with_node(bench, found)
+
+    @property
+    def summary(self) -> str:
+        """Whether it reproduces, in a sentence or two."""
+        rows, failing = self.reported.rows, self.failing(self.reported)
+        fine = [x for x in self.versions if x in rows and rows[x].verdict is Verdict.OK]
+        if failing:
+            return f"Reproduces on {_names(failing)}" + (
+                f", but not on {_names(fine, 'or')}." if fine else "."
+            )
+        unjudged = [x for x in self.versions if x in rows and x not in fine]
+        parts = [f"Does not reproduce on {_names(fine, 'or')}."] if fine else []
+        parts += [f"No verdict on {_names(unjudged, 'or')}."] if unjudged else []
+        if others := [line.label for line in self.lines[1:] if self.failing(line)]:
+            parts.append(f"It fails on {', '.join(others)}.")
+        return " ".join(parts)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows of `kit.run`, each with its `pipeline` and `role`."""
+        cells = [
+            (line, line.rows[x]) for line in self.lines for x in self.versions if x in line.rows
+        ]
+        frame = to_frame(row for _, row in cells)
+        frame.insert(0, "role", [line.role for line, _ in cells])
+        frame.insert(0, "pipeline", [line.label for line, _ in cells])
+        return frame
+
+    def table(self) -> pd.DataFrame:
+        """Verdicts, with a row for each pipeline and a column for each version."""
+        import pandas as pd
+
+        cells = {
+            version.name: [outcome(line.rows.get(version)) for line in self.lines]
+            for version in self.versions
+        }
+        return pd.DataFrame(cells, [line.label for line in self.lines])
+
+    def __str__(self) -> str:
+        return "\n\n".join([self.table().to_string(), "\n".join(self._findings)])
+
+    def __repr__(self) -> str:
+        return f"<survey of {self.program.name}: {self.summary}>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        findings = "<br>".join(map(html.escape, self._findings))
+        return {"text/html": f"{self.table().to_html()}<p>{findings}</p>", "text/plain": repr(self)}
+
+    @property
+    def _findings(self) -> list[str]:
+        return [self.summary, *(self.localisation.lines if self.localisation else ())]
+
+    def _add(self, label: str, role: Role, targets: Sequence[Target]) -> None:
+        """Unless another line has that build already."""
+        usable = {each.environment: each for each in targets if not each.unavailable}
+        line = Line(label, role, usable)
+        if usable and all(each.build != line.build for each in self.lines):
+            self.lines = sorted(
+                [*self.lines, line], key=lambda each: get_args(Role).index(each.role)
+            )
+
+    def _add_plain_control(self, reported: Target) -> None:
+        suspect = [name for name in reported.options if name in _SUSPECT_OPTIONS]
+        if suspect and reported.build:
+            kept = {k: v for k, v in reported.options.items() if k not in (*suspect, "tvm")}
+            base = find_target(reported.origin or reported.name)
+            targets = described_targets(base, tvm=list(self.reported.targets), **kept)
+            self._add(
+                f"control: {', '.join(map(_SUSPECT_OPTIONS.__getitem__, suspect))}",
+                "control",
+                targets,
+            )
+
+    def _add_control_without_the_guilty(self) -> None:
+        found = self.localisation
+        if found and (build := found.blame.control):
+            label = f"no {found.guilty_pass}"
+            targets = [
+                replace(each, name=f"{each.name} with {label}", build=build)
+                for each in self.reported.targets.values()
+            ]
+            self._add(f"control: {label}", "control", targets)
+
+    def _bench(self, stop: threading.Event) -> Bench:
+        def checkpoint() -> None:
+            if stop.is_set():
+                raise Stopped
+
+        return Bench(shared_pool(), self.limits, checkpoint, timed=False)
+
+    def _fill(
+        self, lines: list[Line], case: Case, stop: threading.Event, changed: Callable[[], object]
+    ) -> None:
+        bench = self._bench(stop)
+
+        def fill(line: Line, target: Target) -> None:
+            bench.checkpoint()
+            try:
+                vet(target)
+            except InputError as refusal:  # As for a pass that this version does not have.
+                name, options, tvm = target.variant
+                row = Row(self.program.name, name, tvm, Verdict.UNSUPPORTED, options=options)
+                line.rows[target.environment] = replace(row, message=str(refusal))
+                self._refusals.append(refusal)
+            else:
+                line.rows[target.environment] = bench.rows(case, target)[0]
+            changed()
+
+        with ThreadPoolExecutor(bench.pool.size) as threads:
+            cells = [threads.submit(fill, line, x) for line in lines for x in line.targets.values()]
+            try:
+                for cell in cells:
+                    cell.result()
+            except BaseException:  # An interrupt too must end the builds in flight.
+                stop.set()
+                raise
+
+
+def survey(
+    program: Subject, target: TargetLike = "llvm", inputs: GivenInputs | None = None, **options: Any
+) -> Survey:
+    """Run it as reported on every TVM that has been added, then its controls and other pipelines.
+
+    `options` are those of `kit.run`. `tvm` chooses fewer versions.
+    """
+    found = Survey(program, target, inputs, **options)
+    found.run()
+    return found
+
+
+def outcome(row: Row | None) -> str:
+    if row is None:
+        return ""
+    placed = row.verdict.is_fault and row.verdict is not Verdict.MISMATCH
+    return f"{row.verdict} in {row.stage}" if placed else str(row.verdict)
+
+
+def _names(versions: Sequence[Environment], last: str = "and") -> str:
+    *most, final = (each.name for each in versions)
+    return f"{', '.join(most)} {last} {final}" if most else final

@@ -1,0 +1,126 @@
+"""The passes of a traced build, as a user would name them, and builds that leave some out."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+
+from kit.backends.build import Build
+from kit.passes.diffs import Diff
+from kit.passes.steps import Step
+
+#: Without one of these there is no executable. Any other pass on a graph is taken to be optional,
+#: so one that a researcher has added is a suspect too.
+_LOWERING = frozenset(
+    {"DispatchSampling", "DispatchSortScan", "LegalizeOps", "ToNonDataflow", "LambdaLift"}
+    | {"RemovePurityChecking", "CallTIRRewrite", "LowerAllocTensor", "LowerRuntimeBuiltin"}
+    | {"ComputePrimValue", "VMShapeLower", "AttachGlobalSymbol", "ApplyDefaultSchedule"}
+    | {"DecomposeOpsForInference", "DecomposeOpsForTraining", "PrintAndParse"}
+)
+_RELAY_LOWERING = frozenset(
+    {"InferType", "ToBasicBlockNormalForm", "SimplifyInference", "EtaExpand", "PlanDevices"}
+    | {"FuseOps", "ToANormalForm", "LambdaLift", "LabelOps", "LowerTE", "ManifestAlloc"}
+    | {"InlineGlobals", "RemoveUnusedFunctions", "AnnotateUsedMemory", "qnn.Legalize"}
+)
+#: TIR's passes mostly lower, so here it is the optional ones that are listed.
+_TIR_OPTIONAL = frozenset(
+    {"Simplify", "StmtSimplify", "NarrowDataType", "CompactBufferAllocation", "LoopPartition"}
+    | {"VectorizeLoop", "StorageRewrite", "HoistIfThenElse", "UnrollLoop", "RemoveNoOp"}
+    | {"RenormalizeSplitPattern", "RewriteUnsafeSelect", "CommonSubexprElim"}
+    | {"CommonSubexprElimTIR"}
+)
+_TIR_HOMES = ("tir", "tirx", "s_tir")
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """One run of a pass, with the steps that it is made of."""
+
+    name: str
+    steps: tuple[Step, ...]
+    #: Its place in the build's `passes`. None for one of TVM's own pipeline.
+    place: int | None
+    optional: bool
+
+    @property
+    def changed(self) -> bool:
+        return any(step.changed for step in self.steps)
+
+    @property
+    def failed(self) -> bool:
+        return self.steps[-1].failure is not None
+
+    @property
+    def flaw(self) -> str | None:
+        """Why its result is ill-formed, if what it was given was not."""
+        return self._whole.flaw
+
+    @property
+    def diff(self) -> Diff | None:
+        return self._whole.diff
+
+    @cached_property
+    def _whole(self) -> Step:
+        """As far as it came."""
+        after = next((step.after for step in reversed(self.steps) if step.after), None)
+        return Step(self.name, before=self.steps[0].before, after=after)
+
+
+def passes_in(steps: Sequence[Step], build: Build) -> list[Pass]:
+    asked = [each for each in enumerate(build.passes) if each[1] not in build.disabled_passes]
+    # Types are inferred again after each of Relay's, and a check may follow each of Relax's.
+    calls_for_each = 2 if build.needs_relay or "well-formed" in build.checks else 1
+    found: list[Pass] = []
+    for step in steps:
+        if step.call is None:
+            continue
+        place: int | None = None
+        name = (*step.within, step.name)[0]
+        if step.call < len(asked) * calls_for_each:
+            place, name = asked[step.call // calls_for_each]
+        if found and (found[-1].name, found[-1].place) == (name, place):
+            found[-1] = replace(found[-1], steps=(*found[-1].steps, step))
+        else:
+            found.append(Pass(name, (step,), place, _is_optional(name, build)))
+    return found
+
+
+def suspects_among(passes: Sequence[Pass]) -> list[Pass]:
+    """The optional ones that changed something. TVM disables its own by name, so each is once."""
+    first: dict[int | str, Pass] = {}
+    for each in passes:
+        if each.optional and each.changed:
+            first.setdefault(_switch(each), each)
+    return list(first.values())
+
+
+def keeping(kept: Collection[Pass], passes: Sequence[Pass], build: Build) -> Build:
+    """The build with no optional pass but these."""
+    switches = set(map(_switch, kept))
+    left_out = [each for each in passes if each.optional and _switch(each) not in switches]
+    return without(left_out, build)
+
+
+def without(left_out: Collection[Pass], build: Build) -> Build:
+    places = {each.place for each in left_out}
+    asked = tuple(name for place, name in enumerate(build.passes) if place not in places)
+    # To disable a name would take it from the user's list too.
+    names = [each.name for each in left_out if each.place is None and each.name not in asked]
+    disabled = tuple(dict.fromkeys([*build.disabled_passes, *chain(*map(_in_any_version, names))]))
+    return replace(build, passes=asked, disabled_passes=disabled)
+
+
+def _in_any_version(name: str) -> list[str]:
+    home, _, own_name = name.rpartition(".")
+    return [f"{each}.{own_name}" for each in _TIR_HOMES] if home in _TIR_HOMES else [name]
+
+
+def _switch(each: Pass) -> int | str:
+    return each.name if each.place is None else each.place
+
+
+def _is_optional(name: str, build: Build) -> bool:
+    home, _, own_name = name.rpartition(".")
+    if home in _TIR_HOMES:
+        return own_name in _TIR_OPTIONAL
+    return name not in (_RELAY_LOWERING if build.needs_relay else _LOWERING)
