@@ -1,7 +1,7 @@
 """Choose seeds that read well, store the notebooks' outputs, and retake the screenshots.
 
-Run it as `python -m docs.images.refresh`, on a quiet machine. The comparison shows whichever
-TVMs have been added.
+Run it as `python -m docs.images.refresh`, on a quiet machine. The comparison and the reproducer
+show whichever TVMs have been added.
 """
 
 import base64
@@ -19,7 +19,14 @@ from kit.ir import nodes as n
 from kit.ir.types import TensorType
 from kit.ui.controls import PRESETS
 from kit.ui.launch import FIRST_NOTEBOOK, notebook_folder
-from tests.browser.lab import new_page, open_explorer, press, running_lab, set_theme
+from tests.browser.lab import (
+    new_page,
+    open_explorer,
+    open_reproducer,
+    press,
+    running_lab,
+    set_theme,
+)
 
 COMPARISON = "02-compare.ipynb"
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -132,7 +139,25 @@ def photograph_targets(explorer):
     photograph(explorer, "targets")
 
 
+def photograph_reproducer():
+    """With whichever TVMs have been added."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        running_lab(Path(scratch)) as lab,
+        new_page() as page,
+    ):
+        open_explorer(page, lab)
+        reproducer = open_reproducer(page)
+        press(reproducer, "Example")
+        press(reproducer, "Reproduce")
+        reproducer.locator(".node.wrong").wait_for(timeout=0)
+        reproducer.locator(".rl-report button:disabled", has_text="Stop").wait_for(timeout=0)
+        page.mouse.move(0, 0)
+        reproducer.screenshot(path=Path(__file__).with_name("reproducer.png"))
+
+
 def main():
+    photograph_reproducer()
     store(FIRST_NOTEBOOK, opening_seed, cells_to_run=1)
     store(COMPARISON, comparison_seed)
     # As a new user sees it, with nothing added yet.

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 
 from kit.errors import InputError
+from kit.runner.supervisor import Stopped
 from kit.ui.panel import Banner
 
 
@@ -42,3 +43,60 @@ class Background:
     def wait(self) -> None:
         if self._thread:
             self._thread.join()
+
+
+class Job:
+    """What a lane's work is given."""
+
+    def __init__(self, lane: "Lane") -> None:
+        self._lane = lane
+        self.stop = threading.Event()
+
+    def show(self, act: Callable[..., object], *arguments: object) -> None:
+        """Unless a newer job has replaced this one, which must not show over it."""
+        with self._lane.banner.handling():
+            if self._lane.latest is self:
+                act(*arguments)
+
+
+class Lane:
+    """Jobs of which only the latest matters: to start one is to abandon the one before."""
+
+    def __init__(self, banner: Banner) -> None:
+        self.banner = banner
+        self.latest: Job | None = None
+        self._thread: threading.Thread | None = None
+
+    def start(self, work: Callable[[Job], object], end: Callable[[], object]) -> None:
+        """`end` is called whatever becomes of `work`, unless it is abandoned."""
+        self.abandon()
+        self.latest = job = Job(self)
+
+        def run() -> None:
+            try:
+                work(job)
+            except Stopped:
+                pass
+            except Exception as error:
+                job.show(_raise, error)
+            job.show(end)
+
+        self._thread = threading.Thread(target=run, daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """The job may still show what it has."""
+        if self.latest:
+            self.latest.stop.set()
+
+    def abandon(self) -> None:
+        self.stop()
+        self.latest = None
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+
+def _raise(error: Exception) -> None:
+    raise error

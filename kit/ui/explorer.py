@@ -10,15 +10,19 @@ import pandas as pd
 from kit.api import Targets
 from kit.errors import InputError
 from kit.program import Program
+from kit.reproduce.export import Repro
 from kit.runner.comparison import baseline_label
-from kit.runner.rows import to_csv
+from kit.runner.rows import Row, to_csv
 from kit.runner.session import warm_up
+from kit.runner.target import Target
 from kit.runner.targets import TvmChoice
+from kit.subject import Subject
 from kit.ui.background import Background
 from kit.ui.batch import find_baseline, variants_of
 from kit.ui.exports import ExportsPanel
 from kit.ui.panel import Banner
 from kit.ui.pass_viewer import PassViewer
+from kit.ui.repro_panel import Fault, ReproPanel
 from kit.ui.results_panel import ResultsPanel
 from kit.ui.run_panel import RunPanel
 from kit.ui.selection import Selection
@@ -52,6 +56,8 @@ def explorer(
     lacks = selection.lacks if for_targets else frozenset()
     if program is None:
         source = Source.generate(0 if seed is None else seed, settings, lacks)
+    elif isinstance(program, Subject) and not isinstance(program, Program):
+        raise InputError("The explorer opens Relay. Give TVMScript or ONNX to kit.reproducer.")
     elif not isinstance(program, Program):
         raise InputError(
             "The explorer opens a program from kit.load, kit.parse or kit.generate, "
@@ -79,7 +85,8 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         self.viewer = Viewer(banner, source.program)
         self.viewer.react("tab", self._trace)
         self.pass_viewer = PassViewer(banner)
-        self.results_panel = ResultsPanel(banner, self._return_to, baseline)
+        self.results_panel = ResultsPanel(banner, self._return_to, self._reduce, baseline)
+        self.repro_panel = ReproPanel(banner, self._show_reduced)
         self.run_panel = RunPanel(
             banner, selection, lambda: self._source, self.results_panel, background
         )
@@ -90,8 +97,8 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         }
         self.exports_panel = ExportsPanel(banner, lambda: self.code, files)
         controls = [self.settings_panel, self.targets_panel, self.run_panel]
-        views = [banner, self.viewer, self.pass_viewer, self.results_panel, self.exports_panel]
-        super().__init__([*controls, *views])
+        views = [banner, self.viewer, self.pass_viewer, self.results_panel, self.repro_panel]
+        super().__init__([*controls, *views, self.exports_panel])
         self._follow_targets()
         self.targets_panel.tell_overrides(source.overrides)
         self.add_class("rl-explorer")
@@ -118,9 +125,15 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
             arguments += keywords({"baseline": baseline})
         return f"kit.explorer({', '.join(arguments)})"
 
+    @property
+    def repro(self) -> Repro | None:
+        """What the latest Reduce gave."""
+        return self.repro_panel.repro
+
     def wait(self) -> None:
-        """Return when the run or the install that is under way has ended."""
+        """Return when the run, the install or the reduction that is under way has ended."""
         self._background.wait()
+        self.repro_panel.wait()
 
     @property
     def _stem(self) -> str:
@@ -128,6 +141,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
 
     def _show(self, source: Source) -> None:
         self._source = source
+        self.repro_panel.following = False
         self.banner.problem = {}
         self.viewer.show(source.program)
         self.results_panel.compare_with(source)
@@ -157,6 +171,15 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
                 source = replace(source, lacks=frozenset())
         self.settings_panel.restore(source)
         self._show(source)
+
+    def _reduce(self, source: Source, target: Target, row: Row) -> None:
+        self._return_to(source)
+        self.repro_panel.aim(Fault(source.program, target, row))
+        self.repro_panel.reduce()
+
+    def _show_reduced(self, program: Subject) -> None:
+        assert isinstance(program, Program)
+        self._return_to(Source(program))
 
     def _csv(self) -> str:
         if self.results.empty:

@@ -30,13 +30,18 @@ class ExportsPanel(Panel):
         self.send({"said": f"Saved as {save_new(SAVED, *make())}"})
 
 
-def save_new(folder: Path, name: str, text: str) -> Path:
-    """Write a file that was not there: `name`, or else `name` with the first free number."""
+def free_path(folder: Path, name: str) -> Path:
+    """`name`, or else `name` with the first free number."""
     plain = Path(re.sub(r"[^\w.-]+", "-", name).strip("-."))
     numbered = (plain.with_stem(f"{plain.stem} ({n})") if n > 1 else plain for n in count(1))
+    return next(path for path in map(folder.joinpath, numbered) if not path.exists())
+
+
+def save_new(folder: Path, name: str, text: str) -> Path:
+    """Write a file that was not there."""
     try:
         folder.mkdir(exist_ok=True)
-        path = next(path for path in map(folder.joinpath, numbered) if not path.exists())
+        path = free_path(folder, name)
         with path.open("x", encoding="utf-8", newline="") as file:
             file.write(text)
     except OSError as error:

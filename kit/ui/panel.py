@@ -1,4 +1,4 @@
-"""What the explorer's panels share: a view from `views/`, named actions, and a place for errors."""
+"""What the widgets' panels share: a view from `views/`, named actions, and a place for errors."""
 
 import threading
 import traceback
@@ -65,7 +65,7 @@ class Panel(anywidget.AnyWidget):
 
         self.observe(observer, trait)
 
-    def _act(self, _panel: object, message: dict[str, Any], _buffers: object) -> None:
+    def _act(self, _panel: object, message: dict[str, Any], buffers: list[Any]) -> None:
         with self.banner.handling():
             self.banner.problem = {}
-            self.actions[message["action"]](**message["options"])
+            self.actions[message["action"]](*buffers, **message["options"])

@@ -38,7 +38,7 @@ def spell_step(step: Step) -> dict[str, Any]:
 
 def pane(trace: Trace, number: int, tab: str, most_lines: int | None) -> dict[str, Any]:
     if tab in trace.code:
-        return _text(trace.code[tab], most_lines)
+        return listing(trace.code[tab], most_lines)
     step = trace.steps[number]
     shown: dict[str, Any] = {}
     if step.failure:
@@ -50,7 +50,7 @@ def pane(trace: Trace, number: int, tab: str, most_lines: int | None) -> dict[st
         diff = step.diff
         return shown | (hunks(diff, most_lines) if diff.hunks else {"note": _no_lines(step)})
     try:
-        return shown | _text(trace.ast(number) if tab == AST else trace.ir(number), most_lines)
+        return shown | listing(trace.ast(number) if tab == AST else trace.ir(number), most_lines)
     except InputError as absence:
         return shown | {"note": str(absence)}
 
@@ -89,7 +89,7 @@ def _no_lines(step: Step) -> str:
     return f"{step.name} changed nothing."
 
 
-def _text(text: str, most_lines: int | None) -> dict[str, Any]:
+def listing(text: str, most_lines: int | None) -> dict[str, Any]:
     lines = text.splitlines(keepends=True)
     first = lines[:most_lines]
     return {"text": "".join(first), "more": len(lines) - len(first)}

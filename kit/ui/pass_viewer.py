@@ -15,7 +15,7 @@ from kit.runner.supervisor import Limits, Stopped
 from kit.runner.target import Target
 from kit.runner.targets import TargetLike, list_targets
 from kit.runner.targets import target as find_target
-from kit.semantics.typed import TypedProgram
+from kit.subject import Subject
 from kit.ui import pass_panes
 from kit.ui.panel import Banner, Panel, view_files
 
@@ -27,7 +27,7 @@ class ShownTrace(Trace):
         return FramedPassViewer(self)._repr_mimebundle_(**options)
 
 
-def trace(program: TypedProgram, target: TargetLike = "llvm", **options: Any) -> ShownTrace:
+def trace(program: Subject, target: TargetLike = "llvm", **options: Any) -> ShownTrace:
     """Build the program as `kit.run` would, and keep the module after each pass.
 
     `options` are those of `kit.target`, `time_limit` and `memory_limit_mb`.
@@ -36,15 +36,15 @@ def trace(program: TypedProgram, target: TargetLike = "llvm", **options: Any) ->
 
 
 def pass_viewer(
-    program: TypedProgram, target: TargetLike = "llvm", **options: Any
+    program: Subject, target: TargetLike = "llvm", **options: Any
 ) -> "FramedPassViewer":
     """A widget that starts on the trace that `kit.trace` gives for the same arguments."""
     return FramedPassViewer(tracing.trace(program, target, **options))
 
 
 class PassViewer(Panel):
-    _esm = view_files("dom.js", "passes.js")
-    _css = view_files("passes.css")
+    _esm = view_files("dom.js", "pane.js", "passes.js")
+    _css = view_files("pane.css", "passes.css")
 
     #: The targets, pipelines and passes to choose from, each as a name and its help.
     offer = traitlets.Dict().tag(sync=True)
@@ -63,9 +63,10 @@ class PassViewer(Panel):
         super().__init__(banner)
         #: The one on show.
         self.trace: Trace | None = None
-        self._program: TypedProgram | None = None
+        self._program: Subject | None = None
         self._targets: dict[str, Target] = {}
         self._limits = Limits()
+        self._opening = ""
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
         self.react("step", self._picked)
@@ -76,12 +77,15 @@ class PassViewer(Panel):
             "show_whole": lambda: self._fill_pane(whole=True),
         }
 
-    def show(self, program: TypedProgram, targets: Sequence[TargetLike]) -> None:
-        """Offer these targets, and start to trace one. It replaces any trace under way."""
+    def show(self, program: Subject, targets: Sequence[TargetLike], at: str = "") -> None:
+        """Offer these targets, and start to trace one, in the place of any trace under way.
+
+        `at` names the step to open on.
+        """
         usable = _usable(targets) or _usable(["llvm"])
         if program is self._program and usable == self._targets and (self.trace or self.busy):
             return
-        self._program, self._targets = program, usable
+        self._program, self._targets, self._opening = program, usable, at
         chosen = self.choice["target"]
         self.choose(target=chosen if chosen in usable else next(iter(usable)))
 
@@ -168,7 +172,8 @@ class PassViewer(Panel):
             self.offer, self.choice = offer, self.choice | {"passes": passes, "pipeline": pipeline}
 
     def _present(self, found: Trace) -> None:
-        watched = self.trace.steps[self.step].name if self.trace else None
+        watched = self._opening or (self.trace and self.trace.steps[self.step].name)
+        self._opening = ""
         changed = [at for at, step in enumerate(found.steps) if at and step.changed]
         likely = [at for at in changed if found.steps[at].name == watched] or changed or [0]
         self.trace = None  # Or the reactions would pair the old trace with the new numbers.

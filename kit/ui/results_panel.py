@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 import traitlets
 
-from kit.runner.rows import labels_of, to_frame
+from kit.runner.rows import Row, labels_of, to_frame
+from kit.runner.target import Target
 from kit.ui import table
 from kit.ui.batch import Batch, find_baseline, variants_of
 from kit.ui.panel import Banner, Panel, view_files
@@ -28,16 +29,21 @@ class ResultsPanel(Panel):
     stale = traitlets.Bool(False).tag(sync=True)
 
     def __init__(
-        self, banner: Banner, show: Callable[[Source], None], baseline: str | None
+        self,
+        banner: Banner,
+        show: Callable[[Source], None],
+        reduce: Callable[[Source, Target, Row], None],
+        baseline: str | None,
     ) -> None:
         super().__init__(banner, baseline=baseline or "")
         self.batch: Batch | None = None
         self._show = show
+        self._reduce = reduce
         self._batches = 0
         self._rows: list[dict[str, Any]] = []
         self.react("baseline", self._publish_table)
         self.react("enlarged", self.draw_plot)
-        self.actions["show_program"] = self._show_program
+        self.actions |= {"show_program": self._show_program, "reduce": self._reduce_row}
 
     def begin(self, batch: Batch) -> None:
         self.batch = batch
@@ -116,6 +122,12 @@ class ResultsPanel(Panel):
             "targets": labels_of(variants),
             "baseline": baseline,
         }
+
+    def _reduce_row(self, index: int) -> None:
+        if batch := self.batch:
+            self.enlarged = False
+            row, target = batch.rows[index], batch.targets[batch.places[index]]
+            self._reduce(batch.trials[row.position].source(), target, row)
 
     def _show_program(self, index: int) -> None:
         if self.batch:

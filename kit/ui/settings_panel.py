@@ -29,7 +29,7 @@ class SettingsPanel(Panel):
     def __init__(self, banner: Banner, source: Source, show: Callable[[Source], None]) -> None:
         super().__init__(banner)
         self._show = show
-        self._given = source if source.seed is None else None
+        self._given: Source | None = None
         self._restoring = False
         self._lacks = source.lacks
         self.restore(source)
@@ -38,6 +38,7 @@ class SettingsPanel(Panel):
 
     def restore(self, source: Source) -> None:
         """Move the controls to where they give `source`, without generating it again."""
+        self._given = source if source.seed is None else self._given
         self._restoring = True
         self.values = {"seed": source.seed or 0, **to_positions(Settings(**source.settings))}
         self._restoring = False

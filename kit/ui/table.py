@@ -44,16 +44,21 @@ def columns(leave_out: Collection[str]) -> list[dict[str, Any]]:
     ]
 
 
+def spell_verdict(verdict: Verdict) -> dict[str, str]:
+    tone = "fault" if verdict.is_fault else "good" if verdict is Verdict.OK else "neutral"
+    return {"text": f"{_SIGNS[tone]} {verdict}", "tone": tone, "meaning": _MEANINGS[verdict]}
+
+
 def spell_row(row: Row, labels: dict[str, Any], target: str) -> dict[str, Any]:
-    tone = "fault" if row.verdict.is_fault else "good" if row.verdict is Verdict.OK else "neutral"
-    note, details = _note(row)
+    verdict = spell_verdict(row.verdict)
+    note, details = note_on(row)
     if row.timing == "emulated":
         note = _joined("emulated time", note)
     cells = {
         "program": ", ".join(f"{name} {value}" for name, value in labels.items()),
         "target": f"↳ {target}" if row.stepped_around else target,
         "tvm": release_of(row.tvm or ""),
-        "verdict": f"{_SIGNS[tone]} {row.verdict}",
+        "verdict": verdict["text"],
         "max_error": "" if row.max_error is None else f"{row.max_error:.2g}",
         "compile": duration(row.compile_ms),
         "run": duration(row.run_ms, row.run_spread_ms),
@@ -61,13 +66,12 @@ def spell_row(row: Row, labels: dict[str, Any], target: str) -> dict[str, Any]:
         "speedup": "",
         "note": note,
     }
-    meaning = _MEANINGS[row.verdict]
     return {
         "cells": cells,
         "program": row.position,
-        "tone": tone,
+        "tone": verdict["tone"],
         "emulated": row.timing == "emulated",
-        "meaning": meaning,
+        "meaning": verdict["meaning"],
         "details": details,
     }
 
@@ -111,7 +115,7 @@ def _figures(number: float, figures: int) -> str:
     return np.format_float_positional(number, figures, fractional=False, trim="-")
 
 
-def _note(row: Row) -> tuple[str, str]:
+def note_on(row: Row) -> tuple[str, str]:
     """A line, and what unfolds beneath it."""
     if row.stepped_around:
         return "second try, stepping around that fault", row.message

@@ -9,12 +9,12 @@ import traitlets
 from kit.errors import InputError
 from kit.generator.settings import FEATURES
 from kit.runner.discovery import passes_of, pipelines_of
-from kit.runner.environments import add_environment
 from kit.runner.options import OPTIONS, takes
 from kit.runner.target import Target
 from kit.runner.targets import find_targets, target
 from kit.ui.background import Background
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.installing import InstallingPanel
+from kit.ui.panel import Banner, view_files
 from kit.ui.selection import OWN_TVM, Selection, group_of
 
 _VARIANTS = "Your variants"
@@ -27,7 +27,7 @@ _WORDS = {
 _OPT_LEVELS = {"relax": 4, "relay": 5}
 
 
-class TargetsPanel(Panel):
+class TargetsPanel(InstallingPanel):
     _esm = view_files("dom.js", "variant.js", "install.js", "targets.js")
     _css = view_files("targets.css")
 
@@ -40,8 +40,6 @@ class TargetsPanel(Panel):
     overrides = traitlets.Unicode().tag(sync=True)
     #: The options, passes and pipelines of the target that the variant form starts from.
     offer = traitlets.Dict().tag(sync=True)
-    #: What is being installed, and its latest line of progress.
-    installing = traitlets.Dict().tag(sync=True)
 
     def __init__(
         self,
@@ -51,22 +49,15 @@ class TargetsPanel(Panel):
         background: Background,
         changed: Callable[[], None],
     ) -> None:
-        super().__init__(banner, for_targets=for_targets)
+        super().__init__(banner, background, for_targets=for_targets)
         self._selection = selection
-        self._background = background
         self._changed = changed
-        self._stop_install = threading.Event()
         self._offered: Target | None = None
         self._publish()
         self.react("ticked", self._choose)
         self.react("tvm", self._choose)
         self.react("for_targets", changed)
-        self.actions |= {
-            "describe": self.describe,
-            "add_variant": self.add_variant,
-            "install": self.install,
-            "stop_install": self._stop_install.set,
-        }
+        self.actions |= {"describe": self.describe, "add_variant": self.add_variant}
 
     def tell_overrides(self, overrides: dict[str, Any]) -> None:
         gone = [*(name for name in overrides if name in FEATURES), *overrides.get("avoid", ())]
@@ -103,22 +94,9 @@ class TargetsPanel(Panel):
         self._selection.add(variant)
         self._publish()
 
-    def install(self, name: str) -> None:
-        def report(line: str) -> None:
-            self.installing = {"name": name, "line": line}
-
-        def begin() -> None:
-            self._stop_install.clear()
-            report("")
-
-        def end() -> None:
-            self._selection.look_again()
-            self._publish()
-            self.installing = {}
-
-        self._background.start(
-            "An install", begin, lambda: add_environment(name, report, self._stop_install), end
-        )
+    def _look_again(self) -> None:
+        self._selection.look_again()
+        self._publish()
 
     def _choose(self) -> None:
         self.tvm = self.tvm or [OWN_TVM]

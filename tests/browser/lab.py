@@ -29,6 +29,13 @@ _RUN_CELL = """async source => {
   notebook.activeCell.model.sharedModel.setSource(source);
   await jupyterapp.commands.execute("notebook:run-cell");
 }"""
+_RUN_FIRST_CELL = """async path => {
+  const panel = await jupyterapp.commands.execute("docmanager:open", {path});
+  await panel.context.ready;
+  await panel.sessionContext.ready;
+  const cell = panel.content.widgets[0];
+  await cell.constructor.execute(cell, panel.sessionContext);
+}"""
 _QUIET_CHROMIUM = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -101,6 +108,15 @@ def open_explorer(page, lab):
     explorer = page.locator(".rl-explorer").first
     explorer.locator(".rl-canvas .node").first.wait_for()
     return explorer
+
+
+def open_reproducer(page):
+    """Open its notebook, in a page that has JupyterLab up, and run the first cell."""
+    page.evaluate(_RUN_FIRST_CELL, "03-reproduce.ipynb")
+    reproducer = page.locator(".rl-reproducer")
+    reproducer.get_by_label("report", exact=True).wait_for()
+    reproducer.evaluate("element => element.scrollIntoView({block: 'center'})")
+    return reproducer
 
 
 def run_cell(page, source):

@@ -70,6 +70,7 @@ function canvas({ onpick, ontoggle }) {
     const nodes = shapes().sort((a, b) => order(a) - order(b));
     const at = nodes.indexOf(shapeOf(selected));
     const next = nodes.at(at < 0 ? Math.min(by, 0) : (at + by) % nodes.length);
+    if (!next) return;
     if (!fitted) centre(next);
     onpick(next.dataset.key);
   }

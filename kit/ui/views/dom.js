@@ -28,8 +28,8 @@ function store(model, trait, value) {
 }
 
 /** Calls the Python function that the panel has registered under the name `action`. */
-function ask(model, action, options = {}) {
-  model.send({ action, options });
+function ask(model, action, options = {}, buffers = []) {
+  model.send({ action, options }, undefined, buffers);
 }
 
 function mount(el, name, ...children) {

@@ -1,40 +1,3 @@
-const WORDS = /\w+|\s+|./g;
-const SIGNS = { "+": ["+", "rl-added", "ins"], "-": ["−", "rl-removed", "del"], " ": [" ", "", ""] };
-
-/** A line's text, with what lies between the start and the end that it shares with `other` marked. */
-function markChange(text, other, tag) {
-  const [own, others] = [text.match(WORDS), other.match(WORDS)];
-  const most = Math.min(own.length, others.length);
-  let [start, end] = [0, 0];
-  while (start < most && own[start] === others[start]) start++;
-  while (start + end < most && own.at(-1 - end) === others.at(-1 - end)) end++;
-  const middle = own.slice(start, own.length - end).join("");
-  if (!middle || start + end < most / 4) return text;
-  return [own.slice(0, start).join(""), h(tag, {}, middle), own.slice(own.length - end).join("")];
-}
-
-/** Where some lines give way to as many, each is taken to have become the one in its place. */
-function partners(lines) {
-  const found = new Map();
-  for (const run of lines.map(([sign]) => sign).join("").matchAll(/(-+)(\++)/g)) {
-    const count = run[1].length;
-    for (let at = run.index; count === run[2].length && at < run.index + count; at++) {
-      found.set(at, lines[at + count][2]).set(at + count, lines[at][2]);
-    }
-  }
-  return found;
-}
-
-function hunkView([name, lines]) {
-  const partner = partners(lines);
-  const rows = lines.map(([sign, number, text], at) => {
-    const [shown, tone, tag] = SIGNS[sign];
-    const parts = partner.has(at) ? markChange(text, partner.get(at), tag) : text;
-    return h("div", { class: `rl-line ${tone}` }, h("i", {}, number), h("b", {}, shown), h("code", {}, parts));
-  });
-  return h("section", {}, h("header", {}, name), rows);
-}
-
 /** Arrows move the choice among `items()`, of which only the chosen one takes Tab's focus. */
 function arrows(items, back, forth) {
   return (event) => {
@@ -157,17 +120,10 @@ function paneView(model) {
     mark();
   });
   watch(model, "tab", mark);
-  watch(model, "pane", ({ failure, note, hunks = [], text, more, whole }) => {
-    const parts = [
-      failure && h("pre", { class: "rl-failure" }, failure),
-      note && h("p", {}, note),
-      hunks.length && h("div", { class: "rl-diff" }, hunks.map(hunkView)),
-      text && h("pre", { class: "rl-code" }, text),
-      more && h("p", {}, button(`Show the other ${more} lines`, "", () => ask(model, "show_whole"))),
-    ];
-    body.replaceChildren(...parts.filter(Boolean));
-    wrap.hidden = !hunks.length;
-    if (!whole) body.scrollTo(0, 0);
+  watch(model, "pane", (pane) => {
+    body.replaceChildren(...paneParts(pane, () => ask(model, "show_whole")));
+    wrap.hidden = !pane.hunks?.length;
+    if (!pane.whole) body.scrollTo(0, 0);
   });
   const bar = h("div", { class: "rl-row rl-tabs" }, tabs, wrap);
   return h("div", { class: "rl-detail" }, bar, body);

@@ -1,4 +1,4 @@
-function tableRow(model, row, columns) {
+function tableRow(model, row, index, columns) {
   const cells = columns.map(({ name, numeric }) => {
     const text = row.cells[name];
     if (name === "program") {
@@ -6,7 +6,10 @@ function tableRow(model, row, columns) {
       return h("td", {}, button(text, "Show this program", show, { class: "rl-link" }));
     }
     if (name === "verdict") {
-      return h("td", { title: row.meaning }, h("span", { class: `rl-verdict ${row.tone}` }, text));
+      const reduce = row.tone === "fault" && button("Reduce", "Find the smallest program that fails so", () => {
+        ask(model, "reduce", { index });
+      }, { class: "rl-link" });
+      return h("td", { title: row.meaning }, h("span", { class: `rl-verdict ${row.tone}` }, text), reduce);
     }
     if (name === "note") {
       const more = row.details && h("details", {}, h("summary", {}, text), h("pre", {}, row.details));
@@ -73,7 +76,7 @@ function render({ model, el }) {
     rows.forEach((row, index) => {
       const spelt = JSON.stringify(row.cells);
       if (spelt === shownRows[index]) return;
-      const element = tableRow(model, row, columns);
+      const element = tableRow(model, row, index, columns);
       if (index < shownRows.length) body.rows[index].replaceWith(element);
       else body.append(element);
       shownRows[index] = spelt;

@@ -3,22 +3,29 @@ const marked = ([before, mark, after]) => [before, mark && h("mark", {}, mark), 
 const fact = (name, text) => h("div", { class: "rl-fact" }, name, h("pre", {}, text));
 
 function tabList(model) {
-  const names = model.get("tabs");
-  const tabs = names.map(({ name, help }) => {
-    return button(name, help, () => store(model, "tab", name), { role: "tab" });
-  });
   const onkeydown = (event) => {
+    const tabs = [...list.children];
     const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     const next = by && tabs.at((tabs.indexOf(event.target) + by) % tabs.length);
     if (!next) return;
     next.click();
     next.focus();
   };
-  watch(model, "tab", (chosen) => tabs.forEach((tab, index) => {
-    tab.ariaSelected = names[index].name === chosen;
-    tab.tabIndex = names[index].name === chosen ? 0 : -1;
-  }));
-  return h("div", { role: "tablist", onkeydown }, tabs);
+  const list = h("div", { role: "tablist", onkeydown });
+  const mark = () => {
+    for (const tab of list.children) {
+      tab.ariaSelected = tab.textContent === model.get("tab");
+      tab.tabIndex = tab.textContent === model.get("tab") ? 0 : -1;
+    }
+  };
+  watch(model, "tabs", (tabs) => {
+    list.replaceChildren(...tabs.map(({ name, help }) => {
+      return button(name, help, () => store(model, "tab", name), { role: "tab" });
+    }));
+    mark();
+  });
+  watch(model, "tab", mark);
+  return list;
 }
 
 function inspector(model) {
@@ -121,6 +128,7 @@ function render({ model, el }) {
     if (top < 0 || top > text.clientHeight - 20) text.scrollTop += top - text.clientHeight / 3;
   });
   watch(model, "summary", (line) => (summary.textContent = line));
+  watch(model, "can_dim", (can) => (dim.parentElement.hidden = !can));
   watch(model, "dim", (on) => (dim.checked = on));
   watch(model, "inspection", decorate);
   watch(model, "idle", decorate);

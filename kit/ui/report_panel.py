@@ -1,0 +1,194 @@
+"""Taking a report in: its text or file, which program is meant, its inputs, and how to build it."""
+
+import tempfile
+from collections.abc import Callable, Collection
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import traitlets
+
+from kit import intake
+from kit.errors import Ambiguous, InputError, NeedsTrust
+from kit.forms import Form
+from kit.runner.targets import list_targets
+from kit.semantics.inputs import Inputs
+from kit.subject import Subject
+from kit.ui.background import Job, Lane
+from kit.ui.panel import Banner, Panel, view_files
+
+PASTED = "report"
+BLANK_FORM: dict[str, Any] = {
+    "target": "llvm",
+    "passes": "",
+    "pipeline": "",
+    "opt_level": None,
+    "vm_mode": None,
+}
+_EXAMPLE = Path(__file__).with_name("example_report.md")
+_REAL_RELAY = "relay-vm"
+_INPUT_SUFFIXES = (".json", ".npz")
+
+
+@dataclass(frozen=True)
+class Given:
+    """All that the user has given. Trust is for this very content, and goes with it."""
+
+    content: str | bytes = ""
+    name: str = PASTED
+    folder: Path | None = None
+    choose: str | None = None
+    trust: bool = False
+    #: The name and the contents of a file of inputs.
+    inputs: tuple[str, bytes] | None = None
+
+
+class ReportPanel(Panel):
+    _esm = view_files("dom.js", "report.js")
+    _css = view_files("report.css")
+
+    text = traitlets.Unicode().tag(sync=True)
+    typed_inputs = traitlets.Unicode().tag(sync=True)
+    #: The names of the uploaded "report" and "inputs".
+    files = traitlets.Dict().tag(sync=True)
+    #: What came of reading: "notes", or a "problem", "names" to choose from, or what to "trust".
+    reading = traitlets.Dict().tag(sync=True)
+    targets = traitlets.List[Any]().tag(sync=True)
+    form = traitlets.Dict(BLANK_FORM).tag(sync=True)
+    running = traitlets.Bool(False).tag(sync=True)
+
+    def __init__(self, banner: Banner, changed: Callable[[], None]) -> None:
+        super().__init__(banner)
+        self.program: Subject | None = None
+        self.inputs: tuple[Inputs, ...] | None = None
+        self._changed = changed
+        self._given = Given()
+        self._offered: dict[str, Any] = BLANK_FORM
+        self._arriving = bytearray()
+        self._readings = 0
+        self._lane = Lane(banner)
+        self._list_targets()
+        self.actions |= {
+            "paste": self.paste,
+            "example": lambda: self.paste(_EXAMPLE.read_text("utf-8")),
+            "upload": self._receive,
+            "type_inputs": self.type_inputs,
+            "choose": lambda name: self._read(choose=name),
+            "trust": self._trust,
+        }
+
+    def look_again(self) -> None:
+        """After an install, which may have brought the report's own target."""
+        before = self.targets
+        self._list_targets()
+        if self.targets != before:
+            self._read()
+
+    def _list_targets(self) -> None:
+        usable = (each for each in list_targets() if each.build and not each.unavailable)
+        self.targets = [(each.name, each.description) for each in usable]
+
+    def paste(self, text: str) -> None:
+        self.text, self.files = text, self.files | {"report": ""}
+        self._read(content=text, name=PASTED, folder=None, trust=False)
+
+    def upload(self, name: str, data: bytes, folder: Path | None = None) -> None:
+        if name.lower().endswith(_INPUT_SUFFIXES):
+            self.typed_inputs, self.files = "", self.files | {"inputs": name}
+            self._read(inputs=(name, data))
+        else:
+            self.text, self.files = "", self.files | {"report": name}
+            self._read(content=data, name=name, folder=folder, trust=False)
+
+    def type_inputs(self, text: str) -> None:
+        self.typed_inputs, self.files = text, self.files | {"inputs": ""}
+        self._read(inputs=("inputs", text.encode()) if text.strip() else None)
+
+    def wait(self) -> None:
+        self._lane.wait()
+
+    def _receive(self, *pieces: memoryview, name: str, first: bool, last: bool) -> None:
+        """A file comes in pieces, since Jupyter drops a connection that sends 10 MB at once."""
+        self._arriving = bytearray() if first else self._arriving
+        self._arriving += b"".join(pieces)
+        if last:
+            data, self._arriving = bytes(self._arriving), bytearray()
+            self.upload(name, data)
+
+    def _trust(self, asked: int) -> None:
+        """The text may have changed since the question that this answers."""
+        if self.reading.get("trust", {}).get("asked") == asked:
+            self._read(trust=True, choose=self.reading["chosen"])
+
+    def _read(self, **change: Any) -> None:
+        self._given = given = replace(self._given, **change)
+        self._readings += 1
+        self.program = self.inputs = None
+        self.reading = {"busy": True}
+        self._changed()
+        self._lane.start(lambda job: self._work(job, given), self._settle)
+
+    def _work(self, job: Job, given: Given) -> None:
+        if not given.content.strip():
+            return
+        found: dict[str, Any] = {}
+        try:
+            found["names"] = names = intake.candidates(given.content, given.name)
+            # A choice outlives an edit, but not a wholly new report.
+            choose = given.choose if given.trust or given.choose in names else None
+            found["chosen"] = choose
+            report = intake.read(
+                given.content, given.name, choose=choose, trust=given.trust, folder=given.folder
+            )
+            job.show(self._take, report)
+            inputs = given.inputs and _input_sets(report.subject, *given.inputs)
+            job.show(setattr, self, "inputs", inputs)
+            found |= {"ready": True, "notes": _notes(report, inputs, dict(self.targets))}
+        except Ambiguous as question:
+            found |= {"names": question.names, "chosen": None, "question": f"{question.problem}."}
+        except NeedsTrust as question:
+            found["trust"] = {"what": question.what, "code": question.code, "asked": self._readings}
+        except InputError as error:
+            found["problem"] = str(error)
+        job.show(self.set_trait, "reading", found)
+
+    def _take(self, report: intake.Report) -> None:
+        """Only what the new report suggests otherwise than the last replaces what was typed."""
+        self.program = report.subject
+        usable = dict(self.targets)
+        is_relay = report.subject.form is Form.RELAY and _REAL_RELAY in usable
+        offered = BLANK_FORM | {"target": _REAL_RELAY if is_relay else "llvm"}
+        suggested = asdict(report.suggestion) | {"passes": ", ".join(report.suggestion.passes)}
+        if suggested["target"] not in usable:
+            del suggested["target"]
+        offered |= {name: value for name, value in suggested.items() if value is not None}
+        self.form = self.form | {k: v for k, v in offered.items() if v != self._offered[k]}
+        self._offered = offered
+
+    def _settle(self) -> None:
+        if self.reading.get("busy"):
+            self.reading = {}
+        self._changed()
+
+
+def _input_sets(program: Subject, name: str, data: bytes) -> tuple[Inputs, ...]:
+    with tempfile.TemporaryDirectory(prefix="relay-lab-") as folder:
+        path = Path(folder, f"inputs{Path(name).suffix}")
+        path.write_bytes(data)
+        try:
+            return program.inputs(path)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), name)) from None
+
+
+def _notes(report: intake.Report, inputs: object, usable: Collection[str]) -> list[str]:
+    notes = list(report.notes)
+    if report.suggestion:
+        notes.append("The fields below are filled in from the report's own code.")
+    if report.subject.form is Form.RELAY and _REAL_RELAY not in usable:
+        notes.append("Real Relay needs TVM 0.19: install it below. Other versions get it as Relax.")
+    elif (target := report.suggestion.target) and target not in usable:
+        notes.append(f"The report's target, {target}, cannot run here.")
+    if report.subject.input_types and not (inputs or report.subject.input_sets):
+        notes.append("No inputs were found, so seeded ones are used.")
+    return notes

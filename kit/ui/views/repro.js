@@ -1,0 +1,50 @@
+function saveInBrowser(name, data) {
+  const href = URL.createObjectURL(new Blob([data]));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+function render({ model, el }) {
+  // The answer comes to every view of the widget, and only the one that asked should act on it.
+  const wanted = new Set();
+  const download = (name, help) => button(`↓ ${name}`, help, () => {
+    wanted.add(name);
+    ask(model, "download", { name });
+  }, { "aria-label": `download ${name}` });
+  const files = [
+    download("repro.py", "A script that needs only TVM and NumPy, and fails while the fault stands"),
+    download("report.md", "What to post on TVM's tracker, with the script in it"),
+    download("repro.zip", "Both, with the program and its inputs"),
+    button("Save", "Write the four files to a new folder, beside the notebook", () => ask(model, "save")),
+  ];
+  const reduce = button("Reduce", "Find the smallest program that fails in the same way", () => {
+    ask(model, "reduce");
+  }, { class: "rl-primary" });
+  const stop = button("Stop", "Stop, and keep the smallest so far", () => ask(model, "stop"), {
+    "aria-label": "stop reducing",
+  });
+  const progress = h("progress", { "aria-label": "progress of the repro" });
+  const status = h("span", { class: "rl-clipped", role: "status" });
+  const follow = button("Show it", "Show the reduced program", () => ask(model, "follow"), { class: "rl-link" });
+  const gap = h("span", { class: "rl-gap" });
+  mount(el, "repro", h("div", { class: "rl-row" }, reduce, stop, progress, status, follow, gap, files));
+
+  watch(model, "phase", (phase) => {
+    el.dataset.phase = phase;
+    for (const each of [reduce, ...files]) each.disabled = phase !== "ready";
+    stop.hidden = phase !== "reducing";
+    progress.hidden = phase === "idle" || phase === "ready";
+  });
+  watch(model, "status", (line) => (status.textContent = status.title = line));
+  const offerToFollow = () => (follow.hidden = !model.get("reduced") || model.get("following"));
+  watch(model, "reduced", offerToFollow);
+  watch(model, "following", offerToFollow);
+  model.on("msg:custom", ({ file, said }, buffers) => {
+    if (said) status.textContent = status.title = said;
+    if (wanted.delete(file)) saveInBrowser(file, buffers[0]);
+  });
+  // Running the cell again takes the Stop button away, so the work must not go on unseen.
+  return () => model.get("phase") === "reducing" && ask(model, "stop");
+}
+
+export default { render };
