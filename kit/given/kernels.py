@@ -1,12 +1,34 @@
-"""Calling a prim_func that no Relax function calls."""
+"""Calls of prim_funcs, whose insides the kit does not read."""
 
 import ast
 import textwrap
 from collections.abc import Collection
 
+from kit.given.annotations import declared, match_all
+from kit.given.expressions import Scope
 from kit.given.parameters import Parameters
-from kit.given.syntax import Syntax
+from kit.given.syntax import Syntax, head
+from kit.given.terms import Invalid, Unread, fields_of, opaque
 from kit.ir.names import NameSupply
+from kit.tvmscript import dotted
+
+
+def check_call(call: ast.expr, syntax: Syntax, scope: Scope) -> None:
+    """Raises `Invalid` if it gives a prim_func other buffers than that takes."""
+    if not (isinstance(call, ast.Call) and head(call) == "R.call_tir" and len(call.args) > 1):
+        return
+    kernel = syntax.kernels.get(dotted(call.args[0]).rpartition(".")[2])
+    if kernel and (result := declared(call)):
+        try:
+            args = fields_of(scope.value(call.args[1]))
+            args += fields_of(opaque(result.type(scope.extents)))
+            wanted = list(Parameters(kernel).annotations.values())
+            if len(wanted) == len(args):
+                match_all(list(zip(wanted, args, strict=True)), {})
+        except Invalid as misfit:
+            raise Invalid(f"in the call of {kernel.name}, {misfit}") from None
+        except Unread:
+            return
 
 
 def with_caller(source: str, kernel: str, written: Collection[str]) -> tuple[str, str]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+
 from kit import tvmscript
 from kit.backends import Unsupported
 from kit.backends.build import Build
@@ -15,6 +17,7 @@ from kit.backends.devices import device_template
 from kit.backends.dialect import Dialect
 from kit.backends.script import Entry, module_script, spell_array
 from kit.draw.parts import Scene
+from kit.errors import InputError
 from kit.forms import Form
 from kit.given import widening
 from kit.given.kernels import with_caller
@@ -241,16 +244,23 @@ class GivenModule(Subject):
             )
             for name, x in inputs.items()
         )
+        if key not in self._readings:
+            self._readings[key] = read(self.syntax, self._function, self.constants, inputs)
+        if not self._readings[key].used_elements:
+            return self._readings[key]
         exact = (key, *(x.tobytes() for x in inputs.values()))
-        if not (reading := self._readings.get(key) or self._readings.get(exact)):
-            reading = read(self.syntax, self._function, self.constants, inputs)
-            self._readings[exact if reading.used_elements else key] = reading
-        return reading
+        if exact not in self._readings:
+            self._readings[exact] = read(self.syntax, self._function, self.constants, inputs)
+        return self._readings[exact]
 
     @cached_property
     def _default_inputs(self) -> Inputs:
-        """Its own, or else any of the right types."""
+        """Its own, or else ones that take no memory: a module may be too big to run."""
         if self.input_sets:
             return self.inputs()[0]
-        parameters = self._parameters
-        return parameters.completed(seeded(self.name, parameters.seeded_types, lambda _: True))
+        types = self._parameters.seeded_types.items()
+        try:
+            ones = {name: np.broadcast_to(np.ones((), x.dtype), x.shape) for name, x in types}
+        except ValueError:
+            raise InputError(f"{self.name}: no tensor can have the shape of an input") from None
+        return self._parameters.completed(ones)

@@ -7,23 +7,33 @@ called. What cannot be read is noted and passed over, to learn the types of what
 from __future__ import annotations
 
 import ast
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from kit.errors import InputError
 from kit.given.annotations import Annotation, declared, match_all
 from kit.given.expressions import MODULE, UNKNOWN, Callee, Scope, is_run_time
+from kit.given.kernels import check_call
 from kit.given.parameters import Parameters
 from kit.given.syntax import Place, Syntax, assigned, head, is_declaration, is_remark
-from kit.given.terms import Extents, Invalid, Term, Unread, as_term, constant, fields_of, use_of
+from kit.given.terms import (
+    Extents,
+    Invalid,
+    Term,
+    Unread,
+    as_term,
+    as_tree,
+    constant,
+    fields_of,
+    opaque,
+    use_of,
+)
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.names import NameSupply, identifier
-from kit.ir.span import Span
 from kit.ir.types import BOOL, FuncType, TensorType, Type
 from kit.ops.tensor import Array, Tensor
 from kit.program import Program
@@ -177,7 +187,7 @@ class _Body:
         return self._value(last.value, function.returns, last)
 
     def closed(self, result: Term) -> n.Expr:
-        node = self._tree(result)
+        node = as_tree(result, self.bindings)
         return n.block(tuple(self.bindings), node)
 
     def _run(self, statements: Sequence[ast.stmt], in_dataflow: bool = False) -> None:
@@ -215,8 +225,8 @@ class _Body:
             value = self.scope.value(node)
         except Unread as reason:
             self.reader.note(reason, at, self.certain)
-            self._check_kernel_call(node)
-            return _opaque((declared(node) or Annotation.of(annotation)).type(self.scope.extents))
+            check_call(node, self.reader.syntax, self.scope)
+            return opaque((declared(node) or Annotation.of(annotation)).type(self.scope.extents))
         try:
             Annotation.of(annotation).match(value, dict(self.scope.extents))
         except Invalid as misfit:
@@ -224,23 +234,6 @@ class _Body:
         except Unread:
             pass
         return value
-
-    def _check_kernel_call(self, call: ast.expr) -> None:
-        """Raises `Invalid` if a prim_func is given other buffers than it takes."""
-        if not (isinstance(call, ast.Call) and head(call) == "R.call_tir" and len(call.args) > 1):
-            return
-        kernel = self.reader.syntax.kernels.get(dotted(call.args[0]).rpartition(".")[2])
-        if kernel and (result := declared(call)):
-            try:
-                args = fields_of(self.scope.value(call.args[1]))
-                args += fields_of(_opaque(result.type(self.scope.extents)))
-                wanted = list(Parameters(kernel).annotations.values())
-                if len(wanted) == len(args):
-                    match_all(list(zip(wanted, args, strict=True)), {})
-            except Invalid as misfit:
-                raise Invalid(f"in the call of {kernel.name}, {misfit}") from None
-            except Unread:
-                return
 
     def _assign(self, target: ast.expr, value: Any, at: ast.stmt) -> None:
         if isinstance(target, ast.Name):
@@ -258,7 +251,7 @@ class _Body:
         if is_run_time(value):
             term = as_term(value)
             var = self.variable(name, term.type, at) if named else n.Var(name)
-            node = self._tree(term, self.reader.syntax.span(at))
+            node = as_tree(term, self.bindings, self.reader.syntax.span(at))
             self.bindings.append(n.Binding(var, node))
             value = use_of(var, term.type, lambda: term.value)
         if named:
@@ -312,7 +305,7 @@ class _Body:
         var = n.Var(identifier(function.name))
         if declared_type := body.declared_result(function):
             body.scope.names[function.name] = use_of(var, FuncType(types, declared_type))
-        variables = body.parameters(function, list(map(_opaque, types)))
+        variables = body.parameters(function, list(map(opaque, types)))
         result = as_term(body.result(function))
         self.bindings.append(
             n.Binding(var, n.Function(variables, body.closed(result), result.type))
@@ -323,31 +316,6 @@ class _Body:
         scope, call = self.scope, partial(self.reader.call, certain=False)
         inner = Scope(scope.constants, call, dict(scope.names), dict(scope.extents))
         return _Body(self.reader, function, inner, certain=False)
-
-    def _tree(self, root: Term, span: Span | None = None) -> n.Expr:
-        """A part that is used twice is bound first."""
-        uses, stack = Counter[Term](), [root]
-        while stack:
-            uses[term := stack.pop()] += 1
-            stack += term.parts if uses[term] == 1 else ()
-        shared: dict[Term, n.Var] = {}
-
-        def node_of(term: Term) -> n.Expr:
-            if term in shared:
-                return n.Local(shared[term])
-            node = replace(term.node(*map(node_of, term.parts)), span=span)
-            if uses[term] == 1 or not term.parts:
-                return node
-            shared[term] = n.Var("part")
-            self.bindings.append(n.Binding(shared[term], node))
-            return n.Local(shared[term])
-
-        return node_of(root)
-
-
-def _opaque(type_: Type) -> Term:
-    """Only its type is of use."""
-    return use_of(n.Var("unread"), type_)
 
 
 def _static(value: Any) -> Hashable:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from kit import ops
 from kit.ir import nodes as n
+from kit.ir.span import Span
 from kit.ir.types import DTYPES, FLOATS, Shape, TensorType, TupleType, Type
 from kit.ops.tensor import Array, Tensor
 
@@ -29,7 +31,7 @@ class Extents(tuple[int, ...]):
 
 @dataclass(eq=False)
 class Term:
-    """Terms share their parts freely. The reader names those that a tree would have to repeat."""
+    """Terms share their parts freely. `as_tree` names those that a tree would have to repeat."""
 
     type: Type
     #: From the nodes of `parts` to its own.
@@ -119,6 +121,11 @@ def use_of(var: n.Var, type_: Type, value: Callable[[], Any] | None = None) -> T
     return Term(type_, lambda: n.Local(var), (), value)
 
 
+def opaque(type_: Type) -> Term:
+    """What could not be read. Only its type is of use."""
+    return use_of(n.Var("unread"), type_)
+
+
 def field_of(whole: Term, index: int) -> Term:
     if not isinstance(whole.type, TupleType):
         raise Unread("indexing of a tensor")
@@ -146,6 +153,26 @@ def as_term(value: Any) -> Term:
     parts = tuple(map(as_term, value))
     type_ = TupleType(tuple(part.type for part in parts))
     return Term(type_, lambda *nodes: n.Tuple(nodes), parts, lambda *values: values)
+
+
+def as_tree(root: Term, bindings: list[n.Binding], span: Span | None = None) -> n.Expr:
+    """A part that is used twice is added to `bindings` first."""
+    uses, stack = Counter[Term](), [root]
+    while stack:
+        uses[term := stack.pop()] += 1
+        stack += term.parts if uses[term] == 1 else ()
+    shared: dict[Term, n.Var] = {}
+
+    def node_of(term: Term) -> n.Expr:
+        if term not in shared:
+            node = replace(term.node(*map(node_of, term.parts)), span=span)
+            if uses[term] == 1 or not term.parts:
+                return node
+            shared[term] = n.Var("part")
+            bindings.append(n.Binding(shared[term], node))
+        return n.Local(shared[term])
+
+    return node_of(root)
 
 
 def _attribute(value: Any) -> Any:

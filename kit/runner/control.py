@@ -96,7 +96,8 @@ class Control:
 
 def controlled(case: Case, build: Build, environment: Environment, start: Start) -> Case:
     """The case, with what the best control gives as its expected values."""
-    needed = tuple(name for name in build.passes if name in _SETTLE_THE_MEANING)
+    settling = _SETTLE_THE_MEANING if "nn.batch_norm" in case.program.constructs else ()
+    needed = tuple(name for name in build.passes if name in settling)
     own, other = Control(environment, needed), Control(Environment(), needed)
     if build.needs_relay:
         is_plain = build.executor == "interpreter" and not build.passes

@@ -140,6 +140,12 @@ def test_a_misfit_in_a_branch_is_no_flaw(given):
     assert (module.reading, module.flaw()) == (None, None)
 
 
+def test_a_module_too_big_to_run_is_still_drawn(given):
+    huge = 'R.Tensor((1000000, 1000000), "float32")'
+    module = given(f"@R.function\ndef main(x: {huge}):\n    y = R.sum(x, 0)\n    return y")
+    assert "f32[1000000]" in module.svg()
+
+
 def test_entry(given):
     two = "\n".join(f"@R.function\ndef {name}(x: {F3}):\n    return x" for name in "fg")
     with pytest.raises(Ambiguous) as asked:

@@ -31,7 +31,8 @@ def files_in(folder):
 
 def command_rows(folder, *options):
     program, inputs = files_in(folder)
-    arguments = ["run", str(program), "--inputs", str(inputs), "--json", "--repeats", "3", *options]
+    arguments = ["run", str(program), "--inputs", str(inputs), "--json", *options]
+    arguments += ["--repeats", "3", "--no-localise"]
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
     rows = list(map(json.loads, result.stdout.splitlines()))
     assert result.exit_code == any(row["verdict"] in ("mismatch", "error", "crash") for row in rows)

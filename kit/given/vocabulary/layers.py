@@ -57,19 +57,10 @@ def _convolution(dims: int, transposed: bool) -> Rule:
         return _laid_out(result, usual, out_layout or data_layout)
 
     def sliding(
-        data: Term,
-        weight: Term,
-        strides: Ints = 1,
-        padding: Ints = 0,
-        dilation: Ints = 1,
-        groups: int = 1,
-        data_layout: str = usual,
-        kernel_layout: str = kernel,
-        out_layout: str | None = None,
-        out_dtype: str | None = None,
+        data: Term, weight: Term, strides: Ints = 1, padding: Ints = 0, *rest: Any, **named: Any
     ) -> Term:
-        rest = (groups, data_layout, kernel_layout, out_layout, out_dtype)
-        return spreading(data, weight, strides, padding, 0, dilation, *rest)
+        """It has no `output_padding`."""
+        return spreading(data, weight, strides, padding, 0, *rest, **named)
 
     return spreading if transposed else sliding
 
