@@ -14,12 +14,16 @@ from .errors import NeedsTrust as NeedsTrust
 from .generator.coverage import Coverage as Coverage
 from .generator.policy import RandomPolicy as RandomPolicy
 from .generator.settings import Settings as Settings
+from .hunter.campaign import hunt as hunt
+from .hunter.findings import Hunt as Hunt
 from .passes.listing import list_passes as list_passes
 from .passes.listing import list_pipelines as list_pipelines
 from .passes.tracing import relax_ast as relax_ast
 from .program import Program as Program
 from .reproduce.export import export as export
+from .reproduce.localise import localise as localise
 from .reproduce.reduction import reduce as reduce
+from .reproduce.survey import survey as survey
 from .runner.comparison import compare as compare
 from .runner.targets import target as target
 from .ui.coverage_plot import plot_coverage as plot_coverage
@@ -27,3 +31,4 @@ from .ui.explorer import explorer as explorer
 from .ui.pass_viewer import pass_viewer as pass_viewer
 from .ui.pass_viewer import trace as trace
 from .ui.plots import plot as plot
+from .ui.reproducer import reproducer as reproducer

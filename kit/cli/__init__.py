@@ -7,17 +7,17 @@ from typing import Annotated
 
 import typer
 
-from kit.cli import passes, programs, reductions, runs, tvms
+from kit.cli import hunts, passes, programs, reductions, runs, tvms
+from kit.cli.statuses import BAD_CALL, KIT_BUG
 from kit.errors import InputError
-
-BAD_CALL = 2
-KIT_BUG = 3
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(programs.generate)
 app.command()(programs.show)
 app.command()(runs.run)
 app.command()(reductions.reduce)
+app.command()(hunts.hunt)
+app.command()(hunts.findings)
 app.command()(tvms.targets)
 app.add_typer(tvms.app, name="tvm")
 app.command()(passes.passes)

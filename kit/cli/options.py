@@ -1,4 +1,4 @@
-"""The options that `run` and `reduce` share."""
+"""The options that `run`, `reduce` and `hunt` share."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,20 +6,20 @@ from typing import Annotated, Any
 import typer
 
 
-def _building(help_: str, metavar: str | None = None, *names: str) -> Any:
+def building(help_: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=help_, metavar=metavar, rich_help_panel="How to build")
 
 
-Targets = Annotated[list[str] | None, _building("llvm by default; see `targets`.", "NAME_OR_JSON")]
-Tvms = Annotated[list[str] | None, _building("See `tvm list`.", "VERSION_OR_PYTHON")]
-Passes = Annotated[str | None, _building("Run these first, in order.", "A,B")]
-Pipeline = Annotated[str | None, _building("A named Relax pipeline.", "NAME")]
+Targets = Annotated[list[str] | None, building("llvm by default; see `targets`.", "NAME_OR_JSON")]
+Tvms = Annotated[list[str] | None, building("See `tvm list`.", "VERSION_OR_PYTHON")]
+Passes = Annotated[str | None, building("Run these first, in order.", "A,B")]
+Pipeline = Annotated[str | None, building("A named Relax pipeline.", "NAME")]
 OptLevel = Annotated[
-    int | None, _building("The pass context's on relay-*, and LLVM's elsewhere.", "N")
+    int | None, building("The pass context's on relay-*, and LLVM's elsewhere.", "N")
 ]
-Cpu = Annotated[str | None, _building("LLVM's name for a CPU, or native.", "NAME")]
-FastMath = Annotated[bool, _building("Let LLVM bend IEEE's rules.", None, "--fast-math")]
-VmMode = Annotated[str | None, _building("bytecode or compiled.", "MODE")]
+Cpu = Annotated[str | None, building("LLVM's name for a CPU, or native.", "NAME")]
+FastMath = Annotated[bool, building("Let LLVM bend IEEE's rules.", None, "--fast-math")]
+VmMode = Annotated[str | None, building("bytecode or compiled.", "MODE")]
 Inputs = Annotated[
     Path | None, typer.Option(metavar="FILE", help="JSON or .npz; else the program's own.")
 ]

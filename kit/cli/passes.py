@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kit.cli import reports
-from kit.cli.runs import FAULT_SEEN
+from kit.cli.statuses import FAULT_SEEN
 from kit.errors import InputError
 
 if TYPE_CHECKING:

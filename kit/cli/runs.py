@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kit.cli import options, reports
+from kit.cli.statuses import FAULT_SEEN
 from kit.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from kit.runner.rows import Row, Variant
-
-FAULT_SEEN = 1
 
 #: A row, and the columns that a baseline adds to it.
 Compared = tuple["Row", dict[str, Any]]
@@ -42,6 +41,9 @@ def run(
     time_limit: options.TimeLimit = None,
     memory_limit: options.MemoryLimit = None,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object for each row.")] = False,
+    localise: Annotated[
+        bool, typer.Option(help="Find each fault's guilty pass, which takes more builds.")
+    ] = True,
     choose: reports.Choose = None,
     trust: reports.Trust = False,
 ) -> None:
@@ -50,8 +52,10 @@ def run(
     --target and --tvm may be repeated.
     """
     from kit.api import DEFAULT_TARGETS
+    from kit.reproduce.localise import with_guilty_passes
     from kit.runner.comparison import baseline_label
     from kit.runner.session import stream
+    from kit.runner.supervisor import Limits
     from kit.runner.targets import find_targets
 
     targets = find_targets(
@@ -69,7 +73,11 @@ def run(
     if baseline is not None:
         baseline = baseline_label(variants, baseline)
     limits = options.limits(time_limit, memory_limit)
-    rows = _compared(stream(programs, targets, inputs=inputs, repeats=repeats, **limits), baseline)
+    found: Iterable[Row] = stream(programs, targets, inputs=inputs, repeats=repeats, **limits)
+    if localise:
+        each_try = Limits(time_limit or Limits.seconds, memory_limit or Limits.memory_mb)
+        found = with_guilty_passes(found, programs, targets, inputs, each_try)
+    rows = _compared(found, baseline)
     shown = _print_json(rows) if as_json else _print_table(rows, variants, baseline)
     if any(row.verdict.is_fault for row in shown):
         raise typer.Exit(FAULT_SEEN)
@@ -137,6 +145,8 @@ def _print_table(
                 judge = "" if row.judge in (None, "reference") else f"by {row.judge}"
                 known = f"known fault {row.known}" if row.known and not row.stepped_around else ""
                 stage = f"in {row.stage}" if row.stage else ""
+                if row.guilty_pass not in (None, row.stage):
+                    stage += f" (guilty pass {row.guilty_pass})"
                 if note := ": ".join(filter(None, (known, stage, judge, row.message))):
                     notes.append(f"[{len(notes) + 1}] {note}")
                 verdict = f"{row.verdict}{', stepped around' if row.stepped_around else ''}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from kit.backends import Unsupported
@@ -12,7 +12,7 @@ from kit.runner.case import Case, worst
 from kit.runner.control import controlled
 from kit.runner.environment import Environment
 from kit.runner.excuses import excused
-from kit.runner.faults import Fault, known_faults
+from kit.runner.faults import Fault, known_faults, stepped_around
 from kit.runner.host import host_cpu
 from kit.runner.pool import Pool
 from kit.runner.rows import Row, Verdict
@@ -32,6 +32,9 @@ class Bench:
     timed: bool
     #: None leaves it to the length of a run.
     repeats: int | None = None
+    catalogue: tuple[Fault, ...] = field(default_factory=known_faults)
+    #: Whether programs may share a process. One that may have met another's damage runs again.
+    sharing: bool = False
 
     def rows(self, case: Case, target: Target) -> list[Row]:
         if case.reading and not case.reading.first_order_result:
@@ -54,7 +57,15 @@ class Bench:
 
     def attempt(self, case: Case, target: Target, build: Build) -> Row:
         """The row of that one build, with no fault stepped around. Raises `Unsupported`."""
-        row = self._judged_row(case, target, build)
+        try:
+            row = self._judged_row(case, target, build)
+        except Unsupported:
+            if not (build.needs_relay and build.passes):
+                raise
+            # The passes come first. They may fail, or remove what the executor lacks.
+            row = self._judged_row(case, target, replace(build, despite_gaps=True))
+            if row.verdict.is_fault and row.stage not in build.passes:
+                raise
         # Fast-math may regroup sums and disregard NaN, so no error bound holds under it.
         if row.verdict is Verdict.MISMATCH and build.fast_math and case.has_floats:
             strict = replace(self, timed=False).attempt(case, target, build.without_fast_math())
@@ -76,18 +87,25 @@ class Bench:
         with self.pool.busy(self.checkpoint):
             script = case.program.script(build, input_sets, target.environment.release)
         case = self.judged(case, target, build)
-        alone = partial(self.pool.alone, self.checkpoint) if self.timed else None
-        with (
-            self.pool.borrow(target.environment, self.checkpoint) as worker,
-            worker.job(script, self.limits, self.checkpoint) as job,
-        ):
-            row = replace(_blank_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
-            row = try_build(case, build, job, replace(row, judge=case.judge), alone, self.repeats)
+        row = self._script_row(case, target, build, script)
         if row.verdict.is_fault and case.program.as_given:
             row = excused(row, case, build, target.environment)
         elif not (row.message or case.vouched_for):
             row = replace(row, message=_on_control(case))
         return row if row.run_ms is None else replace(row, timing=target.timing)
+
+    def _script_row(self, case: Case, target: Target, build: Build, script: str) -> Row:
+        alone = partial(self.pool.alone, self.checkpoint) if self.timed else None
+        with (
+            self.pool.borrow(target.environment, self.checkpoint) as worker,
+            worker.job(script, self.limits, self.checkpoint, self.sharing) as job,
+        ):
+            row = replace(_blank_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
+            row = try_build(case, build, job, replace(row, judge=case.judge), alone, self.repeats)
+            job.keep = self.sharing and leaves_process_sound(row) and not case.undefined_runs
+        if job.predecessors and not job.keep:
+            return self._script_row(case, target, build, script)
+        return row
 
     @contextmanager
     def _started(self, environment: Environment, script: str) -> Iterator[Job]:
@@ -109,22 +127,38 @@ class Bench:
         replace(self, timed=False).rows(case, Target(target.name, "", Build({"kind": "llvm"})))
         return asked
 
-    def _stepping_around(self, case: Case, target: Target, build: Build, asked: Row) -> list[Row]:
-        """One fault can hide another: add suspects until it passes, then drop the needless."""
+    def past_known_faults(self, case: Case, target: Target, asked: Row) -> tuple[list[Fault], Row]:
+        """One fault can hide another, so suspects are added until it passes or none is left."""
+        assert target.build
         faults: list[Fault] = []
-        row = asked
+        row, build = asked, target.build
         while row.verdict.is_fault:
-            others = (each for each in known_faults() if each.step_around and each not in faults)
+            others = (each for each in self.catalogue if each.step_around and each not in faults)
             suspects = [fault for fault in others if fault.may_explain(row, case.program, build)]
             if not suspects:
-                return [replace(asked, known=_beyond_doubt(asked, case, build))]
+                break
             faults += suspects
-            row = self.attempt(case, target, _stepped_around(build, faults))
+            row = self.attempt(case, target, stepped_around(build, faults))
+        return faults, row
+
+    def beyond_doubt(self, row: Row, case: Case, build: Build) -> str | None:
+        """The fault that a failure's signature gives away, with no step-around to confirm it."""
+        for fault in (each for each in self.catalogue if each.signature.conclusive):
+            suspected = fault.signature.fits if case.program.as_given else fault.may_explain
+            if suspected(row, case.program, build):
+                return fault.name
+        return None
+
+    def _stepping_around(self, case: Case, target: Target, build: Build, asked: Row) -> list[Row]:
+        """With the faults whose step-arounds make it pass, less the needless ones."""
+        faults, row = self.past_known_faults(case, target, asked)
+        if row.verdict.is_fault:
+            return [replace(asked, known=self.beyond_doubt(asked, case, build))]
         for fault in list(faults):
             fewer = [each for each in faults if each is not fault]
             # Any change can hide a fault of memory by luck, so the first failure keeps a suspect.
             if any(each.may_explain(asked, case.program, build) for each in fewer):
-                without = self.attempt(case, target, _stepped_around(build, fewer))
+                without = self.attempt(case, target, stepped_around(build, fewer))
                 if not without.verdict.is_fault:
                     faults, row = fewer, without
         return _explained(asked, row, faults) if faults else [asked]
@@ -135,7 +169,7 @@ class Bench:
         if not (
             isinstance(reading, Program)
             and all(case.program.reading_at(run.inputs) is reading for run in case.runs)
-            and any(fault.may_explain(asked, reading, build) for fault in known_faults())
+            and any(fault.may_explain(asked, reading, build) for fault in self.catalogue)
         ):
             return [asked]
         lowered = replace(case, program=reading)
@@ -152,27 +186,17 @@ class Bench:
         return [replace(asked, known=first.known or asked.known), *passed]
 
 
+def leaves_process_sound(row: Row) -> bool:
+    """Whether it passed, or TVM refused it in an orderly way before any of its code ran."""
+    return row.stage is None or (row.verdict is Verdict.ERROR and row.stage != "run")
+
+
 def _on_control(case: Case) -> str:
     """What to say of a run that gave an answer, where only a control can judge it."""
     if failure := case.control_failure:
         lack = f"the control fails in {failure.stage} ({failure.message})"
         return f"It ran, but nothing can judge it: {case.unread}, and {lack}"
     return f"Agrees with the control, which shares TVM's own lowering. Not read: {case.unread}"
-
-
-def _stepped_around(build: Build, faults: list[Fault]) -> Build:
-    for fault in faults:
-        build = fault.stepped_around(build)
-    return build
-
-
-def _beyond_doubt(row: Row, case: Case, build: Build) -> str | None:
-    """The fault that a failure's signature gives away, with no step-around to confirm it."""
-    for fault in (each for each in known_faults() if each.signature.conclusive):
-        suspected = fault.signature.fits if case.program.as_given else fault.may_explain
-        if suspected(row, case.program, build):
-            return fault.name
-    return None
 
 
 def _explained(asked: Row, passed: Row, faults: list[Fault]) -> list[Row]:

@@ -7,6 +7,7 @@ or else if the signature is conclusive.
 import functools
 import re
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ class Signature:
     message: str = ""
     #: Operators and kinds of node, of which the program must have one, if any are listed.
     uses: list[str] = field(default_factory=list)
+    #: Passes of which the build must have been asked for one, if any are listed.
+    passes: list[str] = field(default_factory=list)
     #: Those of `Build.executor` on which it can show.
     executors: list[str] = field(default_factory=lambda: ["relax"])
     #: Whether it is too specific to be anything else.
@@ -39,6 +42,7 @@ class Signature:
         return (
             row.verdict in self.verdicts
             and build.executor in self.executors
+            and (not self.passes or not set(self.passes).isdisjoint(build.passes))
             and re.fullmatch(self.stage, row.stage or "") is not None
             and re.search(self.message, row.message) is not None
             and (not self.uses or not program.constructs.isdisjoint(self.uses))
@@ -111,6 +115,12 @@ class Fault:
 @functools.cache
 def known_faults() -> tuple[Fault, ...]:
     return tuple(map(_read, sorted(_CATALOGUE.glob("*/fault.toml"))))
+
+
+def stepped_around(build: Build, faults: Iterable[Fault]) -> Build:
+    for fault in faults:
+        build = fault.stepped_around(build)
+    return build
 
 
 def _read(path: Path) -> Fault:

@@ -9,7 +9,8 @@ from kit.backends.build import Build
 from kit.errors import InputError
 from kit.runner.target import Target
 
-OPTIONS = ("opt_level", "cpu", "fast_math", "vm_mode", "passes", "pipeline")
+OPTIONS = ("opt_level", "cpu", "fast_math", "vm_mode", "passes", "pipeline", "checks")
+CHECKS = ("well-formed", "round-trip")
 VM_MODES = ("bytecode", "compiled")
 _LLVM_KEYS = {"opt_level": "opt-level", "cpu": "mcpu", "fast_math": "fast-math"}
 
@@ -26,7 +27,7 @@ def takes(target: Target, option: str) -> bool:
     build = target.build
     if build is None:
         return False
-    if option in ("vm_mode", "pipeline"):
+    if option in ("vm_mode", "pipeline", "checks"):
         return not build.needs_relay
     return option not in _LLVM_KEYS or build.target["kind"] == "llvm"
 
@@ -67,7 +68,10 @@ def _checked(name: str, value: Any) -> Any:
             return tuple(filter(None, map(str.strip, value.split(","))))
         case "passes", Collection() if all(isinstance(each, str) for each in value):
             return tuple(value)
+        case "checks", Collection() if not isinstance(value, str) and set(value) <= set(CHECKS):
+            return tuple(each for each in CHECKS if each in value)
     wanted = {
+        "checks": f"a list from {' and '.join(CHECKS)}",
         "opt_level": "a whole number from 0",
         "fast_math": "True or False",
         "vm_mode": " or ".join(VM_MODES),

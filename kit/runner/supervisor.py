@@ -28,6 +28,8 @@ Checkpoint: TypeAlias = Callable[[], None]
 POLL_SECONDS = 0.02
 _START_SECONDS = 300
 _END_SECONDS = 5
+#: TVM never unloads the code that it has made, so a process grows with each script.
+_MOST_REUSES = 50
 _OUT_OF_MEMORY_SIGNS = ("MemoryError", "bad_alloc", "out of memory")
 #: What starts the messages of TVM 0.19, up to the error's own name.
 _NATIVE_BACKTRACE = re.compile(r"\ATraceback \(most recent call last\):\n(?: .*\n)+(?:\w*Error: )?")
@@ -72,6 +74,7 @@ class Worker:
         self.tvm: str | None = None
         self.llvm: str | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it.
+        self._kept: Job | None = None
         self._events: queue.SimpleQueue[Message] = queue.SimpleQueue()
         # A session of its own keeps Ctrl-C and a kernel's restart from killing it before it has
         # cleared up. It leaves when its input closes, however this process ends.
@@ -109,15 +112,26 @@ class Worker:
                 raise InputError(f"TVM does not start under {self.environment.python}: {reason}")
 
     @contextlib.contextmanager
-    def job(self, script: str, limits: Limits, checkpoint: Checkpoint) -> Iterator[Job]:
-        """A process for `script`, which is gone afterwards, with all that it started."""
+    def job(
+        self, script: str, limits: Limits, checkpoint: Checkpoint, reuse: bool = False
+    ) -> Iterator[Job]:
+        """A process for `script`, which is gone afterwards, with all that it started.
+
+        Unless the job is marked to `keep`: then the next with `reuse` gets the same process.
+        """
         self.wait_until_ready(checkpoint)
-        job = Job(self, limits, checkpoint)
+        kept, self._kept = self._kept, None
+        if kept and not (reuse and kept.predecessors < _MOST_REUSES):
+            kept.end()
+            kept = None
+        job = Job(self, limits, checkpoint, kept)
         try:
-            self.send("start", script=script)
+            self.send("renew" if kept else "start", script=script)
             yield job
+            self._kept = job if job.keep else None
         finally:
-            job.end()
+            if not self._kept:
+                job.end()
 
     def send(self, command: str, **arguments: Any) -> None:
         with contextlib.suppress(BrokenPipeError):  # The reader reports the death.
@@ -149,12 +163,17 @@ class Worker:
 
 
 class Job:
-    def __init__(self, worker: Worker, limits: Limits, checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, worker: Worker, limits: Limits, checkpoint: Checkpoint, after: Job | None
+    ) -> None:
         self._worker = worker
         self.limits = limits
         self._checkpoint = checkpoint
         self._stage = "parse"
-        self._pid: int | None = None
+        self._pid: int | None = after._pid if after else None
+        #: How many scripts its process has run before, and whether it is fit for one more.
+        self.predecessors: int = after.predecessors + 1 if after else 0
+        self.keep = False
         self._ended = False
 
     def ask(self, command: str, *, within: float | None = None, **arguments: Any) -> Message:

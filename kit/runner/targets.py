@@ -73,7 +73,7 @@ def target(
 ) -> Target:
     """A variant of a named target, or of one that is given as TVM's JSON.
 
-    The options are `opt_level`, `cpu`, `fast_math`, `vm_mode`, `passes` and `pipeline`.
+    The options are `opt_level`, `cpu`, `fast_math`, `vm_mode`, `passes`, `pipeline` and `checks`.
     Its rows call it `label`, or else by its name and options.
     """
     found, options = _find(base), checked_options(options)

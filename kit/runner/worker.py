@@ -10,6 +10,7 @@ Commands come on standard input and events go to standard output, one JSON objec
 
     (on starting)                 ready {protocol, tvm, llvm}
     start {script}                started {pid}
+    renew {script}                (nothing: the job's process goes on with another script)
     build                         stage {name}..., then done {seconds, obstacle}
     call {name, arguments}        done {result}
     run {index}                   stage {name}, then done {outputs, inputs, seconds}
@@ -27,6 +28,7 @@ import contextlib
 import ctypes
 import functools
 import hashlib
+import inspect
 import json
 import linecache
 import multiprocessing
@@ -42,7 +44,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-PROTOCOL = 3
+PROTOCOL = 4
 SCRIPT_NAME = "script.py"
 LOG_TAIL_BYTES = 4000
 PR_SET_PDEATHSIG = 1
@@ -158,6 +160,9 @@ def serve_job(source: str, channel: Connection, folder: str) -> None:
     steps = Steps(source, channel.send)
     while True:
         command = channel.recv()
+        if command["command"] == "renew":
+            steps = Steps(command["script"], channel.send)
+            continue
         try:
             channel.send({"event": "done", **getattr(steps, command.pop("command"))(**command)})
         except Exception as error:
@@ -257,6 +262,8 @@ def main() -> None:
 
     import tvm
 
+    # For each function, TVMScript's parser has `inspect` seek these among all modules, in vain.
+    inspect.modulesbyfile.update(dict.fromkeys((SCRIPT_NAME, "<ast>"), __name__))
     for script in sys.argv[1:]:
         warm_up(script)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())

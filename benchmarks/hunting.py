@@ -1,0 +1,143 @@
+"""How fast a hunt is, how it scales, and whether its memory grows.
+
+    python -m benchmarks.hunting speed [--count 200]
+    python -m benchmarks.hunting workers [--count 600]
+    python -m benchmarks.hunting memory [--count 10000]
+
+All three hunt programs of 10 operators on `llvm-quick`. The programs have no branches or other
+constructs, on which a plain loop would not outlive TVM's segfaults.
+
+`speed` compares CPU time, in turns, with a warm Python that only parses, builds and loads the same
+programs' modules with TVM's defaults. The hunt's time is that of all its processes, and takes in
+generating, running, judging and recording. Neither side's start-up is counted.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+import kit
+from kit.generator.settings import FEATURES
+
+PLAN = {
+    "targets": ["llvm-quick"],
+    "ops": 10,
+    **{name: getattr(kit.Settings(), name) for name in ("dtypes", "max_rank", "max_extent")},
+    **dict.fromkeys(FEATURES, 0),
+    "reduce": False,
+}
+TURNS = 3
+#: Programs at the start of each hunt that are not counted, while its workers warm up.
+WARM_UP = 20
+PLAIN_LOOP = """
+import json, sys, time, tvm
+from tvm import relax
+for line in sys.stdin:
+    start = time.process_time()
+    for text in json.loads(line):
+        try:
+            relax.VirtualMachine(relax.build(tvm.script.from_source(text), "llvm"), tvm.cpu())
+        except Exception:
+            pass
+    print(time.process_time() - start, flush=True)
+"""
+
+
+def family():
+    me = psutil.Process()
+    return [me, *me.children(recursive=True)]
+
+
+def summed(measure):
+    total = 0
+    for process in family():
+        with suppress(psutil.Error):
+            total += measure(process)
+    return total
+
+
+def cpu_seconds():
+    """Of this process and all below it, whether they have ended or not."""
+    return summed(lambda process: sum(process.cpu_times()[:4]))
+
+
+def sampled(folder, count, measure, **plan):
+    """The hunt, and at each record the number of programs with a measurement."""
+    samples = []
+    store = Path(tempfile.mkdtemp(dir=folder), "hunt.db")
+
+    def sample(tally):
+        samples.append((tally.programs, measure()))
+
+    return kit.hunt(count, store, progress=sample, **PLAN | plan), samples
+
+
+def warm_span(samples, count):
+    """From the first record after the warm-up to the one that has every program."""
+    first = next(each for each in samples if each[0] >= WARM_UP)
+    last = next(each for each in samples if each[0] == count)
+    return range(first[0], last[0]), last[1] - first[1]
+
+
+def speed(folder, count):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    loop = subprocess.Popen([sys.executable, "-c", PLAIN_LOOP], text=True, **pipes)
+
+    def plain(programs):
+        print(json.dumps([each.relax() for each in programs]), file=loop.stdin, flush=True)
+        return float(loop.stdout.readline())
+
+    plain([kit.generate(seed, ops=10) for seed in range(3)])
+    programs = ours = theirs = 0
+    for turn in range(TURNS):
+        each, seed = count // TURNS + WARM_UP, 100_000 * turn
+        hunt, samples = sampled(folder, each, cpu_seconds, workers=1, seed=seed)
+        places, seconds = warm_span(samples, each)
+        programs, ours = programs + len(places), ours + seconds
+        theirs += plain([hunt.program(seed + place) for place in places])
+    loop.communicate()
+    print(f"plain loop: {60 * programs / theirs:.0f} programs a CPU minute, over {programs}")
+    print(f"hunt: {60 * programs / ours:.0f} programs a CPU minute, {theirs / ours:.2f} times")
+
+
+def workers(folder, count):
+    programs, seconds = {1: 0, 2: 0}, {1: 0, 2: 0}
+    for turn in range(TURNS):
+        for size in programs:
+            each = count // TURNS + WARM_UP
+            _, samples = sampled(folder, each, time.monotonic, workers=size, seed=100_000 * turn)
+            places, spent = warm_span(samples, each)
+            programs[size] += len(places)
+            seconds[size] += spent
+    one, two = (60 * programs[size] / seconds[size] for size in programs)
+    print(f"one worker: {one:.0f} programs a minute; two: {two:.0f}, {two / one:.2f} times")
+
+
+def memory(folder, count):
+    def megabytes():
+        return summed(lambda process: process.memory_full_info().pss) / 2**20
+
+    _, samples = sampled(folder, count, megabytes)
+    print("programs  peak MB of all processes, over the last twentieth")
+    peaks = []
+    for mark in (count // 10, count // 2, count):
+        peaks.append(max(size for done, size in samples if mark - count // 20 < done <= mark))
+        print(f"{mark:8}  {peaks[-1]:7.0f}  {peaks[-1] / peaks[0]:.2f} times")
+
+
+if __name__ == "__main__":
+    counts = {speed: 200, workers: 600, memory: 10_000}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("what", choices=[each.__name__ for each in counts])
+    parser.add_argument("--count", type=int)
+    options = parser.parse_args()
+    (chosen,) = (each for each in counts if each.__name__ == options.what)
+    with tempfile.TemporaryDirectory() as scratch:
+        chosen(scratch, options.count or counts[chosen])

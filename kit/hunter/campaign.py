@@ -1,0 +1,126 @@
+"""Running a hunt: seeds go out, and are recorded in order, so a store never has a gap."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
+from numbers import Real
+from os import PathLike
+from typing import Any
+
+from kit.errors import InputError
+from kit.generator.settings import whole_number
+from kit.hunter.checking import check
+from kit.hunter.findings import Hunt, Tally
+from kit.hunter.plan import Plan
+from kit.hunter.records import Checked, Triage
+from kit.hunter.store import Store
+from kit.hunter.triage import triage
+from kit.hunter.workforce import Workforce, workforce
+
+_COUNTS = range(1, 2**40)
+#: Results are recorded together, at most this often, since each record waits for the disk.
+_RECORD_SECONDS = 0.5
+#: For each worker: the tasks that are sent ahead, and the results that may wait for a slow seed.
+_AHEAD, _WAITING = 3, 200
+
+
+def hunt(
+    count: int | None = None,
+    store: str | PathLike[str] = "hunt.db",
+    *,
+    minutes: float | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    progress: Callable[[Tally], None] | None = None,
+    stop: threading.Event | None = None,
+    **plan: Any,
+) -> Hunt:
+    """Try programs until the store has `count`, or for `minutes` more, and examine what fails.
+
+    `scheduler` is a Dask client, or an address. `progress` is called after each record. Setting
+    `stop`, or an interrupt, ends it early; the same call then resumes. The other keywords are
+    `targets`, `tvm`, `random_passes`, `seed`, `reduce`, `catalogue`, the limits and options of
+    `kit.run`, and any of the generator's settings that are not to vary.
+    """
+    if count is None and minutes is None:
+        raise InputError("Say how long to hunt: give a count of programs, or minutes.")
+    if minutes is not None and not (isinstance(minutes, Real) and float(minutes) > 0):
+        raise InputError(f"minutes must be a positive number, not {minutes!r}")
+    goal = math.inf if count is None else whole_number("count", count, _COUNTS)
+    hired = workforce(workers, scheduler)
+    planned = Plan.of(**plan)
+    opened = Store.for_hunt(store, planned.record())
+    result = Hunt(opened)
+    with suppress(KeyboardInterrupt), hired as force:
+        campaign = _Campaign(planned, opened, force, goal, 60 * (minutes or math.inf))
+        while campaign.step() and not (stop and stop.is_set()):
+            if campaign.record() and progress:
+                progress(result.tally())
+    return result
+
+
+class _Campaign:
+    def __init__(
+        self, plan: Plan, store: Store, force: Workforce, goal: float, seconds: float
+    ) -> None:
+        self._plan, self._store, self._force, self._goal = plan, store, force, goal
+        self._sent, earlier = store.extent()
+        self._recorded_at = time.monotonic()
+        self._origin, self._deadline = self._recorded_at - earlier, self._recorded_at + seconds
+        self._size = force.size()
+        self._is_idle = False
+        self._checks: deque[Future[Checked]] = deque()
+        #: By cause, with the id of the sighting that is being examined.
+        self._triages: dict[str, tuple[int, Future[Triage]]] = {}
+        self._examine(store.causes())
+
+    def step(self) -> bool:
+        """Keep the workers busy, and wait a moment for them. False once nothing is left."""
+        size = max(self._size, 1)
+        running: list[Future[Any]] = [each for each in self._checks if not each.done()]
+        while len(running) < _AHEAD * size and len(self._checks) < _WAITING * size and self._wants:
+            running.append(
+                self._force.executor.submit(check, self._plan, self._plan.seed + self._sent)
+            )
+            self._checks.append(running[-1])
+            self._sent += 1
+        running += (future for _, future in self._triages.values() if not future.done())
+        wait(running, _RECORD_SECONDS, FIRST_COMPLETED)
+        self._is_idle = not running
+        return bool(self._checks or self._triages)
+
+    def record(self) -> bool:
+        """Whether there was anything to record, and it was time to."""
+        now = time.monotonic()
+        if now - self._recorded_at < _RECORD_SECONDS and not self._is_idle:
+            return False
+        self._recorded_at, self._size = now, self._force.size()
+        batch: list[Checked] = []
+        while self._checks and self._checks[0].done():
+            batch.append(self._checks.popleft().result())
+        if batch:
+            self._store.record(batch, now - self._origin)
+        examined = [cause for cause, (_, future) in self._triages.items() if future.done()]
+        for cause in examined:
+            sighting, future = self._triages.pop(cause)
+            self._store.record_triage(sighting, future.result())
+        seen = (sighting.cause for each in batch for sighting in each.sightings)
+        self._examine(dict.fromkeys([*examined, *seen]))
+        return bool(batch or examined)
+
+    @property
+    def _wants(self) -> bool:
+        return self._sent < self._goal and time.monotonic() < self._deadline
+
+    def _examine(self, causes: Iterable[str]) -> None:
+        for cause in causes:
+            if cause not in self._triages and (found := self._store.to_triage(cause)):
+                number, text, sighting = found
+                future = self._force.executor.submit(triage, self._plan, text, sighting)
+                self._triages[cause] = number, future

@@ -1,0 +1,73 @@
+"""What a failure seems to come from, as a text that all failures of one fault should share.
+
+An error in the build says so itself. A wrong value or a crash in the run does not, so passes are
+left out until it goes, or else the program is reduced. Only the failure itself decides its cause,
+never what a hunt has met before, so a seed gives the same causes in any order and on any machine.
+"""
+
+import re
+from dataclasses import replace
+
+from kit.backends.build import Build
+from kit.reproduce.reduction import shrunk
+from kit.reproduce.signature import signature_of
+from kit.reproduce.trials import Trial, Trials
+from kit.runner.case import Case
+from kit.runner.rows import Row, Verdict
+from kit.runner.target import Target
+
+#: By executor. These come first, because any other change can hide a fault of memory by luck.
+_MEMORY_PLANNERS = {"relax": "StaticPlanBlockMemory", "vm": "ManifestLifetimes"}
+_CONTROL_FLOW = frozenset({"If", "Match", "Call", "RefWrite"})
+#: Operators that one piece of TVM implements together, and what to call them all.
+_KIN = {r"[123]d": "", "min": "max", r"nn\.(layer|group|instance)_norm": "a norm"}
+_MOST_BUILDS = 60
+
+
+def known_cause(name: str) -> str:
+    return f"known fault {name}"
+
+
+def cause_of(bench: Trials, case: Case, target: Target, row: Row, may_reduce: bool) -> str:
+    assert target.build
+    language = "Relay" if target.build.needs_relay else "Relax"
+    return f"{language}: {_cause(bench, case, target, target.build, row, may_reduce)}"
+
+
+def _cause(
+    bench: Trials, case: Case, target: Target, build: Build, row: Row, may_reduce: bool
+) -> str:
+    signature = signature_of(row)
+    is_error = row.verdict is Verdict.ERROR
+    # One check in TVM can be reached from many passes, but a failed check of ours blames one.
+    said = signature.message if is_error else str(signature)
+    if (row.stage or "").startswith("WellFormed"):
+        return f"ill-formed IR{(row.stage or '').removeprefix('WellFormed')}"
+    if row.stage != "run" or (is_error and build.compiles_as_it_runs):
+        return said
+
+    def is_cured(changed: Build) -> bool:
+        return not bench.attempt(case, target, changed).verdict.is_fault
+
+    planner = _MEMORY_PLANNERS.get(build.executor)
+    if planner and planner not in build.disabled_passes:
+        build = replace(build, disabled_passes=(*build.disabled_passes, planner))
+        if is_cured(build):
+            return f"a failed run, from {planner}"
+        return _cause(bench, case, target, build, bench.attempt(case, target, build), may_reduce)
+    if build.passes and is_cured(replace(build, passes=())):
+        # From the last, since earlier ones often only prepare for it.
+        for name in dict.fromkeys(reversed(build.passes)):
+            if is_cured(replace(build, passes=tuple(x for x in build.passes if x != name))):
+                return f"a failed run, from {name}"
+    if is_error or not may_reduce or row.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY):
+        return said
+    least = shrunk(bench, Trial(case, replace(target, build=build), row, case), _MOST_BUILDS)
+    return f"{signature.message}, from {_essence(least.program.constructs)}"
+
+
+def _essence(constructs: frozenset[str]) -> str:
+    operators = {name for name in constructs if name[0].islower()}
+    for spelling, shared in _KIN.items():
+        operators = {re.sub(spelling, shared, name) for name in operators}
+    return " and ".join(sorted(constructs & _CONTROL_FLOW or operators)) or "no operator"

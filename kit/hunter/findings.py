@@ -1,0 +1,218 @@
+"""Reading a hunt's store, whether or not the hunt still runs."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kit.errors import InputError
+from kit.generator.coverage import Coverage
+from kit.hunter.aims import Aim
+from kit.hunter.exports import export_hunt
+from kit.hunter.records import Status
+from kit.hunter.store import Store, sighting_in
+from kit.program import Program
+from kit.runner.target import Target
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CAUSES = """
+    SELECT cause, count(DISTINCT seed) AS count, min(id) AS first, min(seed) AS seed
+    FROM sightings GROUP BY cause ORDER BY first
+"""
+_SMALLEST = """
+    SELECT sightings.*, nodes, text FROM sightings JOIN programs USING (seed)
+    WHERE cause = ? ORDER BY nodes, id LIMIT 1
+"""
+_LAST_TRIAGE = "SELECT * FROM triages WHERE cause = ? ORDER BY sighting DESC LIMIT 1"
+_FINDING_COLUMNS = (
+    *("number", "status", "verdict", "stage", "cause", "known", "count", "nodes", "target"),
+    *("options", "tvm", "stepped_around", "shortcut", "versions", "seed", "seconds", "message"),
+    "program",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Finding:
+    """One distinct fault, with the smallest program that is known to show it."""
+
+    #: From 1, in the order in which they were first seen.
+    number: int
+    status: Status
+    cause: str
+    verdict: str
+    stage: str | None
+    message: str
+    known: str | None
+    #: How many programs met it.
+    count: int
+    #: The first of them, and how long the hunt had run by then.
+    seed: int
+    seconds: float
+    nodes: int
+    text: str
+    aim: Aim
+    #: The verdict on each TVM that was installed.
+    versions: dict[str, str] = field(default_factory=dict)
+    #: By name: the program, its inputs, `repro.py` and `report.md`, once it has been examined.
+    files: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def program(self) -> Program:
+        return Program.from_text(self.text, f"finding-{self.number}")
+
+    @property
+    def target(self) -> Target:
+        """The one on which `program` fails."""
+        return self.aim.target
+
+    def as_json(self) -> dict[str, Any]:
+        aim = self.aim
+        derived = {
+            "status": self.status.value,
+            "target": aim.base,
+            "options": dict(aim.options),
+            "tvm": aim.version,
+            "stepped_around": list(aim.around),
+            "shortcut": aim.shortcut,
+            "program": self.text,
+        }
+        return {name: (vars(self) | derived)[name] for name in _FINDING_COLUMNS}
+
+    def __repr__(self) -> str:
+        return f"<finding {self.number}, {self.status}: {self.cause}>"
+
+
+@dataclass(frozen=True)
+class Tally:
+    programs: int
+    #: Of hunting, over all sittings.
+    seconds: float
+    findings: int
+    kit_bugs: int
+
+    def __str__(self) -> str:
+        rate = f" · {60 * self.programs / self.seconds:,.0f} a minute" if self.seconds else ""
+        bugs = f" · {self.kit_bugs:,} met a bug in the kit" if self.kit_bugs else ""
+        return f"{self.programs:,} programs{rate} · {self.findings:,} distinct findings{bugs}"
+
+
+class Hunt:
+    """What a store holds. Each method reads it anew."""
+
+    def __init__(self, store: Store | str | PathLike[str]) -> None:
+        self._store = store if isinstance(store, Store) else Store(store)
+        self.path = self._store.path
+        #: The targets, versions and settings with which it was started.
+        self.plan = self._store.plan
+
+    def tally(self) -> Tally:
+        programs, seconds = self._store.extent()
+        with self._store.connected() as db:
+            (findings,) = db.execute("SELECT count(DISTINCT cause) FROM sightings").fetchone()
+            bugs = "SELECT count(*) FROM programs WHERE kit_bug IS NOT NULL"
+            (kit_bugs,) = db.execute(bugs).fetchone()
+        return Tally(programs, seconds, findings, kit_bugs)
+
+    def findings(self) -> list[Finding]:
+        with self._store.connected() as db:
+            causes = db.execute(_CAUSES).fetchall()
+            return [_finding(db, number, cause) for number, cause in enumerate(causes, 1)]
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each finding."""
+        import pandas as pd
+
+        records = [each.as_json() for each in self.findings()]
+        flat = [{name: _cell(value) for name, value in each.items()} for each in records]
+        return pd.DataFrame(flat, columns=list(_FINDING_COLUMNS))
+
+    def results(self) -> pd.DataFrame:
+        """A row for each program and build, and one more where a known fault is stepped around."""
+        kinds = {"stepped_around": "bool", "compile_ms": "float64", "max_error": "float64"}
+        return self._table("SELECT * FROM results ORDER BY rowid").astype(kinds)
+
+    def programs(self) -> pd.DataFrame:
+        """A row for each seed, with its settings as JSON and its program as text."""
+        return self._table("SELECT * FROM programs ORDER BY seed")
+
+    def verdicts(self) -> pd.DataFrame:
+        """How many builds, as asked, got each verdict on each target."""
+        return self._table(
+            "SELECT target, tvm, options LIKE '%passes=%' AS with_passes, verdict,"
+            " count(*) AS count FROM results WHERE NOT stepped_around GROUP BY 1, 2, 3, 4"
+        ).astype({"with_passes": "bool"})
+
+    def program(self, seed: int) -> Program:
+        """As it was run, with its inputs, whatever the generator would now make of the seed."""
+        with self._store.connected() as db:
+            row = db.execute("SELECT text FROM programs WHERE seed = ?", [int(seed)]).fetchone()
+        if not (row and row["text"]):
+            raise InputError(f"{self.path} has no program for the seed {seed}.")
+        return Program.from_text(row["text"], f"seed-{seed}")
+
+    def coverage(self) -> Coverage:
+        """For `kit.plot_coverage`."""
+        coverage, first = Coverage(), self.plan["seed"]
+        coverage.programs, _ = self._store.extent()
+        with self._store.connected() as db:
+            rows = db.execute("SELECT * FROM coverage ORDER BY first_seed").fetchall()
+        seeds: dict[str, list[int]] = {"nestings": [], "operators": []}
+        for row in rows:
+            getattr(coverage, row["kind"])[row["what"], row["within"]] = row["count"]
+            seeds[row["kind"]].append(row["first_seed"])
+        coverage.history = [
+            (bisect_right(seeds["nestings"], seed), bisect_right(seeds["operators"], seed))
+            for seed in range(first, first + coverage.programs)
+        ]
+        return coverage
+
+    def export(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
+        """Tables, and a folder for each finding. Nothing is written if a file would change."""
+        return export_hunt(self, folder, overwrite)
+
+    def _table(self, query: str) -> pd.DataFrame:
+        import pandas as pd
+
+        with self._store.connected() as db:
+            cursor = db.execute(query)
+            columns = [column[0] for column in cursor.description]
+            return pd.DataFrame(map(tuple, cursor.fetchall()), columns=columns)
+
+    def __repr__(self) -> str:
+        return f"<hunt in {self.path}: {self.tally()}>"
+
+    def _repr_html_(self) -> str:
+        shown = ["number", "status", "verdict", "stage", "cause", "count", "nodes", "target"]
+        return f"<p>{self.tally()}</p>{self.to_frame()[shown].to_html(index=False, na_rep='')}"
+
+
+def _finding(db: sqlite3.Connection, number: int, cause: sqlite3.Row) -> Finding:
+    examined = db.execute(_LAST_TRIAGE, [cause["cause"]]).fetchone()
+    row = examined or db.execute(_SMALLEST, [cause["cause"]]).fetchone()
+    (seconds,) = db.execute(
+        "SELECT seconds FROM programs WHERE seed = ?", [cause["seed"]]
+    ).fetchone()
+    return Finding(
+        number=number,
+        status=Status(row["status"]) if examined else Status.WAITING,
+        count=cause["count"],
+        seed=cause["seed"],
+        seconds=seconds,
+        nodes=row["nodes"],
+        text=row["text"],
+        **vars(sighting_in(row)),
+        **{name: json.loads(row[name]) for name in ("versions", "files") if examined},
+    )
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {_cell(each)}" for name, each in value.items())
+    return ", ".join(value) if isinstance(value, list | tuple) else value

@@ -1,0 +1,96 @@
+"""All that decides what a hunt does with each seed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from typing import Any
+
+from kit.api import SEEDS
+from kit.errors import InputError
+from kit.generator.settings import Settings, whole_number
+from kit.hunter.aims import QUICK, Aim
+from kit.hunter.pass_lists import drawable
+from kit.runner.discovery import passes_of
+from kit.runner.options import OPTIONS
+from kit.runner.supervisor import Limits
+from kit.runner.targets import TargetLike, TvmChoice, find_targets
+from kit.runner.vetting import vet
+
+DEFAULT_TARGETS = (QUICK, "llvm-fused")
+#: In seconds. Hunts make small programs, and each hang costs this much.
+TIME_LIMIT = 30
+_RANDOM_LISTS = range(17)
+
+
+@dataclass(frozen=True)
+class Plan:
+    aims: tuple[Aim, ...]
+    #: For each aim, the passes that its TVM has for a random list.
+    passes: tuple[tuple[str, ...], ...]
+    #: How many random lists of passes each program gets.
+    random_passes: int
+    #: The generator's settings that the user has fixed. The others vary from seed to seed.
+    settings: Mapping[str, Any]
+    seed: int
+    reduce: bool
+    catalogue: bool
+    limits: Limits
+
+    @classmethod
+    def of(
+        cls,
+        targets: TargetLike | Sequence[TargetLike] | None = None,
+        *,
+        tvm: TvmChoice = None,
+        random_passes: int | None = None,
+        seed: int = 0,
+        reduce: bool = True,
+        catalogue: bool = True,
+        time_limit: float = TIME_LIMIT,
+        memory_limit_mb: float = Limits.memory_mb,
+        **keywords: Any,
+    ) -> Plan:
+        """`keywords` are the options of a target, and the generator's settings."""
+        options = {name: keywords.pop(name) for name in OPTIONS if name in keywords}
+        checked = asdict(Settings.from_keywords(keywords))
+        if random_passes is None:
+            random_passes = int(targets is None and not options.get("passes"))
+        random_passes = whole_number("random_passes", random_passes, _RANDOM_LISTS)
+        seed, limits = whole_number("seed", seed, SEEDS), Limits(time_limit, memory_limit_mb)
+        chosen = find_targets(DEFAULT_TARGETS if targets is None else targets, tvm=tvm, **options)
+        for target in chosen:
+            if target.build is None:
+                raise InputError(f"{target.name!r} judges every hunt, and cannot be hunted itself.")
+            vet(target)
+        return cls(
+            tuple(map(Aim.of, chosen)),
+            tuple(drawable(each, passes_of(each)) if random_passes else () for each in chosen),
+            random_passes,
+            {name: checked[name] for name in sorted(keywords)},
+            seed,
+            bool(reduce),
+            bool(catalogue),
+            limits,
+        )
+
+    def record(self) -> dict[str, Any]:
+        """As JSON would give it back. Two hunts may share a store only if this is the same."""
+        plain = {
+            "targets": [_described(aim) for aim in self.aims],
+            "random_passes": self.random_passes,
+            "settings": self.settings,
+            "seed": self.seed,
+            "reduce": self.reduce,
+            "catalogue": self.catalogue,
+            "time_limit": self.limits.seconds,
+            "memory_limit_mb": self.limits.memory_mb,
+            "kit": metadata.version("relay-lab"),
+        }
+        return dict(json.loads(json.dumps(plain)))
+
+
+def _described(aim: Aim) -> dict[str, Any]:
+    return {"target": aim.base, "tvm": aim.version, **aim.options}

@@ -1,0 +1,63 @@
+CREATE TABLE hunt (plan TEXT NOT NULL);
+
+CREATE TABLE programs (
+    seed INTEGER PRIMARY KEY,
+    nodes INTEGER,
+    seconds REAL NOT NULL,  -- Of hunting, over all sittings, when it was recorded.
+    kit_bug TEXT,
+    settings TEXT NOT NULL,
+    text TEXT  -- Last, so that reading the other columns skips its pages.
+);
+CREATE INDEX programs_with_kit_bugs ON programs (seed) WHERE kit_bug IS NOT NULL;
+
+CREATE TABLE results (
+    seed INTEGER NOT NULL REFERENCES programs,
+    target TEXT NOT NULL,
+    options TEXT NOT NULL,
+    tvm TEXT,
+    verdict TEXT NOT NULL,
+    stage TEXT,
+    message TEXT NOT NULL,
+    known TEXT,
+    stepped_around INTEGER NOT NULL,
+    shortcut TEXT,
+    compile_ms REAL,
+    max_error REAL
+);
+
+CREATE TABLE sightings (
+    id INTEGER PRIMARY KEY,
+    seed INTEGER NOT NULL REFERENCES programs,
+    cause TEXT NOT NULL,
+    aim TEXT NOT NULL,
+    verdict TEXT NOT NULL,
+    stage TEXT,
+    message TEXT NOT NULL,
+    known TEXT
+);
+CREATE INDEX sightings_by_cause ON sightings (cause, id, seed);
+
+CREATE TABLE triages (
+    sighting INTEGER PRIMARY KEY REFERENCES sightings,
+    status TEXT NOT NULL,
+    cause TEXT NOT NULL,
+    aim TEXT NOT NULL,
+    verdict TEXT NOT NULL,
+    stage TEXT,
+    message TEXT NOT NULL,
+    known TEXT,
+    nodes INTEGER NOT NULL,
+    versions TEXT NOT NULL,
+    text TEXT NOT NULL,
+    files TEXT NOT NULL
+);
+CREATE INDEX triages_by_cause ON triages (cause);
+
+CREATE TABLE coverage (
+    kind TEXT NOT NULL,
+    what TEXT NOT NULL,
+    within TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    first_seed INTEGER NOT NULL,
+    PRIMARY KEY (kind, what, within)
+) WITHOUT ROWID;

@@ -1,0 +1,180 @@
+"""A hunt's one SQLite file. docs/hunting.md describes its tables.
+
+It uses a rollback journal, not a write-ahead log: that works on a cluster's shared disk, and leaves
+all that was recorded in the one file.
+"""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from kit.errors import InputError
+from kit.hunter.aims import Aim
+from kit.hunter.records import Checked, Sighting, Status, Triage
+
+FORMAT = 1
+_APPLICATION_ID = int.from_bytes(b"RLab")
+_MAGIC = b"SQLite format 3\0"
+_HEADER_BYTES, _FORMAT_AT, _APPLICATION_AT = 100, slice(60, 64), slice(68, 72)
+#: A reader holds up the writer, and the other way round, for at most this long.
+_PATIENCE_SECONDS = 300
+_TRIAGES_FOR_A_CAUSE = 3
+
+
+class Store:
+    def __init__(self, path: str | PathLike[str]) -> None:
+        """Opens one that exists, and refuses a file that is anything else."""
+        self.path = Path(path)
+        _check_header(self.path)
+        with self.connected() as db:
+            if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(" ".join(verdict.split()))
+            self.plan: dict[str, Any] = json.loads(
+                db.execute("SELECT plan FROM hunt").fetchone()[0]
+            )
+
+    @classmethod
+    def for_hunt(cls, path: str | PathLike[str], plan: Mapping[str, Any]) -> Store:
+        """A new one, or the one that a hunt with the same plan has left."""
+        file = Path(path)
+        with _explained(file):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if not file.exists() or _is_blank(file):
+                _create(file, plan)
+        store = cls(file)
+        if changed := [name for name in plan if store.plan.get(name) != plan[name]]:
+            before, now = (json.dumps(each.get(changed[0])) for each in (store.plan, plan))
+            raise InputError(
+                f"{file} holds a hunt with other settings: its {changed[0]} is {before}, and this "
+                f"one's is {now}. Repeat those settings to resume it, or name another store."
+            )
+        return store
+
+    @contextmanager
+    def connected(self) -> Iterator[sqlite3.Connection]:
+        """One transaction, so a reader sees one moment and a writer records all or nothing."""
+        address = f"{self.path.absolute().as_uri()}?mode=rw"
+        with (
+            _explained(self.path),
+            closing(sqlite3.connect(address, _PATIENCE_SECONDS, uri=True)) as db,
+            db,
+        ):
+            db.row_factory = sqlite3.Row
+            db.execute("BEGIN")
+            yield db
+
+    def extent(self) -> tuple[int, float]:
+        """How many programs it has, and how many seconds of hunting they took."""
+        with self.connected() as db:
+            last = db.execute("SELECT seed, seconds FROM programs ORDER BY seed DESC").fetchone()
+        return (last["seed"] + 1 - self.plan["seed"], last["seconds"]) if last else (0, 0.0)
+
+    def record(self, batch: Sequence[Checked], seconds: float) -> None:
+        with self.connected() as db:
+            for each in batch:
+                program = {
+                    name: getattr(each, name) for name in ("seed", "text", "nodes", "kit_bug")
+                }
+                _insert(
+                    db, "programs", settings=json.dumps(each.settings), seconds=seconds, **program
+                )
+                for result in each.results:
+                    _insert(db, "results", seed=each.seed, **result)
+                for sighting in each.sightings:
+                    _insert(db, "sightings", seed=each.seed, **_columns(sighting))
+                db.executemany(
+                    "INSERT INTO coverage VALUES (?, ?, ?, ?, ?) "
+                    "ON CONFLICT DO UPDATE SET count = count + excluded.count",
+                    [(*key, count, each.seed) for key, count in each.coverage.items()],
+                )
+
+    def record_triage(self, sighting: int, triage: Triage) -> None:
+        with self.connected() as db:
+            plain = {"status": triage.status.value, "text": triage.text, "nodes": triage.nodes}
+            coded = {"versions": json.dumps(triage.versions), "files": json.dumps(triage.files)}
+            _insert(db, "triages", sighting=sighting, **plain, **coded, **_columns(triage.sighting))
+
+    def to_triage(self, cause: str) -> tuple[int, str, Sighting] | None:
+        """The id, program and sighting to examine next for that cause, unless it is settled."""
+        with self.connected() as db:
+            tried = db.execute("SELECT status FROM triages WHERE cause = ?", [cause]).fetchall()
+            if len(tried) >= _TRIAGES_FOR_A_CAUSE or any(Status(x[0]).is_final for x in tried):
+                return None
+            row = db.execute(
+                "SELECT sightings.*, text FROM sightings JOIN programs USING (seed) "
+                "WHERE cause = ? ORDER BY id LIMIT 1 OFFSET ?",
+                [cause, len(tried)],
+            ).fetchone()
+        return (row["id"], row["text"], sighting_in(row)) if row else None
+
+    def causes(self) -> list[str]:
+        with self.connected() as db:
+            return [row[0] for row in db.execute("SELECT DISTINCT cause FROM sightings")]
+
+
+def sighting_in(row: sqlite3.Row) -> Sighting:
+    plain = {name: row[name] for name in ("cause", "verdict", "stage", "message", "known")}
+    return Sighting(aim=Aim.from_json(row["aim"]), **plain)
+
+
+def _columns(sighting: Sighting) -> dict[str, Any]:
+    return vars(sighting) | {"aim": sighting.aim.as_json()}
+
+
+def _insert(db: sqlite3.Connection, table: str, **columns: Any) -> None:
+    slots = ", ".join(f":{name}" for name in columns)
+    db.execute(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({slots})", columns)
+
+
+def _create(path: Path, plan: Mapping[str, Any]) -> None:
+    schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
+    marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
+    with closing(sqlite3.connect(path)) as db, db:
+        db.executescript(f"BEGIN; {marks} {schema}")
+        db.execute("INSERT INTO hunt VALUES (?)", [json.dumps(plan)])
+
+
+def _is_blank(path: Path) -> bool:
+    """As a kill leaves it while the store is being made, once SQLite has undone the half of it."""
+    if path.stat().st_size and Path(f"{path}-journal").exists():
+        _check_header(path)
+        with closing(sqlite3.connect(path, _PATIENCE_SECONDS)) as db:
+            db.execute("PRAGMA schema_version")
+    return path.is_file() and not path.stat().st_size
+
+
+def _check_header(path: Path) -> None:
+    """Without SQLite, which might write to a file that is not ours."""
+    with _explained(path), path.open("rb") as file:
+        header = file.read(_HEADER_BYTES)
+    if not header:
+        raise InputError(f"{path} is empty: no hunt has recorded anything in it yet.")
+    if not header.startswith(_MAGIC) or int.from_bytes(header[_APPLICATION_AT]) != _APPLICATION_ID:
+        raise InputError(f"{path} is not the store of a hunt. It was left as it is.")
+    if (version := int.from_bytes(header[_FORMAT_AT])) > FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this Relay Lab reads up to {FORMAT}. Upgrade it to "
+            "open the store, which was left as it is."
+        )
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot open {path}: {error.strerror}") from None
+    except sqlite3.IntegrityError:
+        raise InputError(f"Another hunt is writing to {path}, so this one has stopped.") from None
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
+        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
+            raise InputError(f"{path} is damaged ({error}). It was left as it is.") from None
+        advice = "All that was recorded is intact, and the same call resumes."
+        raise InputError(f"cannot use {path}: {error}. {advice}") from None

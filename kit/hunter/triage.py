@@ -1,0 +1,104 @@
+"""The task that a hunt runs for each new cause: confirm it, reduce it, try it on other versions."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+from kit.backends import Unsupported
+from kit.errors import InputError
+from kit.hunter.aims import Aim
+from kit.hunter.checking import LONGEST_MESSAGE, bench_for, sighting_of
+from kit.hunter.plan import Plan
+from kit.hunter.records import Sighting, Status, Triage
+from kit.program import Program
+from kit.reproduce.export import Repro
+from kit.reproduce.reduction import shrunk
+from kit.reproduce.signature import signature_of
+from kit.reproduce.trials import Trial, Trials
+from kit.runner.case import Case
+from kit.runner.environments import list_environments
+from kit.runner.pool import Pool
+from kit.runner.rows import Row
+
+_ATTEMPTS = 3
+_MOST_BUILDS = 200
+
+
+def triage(plan: Plan, text: str, sighting: Sighting) -> Triage:
+    program = Program.from_text(text, "finding")
+    unexamined = Triage(Status.NOT_REPRODUCED, sighting, text, program.summary.nodes)
+    try:
+        with closing(Pool(1)) as fresh:
+            for base in dict.fromkeys((sighting.aim.at_default_settings.base, sighting.aim.base)):
+                if found := _examined(plan, fresh, program, sighting, base):
+                    return found
+    except InputError:
+        raise
+    except Exception:
+        bug = replace(sighting, message=traceback.format_exc()[-LONGEST_MESSAGE:])
+        return replace(unexamined, status=Status.KIT_BUG, sighting=bug)
+    return unexamined
+
+
+def _examined(
+    plan: Plan, fresh: Pool, program: Program, sighting: Sighting, base: str
+) -> Triage | None:
+    aim = replace(sighting.aim, base=base)
+    case = Case.of(program, None, lambda: None)
+    # A bench builds nothing twice, so each attempt has its own.
+    rows = [bench_for(plan, fresh).attempt(case, aim.target, aim.build) for _ in range(_ATTEMPTS)]
+    failed = [row for row in rows if _fails_like(row, sighting)]
+    if not failed:
+        return None
+    bench = bench_for(plan)
+    trial = bench.explained(Trial(case, aim.target, failed[0], case))
+    if plan.reduce:
+        trial = bench.explained(shrunk(bench, trial, _MOST_BUILDS, thorough=True))
+    aim, trial = _plainest(bench, aim, trial)
+    assert isinstance(trial.program, Program)
+    repro = Repro(trial, plan.limits, None)
+    status = Status.CONFIRMED if len(failed) == _ATTEMPTS and repro.confirmed else Status.FLAKY
+    return Triage(
+        Status.SHORTCUT_ONLY if aim.shortcut else status,
+        sighting_of(sighting.cause, aim, trial.row, sighting.known),
+        trial.program.astext(),
+        trial.program.summary.nodes,
+        dict(_on_each_version(bench, aim, trial)),
+        {name: contents.decode() for name, contents in repro.files().items()},
+    )
+
+
+def _fails_like(row: Row, sighting: Sighting) -> bool:
+    """A fault of memory is a crash in one build, and an error or a wrong value in the next."""
+    return row.verdict.is_fault and row.stage == sighting.stage
+
+
+def _plainest(bench: Trials, aim: Aim, trial: Trial) -> tuple[Aim, Trial]:
+    """The aim that the reduction has come to, without the step-arounds and checks it can spare."""
+    aim = replace(Aim.of(trial.target), around=aim.around)
+    for simplify in (lambda x: replace(x, around=()), lambda x: x.with_options(checks=())):
+        simpler = simplify(aim)
+        row = bench.attempt(trial.case, simpler.target, simpler.build)
+        if row.verdict.is_fault and signature_of(row) == trial.signature:
+            plain = bench.explained(replace(trial, target=simpler.target))
+            if plain.known_faults == trial.known_faults:
+                aim, trial = simpler, plain
+    return aim, trial
+
+
+def _on_each_version(bench: Trials, aim: Aim, trial: Trial) -> Iterator[tuple[str, str]]:
+    for tvm in list_environments():
+        if tvm.installed and (tvm.has_relay or not aim.build.needs_relay):
+            other = replace(aim, tvm=tvm.name, version=tvm.version)
+            yield tvm.version, _verdict_on(bench, other, trial)
+
+
+def _verdict_on(bench: Trials, aim: Aim, trial: Trial) -> str:
+    try:
+        row = bench.attempt(trial.case, aim.target, aim.build)
+    except Unsupported:
+        return "unsupported"
+    if row.verdict.is_fault and row.stage != trial.row.stage:
+        return f"{row.verdict} elsewhere, in {row.stage}"
+    return row.verdict.value

@@ -1,0 +1,98 @@
+"""Where a hunt's tasks run: in processes of this machine, or on a Dask cluster.
+
+Either way a task only supervises TVM, which runs in a process of its own. So a segfault is a
+verdict, and not a lost task for Dask to try again.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Executor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from kit.errors import InputError
+from kit.generator.settings import whole_number
+
+_WORKERS = range(1, 1025)
+_CONNECT_SECONDS = 15
+_FOLLOW_SECONDS = 0.2
+_RESUME = "All that was recorded is intact, and the same call resumes."
+
+
+@dataclass(frozen=True)
+class Workforce:
+    executor: Executor
+    #: How many tasks it can run at once, just now.
+    size: Callable[[], int]
+
+
+def workforce(workers: int | None, scheduler: Any) -> AbstractContextManager[Workforce]:
+    if scheduler is not None and workers is not None:
+        raise InputError("Give workers or a scheduler, not both: a cluster has its own workers.")
+    if scheduler is not None:
+        return _cluster(scheduler)
+    return _local(_cores() if workers is None else whole_number("workers", workers, _WORKERS))
+
+
+@contextmanager
+def _local(count: int) -> Iterator[Workforce]:
+    # Unlike the standard library's, its processes do not run the user's script again.
+    import loky
+
+    executor = loky.ProcessPoolExecutor(
+        count, initializer=_serve, initargs=[os.getpid()], env={"OPENBLAS_NUM_THREADS": "1"}
+    )
+    try:
+        yield Workforce(executor, lambda: count)
+    except BrokenExecutor:
+        raise InputError(f"A worker of the hunt was ended from outside. {_RESUME}") from None
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def _serve(hunter: int) -> None:
+    """Leave Ctrl-C to the hunt's own process, and end when that does, however it ends."""
+
+    def follow() -> None:
+        while os.getppid() == hunter:
+            time.sleep(_FOLLOW_SECONDS)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow, daemon=True).start()
+
+
+@contextmanager
+def _cluster(scheduler: Any) -> Iterator[Workforce]:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError('A hunt on a cluster needs Dask: install the extra "dask".') from None
+
+    with ExitStack() as leaving:
+        client: Any = scheduler
+        if not isinstance(client, distributed.Client):
+            try:
+                client = distributed.Client(
+                    scheduler, timeout=_CONNECT_SECONDS, set_as_default=False
+                )
+            except (OSError, RuntimeError, TypeError, ValueError) as error:
+                raise InputError(f"cannot join the Dask scheduler {scheduler}: {error}") from None
+            leaving.enter_context(client)
+        executor = client.get_executor(pure=False)
+        leaving.callback(executor.shutdown, wait=False)
+        try:
+            yield Workforce(executor, lambda: sum(client.nthreads().values()))
+        except (OSError, CancelledError, distributed.KilledWorker) as error:
+            raise InputError(f"The cluster failed ({error}). {_RESUME}") from None
+
+
+def _cores() -> int:
+    cores = psutil.cpu_count(logical=False) or 1
+    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores

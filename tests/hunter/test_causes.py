@@ -1,0 +1,131 @@
+"""From failures to causes, on real TVM."""
+
+import random
+from dataclasses import replace
+
+import psutil
+import pytest
+
+import kit
+from kit.generator.settings import FEATURES
+from kit.hunter.causes import cause_of
+from kit.hunter.checking import bench_for, check, sightings_on
+from kit.hunter.draws import aims_for, settings_for
+from kit.hunter.pass_lists import relax_passes
+from kit.hunter.plan import Plan
+from kit.runner.case import Case
+from kit.runner.faults import known_faults
+
+BRANCHING = "if (%flag) { negative(negative(%x)) } else { abs(abs(%x)) }"
+
+
+@pytest.fixture(scope="module")
+def plan():
+    return Plan.of()
+
+
+def case_of(text, **inputs):
+    return Case.of(kit.parse(text), inputs or None, lambda: None)
+
+
+def cause(plan, case, aim=None):
+    bench, aim = bench_for(replace(plan, catalogue=False)), aim or plan.aims[0]
+    return cause_of(bench, case, aim.target, bench.attempt(case, aim.target, aim.build), True)
+
+
+def test_a_crash_in_the_run_is_put_down_to_the_memory_planner(plan):
+    text = f"def @main(%flag: bool, %x: Tensor[(2), int32]) {{ {BRANCHING} }}"
+    case = case_of(text, flag=False, x=[2, 4])
+    assert cause(plan, case) == "Relax: a failed run, from StaticPlanBlockMemory"
+
+
+def test_wrong_values_of_one_operator_share_a_cause_in_any_program(plan):
+    bodies = ("argmax(%x)", "add(argmin(bitwise_not(%x), axis=[0]), 1)")
+    texts = (f"def @main(%x: Tensor[(2), int8]) {{ {body} }}" for body in bodies)
+    causes = {cause(plan, case_of(text, x=[-128, -128])) for text in texts}
+    assert causes == {"Relax: a wrong value, from argmax"}
+
+
+def test_a_fault_behind_a_known_one_is_found(plan):
+    """With only the crash in the catalogue, the wrong dtype behind it is news."""
+    text = f"def @main(%flag: bool, %x: Tensor[(2), int32]) {{ mean({BRANCHING}) }}"
+    crash = tuple(fault for fault in known_faults() if fault.name == "if-branch-storage")
+    bench, aim = replace(bench_for(plan), catalogue=crash), plan.aims[0]
+    case = case_of(text, flag=False, x=[2, 4])
+    (found,) = sightings_on(bench, case, aim, bench.rows(case, aim.target)[0], True)
+    assert (found.cause, found.aim.around) == ("Relax: a wrong type, from mean", (crash[0].name,))
+
+
+def test_programs_share_a_process_until_one_may_have_spoilt_it(plan):
+    bench, aim = bench_for(plan), plan.aims[0]
+
+    def verdict_and_processes(body):
+        text = f"def @main(%flag: bool, %x: Tensor[(2), int32]) {{ {body} }}"
+        row = bench.attempt(case_of(text, flag=False, x=[2, 4]), aim.target, aim.build)
+        with bench.pool.borrow(aim.target.environment, bench.checkpoint) as worker:
+            return row.verdict, psutil.Process(worker.process.pid).children()
+
+    assert verdict_and_processes("mean(%x)") == ("mismatch", [])
+    first = verdict_and_processes("-%x")
+    assert (first[0], len(first[1])) == ("ok", 1)
+    assert verdict_and_processes("abs(%x)") == first
+    assert verdict_and_processes(BRANCHING) == ("crash", [])
+
+
+def test_a_result_says_which_shortcuts_it_took():
+    plan = Plan.of(["llvm-quick", "llvm"], **dict.fromkeys(FEATURES, 0), ops=1, dtypes="int32")
+    assert [result["shortcut"] for result in check(plan, 0).results] == [
+        "no argument checks, LLVM's opt level 0, a shared process",
+        "a shared process",
+    ]
+
+
+def test_a_seed_decides_all_that_is_drawn_and_the_users_settings_hold(plan):
+    assert aims_for(plan, 5) == aims_for(Plan.of(), 5) != aims_for(plan, 6)
+    fixed = Plan.of(["c"], adt=1, max_rank=0)
+    drawn = [settings_for(fixed, seed) for seed in range(200)]
+    assert {(each["adt"], each["max_rank"]) for each in drawn} == {(1, 0)}
+    dtypes = {dtype for each in drawn for dtype in each["dtypes"]}
+    assert dtypes == set(kit.ir.types.DTYPES) - {"float16"}
+    assert len(aims_for(fixed, 0)) == 1
+
+
+def test_fusion_comes_whole_and_after_legalising(plan):
+    lists = [relax_passes(random.Random(seed), plan.passes[0]) for seed in range(300)]
+    assert {name for each in lists for name in each} == set(plan.passes[0])
+    for each in (",".join(each) for each in lists if "FuseOps" in each):
+        assert "LegalizeOps" in each.partition("AnnotateTIROpPattern,FuseOps,FuseTIR")[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "stage"),
+    [
+        ({"checks": ["round-trip"]}, "PrintAndParse"),
+        (
+            {"checks": ["well-formed"], "passes": ["ConvertToDataflow", "KillAfterLastUse"]},
+            "WellFormed after KillAfterLastUse",
+        ),
+    ],
+)
+def test_checks_that_need_no_reference(run_text, options, stage):
+    text = "def @main(%x: int32) { let %f = fn (%y: int32) { abs(-%y) + %x }; (%f,).0(%x) }"
+    assert run_text(text, **options)[0].stage == stage
+    assert run_text("def @main(%x: int32) { -%x }", checks=options["checks"])[0].verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({}, "Say how long"),
+        ({"minutes": 0}, "positive number"),
+        ({"count": 1, "workers": 0}, "workers must be"),
+        ({"count": 1, "workers": 1, "scheduler": "tcp://127.0.0.1:1"}, "not both"),
+        ({"count": 1, "dept": 1}, "no setting dept"),
+        ({"count": 1, "targets": "reference"}, "cannot be hunted"),
+        ({"count": 1, "passes": "FoldConstants"}, "did you mean FoldConstant"),
+    ],
+)
+def test_a_bad_call_makes_no_store(tmp_path, keywords, message):
+    with pytest.raises(kit.InputError, match=message):
+        kit.hunt(store=tmp_path / "hunt.db", **keywords)
+    assert list(tmp_path.iterdir()) == []
