@@ -10,6 +10,8 @@ from typing import TypeAlias
 
 Part: TypeAlias = Hashable
 
+#: How much likelier a part is to be needed if the failure's message names it.
+SUSPECT_WEIGHT = 30
 #: How many parts a fault is expected to need. Most need one operator.
 _NEEDED = 1.3
 _SUREST = 0.9

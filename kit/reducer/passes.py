@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from kit.reducer.beliefs import Part
+from kit.reducer.beliefs import SUSPECT_WEIGHT, Part
 from kit.reducer.search import windows
-
-_SUSPECT_WEIGHT = 30
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class PassList:
 
     @property
     def parts(self) -> dict[Part, float]:
-        return {step: _SUSPECT_WEIGHT if step[1] == self.suspect else 1 for step in self.steps}
+        return {step: SUSPECT_WEIGHT if step[1] == self.suspect else 1 for step in self.steps}
 
     def checked(self, parent: PassList) -> PassList:
         return self

@@ -76,11 +76,11 @@ class Search(Generic[D]):
         while self._cut(doubtful_too=False):
             pass
 
-    def finish(self) -> None:
-        """Until no single cut keeps the fault."""
+    def finish(self, thorough: bool = True) -> None:
+        """Shrink and polish. To be `thorough` is to go on until no single cut keeps the fault."""
         self.shrink()
         self._polish()
-        while self._cut(doubtful_too=True):
+        while thorough and self._cut(doubtful_too=True):
             while self._cut(doubtful_too=True):
                 pass
             if not self._polish():

@@ -7,13 +7,14 @@ import re
 import signal
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kit.reproduce.signature import normalised, signature_of
 from kit.reproduce.trials import Trial
 from kit.runner.rows import Verdict
-from kit.runner.supervisor import Limits
+from kit.runner.supervisor import POLL_SECONDS, Checkpoint, Limits
 
 #: A fault that depends on what memory happens to hold may not show every time.
 _ATTEMPTS = 3
@@ -45,18 +46,20 @@ class Confirmation:
         return f"exits with status {self.status}"
 
 
-def confirm(script: str, trial: Trial, limits: Limits) -> Confirmation:
+def confirm(
+    script: str, trial: Trial, limits: Limits, checkpoint: Checkpoint = lambda: None
+) -> Confirmation:
     for attempt in range(1, _ATTEMPTS + 1):
-        status, output = _run(script, trial, limits)
+        status, output = _run(script, trial, limits, checkpoint)
         result = Confirmation(False, attempt, status, output)
         if status and _is_same_failure(result, trial):
             return replace(result, confirmed=True)
     return result
 
 
-def _run(script: str, trial: Trial, limits: Limits) -> tuple[int, str]:
+def _run(script: str, trial: Trial, limits: Limits, checkpoint: Checkpoint) -> tuple[int, str]:
     environment = trial.target.environment
-    seconds = _START_SECONDS + limits.seconds * (1 + len(trial.inputs))
+    deadline = time.monotonic() + _START_SECONDS + limits.seconds * (1 + len(trial.inputs))
     with tempfile.TemporaryDirectory(prefix="relay-lab-") as folder:
         Path(folder, "repro.py").write_text(script, encoding="utf-8")
         with Path(folder, "log").open("wb") as log:
@@ -70,8 +73,9 @@ def _run(script: str, trial: Trial, limits: Limits) -> tuple[int, str]:
                 start_new_session=True,
             )
         try:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(seconds)
+            while process.poll() is None and time.monotonic() < deadline:
+                checkpoint()
+                time.sleep(POLL_SECONDS)
         finally:
             _end(process)
         return process.returncode, Path(folder, "log").read_text("utf-8", errors="replace")

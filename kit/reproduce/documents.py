@@ -67,24 +67,23 @@ def repro_script(trial: Trial, limits: Limits) -> str:
 def report_text(trial: Trial, script: str, confirmation: Confirmation) -> str:
     row, build = trial.row, trial.target.build
     run = trial.judged.runs[failing_input_set(row)] if row.stage == "run" else None
-    names = (row.known or "").split(", ")
-    source = listing(trial.program)
+    # The script has it in base64.
+    model = listing(trial.program) if trial.program.form is Form.ONNX else ""
     return _TEMPLATES.get_template("report.md.jinja").render(
         row=row,
         build=build,
         title=_shortened(_title(trial), _LONGEST_TITLE),
         message=_shortened(_without_private_paths(row.message), _LONGEST_MESSAGE),
         judge=_judge(trial),
-        # A Relax module is legible in the script, but not what it was lowered or imported from.
-        source=source if trial.program.form is not Form.RELAX else None,
+        model=model if len(script) + len(model) <= _LONGEST_SCRIPT else None,
         inputs=run and [f"{name} = {_shown(array)}" for name, array in run.inputs.items()],
         expected=run and _listed([tensor.data for tensor in run.expected.outputs]),
         actual=row.outputs and _listed(list(row.outputs)),
-        faults=[fault for fault in known_faults() if fault.name in names],
+        faults=[fault for fault in known_faults() if fault.name in trial.known_faults],
         system=f"{platform.system()} {platform.machine()}",
         needs=_needs(script),
         confirmation=confirmation,
-        script=script if len(script) + len(source) <= _LONGEST_SCRIPT else None,
+        script=script if len(script) <= _LONGEST_SCRIPT else None,
         fenced=_fenced,
         code=_code,
     )

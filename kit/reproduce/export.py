@@ -38,6 +38,8 @@ _FILE_NAMES = (
 class Repro:
     trial: Trial
     limits: Limits
+    #: The script's confirmation, if it has already been run.
+    prior: Confirmation | None
 
     @property
     def program(self) -> Subject:
@@ -63,7 +65,7 @@ class Repro:
     @cached_property
     def confirmation(self) -> Confirmation:
         """What the script did in a fresh process. The first use runs it."""
-        return confirm(self.script, self.trial, self.limits)
+        return self.prior or confirm(self.script, self.trial, self.limits)
 
     @property
     def confirmed(self) -> bool:
@@ -149,4 +151,4 @@ def export(
 ) -> Repro:
     """The files for a failing program as it stands. The arguments are those of `kit.reduce`."""
     trials, trial = first_trial(program, target, inputs, stop, row, **options)
-    return Repro(trial, trials.limits)
+    return Repro(trial, trials.limits, None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import threading
 import time
 from bisect import bisect_left
@@ -11,31 +10,36 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from operator import attrgetter
+from typing import Any, TypeAlias, TypeVar
 
-from kit import ops
 from kit.generator.settings import whole_number
-from kit.program import Program
 from kit.reducer.passes import PassList
-from kit.reducer.programs.draft import ProgramDraft
-from kit.reducer.search import Draft, Search
+from kit.reducer.search import Search
+from kit.reproduce.confirmation import Confirmation, confirm
+from kit.reproduce.documents import repro_script
+from kit.reproduce.drafts import draft_of, restated, steps_of, with_steps
 from kit.reproduce.export import Repro
-from kit.reproduce.signature import failing_input_set
 from kit.reproduce.trials import Trial, Trials, first_trial
-from kit.runner.options import with_options
+from kit.runner.faults import stepped_around
 from kit.runner.rows import Row, Verdict
 from kit.runner.supervisor import Stopped
 from kit.runner.target import Target
-from kit.runner.targets import TargetLike, list_targets
+from kit.runner.targets import TargetLike
 from kit.semantics.inputs import GivenInputs, Inputs
 from kit.subject import Subject
 
-D = TypeVar("D", bound=Draft)
+D = TypeVar("D")
 #: A program, its inputs, and where to build it.
-Candidate = tuple[Subject, list[Inputs], Target]
+Candidate: TypeAlias = tuple[Subject, list[Inputs], Target]
 
 _BUILDS = range(1, 10**9)
+#: Nodes: a function, with one operator and its two inputs.
+_SMALL_ENOUGH = 4
+#: An edit can make TVM hang. A candidate gets this many times as long as the first build took.
+_PATIENCE, _LEAST_SECONDS = 10, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +53,14 @@ class Progress:
     seconds: float
 
     def __str__(self) -> str:
-        sizes = f"{self.original_nodes:,} → {self.nodes:,} nodes"
-        return f"{sizes} · {self.builds:,} build{'s' * (self.builds != 1)} · {self.seconds:.1f} s"
+        return _summary(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reduction(Repro):
     original: Subject
-    original_nodes: int
     nodes: int
+    original_nodes: int
     builds: int
     seconds: float
     #: Whether Stop, an interrupt or `max_builds` ended it early.
@@ -65,13 +68,15 @@ class Reduction(Repro):
 
     @property
     def summary(self) -> str:
-        work = Progress(
-            self.program, self.nodes, self.original_nodes, (), self.builds, self.seconds
-        )
-        return f"{work}{' · stopped early' if self.stopped else ''}"
+        return _summary(self) + " · stopped early" * self.stopped
 
     def __repr__(self) -> str:
         return f"<{self.original.name} reduced: {self.summary}; {self.trial.signature}>"
+
+
+def _summary(work: Progress | Reduction) -> str:
+    builds = f"{work.builds:,} build{'s' * (work.builds != 1)}"
+    return f"{work.original_nodes:,} → {work.nodes:,} nodes · {builds} · {work.seconds:.1f} s"
 
 
 def reduce(
@@ -82,35 +87,55 @@ def reduce(
     progress: Callable[[Progress], None] | None = None,
     stop: threading.Event | None = None,
     max_builds: int | None = None,
+    thorough: bool = True,
     row: Row | None = None,
     **options: Any,
 ) -> Reduction:
     """The smallest program, inputs and list of passes found that fail in the same way.
 
     `progress` is called after each build. Setting `stop`, an interrupt or reaching `max_builds`
-    gives the best so far. `row` is the failure, if it is at hand, which saves running it again.
-    `options` are those of `kit.run`.
+    gives the best so far. Unless `thorough`, the unlikely edits are left untried. `row` is the
+    failure, if it is at hand, which saves running it again. `options` are those of `kit.run`.
     """
     started = time.monotonic()
     if max_builds is not None:
         max_builds = whole_number("max_builds", max_builds, _BUILDS)
     trials, first = first_trial(program, target, inputs, stop, row, **options)
-    reducer = _Reducer(trials, first, progress or (lambda _: None), max_builds, started)
+
+    def report(best: Trial) -> None:
+        assert best.target.build
+        if progress:
+            sizes = best.nodes, first.nodes
+            seconds = time.monotonic() - started
+            progress(
+                Progress(best.program, *sizes, best.target.build.passes, trials.builds, seconds)
+            )
+
+    reducer = _Reducer(trials, first, report, max_builds, thorough)
     try:
         reducer.reduce()
-        repro, stopped = reducer.confirmed(), False
+        best, confirmation = reducer.confirmed()
     except (Stopped, KeyboardInterrupt):
-        repro, stopped = Repro(reducer.history[-1], trials.limits), True
-    sizes = count_nodes(first), count_nodes(repro.trial)
-    work = trials.builds, time.monotonic() - started, stopped
-    reduction = Reduction(repro.trial, repro.limits, program, *sizes, *work)
-    vars(reduction).update(vars(repro))  # What it has cached, such as its confirmation.
-    return reduction
+        best, confirmation = reducer.best, None
+    return Reduction(
+        best,
+        trials.limits,
+        confirmation,
+        original=program,
+        nodes=best.nodes,
+        original_nodes=first.nodes,
+        builds=trials.builds,
+        seconds=time.monotonic() - started,
+        stopped=confirmation is None,
+    )
 
 
-def count_nodes(trial: Trial) -> int:
-    assert isinstance(trial.program, Program)
-    return trial.program.summary.nodes
+def shrunk(trials: Trials, first: Trial, most_builds: int, thorough: bool = False) -> Trial:
+    """Reduced on the caller's own bench, and not confirmed."""
+    reducer = _Reducer(trials, first, lambda _: None, trials.builds + most_builds, thorough)
+    with contextlib.suppress(Stopped):
+        reducer.reduce()
+    return reducer.best
 
 
 class _Reducer:
@@ -118,72 +143,89 @@ class _Reducer:
         self,
         trials: Trials,
         first: Trial,
-        progress: Callable[[Progress], None],
+        report: Callable[[Trial], None],
         max_builds: int | None,
-        started: float,
+        thorough: bool,
     ) -> None:
         self._trials = trials
         self._first = first
-        self._progress = progress
+        self._report = report
         self._max_builds = max_builds
-        self._started = started
-        #: Each is smaller than the one before.
-        self.history = [first]
+        self._thorough = thorough
+        #: The failures that were taken, in order.
+        self._history = [first]
         #: Whether each candidate must also be down to the same known faults, or to none.
         self._strict = False
 
+    @property
+    def best(self) -> Trial:
+        return self._history[-1]
+
     def reduce(self) -> None:
-        """Where a signature says little, it can lead to another fault. That is rare, and telling
-        takes builds, so it is looked for at the end, and only then at every step.
+        """A vague signature can lead to another fault. That is rare, and telling takes builds.
+
+        So it is looked for at the end, and only if it has happened, at every step from there on.
         """
-        self._report()
-        self._search()
-        self.history[-1] = self._trials.explained(self.history[-1])
-        if self._first.signature.is_vague and not self._has_same_cause(self.history[-1]):
-            del self.history[self._slip() :]
+        self._report(self.best)
+        self._in_each_form()
+        self._history[-1] = self._trials.explained(self.best)
+        if self._first.signature.is_vague and self._has_other_cause(self.best):
+            last = len(self._history) - 1
+            slip = bisect_left(self._history, True, 1, last, key=self._has_other_cause)
+            del self._history[slip:]
             self._strict = True
+            self._in_each_form()
+            self._history[-1] = self._trials.explained(self.best)
+
+    def confirmed(self) -> tuple[Trial, Confirmation]:
+        """The smallest whose script fails in a fresh process too, going ever further back."""
+        trials, last = self._trials, len(self._history) - 1
+        places = (max(last + 1 - 4**power, 0) for power in range(last.bit_length() + 1))
+        tried = []
+        for place in dict.fromkeys(places):
+            trial = trials.explained(self._history[place]) if place else self._history[0]
+            script = repro_script(trial, trials.limits)
+            tried.append((trial, confirm(script, trial, trials.limits, trials.checkpoint)))
+            if tried[-1][1].confirmed:
+                return tried[-1]
+        return tried[0]
+
+    def _in_each_form(self) -> None:
+        """As it was given, and then restated, which is kept only if it ends up smaller."""
+        kind = type(self.best.program)
+        self._search()
+        if type(self.best.program) is not kind:  # What the kit could not type has gone.
             self._search()
-
-    def confirmed(self) -> Repro:
-        """The smallest whose script fails in a fresh process too, if any of those tried does."""
-        steps_back = [2**power for power in range(len(self.history).bit_length())]
-        repros = [Repro(self.history[-back], self._trials.limits) for back in steps_back]
-        return next((each for each in repros if each.confirmed), repros[0])
-
-    def _slip(self) -> int:
-        """The place in the history at which the cause became another."""
-
-        def has_slipped(trial: Trial) -> bool:
-            return not self._has_same_cause(self._trials.explained(trial))
-
-        return bisect_left(self.history, True, 1, len(self.history) - 1, key=has_slipped)
+        given, kept = self.best, len(self._history)
+        if given.nodes <= _SMALL_ENOUGH or not (other := restated(given)):
+            return
+        try:
+            if self._first_failing(iter([other]), partial(self._on_best_target, lambda x: x)):
+                self._in_each_form()
+        finally:
+            if self.best.nodes >= given.nodes:
+                del self._history[kept:]
 
     def _search(self) -> None:
-        best = self.history[-1]
-        assert isinstance(best.program, Program)
-        name = f"{best.program.name} (reduced)"
-
-        def candidate(draft: ProgramDraft) -> Candidate:
-            # From its text, so that what is judged is just what will be saved.
-            inputs = draft.sketch.input_sets
-            program = replace(Program.from_text(draft.text, name), input_sets=inputs)
-            return program, list(inputs), self.history[-1].target
-
-        start = ProgramDraft.of(best.program, _telling_inputs(best), _named_operators(best.row))
+        start, realise = draft_of(self.best, f"{self._first.program.name} (reduced)")
+        candidate = partial(self._on_best_target, realise)
         search = Search(start, lambda drafts: self._first_failing(drafts, candidate))
         search.shrink()
+        # By now a build is cheap.
         self._shorten_passes()
-        search.finish()
+        search.finish(self._thorough)
+
+    def _on_best_target(self, realise: Callable[[D], Subject], draft: D) -> Candidate:
+        program = realise(draft)
+        return program, list(program.input_sets), self.best.target
 
     def _shorten_passes(self) -> None:
-        best = self.history[-1]
-        assert best.target.build
-        pipeline = [_PIPELINE] if best.target.build.pipeline else []
-        start = PassList(tuple(enumerate([*best.target.build.passes, *pipeline])), best.row.stage)
+        best = self.best
 
         def candidate(passes: PassList) -> Candidate:
-            return best.program, best.inputs, _with_passes(best.target, passes.key)
+            return best.program, best.inputs, with_steps(best.target, passes.key)
 
+        start = PassList(tuple(enumerate(steps_of(best.target))), best.row.stage)
         Search(start, lambda drafts: self._first_failing(drafts, candidate)).finish()
 
     def _first_failing(self, drafts: Iterator[D], candidate: Callable[[D], Candidate]) -> D | None:
@@ -195,7 +237,8 @@ class _Reducer:
             if settled.is_set():
                 raise Stopped
 
-        trials = replace(self._trials, checkpoint=checkpoint)
+        limits = replace(self._trials.limits, seconds=self._patience)
+        trials = replace(self._trials, checkpoint=checkpoint, limits=limits)
         running: deque[tuple[D, Future[Trial | None]]] = deque()
         with ThreadPoolExecutor(trials.pool.size) as threads, contextlib.ExitStack() as leaving:
             leaving.callback(settled.set)
@@ -207,10 +250,17 @@ class _Reducer:
                     return None
                 draft, outcome = running.popleft()
                 if failure := outcome.result():
-                    self.history.append(failure)
-                self._report()
+                    self._history.append(failure)
+                self._report(min(reversed(self._history), key=attrgetter("nodes")))
                 if failure:
                     return draft
+
+    @property
+    def _patience(self) -> float:
+        limit, slowest = self._trials.limits.seconds, self._trials.first_seconds
+        if slowest is None or self._first.row.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY):
+            return limit
+        return min(limit, max(_LEAST_SECONDS, _PATIENCE * slowest))
 
     def _failure(self, trials: Trials, candidate: Candidate) -> Trial | None:
         if self._max_builds and trials.builds >= self._max_builds:
@@ -218,59 +268,17 @@ class _Reducer:
         trial = trials.trial(*candidate)
         if trial is None or trial.signature != self._first.signature:
             return None
-        if self._strict and not self._has_same_cause(trial := trials.explained(trial)):
+        if trial.assurance < self._first.assurance:
             return None
-        return trial
+        return None if self._strict and self._has_other_cause(trial) else trial
 
-    def _has_same_cause(self, trial: Trial) -> bool:
-        before, now = (
-            set(filter(None, (x.row.known or "").split(", "))) for x in (self._first, trial)
-        )
-        return bool(before & now) or before == now
-
-    def _report(self) -> None:
-        best = self.history[-1]
-        assert best.target.build
-        sizes = count_nodes(best), count_nodes(self._first)
-        work = self._trials.builds, time.monotonic() - self._started
-        self._progress(Progress(best.program, *sizes, best.target.build.passes, *work))
-
-
-#: Stands in a list of passes for the named pipeline that follows them.
-_PIPELINE = "<pipeline>"
-
-
-def _telling_inputs(trial: Trial) -> list[Inputs]:
-    """The failing set first. The others stay while they may show the fault after an edit."""
-    runs = trial.case.runs
-    if trial.row.stage == "run":
-        failing = runs[failing_input_set(trial.row)]
-        others = [run for run in trial.case.defined_runs if run is not failing]
-        return [run.inputs for run in (failing, *others)]
-    return [
-        min(runs, key=lambda run: (bool(run.expected.undefined), bool(run.expected.doubt))).inputs
-    ]
-
-
-def _named_operators(row: Row) -> set[str]:
-    """A guess at the culprit, as from "unknown intrinsic tir.atan" or "fused_abs_add"."""
-    if row.verdict is Verdict.MISMATCH:
-        return set()
-    words = f"_{re.sub('[^a-z0-9]+', '_', row.message)}_"
-    return {name for name in ops.OPERATORS if f"_{name.rpartition('.')[2]}_" in words}
-
-
-def _with_passes(target: Target, steps: tuple[str, ...]) -> Target:
-    """As a variant of the named target that has no passes of its own, so that it can be typed."""
-    assert target.build
-    passes = tuple(step for step in steps if step != _PIPELINE)
-    pipeline = target.build.pipeline if _PIPELINE in steps else None
-    name = target.origin or target.name
-    builds = {each.name: each.build for each in list_targets() if each.build}
-    if name in builds:
-        bare = replace(builds[name], passes=())
-        name = next((other for other, build in builds.items() if build == bare), name)
-    options = {k: v for k, v in target.options.items() if k not in ("passes", "pipeline")}
-    plain = replace(target.build, passes=(), pipeline=None)
-    base = replace(target, name=name, origin=name, build=plain, options=options)
-    return with_options(base, {k: v for k, v in (("passes", passes), ("pipeline", pipeline)) if v})
+    def _has_other_cause(self, trial: Trial) -> bool:
+        """Whether it is down to other known faults, or is not cured by what cures the first."""
+        before, now = self._first.known_faults, self._trials.explained(trial).known_faults
+        if now or not before:
+            return before != now and not before & now
+        # The catalogue looks for a fault only in programs of a certain kind.
+        build = trial.target.build
+        assert build
+        build = stepped_around(build, [x for x in self._trials.catalogue if x.name in before])
+        return self._trials.attempt(trial.case, trial.target, build).verdict.is_fault

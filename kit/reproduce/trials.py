@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import threading
+import time
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from kit.backends import Unsupported
 from kit.backends.build import Build
 from kit.errors import InputError
+from kit.given import GivenModule, GivenRelay
+from kit.intake import OnnxModel
+from kit.program import Program
+from kit.reducer.modules.draft import count_nodes
 from kit.reproduce.signature import Signature, signature_of
 from kit.runner.bench import Bench
 from kit.runner.case import Case
@@ -45,6 +51,29 @@ class Trial:
     def signature(self) -> Signature:
         return signature_of(self.row)
 
+    @cached_property
+    def nodes(self) -> int:
+        """Functions, their parameters, and expressions other than names."""
+        program = self.program
+        if isinstance(program, Program):
+            return program.summary.nodes
+        if isinstance(program, GivenRelay):
+            return program.sketch.summary.nodes
+        if isinstance(program, GivenModule):
+            return count_nodes(program)
+        assert isinstance(program, OnnxModel)
+        graph = program.proto.graph
+        return 1 + len(program.input_types) + len(graph.initializer) + len(graph.node)
+
+    @property
+    def known_faults(self) -> set[str]:
+        return set(self.row.known.split(", ")) if self.row.known else set()
+
+    @property
+    def assurance(self) -> int:
+        """Of the program's validity: 2 if its own judge ran it, 1 if a control did, else 0."""
+        return (1 + self.judged.vouched_for) * bool(self.judged.judge and self.judged.defined_runs)
+
 
 @dataclass(frozen=True)
 class Trials(Bench):
@@ -52,17 +81,22 @@ class Trials(Bench):
 
     # The copies that `replace` makes share these.
     _rows: WeakKeyDictionary[Case, dict[str, Row]] = field(default_factory=WeakKeyDictionary)
-    _built: list[Build] = field(default_factory=list)
+    _seconds: list[float] = field(default_factory=list)
 
     @property
     def builds(self) -> int:
-        return len(self._built)
+        return len(self._seconds)
+
+    @property
+    def first_seconds(self) -> float | None:
+        return self._seconds[0] if self._seconds else None
 
     def attempt(self, case: Case, target: Target, build: Build) -> Row:
         rows, key = self._rows.setdefault(case, {}), repr((target.environment, build))
         if key not in rows:
+            started = time.monotonic()
             rows[key] = super().attempt(case, target, build)
-            self._built.append(build)
+            self._seconds.append(time.monotonic() - started)
         return rows[key]
 
     def trial(self, program: Subject, inputs: list[Inputs], target: Target) -> Trial | None:

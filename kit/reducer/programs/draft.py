@@ -10,10 +10,10 @@ from kit.errors import InputError
 from kit.ir import nodes as n
 from kit.ir.types import is_dynamic
 from kit.reducer import arrays
-from kit.reducer.beliefs import Part
+from kit.reducer.beliefs import SUSPECT_WEIGHT, Part
 from kit.reducer.programs import cuts, polishes, slices
 from kit.reducer.programs.editor import Editor, Sketch
-from kit.reducer.programs.recording import Recording, record
+from kit.reducer.recording import Recording, record
 from kit.semantics.inputs import Inputs, input_sets_for
 from kit.semantics.typed import TypedProgram
 
@@ -30,15 +30,12 @@ _WEIGHTS: dict[type[n.Node], float] = {
     **dict.fromkeys((n.If, n.Match), 0.5),
     n.OpCall: 1,
 }
-_SUSPECT_WEIGHT = 30
-#: An edit can make a loop endless, which is not worth a million steps to find out.
-_STEPS_GROWTH, _STEPS_MARGIN = 4, 2000
 
 
 @dataclass(frozen=True, eq=False)
 class ProgramDraft:
     sketch: Sketch
-    #: Operators, and kinds of node such as "If", that the failure points to.
+    #: The operators that the failure points to.
     suspects: Collection[str] = ()
     #: Once it is checked: the typed program, and its run on each input set.
     typed: TypedProgram | None = None
@@ -85,7 +82,7 @@ class ProgramDraft:
     def parts(self) -> dict[Part, float]:
         return {
             (node.span.start, node.span.end): _WEIGHTS[type(node)]
-            * (_SUSPECT_WEIGHT if self._is_suspect(node) else 1)
+            * (SUSPECT_WEIGHT if self._is_suspect(node) else 1)
             for node in self._nodes
             if node.span and type(node) in _WEIGHTS
         }
@@ -98,11 +95,11 @@ class ProgramDraft:
             return None
         if not typed.first_order_result:
             return None
-        most_steps = _STEPS_GROWTH * max(each.steps for each in parent.recordings) + _STEPS_MARGIN
-        first = record(typed, input_sets[0], most_steps)
-        if first.definedness < parent.recordings[0].definedness:
+        longest = max(parent.recordings, key=lambda each: each.steps)
+        first = record(typed, input_sets[0], longest)
+        if not first.is_as_defined_as(parent.recordings[0]):
             return None
-        others = (record(typed, inputs, most_steps) for inputs in input_sets[1:])
+        others = (record(typed, inputs, longest) for inputs in input_sets[1:])
         recordings = (first, *(each for each in others if each.definedness))
         sketch = Sketch(typed.module, tuple(each.inputs for each in recordings))
         return ProgramDraft(sketch, self.suspects, typed, recordings)
@@ -136,4 +133,4 @@ class ProgramDraft:
         return ProgramDraft(sketch, self.suspects)
 
     def _is_suspect(self, node: n.Node) -> bool:
-        return (node.op if isinstance(node, n.OpCall) else type(node).__name__) in self.suspects
+        return isinstance(node, n.OpCall) and node.op in self.suspects

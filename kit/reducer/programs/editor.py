@@ -11,8 +11,8 @@ from kit.ir import nodes as n
 from kit.ir.module import DataDefinition, Module
 from kit.ir.traverse import map_children, rewrite, walk
 from kit.ir.types import DataType, TensorType, TupleType, Type, TypeParam, walk_type
-from kit.reducer.programs.recording import Recording
 from kit.reducer.programs.stand_ins import StandIns
+from kit.reducer.recording import Recording
 from kit.semantics.inputs import Inputs
 from kit.semantics.typed import TypedProgram
 

@@ -21,8 +21,8 @@ def of_expressions(editor: Editor) -> Iterator[Sketch | None]:
     leaves = (n.Local, n.Constant)
     for expr in spread([each for each in editor.all(n.Expr) if not isinstance(each, leaves)]):
         if is_first_order(editor.types[expr]):
-            yield _hoisted(editor, expr, keeps_tensors=True)
-            yield _hoisted(editor, expr, keeps_tensors=False)
+            yield hoisted(editor, expr, keeps_tensors=True)
+            yield hoisted(editor, expr, keeps_tensors=False)
 
 
 @where_expressible
@@ -69,7 +69,7 @@ def _straight_line(editor: Editor, calls: Sequence[n.OpCall]) -> Sketch:
 
 
 @where_expressible
-def _hoisted(editor: Editor, expr: n.Expr, keeps_tensors: bool) -> Sketch:
+def hoisted(editor: Editor, expr: n.Expr, keeps_tensors: bool) -> Sketch:
     stand_ins = editor.stand_ins()
     kept: dict[n.Var, n.Binding] = {}
     given: dict[n.Var, n.Binding] = {}

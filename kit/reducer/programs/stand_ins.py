@@ -8,7 +8,7 @@ from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.names import NameSupply
 from kit.ops.tensor import Array
-from kit.reducer.programs.recording import Recording
+from kit.reducer.recording import Recording
 from kit.semantics.inputs import sample_array
 from kit.semantics.typed import TypedProgram
 

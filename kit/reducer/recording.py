@@ -1,5 +1,7 @@
 """One run of the reference, with the values that edits put in the place of code."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from enum import IntEnum
@@ -10,6 +12,9 @@ from kit.semantics.inputs import Inputs
 from kit.semantics.interpreter import evaluate
 from kit.semantics.typed import TypedProgram
 from kit.semantics.values import Value
+
+#: An edit can make a loop endless, which is not worth a million steps to find out.
+_STEPS_GROWTH, _STEPS_MARGIN = 4, 2000
 
 
 class Definedness(IntEnum):
@@ -27,8 +32,14 @@ class Recording:
     steps: int
     definedness: Definedness
 
+    def is_as_defined_as(self, parent: Recording | None) -> bool:
+        """If the parent could not be run, a mere doubt is let pass."""
+        return self.definedness >= (parent.definedness if parent else Definedness.IN_PART)
 
-def record(program: TypedProgram, inputs: Inputs, most_steps: float = math.inf) -> Recording:
+
+def record(program: TypedProgram, inputs: Inputs, parent: Recording | None = None) -> Recording:
+    """`parent` is a run of the program that this one was made from."""
+    most_steps = _STEPS_GROWTH * parent.steps + _STEPS_MARGIN if parent else math.inf
     values: dict[n.Node, Value] = {}
     steps = 0
 

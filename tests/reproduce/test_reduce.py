@@ -1,0 +1,220 @@
+"""Reducing and exporting, on real TVM."""
+
+import subprocess
+import sys
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import kit
+from kit.cli import app
+from kit.reproduce.confirmation import confirm
+from kit.reproduce.documents import repro_script
+from kit.runner.faults import known_faults
+from kit.runner.pool import Pool
+from kit.runner.rows import Verdict
+
+UNSIGNED = """
+def @twice(%f: fn (Tensor[(2, 3), uint8]) -> Tensor[(2, 3), uint8], %v: Tensor[(2, 3), uint8]) {
+  %f(%f(%v))
+}
+def @main(%a: Tensor[(2, 3), uint8], %b: Tensor[(2, 3), float32]) {
+  let %c = @twice(fn (%v: Tensor[(2, 3), uint8]) { sign(maximum(%v, %a)) }, %a);
+  (sum(%c), exp(add(%b, cast(%c, dtype="float32"))))
+}"""
+KILLED_CONSTANT = """
+@I.ir_module
+class Module:
+    @R.function
+    def main(x: R.Tensor((2,), "float32")):
+        with R.dataflow():
+            c = R.add(R.const([1, 2], "float32"), R.const([3, 4], "float32"))
+            e = R.exp(x)
+            s = R.multiply(e, c)
+            out = R.negative(s)
+            R.output(out)
+        return out
+"""
+
+
+def catalogued(name):
+    (fault,) = (each for each in known_faults() if each.name == name)
+    return kit.load(fault.program_path), kit.target(fault.target, **fault.options)
+
+
+def run_script(text, folder):
+    (folder / "repro.py").write_text(text)
+    return subprocess.run([sys.executable, "repro.py"], cwd=folder, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def steps():
+    return []
+
+
+@pytest.fixture(scope="module")
+def reduction(steps):
+    program = kit.parse(UNSIGNED, "/home/someone/<b>secret</b>.relay")
+    return kit.reduce(program, "llvm-fused", progress=steps.append)
+
+
+def test_program_shapes_and_passes_all_shrink(reduction, steps):
+    assert "(%x: uint8) {\n  sign(%x)\n}" in reduction.program.astext()
+    assert (reduction.target.code, reduction.row.known) == ("kit.target('llvm')", "unsigned-sign")
+    assert (reduction.confirmed, reduction.stopped) == (True, False)
+    sizes = [step.nodes for step in steps]
+    assert sizes == sorted(sizes, reverse=True)
+    assert (sizes[0], sizes[-1]) == (reduction.original_nodes, 3)
+    assert reduction.builds <= 20
+
+
+def test_the_files_load_again_and_are_not_overwritten(reduction, tmp_path):
+    names = [path.name for path in reduction.save(tmp_path / "out")]
+    assert names == ["program.relay", "inputs.json", "repro.py", "report.md"]
+    program = kit.load(tmp_path / "out/program.relay")
+    assert program.same_as(reduction.program)
+    assert list(program.inputs(tmp_path / "out/inputs.json")) == reduction.inputs
+    assert "R.sign" in kit.load(tmp_path / "out/report.md").astext()
+    (tmp_path / "out/report.md").write_text("mine")
+    with pytest.raises(kit.InputError, match="exists"):
+        reduction.save(tmp_path / "out")
+    with pytest.raises(kit.InputError, match="not a folder"):
+        reduction.save(tmp_path / "out/report.md/below")
+    assert (tmp_path / "out/report.md").read_text() == "mine"
+
+
+def test_the_report_has_what_the_tracker_asks_for_and_nothing_private(reduction):
+    report = reduction.report
+    for part in ("Expected behavior", "cannot make uint", "TVM 0.27", "NumPy 2", reduction.script):
+        assert part in report
+    assert "secret" not in report
+    assert "import kit" not in reduction.script
+
+
+def test_a_hostile_message_stays_text(reduction):
+    message = f"Error: <script> @all\n```\n{Path.home()}/work/lib0.c"
+    hostile = replace(
+        reduction, trial=replace(reduction.trial, row=replace(reduction.row, message=message))
+    )
+    assert "````\nError: <script> @all\n```\n~/work/lib0.c\n````" in hostile.report
+    assert hostile.report.startswith("# [Bug] `")
+    assert "<script>" not in hostile._repr_mimebundle_()["text/html"]
+
+
+@pytest.mark.parametrize(
+    "way", ["stop", *(pytest.param(x, marks=pytest.mark.slow) for x in ("interrupt", "max_builds"))]
+)
+def test_ending_early_keeps_the_best_so_far(way):
+    stop = threading.Event()
+
+    def progress(step):
+        if step.nodes < step.original_nodes and way == "stop":
+            stop.set()
+        if step.nodes < step.original_nodes and way == "interrupt":
+            raise KeyboardInterrupt
+
+    most = 4 if way == "max_builds" else None
+    result = kit.reduce(
+        kit.parse(UNSIGNED), "llvm-quick", progress=progress, stop=stop, max_builds=most
+    )
+    assert result.stopped
+    assert result.nodes < result.original_nodes
+    assert "cannot make uint" in result.row.message
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"target": "reference"}, "does not fail on reference. It is ok"),
+        ({"target": ["llvm", "llvm-quick"]}, "one target"),
+        ({"max_builds": 0}, "max_builds must be"),
+        ({"program": "bug.relay"}, "Give one program"),
+    ],
+)
+def test_bad_calls_are_refused(arguments, message):
+    with pytest.raises(kit.InputError, match=message):
+        kit.reduce(**{"program": kit.parse(UNSIGNED)} | arguments)
+
+
+@pytest.mark.slow
+def test_more_workers_give_the_same_result(reduction):
+    pool = Pool(3)
+    try:
+        other = kit.reduce(reduction.original, "llvm-fused", pool=pool)
+    finally:
+        pool.close()
+    assert other.script == reduction.script
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["if-branch-storage", "norm-ignores-flags", "integer-mean-widens"])
+def test_a_script_fails_while_the_fault_stands_and_passes_once_it_is_gone(name, tmp_path):
+    repro = kit.export(*catalogued(name))
+    assert repro.confirmed
+    (fault,) = (each for each in known_faults() if each.name == name)
+    mended = replace(repro.target, build=fault.stepped_around(repro.target.build))
+    script = repro_script(replace(repro.trial, target=mended), repro.limits)
+    done = run_script(script, tmp_path)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "The fault does not show.")
+
+
+@pytest.mark.slow
+def test_a_script_that_fails_in_another_way_is_not_confirmed(reduction):
+    result = confirm("raise ValueError('something else')", reduction.trial, reduction.limits)
+    assert (result.confirmed, result.attempts, result.status) == (False, 3, 1)
+    assert "**Not confirmed:**" in replace(reduction, prior=result).report
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("limit", "verdict"),
+    [({"time_limit": 0.01}, Verdict.TIMEOUT), ({"memory_limit_mb": 1}, Verdict.OUT_OF_MEMORY)],
+)
+def test_a_script_keeps_the_limit_that_was_broken(limit, verdict):
+    repro = kit.export(kit.generate(1, ops=30, branches=0, adt=0, recursion=0), **limit)
+    assert (repro.row.verdict, repro.confirmed) == (verdict, True)
+
+
+@pytest.mark.slow
+def test_the_command_reduces_tvmscript_as_given(tmp_path):
+    (tmp_path / "bug.py").write_text(KILLED_CONSTANT)
+    passes = "CanonicalizeBindings,KillAfterLastUse,FoldConstant,DeadCodeElimination"
+    line = ["reduce", str(tmp_path / "bug.py"), "--passes", passes, "--out", str(tmp_path / "out")]
+    done = CliRunner().invoke(app, line, catch_exceptions=False)
+    assert done.exit_code == 0
+    assert "passes=KillAfterLastUse,FoldConstant on TVM" in done.stdout
+    source = (tmp_path / "out/program.py").read_text()
+    assert "R.dataflow" in source
+    assert "R.exp" not in source
+    assert "killed_object" in run_script((tmp_path / "out/repro.py").read_text(), tmp_path).stderr
+
+
+@pytest.mark.slow
+def test_an_onnx_model_reduces():
+    pytest.importorskip("onnxruntime")
+    model = kit.parse("""<ir_version: 8, opset_import: ["" : 17]>
+    g (float[2] x) => (float[2] y) {
+      a = Relu(x)  h = Cast<to=10>(a)  t = Atan(h)  y = Cast<to=1>(t)
+    }
+    """)
+    result = kit.reduce(model)
+    assert [node.op_type for node in result.program.proto.graph.node] == ["Atan"]
+    assert result.confirmed
+    assert "program.onnx" in result.files()
+
+
+@pytest.mark.slow
+def test_relay_with_an_operator_that_the_kit_lacks_reduces(need_tvm):
+    need_tvm("0.19")
+    program = kit.parse("""def @main(%x: Tensor[(1, 1, 2, 2), float32]) {
+      %0 = nn.lrn(exp(%x), size=3);
+      %1 = sign(cast(abs(%0), dtype="uint8"));
+      (add(%1, %1), %0)
+    }""")
+    result = kit.reduce(program, "relay-graph", {"x": np.ones((1, 1, 2, 2), "float32")})
+    assert "sign(%x)" in result.program.astext()
+    assert result.confirmed
