@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from kit.errors import Ambiguous
+from kit.ir.names import NameSupply
 from kit.subject import Subject
 
 
@@ -42,8 +43,11 @@ def distinct(found: Sequence[Candidate]) -> list[Candidate]:
     for each in sorted(found, key=lambda each: each.line):
         by_text.setdefault(" ".join(each.text.split()), each)
     counts = Counter(each.name for each in by_text.values())
+    supply = NameSupply()  # A script's loop may make several on one line.
     return [
-        replace(each, name=f"{each.name}:{each.line + 1}") if counts[each.name] > 1 else each
+        replace(each, name=supply.fresh(f"{each.name}:{each.line + 1}"))
+        if counts[each.name] > 1
+        else each
         for each in by_text.values()
     ]
 

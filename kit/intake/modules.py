@@ -86,7 +86,7 @@ def _blocks(lines: list[str], region: range) -> Iterator[_Block]:
             before = "\n".join([*lines[region.start : number], found[0]])
             block = _within_string(block, before)
             yield block
-        number = block.end if block else number + 1
+        number = max(block.end if block else 0, number + 1)
 
 
 def _undecorated_class(lines: list[str], above: range, region: range) -> _Block | None:
@@ -95,7 +95,7 @@ def _undecorated_class(lines: list[str], above: range, region: range) -> _Block 
     if start is None or not (header := _CLASS.fullmatch(lines[start])):
         return None
     body = dedented(lines[start : _end(lines, start, region.stop)], indent_of(lines[start]))
-    return _Block(header[1], "ir_module", start, body)
+    return _Block(header[1], "ir_module", start, body) if body[1:] else None
 
 
 def _block_at(lines: list[str], rest: range, found: re.Match[str]) -> _Block | None:

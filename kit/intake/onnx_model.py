@@ -198,8 +198,10 @@ class OnnxModel(Subject):
             return _Answer(why=f"ONNX Runtime fails on it ({failure.message})")
         if not said["outputs"]:
             reason = said.get("invalid") or said["unable"]
-            why = f"ONNX Runtime refuses it{' on these inputs' * ('while running' in reason)} ({reason})"
-            return _Answer(why=why, is_flaw="invalid" in said)
+            when = " on these inputs" if "while running" in reason else ""
+            return _Answer(
+                why=f"ONNX Runtime refuses it{when} ({reason})", is_flaw="invalid" in said
+            )
         if any(_RANDOM.match(getattr(each, "op_type", "")) for each in parts):
             return _Answer(Evaluation(undefined="the model draws random numbers"))
         try:

@@ -73,6 +73,23 @@ class _Script:
         return found
 
 
+@dataclass(frozen=True)
+class _Run:
+    environment: Environment
+    programs: list[dict[str, Any]]
+    #: What stopped the script, if anything did.
+    ending: str
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it got as far as giving TVM a program, or else to its end."""
+        return not self.ending or any(not each["left_over"] for each in self.programs)
+
+    def __str__(self) -> str:
+        fate = f"stopped with {self.ending.rstrip('.')}" if self.ending else "ran to its end"
+        return f"On TVM {self.environment.name}, it {fate}."
+
+
 def building_scripts(paste: Paste, beside_others: bool) -> Iterator[Candidate]:
     """One that only drives a program that is written out is not offered, but can be chosen."""
     for script in _scripts(paste):
@@ -108,20 +125,19 @@ def _captured(script: _Script, why: str, wanted: str | None, request: Request) -
         raise NeedsTrust(f"{why}. That would run {script.place} as Python", script.text.strip("\n"))
     if left_out := ", ".join(str(number + 1) for number in script.left_out[:9]):
         request.notes.append(f"These lines are not Python, and were left out: {left_out}.")
-    endings = []
+    runs = []
     for environment in _environments(script):
-        programs, ending = _run(script, environment, request.folder, wanted)
-        said = f"TVM {environment.name}"
-        if programs:
-            sequel = f" It went on to stop with {ending}" if ending else ""
-            request.notes.append(f"The script was run on {said}, to capture its program.{sequel}")
-            found = distinct([_candidate(each, name) for each in programs])
-            return chosen(found, request, f"The script of {name}")
-        endings.append(f"On {said}, it {f'stopped with {ending}' if ending else 'ran to its end.'}")
-        if not ending or _ON_ANY_TVM.search(ending):
+        runs.append(run := _run(script, environment, request.folder, wanted))
+        if run.is_whole or _ON_ANY_TVM.search(run.ending):
             break
-    told = "\n".join([*request.notes, *endings])
-    raise InputError(f"{name}: the script made no module of Relax, TIR, Relay or ONNX.\n{told}")
+    best = max(runs, key=lambda each: (each.is_whole, bool(each.programs)))
+    if not best.programs:
+        told = "\n".join([*request.notes, *map(str, runs)])
+        raise InputError(f"{name}: the script made no module of Relax, TIR, Relay or ONNX.\n{told}")
+    doubt = "" if best.is_whole else " So the program may not be the one that it meant to build."
+    request.notes.append(f"The script's program was captured. {best}{doubt}")
+    found = distinct([_candidate(each, name) for each in best.programs])
+    return chosen(found, request, f"The script of {name}")
 
 
 def _environments(script: _Script) -> list[Environment]:
@@ -134,10 +150,8 @@ def _environments(script: _Script) -> list[Environment]:
     return [relay]
 
 
-def _run(
-    script: _Script, environment: Environment, folder: str, wanted: str | None
-) -> tuple[list[dict[str, Any]], str]:
-    """The programs, and what stopped the script. It may well crash, so it writes as it goes."""
+def _run(script: _Script, environment: Environment, folder: str, wanted: str | None) -> _Run:
+    """The script may well crash, so what is captured is written as it goes."""
     source = tvmscript.respell(script.text, environment.release).text
     with tempfile.TemporaryDirectory(prefix="relay-lab-") as scratch:
         (log := Path(scratch, "captured.json")).write_text("[]", "utf-8")
@@ -147,7 +161,7 @@ def _run(
             ending = call_script(environment, probe("aliases", "capture"), "capture", **arguments)
         except Failure as failure:
             ending = failure.message
-        return json.loads(log.read_text("utf-8")), ending
+        return _Run(environment, json.loads(log.read_text("utf-8")), ending)
 
 
 def _candidate(program: dict[str, Any], name: str) -> Candidate:

@@ -17,6 +17,7 @@ _MISSPELT = re.compile(
 )
 #: What a module does to itself.
 _OWN_DOING = re.compile("AssertionError|SIGFPE")
+_ABSENT = re.compile(r"Cannot find (?:PackedFunc|ffi::Function) (\S+) in")
 _MOVE_THE_WEIGHTS = (
     "BundleModelParams",
     "LazyGetInput",
@@ -34,6 +35,9 @@ def excused(row: Row, case: Case, build: Build, environment: Environment) -> Row
         return replace(row, verdict=Verdict.UNSUPPORTED, message=gap)
     if refused and (missing := _missing(case, build, environment)):
         return replace(row, verdict=Verdict.UNSUPPORTED, message=f"TVM {row.tvm} has no {missing}")
+    if (absent := _ABSENT.search(row.message)) and _calls_out_to(absent[1], subject.astext()):
+        message = f"The module calls {absent[1]}, which TVM {row.tvm} has not registered"
+        return replace(row, verdict=Verdict.UNSUPPORTED, message=message)
     flaw = next(filter(None, (subject.flaw(run.inputs) for run in case.runs)), None)
     if flaw and (refused or not case.vouched_for):
         return _open(row, f"The module is not valid: {flaw}")
@@ -58,6 +62,13 @@ def excused(row: Row, case: Case, build: Build, environment: Environment) -> Row
             )
         return replace(row, message=f"{row.message} (the control fails too)")
     return row
+
+
+def _calls_out_to(name: str, source: str) -> bool:
+    """As to a callback of the reporter's script, and not to a function that the module has."""
+    is_called = re.search(rf"(?:packed|ExternFunc)\(\s*[\"']{re.escape(name)}[\"']", source)
+    is_own = f"def {name}(" in source or f'"global_symbol": "{name}"' in source
+    return bool(is_called) and not is_own
 
 
 def _open(row: Row, reason: str) -> Row:

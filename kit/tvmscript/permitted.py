@@ -80,8 +80,8 @@ class _Inspection:
     def source(self, tree: ast.Module) -> None:
         for node in ast.walk(tree):
             names = [getattr(node, field, None) for field in ("id", "attr", "name", "arg")]
-            if any(isinstance(each, str) and each.startswith("__") for each in names):
-                self.not_listed(node)
+            for each in (each for each in names if str(each).startswith("__")):
+                self.refuse(node, f"uses the name {each}, which may reach into Python")
         for statement in tree.body:
             if isinstance(statement, ast.ClassDef) and statement is tree.body[-1]:
                 self.module(statement)

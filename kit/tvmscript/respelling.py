@@ -62,6 +62,8 @@ def respell(source: str, release: str) -> Respelled:
     return Respelled(document.text, tuple(sorted(document.edits, key=lambda edit: edit.line)))
 
 
+_TARGET = re.compile(r"(llvm|c|cuda|opencl|metal|vulkan|webgpu|rocm|nvptx)( +-+\w\S*)+ *")
+_TAKE_TARGETS = ("T.target", "I.vdevice")
 _BLOCKS = {"T.block": "T.sblock", "T.block_attr": "T.sblock_attr"}
 _TYPE_KEYWORDS = {"out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty"}
 _CONTAINERS = {
@@ -221,13 +223,14 @@ def _scalar_annotations(document: Document) -> Iterator[Change]:
 
 
 def _target_strings(document: Document) -> Iterator[Change]:
-    for call in calls(document.tree, "T.target", "I.vdevice"):
-        for node in (*call.args[:1], *(each.value for each in call.keywords)):
-            kind, *options = re.split(r"\s+-+", string(node) or "")
-            if options:
-                pairs = (option.partition("=") for option in options)
-                target = {"kind": kind} | {key: _option(key, value) for key, _, value in pairs}
-                yield document.replace(node, repr(target))
+    """A script may hand one to a function that takes no dictionary, so there it is JSON."""
+    for node in ast.walk(document.tree):
+        if isinstance(node, ast.Constant) and _TARGET.fullmatch(text := string(node) or ""):
+            kind, *options = re.split(r"\s+-+", text.strip())
+            pairs = (option.partition("=") for option in options)
+            target = {"kind": kind} | {key: _option(key, value) for key, _, value in pairs}
+            is_script = not any(node in ast.walk(x) for x in calls(document.tree, *_TAKE_TARGETS))
+            yield document.replace(node, repr(json.dumps(target) if is_script else target))
 
 
 def _option(key: str, value: str) -> object:

@@ -36,7 +36,7 @@ vm["f"](tvm.nd.array(np.sqrt([100, 400]).astype("float32")))
 def test_a_builders_module_is_captured_before_its_passes_with_its_inputs():
     report = intake.read(issue(BUILDER + DRIVER), trust=True)
     assert "R.add(x, metadata" in report.subject.source
-    assert report.notes[0] == "The script was run on TVM 0.27, to capture its program."
+    assert report.notes[0].endswith("On TVM 0.27, it ran to its end.")
     assert report.suggestion.passes == ("LegalizeOps",)
     row = kit.run(report.subject, "llvm-quick", timed=False).iloc[0]
     assert (row.verdict, row.judge, row.outputs[0].tolist()) == ("ok", "reference", [11, 22])
@@ -96,6 +96,31 @@ def test_a_module_that_takes_from_its_script_is_captured():
     with pytest.raises(kit.NeedsTrust, match="uses w from the Python around it"):
         kit.parse(text)
     assert np.array_equal(kit.parse(text, trust=True).constants, [[2, 3]])
+
+
+def test_a_scheduled_kernel_is_captured_as_it_is_built():
+    script = """\
+import numpy as np, tvm
+A = te.placeholder((4,), name="A")
+B = te.compute(A.shape, lambda i: A[i] + 1, name="B")
+sch = tvm.tir.Schedule(tvm.IRModule({"main": te.create_prim_func([A, B])}))
+sch.split(*sch.get_loops(sch.get_block("B")), [2, 2])
+kernel = tvm.build(sch.mod, target="llvm -opt-level=0")
+kernel(*(tvm.nd.array(np.full(4, each, "float32")) for each in (5, 0)))
+"""
+    report = intake.read(script, trust=True)
+    assert report.notes[0].endswith("On TVM 0.27, it ran to its end.")
+    assert "T.grid(2, 2)" in report.subject.source
+    assert report.subject.inputs()[0]["A"].tolist() == [5] * 4
+
+
+@pytest.mark.slow
+def test_a_callback_that_only_the_script_registers_is_no_fault_of_tvms():
+    call = 'R.call_dps_packed("test.identity", (x,), R.Tensor((2,), "float32"))'
+    module = kit.parse(MODULE.replace("R.add(x, x)", call), trust=True)
+    row = kit.run(module, "llvm-quick", timed=False).iloc[0]
+    assert row.verdict == "unsupported"
+    assert "test.identity" in row.message
 
 
 def test_a_script_that_fails_first_says_where():

@@ -171,7 +171,7 @@ def hands_back(names):
     from tvm.script.parser.core.entry import _default_globals
 
     def holds(value):
-        return isinstance(value, str) or (isinstance(value, (list, tuple)) and any(map(holds, value)))
+        return any(map(holds, value)) if type(value) in (list, tuple) else isinstance(value, str)
 
     found = []
     for name in names:

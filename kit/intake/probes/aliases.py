@@ -13,6 +13,7 @@ SAME = (
     ("tvm.tirx", "tvm.tir"),
     ("tvm.script.tirx", "tvm.script.tir"),
     ("tvm.s_tir.Schedule", "tvm.tir.Schedule"),
+    ("tvm.s_tir.Schedule.get_sblock", "tvm.s_tir.Schedule.get_block"),
     ("tvm.s_tir.dlight", "tvm.dlight"),
     ("tvm.runtime.tensor", "tvm.nd.array"),
     ("tvm.runtime.empty", "tvm.nd.empty"),

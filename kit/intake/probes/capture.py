@@ -45,6 +45,8 @@ IMPORT_ONNX = ("tvm.relax.frontend.onnx.from_onnx", "tvm.relay.frontend.from_onn
 #: Methods that take inputs, by place or by name.
 TAKE_INPUTS = (
     "tvm.relax.VirtualMachine.set_input",
+    "tvm.runtime.Executable.__call__",
+    "tvm.runtime.Module.__call__",
     "tvm.runtime.vm.VirtualMachine.run",
     "tvm.runtime.vm.VirtualMachine.invoke",
     "tvm.contrib.graph_executor.GraphModule.run",
@@ -79,6 +81,7 @@ class Recorder:
         #: Each object that is a program, or came from one, with that program.
         self.known: list[tuple[Any, dict[str, Any]]] = []
         self.latest: dict[str, Any] | None = None
+        self.has_ended = False
 
     def watch(self, path: str, replacement: Callable[..., Any]) -> None:
         """Only the script's own calls count, not those that TVM makes on its behalf."""
@@ -129,6 +132,7 @@ class Recorder:
         name = next((key for key, each in variables.items() if each is value), "module")
         kind, text = printed(value)
         fresh = {"name": name, "line": line, "kind": kind, "text": text, "inputs": {}}
+        fresh["left_over"] = self.has_ended
         program = next((each for each in self.programs if each["text"] == text), fresh)
         self.programs += [fresh] if program is fresh else []
         self.known.append((value, program))
@@ -215,6 +219,7 @@ def capture(file: str, folder: str, log: str, wanted: str | None) -> str:
     for function in uncalled(vars(script), file) if not ending and len(leftovers) < 2 else ():
         ending = ending or attempt(function, file)
     sys.settrace(None)
+    recorder.has_ended = True
     if not recorder.programs and not wanted:
         take_leftovers(recorder, leftovers)
     return ending
