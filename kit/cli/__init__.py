@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kit.cli import hunts, passes, programs, reductions, runs, tvms
+from kit.cli import faults, hunts, passes, programs, reductions, runs, tvms
 from kit.cli.statuses import BAD_CALL, KIT_BUG
 from kit.errors import InputError
 
@@ -18,6 +18,7 @@ app.command()(runs.run)
 app.command()(reductions.reduce)
 app.command()(hunts.hunt)
 app.command()(hunts.findings)
+app.command()(faults.faults)
 app.command()(tvms.targets)
 app.add_typer(tvms.app, name="tvm")
 app.command()(passes.passes)

@@ -17,6 +17,8 @@ from kit.hunter.exports import export_hunt
 from kit.hunter.records import Status
 from kit.hunter.store import Store, sighting_in
 from kit.program import Program
+from kit.runner.environments import list_environments
+from kit.runner.options import checked_options
 from kit.runner.target import Target
 
 if TYPE_CHECKING:
@@ -125,6 +127,21 @@ class Hunt:
             causes = db.execute(_CAUSES).fetchall()
             return [_finding(db, number, cause) for number, cause in enumerate(causes, 1)]
 
+    def kit_bugs(self) -> list[tuple[str, int, int]]:
+        """Each traceback of the kit's own, with how many programs met it, and the first's seed."""
+        with self._store.connected() as db:
+            rows = db.execute(
+                "SELECT kit_bug, count(*), min(seed) FROM programs WHERE kit_bug IS NOT NULL"
+                " GROUP BY 1 ORDER BY 3"
+            )
+            return list(map(tuple, rows))
+
+    def keywords(self) -> dict[str, Any]:
+        """Those with which `kit.hunt` resumes it."""
+        plan = {name: value for name, value in self.plan.items() if name != "kit"}
+        settings, targets = plan.pop("settings"), plan.pop("targets")
+        return {**plan, **settings, "targets": [_target_here(**each) for each in targets]}
+
     def to_frame(self) -> pd.DataFrame:
         """A row for each finding."""
         import pandas as pd
@@ -210,6 +227,18 @@ def _finding(db: sqlite3.Connection, number: int, cause: sqlite3.Row) -> Finding
         **vars(sighting_in(row)),
         **{name: json.loads(row[name]) for name in ("versions", "files") if examined},
     )
+
+
+def _target_here(target: str, tvm: str, **options: Any) -> Target:
+    """A plan has only the version of each TVM, so that a store can move to another machine."""
+    names = [each.name for each in list_environments() if each.installed and each.version == tvm]
+    if not names:
+        raise InputError(f"The hunt is on TVM {tvm}. Add that with `relay-lab tvm add` to resume.")
+    if len(names) > 1:
+        raise InputError(
+            f"{' and '.join(names)} are all TVM {tvm}. Repeat the hunt's settings, with its tvm."
+        )
+    return Aim(target, names[0], tvm, checked_options(options)).target
 
 
 def _cell(value: Any) -> Any:

@@ -17,6 +17,7 @@ from kit.reproduce.reduction import shrunk
 from kit.reproduce.signature import signature_of
 from kit.reproduce.trials import Trial, Trials
 from kit.runner.case import Case
+from kit.runner.discovery import passes_of
 from kit.runner.environments import list_environments
 from kit.runner.pool import Pool
 from kit.runner.rows import Row
@@ -95,6 +96,9 @@ def _on_each_version(bench: Trials, aim: Aim, trial: Trial) -> Iterator[tuple[st
 
 
 def _verdict_on(bench: Trials, aim: Aim, trial: Trial) -> str:
+    passes = aim.build.passes
+    if passes and not set(passes) <= set(passes_of(aim.target, bench.pool)):
+        return "unsupported"
     try:
         row = bench.attempt(trial.case, aim.target, aim.build)
     except Unsupported:

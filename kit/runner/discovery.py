@@ -10,31 +10,31 @@ from typing import Any
 
 from kit.errors import InputError
 from kit.runner.environment import Environment
-from kit.runner.pool import call_script
+from kit.runner.pool import Pool, call_script
 from kit.runner.supervisor import Failure
 from kit.runner.target import Target
 
 
-def passes_of(target: Target) -> Mapping[str, str]:
+def passes_of(target: Target, pool: Pool | None = None) -> Mapping[str, str]:
     """Those that can be made without arguments, each with the start of its documentation."""
     if target.build is None:
         return {}
     language = "relay" if target.build.needs_relay else "relax"
-    return dict(_discover(target.environment)[language])
+    return dict(_discover(target.environment, pool)[language])
 
 
 def pipelines_of(target: Target) -> Mapping[str, str]:
     """Likewise. Each of Relay's executors has one pipeline, which has no name."""
     if target.build is None or target.build.needs_relay:
         return {}
-    return dict(_discover(target.environment)["pipelines"])
+    return dict(_discover(target.environment, None)["pipelines"])
 
 
 @functools.cache
-def _discover(environment: Environment) -> Any:
+def _discover(environment: Environment, pool: Pool | None) -> Any:
     probe = Path(__file__).with_name("discovery_probe.py").read_text("utf-8")
     try:
-        return call_script(environment, probe, "discover")
+        return call_script(environment, probe, "discover", pool)
     except Failure as failure:
         message = f"TVM {environment.name} cannot list its passes: {failure.message}"
         raise InputError(message) from None

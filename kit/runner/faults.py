@@ -25,6 +25,7 @@ _CATALOGUE = Path(__file__).with_name("catalogue")
 
 @dataclass(frozen=True)
 class Signature:
+    #: The first is the one that the minimal program gets.
     verdicts: list[Verdict]
     #: Regular expressions: for the whole stage, and for any part of the message.
     stage: str = ".*"
@@ -96,6 +97,8 @@ class Fault:
     step_around: StepAround | None
     #: Its page in TVM's tracker. None where no report was found.
     report: str | None = None
+    #: Whether a hunt has met it.
+    hunted: bool = False
     #: Those of `kit.target` that the minimal program needs, such as an `opt_level`.
     options: dict[str, Any] = field(default_factory=dict)
 

@@ -136,10 +136,12 @@ def shared_pool() -> Pool:
         return _pool_of(os.getpid())
 
 
-def call_script(environment: Environment, script: str, name: str, **arguments: Any) -> Any:
+def call_script(
+    environment: Environment, script: str, name: str, pool: Pool | None = None, /, **arguments: Any
+) -> Any:
     """Put a question to a TVM: what the script's function of that name returns, as JSON."""
     with (
-        shared_pool().borrow(environment, lambda: None) as worker,
+        (pool or shared_pool()).borrow(environment, lambda: None) as worker,
         worker.job(script, Limits(), lambda: None) as job,
     ):
         return job.ask("call", name=name, arguments=arguments)["result"]

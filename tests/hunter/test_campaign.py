@@ -1,12 +1,12 @@
 """Whole hunts, in processes of their own."""
 
 import json
+import os
 import random
 import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -66,30 +66,48 @@ def test_a_hunt_that_is_killed_at_random_moments_loses_and_repeats_nothing(tmp_p
     assert contents(kit.Hunt(store)) == undisturbed
 
 
-def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, undisturbed):
-    import distributed
+@pytest.fixture
+def cluster(tmp_path):
+    """The address of a scheduler on loopback, its two workers, and the variables for its TLS."""
+    key, certificate, file = (tmp_path / name for name in ("key", "certificate", "scheduler"))
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=hunt"]
+    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    settings = {"REQUIRE_ENCRYPTION": True, "TLS__CA_FILE": certificate}
+    for role in ("SCHEDULER", "WORKER", "CLIENT"):
+        settings |= {f"TLS__{role}__CERT": certificate, f"TLS__{role}__KEY": key}
+    variables = os.environ | {f"DASK_DISTRIBUTED__COMM__{k}": str(v) for k, v in settings.items()}
+    processes = []
 
-    store = tmp_path / "hunt.db"
-    with distributed.LocalCluster(
-        n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashboard": False}
-    ) as cluster:
-        address = cluster.scheduler_address
-        line = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
-        line += ["--nthreads", "1", "--host", "127.0.0.1", "--no-dashboard"]
-        line += ["--dashboard-address", "127.0.0.1:0", "--local-directory", tmp_path]
-        workers = [subprocess.Popen(line, stderr=subprocess.DEVNULL) for _ in range(2)]
-        try:
-            wait_until(lambda: len(cluster.scheduler.workers) == 2)
-            with ThreadPoolExecutor(1) as thread:
-                hunting = thread.submit(kit.hunt, COUNT, store, scheduler=address, **SMALL)
-                wait_until(lambda: recorded(store) > 10 or hunting.done())
-                workers[0].kill()
-                assert recorded(store) < COUNT
-                assert contents(hunting.result()) == undisturbed
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
+    def start(*arguments):
+        loopback = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+        line = [sys.executable, "-m", "dask", *arguments, *loopback, "--protocol", "tls"]
+        with (tmp_path / f"log-{len(processes)}").open("w") as log:
+            processes.append(subprocess.Popen(line, env=variables, stderr=log))
+
+    try:
+        start("scheduler", "--port", "0", "--scheduler-file", file)
+        wait_until(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        for _ in range(2):
+            start("worker", address, "--no-nanny", "--nthreads", "1", "--local-directory", tmp_path)
+        wait_until(lambda: (tmp_path / "log-0").read_text().count("Register worker") == 2)
+        yield address, processes[1:], variables
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_gives_the_same_though_a_worker_is_killed(tmp_path, undisturbed, cluster):
+    (address, workers, variables), store = cluster, tmp_path / "hunt.db"
+    line = command("hunt", "--count", COUNT, "--store", store, "--scheduler", address)
+    hunter = subprocess.Popen([*line, *SMALL_OPTIONS], env=variables, stdout=subprocess.DEVNULL)
+    wait_until(lambda: recorded(store) or hunter.poll() is not None)
+    workers[0].kill()
+    assert address.startswith("tls://")
+    assert 0 < recorded(store) < COUNT
+    assert hunter.wait() == 1
+    assert contents(kit.Hunt(store)) == undisturbed
 
 
 def test_a_finding_is_confirmed_reduced_and_exported(tmp_path):

@@ -1,11 +1,12 @@
 import re
 import subprocess
-from pathlib import Path
+import sys
 
 import numpy as np
 import pytest
 
 import kit
+from docs import list_faults
 from kit.backends.build import Build
 from kit.backends.devices import GPU_LANGUAGES
 from kit.backends.script import script_for
@@ -41,6 +42,7 @@ def program_of(fault):
 def test_minimal_program_shows_the_fault_and_passes_stepped_around(fault, target):
     asked, *stepped = stream([program_of(fault)], [target], timed=False)
     assert asked.verdict.is_fault
+    assert (asked.verdict == "mismatch") == (fault.signature.verdicts[0] == "mismatch")
     assert (asked.known, asked.stepped_around) == (fault.name, False)
     passed = "compiled" if fault.target in GPU_LANGUAGES else "ok"
     wanted = [(passed, fault.name, True)] if fault.step_around else []
@@ -95,8 +97,15 @@ def test_one_failure_has_other_suspects_on_relay(executor, suspects):
 
 
 def test_manual_lists_every_fault():
-    manual = (Path(__file__).parents[2] / "docs" / "verdicts.md").read_text()
-    assert [fault.name for fault in known_faults() if f"`{fault.name}`" not in manual] == []
+    assert list_faults.PAGE.read_text(encoding="utf-8") == list_faults.page()
+
+
+@pytest.mark.slow
+def test_the_command_exports_a_faults_script(tmp_path):
+    line = [sys.executable, "-m", "kit.cli", "faults", "integer-mean-widens", "--out", tmp_path]
+    assert subprocess.run(line, capture_output=True, text=True).stdout.endswith(": confirmed\n")
+    script = tmp_path / "integer-mean-widens" / "repro.py"
+    assert subprocess.run([sys.executable, script], capture_output=True).returncode == 1
 
 
 def test_one_fault_behind_another_and_an_innocent_suspect(run_text):

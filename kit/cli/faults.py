@@ -1,0 +1,42 @@
+"""`relay-lab faults`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import kit
+from kit.cli.programs import Force
+from kit.errors import InputError
+
+
+def faults(
+    names: Annotated[list[str] | None, typer.Argument(help="All by default.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a standalone script for each.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """List the known faults of TVM, or export their scripts."""
+    from kit.runner.environments import list_environments
+    from kit.runner.faults import known_faults
+
+    known = {fault.name: fault for fault in known_faults()}
+    if unknown := [name for name in names or () if name not in known]:
+        raise InputError(f"There is no known fault {unknown[0]!r}; `relay-lab faults` lists them.")
+    installed = {each.name for each in list_environments() if each.installed}
+    for fault in map(known.__getitem__, names or known):
+        versions = ", ".join(fault.versions)
+        if out is None:
+            print(f"{fault.name} ({versions}): {fault.description} {fault.report or ''}".rstrip())
+        elif not (usable := installed.intersection(fault.versions)):
+            print(f"{fault.name}: skipped, since it needs TVM {versions}")
+        else:
+            try:
+                target = kit.target(fault.target, tvm=max(usable), **fault.options)
+                repro = kit.export(kit.load(fault.program_path), target)
+            except InputError as reason:
+                print(f"{fault.name}: skipped. {reason}")
+            else:
+                repro.save(out / fault.name, force)
+                print(f"{out / fault.name}: {'' if repro.confirmed else 'NOT '}confirmed")
