@@ -27,6 +27,7 @@ from .reproduce.survey import survey as survey
 from .runner.comparison import compare as compare
 from .runner.targets import target as target
 from .ui.coverage_plot import plot_coverage as plot_coverage
+from .ui.dashboard import dashboard as dashboard
 from .ui.explorer import explorer as explorer
 from .ui.pass_viewer import pass_viewer as pass_viewer
 from .ui.pass_viewer import trace as trace

@@ -21,6 +21,7 @@ from kit.ui.controls import PRESETS
 from kit.ui.launch import FIRST_NOTEBOOK, notebook_folder
 from tests.browser.lab import (
     new_page,
+    open_dashboard,
     open_explorer,
     open_reproducer,
     press,
@@ -29,6 +30,7 @@ from tests.browser.lab import (
 )
 
 COMPARISON = "02-compare.ipynb"
+HUNT = "04-hunt.ipynb"
 WIDGET = "application/vnd.jupyter.widget-view+json"
 SEEDS = range(5000)
 SEED = re.compile(r"(?<=seed=)\d+|(?<=seed = )\d+")
@@ -80,15 +82,18 @@ def with_palette(png):
     return base64.b64encode(smaller.getvalue()).decode()
 
 
-def store(name, choose_seed, cells_to_run=None):
+def store(name, choose_seed=None, cells_to_run=None):
     """Without the widgets' own outputs, which are dead in any other kernel."""
     path = notebook_folder() / name
     notebook = nbformat.read(path, 4)
-    seeded = next(cell for cell in notebook.cells if SEED.search(cell.source))
-    present = int(SEED.search(seeded.source)[0])
-    seeded.source = SEED.sub(str(choose_seed([present, *SEEDS])), seeded.source)
+    if choose_seed:
+        seeded = next(cell for cell in notebook.cells if SEED.search(cell.source))
+        present = int(SEED.search(seeded.source)[0])
+        seeded.source = SEED.sub(str(choose_seed([present, *SEEDS])), seeded.source)
     part = nbformat.v4.new_notebook(cells=notebook.cells[:cells_to_run])
-    notebook.cells[:cells_to_run] = nbclient.execute(part, record_timing=False).cells
+    with tempfile.TemporaryDirectory() as scratch:
+        executed = nbclient.execute(part, cwd=scratch, record_timing=False)
+    notebook.cells[:cells_to_run] = executed.cells
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             data = output.get("data", {})
@@ -156,7 +161,27 @@ def photograph_reproducer():
         reproducer.screenshot(path=Path(__file__).with_name("reproducer.png"))
 
 
+def photograph_dashboard():
+    """In the middle of a real hunt, once that has a few findings."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        running_lab(Path(scratch)) as lab,
+        new_page() as page,
+    ):
+        open_explorer(page, lab)
+        dashboard = open_dashboard(page, "hunt.db", minutes=60)
+        press(dashboard, "Start")
+        confirmed = dashboard.get_by_role("row").filter(has_text="confirmed")
+        confirmed.nth(7).wait_for(timeout=0)
+        confirmed.first.click()
+        dashboard.get_by_role("region", name="program").wait_for()
+        page.mouse.move(0, 0)
+        dashboard.screenshot(path=Path(__file__).with_name("hunt.png"))
+
+
 def main():
+    photograph_dashboard()
+    store(HUNT)
     photograph_reproducer()
     store(FIRST_NOTEBOOK, opening_seed, cells_to_run=1)
     store(COMPARISON, comparison_seed)

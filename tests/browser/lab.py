@@ -119,6 +119,15 @@ def open_reproducer(page):
     return reproducer
 
 
+def open_dashboard(page, store, **keywords):
+    """In a new cell of the notebook that is open, whose first has imported the kit."""
+    run_cell(page, f"kit.dashboard({store!r}, **{keywords!r})")
+    dashboard = page.locator(".rl-dashboard")
+    dashboard.get_by_label("search").wait_for()
+    dashboard.evaluate("element => element.scrollIntoView({block: 'center'})")
+    return dashboard
+
+
 def run_cell(page, source):
     """In a new cell, under the first."""
     page.evaluate(_RUN_CELL, source)

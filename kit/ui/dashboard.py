@@ -1,0 +1,116 @@
+"""The dashboard: a hunt's controls, and what its store holds, whoever writes it."""
+
+import threading
+import time
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import ipywidgets
+
+from kit.errors import InputError
+from kit.hunter.findings import Finding, Hunt
+from kit.runner.targets import target
+from kit.ui.explorer import Explorer, explorer
+from kit.ui.findings_panel import FindingsPanel
+from kit.ui.hunt_panel import HuntPanel
+from kit.ui.overview_panel import OverviewPanel
+from kit.ui.panel import Banner
+from kit.ui.store_watch import StoreWatch
+
+_SECONDS_BETWEEN_LOOKS = 1.0
+#: Reading holds up the hunt, so a big store is read less often.
+_REST_FOR_A_SECOND_OF_READING = 15
+_open: dict[Path, "Dashboard"] = {}
+
+
+def dashboard(store: str | PathLike[str] = "hunt.db", **keywords: Any) -> "Dashboard":
+    """A widget that shows a hunt's store as it grows. Only its button starts a hunt.
+
+    `keywords` are those of `kit.hunt`. Without settings, a store is resumed with its own.
+    A kernel has one dashboard for each store, so to run the cell again keeps a hunt in sight.
+    """
+    if not isinstance(store, str | PathLike):
+        raise InputError(f"Give the path of a hunt's store, not a {type(store).__name__}.")
+    if taken := [name for name in ("progress", "stop") if name in keywords]:
+        raise InputError(f"The dashboard takes no {taken[0]}, since it has its own.")
+    path = Path(store).resolve()
+    if path not in _open:
+        _open[path] = Dashboard(path)
+    _open[path].hunt_panel.configure(**keywords)
+    return _open[path]
+
+
+class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
+    def __init__(self, path: Path) -> None:
+        #: That of the finding which was opened last.
+        self.explorer: Explorer | None = None
+        self._watch = StoreWatch(path)
+        self._reading = threading.Lock()
+        self._woken = threading.Event()
+        self.banner = banner = Banner()
+        self.hunt_panel = HuntPanel(banner, self._watch, self.refresh)
+        self.overview_panel = OverviewPanel(banner)
+        self.findings_panel = FindingsPanel(banner, self._explore)
+        self.findings_panel.react("tab", self._woken.set)
+        self.hunt_panel.actions["back"] = self._leave_explorer
+        panels = [self.hunt_panel, banner, self.overview_panel, self.findings_panel]
+        self._frame = ipywidgets.Box(panels).add_class("rl-explorer").add_class("rl-dashboard")
+        super().__init__([self._frame])
+        self.refresh()
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    @property
+    def hunt(self) -> Hunt:
+        """What the store holds."""
+        return self._watch.hunt or Hunt(self._watch.path)
+
+    def refresh(self) -> None:
+        """Show what the store holds now. The dashboard does so by itself, every second or so."""
+        with self._reading:
+            if self._watch.look(is_own=self.hunt_panel.running):
+                self.overview_panel.show(self._watch.contents)
+                self.findings_panel.show(self._watch.contents)
+            self.hunt_panel.show()
+            self.findings_panel.draw_coverage()
+
+    def wait(self) -> None:
+        """Return when the hunt that is under way has ended."""
+        self.hunt_panel.wait()
+
+    def close(self) -> None:
+        """Stop any hunt, and stop following the store."""
+        if _open.get(self._watch.path) is self:
+            del _open[self._watch.path]
+            self.hunt_panel.stop()
+        super().close()
+
+    def _follow(self) -> None:
+        spent = 0.0
+        while True:
+            self._woken.wait(max(_SECONDS_BETWEEN_LOOKS, _REST_FOR_A_SECOND_OF_READING * spent))
+            self._woken.clear()
+            if self.comm is None:
+                return
+            began = time.thread_time()
+            with self.banner.catching():
+                self.refresh()
+            spent = time.thread_time() - began
+
+    def _explore(self, finding: Finding) -> None:
+        aim, failing = finding.aim, finding.target
+        is_listed = not (aim.options or aim.around)
+        label = f"{aim.base}, as in finding {finding.number}"
+        chosen = aim.base if is_listed else target(failing, label=label)
+        self.explorer = explorer(finding.program, targets=[chosen], tvm=aim.tvm)
+        self.hunt_panel.exploring = finding.number
+        self.children = [self._frame, self.explorer]
+
+    def _leave_explorer(self) -> None:
+        self.hunt_panel.exploring = 0
+        self.children = [self._frame]
+
+    def __repr__(self) -> str:
+        tally = self._watch.contents.tally
+        found = tally if tally.programs else "run this cell, and press Start"
+        return f"<dashboard of {self._watch.path.name}: {found}>"

@@ -1,0 +1,152 @@
+"""Starting, resuming and stopping a hunt, and saying how far it has come."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import traitlets
+
+from kit.errors import InputError
+from kit.hunter.campaign import hunt
+from kit.hunter.findings import Tally
+from kit.runner.rows import release_of
+from kit.ui.background import Background
+from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.source import keywords as spelt_keywords
+from kit.ui.store_watch import StoreWatch
+
+_DEFAULT_MINUTES = 10
+
+
+@dataclass(frozen=True)
+class _Sitting:
+    """One press of the button."""
+
+    count: int | None
+    minutes: float | None
+    before: Tally
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def share_done(self, now: Tally) -> float:
+        by_count = now.programs / self.count if self.count else 0
+        by_time = (now.seconds - self.before.seconds) / 60 / self.minutes if self.minutes else 0
+        return min(1, max(by_count, by_time))
+
+    def state(self, now: Tally, running: bool) -> str:
+        if self.stop.is_set():
+            return "Stopped. All that was recorded is kept." if not running else "Stopping…"
+        if not running and self.count and now.programs >= self.count:
+            return "Done. Raise the count to go on."
+        if not running:
+            return "Done."
+        if self.share_done(now) == 1:
+            return "Examining the last findings…"
+        if now.programs == self.before.programs:
+            return "Starting the workers…"
+        return f"Hunting: {int(100 * self.share_done(now))}%"
+
+
+class HuntPanel(Panel):
+    _esm = view_files("dom.js", "hunt.js")
+    _css = view_files("hunt.css")
+
+    #: What the fields for `count` and `minutes` are filled with.
+    goal = traitlets.Dict().tag(sync=True)
+    running = traitlets.Bool(False).tag(sync=True)
+    state = traitlets.Dict().tag(sync=True)
+    #: The number of the finding that is open in the explorer, or 0.
+    exploring = traitlets.Int(0).tag(sync=True)
+
+    def __init__(self, banner: Banner, watch: StoreWatch, refresh: Callable[[], None]) -> None:
+        super().__init__(banner)
+        self._watch = watch
+        self._refresh = refresh
+        self._background = Background(banner)
+        self._sitting: _Sitting | None = None
+        self._where: dict[str, Any] = {}
+        self._plan: dict[str, Any] = {}
+        self.actions |= {"start": self.start, "stop": self.stop}
+
+    def configure(
+        self,
+        count: int | None = None,
+        minutes: float | None = None,
+        workers: int | None = None,
+        scheduler: Any = None,
+        **plan: Any,
+    ) -> None:
+        """For the next press of the button."""
+        if count is None and minutes is None:
+            minutes = _DEFAULT_MINUTES
+        goal = {"count": count, "minutes": minutes}
+        for name, value in goal.items():
+            if not isinstance(value, Real | None):
+                raise InputError(f"{name} must be a number, not {value!r}")
+        self._where, self._plan = {"workers": workers, "scheduler": scheduler}, plan
+        self.goal = {name: value and float(value) for name, value in goal.items()}
+        self.show()
+
+    def start(self, count: int | None = None, minutes: float | None = None) -> None:
+        watch = self._watch
+        if watch.is_written_elsewhere:
+            raise InputError(f"Another hunt is writing to {watch.path.name}. Stop that one first.")
+        plan = self._plan or (watch.hunt.keywords() if watch.hunt else {})
+        sitting = _Sitting(count, minutes, watch.contents.tally)
+
+        def begin() -> None:
+            self._sitting, self.running = sitting, True
+            self.show()
+
+        def work() -> None:
+            try:
+                hunt(count, watch.path, minutes=minutes, stop=sitting.stop, **self._where, **plan)
+            except Exception:
+                self._sitting = None
+                raise
+            finally:
+                self._refresh()
+
+        def end() -> None:
+            self.running = False
+            self.show()
+
+        self._background.start("A hunt", begin, work, end)
+
+    def stop(self) -> None:
+        if self._sitting and self.running:
+            self._sitting.stop.set()
+            self.show()
+
+    def wait(self) -> None:
+        self._background.wait()
+
+    def show(self) -> None:
+        with self.banner.handling():
+            watch, tally = self._watch, self._watch.contents.tally
+            if is_elsewhere := watch.is_written_elsewhere:
+                self._sitting, text = None, "Following a hunt that runs elsewhere."
+            else:
+                text = self._sitting.state(tally, self.running) if self._sitting else ""
+            given = ", ".join(spelt_keywords(self._plan)) or "the default settings"
+            self.state = {
+                "verb": "Resume" if watch.hunt else "Start",
+                "is_elsewhere": is_elsewhere,
+                "text": text,
+                "done": self._sitting.share_done(tally) if self._sitting else 0,
+                "store": watch.path.name,
+                "path": str(watch.path),
+                "plan": _spell_plan(watch.hunt.plan) if watch.hunt else f"new, with {given}",
+            }
+
+
+def _spell_plan(plan: dict[str, Any]) -> str:
+    targets = (_spell_target(**each) for each in plan["targets"])
+    switches = {name: False for name in ("reduce", "catalogue") if not plan[name]}
+    chosen = {"random_passes": plan["random_passes"], **switches, **plan["settings"]}
+    return f"{', '.join(targets)} · {', '.join(spelt_keywords(chosen))}"
+
+
+def _spell_target(target: str, tvm: str, **options: Any) -> str:
+    return " ".join([target, *spelt_keywords(options), f"@{release_of(tvm)}"])

@@ -1,0 +1,58 @@
+"""A hunt at a glance: its totals, its verdicts by target, and its findings over time."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import traitlets
+
+from kit import ops
+from kit.runner.rows import Verdict, labels_of
+from kit.ui.panel import Panel, view_files
+from kit.ui.store_watch import Contents
+from kit.ui.table import spell_verdict
+
+
+class OverviewPanel(Panel):
+    _esm = view_files("dom.js", "overview.js")
+    _css = view_files("results.css", "overview.css")
+
+    #: Each a figure, and what it is of.
+    totals = traitlets.List[list[str]]().tag(sync=True)
+    verdicts = traitlets.Dict().tag(sync=True)
+    #: When each finding was first seen, as a share of the `span` that the hunt has taken.
+    timeline = traitlets.Dict().tag(sync=True)
+
+    def show(self, contents: Contents) -> None:
+        tally, coverage = contents.tally, contents.coverage
+        span = _spell_time(tally.seconds)
+        known = sum(bool(each.known) for each in contents.findings)
+        operators = len({name for name, _ in coverage.operators})
+        with self.banner.handling(), self.hold_sync():
+            self.totals = [
+                [f"{tally.programs:,}", f"programs in {span}"],
+                [f"{60 * tally.programs / (tally.seconds or 1):,.0f}", "a minute"],
+                [f"{len(contents.findings):,}", f"findings, {known} known"],
+                [f"{operators} of {len(ops.OPERATORS)}", "operators met"],
+            ]
+            self.verdicts = _by_target(contents.verdicts)
+            shares = [each.seconds / (tally.seconds or 1) for each in contents.findings]
+            self.timeline = {"shares": shares, "span": span}
+
+
+def _by_target(records: list[dict[Any, Any]]) -> dict[str, Any]:
+    counts: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
+    for each in records:
+        name = each["target"] + " + passes" * each["with_passes"]
+        counts[name, "", each["tvm"]][each["verdict"]] += each["count"]
+    seen = [verdict for verdict in Verdict if any(verdict in row for row in counts.values())]
+    rows = zip(labels_of(list(counts)), counts.values(), strict=True)
+    return {
+        "columns": list(map(spell_verdict, seen)),
+        "rows": [[label, *(row[verdict] for verdict in seen)] for label, row in rows],
+    }
+
+
+def _spell_time(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,75 @@
+"""Following a hunt's store, which may be written, replaced or removed at any time."""
+
+import math
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kit.errors import InputError
+from kit.generator.coverage import Coverage
+from kit.hunter.findings import Finding, Hunt, Tally
+
+#: After so long with no record, another hunt is taken to have ended.
+_QUIET_SECONDS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """By default, those of a store that is not there yet."""
+
+    tally: Tally = field(default_factory=lambda: Tally(0, 0.0, 0, 0))
+    findings: list[Finding] = field(default_factory=list)
+    #: The rows of `Hunt.verdicts`.
+    verdicts: list[dict[Any, Any]] = field(default_factory=list)
+    coverage: Coverage = field(default_factory=Coverage)
+    kit_bugs: list[tuple[str, int, int]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, hunt: Hunt) -> "Contents":
+        findings, verdicts = hunt.findings(), hunt.verdicts().fillna("").to_dict("records")
+        return cls(hunt.tally(), findings, verdicts, hunt.coverage(), hunt.kit_bugs())
+
+
+class _Stamp(NamedTuple):
+    inode: int = 0
+    size: int = 0
+    written: int = 0
+
+
+class StoreWatch:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.hunt: Hunt | None = None
+        self.contents = Contents()
+        self._stamp: _Stamp | None = None
+        self._written_elsewhere = -math.inf
+
+    def look(self, is_own: bool) -> bool:
+        """Read the store if it has changed, and say whether. `is_own`: the caller is writing it."""
+        before, now = self._stamp, self._stamp_now()
+        if now == before:
+            return False
+        self._stamp = now
+        if before and now.size and not is_own:
+            self._written_elsewhere = time.monotonic()
+        # Opening one checks the whole file, which is too slow to do at each look.
+        if not before or now.inode != before.inode or now.size < before.size:
+            self.hunt = None
+        if now.size:
+            self.hunt = self.hunt or Hunt(self.path)
+        self.contents = Contents.of(self.hunt) if self.hunt else Contents()
+        return True
+
+    @property
+    def is_written_elsewhere(self) -> bool:
+        return time.monotonic() - self._written_elsewhere < _QUIET_SECONDS
+
+    def _stamp_now(self) -> _Stamp:
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            return _Stamp()
+        except OSError as error:
+            raise InputError(f"cannot open {self.path}: {error.strerror}") from None
+        return _Stamp(status.st_ino, status.st_size, status.st_mtime_ns)

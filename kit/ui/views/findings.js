@@ -1,0 +1,113 @@
+function cellPart({ text, tone, meaning, link }) {
+  if (link) return h("a", { href: link, target: "_blank", rel: "noopener noreferrer", title: meaning }, `${text} ↗`);
+  return h("span", { class: tone && `rl-verdict ${tone}`, title: meaning }, text);
+}
+
+/** Only cells that have changed are drawn again, so that focus, a click or a tooltip survives. */
+function fillRow(row, cells) {
+  Object.entries(cells).forEach(([name, parts], at) => {
+    const cell = row.cells[at] ?? row.appendChild(h("td", { "data-column": name }));
+    const spelt = JSON.stringify(parts);
+    if (cell.spelt !== spelt) cell.replaceChildren(...parts.map(cellPart));
+    cell.spelt = spelt;
+  });
+}
+
+function findingRow(model, number) {
+  const choose = ({ target }) => {
+    if (!target.closest("a")) store(model, "chosen", model.get("chosen") === number ? 0 : number);
+  };
+  return h("tr", { tabindex: 0, onclick: choose, onkeydown: (event) => event.key === "Enter" && choose(event) });
+}
+
+function downloadButton([name, help, text]) {
+  const save = () => {
+    h("a", { href: `data:application/octet-stream,${encodeURIComponent(text)}`, download: name }).click();
+  };
+  const title = text ? help : "Only a finding that has failed again has one";
+  return button(`↓ ${name}`, title, save, { disabled: !text, "aria-label": `download ${name}` });
+}
+
+function detailParts(model, { number, heading, program, message, facts, files }) {
+  const explore = () => ask(model, "explore", { number });
+  return [
+    h(
+      "div",
+      { class: "rl-row" },
+      h("b", { class: "rl-gap rl-clipped", title: heading }, heading),
+      button("Open in explorer", "Draw this program, with the failing target ticked", explore, { class: "rl-primary" }),
+      files.map(downloadButton),
+      button("×", "Close", () => store(model, "chosen", 0), { "aria-label": "close the finding" }),
+    ),
+    h("pre", { role: "region", "aria-label": "program", tabindex: 0 }, program),
+    h(
+      "div",
+      { role: "region", "aria-label": "message", tabindex: 0 },
+      h("pre", {}, message),
+      facts.map((fact) => h("p", {}, fact)),
+    ),
+  ];
+}
+
+function render({ model, el }) {
+  const tabs = h("div", { class: "rl-row rl-gap", role: "tablist" });
+  const search = h("input", { type: "text", placeholder: "Search causes, messages and programs", "aria-label": "search" });
+  search.addEventListener("input", () => store(model, "search", search.value));
+  const shown = h("span", { class: "rl-shown", role: "status" });
+  const headings = model.get("columns").map(([label, help]) => h("th", { scope: "col", title: help }, label));
+  const [body, nothing] = [h("tbody"), h("p", { class: "rl-nothing" })];
+  const table = h("table", { "aria-label": "findings" }, h("thead", {}, h("tr", {}, headings)), body);
+  const details = h("div", { class: "rl-opened" });
+  const [coverage, bugs] = [h("div", { class: "rl-covered", tabindex: 0 }), h("div", { class: "rl-bugs" })];
+  const pages = {
+    Findings: [search, shown, h("div", { class: "rl-table" }, table, nothing), details],
+    Coverage: [coverage],
+    "Kit bugs": [bugs],
+  };
+  mount(el, "findings", h("div", { class: "rl-row" }, tabs, shown, search), ...pages.Findings.slice(2), coverage, bugs);
+
+  const drawTabs = () => {
+    const open = model.get("tab");
+    if (tabs.children.length !== model.get("tabs").length) {
+      const tab = (name) => button(name, null, () => store(model, "tab", name), { role: "tab", name });
+      tabs.replaceChildren(...model.get("tabs").map(tab));
+    }
+    for (const tab of tabs.children) tab.ariaSelected = tab.name === open;
+    for (const [name, parts] of Object.entries(pages)) parts.forEach((part) => (part.hidden = name !== open));
+  };
+  const drawRows = () => {
+    const [rows, matches] = [model.get("rows"), model.get("matches")];
+    while (body.rows.length > rows.length) body.deleteRow(-1);
+    rows.forEach(({ number, cells }, at) => {
+      const row = body.rows[at] ?? body.appendChild(findingRow(model, number));
+      fillRow(row, cells);
+      row.hidden = !matches.includes(number);
+      row.ariaCurrent = number === model.get("chosen");
+    });
+    shown.textContent = matches.length < rows.length ? `${matches.length} of ${rows.length}` : "";
+    nothing.textContent = matches.length ? "" : rows.length ? "No finding has all those words." : "Nothing has been found yet.";
+  };
+  for (const trait of ["tabs", "tab"]) watch(model, trait, drawTabs);
+  for (const trait of ["rows", "matches", "chosen"]) watch(model, trait, drawRows);
+  watch(model, "search", (words) => search.matches(":focus") || (search.value = words));
+  watch(model, "details", (found) => {
+    details.replaceChildren(...(found.number ? detailParts(model, found) : []));
+    // The details take room from the table, which must not hide the row that they are of.
+    const row = body.rows[found.number - 1];
+    const scroller = table.parentElement;
+    if (row) scroller.scrollTop = Math.max(scroller.scrollTop, row.offsetTop + row.offsetHeight - scroller.clientHeight);
+  });
+  watch(model, "coverage", (src) => {
+    const waiting = h("p", { class: "rl-nothing" }, "It is drawn in a moment, once the store has programs.");
+    coverage.replaceChildren(src ? h("img", { src, alt: "constructs and operators that the programs cover" }) : waiting);
+  });
+  watch(model, "kit_bugs", (all) => {
+    const opened = [...bugs.querySelectorAll("details")].map((each) => each.open);
+    bugs.replaceChildren(
+      h("p", {}, "These are bugs in Relay Lab, and no verdicts on TVM. Each cost the hunt the rest of one program's builds."),
+      ...all.map(([line, trace], at) => h("details", { open: opened[at] }, h("summary", {}, line), h("pre", {}, trace))),
+    );
+  });
+}
+
+export default { render };

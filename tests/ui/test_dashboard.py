@@ -1,0 +1,161 @@
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+import kit
+from kit.hunter.aims import Aim
+from kit.hunter.plan import Plan
+from kit.hunter.records import Checked, Sighting, Status, Triage
+from kit.hunter.store import Store
+from kit.runner.environment import Environment
+from kit.runner.faults import known_faults
+from tests.hunter.hunts import SMALL, wait_until
+from tests.ui.messages import ask
+
+TVM = Environment()
+QUICK = Aim("llvm-quick", TVM.name, TVM.version)
+PROGRAM = "def @main(%x: uint8) { sign(%x) }"
+REPORTED = next(fault for fault in known_faults() if fault.report)
+NEW = Sighting("Relax: a check", QUICK, "error", "FuseOps", "Check failed: <b>Ünheard</b> of")
+KNOWN = Sighting(f"known fault {REPORTED.name}", QUICK, "mismatch", "run", "1 ≠ 2", REPORTED.name)
+
+
+def checked(seed, *sightings, options=""):
+    verdict = sightings[0].verdict if sightings else "ok"
+    result = {"target": "llvm-quick", "tvm": TVM.version, "options": options, "verdict": verdict}
+    results = [result | {"message": "", "stepped_around": False}]
+    return Checked(seed, {}, PROGRAM, 2, results, list(sightings), {("operators", "sign", "u"): 1})
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store.for_hunt(tmp_path / "hunt.db", Plan.of(**SMALL).record())
+    store.record([checked(0), checked(1, NEW)], 15)
+    store.record([checked(2, KNOWN), checked(3, NEW, options="passes=FuseOps")], 60)
+    return store
+
+
+@pytest.fixture
+def dashboard(store):
+    with closing(kit.dashboard(store.path)) as dashboard:
+        yield dashboard
+
+
+def column(dashboard, name):
+    cells = (row["cells"][name] for row in dashboard.findings_panel.rows)
+    return [" ".join(part["text"] for part in cell) for cell in cells]
+
+
+def test_running_the_cell_starts_nothing_and_again_gives_the_same_dashboard(tmp_path):
+    with closing(kit.dashboard(tmp_path / "new.db", count=5)) as dashboard:
+        assert kit.dashboard(tmp_path / "new.db", minutes=2) is dashboard
+        dashboard.wait()
+        panel = dashboard.hunt_panel
+        assert (panel.running, panel.state["verb"]) == (False, "Start")
+        assert panel.goal == {"count": None, "minutes": 2}
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_it_sums_a_store_up(dashboard):
+    overview = dashboard.overview_panel
+    assert [figure.split()[0] for figure, _ in overview.totals] == ["4", "4", "2", "1"]
+    assert [each["text"] for each in overview.verdicts["columns"]] == [
+        "✓ ok",
+        "✗ mismatch",
+        "✗ error",
+    ]
+    assert overview.verdicts["rows"] == [["llvm-quick", 1, 1, 1], ["llvm-quick + passes", 0, 0, 1]]
+    assert overview.timeline == {"shares": [0.25, 1], "span": "60 s"}
+    assert (column(dashboard, "count"), column(dashboard, "shortcut")) == (["2", "1"], ["yes"] * 2)
+    assert dashboard.findings_panel.rows[1]["cells"]["known"][0]["link"] == REPORTED.report
+
+
+@pytest.mark.parametrize(
+    ("search", "numbers"),
+    [("fuseops <B>üN", [1]), (REPORTED.name, [2]), ("sign(", [1, 2]), ("fuseops ≠", [])],
+)
+def test_a_search_needs_all_its_words(dashboard, search, numbers):
+    dashboard.findings_panel.search = search
+    assert dashboard.findings_panel.matches == numbers
+
+
+def test_it_follows_another_writer_by_itself_and_keeps_out_of_its_way(dashboard, store):
+    panel = dashboard.findings_panel
+    panel.chosen = 1
+    assert [text for *_, text in panel.details["files"]] == [None, None]
+    versions = {"0.27.0": "error", "0.26.0": "ok", "0.25.0": "crash elsewhere, in run"}
+    files = {"repro.py": "import tvm", "report.md": "# A check"}
+    plain = replace(NEW, aim=QUICK.at_default_settings)
+    store.record_triage(1, Triage(Status.CONFIRMED, plain, "def @main() { 1 }", 1, versions, files))
+    wait_until(lambda: panel.details["program"] == "def @main() { 1 }")
+    assert [text for *_, text in panel.details["files"]] == list(files.values())
+    assert column(dashboard, "versions")[0] == "✗ 0.27 ✓ 0.26 – 0.25"
+    assert column(dashboard, "shortcut") == ["no", "yes"]
+
+    store.record([checked(4)], 61)
+    dashboard.refresh()
+    ask(dashboard.hunt_panel, "start", count=9)
+    assert "Another hunt is writing" in dashboard.banner.problem["message"]
+
+    store.path.unlink()
+    dashboard.refresh()
+    assert (panel.rows, panel.details) == ([], {})
+
+
+def test_bugs_of_the_kit_are_no_verdicts(dashboard, store):
+    assert "Kit bugs" not in dashboard.findings_panel.tabs
+    trace = "Traceback:\n  somewhere\nKeyError: 'x'\n"
+    store.record([Checked(seed, {}, kit_bug=trace) for seed in (4, 5)], 70)
+    store.record_triage(1, Triage(Status.KIT_BUG, replace(NEW, message=trace), PROGRAM, 2))
+    dashboard.refresh()
+    panel = dashboard.findings_panel
+    panel.chosen = 1
+    assert "Kit bugs" in panel.tabs
+    assert panel.kit_bugs == [["2 × from seed 4: KeyError: 'x'", trace]]
+    assert column(dashboard, "verdict") == ["", "✗ mismatch"]
+    assert "a bug in Relay Lab" in panel.details["heading"]
+    assert sum(sum(counts) for _, *counts in dashboard.overview_panel.verdicts["rows"]) == 4
+
+
+def test_a_finding_opens_in_the_explorer_on_the_very_build_that_failed(dashboard, store):
+    aim = replace(QUICK.with_options(passes=["FuseOps"]), around=("unsigned-sign",))
+    store.record([checked(4, replace(NEW, cause="another", aim=aim))], 70)
+    dashboard.refresh()
+    for number, failing in ((1, QUICK), (3, aim)):
+        ask(dashboard.findings_panel, "explore", number=number)
+        assert dashboard.banner.problem == {}
+        assert "sign(%x)" in dashboard.explorer.program.astext()
+        assert [each.build for each in dashboard.explorer._selection.targets] == [failing.build]
+        assert dashboard.explorer in dashboard.children
+    ask(dashboard.hunt_panel, "back")
+    assert dashboard.explorer not in dashboard.children
+
+
+def test_a_store_is_resumed_with_its_own_settings_and_never_with_others(tmp_path):
+    path = tmp_path / "empty.db"
+    record = Plan.of(**SMALL, seed=7, time_limit=9).record()
+    Store.for_hunt(path, record)
+    assert Plan.of(**kit.Hunt(path).keywords()).record() == record
+    with closing(kit.dashboard(path, **SMALL)) as dashboard:
+        assert dashboard.hunt_panel.state["verb"] == "Resume"
+        ask(dashboard.hunt_panel, "start", count=1)
+        dashboard.wait()
+        assert "holds a hunt with other settings" in dashboard.banner.problem["message"]
+        assert (dashboard.hunt_panel.running, dashboard.hunt_panel.state["text"]) == (False, "")
+
+
+def test_a_store_from_a_tvm_that_is_not_here_is_shown_but_not_resumed(store):
+    with closing(sqlite3.connect(store.path)) as db, db:
+        db.execute("UPDATE hunt SET plan = replace(plan, ?, '0.3.1')", [TVM.version])
+    with closing(kit.dashboard(store.path)) as dashboard:
+        assert len(dashboard.findings_panel.rows) == 2
+        ask(dashboard.hunt_panel, "start", count=9)
+        assert "The hunt is on TVM 0.3.1" in dashboard.banner.problem["message"]
+
+
+def test_a_foreign_file_is_refused(tmp_path):
+    (path := tmp_path / "notes.txt").write_text("notes")
+    with pytest.raises(kit.InputError, match="is not the store of a hunt"):
+        kit.dashboard(path)
