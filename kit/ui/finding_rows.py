@@ -31,6 +31,7 @@ _STATUSES = {
     Status.KIT_BUG: "Relay Lab failed while examining it. That is no verdict on TVM",
     Status.WAITING: "It has not been confirmed or reduced yet",
 }
+_UNREPORTED = "No report of it was found in TVM's tracker."
 _FILES = {
     "repro.py": "A script that needs only TVM and NumPy, and fails while the fault stands",
     "report.md": "What to post on TVM's tracker, with the script in it",
@@ -39,7 +40,7 @@ _FILES = {
 
 def row_of(finding: Finding) -> dict[str, Any]:
     fault, shortcut = _known_fault(finding), finding.aim.shortcut
-    cause = fault.description if fault else finding.cause
+    cause = _described(fault) if fault else finding.cause
     cells = {
         "number": [{"text": str(finding.number)}],
         "status": [{"text": finding.status.value, "meaning": _STATUSES[finding.status]}],
@@ -59,7 +60,8 @@ def details_of(finding: Finding) -> dict[str, Any]:
     aim, fault = finding.aim, _known_fault(finding)
     options = {name: ",".join(x) if isinstance(x, tuple) else x for name, x in aim.options.items()}
     facts = [
-        fault and fault.description,
+        fault and _described(fault),
+        fault and (fault.report or _UNREPORTED),
         options and ", ".join(keywords(options)),
         aim.around and f"With step-arounds for {', '.join(aim.around)}.",
         aim.shortcut and f"With a shortcut: {aim.shortcut}.",
@@ -93,10 +95,14 @@ def _known_fault(finding: Finding) -> Fault | None:
     return next((fault for fault in known_faults() if fault.name == finding.known), None)
 
 
+def _described(fault: Fault) -> str:
+    return fault.description.replace("`", "")
+
+
 def _known(name: str | None, fault: Fault | None) -> list[dict[str, Any]]:
     if fault and fault.report:
         return [{"text": name, "meaning": "Its report in TVM's tracker", "link": fault.report}]
-    return [{"text": name, "meaning": fault and "No report of it was found"}] if name else []
+    return [{"text": name, "meaning": fault and _UNREPORTED}] if name else []
 
 
 def _on_version(version: str, outcome: str) -> dict[str, str]:

@@ -91,12 +91,13 @@ class HuntPanel(Panel):
     def start(self, count: int | None = None, minutes: float | None = None) -> None:
         watch = self._watch
         if watch.is_written_elsewhere:
-            raise InputError(f"Another hunt is writing to {watch.path.name}. Stop that one first.")
+            raise InputError(f"Another hunt has just written to {watch.path.name}. Let it end.")
         plan = self._plan or (watch.hunt.keywords() if watch.hunt else {})
         sitting = _Sitting(count, minutes, watch.contents.tally)
 
         def begin() -> None:
             self._sitting, self.running = sitting, True
+            self.goal = {"count": count, "minutes": minutes}
             self.show()
 
         def work() -> None:
@@ -125,8 +126,8 @@ class HuntPanel(Panel):
     def show(self) -> None:
         with self.banner.handling():
             watch, tally = self._watch, self._watch.contents.tally
-            if is_elsewhere := watch.is_written_elsewhere:
-                self._sitting, text = None, "Following a hunt that runs elsewhere."
+            if is_elsewhere := watch.is_written_elsewhere and not self.running:
+                self._sitting, text = None, "Another hunt has just written to it."
             else:
                 text = self._sitting.state(tally, self.running) if self._sitting else ""
             given = ", ".join(spelt_keywords(self._plan)) or "the default settings"

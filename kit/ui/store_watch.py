@@ -11,7 +11,7 @@ from kit.generator.coverage import Coverage
 from kit.hunter.findings import Finding, Hunt, Tally
 
 #: After so long with no record, another hunt is taken to have ended.
-_QUIET_SECONDS = 20
+_QUIET_SECONDS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Contents:
 class _Stamp(NamedTuple):
     inode: int = 0
     size: int = 0
-    written: int = 0
+    written: float = 0
 
 
 class StoreWatch:
@@ -51,8 +51,8 @@ class StoreWatch:
         if now == before:
             return False
         self._stamp = now
-        if before and now.size and not is_own:
-            self._written_elsewhere = time.monotonic()
+        if now.size and not is_own:  # The clock of a shared disk may be ahead of ours.
+            self._written_elsewhere = min(now.written, time.time())
         # Opening one checks the whole file, which is too slow to do at each look.
         if not before or now.inode != before.inode or now.size < before.size:
             self.hunt = None
@@ -63,7 +63,7 @@ class StoreWatch:
 
     @property
     def is_written_elsewhere(self) -> bool:
-        return time.monotonic() - self._written_elsewhere < _QUIET_SECONDS
+        return time.time() - self._written_elsewhere < _QUIET_SECONDS
 
     def _stamp_now(self) -> _Stamp:
         try:
@@ -72,4 +72,4 @@ class StoreWatch:
             return _Stamp()
         except OSError as error:
             raise InputError(f"cannot open {self.path}: {error.strerror}") from None
-        return _Stamp(status.st_ino, status.st_size, status.st_mtime_ns)
+        return _Stamp(status.st_ino, status.st_size, status.st_mtime)

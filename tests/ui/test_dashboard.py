@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -39,8 +40,13 @@ def store(tmp_path):
 
 @pytest.fixture
 def dashboard(store):
-    with closing(kit.dashboard(store.path)) as dashboard:
+    with closing(kit.dashboard(long_ago(store.path))) as dashboard:
         yield dashboard
+
+
+def long_ago(path):
+    os.utime(path, (1, 1))
+    return path
 
 
 def column(dashboard, name):
@@ -97,7 +103,7 @@ def test_it_follows_another_writer_by_itself_and_keeps_out_of_its_way(dashboard,
     store.record([checked(4)], 61)
     dashboard.refresh()
     ask(dashboard.hunt_panel, "start", count=9)
-    assert "Another hunt is writing" in dashboard.banner.problem["message"]
+    assert "Another hunt has just written" in dashboard.banner.problem["message"]
 
     store.path.unlink()
     dashboard.refresh()
@@ -138,7 +144,7 @@ def test_a_store_is_resumed_with_its_own_settings_and_never_with_others(tmp_path
     record = Plan.of(**SMALL, seed=7, time_limit=9).record()
     Store.for_hunt(path, record)
     assert Plan.of(**kit.Hunt(path).keywords()).record() == record
-    with closing(kit.dashboard(path, **SMALL)) as dashboard:
+    with closing(kit.dashboard(long_ago(path), **SMALL)) as dashboard:
         assert dashboard.hunt_panel.state["verb"] == "Resume"
         ask(dashboard.hunt_panel, "start", count=1)
         dashboard.wait()
@@ -149,7 +155,7 @@ def test_a_store_is_resumed_with_its_own_settings_and_never_with_others(tmp_path
 def test_a_store_from_a_tvm_that_is_not_here_is_shown_but_not_resumed(store):
     with closing(sqlite3.connect(store.path)) as db, db:
         db.execute("UPDATE hunt SET plan = replace(plan, ?, '0.3.1')", [TVM.version])
-    with closing(kit.dashboard(store.path)) as dashboard:
+    with closing(kit.dashboard(long_ago(store.path))) as dashboard:
         assert len(dashboard.findings_panel.rows) == 2
         ask(dashboard.hunt_panel, "start", count=9)
         assert "The hunt is on TVM 0.3.1" in dashboard.banner.problem["message"]

@@ -23,7 +23,7 @@ function render({ model, el }) {
   const totals = h("div", { class: "rl-totals" });
   const verdicts = h("div", { class: "rl-table", role: "region", "aria-label": "verdicts by target", tabindex: 0 });
   const [most, end, area] = [h("span"), h("span"), h("div")];
-  const chart = h("div", { class: "rl-steps", role: "img" }, area);
+  const chart = h("div", { class: "rl-staircase", role: "img" }, area);
   const timeline = h(
     "div",
     { class: "rl-timeline" },
