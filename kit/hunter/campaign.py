@@ -19,7 +19,7 @@ from kit.hunter.checking import check
 from kit.hunter.findings import Hunt, Tally
 from kit.hunter.plan import Plan
 from kit.hunter.records import Checked, Triage
-from kit.hunter.store import Store
+from kit.hunter.store import Store, sole_writer
 from kit.hunter.triage import triage
 from kit.hunter.workforce import Workforce, workforce
 
@@ -55,13 +55,14 @@ def hunt(
     goal = math.inf if count is None else whole_number("count", count, _COUNTS)
     hired = workforce(workers, scheduler)
     planned = Plan.of(**plan)
-    opened = Store.for_hunt(store, planned.record())
-    result = Hunt(opened)
-    with suppress(KeyboardInterrupt), hired as force:
-        campaign = _Campaign(planned, opened, force, goal, 60 * (minutes or math.inf))
-        while campaign.step() and not (stop and stop.is_set()):
-            if campaign.record() and progress:
-                progress(result.tally())
+    with sole_writer(store):
+        opened = Store.for_hunt(store, planned.record())
+        result = Hunt(opened)
+        with suppress(KeyboardInterrupt), hired as force:
+            campaign = _Campaign(planned, opened, force, goal, 60 * (minutes or math.inf))
+            while campaign.step() and not (stop and stop.is_set()):
+                if campaign.record() and progress:
+                    progress(result.tally())
     return result
 
 

@@ -6,17 +6,22 @@ all that was recorded in the one file.
 
 from __future__ import annotations
 
+import hashlib
 import json
 import sqlite3
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from kit.errors import InputError
 from kit.hunter.aims import Aim
 from kit.hunter.records import Checked, Sighting, Status, Triage
+from kit.runner.installs import cache_folder
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"RLab")
@@ -25,6 +30,8 @@ _HEADER_BYTES, _FORMAT_AT, _APPLICATION_AT = 100, slice(60, 64), slice(68, 72)
 #: A reader holds up the writer, and the other way round, for at most this long.
 _PATIENCE_SECONDS = 300
 _TRIAGES_FOR_A_CAUSE = 3
+#: To close a file drops all of this process's locks on it, so one thread uses stores at a time.
+_IN_USE = threading.RLock()
 
 
 class Store:
@@ -61,6 +68,7 @@ class Store:
         """One transaction, so a reader sees one moment and a writer records all or nothing."""
         address = f"{self.path.absolute().as_uri()}?mode=rw"
         with (
+            _IN_USE,
             _explained(self.path),
             closing(sqlite3.connect(address, _PATIENCE_SECONDS, uri=True)) as db,
             db,
@@ -118,6 +126,22 @@ class Store:
             return [row[0] for row in db.execute("SELECT DISTINCT cause FROM sightings")]
 
 
+@contextmanager
+def sole_writer(path: str | PathLike[str]) -> Iterator[None]:
+    """The lock is in the user's cache. Anyone else's hunt is stopped by a seed that is taken."""
+    name = hashlib.sha256(bytes(Path(path).resolve())).hexdigest()[:16]
+    lock = filelock.FileLock(cache_folder() / "locks" / name, blocking=False)
+    with _explained(Path(lock.lock_file)):
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another hunt is writing to {path}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def sighting_in(row: sqlite3.Row) -> Sighting:
     plain = {name: row[name] for name in ("cause", "verdict", "stage", "message", "known")}
     return Sighting(aim=Aim.from_json(row["aim"]), **plain)
@@ -151,7 +175,7 @@ def _is_blank(path: Path) -> bool:
 
 def _check_header(path: Path) -> None:
     """Without SQLite, which might write to a file that is not ours."""
-    with _explained(path), path.open("rb") as file:
+    with _IN_USE, _explained(path), path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
     if not header:
         raise InputError(f"{path} is empty: no hunt has recorded anything in it yet.")

@@ -12,7 +12,7 @@ import pytest
 import kit
 from kit.hunter.aims import Aim
 from kit.hunter.records import Checked, Sighting
-from kit.hunter.store import FORMAT, Store
+from kit.hunter.store import FORMAT, Store, sole_writer
 from tests.hunter.hunts import recorded, run_command, wait_until
 
 PLAN = {"seed": 0, "settings": {"depth": 2}}
@@ -80,6 +80,11 @@ def test_a_second_hunt_on_one_store_records_nothing_twice(store):
     with pytest.raises(kit.InputError, match="Another hunt"):
         Store.for_hunt(store.path, PLAN).record([checked(30), checked(29)], 2.0)
     assert len(kit.Hunt(store.path).results()) == 30
+
+
+def test_a_second_hunt_is_turned_away_before_it_starts(store):
+    with sole_writer(store.path), pytest.raises(kit.InputError, match="Another hunt"):
+        kit.hunt(1, store.path, targets="llvm")
 
 
 def test_text_stays_text_in_every_export(store, tmp_path):
