@@ -157,11 +157,12 @@ class _Inquiry:
         writer = self._first_of(_KERNEL_WRITERS) if row.verdict is Verdict.MISMATCH else None
         if row.stage != "run":
             return Blame(f"Every pass ends well, and then {row.stage} fails.", (still,))
-        headline = "No optimisation is to blame: the fault is in how the program is lowered or run."
+        headline = "No optimisation is to blame."
+        where = "It fails without any, so the fault is in how it is read, lowered or run."
         advice = (
             (f"The diff is that of {writer.name}, which writes the kernels.",) if writer else ()
         )
-        return Blame(headline, (still, *advice), suspect=writer)
+        return Blame(headline, (where, *advice), suspect=writer)
 
     def _convict(self, guilty: Pass, deed: str, *evidence: str) -> Blame:
         control = None

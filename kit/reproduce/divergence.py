@@ -57,8 +57,9 @@ class Divergence(Difference):
     remarks: tuple[str, ...]
 
     @property
-    def headline(self) -> str:
-        return f"The first node that differs is {self.label}: {self.message}."
+    def lines(self) -> list[str]:
+        values = f"{self.message[0].upper()}{self.message[1:]}."
+        return [f"The first node that differs is {self.label}.", values, *self.remarks]
 
     @property
     def caption(self) -> str:

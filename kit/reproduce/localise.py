@@ -66,7 +66,7 @@ class Localisation:
     @property
     def lines(self) -> list[str]:
         """The findings, as sentences."""
-        node = [self.node.headline, *self.node.remarks] if self.node else []
+        node = self.node.lines if self.node else []
         return [self.blame.headline, *self.blame.evidence, *node]
 
     def svg(self) -> str:
@@ -133,6 +133,12 @@ def with_node(bench: Bench, found: Localisation) -> Localisation:
     wrong_value = found.trial.row.verdict is Verdict.MISMATCH
     node = divergence(bench, found.trial) if wrong_value else None
     return replace(found, node=node, is_complete=True)
+
+
+def with_guilty_pass(trial: Trial, limits: Limits) -> Trial:
+    """The same, with its row's `guilty_pass` filled in."""
+    bench = Bench(shared_pool(), limits, lambda: None, timed=False)
+    return replace(trial, row=guilty_pass(bench, trial).row)
 
 
 def with_guilty_passes(

@@ -1,6 +1,5 @@
 """Taking a report in: its text or file, which program is meant, its inputs, and how to build it."""
 
-import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -12,12 +11,12 @@ from kit import intake
 from kit.errors import Ambiguous, InputError, NeedsTrust
 from kit.forms import Form
 from kit.runner.targets import list_targets
-from kit.semantics.inputs import Inputs
+from kit.semantics.inputs import Inputs, read_sets
 from kit.subject import Subject
 from kit.ui.background import Job, Lane
 from kit.ui.panel import Banner, Panel, view_files
 
-PASTED = "report"
+PASTED = "The report"
 BLANK_FORM: dict[str, Any] = {
     "target": "llvm",
     "passes": "",
@@ -66,6 +65,7 @@ class ReportPanel(Panel):
         self._offered: dict[str, Any] = BLANK_FORM
         self._arriving = bytearray()
         self._readings = 0
+        self._latest: dict[Given, intake.Report] = {}
         self._lane = Lane(banner)
         self._list_targets()
         self.actions |= {
@@ -137,9 +137,7 @@ class ReportPanel(Panel):
             # A choice outlives an edit, but not a wholly new report.
             choose = given.choose if given.trust or given.choose in names else None
             found["chosen"] = choose
-            report = intake.read(
-                given.content, given.name, choose=choose, trust=given.trust, folder=given.folder
-            )
+            report = self._report(replace(given, choose=choose, inputs=None))
             job.show(self._take, report)
             inputs = given.inputs and _input_sets(report.subject, *given.inputs)
             job.show(setattr, self, "inputs", inputs)
@@ -151,6 +149,14 @@ class ReportPanel(Panel):
         except InputError as error:
             found["problem"] = str(error)
         job.show(self.set_trait, "reading", found)
+
+    def _report(self, given: Given) -> intake.Report:
+        """The last is kept, so that a change of inputs does not run a trusted script again."""
+        if not (found := self._latest.get(given)):
+            how: dict[str, Any] = {"choose": given.choose, "trust": given.trust}
+            found = intake.read(given.content, given.name, folder=given.folder, **how)
+            self._latest = {given: found}
+        return found
 
     def _take(self, report: intake.Report) -> None:
         """Only what the new report suggests otherwise than the last replaces what was typed."""
@@ -172,13 +178,11 @@ class ReportPanel(Panel):
 
 
 def _input_sets(program: Subject, name: str, data: bytes) -> tuple[Inputs, ...]:
-    with tempfile.TemporaryDirectory(prefix="relay-lab-") as folder:
-        path = Path(folder, f"inputs{Path(name).suffix}")
-        path.write_bytes(data)
-        try:
-            return program.inputs(path)
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), name)) from None
+    sets = read_sets(data, name)
+    try:
+        return program.inputs(sets if isinstance(sets, list) else [sets])
+    except InputError as error:
+        raise InputError(f"{name}: {str(error).removeprefix('inputs: ')}") from None
 
 
 def _notes(report: intake.Report, inputs: object, usable: Collection[str]) -> list[str]:

@@ -4,12 +4,13 @@ import io
 import time
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import traitlets
 
 from kit.reproduce.export import Repro, export
+from kit.reproduce.localise import with_guilty_pass
 from kit.reproduce.reduction import Progress, Reduction, reduce
 from kit.runner.rows import Row
 from kit.runner.target import Target
@@ -85,8 +86,8 @@ class ReproPanel(Panel):
 
             arguments = fault.program, fault.target, fault.inputs
             found = reduce(*arguments, progress=progress, stop=job.stop, row=fault.row)
-            self._confirm(job, found)
             job.show(self._take_best, found.program)
+            self._confirm(job, found)
 
         self._lane.start(work, self._rest)
 
@@ -101,18 +102,19 @@ class ReproPanel(Panel):
             self.phase, self.status = "confirming", _CONFIRMING
 
             def work(job: Job) -> None:
-                self._confirm(
-                    job, found := export(fault.program, fault.target, fault.inputs, row=fault.row)
-                )
-                job.show(act, found)
+                found = export(fault.program, fault.target, fault.inputs, row=fault.row)
+                job.show(act, self._confirm(job, found))
 
             self._lane.start(work, self._rest)
 
-    def _confirm(self, job: Job, found: Repro) -> None:
+    def _confirm(self, job: Job, found: Repro) -> Repro:
         job.show(self.set_trait, "phase", "confirming")
         job.show(self.set_trait, "status", _CONFIRMING)
+        if not (found.row.guilty_pass or job.stop.is_set()):  # The report names it.
+            found = replace(found, trial=with_guilty_pass(found.trial, found.limits))
         found.files()  # This runs the script, which no click should wait for.
         job.show(setattr, self, "repro", found)
+        return found
 
     def _rest(self) -> None:
         verdicts = {True: "✓ confirmed in a fresh process", False: "✗ NOT confirmed: see Report"}

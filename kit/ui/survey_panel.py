@@ -186,17 +186,18 @@ class SurveyPanel(InstallingPanel):
         about = [f"on {cell.version.name}, {cell.line.label}"]
         about += [f"judge: {row.judge}"] * bool(row.judge)
         verdict = table.spell_verdict(row.verdict)
+        meaning = verdict["meaning"].replace("the reference", "the judge")
         spelt: dict[str, Any] = {
             "text": verdict["text"].replace(row.verdict, outcome(row)),
             "tone": verdict["tone"],
             "about": " · ".join(about),
-            "message": row.message.partition("\n")[0] or verdict["meaning"],
-            "details": details,
+            "message": row.message.partition("\n")[0] or meaning,
+            "details": details if row.verdict.is_fault or "\n" in row.message else "",
             "known": row.known,
         }
         if found:
             spelt["pass"] = [found.blame.headline, *found.blame.evidence]
-            spelt["node"] = found.node and [found.node.headline, *found.node.remarks]
+            spelt["node"] = found.node and found.node.lines
             spelt["has_diff"] = bool(found.trace)
         if cell in (self._pending, self._surveyed) and cell not in self._finished:
             wrong_value = found and row.verdict is Verdict.MISMATCH

@@ -68,7 +68,9 @@ def test_from_a_pasted_report_to_a_downloaded_repro(reproducer, tmp_path):
     done = subprocess.run([sys.executable, "-I", script], capture_output=True, text=True)
     assert done.returncode == 1
     assert "float16" in done.stdout + done.stderr
-    assert "MODULE = " in download(reproducer, "report.md", tmp_path).read_text()
+    report = download(reproducer, "report.md", tmp_path).read_text()
+    assert "first goes wrong in `ExpandMatmulOfSum`" in report
+    assert "MODULE = " in report
 
 
 def test_an_uploaded_script_waits_for_trust_and_its_text_stays_text(reproducer, tmp_path):

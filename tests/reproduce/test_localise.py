@@ -159,3 +159,32 @@ spread (float[2,2,1] x, int64[2,1,1] at, float[2,1,1] y) => (float[2,2,1] out) {
         "wrong = ScatterElements",
         [10, 2, 20, 4],
     )
+
+
+@pytest.mark.slow
+def test_a_module_with_a_prim_func_is_localised_against_its_control():
+    module = kit.parse("""
+@I.ir_module
+class Module:
+    @T.prim_func(private=True)
+    def halve(a: T.Buffer((1, 2), "float16"), b: T.Buffer((1, 2), "float16")):
+        for i in range(2):
+            with T.block("b"):
+                v = T.axis.spatial(2, i)
+                b[0, v] = a[0, v] * T.float16(0.5)
+
+    @R.function
+    def main(x: R.Tensor((1, 2), "float16"), w: R.Tensor((2, 1), "float16")):
+        cls = Module
+        with R.dataflow():
+            half = R.call_tir(cls.halve, (x,), out_sinfo=R.Tensor((1, 2), "float16"))
+            both = R.add(w, w)
+            out = R.matmul(half, both, out_dtype="float32")
+            R.output(out)
+        return out
+""")
+    inputs = {"x": [[600, 800]], "w": [[256], [128]]}
+    found = kit.localise(module, "llvm-quick", inputs, passes=["ExpandMatmulOfSum"])
+    assert found.row.judge.startswith("control")
+    assert (found.guilty_pass, found.node.label) == ("ExpandMatmulOfSum", "out = matmul")
+    assert found.node.expected.tolist() == [[256000]]

@@ -64,7 +64,9 @@ def test_pasted_code_runs_only_on_the_button_and_only_that_very_text(reproducer,
     do(reproducer, "trust", asked=stale["asked"])
     assert not second.exists()
     assert do(reproducer, "trust", asked=question["asked"])["ready"]
-    assert second.exists()
+    second.unlink()
+    assert do(reproducer, "type_inputs", text='{"x": [1, 2]}')["ready"]
+    assert not second.exists()
     assert "trust" in do(reproducer, "paste", text=SCRIPT.format(mark=str(first)))
     assert not first.exists()
 

@@ -117,10 +117,11 @@ function render({ model, el }) {
     el.dataset.tab = tab;
   });
   watch(model, "language", (name) => (language.value = name));
-  watch(model, "picture", ({ svg, focus }) => {
+  // After the inspector, which may open in the same change and narrow the canvas.
+  watch(model, "picture", ({ svg, focus }) => queueMicrotask(() => {
     graph.show(svg ?? "", focus);
     decorate();
-  });
+  }));
   watch(model, "text", (parts) => {
     text.replaceChildren(...marked(parts));
     const mark = text.querySelector("mark");
