@@ -40,7 +40,9 @@ def combine(b: Builder, result: n.Var, extra: n.Var, lossless: bool = False) -> 
     if wanted.dtype == "bool":
         return b.operator("logical_xor", result, extra)
     # A product loses one factor wherever the other is 0.
-    names = ("add", "subtract") if lossless else ("add", "subtract", "multiply")
+    names: tuple[str, ...] = ("add", "subtract") if lossless else ("add", "subtract", "multiply")
+    if wanted.dtype in t.WIDE_UNSIGNED:  # Half of all differences would overflow.
+        names = tuple(name for name in names if name != "subtract")
     return b.operator(b.pick("combine", names), result, extra)
 
 

@@ -25,6 +25,12 @@ def covering_cases(b: Builder, type_: t.Type) -> list[Case]:
     cases = _split(b, Case(type_))
     for _ in range(b.pick("refinements", range(_MOST_REFINEMENTS + 1))):
         places = [(at, part) for at, case in enumerate(cases) for part in _splittable(case)]
+        if b.avoids("nested_constructors"):
+            places = [
+                (at, part)
+                for at, part in places
+                if isinstance(part.type, t.TupleType) or not _has_constructor(cases[at])
+            ]
         if not places or len(cases) >= _MOST_CASES:
             break
         at, part = b.pick("part to split", places)
@@ -70,6 +76,10 @@ def _splittable(case: Case) -> Iterator[Case]:
         yield case
     for field in case.fields or ():
         yield from _splittable(field)
+
+
+def _has_constructor(case: Case) -> bool:
+    return bool(case.constructor) or any(map(_has_constructor, case.fields or ()))
 
 
 def _with(case: Case, old: Case, new: Case) -> Case:

@@ -14,7 +14,7 @@ from kit.ops.operator import hint
 CONSTRUCTS = ("adt", "closures", "refs", "recursion", "branches")
 FEATURES = (*CONSTRUCTS, "motifs", "extremes", "dynamic")
 #: Ways of writing that can be avoided without giving up a construct.
-IDIOMS = ("function_type_arguments", "aliases_in_arms")
+IDIOMS = ("function_type_arguments", "aliases_in_arms", "nested_constructors")
 RANGES = {
     "depth": range(1, 9),
     "arity": range(1, 7),

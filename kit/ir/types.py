@@ -10,6 +10,8 @@ from typing import TypeAlias
 FLOATS = ("float16", "float32", "float64")
 SIGNED = ("int8", "int16", "int32", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
+#: Those that TVM does not let wrap.
+WIDE_UNSIGNED = ("uint32", "uint64")
 INTEGERS = SIGNED + UNSIGNED
 NUMBERS = INTEGERS + FLOATS
 DTYPES = ("bool", *NUMBERS)

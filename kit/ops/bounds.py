@@ -15,7 +15,7 @@ from kit.ops.tensor import Array, Tensor
 
 NOT_FINITE = "NaN or infinity, which compilers may simplify away"
 UNBEATEN = "an infinity, which TVM passes over in its search for an extreme"
-OVERFLOW = "signed integer overflow"
+OVERFLOW = "integer overflow"
 TOO_CLOSE = "too close to call, given rounding"
 
 
@@ -119,15 +119,17 @@ def stepped(function: Callable[[Array], Array], x: Tensor) -> Tensor:
 
 
 def overflow_limit(data: Array) -> float | None:
-    """Narrow and unsigned integers wrap. TVM assumes that the others stay below this magnitude."""
-    return 2.0 ** (8 * data.itemsize - 1) if data.dtype.kind == "i" and data.itemsize > 2 else None
+    """Narrow integers wrap. TVM tells LLVM that the others, even unsigned, stay below this size."""
+    if data.dtype.kind not in "iu" or data.itemsize <= 2:
+        return None
+    return 2.0 ** (8 * data.itemsize - (data.dtype.kind == "i"))
 
 
 def wrapped(data: Any, estimate: Callable[[], Any]) -> Tensor:
     """An integer result. `estimate` gives it in float64, where it does not wrap."""
     data = np.asarray(data)
     limit = overflow_limit(data)
-    overflows = limit and some(np.abs(estimate() - data) >= limit)
+    overflows = limit and some(np.abs(estimate() - data) >= limit / 2)
     return Tensor(data, None, OVERFLOW if overflows else None)
 
 

@@ -16,8 +16,8 @@ FAULTY = {
 }
 # The idiom meets `relay-device-domains`.
 _FAULTY = frozenset({"function_type_arguments"}).union(*FAULTY.values())
-# And this one `relay-vm-field-alias` and `relay-vm-overwrites-arm-result`.
-_VM_LACKS = _FAULTY | {"refs", "aliases_in_arms"}
+# These meet `relay-vm-field-alias`, `-overwrites-arm-result` and `-nested-patterns`.
+_VM_LACKS = _FAULTY | {"refs", "aliases_in_arms", "nested_constructors"}
 _FIRST_ORDER = _FAULTY | {"adt", "closures", "refs", "recursion", "branches", "dynamic"}
 
 

@@ -23,6 +23,7 @@ _WORDS = {
     "dynamic": "? axis",
     "function_type_arguments": "functions as type arguments",
     "aliases_in_arms": "aliases in arms",
+    "nested_constructors": "nested constructors",
 }
 _OPT_LEVELS = {"relax": 4, "relay": 5}
 

@@ -189,3 +189,16 @@ def test_the_coverage_plot_has_every_operator():
         x.get_text() for axes in kit.plot_coverage(coverage).axes for x in axes.get_xticklabels()
     }
     assert labels >= {*ops.OPERATORS, "match"}
+
+
+def test_nested_constructors_can_be_avoided():
+    def most_in_a_pattern(**settings):
+        programs = (kit.generate(seed, adt=1, input_sets=1, **settings) for seed in range(8))
+        return max(
+            sum(isinstance(part, n.ConstructorPattern) for part in walk(node.pattern))
+            for program in programs
+            for node in walk(program.main)
+            if isinstance(node, n.Arm)
+        )
+
+    assert most_in_a_pattern() > 1 == most_in_a_pattern(avoid="nested_constructors")

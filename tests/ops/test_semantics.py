@@ -99,6 +99,9 @@ def test_exact_answers(name, args, attrs, expected):
     ("name", "args", "attrs", "reason"),
     [
         ("add", [i32(INT32_MAX), i32(1)], {}, "overflow"),
+        ("subtract", [of("uint32")(1), of("uint32")(2)], {}, "overflow"),
+        ("add", [of("uint64")(2**64 - 1), of("uint64")(1)], {}, "overflow"),
+        ("sum", [of("uint32")([2**31, 2**31])], {}, "overflow"),
         ("multiply", [i64(2**32), i64(2**31)], {}, "overflow"),
         ("abs", [i32(INT32_MIN)], {}, "overflow"),
         ("sum", [i32([INT32_MAX, 1, -1])], {}, "overflow"),

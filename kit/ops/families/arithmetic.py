@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kit.ir.types import FLOATS, NUMBERS, SIGNED
+from kit.ir.types import FLOATS, NUMBERS, SIGNED, WIDE_UNSIGNED
 from kit.ops.bounds import (
     PRECISION,
     TOO_CLOSE,
@@ -163,7 +163,7 @@ def _within(limit: Callable[[float], float], *positions: int) -> Callable[[str],
     """Ranges that rule out overflow, given how an operand's limit follows from the result's."""
 
     def ranges(dtype: str) -> Ranges:
-        if dtype not in (*FLOATS, "int32", "int64"):
+        if dtype not in (*FLOATS, "int32", "int64", *WIDE_UNSIGNED):
             return {}
         bound = limit(PRECISION[dtype].largest if dtype in FLOATS else LIMITS[dtype][1])
         bound = 2.0 ** min(int(np.log2(float(bound)) - 0.01), 30)
@@ -181,12 +181,20 @@ def _relax_trunc_divide(a: Operand, b: Operand) -> str:
     return call("trunc", quotient) if a.type.dtype in FLOATS else quotient
 
 
+def _difference_ranges(dtype: str) -> Ranges:
+    return {0: (3, 2**30), 1: (0, 3)} if dtype in WIDE_UNSIGNED else _HALF(dtype)
+
+
+def _negation_ranges(dtype: str) -> Ranges:
+    return {0: (0, 0)} if dtype in WIDE_UNSIGNED else _NEGATABLE(dtype)
+
+
 _HALF = _within(lambda largest: largest / 2, 0, 1)
 _NEGATABLE = _within(lambda largest: largest, 0)
 
 OPERATORS = (
     binary("add", NUMBERS, add, ranges=_HALF),
-    binary("subtract", NUMBERS, subtract, ranges=_HALF),
+    binary("subtract", NUMBERS, subtract, ranges=_difference_ranges),
     binary("multiply", NUMBERS, multiply, ranges=_within(lambda largest: largest**0.5, 0, 1)),
     binary("divide", NUMBERS, divide, ranges=_division_ranges),
     binary("floor_divide", NUMBERS, _floor_divide, ranges=_division_ranges),
@@ -205,6 +213,6 @@ OPERATORS = (
     binary("power", NUMBERS, _power, ranges=lambda _: {0: (0.25, 8), 1: (-3, 3)}, planned=FLOATS),
     binary("maximum", NUMBERS, maximum),
     binary("minimum", NUMBERS, minimum),
-    unary("negative", NUMBERS, _sign_change(np.negative), ranges=_NEGATABLE),
+    unary("negative", NUMBERS, _sign_change(np.negative), ranges=_negation_ranges),
     unary("abs", NUMBERS, _sign_change(np.abs), ranges=_NEGATABLE),
 )
