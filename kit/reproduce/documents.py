@@ -13,7 +13,7 @@ from kit.forms import Form
 from kit.ops.tensor import Array, Tensor
 from kit.ops.tolerance import tolerance
 from kit.reproduce.confirmation import ENVIRONMENT, FAULT, Confirmation
-from kit.reproduce.signature import failing_input_set
+from kit.reproduce.signature import failing_input_set, headline
 from kit.reproduce.trials import Trial
 from kit.runner.faults import known_faults
 from kit.runner.supervisor import Limits
@@ -44,6 +44,8 @@ def repro_script(trial: Trial, limits: Limits) -> str:
     expected = [[_expectation(tensor) for tensor in run.expected.outputs] for run in runs]
     arrays = [array for tensors in expected for pair in tensors for array in pair]
     head, body = _steps_only(built)
+    if (runtime := target.build.arm_runtime) and (public := _from_home(runtime)) != runtime:
+        body = body.replace(repr(runtime), f"os.path.expanduser({public!r})")
     names = list(trial.program.input_types)
     return _TEMPLATES.get_template("repro.py.jinja").render(
         needs=_needs(built),
@@ -72,6 +74,7 @@ def report_text(trial: Trial, script: str, confirmation: Confirmation) -> str:
     return _TEMPLATES.get_template("report.md.jinja").render(
         row=row,
         build=build,
+        where=_where(row.stage),
         title=_shortened(_title(trial), _LONGEST_TITLE),
         message=_shortened(_without_private_paths(row.message), _LONGEST_MESSAGE),
         judge=_judge(trial),
@@ -150,8 +153,7 @@ def _is_legible(array: Array | None) -> bool:
 
 def _title(trial: Trial) -> str:
     row, signature = trial.row, trial.signature
-    place = row.guilty_pass or row.stage
-    where = {"run": "at run time", "parse": "while parsing"}.get(place or "", f"in {place}")
+    where = _where(row.guilty_pass or row.stage)
     operators = sorted(name for name in trial.program.constructs if name[0].islower())
     what = {"mismatch": signature.message, "out-of-memory": "out of memory"}.get(
         row.verdict, row.verdict
@@ -159,8 +161,12 @@ def _title(trial: Trial) -> str:
     title = f"{what[0].upper()}{what[1:]} {where}"
     title += f" with {', '.join(operators)}" if 0 < len(operators) <= 3 else ""
     if row.verdict in ("error", "crash"):
-        title += f": {_without_private_paths(signature.message).replace(' _', ' …')}"
+        title += f": {_without_private_paths(headline(row.message))}"
     return title
+
+
+def _where(stage: str | None) -> str:
+    return {"run": "at run time", "parse": "while parsing"}.get(stage or "", f"in {stage}")
 
 
 def _listed(arrays: list[Array]) -> list[str]:
@@ -176,7 +182,11 @@ def _shown(array: Array) -> str:
 def _without_private_paths(text: str) -> str:
     """A compiler's message names folders of this machine, and the report will be public."""
     text = re.sub(r"/[^\s:'\"]*/(?=(?:site-packages|relay-lab-\w+)/)", ".../", text)
-    return text.replace(f"{Path.home()}/", "~/")
+    return _from_home(text)
+
+
+def _from_home(text: str) -> str:
+    return re.sub(rf"(?<![\w/]){re.escape(str(Path.home()))}/", "~/", text)
 
 
 def _shortened(text: str, longest: int) -> str:

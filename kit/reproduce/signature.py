@@ -64,17 +64,29 @@ def failing_input_set(row: Row) -> int:
     return int(found[1]) - 1 if found else 0
 
 
+def headline(message: str) -> str:
+    """What an error says, in a line for people: without its class, or a check that it explains."""
+    line = _telling_line(_INPUT_SET.sub("", message))
+    if (check := _CHECK.fullmatch(line)) and check[2].strip():
+        return check[2].strip()
+    return re.sub(r"\A\w*Error: ", "", line).rstrip(": ")
+
+
 def normalised(message: str) -> str:
     """An error's first line, with a blank for each thing that is the program's own."""
-    line = message.partition("\n")[0]
-    if announced := _ANNOUNCED.search(message):
-        line = f"{line.rstrip()} {announced[1]}"
-    line = _OPERATOR.sub(lambda found: found[1] or found[2], line)
+    line = _telling_line(message)
     if check := _CHECK.fullmatch(line):
         # The condition is TVM's own source text, and what follows soon turns into IR.
         words = [*_words(check[2])[:_WORDS_AFTER_A_CHECK], _BLANK]
         return " ".join([check[1], *words[: words.index(_BLANK)]])
     return " ".join(_words(line)[:_WORDS])
+
+
+def _telling_line(message: str) -> str:
+    line = message.partition("\n")[0]
+    if announced := _ANNOUNCED.search(message):
+        line = f"{line.rstrip()} {announced[1]}"
+    return _OPERATOR.sub(lambda found: found[1] or found[2], line)
 
 
 def _of_crash(message: str) -> str:

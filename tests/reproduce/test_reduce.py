@@ -190,6 +190,7 @@ def test_the_command_reduces_tvmscript_as_given(tmp_path):
     source = (tmp_path / "out/program.py").read_text()
     assert "R.dataflow" in source
     assert "R.exp" not in source
+    assert "It first goes wrong in" in (tmp_path / "out/report.md").read_text()
     assert "killed_object" in run_script((tmp_path / "out/repro.py").read_text(), tmp_path).stderr
 
 
