@@ -76,6 +76,8 @@ class Builder:
         self.thresholds: dict[n.Var, bool] = {}
         #: What a ref is given, a loop carries on or a branch ends in.
         self.steps: set[n.Var] = set()
+        #: The counts of loops, to which nothing may be added.
+        self.counts: set[n.Var] = set()
 
     def _is_on(self, feature: str) -> bool:
         # Always asked, so that one slider does not disturb the draws for the others.

@@ -62,11 +62,12 @@ class Site:
     safe_ranges: Mapping[int, Range]
     #: Whether the write, iteration or branch that it ends would go unseen if it changed nothing.
     is_step: bool
+    is_count: bool
 
     @property
     def may_be_bypassed(self) -> bool:
         numeric = isinstance(self.result, t.TensorType) and self.result.dtype != "bool"
-        return numeric and self.args[:1] == (self.result,)
+        return numeric and not self.is_count and self.args[:1] == (self.result,)
 
 
 def is_sound(outcome: Value | Undefined, in_scale: bool) -> bool:

@@ -37,7 +37,8 @@ def settle(
             tuple(b.types[arg.var] for arg in each.value.args if isinstance(arg, n.Local)),
             b.types[each.var],
             b.safe_ranges.get(each.var, {}),
-            each.var in b.steps,
+            is_step=each.var in b.steps,
+            is_count=each.var in b.counts,
         )
         for each in own
         if isinstance(each.value, n.OpCall)

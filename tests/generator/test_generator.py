@@ -186,3 +186,10 @@ def test_any_answers_give_a_valid_program(position):
 def test_impossible_settings(settings, message):
     with pytest.raises(kit.InputError, match=message):
         kit.generate(**settings)
+
+
+def test_a_loop_runs_no_more_often_than_its_count_was_clipped_to():
+    settings = {"recursion": 1, "adt": 0, "closures": 0, "ops": 6, "dtypes": ["int32"]}
+    for seed in range(40):
+        program = kit.generate(seed, **settings)
+        assert max(evaluate(program, each).call_depth for each in program.input_sets) <= 8

@@ -65,7 +65,7 @@ def test_one_operator_is_found_wherever_it_stands(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(102, 109))
+@pytest.mark.parametrize("seed", range(102, 110))
 def test_harsh_programs_reduce_through_valid_candidates_alone(seed):
     settings = {"ops": 30, "extremes": 0.5, "dynamic": 0.5, **EVERYTHING}
     check_one_operator(seed, **settings)

@@ -17,7 +17,9 @@ def count(b: Builder) -> n.Var:
     if not b.flip("count depends on data"):
         return b.scalar(b.pick("count", _COUNTS))
     data = glue.convert(b, b.build(Hole(tensor_type(b))), t.INT32)
-    return b.operator("clip", data, a_min=float(_COUNTS[0]), a_max=float(_COUNTS[-1]))
+    bounded = b.operator("clip", data, a_min=float(_COUNTS[0]), a_max=float(_COUNTS[-1]))
+    b.counts.add(bounded)
+    return bounded
 
 
 def is_spent(b: Builder, counter: n.Var) -> n.Var:
