@@ -1,6 +1,6 @@
 """How fast a hunt is, how it scales, and whether its memory grows.
 
-    python -m benchmarks.hunting speed [--count 200]
+    python -m benchmarks.hunting speed [--count 600]
     python -m benchmarks.hunting workers [--count 600]
     python -m benchmarks.hunting memory [--count 10000]
 
@@ -9,7 +9,8 @@ constructs, on which a plain loop would not outlive TVM's segfaults.
 
 `speed` compares CPU time, in turns, with a warm Python that only parses, builds and loads the same
 programs' modules with TVM's defaults. The hunt's time is that of all its processes, and takes in
-generating, running, judging and recording. Neither side's start-up is counted.
+generating, running, judging, recording, and examining what it finds. Neither side's start-up is
+counted.
 """
 
 import argparse
@@ -34,7 +35,7 @@ PLAN = {
     "reduce": False,
 }
 TURNS = 3
-#: Programs at the start of each hunt that are not counted, while its workers warm up.
+#: Programs at the start of each turn that are not counted, while its workers warm up.
 WARM_UP = 20
 PLAIN_LOOP = """
 import json, sys, time, tvm
@@ -68,10 +69,9 @@ def cpu_seconds():
     return summed(lambda process: sum(process.cpu_times()[:4]))
 
 
-def sampled(folder, count, measure, **plan):
+def sampled(store, count, measure, **plan):
     """The hunt, and at each record the number of programs with a measurement."""
     samples = []
-    store = Path(tempfile.mkdtemp(dir=folder), "hunt.db")
 
     def sample(tally):
         samples.append((tally.programs, measure()))
@@ -79,11 +79,13 @@ def sampled(folder, count, measure, **plan):
     return kit.hunt(count, store, progress=sample, **PLAN | plan), samples
 
 
-def warm_span(samples, count):
-    """From the first record after the warm-up to the one that has every program."""
-    first = next(each for each in samples if each[0] >= WARM_UP)
-    last = next(each for each in samples if each[0] == count)
-    return range(first[0], last[0]), last[1] - first[1]
+def turn_of(store, turn, count, measure, workers):
+    """Resumes the hunt for its share of `count`. Gives it, the seeds measured, and their cost."""
+    share = count // TURNS + WARM_UP
+    hunt, samples = sampled(store, (turn + 1) * share, measure, workers=workers)
+    first = next(each for each in samples if each[0] >= turn * share + WARM_UP)
+    last = next(each for each in samples if each[0] == (turn + 1) * share)
+    return hunt, range(first[0], last[0]), last[1] - first[1]
 
 
 def speed(folder, count):
@@ -97,11 +99,9 @@ def speed(folder, count):
     plain([kit.generate(seed, ops=10) for seed in range(3)])
     programs = ours = theirs = 0
     for turn in range(TURNS):
-        each, seed = count // TURNS + WARM_UP, 100_000 * turn
-        hunt, samples = sampled(folder, each, cpu_seconds, workers=1, seed=seed)
-        places, seconds = warm_span(samples, each)
-        programs, ours = programs + len(places), ours + seconds
-        theirs += plain([hunt.program(seed + place) for place in places])
+        hunt, seeds, seconds = turn_of(folder / "hunt.db", turn, count, cpu_seconds, workers=1)
+        programs, ours = programs + len(seeds), ours + seconds
+        theirs += plain(map(hunt.program, seeds))
     loop.communicate()
     print(f"plain loop: {60 * programs / theirs:.0f} programs a CPU minute, over {programs}")
     print(f"hunt: {60 * programs / ours:.0f} programs a CPU minute, {theirs / ours:.2f} times")
@@ -111,10 +111,8 @@ def workers(folder, count):
     programs, seconds = {1: 0, 2: 0}, {1: 0, 2: 0}
     for turn in range(TURNS):
         for size in programs:
-            each = count // TURNS + WARM_UP
-            _, samples = sampled(folder, each, time.monotonic, workers=size, seed=100_000 * turn)
-            places, spent = warm_span(samples, each)
-            programs[size] += len(places)
+            _, seeds, spent = turn_of(folder / f"{size}.db", turn, count, time.monotonic, size)
+            programs[size] += len(seeds)
             seconds[size] += spent
     one, two = (60 * programs[size] / seconds[size] for size in programs)
     print(f"one worker: {one:.0f} programs a minute; two: {two:.0f}, {two / one:.2f} times")
@@ -124,7 +122,7 @@ def memory(folder, count):
     def megabytes():
         return summed(lambda process: process.memory_full_info().pss) / 2**20
 
-    _, samples = sampled(folder, count, megabytes)
+    _, samples = sampled(folder / "hunt.db", count, megabytes)
     print("programs  peak MB of all processes, over the last twentieth")
     peaks = []
     for mark in (count // 10, count // 2, count):
@@ -133,11 +131,11 @@ def memory(folder, count):
 
 
 if __name__ == "__main__":
-    counts = {speed: 200, workers: 600, memory: 10_000}
+    counts = {speed: 600, workers: 600, memory: 10_000}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=[each.__name__ for each in counts])
     parser.add_argument("--count", type=int)
     options = parser.parse_args()
     (chosen,) = (each for each in counts if each.__name__ == options.what)
     with tempfile.TemporaryDirectory() as scratch:
-        chosen(scratch, options.count or counts[chosen])
+        chosen(Path(scratch), options.count or counts[chosen])

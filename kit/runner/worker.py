@@ -27,6 +27,7 @@ import base64
 import contextlib
 import ctypes
 import functools
+import gc
 import hashlib
 import inspect
 import json
@@ -266,6 +267,8 @@ def main() -> None:
     inspect.modulesbyfile.update(dict.fromkeys((SCRIPT_NAME, "<ast>"), __name__))
     for script in sys.argv[1:]:
         warm_up(script)
+    # A job's collector would otherwise go through, and so copy, all that TVM has loaded.
+    gc.freeze()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     send({"event": "ready", "protocol": PROTOCOL, "tvm": tvm.__version__, "llvm": llvm_version()})
     job = None
