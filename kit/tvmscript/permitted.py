@@ -5,8 +5,8 @@ evaluates strings in shapes too. So the rules are:
 
 - Statements and expressions are of the few kinds that TVMScript has.
 - `I`, `R` and `T` are used only as the vocabulary says. A variable has only a few known fields.
-- A name that means something to Python or to the parser is used only where the module has surely
-  given it another meaning.
+- A name that means something to Python or to the parser is used only where the module has given
+  it another meaning, and only if the first is harmless: the parser evaluates some things early.
 - A string is written out as an argument of a known function. It is never held or computed, so
   each one that TVM evaluates, or looks up, is seen here.
 """
@@ -40,6 +40,7 @@ _PARSER_GLOBALS = ("tvm", "ir", "relax", "tir", "tirx", "Tx", "Axis", "TypeVar",
 # A notebook adds some builtins, and a frozen Python lacks those of `site`.
 _SITE = ("copyright", "credits", "exit", "help", "license", "quit")
 _RESERVED = frozenset((*dir(builtins), *_SITE, *_PARSER_GLOBALS, *_NAMESPACES)) - known.BUILTINS
+_REUSABLE = frozenset((*_PARSER_GLOBALS, *_NAMESPACES)) | known.REUSABLE_BUILTINS
 _OPERATIONS = (ast.BinOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Slice, ast.Starred, ast.UnaryOp)
 #: Strings reach generated C. There a name can hold no call, and a message cannot end its literal.
 _NAME = re.compile(r"[\w .,:/+<>=-]*", re.ASCII)
@@ -108,6 +109,8 @@ class _Inspection:
 
     def function(self, node: ast.FunctionDef, scope: Scope) -> None:
         self.decorated(node, "R.function", "T.prim_func")
+        if node.args.vararg:  # The parser never binds it.
+            self.not_listed(node.args.vararg)
         parameters = self.parameters(node, node.args)
         for annotation in (*(each.annotation for each in node.args.args), node.returns):
             if annotation:
@@ -188,7 +191,7 @@ class _Inspection:
                 if not (path in known.TYPES or known.SCALAR_TYPE.fullmatch(path)):
                     self.not_listed(node)
             case ast.Name(name):
-                if name in _RESERVED - scope:
+                if name in _RESERVED and not (name in scope and name in _REUSABLE):
                     self.not_listed(node)
             case ast.Attribute(ast.Name(owner), member) if owner in self.module_names:
                 if member not in self.members:

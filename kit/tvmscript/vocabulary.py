@@ -119,6 +119,10 @@ METHODS = _words("astype vload vstore")
 
 #: Python's own. None of them makes a string, and none reaches beyond its arguments.
 BUILTINS = _words("abs all any bool divmod float id int len max min pow range round slice sum")
+#: Others that a variable may be named after. They run no code, and make no string of the module's.
+REUSABLE_BUILTINS = _words("""
+    complex dict enumerate filter hash input iter list map next object reversed set sorted tuple zip
+""")
 
 #: Of functions, modules, blocks and loops. Others bring in C, LLVM IR, or another compiler.
 ATTRIBUTE = re.compile(

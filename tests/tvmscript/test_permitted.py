@@ -48,6 +48,12 @@ ESCAPES = {
     "builtin out of its shadow": module(
         "with R.dataflow():\n    open = R.abs(x)\n    R.output()\nTOUCH"
     ),
+    "builtin behind a starred parameter": module(
+        "@R.function\ndef g(a: R.Tensor(), *bytes):\n"
+        "    @R.function\n    def h(b: R.Tensor(), *chr):\n        c = TOUCH\n        return b\n"
+        "    return a",
+        "R.Tensor(), *open",
+    ),
     "lambda": module("y = R.layout_transform(x, lambda i: (TOUCH,))"),
     "comprehension": module("y = [TOUCH for i in range(1)]"),
     "formatted string": module('y = R.str(f"{TOUCH}")'),
@@ -114,6 +120,7 @@ def test_trust_lets_it_run(armed, tmp_path):
         (module('R.func_attr({"global_symbol": "ffi.ModuleLoadFromFile"})'), "symbol"),
         (module('R.func_attr({"Codegen": "mine"})'), "Codegen"),
         (module("cls = Module\ncls = x\ny = cls.main"), "cls.main"),
+        (module("n = exec(x)", 'R.Tensor(("n",)), exec: R.Tensor()'), "exec"),
         (module("y = x.script()"), "x.script"),
         (module(member="@I.pyfunc\ndef f(self):\n    pass"), "has f"),
         (module(head="import os\n"), "import os"),
@@ -141,7 +148,7 @@ def test_what_could_call_out_needs_trust(source, named):
     "source",
     [
         module("with R.dataflow():\n    sum = R.sum(x)\n    R.output(sum)\ny = R.abs(sum)"),
-        module("input = R.abs(x)\ntype = input + x.astype('float16')"),
+        module("input = R.abs(x)\nfilter = input + x.astype('float16')"),
         module('y = R.add(x, R.const(float("-inf")))', 'R.Tensor(("n", "T.max(n * 2, 1)"))'),
         module("y = R.layout_transform(x, T.index_map(lambda i: (i // 2, i % 2)))"),
         kernel('"""What it\ndoes."""\nI = T.alloc_buffer(A.shape)\nI[0] = T.Cast("float32", 1)'),
