@@ -75,7 +75,10 @@ class GivenModule(Subject):
         return self.from_source(source, self.name, self.entry, self.constants, self.trusted)
 
     def respelled(self, release: str | None = None) -> tvmscript.Respelled:
-        return tvmscript.respell(self.source, release or _NEWEST)
+        respelled = tvmscript.respell(self.source, release or _NEWEST)
+        if respelled.edits and not self.trusted:  # This is the text that TVM will evaluate.
+            tvmscript.check_permitted(respelled.text, f"{self.name} (respelled)")
+        return respelled
 
     @property
     def input_types(self) -> dict[str, TensorType]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from kit.errors import InputError, NeedsTrust
+from kit.errors import InputError
 from kit.given import GivenModule
 from kit.intake.bare import NeedsScript, bare_module
 from kit.intake.candidate import Candidate, Request
@@ -64,15 +64,11 @@ def _module(paste: Paste, block: _Block, request: Request) -> Subject:
         bare = bare_module(source, declared, paste, request.notes)
     except NeedsScript as need:
         return module_from_script(paste, block.first, block.name, str(need), request)
-    try:
+    if not request.trust:
         check_permitted(bare.placed, paste.name)
-    except NeedsTrust:
-        if not request.trust:
-            raise
-        return GivenModule.from_source(
-            bare.source, paste.name, request.choose, bare.constants, True
-        )
-    return GivenModule.from_source(bare.source, paste.name, request.choose, bare.constants)
+    return GivenModule.from_source(
+        bare.source, paste.name, request.choose, bare.constants, request.trust
+    )
 
 
 def _blocks(lines: list[str], region: range) -> Iterator[_Block]:

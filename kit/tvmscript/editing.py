@@ -1,6 +1,7 @@
 """Changes to source text at the places of its nodes. All else, comments too, stays as it is."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -9,6 +10,8 @@ from typing import NamedTuple
 from kit.tvmscript.syntax import parse
 
 Placed = ast.expr | ast.stmt | ast.keyword | ast.arg
+
+_COMMENT = re.compile(rb"#.*")
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,12 @@ class Document:
     def drop(self, call: ast.Call, argument: ast.expr | ast.keyword) -> Change:
         """An argument, with one of the commas beside it."""
         arguments: list[Placed] = [*call.args, *call.keywords]
+        arguments.sort(key=self.start)
         start, end = self.start(argument), self.end(argument)
-        if argument is not arguments[0]:
-            return Change(self._data.rindex(b",", 0, start), end, "")
+        if place := arguments.index(argument):
+            before = self.end(arguments[place - 1])
+            gap = _COMMENT.sub(lambda found: b" " * len(found[0]), self._data[before:start])
+            return Change(before + gap.index(b","), end, "")
         following = self.start(arguments[1]) if arguments[1:] else self.end(call) - 1
         return Change(start, following, "")
 

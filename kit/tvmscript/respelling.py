@@ -261,5 +261,6 @@ def _pad_value(document: Document, call: ast.Call) -> Iterator[Change]:
         name = "pad_mode" if string(call.args[-1]) else "pad_value"
         yield document.replace(call.args[-1], f"{name}={document.of(call.args[-1])}")
     elif (given := keyword(call, "pad_value")) and callee(given.value) == "R.const":
-        for number in calls(given.value, "R.const"):
-            yield document.replace(number, document.of(number.args[0]))
+        for constant in calls(given.value, "R.const"):
+            if number := argument(constant, 0, "value"):
+                yield document.replace(constant, document.of(number))

@@ -105,11 +105,12 @@ def _with_handles(
         ):
             handle = supply.fresh(f"var_{parameter.arg}")
             yield document.replace(parameter, f"{handle}: T.handle")
-            arguments = document.of(buffer).partition("(")[2]
+            parts = [*map(document.of, buffer.args), *map(document.of, buffer.keywords)]
+            arguments = ", ".join(parts)
             for extent in _extents(buffer):
                 if text := string(extent):
                     arguments = arguments.replace(document.of(extent), text, 1)
-            matches.append(f"{parameter.arg} = T.match_buffer({handle}, {arguments}")
+            matches.append(f"{parameter.arg} = T.match_buffer({handle}, {arguments})")
     parameters = {each.arg for each in kernel.args.args}
     fresh = [f"{name} = {type_}()" for name, type_ in types.items() if name not in parameters]
     yield document.prepend(kernel, [*fresh, *matches])

@@ -158,3 +158,23 @@ def test_what_a_release_lacks_is_not_papered_over():
     take = 'R.take(x, i, axis=0, mode="{}")\n'
     assert respell(take.format("fast"), "0.19").text == "R.take(x, i, axis=0)\n"
     assert respell(take.format("wrap"), "0.19").edits == ()
+
+
+def test_a_comma_in_a_comment_is_not_taken_for_an_arguments():
+    source = 'f(R.matmul(x, y,  # a, b\n  out_dtype="void"), z)\n'
+    assert respell(source, "0.27").text == "f(R.matmul(x, y), z)\n"
+
+
+def test_a_comment_never_becomes_code():
+    source = """\
+@T.prim_func
+def f(A: T.Buffer  # (remark)
+      (("n",), "float32")):
+    A[0] = 0
+"""
+    assert 'A = T.match_buffer(var_A, (n,), "float32")' in respell(source, "0.19").text
+
+
+def test_a_padding_may_be_given_by_keyword():
+    source = "R.nn.pad(x, [1, 1], pad_value=R.const(value=2.0))"
+    assert respell(source, "0.27").text == "R.nn.pad(x, [1, 1], pad_value=2.0)"
