@@ -180,8 +180,7 @@ class OnnxModel(Subject):
 
     def _ask(self, inputs: Inputs, checkpoint: Checkpoint) -> _Answer:
         parts = list(_messages(self.proto))
-        halves = any(_has_halves(each) for each in parts)
-        dtype = coarsest([*(x.dtype.name for x in inputs.values()), *["float16"] * halves])
+        dtype = coarsest(dtype for each in parts for dtype in _floats_of(each))
         sets = [inputs, *nudged(inputs, dtype)]
         arguments = {
             "model": _encoded(self.proto.SerializeToString()),
@@ -234,12 +233,16 @@ def _messages(message: Any) -> Iterator[Any]:
                 yield from _messages(part)
 
 
-def _has_halves(part: Any) -> bool:
-    """Whether it is a tensor, a type or a cast of float16."""
+def _floats_of(part: Any) -> list[str]:
+    """Its float dtype, if it is a tensor, a type or a cast that has one."""
     from onnx import TensorProto
 
+    floats = {
+        TensorProto.BFLOAT16: "bfloat16",
+        TensorProto.FLOAT16: "float16",
+        TensorProto.FLOAT: "float32",
+        TensorProto.DOUBLE: "float64",
+    }
     cast = part.i if getattr(part, "name", "") == "to" and hasattr(part, "i") else None
-    return TensorProto.FLOAT16 in (
-        cast,
-        *(getattr(part, f, None) for f in ("data_type", "elem_type")),
-    )
+    codes = (cast, *(getattr(part, each, None) for each in ("data_type", "elem_type")))
+    return [dtype for code, dtype in floats.items() if code in codes]

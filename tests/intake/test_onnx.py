@@ -38,6 +38,11 @@ def test_a_wrong_value_is_a_mismatch():
     assert (row.verdict, row.judge) == ("mismatch", "ONNX Runtime")
 
 
+def test_doubles_are_judged_by_the_coarsest_float_that_they_pass_through():
+    body = "{ a = Cast<to=1>(x)  b = Tanh(a)  y = Cast<to=11>(b) }"
+    assert row_of(kit.parse(f"{HEAD}g (double[64] x) => (double[64] y) {body}")).verdict == "ok"
+
+
 @pytest.mark.parametrize("text", [issue(TEXT), issue(str(MODEL)), f'm = parse_model("""{TEXT}""")'])
 def test_a_model_is_found_in_either_kind_of_text(text):
     assert kit.parse(text).proto == MODEL
