@@ -18,6 +18,7 @@ _MISSPELT = re.compile(
 #: What a module does to itself.
 _OWN_DOING = re.compile("AssertionError|SIGFPE")
 _ABSENT = re.compile(r"Cannot find (?:PackedFunc|ffi::Function) (\S+) in")
+_GPU_THREADS = re.compile(r"""["'](?:thread|block)Idx\.[xyz]["']""")
 _MOVE_THE_WEIGHTS = (
     "BundleModelParams",
     "LazyGetInput",
@@ -37,6 +38,9 @@ def excused(row: Row, case: Case, build: Build, environment: Environment) -> Row
         return replace(row, verdict=Verdict.UNSUPPORTED, message=f"TVM {row.tvm} has no {missing}")
     if (absent := _ABSENT.search(row.message)) and _calls_out_to(absent[1], subject.astext()):
         message = f"The module calls {absent[1]}, which TVM {row.tvm} has not registered"
+        return replace(row, verdict=Verdict.UNSUPPORTED, message=message)
+    if _is_for_a_gpu(row, case, build):
+        message = f"Its kernels use a GPU's threads, which a CPU lacks. On TVM: {row.message}"
         return replace(row, verdict=Verdict.UNSUPPORTED, message=message)
     flaw = next(filter(None, (subject.flaw(run.inputs) for run in case.runs)), None)
     if flaw and (refused or not case.vouched_for):
@@ -62,6 +66,14 @@ def excused(row: Row, case: Case, build: Build, environment: Environment) -> Row
             )
         return replace(row, message=f"{row.message} (the control fails too)")
     return row
+
+
+def _is_for_a_gpu(row: Row, case: Case, build: Build) -> bool:
+    """And fails for a CPU just as its control does, so that no pass of the user's is to blame."""
+    control = case.control_failure
+    alike = control and control.stage == row.stage and row.stage != "parse"
+    on_cpu = build.target["kind"] in ("llvm", "c")
+    return bool(alike and on_cpu and _GPU_THREADS.search(case.program.astext()))
 
 
 def _calls_out_to(name: str, source: str) -> bool:

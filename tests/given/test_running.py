@@ -153,3 +153,17 @@ def test_the_public_functions_take_a_module(given):
     assert kit.run(module, "reference").judge.tolist() == ["reference"]
     assert "R.call_tir" in kit.trace(module, "llvm-quick").ir("LegalizeOps")
     assert module.source in module.script(Build({"kind": "llvm"}), [])
+
+
+def test_a_kernel_for_a_gpu_is_no_fault_on_a_cpu(given, rows_of):
+    module = given(
+        """
+        @T.prim_func(s_tir=True)
+        def main(a: T.Buffer((8,), "float32")):
+            for i in T.thread_binding(8, thread="threadIdx.x"):
+                a[i] = a[i] + T.float32(1)
+        """
+    )
+    (row,) = rows_of(module)
+    assert row.verdict == "unsupported"
+    assert "GPU's threads" in row.message
