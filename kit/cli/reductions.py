@@ -1,5 +1,6 @@
 """`relay-lab reduce`."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -65,7 +66,8 @@ def reduce(
             repro = kit.reduce(program, max_builds=max_builds, **keywords)
         if not getattr(repro, "stopped", False):
             status.update("Looking for the guilty pass")
-            repro = replace(repro, trial=with_guilty_pass(repro.trial, repro.limits))
+            with suppress(KeyboardInterrupt):
+                repro = replace(repro, trial=with_guilty_pass(repro.trial, repro.limits))
         status.update("Confirming in a fresh process")
         written = repro.save(out, force)
     print(repro, "", f"Wrote {', '.join(map(str, written))}", sep="\n")

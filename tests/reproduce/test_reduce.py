@@ -194,6 +194,18 @@ def test_the_command_reduces_tvmscript_as_given(tmp_path):
     assert "killed_object" in run_script((tmp_path / "out/repro.py").read_text(), tmp_path).stderr
 
 
+def test_ctrl_c_in_the_search_for_the_guilty_pass_keeps_the_files(tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("kit.reproduce.localise.with_guilty_pass", interrupted)
+    (tmp_path / "bug.py").write_text(KILLED_CONSTANT)
+    line = ["reduce", str(tmp_path / "bug.py"), "--as-is", "--out", str(tmp_path / "out")]
+    done = CliRunner().invoke(app, [*line, "--passes", "KillAfterLastUse,FoldConstant"])
+    assert done.exit_code == 0
+    assert (tmp_path / "out/repro.py").exists()
+
+
 @pytest.mark.slow
 def test_an_onnx_model_reduces():
     pytest.importorskip("onnxruntime")
