@@ -116,7 +116,7 @@ def _judge(trial: Trial) -> str | None:
     judge = trial.judged.judge
     if judge == "reference":
         return "a reference interpreter in NumPy"
-    return judge and judge.replace("control: ", "a build by ")
+    return judge and _from_home(judge.replace("control: ", "a build by "))
 
 
 def _needs(script: str) -> str:

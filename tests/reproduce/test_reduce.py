@@ -206,6 +206,13 @@ def test_ctrl_c_in_the_search_for_the_guilty_pass_keeps_the_files(tmp_path, monk
     assert (tmp_path / "out/repro.py").exists()
 
 
+def test_a_control_on_the_users_own_build_does_not_give_away_their_home():
+    repro = kit.export(kit.parse(KILLED_CONSTANT), passes="KillAfterLastUse,FoldConstant")
+    judge = f"control: TVM {Path.home()}/tvm/bin/python unoptimised"
+    trial = replace(repro.trial, judged=replace(repro.trial.judged, judge=judge))
+    assert "TVM ~/tvm/bin/python" in repro_script(trial, repro.limits)
+
+
 @pytest.mark.slow
 def test_an_onnx_model_reduces():
     pytest.importorskip("onnxruntime")
