@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from kit.given.numbers import extent, unquoted
-from kit.given.syntax import argument, head
+from kit.given.syntax import head
 from kit.given.terms import Extents, Invalid, Term, Unread, fields_of
 from kit.ir.types import DTYPES, TensorType, TupleType, Type
+from kit.tvmscript.syntax import argument
 
 
 @dataclass(frozen=True)

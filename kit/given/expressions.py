@@ -10,7 +10,6 @@ from typing import Any
 
 from kit.given import numbers
 from kit.given.annotations import Annotation
-from kit.given.syntax import argument
 from kit.given.terms import Extents, Invalid, Term, Unread, as_term, constant, field_of, op
 from kit.given.vocabulary import rule_for
 from kit.ir import nodes as n
@@ -18,6 +17,7 @@ from kit.ir.types import FuncType
 from kit.ops import Mistyped, Undefined
 from kit.ops.tensor import Array
 from kit.tvmscript import dotted
+from kit.tvmscript.syntax import argument
 
 #: The value of a variable whose binding could not be read, and that of `cls`.
 UNKNOWN, MODULE = object(), object()

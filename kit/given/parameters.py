@@ -13,12 +13,13 @@ import numpy as np
 from kit.errors import InputError
 from kit.given.annotations import Annotation, match_all
 from kit.given.numbers import extent, unquoted
-from kit.given.syntax import argument, assigned, head
+from kit.given.syntax import assigned, head
 from kit.given.terms import Extents, Invalid, Term, Unread, constant
 from kit.ir.names import NameSupply, identifier
 from kit.ir.types import ANY, DTYPES, TensorType
 from kit.ops.tensor import Array
 from kit.semantics.inputs import Inputs
+from kit.tvmscript.syntax import argument
 
 #: What seeded inputs take for an extent that is not fixed, and for a rank that is not.
 _SEEDED_EXTENT, _SEEDED_RANK = 4, 2

@@ -128,12 +128,6 @@ def head(node: ast.expr) -> str:
     return dotted(node)
 
 
-def argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
-    if position < len(call.args):
-        return call.args[position]
-    return next((each.value for each in call.keywords if each.arg in names), None)
-
-
 def assigned(statement: ast.stmt) -> tuple[ast.expr, ast.expr, ast.expr | None] | None:
     """The target, value and annotation, if the statement is a plain assignment."""
     match statement:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kit.given.syntax import argument, assigned, head
+from kit.given.syntax import assigned, head
 from kit.ir.types import Shape
 from kit.reducer.arrays import SIMPLIFIERS, Crop, Resize, resizes
 from kit.reducer.modules import kernels
@@ -21,6 +21,7 @@ from kit.reducer.modules.trees import (
     mentioned,
 )
 from kit.reducer.search import windows
+from kit.tvmscript.syntax import argument
 
 Named: TypeAlias = Iterator[tuple[Hashable, Sketch]]
 
