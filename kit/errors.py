@@ -11,6 +11,10 @@ class InputError(ValueError):
         return str(self).splitlines()
 
 
+class NoTvm(InputError):
+    """The TVM that is needed does not start, or has gone. No program is to blame."""
+
+
 class Ambiguous(InputError):
     """A report holds several programs. One of `names` must be chosen."""
 

@@ -78,7 +78,7 @@ class Subject(ABC):
     def expected(self, inputs: Inputs, checkpoint: Callable[[], None]) -> Evaluation | None:
         """What a right compiler gives. None leaves that to a control."""
         reading = self.reading_at(inputs)
-        return reading and evaluate(reading, inputs, observe=lambda *_: checkpoint())
+        return evaluate(reading, inputs, observe=lambda *_: checkpoint()) if reading else None
 
     @property
     def constructs(self) -> frozenset[str]:

@@ -14,6 +14,7 @@ from kit.cli.programs import Force
 from kit.cli.runs import table_console
 from kit.cli.settings import with_settings
 from kit.cli.statuses import FAULT_SEEN, KIT_BUG
+from kit.errors import InputError
 
 if TYPE_CHECKING:
     from kit.hunter.findings import Hunt
@@ -83,9 +84,20 @@ def hunt(
             **settings,
         )
     _print_table(result)
-    tally = result.tally()
-    if tally.kit_bugs or tally.findings:
-        raise typer.Exit(KIT_BUG if tally.kit_bugs else FAULT_SEEN)
+    if result.ended_early:
+        typer.echo("Interrupted. The same command resumes.", err=True)
+    raise typer.Exit(_status(result))
+
+
+def _status(result: Hunt) -> int:
+    from kit.hunter.records import Status
+
+    tally, statuses = result.tally(), {each.status for each in result.findings()}
+    if tally.kit_bugs or Status.KIT_BUG in statuses:
+        return KIT_BUG
+    if 0 < tally.skipped == tally.programs:
+        raise InputError(f"No program could be built: {result.programs().skipped[0]}")
+    return FAULT_SEEN if statuses - {Status.NOT_REPRODUCED} else 0
 
 
 def findings(

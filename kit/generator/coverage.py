@@ -34,8 +34,12 @@ PLACES = ("top level", "branch", "arm", "function")
 _BUILT_BY = {"new ref": "ref", "loop": "call", "fold": "call", "prelude": "call"}
 # The place that each rule or feature opens, and the constructs that each feature brings.
 _OPENED_BY = {
-    "if": "branch", "match": "arm", "call": "function",
-    "branches": "branch", "adt": "arm", "closures": "function",
+    "if": "branch",
+    "match": "arm",
+    "call": "function",
+    "branches": "branch",
+    "adt": "arm",
+    "closures": "function",
 }
 _BROUGHT_BY = {
     "adt": ("match", "constructor"),

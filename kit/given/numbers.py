@@ -7,7 +7,7 @@ from typing import Any
 
 from kit.given.terms import Unread
 from kit.ir.types import DTYPES, FLOATS
-from kit.tvmscript import dotted
+from kit.tvmscript.syntax import dotted, expression_in
 
 #: Kept small, so that no text can make the reader work out a huge number.
 _LARGEST = 2**64
@@ -109,8 +109,5 @@ def extent(node: ast.expr, known: Mapping[str, Any]) -> int:
 
 def unquoted(node: ast.expr) -> ast.expr:
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
-        try:
-            return ast.parse(node.value.strip(), mode="eval").body
-        except (SyntaxError, ValueError):
-            pass
+        return expression_in(node.value) or node
     return node

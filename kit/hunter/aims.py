@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import json
+import platform
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from kit.backends.build import Build
-from kit.errors import InputError
+from kit.errors import InputError, NoTvm
 from kit.runner.faults import known_faults, stepped_around
 from kit.runner.options import checked_options, with_options
 from kit.runner.target import Target
@@ -72,7 +73,10 @@ class Aim:
 
 @functools.cache
 def _found(base: str, tvm: str, version: str) -> Target:
-    (target,) = find_targets(base, tvm=tvm)
+    try:
+        (target,) = find_targets(base, tvm=tvm)
+    except InputError as error:
+        raise NoTvm(f"On {platform.node()}: {error}") from None
     if (here := target.environment.version) != version:
-        raise InputError(f"The hunt is on TVM {version}, but {tvm} is TVM {here} on this machine.")
+        raise NoTvm(f"The hunt is on TVM {version}, but {tvm} is TVM {here} on {platform.node()}.")
     return target

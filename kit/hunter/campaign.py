@@ -19,7 +19,7 @@ from kit.hunter.checking import check
 from kit.hunter.findings import Hunt, Tally
 from kit.hunter.plan import Plan
 from kit.hunter.records import Checked, Triage
-from kit.hunter.store import Store, sole_writer
+from kit.hunter.store import RESUME, Store, sole_writer
 from kit.hunter.triage import triage
 from kit.hunter.workforce import Workforce, workforce
 
@@ -28,6 +28,8 @@ _COUNTS = range(1, 2**40)
 _RECORD_SECONDS = 0.5
 #: For each worker: the tasks that are sent ahead, and the results that may wait for a slow seed.
 _AHEAD, _WAITING = 3, 200
+#: How long to wait for a cluster to get a worker.
+_UNSTAFFED_SECONDS = 600
 
 
 def hunt(
@@ -58,11 +60,13 @@ def hunt(
     with sole_writer(store):
         opened = Store.for_hunt(store, planned.record())
         result = Hunt(opened)
+        result.ended_early = True
         with suppress(KeyboardInterrupt), hired as force:
             campaign = _Campaign(planned, opened, force, goal, 60 * (minutes or math.inf))
-            while campaign.step() and not (stop and stop.is_set()):
+            while (goes_on := campaign.step()) and not (stop and stop.is_set()):
                 if campaign.record() and progress:
                     progress(result.tally())
+            result.ended_early = goes_on
     return result
 
 
@@ -72,7 +76,7 @@ class _Campaign:
     ) -> None:
         self._plan, self._store, self._force, self._goal = plan, store, force, goal
         self._sent, earlier = store.extent()
-        self._recorded_at = time.monotonic()
+        self._recorded_at = self._staffed_at = time.monotonic()
         self._origin, self._deadline = self._recorded_at - earlier, self._recorded_at + seconds
         self._size = force.size()
         self._is_idle = False
@@ -102,6 +106,10 @@ class _Campaign:
         if now - self._recorded_at < _RECORD_SECONDS and not self._is_idle:
             return False
         self._recorded_at, self._size = now, self._force.size()
+        if self._size:
+            self._staffed_at = now
+        elif now > min(self._deadline, self._staffed_at + _UNSTAFFED_SECONDS):
+            raise InputError(f"The cluster has no workers. {RESUME}")
         batch: list[Checked] = []
         while self._checks and self._checks[0].done():
             batch.append(self._checks.popleft().result())

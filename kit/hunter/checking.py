@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from kit.api import generate
-from kit.errors import InputError
+from kit.errors import InputError, NoTvm
 from kit.generator.coverage import Coverage
 from kit.hunter.aims import Aim
 from kit.hunter.causes import cause_of, known_cause
@@ -20,7 +20,7 @@ from kit.runner.bench import leaves_process_sound
 from kit.runner.case import Case
 from kit.runner.faults import known_faults
 from kit.runner.pool import Pool
-from kit.runner.rows import Row
+from kit.runner.rows import Row, Verdict
 
 LONGEST_MESSAGE = 2000
 _CHECK_STAGES = ("WellFormed", "PrintAndParse")
@@ -42,8 +42,8 @@ def check(plan: Plan, seed: int) -> Checked:
     checked = Checked(seed, settings_for(plan, seed))
     try:
         program = generate(seed, **checked.settings)
-    except InputError:
-        return checked
+    except InputError as reason:
+        return replace(checked, skipped=str(reason))
     except Exception:
         return replace(checked, kit_bug=traceback.format_exc())
     text, nodes = program.astext(), program.summary.nodes
@@ -53,10 +53,12 @@ def check(plan: Plan, seed: int) -> Checked:
         case = Case.of(program, None, bench.checkpoint)
         for aim in aims_for(plan, seed):
             _try(bench, case, aim, plan, checked)
-    except InputError:
+    except NoTvm:
         raise
     except Exception:
         return replace(checked, kit_bug=traceback.format_exc())
+    if all(result["verdict"] == Verdict.UNSUPPORTED for result in checked.results):
+        return replace(checked, skipped=checked.results[0]["message"])
     return checked
 
 
@@ -89,8 +91,8 @@ def sightings_on(
         return
     faults, row = bench.past_known_faults(case, aim.target, asked)
     aim = replace(aim, around=tuple(fault.name for fault in faults))
-    if name := bench.beyond_doubt(row, case, aim.build):
-        yield sighting_of(known_cause(name), aim, row, name)
+    if certain := bench.beyond_doubt(row, case, aim.build):
+        yield sighting_of(known_cause(certain), aim, row, certain)
     else:
         yield sighting_of(cause_of(bench, case, aim.target, row, may_reduce), aim, row)
 

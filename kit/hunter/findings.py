@@ -17,7 +17,6 @@ from kit.hunter.exports import export_hunt
 from kit.hunter.records import Status
 from kit.hunter.store import Store, sighting_in
 from kit.program import Program
-from kit.runner.environments import list_environments
 from kit.runner.options import checked_options
 from kit.runner.target import Target
 
@@ -98,11 +97,15 @@ class Tally:
     seconds: float
     findings: int
     kit_bugs: int
+    #: Programs that could not be made, or that every target lacks something for.
+    skipped: int = 0
 
     def __str__(self) -> str:
         rate = f" · {60 * self.programs / self.seconds:,.0f} a minute" if self.seconds else ""
         bugs = f" · {self.kit_bugs:,} met a bug in the kit" if self.kit_bugs else ""
-        return f"{self.programs:,} programs{rate} · {self.findings:,} distinct findings{bugs}"
+        skipped = f" ({self.skipped:,} not built)" if self.skipped else ""
+        found = f"{self.findings:,} distinct finding{'s' * (self.findings != 1)}"
+        return f"{self.programs:,} programs{skipped}{rate} · {found}{bugs}"
 
 
 class Hunt:
@@ -113,14 +116,18 @@ class Hunt:
         self.path = self._store.path
         #: The targets, versions and settings with which it was started.
         self.plan = self._store.plan
+        #: Whether the call that gave this was stopped or interrupted before its goal.
+        self.ended_early = False
 
     def tally(self) -> Tally:
         programs, seconds = self._store.extent()
         with self._store.connected() as db:
             (findings,) = db.execute("SELECT count(DISTINCT cause) FROM sightings").fetchone()
-            bugs = "SELECT count(*) FROM programs WHERE kit_bug IS NOT NULL"
-            (kit_bugs,) = db.execute(bugs).fetchone()
-        return Tally(programs, seconds, findings, kit_bugs)
+            kit_bugs, skipped = (
+                db.execute(f"SELECT count(*) FROM programs WHERE {name} IS NOT NULL").fetchone()[0]
+                for name in ("kit_bug", "skipped")
+            )
+        return Tally(programs, seconds, findings, kit_bugs, skipped)
 
     def findings(self) -> list[Finding]:
         with self._store.connected() as db:
@@ -229,16 +236,8 @@ def _finding(db: sqlite3.Connection, number: int, cause: sqlite3.Row) -> Finding
     )
 
 
-def _target_here(target: str, tvm: str, **options: Any) -> Target:
-    """A plan has only the version of each TVM, so that a store can move to another machine."""
-    names = [each.name for each in list_environments() if each.installed and each.version == tvm]
-    if not names:
-        raise InputError(f"The hunt is on TVM {tvm}. Add that with `relay-lab tvm add` to resume.")
-    if len(names) > 1:
-        raise InputError(
-            f"{' and '.join(names)} are all TVM {tvm}. Repeat the hunt's settings, with its tvm."
-        )
-    return Aim(target, names[0], tvm, checked_options(options)).target
+def _target_here(target: str, tvm: str, version: str, **options: Any) -> Target:
+    return Aim(target, tvm, version, checked_options(options)).target
 
 
 def _cell(value: Any) -> Any:

@@ -93,4 +93,4 @@ class Plan:
 
 
 def _described(aim: Aim) -> dict[str, Any]:
-    return {"target": aim.base, "tvm": aim.version, **aim.options}
+    return {"target": aim.base, "tvm": aim.tvm, "version": aim.version, **aim.options}

@@ -35,6 +35,8 @@ class Checked:
     sightings: list[Sighting] = field(default_factory=list)
     #: Counts by kind ("nestings" or "operators") and the pair that `kit.Coverage` counts.
     coverage: dict[tuple[str, str, str], int] = field(default_factory=dict)
+    #: Why no TVM got to build it, if none did.
+    skipped: str | None = None
     #: The traceback, if the kit itself failed.
     kit_bug: str | None = None
 

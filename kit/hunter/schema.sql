@@ -4,11 +4,13 @@ CREATE TABLE programs (
     seed INTEGER PRIMARY KEY,
     nodes INTEGER,
     seconds REAL NOT NULL,  -- Of hunting, over all sittings, when it was recorded.
+    skipped TEXT,
     kit_bug TEXT,
     settings TEXT NOT NULL,
     text TEXT  -- Last, so that reading the other columns skips its pages.
 );
 CREATE INDEX programs_with_kit_bugs ON programs (seed) WHERE kit_bug IS NOT NULL;
+CREATE INDEX skipped_programs ON programs (seed) WHERE skipped IS NOT NULL;
 
 CREATE TABLE results (
     seed INTEGER NOT NULL REFERENCES programs,

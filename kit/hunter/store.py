@@ -24,6 +24,7 @@ from kit.hunter.records import Checked, Sighting, Status, Triage
 from kit.runner.installs import cache_folder
 
 FORMAT = 1
+RESUME = "All that was recorded is intact, and the same call resumes."
 _APPLICATION_ID = int.from_bytes(b"RLab")
 _MAGIC = b"SQLite format 3\0"
 _HEADER_BYTES, _FORMAT_AT, _APPLICATION_AT = 100, slice(60, 64), slice(68, 72)
@@ -87,7 +88,8 @@ class Store:
         with self.connected() as db:
             for each in batch:
                 program = {
-                    name: getattr(each, name) for name in ("seed", "text", "nodes", "kit_bug")
+                    name: getattr(each, name)
+                    for name in ("seed", "text", "nodes", "skipped", "kit_bug")
                 }
                 _insert(
                     db, "programs", settings=json.dumps(each.settings), seconds=seconds, **program
@@ -200,5 +202,4 @@ def _explained(path: Path) -> Iterator[None]:
         code = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
         if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
             raise InputError(f"{path} is damaged ({error}). It was left as it is.") from None
-        advice = "All that was recorded is intact, and the same call resumes."
-        raise InputError(f"cannot use {path}: {error}. {advice}") from None
+        raise InputError(f"cannot use {path}: {error}. {RESUME}") from None

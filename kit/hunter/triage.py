@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from kit.backends import Unsupported
-from kit.errors import InputError
+from kit.errors import NoTvm
 from kit.hunter.aims import Aim
 from kit.hunter.checking import LONGEST_MESSAGE, bench_for, sighting_of
 from kit.hunter.plan import Plan
@@ -20,7 +20,7 @@ from kit.runner.case import Case
 from kit.runner.discovery import passes_of
 from kit.runner.environments import list_environments
 from kit.runner.pool import Pool
-from kit.runner.rows import Row
+from kit.runner.rows import Row, Verdict
 
 _ATTEMPTS = 3
 _MOST_BUILDS = 200
@@ -34,7 +34,7 @@ def triage(plan: Plan, text: str, sighting: Sighting) -> Triage:
             for base in dict.fromkeys((sighting.aim.at_default_settings.base, sighting.aim.base)):
                 if found := _examined(plan, fresh, program, sighting, base):
                     return found
-    except InputError:
+    except NoTvm:
         raise
     except Exception:
         bug = replace(sighting, message=traceback.format_exc()[-LONGEST_MESSAGE:])
@@ -72,14 +72,18 @@ def _examined(
 
 def _fails_like(row: Row, sighting: Sighting) -> bool:
     """A fault of memory is a crash in one build, and an error or a wrong value in the next."""
-    return row.verdict.is_fault and row.stage == sighting.stage
+    seen = replace(row, verdict=Verdict(sighting.verdict), message=sighting.message)
+    is_alike = row.stage == "run" or signature_of(row) == signature_of(seen)
+    return row.verdict.is_fault and row.stage == sighting.stage and is_alike
 
 
 def _plainest(bench: Trials, aim: Aim, trial: Trial) -> tuple[Aim, Trial]:
     """The aim that the reduction has come to, without the step-arounds and checks it can spare."""
     aim = replace(Aim.of(trial.target), around=aim.around)
-    for simplify in (lambda x: replace(x, around=()), lambda x: x.with_options(checks=())):
-        simpler = simplify(aim)
+    for spared in ("around", "checks"):
+        simpler = replace(aim, around=()) if spared == "around" else aim.with_options(checks=())
+        if simpler == aim:
+            continue
         row = bench.attempt(trial.case, simpler.target, simpler.build)
         if row.verdict.is_fault and signature_of(row) == trial.signature:
             plain = bench.explained(replace(trial, target=simpler.target))
@@ -104,5 +108,7 @@ def _verdict_on(bench: Trials, aim: Aim, trial: Trial) -> str:
     except Unsupported:
         return "unsupported"
     if row.verdict.is_fault and row.stage != trial.row.stage:
+        if row.stage == "parse":  # As where that version lacks one of the operators.
+            return "not parsed"
         return f"{row.verdict} elsewhere, in {row.stage}"
     return row.verdict.value

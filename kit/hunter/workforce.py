@@ -18,11 +18,11 @@ import psutil
 
 from kit.errors import InputError
 from kit.generator.settings import whole_number
+from kit.hunter.store import RESUME
 
 _WORKERS = range(1, 1025)
 _CONNECT_SECONDS = 15
 _FOLLOW_SECONDS = 0.2
-_RESUME = "All that was recorded is intact, and the same call resumes."
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def _local(count: int) -> Iterator[Workforce]:
     try:
         yield Workforce(executor, lambda: count)
     except BrokenExecutor:
-        raise InputError(f"A worker of the hunt was ended from outside. {_RESUME}") from None
+        raise InputError(f"A worker of the hunt was ended from outside. {RESUME}") from None
     finally:
         executor.shutdown(kill_workers=True)
 
@@ -90,7 +90,7 @@ def _cluster(scheduler: Any) -> Iterator[Workforce]:
         try:
             yield Workforce(executor, lambda: sum(client.nthreads().values()))
         except (OSError, CancelledError, distributed.KilledWorker) as error:
-            raise InputError(f"The cluster failed ({error}). {_RESUME}") from None
+            raise InputError(f"The cluster failed ({error}). {RESUME}") from None
 
 
 def _cores() -> int:

@@ -12,13 +12,14 @@ from functools import partial
 
 from kit.errors import InputError
 from kit.given import GivenModule
+from kit.given.syntax import is_private
 from kit.intake.bare import NeedsScript, bare_module
 from kit.intake.candidate import Candidate, Request
 from kit.intake.paste import Paste, dedented, indent_of
 from kit.intake.scripts import module_from_script
 from kit.subject import Subject
 from kit.tvmscript import check_permitted, parse
-from kit.tvmscript.syntax import decorator, keyword
+from kit.tvmscript.syntax import decorator
 
 _DECORATOR = re.compile(
     r"""(?:.*(?:\"\"\"|'''))?\s*(?P<code>@(?:\w+\.)*(?P<kind>ir_module|function|prim_func)\b)"""
@@ -159,12 +160,7 @@ def _entries(block: _Block) -> list[str]:
     functions = [each for each in members if isinstance(each, ast.FunctionDef)]
     relax = [each for each in functions if decorator(each).endswith("function")]
     for group in (relax, functions):
-        public = [each.name for each in group if not _is_private(each)]
+        public = [each.name for each in group if not is_private(each)]
         if group:
             return public or [each.name for each in group]
     return []
-
-
-def _is_private(function: ast.FunctionDef) -> bool:
-    flags = (keyword(each, "private") for each in function.decorator_list)
-    return any(flag and ast.unparse(flag.value) == "True" for flag in flags)

@@ -70,7 +70,9 @@ class Metadata:
     def _decode(self, node: dict[str, Any], span: Span) -> AttrValue:
         match node["type_key"]:
             case "relay.Constant":
-                return unpack_tensor(self._document["b64ndarrays"][int(node["attrs"]["data"])], span)
+                return unpack_tensor(
+                    self._document["b64ndarrays"][int(node["attrs"]["data"])], span
+                )
             case "IntImm":
                 value = int(node["attrs"]["value"])
                 return bool(value) if node["attrs"]["dtype"] == "bool" else value

@@ -10,6 +10,7 @@ from kit.runner.case import Case
 from kit.runner.environment import Environment
 from kit.runner.rows import Row, Verdict
 from kit.runner.vetting import missing_spelling
+from kit.tvmscript.races import racing_buffer
 
 #: How a parser refuses what is not its language, as opposed to what it cannot type.
 _MISSPELT = re.compile(
@@ -57,15 +58,24 @@ def excused(row: Row, case: Case, build: Build, environment: Environment) -> Row
         return _open(
             row, "TVM's parser refuses the module, and the kit cannot tell that it is valid"
         )
+    if row.verdict is Verdict.MISMATCH and (buffer := _shared_between_lanes(case)):
+        return _open(row, f"A vectorized or parallel loop writes {buffer} and reads it elsewhere")
     if row.stage == "run" and case.control_failure and case.control_failure.stage == "run":
         if _OWN_DOING.search(row.message):
             return _open(row, "The control fails too, as a module does on inputs that it forbids")
+        if row.verdict is Verdict.CRASH and "prim_func" in subject.astext():
+            return _open(row, "The control fails too, as a kernel does that leaves its buffers")
         if case.seeded and _has_delicate_inputs(case):
             return _open(
                 row, "The control fails too, and the inputs are made up: give the real ones"
             )
         return replace(row, message=f"{row.message} (the control fails too)")
     return row
+
+
+def _shared_between_lanes(case: Case) -> str | None:
+    is_script = case.program.form is Form.RELAX
+    return racing_buffer(case.program.astext()) if is_script else None
 
 
 def _is_for_a_gpu(row: Row, case: Case, build: Build) -> bool:

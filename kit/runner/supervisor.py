@@ -17,7 +17,7 @@ from typing import IO, Any, TypeAlias, cast
 
 import psutil
 
-from kit.errors import InputError
+from kit.errors import InputError, NoTvm
 from kit.runner.environment import Environment
 from kit.runner.rows import Verdict
 from kit.runner.worker import PROTOCOL, Message
@@ -102,14 +102,14 @@ class Worker:
             if event and event["event"] == "ready":
                 if event["protocol"] != PROTOCOL:
                     self.close()
-                    raise InputError("The kit has changed since it was imported: restart Python.")
+                    raise NoTvm("The kit has changed since it was imported: restart Python.")
                 self.tvm, self.llvm = event["tvm"], event["llvm"]
             elif event or time.monotonic() > deadline:
                 self._log.seek(0)
                 said = self._log.read().decode(errors="replace").strip().splitlines()
                 self.close()
                 reason = said[-1] if said else "it gave no answer"
-                raise InputError(f"TVM does not start under {self.environment.python}: {reason}")
+                raise NoTvm(f"TVM does not start under {self.environment.python}: {reason}")
 
     @contextlib.contextmanager
     def job(
@@ -221,7 +221,7 @@ class Job:
             case "gone":
                 # It runs none of the job's code, so this is no verdict on the program.
                 status = _describe_status(event["status"])
-                raise InputError(f"The TVM worker was ended from outside ({status}). Run again.")
+                raise NoTvm(f"The TVM worker was ended from outside ({status}). Run again.")
         return bool(event["event"] == "done")
 
     def _raised(self, event: Message) -> Exception:

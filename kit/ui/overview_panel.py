@@ -25,11 +25,12 @@ class OverviewPanel(Panel):
     def show(self, contents: Contents) -> None:
         tally, coverage = contents.tally, contents.coverage
         span = _spell_time(tally.seconds)
+        skipped = f", {tally.skipped:,} not built" if tally.skipped else ""
         known = sum(bool(each.known) for each in contents.findings)
         operators = len({name for name, _ in coverage.operators})
         with self.banner.handling(), self.hold_sync():
             self.totals = [
-                [f"{tally.programs:,}", f"programs in {span}"],
+                [f"{tally.programs:,}", f"programs in {span}{skipped}"],
                 [f"{60 * tally.programs / (tally.seconds or 1):,.0f}", "a minute"],
                 [f"{len(contents.findings):,}", f"findings, {known} known"],
                 [f"{operators} of {len(ops.OPERATORS)}", "operators met"],

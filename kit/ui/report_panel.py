@@ -73,7 +73,7 @@ class ReportPanel(Panel):
             "example": lambda: self.paste(_EXAMPLE.read_text("utf-8")),
             "upload": self._receive,
             "type_inputs": self.type_inputs,
-            "choose": lambda name: self._read(choose=name),
+            "choose": lambda name: self._read(choose=name, trust=False),
             "trust": self._trust,
         }
 

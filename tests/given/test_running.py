@@ -167,3 +167,23 @@ def test_a_kernel_for_a_gpu_is_no_fault_on_a_cpu(given, rows_of):
     (row,) = rows_of(module)
     assert row.verdict == "unsupported"
     assert "GPU's threads" in row.message
+
+
+@pytest.mark.parametrize(
+    ("loop", "statement", "reason"),
+    [
+        ("serial", "a[T.int64(i) * T.int64(10000000000)] = a[i]", "leaves its buffers"),
+        ("vectorized", "a[i + 1] = a[i]", "writes a and reads it elsewhere"),
+    ],
+)
+def test_an_undefined_kernel_is_no_fault_of_tvm(given, rows_of, loop, statement, reason):
+    module = given(
+        f"""
+        @T.prim_func(s_tir=True)
+        def main(a: T.Buffer((9,), "float32")):
+            for i in T.{loop}(8):
+                {statement}
+        """
+    )
+    (row,) = rows_of(module)
+    assert (row.verdict, reason in row.message) == ("inconclusive", True)

@@ -129,3 +129,8 @@ def test_a_bad_call_makes_no_store(tmp_path, keywords, message):
     with pytest.raises(kit.InputError, match=message):
         kit.hunt(store=tmp_path / "hunt.db", **keywords)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_program_that_no_target_can_build_is_no_all_clear():
+    checked = check(Plan.of("llvm-quick", returns="fn (int32) -> int32"), 0)
+    assert "only tensors and tuples" in checked.skipped
