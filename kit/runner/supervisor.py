@@ -20,7 +20,7 @@ import psutil
 from kit.errors import InputError, NoTvm
 from kit.runner.environment import Environment
 from kit.runner.rows import Verdict
-from kit.runner.worker import PROTOCOL, Message
+from kit.runner.worker import PROTOCOL, Message, stage_in
 
 #: Raises `Stopped` once the user wants no more. Whatever waits calls it every `POLL_SECONDS`.
 Checkpoint: TypeAlias = Callable[[], None]
@@ -169,7 +169,7 @@ class Job:
         self._worker = worker
         self.limits = limits
         self._checkpoint = checkpoint
-        self._stage = "parse"
+        self._folder: str | None = after._folder if after else None
         self._pid: int | None = after._pid if after else None
         #: How many scripts its process has run before, and whether it is fit for one more.
         self.predecessors: int = after.predecessors + 1 if after else 0
@@ -206,18 +206,24 @@ class Job:
             if not self._ended:
                 self._worker.close()
 
+    @property
+    def _stage(self) -> str:
+        # Its folder goes when it dies, which may be just as it reaches a limit.
+        with contextlib.suppress(FileNotFoundError):
+            if self._folder:
+                return stage_in(self._folder)
+        return "parse"
+
     def _take(self, event: Message) -> bool:
         """Whether the event is the answer."""
         match event["event"]:
             case "started":
-                self._pid = event["pid"]
-            case "stage":
-                self._stage = event["name"]
+                self._pid, self._folder = event["pid"], event["folder"]
             case "failed":
                 raise self._raised(event)
             case "ended":
                 self._ended = True
-                raise self._died(event["status"], event["log"])
+                raise self._died(event["status"], event["stage"], event["log"])
             case "gone":
                 # It runs none of the job's code, so this is no verdict on the program.
                 status = _describe_status(event["status"])
@@ -227,19 +233,19 @@ class Job:
     def _raised(self, event: Message) -> Exception:
         message = f"{event['error']}: {_NATIVE_BACKTRACE.sub('', event['message']).strip()}"
         if any(sign in message for sign in _OUT_OF_MEMORY_SIGNS):
-            return Failure(Verdict.OUT_OF_MEMORY, self._stage, message)
+            return Failure(Verdict.OUT_OF_MEMORY, event["stage"], message)
         if event["in_script"]:
             return KitBug(f"The kit wrote a faulty script for TVM:\n{event['traceback']}")
-        return Failure(Verdict.ERROR, self._stage, message)
+        return Failure(Verdict.ERROR, event["stage"], message)
 
-    def _died(self, status: int, log: str) -> Failure:
+    def _died(self, status: int, stage: str, log: str) -> Failure:
         message = _describe_status(status)
         # What follows TVM's banner for a segfault is a backtrace, which differs from run to run.
         lines = log.partition("!!!!!!!")[0].strip().splitlines()
         if last_words := [line for line in lines if ": Warning: " not in line]:
             message += f": {last_words[-1].strip()}"
         starved = any(sign in log for sign in _OUT_OF_MEMORY_SIGNS)
-        return Failure(Verdict.OUT_OF_MEMORY if starved else Verdict.CRASH, self._stage, message)
+        return Failure(Verdict.OUT_OF_MEMORY if starved else Verdict.CRASH, stage, message)
 
     def _check_memory(self) -> None:
         if self._pid is None:

@@ -9,16 +9,17 @@ free to see its standard input close, which is how it learns that the supervisor
 Commands come on standard input and events go to standard output, one JSON object a line:
 
     (on starting)                 ready {protocol, tvm, llvm}
-    start {script}                started {pid}
+    start {script}                started {pid, folder}
     renew {script}                (nothing: the job's process goes on with another script)
-    build                         stage {name}..., then done {seconds, obstacle}
+    build                         done {seconds, obstacle}
     call {name, arguments}        done {result}
-    run {index}                   stage {name}, then done {outputs, inputs, seconds}
-    measure {index, repeats}      stage {name}, then done {seconds}
-    end                           ended {status, log}
+    run {index}                   done {outputs, inputs, seconds}
+    measure {index, repeats}      done {seconds}
+    end                           ended {status, stage, log}
 
-`failed {error, message, in_script, traceback}` may take the place of `done`. Each job has one
-`ended`, which comes early if its process dies.
+`failed {stage, error, message, in_script, traceback}` may take the place of `done`. Each job has
+one `ended`, which comes early if its process dies. A build has hundreds of stages, too many to
+send, so a job keeps its present one in a file of its folder.
 """
 
 from __future__ import annotations
@@ -45,8 +46,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-PROTOCOL = 4
+PROTOCOL = 5
 SCRIPT_NAME = "script.py"
+STAGE_FILE = "stage"
 LOG_TAIL_BYTES = 4000
 PR_SET_PDEATHSIG = 1
 
@@ -57,9 +59,10 @@ Send = Callable[[Message], None]
 class Steps:
     """A script's steps, with a method for each command. It lives in a job's process."""
 
-    def __init__(self, source: str, send: Send) -> None:
+    def __init__(self, source: str, announce: Callable[[str], object]) -> None:
         self.source = source
-        self.send = send
+        self.announce = announce
+        announce("parse")
 
     @functools.cached_property
     def script(self) -> dict[str, Any]:
@@ -77,7 +80,6 @@ class Steps:
         return {"result": json.loads(json.dumps(result))}
 
     def build(self) -> Message:
-        self.announce("parse")
         module = self.script["parse"]()
         self.announce("codegen")
         instruments = [self.pass_announcer()]
@@ -105,9 +107,6 @@ class Steps:
         self.announce("run")
         seconds = self.script["measure"](self.vm, self.script["INPUT_SETS"][index], repeats)
         return {"seconds": list(seconds)}
-
-    def announce(self, stage: str) -> None:
-        self.send({"event": "stage", "name": stage})
 
     def pass_announcer(self) -> Any:
         from tvm.ir.instrument import pass_instrument
@@ -158,16 +157,27 @@ def describe(error: Exception) -> Message:
 def serve_job(source: str, channel: Connection, folder: str) -> None:
     """The whole life of a job's process."""
     confine(folder)
-    steps = Steps(source, channel.send)
+    stage = Path(folder, STAGE_FILE).open("r+b", buffering=0)  # noqa: SIM115 - for its whole life.
+
+    def announce(name: str) -> None:
+        stage.seek(0)
+        stage.write(f"{name}\n".encode())
+
+    steps = Steps(source, announce)
     while True:
         command = channel.recv()
         if command["command"] == "renew":
-            steps = Steps(command["script"], channel.send)
+            steps = Steps(command["script"], announce)
             continue
         try:
             channel.send({"event": "done", **getattr(steps, command.pop("command"))(**command)})
         except Exception as error:
-            channel.send({"event": "failed", **describe(error)})
+            channel.send({"event": "failed", "stage": stage_in(folder), **describe(error)})
+
+
+def stage_in(folder: str) -> str:
+    """What the job with that folder is doing, or was when it died."""
+    return Path(folder, STAGE_FILE).read_text("utf-8", errors="replace").partition("\n")[0]
 
 
 def confine(folder: str) -> None:
@@ -195,11 +205,12 @@ class Job:
         self.folder = tempfile.TemporaryDirectory(prefix="relay-lab-")
         self.log = Path(self.folder.name, "log")
         self.log.touch()
+        Path(self.folder.name, STAGE_FILE).write_text("parse\n", "utf-8")
         self.channel, far_end = context.Pipe()
         self.process = context.Process(target=serve_job, args=(source, far_end, self.folder.name))
         self.process.start()
         far_end.close()
-        send({"event": "started", "pid": self.process.pid})
+        send({"event": "started", "pid": self.process.pid, "folder": self.folder.name})
         self.relay = threading.Thread(target=self.relay_events, args=(send,))
         self.relay.start()
 
@@ -213,8 +224,9 @@ class Job:
             self.kill()
             self.process.join()
             log = self.log.read_bytes()[-LOG_TAIL_BYTES:].decode(errors="replace")
+            stage = stage_in(self.folder.name)
         with contextlib.suppress(OSError):
-            send({"event": "ended", "status": self.process.exitcode, "log": log})
+            send({"event": "ended", "status": self.process.exitcode, "stage": stage, "log": log})
 
     def tell(self, command: Message) -> None:
         with contextlib.suppress(OSError):  # It has died, and `ended` will say so.
@@ -241,7 +253,7 @@ def warm_up(source: str) -> None:
         tvm.target.Target("no such target")
     # A TVM that fails even here will show how in its first job.
     with contextlib.suppress(Exception):
-        Steps(source, lambda event: None).build()
+        Steps(source, lambda stage: None).build()
 
 
 def llvm_version() -> str | None:
