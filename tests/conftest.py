@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import platformdirs
@@ -13,6 +14,8 @@ SAMPLES = sorted((Path(__file__).parent / "programs").iterdir())
 
 # Kept between runs, and apart from the TVMs that the user has added.
 os.environ.setdefault("RELAY_LAB_CACHE", str(platformdirs.user_cache_path("relay-lab-tests")))
+# A shell starts background jobs deaf to Ctrl-C, which some tests press.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

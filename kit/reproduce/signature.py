@@ -22,7 +22,7 @@ _BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]|\{[^{}]*\}")
 _NAMED = re.compile(r"\b(var|variable|function|primfunc|buffer|parameter) +[^\s,:]+", re.IGNORECASE)
 #: Words with a digit, an underscore or a dot are the program's names, unless they are TVM's.
 _PARTICULAR = re.compile(
-    r"(?!\W*(?:relax|relay|tirx?|vm|ffi)\.)(?:.*(?:[\d_%@/]|\w\.\w).*|\W*bool\W*)"
+    r"(?!\W*(?:relax|relay|tirx?|vm|ffi)\.)(?:.*(?:[\d_%@/]|\w\.\w).*|\W*bool\W*|`\w+`)"
 )
 _BLANK = "_"
 _WORDS, _WORDS_AFTER_A_CHECK = 14, 5

@@ -19,9 +19,11 @@ from kit.runner.faults import known_faults
 BRANCHING = "if (%flag) { negative(negative(%x)) } else { abs(abs(%x)) }"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", autouse=True)
 def plan():
-    return Plan.of()
+    plan = Plan.of()
+    yield plan
+    bench_for(plan).pool.close()  # Or its shared process would outlive these tests.
 
 
 def case_of(text, **inputs):

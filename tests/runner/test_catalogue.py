@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 
@@ -9,13 +8,11 @@ import kit
 from docs import list_faults
 from kit.backends.build import Build
 from kit.backends.devices import GPU_LANGUAGES
-from kit.backends.script import script_for
 from kit.program import Program
 from kit.runner.environment import Environment
 from kit.runner.faults import known_faults
 from kit.runner.rows import Row, Verdict
 from kit.runner.session import stream
-from kit.semantics.inputs import input_sets_for
 
 RELAY_EXECUTORS = {"interpreter", "vm", "graph", "aot"}
 
@@ -51,22 +48,10 @@ def test_minimal_program_shows_the_fault_and_passes_stepped_around(fault, target
 
 @pytest.mark.slow
 @each_fault
-def test_fault_shows_without_the_kit(fault, target, tmp_path):
-    """The script alone fails, or prints other values than it does with the step-around."""
-    program, tvm = program_of(fault), target.environment
-
-    def run_alone(build):
-        script = script_for(program, build, input_sets_for(program), tvm.release)
-        (tmp_path / "script.py").write_text(script)
-        return subprocess.run([tvm.python, "script.py"], cwd=tmp_path, capture_output=True)
-
-    asked = run_alone(target.build)
-    if fault.step_around:
-        stepped = run_alone(fault.stepped_around(target.build))
-        assert stepped.returncode == 0
-        assert (asked.returncode, asked.stdout) != (0, stepped.stdout)
-    else:
-        assert re.search(fault.signature.message, asked.stderr.decode())
+def test_fault_shows_without_the_kit(fault, target):
+    """Its exported script, run by itself in a fresh process, fails in the same way."""
+    confirmation = kit.export(program_of(fault), target).confirmation
+    assert confirmation.confirmed, confirmation.output
 
 
 def test_a_fault_is_confirmed_by_a_step_around_or_by_a_conclusive_message():
