@@ -49,7 +49,7 @@ def test_from_a_hunt_to_its_finding_in_the_explorer(page, lab):
         expect(dashboard.get_by_role("region", name=region)).to_contain_text(MARKUP)
     expect(dashboard.locator("img")).to_have_count(0)
 
-    dashboard.get_by_label("search").fill("UINT legalize")
+    dashboard.get_by_label("search").fill("UINT Unsigned-Sign")
     expect(rows).to_have_count(1)
     known.click()
     expect(dashboard.get_by_role("region", name="program")).to_contain_text("@main")

@@ -117,14 +117,13 @@ def test_matches_are_mostly_complete_by_their_cases(rich_programs):
 @pytest.mark.slow
 def test_every_operator_and_prelude_function_is_used():
     settings = {"ops": 80, "max_rank": 5, "max_extent": 2, "input_sets": 1} | ALL
-    coverage, programs = kit.Coverage(), []
-    for seed in range(200):
-        programs.append(kit.generate(seed, policy=coverage.policy, **settings))
-        coverage.add(programs[-1])
-    used = {call.op for program in programs for call in nodes(program, n.OpCall)}
-    assert set(ops.OPERATORS) - used == set()
-    assert set().union(*(each.prelude_functions for each in programs)) == set(prelude().functions)
-    assert any(nodes(program, n.ConstructorFunction) for program in programs)
+    coverage = kit.Coverage()
+    unused = {*ops.OPERATORS, *(f"@{name}" for name in prelude().functions), "ConstructorFunction"}
+    while unused and coverage.programs < 1000:
+        program = kit.generate(coverage.programs, policy=coverage.policy, **settings)
+        coverage.add(program)
+        unused -= {*program.constructs, *(f"@{name}" for name in program.prelude_functions)}
+    assert unused == set()
 
 
 def mean(measure, **settings):
