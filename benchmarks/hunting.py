@@ -9,8 +9,8 @@ constructs, on which a plain loop would not outlive TVM's segfaults.
 
 `speed` compares CPU time, in turns, with a warm Python that only parses, builds and loads the same
 programs' modules with TVM's defaults. The hunt's time is that of all its processes, and takes in
-generating, running, judging, recording, and examining what it finds. Neither side's start-up is
-counted.
+generating, running, judging, grouping and recording. Neither side's start-up is counted, nor is
+examining a finding, which is done once for each however long the hunt.
 """
 
 import argparse
@@ -32,7 +32,7 @@ PLAN = {
     "ops": 10,
     **{name: getattr(kit.Settings(), name) for name in ("dtypes", "max_rank", "max_extent")},
     **dict.fromkeys(FEATURES, 0),
-    "reduce": False,
+    "examine": False,
 }
 TURNS = 3
 #: Programs at the start of each turn that are not counted, while its workers warm up.

@@ -35,6 +35,7 @@ def hunt(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     reduce: Annotated[bool, typer.Option(help="Reduce one program of each finding.")] = True,
+    examine: Annotated[bool, typer.Option(help="Confirm findings now, not in a later run.")] = True,
     catalogue: Annotated[bool, typer.Option(help="Name known faults, and step around.")] = True,
     target: Annotated[
         list[str] | None, options.building("llvm-quick and llvm-fused by default.", "NAME_OR_JSON")
@@ -71,6 +72,7 @@ def hunt(
             targets=target or None,
             random_passes=random_passes,
             seed=seed,
+            examine=examine,
             reduce=reduce,
             catalogue=catalogue,
             tvm=tvm or None,

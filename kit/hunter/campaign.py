@@ -39,16 +39,18 @@ def hunt(
     minutes: float | None = None,
     workers: int | None = None,
     scheduler: Any = None,
+    examine: bool = True,
     progress: Callable[[Tally], None] | None = None,
     stop: threading.Event | None = None,
     **plan: Any,
 ) -> Hunt:
     """Try programs until the store has `count`, or for `minutes` more, and examine what fails.
 
-    `scheduler` is a Dask client, or an address. `progress` is called after each record. Setting
-    `stop`, or an interrupt, ends it early; the same call then resumes. The other keywords are
-    `targets`, `tvm`, `random_passes`, `seed`, `reduce`, `catalogue`, the limits and options of
-    `kit.run`, and any of the generator's settings that are not to vary.
+    `scheduler` is a Dask client, or an address. Without `examine`, findings wait for a later call.
+    `progress` is called after each record. Setting `stop`, or an interrupt, ends it early; the
+    same call then resumes. The other keywords are `targets`, `tvm`, `random_passes`, `seed`,
+    `reduce`, `catalogue`, the limits and options of `kit.run`, and any of the generator's settings
+    that are not to vary.
     """
     if count is None and minutes is None:
         raise InputError("Say how long to hunt: give a count of programs, or minutes.")
@@ -62,7 +64,7 @@ def hunt(
         result = Hunt(opened)
         result.ended_early = True
         with suppress(KeyboardInterrupt), hired as force:
-            campaign = _Campaign(planned, opened, force, goal, 60 * (minutes or math.inf))
+            campaign = _Campaign(planned, opened, force, goal, 60 * (minutes or math.inf), examine)
             while (goes_on := campaign.step()) and not (stop and stop.is_set()):
                 if campaign.record() and progress:
                     progress(result.tally())
@@ -72,9 +74,10 @@ def hunt(
 
 class _Campaign:
     def __init__(
-        self, plan: Plan, store: Store, force: Workforce, goal: float, seconds: float
+        self, plan: Plan, store: Store, force: Workforce, goal: float, seconds: float, examine: bool
     ) -> None:
         self._plan, self._store, self._force, self._goal = plan, store, force, goal
+        self._may_examine = examine
         self._sent, earlier = store.extent()
         self._recorded_at = self._staffed_at = time.monotonic()
         self._origin, self._deadline = self._recorded_at - earlier, self._recorded_at + seconds
@@ -128,7 +131,7 @@ class _Campaign:
         return self._sent < self._goal and time.monotonic() < self._deadline
 
     def _examine(self, causes: Iterable[str]) -> None:
-        for cause in causes:
+        for cause in causes if self._may_examine else ():
             if cause not in self._triages and (found := self._store.to_triage(cause)):
                 number, text, sighting = found
                 future = self._force.executor.submit(triage, self._plan, text, sighting)

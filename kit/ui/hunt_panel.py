@@ -65,7 +65,7 @@ class HuntPanel(Panel):
         self._refresh = refresh
         self._background = Background(banner)
         self._sitting: _Sitting | None = None
-        self._where: dict[str, Any] = {}
+        self._manner: dict[str, Any] = {}
         self._plan: dict[str, Any] = {}
         self.actions |= {"start": self.start, "stop": self.stop}
 
@@ -75,6 +75,7 @@ class HuntPanel(Panel):
         minutes: float | None = None,
         workers: int | None = None,
         scheduler: Any = None,
+        examine: bool = True,
         **plan: Any,
     ) -> None:
         """For the next press of the button."""
@@ -84,7 +85,8 @@ class HuntPanel(Panel):
         for name, value in goal.items():
             if not isinstance(value, Real | None):
                 raise InputError(f"{name} must be a number, not {value!r}")
-        self._where, self._plan = {"workers": workers, "scheduler": scheduler}, plan
+        self._manner = {"workers": workers, "scheduler": scheduler, "examine": examine}
+        self._plan = plan
         self.goal = {name: value and float(value) for name, value in goal.items()}
         self.show()
 
@@ -102,7 +104,7 @@ class HuntPanel(Panel):
 
         def work() -> None:
             try:
-                hunt(count, watch.path, minutes=minutes, stop=sitting.stop, **self._where, **plan)
+                hunt(count, watch.path, minutes=minutes, stop=sitting.stop, **self._manner, **plan)
             except Exception:
                 self._sitting = None
                 raise

@@ -113,6 +113,8 @@ def test_a_cluster_gives_the_same_though_a_worker_is_killed(tmp_path, undisturbe
 def test_a_finding_is_confirmed_reduced_and_exported(tmp_path):
     store, out = tmp_path / "hunt.db", tmp_path / "out"
     plan = SMALL | {"reduce": True, "catalogue": False, "ops": 6, "families": ["math"]}
+    (waiting,) = kit.hunt(4, store, workers=1, examine=False, **plan).findings()
+    assert (waiting.status, waiting.files) == ("waiting", {})
     kit.hunt(4, store, workers=1, **plan)
     done = run_command("findings", "--store", store, "--json", "--out", out)
     listing = json.loads(done.stdout)
