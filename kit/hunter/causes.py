@@ -9,18 +9,28 @@ import re
 from dataclasses import replace
 
 from kit.backends.build import Build
+from kit.errors import InputError
+from kit.ir import nodes as n
+from kit.ir.module import Module
+from kit.ir.types import TensorType
+from kit.program import Program
 from kit.reproduce.reduction import shrunk
 from kit.reproduce.signature import signature_of
 from kit.reproduce.trials import Trial, Trials
 from kit.runner.case import Case
 from kit.runner.rows import Row, Verdict
 from kit.runner.target import Target
+from kit.semantics.typed import TypedProgram
 
 #: By executor. These come first, because any other change can hide a fault of memory by luck.
 _MEMORY_PLANNERS = {"relax": "StaticPlanBlockMemory", "vm": "ManifestLifetimes"}
 _CONTROL_FLOW = frozenset({"If", "Match", "Call", "RefWrite"})
 #: Operators that one piece of TVM implements together, and what to call them all.
 _KIN = {r"[123]d": "", "min": "max", r"nn\.(layer|group|instance)_norm": "a norm"}
+_INTRINSIC = re.compile(r"\btirx?\.\w+")
+#: Where TVM compares an operator's real result with the type that it had inferred.
+_RETYPING_STAGES = ("LegalizeOps", "FoldConstant", "run")
+_WRONG_TYPE = "a wrong type"
 _MOST_BUILDS = 60
 
 
@@ -40,9 +50,11 @@ def _cause(
     signature = signature_of(row)
     is_error = row.verdict is Verdict.ERROR
     # One check in TVM can be reached from many passes, but a failed check of ours blames one.
-    said = signature.message if is_error else str(signature)
+    said = _INTRINSIC.sub("_", signature.message) if is_error else str(signature)
     if (row.stage or "").startswith("WellFormed"):
         return f"ill-formed IR{(row.stage or '').removeprefix('WellFormed')}"
+    if is_error and _may_be_downstream(row) and (culprit := _mistyping(bench, case, target, build)):
+        return f"{_WRONG_TYPE}, from {_essence(frozenset({culprit}))}"
     if row.stage != "run" or (is_error and build.compiles_as_it_runs):
         return said
 
@@ -64,6 +76,34 @@ def _cause(
         return said
     least = shrunk(bench, Trial(case, replace(target, build=build), row, case), _MOST_BUILDS)
     return f"{signature.message}, from {_essence(least.program.constructs)}"
+
+
+def _may_be_downstream(row: Row) -> bool:
+    """A result of the wrong type upsets whatever takes it next, with one message or another."""
+    return row.stage in _RETYPING_STAGES and not row.message.startswith("InternalError")
+
+
+def _mistyping(bench: Trials, case: Case, target: Target, build: Build) -> str | None:
+    """The first operator whose call, in a program by itself, gives the wrong type."""
+    assert case.reading
+    for call in case.reading.module.walk():
+        if isinstance(call, n.OpCall) and (alone := _by_itself(call, case.reading)):
+            trial = bench.trial(alone, [], replace(target, build=replace(build, passes=())))
+            if trial and trial.signature.message == _WRONG_TYPE:
+                return call.op
+    return None
+
+
+def _by_itself(call: n.OpCall, program: TypedProgram) -> Program | None:
+    types = [program.types[arg] for arg in call.args]
+    if not all(isinstance(each, TensorType) for each in types):
+        return None
+    params = tuple(n.Var(f"x{place}", each) for place, each in enumerate(types))
+    body = n.OpCall(call.op, tuple(map(n.Local, params)), call.attrs)
+    try:
+        return Program.from_module(Module({"main": n.Function(params, body)}, {}))
+    except InputError:
+        return None
 
 
 def _essence(constructs: frozenset[str]) -> str:

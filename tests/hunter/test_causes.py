@@ -48,6 +48,18 @@ def test_wrong_values_of_one_operator_share_a_cause_in_any_program(plan):
     assert causes == {"Relax: a wrong value, from argmax"}
 
 
+@pytest.mark.parametrize(
+    ("dtype", "bodies", "wanted"),
+    [
+        ("int32", ["mean(%x)", "add(mean(%x), %x)"], "Relax: a wrong type, from mean"),
+        ("float16", ["atan(%x)", "asinh(%x)"], "Relax: InternalError: unknown intrinsic _"),
+    ],
+)
+def test_one_fault_has_one_cause_whatever_tvm_says_of_it(plan, dtype, bodies, wanted):
+    texts = (f"def @main(%x: Tensor[(2), {dtype}]) {{ {body} }}" for body in bodies)
+    assert {cause(plan, case_of(text)) for text in texts} == {wanted}
+
+
 def test_a_fault_behind_a_known_one_is_found(plan):
     """With only the crash in the catalogue, the wrong dtype behind it is news."""
     text = f"def @main(%flag: bool, %x: Tensor[(2), int32]) {{ mean({BRANCHING}) }}"
