@@ -18,9 +18,9 @@ relay-lab faults --out scripts
 ```
 
 *Seen on* lists the versions on which the program fails; a version that is not there may not have
-been tried. *Hunt* marks the {hunted} faults that [hunts](hunting.md) have found, of which
-{wrong} give a wrong result. "None found" means that a search of TVM's tracker gave no report, not
-that there is none.
+been tried. *Hunt* marks the {hunted} faults that [hunts](hunting.md) have met, {wrong} of them
+wrong results. "None found" means that a search of TVM's tracker gave no report, not that there is
+none.
 """
 HEADINGS = """\
 | Fault | What goes wrong | Target | Seen on | Hunt | Report |
