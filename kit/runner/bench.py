@@ -128,18 +128,24 @@ class Bench:
         return asked
 
     def past_known_faults(self, case: Case, target: Target, asked: Row) -> tuple[list[Fault], Row]:
+        """The faults that were stepped around, and the last row, which may still be a failure."""
+        return self._rounds(case, target, asked)[-1]
+
+    def _rounds(self, case: Case, target: Target, asked: Row) -> list[tuple[list[Fault], Row]]:
         """One fault can hide another, so suspects are added until it passes or none is left."""
         assert target.build
         faults: list[Fault] = []
         row, build = asked, target.build
+        rounds = [(faults, row)]
         while row.verdict.is_fault:
             others = (each for each in self.catalogue if each.step_around and each not in faults)
             suspects = [fault for fault in others if fault.may_explain(row, case.program, build)]
             if not suspects:
                 break
-            faults += suspects
+            faults = faults + suspects
             row = self.attempt(case, target, stepped_around(build, faults))
-        return faults, row
+            rounds.append((faults, row))
+        return rounds
 
     def beyond_doubt(self, row: Row, case: Case, build: Build) -> str | None:
         """The fault that a failure's signature gives away, with no step-around to confirm it."""
@@ -151,11 +157,13 @@ class Bench:
 
     def _stepping_around(self, case: Case, target: Target, build: Build, asked: Row) -> list[Row]:
         """With the faults whose step-arounds make it pass, less the needless ones."""
-        faults, row = self.past_known_faults(case, target, asked)
+        *failures, (faults, row) = self._rounds(case, target, asked)
         if row.verdict.is_fault:
             return [replace(asked, known=self.beyond_doubt(asked, case, build))]
         for fault in list(faults):
             fewer = [each for each in faults if each is not fault]
+            if any(fewer == too_few for too_few, _ in failures):
+                continue
             # Any change can hide a fault of memory by luck, so the first failure keeps a suspect.
             if any(each.may_explain(asked, case.program, build) for each in fewer):
                 without = self.attempt(case, target, stepped_around(build, fewer))

@@ -100,7 +100,9 @@ def _visible_difference(wanted: Tensor, got: Array, reported: bool) -> str | Non
     distance, size = _distance(wanted.data, got), np.abs(wanted.data, dtype=np.float64)
     visible = distance > _VISIBLE[wanted.dtype == "float16"] * np.fmax(size, 1)
     if not reported:
-        visible &= tolerance(wanted) > _SWAMPING * (np.fmax.reduce(size, None) + distance.max())
+        with np.errstate(over="ignore"):
+            swamping = _SWAMPING * (np.fmax.reduce(size, None) + distance.max())
+        visible &= tolerance(wanted) > swamping
     return _difference(wanted, got, distance, visible)
 
 
