@@ -11,6 +11,8 @@ from .api import targets as targets
 from .errors import Ambiguous as Ambiguous
 from .errors import InputError as InputError
 from .errors import NeedsTrust as NeedsTrust
+from .gallery import example as example
+from .gallery import examples as examples
 from .generator.coverage import Coverage as Coverage
 from .generator.policy import RandomPolicy as RandomPolicy
 from .generator.settings import Settings as Settings
