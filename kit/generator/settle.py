@@ -2,13 +2,14 @@
 
 An operator call that is undefined, doubtful or out of scale on the real values is mended in
 place, and each threshold is moved until its comparison goes both ways. Either changes the values
-downstream, so the runs are repeated until one round changes nothing.
+downstream, so the runs are repeated until one round changes nothing. A large program needs more
+rounds, so a round computes only the calls whose operands or repair have changed.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from kit.generator.builder import Builder
 from kit.generator.repairs import Repair, Site, is_sound, repairs_for
@@ -55,6 +56,12 @@ def settle(
     return None
 
 
+class _Application(NamedTuple):
+    args: tuple[Any, ...]
+    repair: Repair | None
+    result: Value
+
+
 class _Mender(Interpreter):
     def __init__(
         self,
@@ -70,7 +77,9 @@ class _Mender(Interpreter):
         self._under = thresholds
         self.levels: dict[n.Var, Array | None] = dict.fromkeys(thresholds)
         self.repairs: dict[n.OpCall, Repair] = {}
-        self._ran: set[n.OpCall] = set()
+        self._ran: Counter[n.OpCall] = Counter()
+        #: By a call, and by how often it had run before in its round.
+        self._latest: dict[tuple[n.OpCall, int], _Application] = {}
         self._compared: dict[n.Var, list[Tensor]] = defaultdict(list)
         #: For each call, its first operands and its results.
         self._seen: dict[n.OpCall, set[tuple[bytes, bytes]]] = defaultdict(set)
@@ -90,6 +99,19 @@ class _Mender(Interpreter):
             self._compared[last.var].append(args[0])
             level = self.levels[last.var]
             args = args if level is None else (args[0], Tensor(level))
+        turn = call, self._ran[call]
+        latest = self._latest.get(turn)
+        if latest and latest.repair is self.repairs.get(call) and _same(latest.args, tuple(args)):
+            result = latest.result
+        else:
+            result = self._sound_result(call, args)
+            self._latest[turn] = _Application(tuple(args), self.repairs.get(call), result)
+        self._ran[call] += 1
+        if isinstance(result, Tensor) and self._sites[call].may_be_bypassed:
+            self._seen[call].add((args[0].data.tobytes(), result.data.tobytes()))
+        return result
+
+    def _sound_result(self, call: n.OpCall, args: Sequence[Any]) -> Value:
         repair = self.repairs.get(call)
         outcome = self._attempt(call, repair, args)
         if not is_sound(outcome, self._in_scale):
@@ -102,11 +124,7 @@ class _Mender(Interpreter):
                 raise Undefined(f"{call.op} cannot be mended")
             # Values that it gave earlier in this round are now out of date.
             self.changed |= call in self._ran
-        self._ran.add(call)
-        if isinstance(outcome, Undefined):
-            raise outcome
-        if isinstance(outcome, Tensor) and self._sites[call].may_be_bypassed:
-            self._seen[call].add((args[0].data.tobytes(), outcome.data.tobytes()))
+        assert not isinstance(outcome, Undefined)
         return outcome
 
     def _attempt(
@@ -135,6 +153,16 @@ class _Mender(Interpreter):
             if level is not self.levels[threshold]:
                 self.levels[threshold] = level
                 self.changed = True
+
+
+def _same(old: Any, new: Any) -> bool:
+    """A reused result is the same object. Inputs and constants are made anew, with no error."""
+    if old is new:
+        return True
+    if isinstance(old, tuple):
+        return all(map(_same, old, new))
+    exact = old.error is None and new.error is None and old.doubt == new.doubt
+    return exact and old.data.tobytes() == new.data.tobytes()
 
 
 def _is_flat(seen: set[tuple[bytes, bytes]]) -> bool:
