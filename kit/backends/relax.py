@@ -28,7 +28,7 @@ from kit.ops.spelling import relax_constant
 from kit.semantics.typed import TypedProgram
 
 # In comments, as TVM prints them: `from_source` supplies these names, and refuses imports.
-_IMPORTS = "# from tvm.script import ir as I\n# from tvm.script import relax as R\n\n"
+IMPORTS = "# from tvm.script import ir as I\n# from tvm.script import relax as R\n\n"
 
 _HINTS: dict[type[n.Expr], str] = {
     n.Constant: "constant",
@@ -48,10 +48,10 @@ def relax_module(
 ) -> str:
     """A bare TVMScript module, which `tvm.script.from_source` accepts. Raises `Unsupported`."""
     check_operators(program)
-    return _IMPORTS + _Lowering(program, Writer(dialect or Dialect()), respellings).module()
+    return IMPORTS + Lowering(program, Writer(dialect or Dialect()), respellings).module()
 
 
-class _Lowering:
+class Lowering:
     def __init__(
         self, program: TypedProgram, writer: Writer, respellings: Sequence[Respelling]
     ) -> None:

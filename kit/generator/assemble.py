@@ -37,17 +37,32 @@ class Generated:
 
 def assemble(settings: Settings, policy: Policy) -> Generated:
     choices = Choices(policy)
-    asked = None if settings.returns is None else _read_type(settings.returns)
     for _ in range(_ATTEMPTS):
         b = Builder(settings, choices, RULES)
-        module = _module(b, asked or types.result_type(b))
-        input_sets = tuple(input_set(b, number) for number in range(settings.input_sets))
-        if settled := settle(module, input_sets, b):
-            if b.has_batch_axis:
-                extent = t.ANY if "dynamic" in b.features else settings.scale or 1
-                settled = with_batch_extent(settled, extent)
-            return Generated(tidy(settled), input_sets, tuple(choices.record))
+        if generated := finish(b, draft(b)):
+            return generated
     raise InputError(f"in {_ATTEMPTS} attempts, this policy gave no program that can be judged")
+
+
+def draft(b: Builder) -> Module:
+    """Well typed, with a binding for every step, but not yet fitted to any inputs."""
+    asked = b.settings.returns
+    result = types.result_type(b) if asked is None else _read_type(asked)
+    body = bodies.body(b, b.main_scope, [], lambda: _stages(b, result))
+    main = n.Function(tuple(b.inputs), body, result)
+    return Module({**b.functions, "main": main}, b.data_types)
+
+
+def finish(b: Builder, module: Module) -> Generated | None:
+    """None in the rare case that the draft cannot be made defined on its inputs."""
+    input_sets = tuple(input_set(b, number) for number in range(b.settings.input_sets))
+    settled = settle(module, input_sets, b)
+    if not settled:
+        return None
+    if b.has_batch_axis:
+        extent = t.ANY if "dynamic" in b.features else b.settings.scale or 1
+        settled = with_batch_extent(settled, extent)
+    return Generated(tidy(settled), input_sets, tuple(b.choices.record))
 
 
 def _read_type(text: str) -> t.Type:
@@ -61,12 +76,6 @@ def _read_type(text: str) -> t.Type:
     if is_batched(type_):
         raise InputError(f"returns must not have the extent {BATCH}, which the generator reserves")
     return type_
-
-
-def _module(b: Builder, result: t.Type) -> Module:
-    body = bodies.body(b, b.main_scope, [], lambda: _stages(b, result))
-    main = n.Function(tuple(b.inputs), body, result)
-    return Module({**b.functions, "main": main}, b.data_types)
 
 
 def _stages(b: Builder, result: t.Type) -> n.Var:

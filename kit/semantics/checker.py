@@ -21,14 +21,21 @@ from kit.semantics.polymorphism import check_type_parameters
 from kit.semantics.unify import Unifier, has_unknowns, is_unknown
 
 
-def check(module: Module) -> dict[n.Node, t.Type]:
-    """The type of every expression and pattern. Raises ProgramError at the first fault."""
-    return _Checker(module).run()
+Observer = Callable[[n.Node, t.Type], None]
+
+
+def check(module: Module, observe: Observer | None = None) -> dict[n.Node, t.Type]:
+    """The type of every expression and pattern. Raises ProgramError at the first fault.
+
+    `observe` sees each node as it gets its type, with as much of that as is known by then.
+    """
+    return _Checker(module, observe).run()
 
 
 class _Checker:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, observe: Observer | None) -> None:
         self.module = module
+        self.observe = observe
         self.unifier = Unifier()
         self.types: dict[n.Node, t.Type] = {}
         self.in_scope: dict[n.Var, None] = {}
@@ -51,6 +58,11 @@ class _Checker:
         if any(isinstance(node, n.Function) and node.type_params for node in types):
             check_type_parameters(self.module, types)
         return types
+
+    def tell(self, *nodes: n.Node) -> None:
+        if self.observe:
+            for node in nodes:
+                self.observe(node, self.unifier.resolve(self.types[node]))
 
     def check_global(self, name: str) -> None:
         if name not in self.started:
@@ -135,7 +147,9 @@ class _Checker:
         assert isinstance(signature, t.FuncType)
         with self.scope():
             self.in_scope.update(dict.fromkeys(function.params))
+            self.tell(*function.params)
             self.expect(function.body, signature.result, "the function's result")
+        self.tell(function)
 
     def infer(self, expr: n.Expr) -> t.Type:
         if isinstance(expr, n.Function):
@@ -143,6 +157,7 @@ class _Checker:
             self.check_body(expr)
             return self.unifier.instantiate(self.types[expr])
         self.types[expr] = type_ = self.infer_by_kind(expr)
+        self.tell(expr)
         return type_
 
     def infer_by_kind(self, expr: n.Expr) -> t.Type:
@@ -275,6 +290,7 @@ class _Checker:
                     raise ProgramError(reason, pattern.span)
         self.require(own, subject, "like the value it matches, a pattern", pattern)
         self.types[pattern] = subject
+        self.tell(pattern)
         for field, field_type in zip(fields, field_types, strict=True):
             self.check_pattern(field, field_type)
 

@@ -78,7 +78,7 @@ class Interpreter:
         return Evaluation(tuple(tensors_in(result)), call_depth=self._deepest)
 
     def run(self, root: n.Expr, environment: Environment) -> Value:
-        stack = [(root, self._steps(root, environment))]
+        stack = [(root, self.steps_of(root, environment))]
         value: Any = None
         for _ in range(MAX_STEPS):
             expr, steps = stack[-1]
@@ -89,7 +89,7 @@ class Interpreter:
                 stack.pop()
             else:
                 if not isinstance(expr, n.Local):
-                    stack.append((expr, self._steps(expr, environment)))
+                    stack.append((expr, self.steps_of(expr, environment)))
                     value = None
                     continue
                 value = environment[expr.var]
@@ -112,7 +112,7 @@ class Interpreter:
         if self._observe:
             self._observe(var, value)
 
-    def _steps(self, expr: n.Expr, environment: Environment) -> Steps:
+    def steps_of(self, expr: n.Expr, environment: Environment) -> Steps:
         match expr:
             case n.OpCall(_, args):
                 return self.apply_operator(expr, (yield from _each(args, environment)))
