@@ -16,6 +16,7 @@ from kit.errors import InputError
 from kit.forms import Form
 from kit.ir import nodes as n
 from kit.ir.types import TensorType
+from kit.semantics.budget import stoppable
 from kit.semantics.inputs import GivenInputs, Inputs
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.typed import TypedProgram
@@ -78,7 +79,8 @@ class Subject(ABC):
     def expected(self, inputs: Inputs, checkpoint: Callable[[], None]) -> Evaluation | None:
         """What a right compiler gives. None leaves that to a control."""
         reading = self.reading_at(inputs)
-        return evaluate(reading, inputs, observe=lambda *_: checkpoint()) if reading else None
+        with stoppable(checkpoint):
+            return evaluate(reading, inputs) if reading else None
 
     @property
     def constructs(self) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """Choosing how much of a program to show.
 
 Graphviz holds the interpreter's lock while it works, and its time grows faster than the picture.
-So no scene is ever bigger than `MOST_SHOWN`, whatever the program and whatever has been opened.
+So no scene is ever bigger than `SHAPES_SHOWN`, whatever the program and whatever has been opened.
 """
 
 from collections import Counter, deque
@@ -11,9 +11,9 @@ from itertools import count
 from kit.draw.edges import mention_distant_values, reroute
 from kit.draw.flow import PRELUDE_KEY, data_flow
 from kit.draw.parts import Box, Kind, Scene, Vertex
+from kit.limits import SHAPES_SHOWN
 from kit.semantics.typed import TypedProgram
 
-MOST_SHOWN = 200
 #: A program too big to show whole starts with about this many shapes, which can still be read.
 _OVERVIEW = 50
 _LONGEST_RUN = 16
@@ -30,7 +30,7 @@ class Diagram:
         root = self._whole.root
         self._operands = Counter(edge.target for edge in self._whole.edges)
         own = [box for box in _boxes(root) if box.key != PRELUDE_KEY]
-        fits = sum(self._cost(vertex) for box in own for vertex in box.vertices()) <= MOST_SHOWN
+        fits = sum(self._cost(vertex) for box in own for vertex in box.vertices()) <= SHAPES_SHOWN
         if not fits:
             _group_long_runs(root, count())
         self.parts = {part.key: part for part in root.walk()}
@@ -52,7 +52,7 @@ class Diagram:
         self._open[box] = None
         needed = set(self._ancestors(box))
         for stale in [each for each in self._open if each not in needed]:
-            if self._shown(self._whole.root) <= MOST_SHOWN:
+            if self._shown(self._whole.root) <= SHAPES_SHOWN:
                 break
             del self._open[stale]
 
@@ -136,7 +136,8 @@ def _folded(box: Box) -> Vertex:
         contents = " ".join(each.title.removeprefix("def ") for each in _definitions(box))
     else:
         inside = box.vertices()
-        contents = f"{len(inside)} node{'s' * (len(inside) != 1)} → {inside[-1].type or '…'}"
+        result = inside[-1].type if inside else ""
+        contents = f"{len(inside)} node{'s' * (len(inside) != 1)} → {result or '…'}"
     return Vertex(box.key, box.kind, box.title, contents, node=box.node, is_folded_box=True)
 
 

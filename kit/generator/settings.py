@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
-from kit import ops
+from kit import limits, ops
 from kit.errors import InputError
 from kit.ir.types import DTYPES, NUMBERS
 from kit.ops.operator import hint
@@ -20,7 +20,7 @@ RANGES = {
     "arity": range(1, 7),
     "ops": range(1, 20_001),
     "max_rank": range(6),
-    "max_extent": range(1, 1025),
+    "max_extent": range(1, 257),
     "input_sets": range(1, 33),
     "scale": range(1, 2**20 + 1),
 }
@@ -72,6 +72,12 @@ class Settings:
             raise InputError("dtypes must include a number type, such as float32")
         if (self.scale or self.dynamic) and (self.max_rank == 0 or self.returns is not None):
             raise InputError("scale and dynamic need a max_rank above 0, and no set return type")
+        # A row may have four times the square of the longest axis.
+        if (self.scale or 1) * 4 * self.max_extent**2 > limits.TENSOR_ELEMENTS:
+            raise InputError(
+                f"with scale={self.scale} and max_extent={self.max_extent}, a tensor could pass "
+                f"the limit of {limits.TENSOR_ELEMENTS:,} elements; lower one of them"
+            )
         self._store("avoid", _avoidable(self.avoid))
         if self.families is not None:
             self._store("families", _names("families", self.families, operator_families()))

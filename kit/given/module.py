@@ -251,7 +251,8 @@ class GivenModule(Subject):
             self._readings[key] = read(self.syntax, self._function, self.constants, inputs)
         if not self._readings[key].used_elements:
             return self._readings[key]
-        exact = (key, *(x.tobytes() for x in inputs.values()))
+        # A default input is one element, repeated to a size that may not fit in memory.
+        exact = (key, *((x if any(x.strides) else x.flat[:1]).tobytes() for x in inputs.values()))
         if exact not in self._readings:
             self._readings[exact] = read(self.syntax, self._function, self.constants, inputs)
         return self._readings[exact]

@@ -129,7 +129,7 @@ class _Outline:
             if isinstance(node, ast.Tuple | ast.List) or head(node) in _LITERALS:
                 found += self._drawn(_parts(node), names)
             elif Annotation.of(node).kind == "other" and head(node) not in ("R.Any", "R.Object"):
-                uses = any(each.id in (*names, "metadata") for each in names_in(node))
+                uses = any(each.id in names or each.id == "metadata" for each in names_in(node))
                 found += [node] if is_call or uses else []
         return found
 

@@ -26,6 +26,7 @@ from kit.given.terms import (
     Unread,
     as_term,
     as_tree,
+    check_size,
     constant,
     fields_of,
     opaque,
@@ -39,6 +40,7 @@ from kit.ops.tensor import Array, Tensor
 from kit.program import Program
 from kit.semantics.inputs import Inputs
 from kit.tvmscript import dotted
+from kit.tvmscript.syntax import bound_names
 
 _MOST_FUNCTIONS = 256
 
@@ -248,6 +250,7 @@ class _Body:
             self._assign(each, part, at)
 
     def _bind(self, name: str, value: Any, at: ast.stmt, named: bool = True) -> Any:
+        check_size(value, lambda each: each if isinstance(each, tuple) else ())
         if is_run_time(value):
             term = as_term(value)
             var = self.variable(name, term.type, at) if named else n.Var(name)
@@ -266,13 +269,15 @@ class _Body:
     def _dataflow(self, block: ast.With) -> None:
         if [head(item.context_expr) for item in block.items] != ["R.dataflow"]:
             raise Unread("a `with` that is not R.dataflow")
-        before = dict(self.scope.names)
+        stored = bound_names(block)
+        before = {name: self.scope.names[name] for name in stored if name in self.scope.names}
         self._run(block.body, in_dataflow=True)
         calls = (each.value for each in block.body if isinstance(each, ast.Expr))
         listed = [each.args for each in calls if isinstance(each, ast.Call) and _is_output(each)]
         outputs = {dotted(arg) for args in listed for arg in args}
-        for name, value in self.scope.names.items():
-            if isinstance(value, Term) and name not in outputs and value is not before.get(name):
+        for name in stored - outputs:
+            value = self.scope.names.get(name)
+            if isinstance(value, Term) and value is not before.get(name):
                 gone = Invalid(f"{name} is used outside its dataflow block, but is not an output")
                 self.scope.names[name] = before.get(name, gone)
 

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from kit import ops
+from kit import limits, ops
 from kit.ir import nodes as n
 from kit.ir.span import Span
-from kit.ir.types import DTYPES, FLOATS, Shape, TensorType, TupleType, Type
+from kit.ir.types import DTYPES, FLOATS, Shape, TensorType, TupleType, Type, components
+from kit.ops.room import require_room
 from kit.ops.tensor import Array, Tensor
 
 
@@ -44,6 +45,8 @@ class Term:
     def value(self) -> Any:
         if self.compute is None:
             raise Unread("a shape that is known only at run time")
+        for tensor in components(self.type) or (self.type,):
+            require_room(tensor.shape if isinstance(tensor, TensorType) else ())
         return self.compute(*(part.value for part in self.parts))
 
     @property
@@ -152,7 +155,19 @@ def as_term(value: Any) -> Term:
         raise Unread("a shape, number or function that is used as a tensor would be")
     parts = tuple(map(as_term, value))
     type_ = TupleType(tuple(part.type for part in parts))
+    check_size(type_, components)
     return Term(type_, lambda *nodes: n.Tuple(nodes), parts, lambda *values: values)
+
+
+def check_size(whole: Any, parts_of: Callable[[Any], Sequence[Any]]) -> None:
+    """A tuple can double with each line, and so be too large to look at."""
+    level, count = [whole], 0
+    for _ in range(limits.NESTING):
+        if (count := count + sum(len(parts_of(each)) for each in level)) >= limits.TYPE_PARTS:
+            raise Unread(f"a tuple of more than {limits.TYPE_PARTS:,} parts")
+        if not (level := [part for each in level for part in parts_of(each)]):
+            return
+    raise Unread(f"a tuple that is nested more than {limits.NESTING} deep")
 
 
 def as_tree(root: Term, bindings: list[n.Binding], span: Span | None = None) -> n.Expr:

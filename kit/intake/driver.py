@@ -109,7 +109,8 @@ class Driver:
         }
         applied: dict[ast.expr, ast.Call] = {call.func: call for call in self.calls}
         made = [call for call in self.calls if _pass_name(call, imported)]
-        for call in sorted(made, key=lambda each: self.calls.index(applied.get(each) or each)):
+        order = {call: position for position, call in enumerate(self.calls)}
+        for call in sorted(made, key=lambda each: order[applied.get(each, each)]):
             if call.args or call.keywords:
                 spelled = ast.unparse(call)[:80]
                 notes.append(

@@ -71,7 +71,7 @@ class OnnxModel(Subject):
         if not proto.graph.output:
             raise InputError(f"{name} is not an ONNX model, or its graph has no outputs")
         # They would be looked for wherever the worker happens to be.
-        if any(getattr(each, "external_data", None) for each in _messages(proto)):
+        if any(getattr(each, "external_data", None) for each in messages_in(proto)):
             raise InputError(f"{name} keeps weights in other files; load it from their folder")
         return cls(name, proto)
 
@@ -179,7 +179,7 @@ class OnnxModel(Subject):
         return self._answers[key]
 
     def _ask(self, inputs: Inputs, checkpoint: Checkpoint) -> _Answer:
-        parts = list(_messages(self.proto))
+        parts = list(messages_in(self.proto))
         dtype = coarsest(dtype for each in parts for dtype in _floats_of(each))
         sets = [inputs, *nudged(inputs, dtype)]
         arguments = {
@@ -224,13 +224,13 @@ def _encoded(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _messages(message: Any) -> Iterator[Any]:
+def messages_in(message: Any) -> Iterator[Any]:
     """It and all its parts, however deep."""
     yield message
     for descriptor, value in message.ListFields():
         if descriptor.message_type:
             for part in [value] if hasattr(value, "ListFields") else value:
-                yield from _messages(part)
+                yield from messages_in(part)
 
 
 def _floats_of(part: Any) -> list[str]:

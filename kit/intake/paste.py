@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice, pairwise
 
+from kit import limits
 from kit.errors import InputError
 from kit.tvmscript import parse
 
-_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\ufeff\u200b-\u200f\u2060\xad\x1a]")
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\ufeff\u200b-\u200f\u2060\xad\x1a\ud800-\udfff]")
 _ODD_SPACE = re.compile(r"[\xa0\u2000-\u200a\u202f\u3000]")
 _TYPESET_QUOTES = (('"', re.compile("[\u201c\u201d]")), ("'", re.compile("[\u2018\u2019]")))
 _QUOTED = re.compile(r"(?: {0,3}>(?!>>(?: |$)) ?)+")
@@ -34,6 +35,8 @@ _MOST_CONTINUATIONS = 200
 class Paste:
     def __init__(self, text: str, name: str) -> None:
         self.name = name
+        if max(text.count("\n"), text.count("\r")) > limits.LINES:
+            raise InputError(f"{name} has more than {limits.LINES:,} lines")
         if "-&gt;" in text or "&quot;" in text:
             text = html.unescape(text)
         text = _ODD_SPACE.sub(" ", _UNSEEN.sub("", text))
@@ -119,8 +122,8 @@ def _statements(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
     start = 0
     while start < len(lines):
         is_quoted_by_traceback = start and _FRAME.match(lines[start - 1])
-        is_blank = lines[start].lstrip()[:1] in ("", "#")
-        found = [] if is_blank or is_quoted_by_traceback else _statement_at(lines, start)
+        may_begin = lines[start].strip() and not _GOES_ON.match(lines[start])
+        found = [] if is_quoted_by_traceback or not may_begin else _statement_at(lines, start)
         if found:
             yield start, found
         start += len(found) or 1

@@ -9,6 +9,7 @@ from kit.given import relay_subject
 from kit.intake.candidate import Candidate, Request
 from kit.intake.paste import Paste
 from kit.ir.metadata import MARKER
+from kit.ir.syntax import COMMENT
 from kit.subject import Subject
 
 _OPENERS = (
@@ -16,13 +17,12 @@ _OPENERS = (
 )
 #: At the start of a line or of a Python string.
 _START = re.compile(rf"""(?:^|\"\"\"|'''|\(["'])[ \t]*(?P<code>{_OPENERS})""", re.MULTILINE)
-_COMMENT = r"//[^\n]*|/\*.*?\*/"
-_GAP = re.compile(rf"(?:\s|{_COMMENT})*+", re.DOTALL)
-_TOKEN = re.compile(rf"""{_COMMENT}|\"\"\"|'''|"[^"\n]*"|[][(){{}};\n]""", re.DOTALL)
+_GAP = re.compile(rf"(?:\s|{COMMENT.pattern})*+")
+_TOKEN = re.compile(rf"""{COMMENT.pattern}|\"\"\"|'''|"[^"\n]*"|[][(){{}};\n]""")
 _VERSION = re.compile(r"#\[version[^]\n]*\]")
 _DEFINITION = re.compile(r"def\s+@(\w+)|type\s+\w+\s*[\[{]")
 _LEADING_COMMENTS = re.compile(r"(?:^[ \t]*(?://[^\n]*)?\n)*+", re.MULTILINE)
-_LIKE_RELAY = re.compile(r"^\s*(?:[%}]|\w* ?@\w+\s*[(\[]|let\s+%)", re.MULTILINE)
+_LIKE_RELAY = re.compile(r"^[ \t]*(?:[%}]|\w* ?@\w+\s*[(\[]|let\s+%)", re.MULTILINE)
 
 
 def relay_programs(paste: Paste) -> Iterator[Candidate]:
@@ -42,7 +42,7 @@ def relay_programs(paste: Paste) -> Iterator[Candidate]:
 
 
 def relay_candidate(text: str, name: str) -> Candidate:
-    code = re.sub(_COMMENT, "", text.partition(MARKER)[0], flags=re.DOTALL)
+    code = COMMENT.sub("", text.partition(MARKER)[0])
     entries = list(dict.fromkeys(re.findall(r"\bdef\s+@(\w+)", code)))
     line = text.count("\n", 0, _after_gap(text, 0))
     return Candidate("relay", line, text, partial(_program, text, name), entries)

@@ -2,9 +2,11 @@
 
 import json
 from dataclasses import dataclass
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 
+from kit import files, limits
 from kit.errors import InputError
 from kit.intake.candidate import Candidate, Request, chosen, distinct, names_of
 from kit.intake.driver import Driver, Suggestion, with_inputs
@@ -56,10 +58,7 @@ def read(
 def read_file(
     path: str | PathLike[str], *, choose: str | None = None, trust: bool = False
 ) -> Report:
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    content = files.read_bytes(path)
     return read(content, str(path), choose=choose, trust=trust, folder=Path(path).parent)
 
 
@@ -71,6 +70,7 @@ def candidates(content: str | bytes, name: str = "<text>") -> list[str]:
 
 
 def _paste(content: str | bytes, name: str) -> Paste:
+    files.check_size(len(content), name)
     if isinstance(content, bytes):
         if content.startswith(_ARCHIVES):
             raise InputError(f"{name} is an archive; unpack it, and give the program inside")
@@ -84,12 +84,15 @@ def _paste(content: str | bytes, name: str) -> Paste:
 def _cells(notebook: str, name: str) -> str:
     try:
         return "\n".join("".join(cell["source"]) for cell in json.loads(notebook)["cells"])
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"{name} is not a notebook") from None
 
 
 def _found(paste: Paste) -> list[Candidate]:
-    written = [*relay_programs(paste), *tvmscript_modules(paste), *written_models(paste)]
+    every = chain(relay_programs(paste), tvmscript_modules(paste), written_models(paste))
+    written = list(islice(every, limits.PROGRAMS_IN_A_REPORT + 1))
+    if len(written) > limits.PROGRAMS_IN_A_REPORT:
+        raise InputError(f"{paste.name} holds more than {limits.PROGRAMS_IN_A_REPORT:,} programs")
     is_all = [each.text.strip() for each in written] == [paste.text.strip()]
     return distinct(written if is_all else [*written, *building_scripts(paste, bool(written))])
 

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias, cast
 
+from kit import limits
 from kit.ir import nodes as n
 from kit.ir.effect_order import in_order_of_effects
 from kit.ir.span import ProgramError
@@ -75,31 +76,42 @@ def _defined_before_use(values: Mapping[n.Var, n.Expr]) -> Mapping[n.Var, n.Expr
 
 def _first_needs(function: n.Function, values: Mapping[n.Var, n.Expr]) -> dict[n.Var, Place]:
     places: dict[n.Var, Place] = {}
+    # How deep in the function each scope's body will stand.
+    depths: dict[n.Node, int] = {}
 
-    def scan(node: n.Node, place: Place) -> None:
+    def scan(node: n.Node, place: Place, depth: int) -> None:
+        if depth > limits.NESTING:
+            reason = f"nested more than {limits.NESTING} deep, once graph bindings are in place"
+            raise ProgramError(reason, node.span)
         match node:
             case n.Local(var) if var in values:
                 places[var] = _earliest(places.get(var, place), place)
             case n.Block():
+                depths[node] = depth
                 for position, statement in enumerate(children(node)):
-                    scan(statement, (*place, (node, position)))
-            case n.Function(body=body) | n.Arm(body=body):
-                scan_body(body, place)
+                    scan(statement, (*place, (node, position)), depth + 1)
+            case n.Binding(value=value):
+                scan(value, place, depth)
+            case n.Function(body=body):
+                scan_body(body, place, depth + 1)
+            case n.Arm(body=body):
+                scan_body(body, place, depth)
             case n.If(condition, then, otherwise):
-                scan(condition, place)
-                scan_body(then, place)
-                scan_body(otherwise, place)
+                scan(condition, place, depth + 1)
+                scan_body(then, place, depth + 1)
+                scan_body(otherwise, place, depth + 1)
             case _:
                 for child in children(node):
-                    scan(child, place)
+                    scan(child, place, depth + 1)
 
-    def scan_body(body: n.Expr, place: Place) -> None:
-        scan(body, place if isinstance(body, n.Block) else (*place, (body, 0)))
+    def scan_body(body: n.Expr, place: Place, depth: int) -> None:
+        depths[body] = depth
+        scan(body, place if isinstance(body, n.Block) else (*place, (body, 0)), depth)
 
-    scan(function, ())
+    scan(function, (), 0)
     for var in reversed(list(values)):
-        if var in places:
-            scan(values[var], places[var])
+        if place := places.get(var):
+            scan(values[var], place, depths[place[-1][0]] + 1)
     return places
 
 

@@ -6,6 +6,7 @@ tensors in TVM's binary format, as base64.
 
 import base64
 import json
+import re
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,9 @@ _HEADER = struct.Struct("<QQiiiBBH")
 _DTYPE_KINDS = ("int", "uint", "float", "handle", "bfloat")
 _BOOL = 6
 _CPU = 1
+#: Attributes are printed again for real Relay, whose strings have no escapes.
+_WORD = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_STRING = re.compile(r'[^"\\\n]*')
 
 
 class Metadata:
@@ -49,7 +53,9 @@ class Metadata:
             nodes = self._document["nodes"]
             # A dtype is written in place. Any other field is a node's number, and node 0 is null.
             return {
-                name: self._decode(nodes[int(field)], span) if field.isdigit() else field
+                _plain(name, _WORD): (
+                    self._decode(nodes[int(field)], span) if field.isdigit() else _plain(field)
+                )
                 for name, field in node["attrs"].items()
                 if field not in ("", "0")
             } | {"attrs_type_key": kind}
@@ -63,7 +69,7 @@ class Metadata:
             yield nodes[entries[index]]
         except ProgramError:
             raise
-        except (LookupError, TypeError, ValueError, AttributeError, struct.error):
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError, struct.error):
             reason = f"meta[{kind}][{index}] is missing from the metadata, or damaged there"
             raise ProgramError(reason, span) from None
 
@@ -77,7 +83,7 @@ class Metadata:
                 value = int(node["attrs"]["value"])
                 return bool(value) if node["attrs"]["dtype"] == "bool" else value
             case "runtime.String":
-                return str(node.get("repr_str", ""))
+                return _plain(node.get("repr_str", ""))
             case "runtime.BoxInt":
                 return int(node["repr_str"])
             case "runtime.BoxFloat":
@@ -85,6 +91,12 @@ class Metadata:
             case "runtime.BoxBool":
                 return node["repr_str"] in ("true", "1")
         raise ProgramError(f"metadata of type {node['type_key']} is not supported", span)
+
+
+def _plain(text: str, form: re.Pattern[str] = _STRING) -> str:
+    if not form.fullmatch(text):
+        raise ValueError("Relay's text cannot spell this")
+    return text
 
 
 def write_metadata(constants: Sequence[Constant]) -> str:

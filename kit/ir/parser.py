@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from lark import Token, Tree
 
+from kit import limits
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.graph_bindings import place_graph_bindings
@@ -22,9 +23,6 @@ from kit.ir.names import identifier
 from kit.ir.span import ProgramError, Source, Span
 from kit.ir.syntax import parse_tree
 from kit.ir.unreached import without_unreached_dynamic
-
-#: Deep enough for any program that people write, and within Python's stack for every walk.
-MAX_NESTING = 100
 
 Branch: TypeAlias = Any  # A Lark tree, whose children's kinds only the grammar knows.
 
@@ -95,8 +93,9 @@ class _Reader:
     @contextmanager
     def deeper(self, tree: Branch) -> Iterator[None]:
         self.nesting += 1
-        if self.nesting > MAX_NESTING:
-            raise self.error(f"nested more than {MAX_NESTING} deep; name some parts with let", tree)
+        if self.nesting > limits.NESTING:
+            reason = f"nested more than {limits.NESTING} deep; name some parts with let"
+            raise self.error(reason, tree)
         yield
         self.nesting -= 1
 

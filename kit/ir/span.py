@@ -38,7 +38,8 @@ class Span:
         left = self.start - offset
         line = self.source.text[left : left + _EXCERPT_WIDTH].partition("\n")[0]
         width = max(1, min(self.end - self.start, len(line) - offset))
-        return f"  {line.expandtabs(1)}\n  {' ' * offset}{'^' * width}"
+        shown = "".join(char if char.isprintable() else " " for char in line)
+        return f"  {shown}\n  {' ' * offset}{'^' * width}"
 
 
 class ProgramError(InputError):

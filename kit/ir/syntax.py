@@ -6,7 +6,11 @@ from functools import cache
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
+from kit import limits
 from kit.ir.span import ProgramError, Source, Span
+
+#: One that is never closed runs to the end, so that a search for them stays linear.
+COMMENT = re.compile(r"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 
 _TERMINAL_NAMES = {
     "$END": "the end of the file",
@@ -34,7 +38,11 @@ def _grammar() -> Lark:
 
 def parse_tree(source: Source, end: int) -> Tree[Token]:
     """The parse tree of `source.text[:end]`."""
-    text = _plain_names(source.text[:end])
+    text = source.text[:end]
+    if len(text) > limits.CODE_CHARACTERS and len(COMMENT.sub("", text)) > limits.CODE_CHARACTERS:
+        reason = f"the program has more than {limits.CODE_CHARACTERS:,} characters of code"
+        raise ProgramError(reason, Span(source, 0, 1))
+    text = _plain_names(text)
     try:
         return _grammar().parse(text)
     except UnexpectedCharacters as error:

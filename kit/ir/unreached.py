@@ -23,9 +23,10 @@ def without_unreached_dynamic(definitions: list[Tree[Any]]) -> list[Tree[Any]]:
         for constructor in definition.find_data("constructor"):
             uses[_name(constructor)].add(name)
             users[name].add(_name(constructor))
-        for token in definition.scan_values(_may_name_a_definition):
+        parts = (part for branch in definition.iter_subtrees() for part in branch.children)
+        for token in filter(_may_name_a_definition, parts):
             uses[name].add(str(token))
-            users[token].add(name)
+            users[str(token)].add(name)
     left_out = _closure([_UNKNOWN_EXTENT], users) - _closure(["@main"], uses)
     return [definition for definition in definitions if _name(definition) not in left_out]
 

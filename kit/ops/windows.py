@@ -9,6 +9,7 @@ from kit.ir.nodes import AttrValue
 from kit.ir.types import Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.checks import require, require_rank
+from kit.ops.room import matmul, require_room
 from kit.ops.space import Space
 from kit.ops.tensor import Array
 
@@ -57,7 +58,7 @@ def checked_image(x: TensorType, layout: str, out_layout: str = "") -> Shape:
 def along_image(array: Array, layout: str, matrices: list[Array]) -> Array:
     """Multiplies each axis of the image by its matrix."""
     for axis, matrix in zip(image_axes(layout), matrices, strict=True):
-        array = np.matmul(array.swapaxes(axis, -1), matrix.T).swapaxes(axis, -1)
+        array = matmul(array.swapaxes(axis, -1), matrix.T).swapaxes(axis, -1)
     return array
 
 
@@ -144,7 +145,8 @@ def padded(array: Array, widths: Sequence[tuple[int, int]], fill: Any = 0) -> Ar
     """Pads the last axes. `np.pad` takes ten times as long on a small array."""
     lead = array.ndim - len(widths)
     spans = [(w[0], n, w[1]) for n, w in zip(array.shape[lead:], widths, strict=True)]
-    result = np.full((*array.shape[:lead], *map(sum, spans)), fill, array.dtype)
+    require_room(shape := (*array.shape[:lead], *map(sum, spans)))
+    result = np.full(shape, fill, array.dtype)
     result[last_axes(slice(before, before + n) for before, n, _ in spans)] = array
     return result
 
@@ -156,11 +158,12 @@ def unfolded(array: Array, moves: Sequence[Window], positions: Ints, fill: Any =
         (move.before, max((count - 1) * move.stride + move.span - move.before - extent, 0))
         for move, count, extent in zip(moves, positions, array.shape[lead:], strict=True)
     ]
+    require_room(shape := (*array.shape[:lead], *positions, *(move.size for move in moves)))
     whole = padded(array, widths, fill)
     steps = list(zip(whole.strides[lead:], moves, strict=True))
     return np.lib.stride_tricks.as_strided(
         whole,
-        (*whole.shape[:lead], *positions, *(move.size for move in moves)),
+        shape,
         (
             *whole.strides[:lead],
             *(step * move.stride for step, move in steps),

@@ -25,6 +25,7 @@ _LONGEST_MESSAGE = 3_000
 _LONGEST_TITLE = 140
 _SHOWN_ELEMENTS = 64
 _SHOWN_OUTPUTS = 8
+_PLAIN_WORDS = re.compile(r"(?!.*(?:\b_|www\.|:\w))[\w .,:;()'\"+=…-]*", re.IGNORECASE)
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("kit.reproduce", "."),
@@ -74,7 +75,7 @@ def report_text(trial: Trial, script: str, confirmation: Confirmation) -> str:
     return _TEMPLATES.get_template("report.md.jinja").render(
         row=row,
         build=build,
-        where=_where(row.stage),
+        where=_prose(_where(row.stage)),
         title=_shortened(_title(trial), _LONGEST_TITLE),
         message=_shortened(_without_private_paths(row.message), _LONGEST_MESSAGE),
         judge=_judge(trial),
@@ -89,6 +90,7 @@ def report_text(trial: Trial, script: str, confirmation: Confirmation) -> str:
         script=script if len(script) <= _LONGEST_SCRIPT else None,
         fenced=_fenced,
         code=_code,
+        prose=_prose,
     )
 
 
@@ -116,7 +118,8 @@ def _judge(trial: Trial) -> str | None:
     judge = trial.judged.judge
     if judge == "reference":
         return "a reference interpreter in NumPy"
-    return judge and _from_home(judge.replace("control: ", "a build by "))
+    # It may name a folder, and stands in a comment.
+    return judge and " ".join(_from_home(judge.replace("control: ", "a build by ")).split())
 
 
 def _needs(script: str) -> str:
@@ -202,6 +205,11 @@ def _code(text: object) -> str:
     line = " ".join(str(text).split())
     ticks, space = "`" * (_longest_run_of_backticks(line) + 1), " " * ("`" in line)
     return f"{ticks}{space}{line}{space}{ticks}"
+
+
+def _prose(text: object) -> str:
+    """As code, unless Markdown and GitHub are sure to find no markup, link or mention in it."""
+    return str(text) if _PLAIN_WORDS.fullmatch(str(text)) else _code(text)
 
 
 def _longest_run_of_backticks(text: str) -> int:

@@ -9,6 +9,7 @@ from kit.ir.types import FLOATS, TensorType
 from kit.ops.tensor import Array
 from kit.runner.rows import Verdict
 from kit.runner.supervisor import Checkpoint, Failure
+from kit.semantics.budget import stoppable
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.interpreter import Evaluation
 from kit.semantics.judge import judge
@@ -78,7 +79,8 @@ class Case:
 
     @classmethod
     def of(cls, program: Subject, inputs: GivenInputs | None, checkpoint: Checkpoint) -> Case:
-        input_sets = program.inputs(inputs)
+        with stoppable(checkpoint):
+            input_sets = program.inputs(inputs)
         expected = [program.expected(each, checkpoint) for each in input_sets]
         is_judged = bool(expected) and None not in expected
         runs = (

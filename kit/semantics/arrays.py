@@ -1,10 +1,12 @@
 """Arrays as JSON: `{"dtype": "float32", "shape": [2], "values": [1.5, "nan"]}`."""
 
 import math
+import reprlib
 from typing import Any
 
 import numpy as np
 
+from kit import limits
 from kit.errors import InputError
 from kit.ir.types import DTYPES, FLOATS
 from kit.ops.tensor import Array
@@ -28,10 +30,13 @@ def array_from_json(entry: Any) -> Array:
         raise InputError('a tensor needs "dtype", "shape" and "values"')
     dtype, shape = entry["dtype"], entry["shape"]
     if dtype not in DTYPES:
-        raise InputError(f"unknown dtype {dtype!r}; choose from {', '.join(DTYPES)}")
+        raise InputError(f"unknown dtype {reprlib.repr(dtype)}; choose from {', '.join(DTYPES)}")
     if not isinstance(shape, list) or not all(map(_is_extent, shape)):
-        raise InputError(f'"shape" must be a list of extents, not {shape!r}')
+        raise InputError(f'"shape" must be a list of extents, not {reprlib.repr(shape)}')
     shape = list(map(int, shape))
+    if len(shape) > limits.RANK or math.prod(filter(None, shape)) > limits.TENSOR_ELEMENTS:
+        most = f"{limits.RANK} axes and {limits.TENSOR_ELEMENTS:,} elements"
+        raise InputError(f'"shape" is {reprlib.repr(shape)}, but the limit is {most}')
     array = array_from_values(entry["values"], dtype)
     reshapable = array.ndim == 1 or array.size == 0
     if list(array.shape) != shape and not (reshapable and array.size == math.prod(shape)):
@@ -45,6 +50,8 @@ def array_from_values(values: Any, dtype: str) -> Array:
         cells = np.array(values, dtype=object)
     except ValueError:
         raise InputError(_RAGGED) from None
+    if cells.ndim > limits.RANK:
+        raise InputError(f"the values are nested more than {limits.RANK} deep")
     numbers = [_number(cell, dtype) for cell in cells.ravel()]
     try:
         with np.errstate(over="raise"):
@@ -66,7 +73,7 @@ def _number(cell: object, dtype: str) -> int | float:
     if isinstance(cell, list | tuple):
         raise InputError(_RAGGED)
     if not isinstance(cell, int | float):
-        raise InputError(f"{cell!r} is not a number")
+        raise InputError(f"{reprlib.repr(cell)} is not a number")
     if dtype in FLOATS:
         return cell
     low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -5,10 +5,12 @@ nothing else says what a value is. A function is polymorphic only in the type pa
 declares. An operator call or projection whose operand is not yet known waits until it is.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from kit import ops
+from kit import limits, ops
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.module import Module
@@ -18,8 +20,7 @@ from kit.ir.traverse import walk
 from kit.semantics import dynamic
 from kit.semantics.coverage import missing_case
 from kit.semantics.polymorphism import check_type_parameters
-from kit.semantics.unify import Unifier, has_unknowns, is_unknown
-
+from kit.semantics.unify import TypeTooLarge, Unifier, has_unknowns, is_unknown
 
 Observer = Callable[[n.Node, t.Type], None]
 
@@ -29,7 +30,14 @@ def check(module: Module, observe: Observer | None = None) -> dict[n.Node, t.Typ
 
     `observe` sees each node as it gets its type, with as much of that as is known by then.
     """
-    return _Checker(module, observe).run()
+    checker = _Checker(module, observe)
+    try:
+        return checker.run()
+    except TypeTooLarge as how:
+        raise ProgramError(f"a type here {how}", checker.at.span) from None
+    except RecursionError:
+        reason = "too many polymorphic functions wait for each other's types; annotate the results"
+        raise ProgramError(reason, checker.at.span) from None
 
 
 class _Checker:
@@ -40,8 +48,11 @@ class _Checker:
         self.types: dict[n.Node, t.Type] = {}
         self.in_scope: dict[n.Var, None] = {}
         self.started: set[str] = set()
-        # Each is tried again later, and says whether it could be settled.
-        self.waiting: list[tuple[n.Expr, Callable[[], bool]]] = []
+        # With their operands' types. Each is tried again once the unknown that blocks it is solved.
+        self.waiting: dict[n.OpCall | n.Project, list[t.Type]] = {}
+        self.blocked: defaultdict[t.Type, list[n.OpCall | n.Project]] = defaultdict(list)
+        #: Where the work has got to.
+        self.at = n.Node()
 
     def run(self) -> dict[n.Node, t.Type]:
         self.check_data_types()
@@ -52,9 +63,9 @@ class _Checker:
             self.check_global(name)
         if self.waiting:
             reason = "the type of this operand cannot be inferred; annotate the parameters"
-            raise ProgramError(reason, self.waiting[0][0].span)
+            raise ProgramError(reason, next(iter(self.waiting)).span)
         self.check_main()
-        types = {node: self.final(type_) for node, type_ in self.types.items()}
+        types = {node: self.final(node) for node in self.types}
         if any(isinstance(node, n.Function) and node.type_params for node in types):
             check_type_parameters(self.module, types)
         return types
@@ -72,12 +83,9 @@ class _Checker:
             self.in_scope = outer
             self.settle()
 
-    def final(self, type_: t.Type) -> t.Type:
-        # What nothing constrains, such as the items of an unused Nil, may be any type.
-        if isinstance(type_, t.TensorType):
-            return type_
-        type_ = self.unifier.resolve(type_)
-        return t.UNIT if is_unknown(type_) else t.map_components(type_, self.final)
+    def final(self, node: n.Node) -> t.Type:
+        self.at = node
+        return self.unifier.final(self.types[node])
 
     def check_main(self) -> None:
         if "main" not in self.module.functions:
@@ -105,6 +113,7 @@ class _Checker:
         if annotation is None:
             return self.unifier.unknown()
         for part in t.walk_type(annotation):
+            _check_tensor(part, span)
             if not isinstance(part, t.DataType):
                 continue
             if part.name not in self.module.data_types:
@@ -115,6 +124,7 @@ class _Checker:
         return annotation
 
     def require(self, actual: t.Type, wanted: t.Type, what: str, node: n.Node) -> None:
+        self.at = node
         if not self.unifier.unify(actual, wanted):
             actual, wanted = self.unifier.resolve(actual), self.unifier.resolve(wanted)
             blamed = node.result if isinstance(node, n.Block) else node
@@ -152,6 +162,7 @@ class _Checker:
         self.tell(function)
 
     def infer(self, expr: n.Expr) -> t.Type:
+        self.at = expr
         if isinstance(expr, n.Function):
             self.declare_function(expr)
             self.check_body(expr)
@@ -171,6 +182,7 @@ class _Checker:
             case n.Project(operand):
                 return self.once_known(expr, [self.infer(operand)])
             case n.Constant():
+                _check_tensor(expr.type, expr.span)
                 return expr.type
             case n.Global(name):
                 if name not in self.module.functions:
@@ -265,11 +277,9 @@ class _Checker:
                 self.check_pattern(arm.pattern, subject)
                 self.in_scope.update({v: None for v in walk(arm.pattern) if isinstance(v, n.Var)})
                 self.expect(arm.body, result, "like the arms before it, this arm")
-        if not match.partial:
-            missing = missing_case([arm.pattern for arm in match.arms], self.module)
-            if missing:
-                reason = f"this match has no arm for {pattern_text(missing)}"
-                raise ProgramError(f"{reason}; add one, or write match?", match.span)
+        if not match.partial and (missing := missing_case(match, self.module)):
+            reason = f"this match has no arm for {pattern_text(missing)}"
+            raise ProgramError(f"{reason}; add one, or write match?", match.span)
         return result
 
     def check_pattern(self, pattern: n.Pattern, subject: t.Type) -> None:
@@ -298,33 +308,44 @@ class _Checker:
         """The type of `expr`, which can be worked out only from its operands' types."""
         if now := self.computed(expr, operands):
             return now
-        promised = self.unifier.unknown()
-
-        def attempt() -> bool:
-            if type_ := self.computed(expr, operands):
-                self.require(type_, promised, "where it is used, the result", expr)
-            return type_ is not None
-
-        self.waiting.append((expr, attempt))
-        return promised
+        self.waiting[expr] = operands
+        return self.unifier.unknown()
 
     def computed(self, expr: n.OpCall | n.Project, operands: list[t.Type]) -> t.Type | None:
+        self.at = expr
         operands = [self.unifier.resolve(each) for each in operands]
         if isinstance(expr, n.Project):
-            return None if is_unknown(operands[0]) else _projected(operands[0], expr)
+            if not is_unknown(operands[0]):
+                return _projected(operands[0], expr)
+            self.blocked[operands[0]].append(expr)
+            return None
         try:
             operator = ops.lookup(expr.op)
-            if any(map(has_unknowns, operands)):
+            if unknown := next(filter(None, map(self.unifier.unknown_in, operands)), None):
+                self.blocked[unknown].append(expr)
                 return None
-            return dynamic.result_type(operator, operands, expr.attrs)
+            result = dynamic.result_type(operator, operands, expr.attrs)
         except ops.Mistyped as error:
             raise ProgramError(str(error), expr.span) from None
+        for part in t.walk_type(result):
+            _check_tensor(part, expr.span)
+        return result
 
     def settle(self) -> None:
-        before = None
-        while before != len(self.waiting):
-            before = len(self.waiting)
-            self.waiting = [(expr, attempt) for expr, attempt in self.waiting if not attempt()]
+        while solved := self.unifier.take_solved():
+            for expr in (each for unknown in solved for each in self.blocked.pop(unknown, ())):
+                if type_ := self.computed(expr, self.waiting[expr]):
+                    del self.waiting[expr]
+                    self.require(type_, self.types[expr], "where it is used, the result", expr)
+
+
+def _check_tensor(type_: t.Type, span: Span | None) -> None:
+    if not isinstance(type_, t.TensorType):
+        return
+    if type_.rank > limits.RANK:
+        raise ProgramError(f"a tensor may have {limits.RANK} axes, not {type_.rank}", span)
+    if abs(math.prod(filter(None, type_.shape))) > limits.TYPED_ELEMENTS:
+        raise ProgramError(f"{type_} has more elements than TVM can count", span)
 
 
 def _projected(type_: t.Type, expr: n.Project) -> t.Type:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from kit.ir.span import ProgramError, Source, Span
 from kit.ops.tensor import Array
 from kit.semantics.arrays import array_from_json, array_to_json
+from kit.semantics.input_files import parse_json
 
 _LINE = re.compile(r"^[ \t]*// inputs: (\{.*)$", re.MULTILINE)
 
@@ -22,7 +23,7 @@ def read_input_comment(source: Source) -> tuple[dict[str, Array], ...]:
     input_sets = []
     for line in _LINE.finditer(source.text):
         try:
-            entries = json.loads(line[1])
+            entries = parse_json(line[1])
             input_sets.append({name: array_from_json(entry) for name, entry in entries.items()})
         except (ValueError, RecursionError) as error:
             reason = f"this input set is damaged ({error}); mend or delete the line"

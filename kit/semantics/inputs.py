@@ -1,22 +1,19 @@
 """The inputs that a program runs on: given, its own, or seeded."""
 
-import io
-import json
 import math
-import re
-import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from kit import files, limits
 from kit.errors import InputError
 from kit.ir.names import identifier
-from kit.ir.types import ANY, FLOATS, UNSIGNED, TensorType, with_extent
+from kit.ir.types import ANY, DTYPES, FLOATS, UNSIGNED, TensorType, with_extent
 from kit.ops.tensor import Array
 from kit.semantics.arrays import array_from_json, array_from_values
+from kit.semantics.input_files import read_sets, without_repeats
 from kit.semantics.interpreter import evaluate
 from kit.semantics.typed import TypedProgram
 
@@ -26,8 +23,6 @@ GivenInputs: TypeAlias = str | PathLike[str] | Mapping[str, Any] | Sequence[Mapp
 
 _SEEDED_EXTENT = 3
 _WEIGHT_FAN_IN = 64
-_PICKLE = b"\x80"
-_FENCE = re.compile(r"^[ \t]*```\w*", re.MULTILINE)
 
 
 def input_sets_for(program: TypedProgram, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
@@ -49,7 +44,7 @@ def checked_sets(
     """`fit` replaces the check of dtypes and shapes, where types cannot say what is wanted."""
     sets: Any = given
     if isinstance(given, str | PathLike):
-        origin, sets = str(given), _read(Path(given))
+        origin, sets = str(given), read_sets(files.read_bytes(given), str(given))
     sets = [sets] if isinstance(sets, Mapping) else sets
     if not (isinstance(sets, Sequence) and sets and all(isinstance(s, Mapping) for s in sets)):
         raise InputError(f"{origin}: expected tensors by parameter name, or a list of such sets")
@@ -74,20 +69,20 @@ def seeded(
     owner: str, types: Mapping[str, TensorType], is_defined: Callable[[Inputs], bool]
 ) -> Inputs:
     """Values of both signs, or positive ones where the program needs that to be defined."""
+    types = {name: _fixed(type_, _SEEDED_EXTENT) for name, type_ in types.items()}
+    try:
+        _check_sizes(types)
+    except InputError as error:
+        raise InputError(f"{owner}: {error}") from None
 
     def inputs(positive_up_to_rank: float) -> Inputs:
         arrays = {}
         for seed, (name, type_) in enumerate(types.items()):
-            positive = type_.rank <= positive_up_to_rank
-            try:
-                array = sample_array(_fixed(type_, _SEEDED_EXTENT), seed, positive)
-            except (MemoryError, ValueError):
-                raise InputError(f"{owner}: %{name}: {type_} is too large to make") from None
-            arrays[name] = _as_weights(array)
+            arrays[name] = _as_weights(sample_array(type_, seed, type_.rank <= positive_up_to_rank))
         return arrays
 
     # Scalars and vectors come first: they are the counts, divisors and variances.
-    for rank in (-1, 1):
+    for rank in (-1, 1) if any(each.rank <= 1 for each in types.values()) else (-1,):
         if is_defined(candidate := inputs(rank)):
             return candidate
     return inputs(math.inf)
@@ -102,6 +97,19 @@ def unguided(owner: str, types: Mapping[str, TensorType]) -> Inputs:
     return inputs | {name: np.ones_like(inputs[name]) for name in wide}
 
 
+def _check_sizes(types: Mapping[str, TensorType]) -> None:
+    for name, type_ in types.items():
+        if min(type_.shape, default=0) < 0:
+            raise InputError(f"%{name}: {type_} has a negative extent")
+        if type_.rank > limits.RANK:
+            raise InputError(f"%{name}: a tensor may have {limits.RANK} axes, not {type_.rank}")
+        if math.prod(filter(None, type_.shape)) > limits.TENSOR_ELEMENTS:
+            most = f"{limits.TENSOR_ELEMENTS:,} elements"
+            raise InputError(f"%{name}: {type_} is too large for an input, whose limit is {most}")
+    total = sum(each.size * np.dtype(each.dtype).itemsize for each in types.values())
+    files.check_size(total, "this set of inputs")
+
+
 def _as_weights(array: Array) -> Array:
     """Large float tensors are scaled down as a network's weights are, or its layers overflow."""
     fan_in = math.prod(array.shape[1:])
@@ -114,50 +122,18 @@ def _fixed(type_: TensorType, extent: int) -> TensorType:
     return cast(TensorType, with_extent(type_, ANY, extent))
 
 
-def read_sets(content: bytes, name: str) -> Any:
-    """What a file of inputs holds, unchecked."""
-    if content.startswith((_PICKLE, np.lib.format.MAGIC_PREFIX)):
-        advice = "save the arrays by name, with numpy.savez"
-        raise InputError(f"{name} is a pickle or a .npy file, which is not loaded; {advice}")
-    try:
-        if name.lower().endswith(".npz"):
-            return dict(np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False))
-        text = _FENCE.sub("", content.decode(json.detect_encoding(content)))
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{name}:{error.lineno}:{error.colno}: not JSON: {error.msg}") from None
-    except (ValueError, EOFError, RecursionError, zipfile.BadZipFile) as error:
-        raise InputError(f"{name} is not a JSON or .npz file of tensors: {error}") from None
-
-
-def _read(path: Path) -> Any:
-    try:
-        return read_sets(path.read_bytes(), str(path))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise InputError(f"{key!r} is given twice")
-        found[key] = value
-    return found
-
-
 def _checked(
     given: Mapping[str, Any],
     wanted: Mapping[str, TensorType],
     fit: Callable[[Inputs], object] | None,
 ) -> Inputs:
-    by_name = _without_repeats(
+    by_name = without_repeats(
         [(identifier(str(key).removeprefix("%")), value) for key, value in given.items()]
     )
     if unknown := [name for name in by_name if name not in wanted]:
         takes = ", ".join(f"%{name}" for name in wanted) or "no inputs"
         raise InputError(f"@main has no parameter %{unknown[0]}; it takes {takes}")
-    inputs = {}
+    inputs, types = {}, {}
     extent = ANY
     for name, type_ in wanted.items():
         if name not in by_name:
@@ -172,8 +148,10 @@ def _checked(
         if not fit and actual != _fixed(type_, extent):
             shared = f", where every ? is {extent}" if ANY in type_.shape and extent != ANY else ""
             raise InputError(f"%{name} must be {type_}{shared}, but it is {actual}")
-        # Native byte order and layout, which is all that TVM takes.
-        inputs[name] = np.asarray(array, actual.dtype, order="C")
+        inputs[name], types[name] = array, actual
+    _check_sizes(types)
+    # Native byte order and layout, which is all that TVM takes.
+    inputs = {name: np.asarray(inputs[name], each.dtype, order="C") for name, each in types.items()}
     if fit:
         fit(inputs)
     return inputs
@@ -181,5 +159,7 @@ def _checked(
 
 def _as_array(value: Any, dtype: str) -> Array:
     if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.name not in DTYPES:
+            raise InputError(f"the kit has no dtype {value.dtype.name}")
         return np.asarray(value)
     return array_from_json(value) if isinstance(value, dict) else array_from_values(value, dtype)

@@ -4,16 +4,16 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from kit import ops
+from kit import limits, ops
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.traverse import free_variables
-from kit.ir.types import ANY, TensorType, Type
+from kit.ir.types import ANY, TensorType, Type, walk_type, with_extent
+from kit.ops.room import require_room
 from kit.ops.tensor import Array, Tensor, Undefined
 from kit.semantics import dynamic
+from kit.semantics.budget import Budget
 from kit.semantics.values import Cell, Closure, Data, Value, describe, tensors_in
-
-MAX_STEPS = 1_000_000
 
 Environment: TypeAlias = dict[n.Var, Value]
 Observer: TypeAlias = Callable[[n.Node, Value], None]
@@ -50,15 +50,18 @@ def evaluate(
     program: Checked, inputs: Mapping[str, Array], observe: Observer | None = None
 ) -> Evaluation:
     """Run a well-typed program. `observe` sees each expression's and each variable's value."""
+    extent = None
     for param in program.module.functions["main"].params:
         type_ = program.types[param]
         if isinstance(type_, TensorType) and ANY in type_.shape:
             extent = inputs[param.name].shape[type_.shape.index(ANY)]
-            return _AtExtent(program, extent, observe).run_main(inputs)
-    return Interpreter(program.module, observe).run_main(inputs)
+            break
+    return _Limited(program, extent, observe).run_main(inputs)
 
 
 class Interpreter:
+    """It keeps to the limit on steps. `evaluate` knows the types, and keeps to every limit."""
+
     def __init__(self, module: Module, observe: Observer | None = None) -> None:
         self.module = module
         self._observe = observe
@@ -72,15 +75,15 @@ class Interpreter:
         for param in main.params:
             self._bind(param, Tensor(inputs[param.name]), environment)
         try:
-            result = self.run(main.body, environment)
+            outputs = tuple(tensors_in(self.run(main.body, environment)))
         except Undefined as reason:
             return Evaluation(undefined=str(reason), call_depth=self._deepest)
-        return Evaluation(tuple(tensors_in(result)), call_depth=self._deepest)
+        return Evaluation(outputs, call_depth=self._deepest)
 
     def run(self, root: n.Expr, environment: Environment) -> Value:
         stack = [(root, self.steps_of(root, environment))]
         value: Any = None
-        for _ in range(MAX_STEPS):
+        for _ in range(limits.STEPS):
             expr, steps = stack[-1]
             try:
                 expr, environment = steps.send(value)
@@ -97,7 +100,7 @@ class Interpreter:
                 self._observe(expr, value)
             if not stack:
                 return value  # type: ignore[no-any-return]
-        raise Undefined(f"the reference did not finish in {MAX_STEPS:,} steps")
+        raise Undefined(f"the reference did not finish in {limits.STEPS:,} steps")
 
     def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
         try:
@@ -192,20 +195,42 @@ class Interpreter:
         raise Undefined(_placed(f"no arm matches {describe(subject, depth=2)}", match))
 
 
-class _AtExtent(Interpreter):
-    """Runs a program whose `?` has turned out to be `extent`."""
+class _Limited(Interpreter):
+    """Runs a program within its budget. `extent` is what `?` has turned out to be."""
 
-    def __init__(self, program: Checked, extent: int, observe: Observer | None) -> None:
+    def __init__(self, program: Checked, extent: int | None, observe: Observer | None) -> None:
         super().__init__(program.module, observe)
         self._types = program.types
         self._extent = extent
+        self._budget = Budget()
+        self._admitted: set[n.OpCall] = set()
 
     def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
-        types = [self._types[arg] for arg in call.args]
-        operator, result = ops.lookup(call.op), self._types[call]
-        if reason := dynamic.misfit(operator, types, call.attrs, result, self._extent):
-            raise Undefined(_placed(f"where ? is {self._extent}, {reason}", call))
-        return super().apply_operator(call, args)
+        self._budget.check_time()
+        if call not in self._admitted:
+            try:
+                self._admit(call)
+            except Undefined as reason:
+                raise Undefined(_placed(str(reason), call)) from None
+        result = super().apply_operator(call, args)
+        self._budget.hold(result)
+        return result
+
+    def _call(self, closure: Closure, args: list[Value]) -> Steps:
+        self._budget.check_time()
+        return super()._call(closure, args)
+
+    def _admit(self, call: n.OpCall) -> None:
+        result = self._types[call]
+        if self._extent is not None:
+            operator, types = ops.lookup(call.op), [self._types[arg] for arg in call.args]
+            if reason := dynamic.misfit(operator, types, call.attrs, result, self._extent):
+                raise Undefined(f"where ? is {self._extent}, {reason}")
+            result = with_extent(result, ANY, self._extent)
+        for part in walk_type(result):
+            if isinstance(part, TensorType):
+                require_room(part.shape)
+        self._admitted.add(call)
 
 
 def _each(

@@ -4,6 +4,7 @@ A function is impure if calling it may create, read or write a ref. Where the ca
 not known, it may be any function that is used as a value and has a type that fits.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from kit.ir import nodes as n
@@ -54,21 +55,28 @@ class Purity:
         only_named = {*self._module.functions.values(), *self._named, *self._named.values()}
         only_named |= {node.callee for node in nodes if isinstance(node, n.Call)}
         used_as_value = {self._function_of(node) for node in nodes if node not in only_named}
-        undecided = {
-            node: [each for each in _run_by(node) if isinstance(each, (n.Call, *_EFFECTS))]
-            for node in nodes
-            if isinstance(node, n.Function)
-        }
-        while found := [
-            function
-            for function, steps in undecided.items()
-            if any(isinstance(step, _EFFECTS) or not self.is_pure(step) for step in steps)
-        ]:
-            for function in found:
-                del undecided[function]
-                self._impure.add(function)
-                if function in used_as_value:
-                    self._impure_value_types.add(self._types[function])
+        # By the function that they call, or by its type where only that is known.
+        callers: defaultdict[n.Function, list[n.Function]] = defaultdict(list)
+        callers_at: defaultdict[Type, list[n.Function]] = defaultdict(list)
+        found = []
+        for function in (node for node in nodes if isinstance(node, n.Function)):
+            for step in _run_by(function):
+                match step:
+                    case n.RefCreate() | n.RefRead() | n.RefWrite():
+                        found.append(function)
+                    case n.Call(callee) if known := self._function_of(callee):
+                        callers[known].append(function)
+                    case n.Call(callee) if not isinstance(callee, n.ConstructorFunction):
+                        callers_at[self._types[callee]].append(function)
+        while found:
+            if (function := found.pop()) in self._impure:
+                continue
+            self._impure.add(function)
+            found += callers[function]
+            if function in used_as_value and self._types[function] not in self._impure_value_types:
+                self._impure_value_types.add(own := self._types[function])
+                for type_ in [each for each in callers_at if _may_be_same(each, own)]:
+                    found += callers_at.pop(type_)
 
 
 def _run_by(function: n.Function) -> Iterator[n.Node]:

@@ -72,7 +72,7 @@ class TypedProgram:
     @cached_property
     def is_dynamic(self) -> bool:
         """Whether some tensor has the extent `?`."""
-        return any(map(is_dynamic, self.types.values()))
+        return any(map(is_dynamic, {id(each): each for each in self.types.values()}.values()))
 
     @cached_property
     def prelude_functions(self) -> frozenset[str]:

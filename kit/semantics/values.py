@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,11 +10,16 @@ from typing import TypeAlias
 
 import numpy as np
 
+from kit import limits
 from kit.ir import nodes as n
-from kit.ops.tensor import Tensor
+from kit.ops.tensor import Array, Tensor, Undefined
 
 _DESCRIBED_DEPTH = 6
+_DESCRIBED_PARTS = 100
 _DESCRIBED_ELEMENTS = 24
+_EDGE_ELEMENTS = 2
+#: NumPy cuts only long axes short, and a tensor may have many short ones.
+_MOST_NESTED_ELEMENTS = 256
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -43,34 +49,52 @@ Value: TypeAlias = Tensor | tuple["Value", ...] | Data | Closure | Cell
 def tensors_in(value: Value) -> Iterator[Tensor]:
     """The tensors of a tensor, or of nested tuples or ADT values, in order."""
     stack = [value]
-    while stack:
+    # A tree may share its halves, and so be far larger than the run that made it.
+    for _ in range(limits.STEPS):
+        if not stack:
+            return
         match stack.pop():
             case Tensor() as tensor:
                 yield tensor
             case Data(_, fields) | (tuple() as fields):
                 stack += reversed(fields)
+    raise Undefined(f"the result has more than {limits.STEPS:,} parts")
 
 
 def describe(value: Value, depth: int = _DESCRIBED_DEPTH) -> str:
     """Short text for a value, cut off where it is large or deep."""
-    if isinstance(value, Tensor):
-        return np.array2string(
-            value.data,
-            max_line_width=sys.maxsize,
-            precision=6,
-            separator=", ",
-            threshold=_DESCRIBED_ELEMENTS,
-            edgeitems=2,
-        ).replace("\n", "")
-    if depth == 0:
-        return "…"
-    match value:
-        case Cell(held):
-            return f"ref({describe(held, depth - 1)})"
-        case Closure(n.ConstructorFunction(name)) | Data(name, ()):
-            return name
-        case Closure(_, captured):
-            names = ", ".join(f"%{var.name}" for var in captured)
-            return f"a function that captures {names}" if captured else "a function"
-    name, fields = (value.constructor, value.fields) if isinstance(value, Data) else ("", value)
-    return f"{name}({', '.join(describe(field, depth - 1) for field in fields)})"
+    room = _DESCRIBED_PARTS
+
+    def text(value: Value, depth: int) -> str:
+        nonlocal room
+        room -= 1
+        if isinstance(value, Tensor):
+            return _array_text(value.data)
+        if depth == 0:
+            return "…"
+        match value:
+            case Cell(held):
+                return f"ref({text(held, depth - 1)})"
+            case Closure(n.ConstructorFunction(name)) | Data(name, ()):
+                return name
+            case Closure(_, captured):
+                names = ", ".join(f"%{var.name}" for var in captured)
+                return f"a function that captures {names}" if captured else "a function"
+        name, fields = (value.constructor, value.fields) if isinstance(value, Data) else ("", value)
+        shown = [text(field, depth - 1) for field in fields if room > 0]
+        return f"{name}({', '.join(shown + ['…'] * (len(shown) < len(fields)))})"
+
+    return text(value, depth)
+
+
+def _array_text(array: Array) -> str:
+    if math.prod(min(each, 2 * _EDGE_ELEMENTS) for each in array.shape) > _MOST_NESTED_ELEMENTS:
+        return f"{_array_text(array.ravel())}, flattened"
+    return np.array2string(
+        array,
+        max_line_width=sys.maxsize,
+        precision=6,
+        separator=", ",
+        threshold=_DESCRIBED_ELEMENTS,
+        edgeitems=_EDGE_ELEMENTS,
+    ).replace("\n", "")

@@ -52,10 +52,7 @@ _LONGEST_QUOTE = 60
 def check_permitted(source: str, name: str = "<text>") -> None:
     """Raises `NeedsTrust` at the first thing in a bare module that the allow-list lacks."""
     tree = parse(source, name)
-    try:
-        _Inspection(name, tree).source(tree)
-    except RecursionError:
-        raise InputError(f"{name}: an expression is nested too deep") from None
+    _Inspection(name, tree).source(tree)
 
 
 class _Inspection:
@@ -124,7 +121,8 @@ class _Inspection:
 
     def block(self, statements: list[ast.stmt], scope: Scope) -> None:
         for statement in statements:
-            scope |= self.statement(statement, scope)
+            # Only reserved names are ever looked for, and to copy them all would be quadratic.
+            scope |= self.statement(statement, scope) & _RESERVED
 
     def statement(self, node: ast.stmt, scope: Scope) -> Scope:
         """The names that it surely binds for the statements after it."""

@@ -1,9 +1,11 @@
 """Python's syntax tree, read as TVMScript."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator
 
+from kit import limits
 from kit.errors import InputError
 
 #: Array constants are `metadata[CONSTANT_KEY][i]`, whichever TVM printed them.
@@ -11,17 +13,36 @@ CONSTANT_KEY = "relax.expr.Constant"
 
 Definition = ast.FunctionDef | ast.ClassDef
 
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{64,}")
+
 
 def parse(source: str, name: str = "<text>") -> ast.Module:
+    most = limits.CODE_CHARACTERS
+    if len(source) > most and len(_BASE64.sub("", source)) > most:
+        raise InputError(f"{name} has more than {most:,} characters of code")
     try:
         with warnings.catch_warnings(action="ignore"):  # Of odd escapes in a stranger's strings.
-            return ast.parse(source)
+            tree = ast.parse(source)
     except SyntaxError as error:
         place = f"{name}:{error.lineno}:{error.offset}" if error.lineno else name
         line = f"\n    {error.text.strip()[:100]}" if error.text and error.text.strip() else ""
         raise InputError(f"{place}: not valid Python: {error.msg}{line}") from None
     except (ValueError, RecursionError, MemoryError) as error:
-        raise InputError(f"{name}: not valid Python: {error or 'nested too deep'}") from None
+        reason = error if isinstance(error, ValueError) else "it is nested too deep"
+        raise InputError(f"{name}: not valid Python: {reason}") from None
+    _check_nesting(tree, name)
+    return tree
+
+
+def _check_nesting(tree: ast.Module, name: str) -> None:
+    level: list[ast.AST] = [tree]
+    for _ in range(limits.PYTHON_NESTING):
+        # Most nodes are these leaves, and TVMScript is parsed many times in a reduction.
+        inner = (node for node in level if not isinstance(node, ast.Name | ast.Constant))
+        if not (level := [child for node in inner for child in ast.iter_child_nodes(node)]):
+            return
+    line = next((f":{node.lineno}" for node in level if hasattr(node, "lineno")), "")
+    raise InputError(f"{name}{line}: nested more than {limits.PYTHON_NESTING} deep")
 
 
 def expression_in(text: str) -> ast.expr | None:

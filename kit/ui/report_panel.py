@@ -11,7 +11,8 @@ from kit import intake
 from kit.errors import Ambiguous, InputError, NeedsTrust
 from kit.forms import Form
 from kit.runner.targets import list_targets
-from kit.semantics.inputs import Inputs, read_sets
+from kit.semantics.input_files import read_sets
+from kit.semantics.inputs import Inputs
 from kit.subject import Subject
 from kit.ui.background import Job, Lane
 from kit.ui.panel import Banner, Panel, view_files

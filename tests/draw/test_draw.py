@@ -6,12 +6,13 @@ import pytest
 
 from kit import draw
 from kit.draw.flow import data_flow
-from kit.draw.folding import MOST_SHOWN, Diagram
+from kit.draw.folding import Diagram
 from kit.draw.labels import short_type
 from kit.draw.parts import Box, Kind, Link
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.types import INT32, DataType, FuncType, RefType, TensorType, TupleType
+from kit.limits import SHAPES_SHOWN
 from kit.semantics.typed import TypedProgram
 
 SAMPLES = sorted((Path(__file__).parents[1] / "programs").glob("*/program.relay"))
@@ -124,7 +125,7 @@ def test_a_long_program_folds_and_stays_small_however_much_is_opened():
         diagram.toggle(box)
         shown = [part for part in diagram.scene().root.walk() if part.kind is not Kind.MENTION]
         assert any(isinstance(part, Box) and part.key == box.key for part in shown)
-        assert sum(not isinstance(part, Box) for part in shown) <= MOST_SHOWN
+        assert sum(not isinstance(part, Box) for part in shown) <= SHAPES_SHOWN
 
 
 def test_folded_boxes_that_all_use_each_other_share_their_mentions():
@@ -133,7 +134,7 @@ def test_folded_boxes_that_all_use_each_other_share_their_mentions():
     diagram = Diagram(main(f"let %v0 = %x; {steps} %v1999"))
     for _ in range(12):
         diagram.toggle(max(folded(diagram), key=lambda box: len(box.vertices())))
-    assert len(diagram.scene().root.vertices()) <= 2 * MOST_SHOWN
+    assert len(diagram.scene().root.vertices()) <= 2 * SHAPES_SHOWN
 
 
 def test_a_distant_value_is_named_instead_of_joined():

@@ -89,5 +89,5 @@ def test_seeded_inputs_are_positive_where_that_is_needed():
 
 def test_an_input_too_large_to_make_is_named():
     program = kit.parse("def @main(%x: Tensor[(1000000000, 1000000000), int8]) { %x }")
-    with pytest.raises(kit.InputError, match=r"%x: .* is too large to make"):
+    with pytest.raises(kit.InputError, match=r"%x: .* is too large for an input"):
         input_sets_for(program)

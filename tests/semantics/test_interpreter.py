@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import kit
+from kit import limits
 from kit.ops import Tensor
-from kit.semantics import interpreter
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.judge import judge
 from tests.semantics.prelude_cases import CASES, text_for
@@ -62,7 +62,7 @@ def test_mutual_recursion_goes_deeper_than_pythons_stack():
     ],
 )
 def test_undefined_runs_say_why(body, reason, monkeypatch):
-    monkeypatch.setattr(interpreter, "MAX_STEPS", 1000)
+    monkeypatch.setattr(limits, "STEPS", 1000)
     assert reason in run(body).undefined
 
 

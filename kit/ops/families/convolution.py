@@ -19,6 +19,7 @@ from kit.ops.families.linear import (
 )
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import pick_divisor
+from kit.ops.room import matmul, require_room
 from kit.ops.space import Plan, Space
 from kit.ops.spelling import Operand, call
 from kit.ops.tensor import Array, Tensor
@@ -172,7 +173,7 @@ def _correlated(data: Array, weight: Array, geometry: _Geometry, groups: int) ->
     patches = np.moveaxis(patches, range(-dims, 0), range(2, 2 + dims))
     columns = patches.reshape(geometry.batch, groups, terms, math.prod(positions))
     rows = weight.reshape(groups, geometry.channels // groups, terms)
-    return np.reshape(rows @ columns, (geometry.batch, geometry.channels, *positions))
+    return np.reshape(matmul(rows, columns), (geometry.batch, geometry.channels, *positions))
 
 
 def _spread(data: Array, weight: Array, geometry: _Geometry, groups: int) -> Array:
@@ -181,9 +182,10 @@ def _spread(data: Array, weight: Array, geometry: _Geometry, groups: int) -> Arr
     sizes, extents = weight.shape[2:], geometry.result_extents
     rows = weight.reshape(outs, groups, ins, math.prod(sizes)).transpose(1, 0, 3, 2)
     columns = data.reshape(batch, groups, 1, ins, math.prod(geometry.extents))
-    copies = np.matmul(rows, columns).reshape(batch, geometry.channels, *sizes, *geometry.extents)
+    copies = matmul(rows, columns).reshape(batch, geometry.channels, *sizes, *geometry.extents)
     uncut = [m.before + n + m.after for m, n in zip(geometry.moves, extents, strict=True)]
-    result = np.zeros((batch, geometry.channels, *uncut), copies.dtype)
+    require_room(shape := (batch, geometry.channels, *uncut))
+    result = np.zeros(shape, copies.dtype)
     for offset in np.ndindex(*sizes):
         places = (
             slice(at * move.dilation, at * move.dilation + (n - 1) * move.stride + 1, move.stride)

@@ -12,6 +12,7 @@ from kit.ops.bounds import doubting, every, moved, rounded, wide
 from kit.ops.checks import require
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_divisor, pick_extent, pick_flag
+from kit.ops.room import require_room
 from kit.ops.space import Plan, Space
 from kit.ops.spelling import Operand, call, shape_of
 from kit.ops.tensor import Array, Tensor
@@ -56,6 +57,8 @@ def _nearest(extent: int, size: int, mode: str, rounding: str) -> tuple[Array, b
 
 def _interpolated(x: Tensor, size: Shape, layout: str, mode: str) -> Tensor:
     extents = image_extents(x.data.shape, layout)
+    for pair in zip(size, extents, strict=True):
+        require_room(pair)
     distances = [
         np.abs(
             np.clip(_coordinates(extent, count, mode)[0], 0, extent - 1)[:, None] - range(extent)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kit.ir.types import Shape, TensorType, TupleType
+from kit.limits import TYPE_PARTS
 from kit.ops import attributes as attr
 from kit.ops.bounds import moved
 from kit.ops.checks import axis_in, common_dtype, require, require_rank, splice
@@ -64,6 +65,7 @@ def _plan_stack(wanted: TensorType, space: Space) -> Plan | None:
 def _cuts(extent: int, indices_or_sections: int | Ints) -> list[tuple[int, int]]:
     if isinstance(indices_or_sections, int):
         count = indices_or_sections
+        require(count < TYPE_PARTS, f"the number of sections must be less than {TYPE_PARTS:,}")
         even = extent % count == 0 and count <= max(extent, 64)
         require(even, f"an extent of {extent} does not split into {count} equal sections")
         return [(each * extent // count, (each + 1) * extent // count) for each in range(count)]

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from kit.ir.nodes import AttrValue
 from kit.ir.types import NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
@@ -13,6 +11,7 @@ from kit.ops.checks import broadcast, common_dtype, require, require_rank
 from kit.ops.families.conversion import cast
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import pick_extent, pick_flag
+from kit.ops.room import matmul
 from kit.ops.space import Plan, Space
 from kit.ops.spelling import Code, Operand, call
 from kit.ops.sums import summed
@@ -120,7 +119,7 @@ def _product(
     **_: Any,
 ) -> Tensor:
     def combine(x: Array, y: Array) -> Any:
-        return np.matmul(x.mT if transpose_a else x, y.mT if transpose_b else y)
+        return matmul(x.mT if transpose_a else x, y.mT if transpose_b else y)
 
     return contracted(combine, a, b, a.data.shape[-1 - transpose_a], out_dtype)
 

@@ -14,6 +14,7 @@ from kit.ops.bounds import UNBEATEN, doubting, every, some
 from kit.ops.families.reduction import greatest, mean
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import LIMITS, like, pick_extent, pick_flag
+from kit.ops.room import require_room
 from kit.ops.space import Plan, Space
 from kit.ops.spelling import Operand, call
 from kit.ops.sums import averaged, summed
@@ -59,6 +60,7 @@ def _pool_type(x: TensorType, **attrs: Any) -> TensorType:
 
 def _covered(move: Window, extent: int, positions: int, with_padding: bool) -> Any:
     """How many elements the window covers at each position."""
+    require_room((positions, move.size))
     places = np.add.outer(
         np.arange(positions) * move.stride, np.arange(0, move.span, move.dilation)
     )
@@ -183,6 +185,7 @@ def _adaptive_mean(x: Tensor, output_size: Ints, layout: str, out_layout: str) -
     extents = image_extents(x.data.shape, layout)
     members = []
     for extent, count in zip(extents, _adaptive_size(extents, output_size), strict=True):
+        require_room((count, extent))
         bins, places = np.arange(count)[:, None], np.arange(extent)
         members.append((bins * extent // count <= places) & (places * count < (bins + 1) * extent))
     counts = along_image(
