@@ -166,8 +166,9 @@ def unfolded(array: Array, moves: Sequence[Window], positions: Ints, fill: Any =
         shape,
         (
             *whole.strides[:lead],
-            *(step * move.stride for step, move in steps),
-            *(step * move.dilation for step, move in steps),
+            # One that is longer than the array is never taken, and could overflow.
+            *(step * min(move.stride, whole.size) for step, move in steps),
+            *(step * min(move.dilation, whole.size) for step, move in steps),
         ),
         writeable=False,
     )
