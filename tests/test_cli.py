@@ -28,6 +28,20 @@ def test_every_setting_is_an_option_of_generate():
     assert {each.name for each in fields(kit.Settings)} <= set(signature(generate).parameters)
 
 
+def test_help_imports_nothing_heavy():
+    line = [sys.executable, "-X", "importtime", "-m", "kit.cli", "--help"]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    imported = {each.rpartition("|")[2].strip() for each in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert imported.isdisjoint({"numpy", "pandas", "rich", "lark", "jinja2", "tvm"})
+
+
+def test_an_example_is_printed_with_its_comments():
+    text = command("examples", "tree").stdout
+    assert "// An expression tree" in text
+    assert kit.parse(text).same_as(kit.example("tree"))
+
+
 def test_generate_writes_a_file_a_seed_and_keeps_edits(tmp_path):
     assert command("generate", "--seed", 4, "--count", 2, "--out", tmp_path).returncode == 0
     assert kit.load(tmp_path / "seed-5.relay").same_as(kit.generate(5))
@@ -85,6 +99,7 @@ def test_a_fault_shows_in_the_table_and_the_exit_status():
         (["show", "missing.relay"], "cannot read missing.relay"),
         (["show", CONVNET / "program.relay", "--out", "a.pdf"], "a.pdf: no form has this suffix"),
         (["generate", "--depth", 99], "depth must be"),
+        (["--port", 9000, "serve"], "put a command's own after it"),
         (["generate", "--count", 2], "--count needs --out"),
         (["run", CONVNET / "program.relay", "--target", "lvm"], "lvm"),
         (["run", CONVNET / "program.relay", "--inputs", "bad.relay"], "bad.relay:1:1: not JSON"),

@@ -2,16 +2,25 @@
 
 import sys
 import traceback
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from kit.cli import faults, hunts, passes, programs, reductions, runs, tvms
+from kit.cli import faults, hunts, passes, programs, reductions, runs, servers, tvms
 from kit.cli.statuses import BAD_CALL, KIT_BUG
 from kit.errors import InputError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+# Help is plain text, since Rich takes longer to import than all the rest.
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 if no fault was seen, 1 if one was, 2 for a bad call or file,"
+    " and 3 for a bug in the kit.",
+)
+app.callback(invoke_without_command=True)(servers.lab)
+app.command()(servers.serve)
+app.command()(programs.examples)
 app.command()(programs.generate)
 app.command()(programs.show)
 app.command()(runs.run)
@@ -22,20 +31,6 @@ app.command()(faults.faults)
 app.command()(tvms.targets)
 app.add_typer(tvms.app, name="tvm")
 app.command()(passes.passes)
-
-
-@app.callback(invoke_without_command=True)
-def lab(
-    context: typer.Context,
-    folder: Annotated[Path | None, typer.Option(help="Where to keep the notebooks.")] = None,
-    port: Annotated[int | None, typer.Option(min=1, max=65535, help="A loopback port.")] = None,
-    browser: Annotated[bool, typer.Option(help="Open a browser window.")] = True,
-) -> None:
-    """Explore TVM with random Relay programs. With no command, opens JupyterLab."""
-    if context.invoked_subcommand is None:
-        from kit.ui.launch import open_lab
-
-        raise typer.Exit(open_lab(folder, port, browser))
 
 
 def main() -> None:

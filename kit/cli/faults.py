@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import kit
-from kit.cli.programs import Force
+from kit.cli.options import Force
 from kit.errors import InputError
 
 

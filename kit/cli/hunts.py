@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import kit
 from kit.cli import options
-from kit.cli.programs import Force
-from kit.cli.runs import table_console
-from kit.cli.settings import with_settings
+from kit.cli.groups import Given, with_groups
+from kit.cli.settings import settings
 from kit.cli.statuses import FAULT_SEEN, KIT_BUG
+from kit.cli.tables import print_table
 from kit.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,14 +22,15 @@ if TYPE_CHECKING:
 StoreFile = Annotated[Path, typer.Option("--store", metavar="FILE", help="The hunt's SQLite file.")]
 
 
-@with_settings
+@with_groups(build=options.build, limits=options.limits, settings=settings)
 def hunt(
+    *,
     store: StoreFile,
     count: Annotated[
         int | None, typer.Option(metavar="N", help="Go on until the store has so many programs.")
     ] = None,
     minutes: Annotated[float | None, typer.Option(metavar="M", help="Go on for so long.")] = None,
-    seed: Annotated[int, typer.Option(help="The first seed.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="The first seed.")] = 0,
     workers: Annotated[int | None, typer.Option(metavar="N", help="One a core by default.")] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
@@ -38,24 +39,17 @@ def hunt(
     examine: Annotated[bool, typer.Option(help="Confirm findings now, not in a later run.")] = True,
     catalogue: Annotated[bool, typer.Option(help="Name known faults, and step around.")] = True,
     target: Annotated[
-        list[str] | None, options.building("llvm-quick and llvm-fused by default.", "NAME_OR_JSON")
+        list[str] | None, options.option("llvm-quick and llvm-fused by default.", "NAME_OR_JSON")
     ] = None,
     random_passes: Annotated[
         int | None,
-        options.building("Random pass lists a program; 1, or 0 with --target or --passes.", "N"),
+        options.option("Random pass lists a program; 1, or 0 with --target or --passes.", "N"),
     ] = None,
-    tvm: options.Tvms = None,
-    passes: options.Passes = None,
-    pipeline: options.Pipeline = None,
-    opt_level: options.OptLevel = None,
-    cpu: options.Cpu = None,
-    fast_math: options.FastMath = False,
-    vm_mode: options.VmMode = None,
-    time_limit: options.TimeLimit = None,
-    memory_limit: options.MemoryLimit = None,
-    **settings: Any,
+    build: Given,
+    limits: Given,
+    settings: Given,
 ) -> None:
-    """Try many random programs, and list the distinct faults that they meet.
+    """Try many random programs, and list the distinct faults.
 
     Ctrl-C ends it early, and the same command resumes. Settings that are not given vary.
     """
@@ -75,14 +69,8 @@ def hunt(
             examine=examine,
             reduce=reduce,
             catalogue=catalogue,
-            tvm=tvm or None,
-            passes=passes,
-            pipeline=pipeline,
-            opt_level=opt_level,
-            cpu=cpu,
-            fast_math=fast_math or None,
-            vm_mode=vm_mode,
-            **options.limits(time_limit, memory_limit),
+            **build,
+            **limits,
             **settings,
         )
     _print_table(result)
@@ -108,7 +96,7 @@ def findings(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write tables, and each finding's repro.")
     ] = None,
-    force: Force = False,
+    force: options.Force = False,
 ) -> None:
     """List or export what a hunt has found. It may still be running."""
     result = kit.Hunt(store)
@@ -122,18 +110,12 @@ def findings(
 
 
 def _print_table(result: Hunt) -> None:
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table("", "status", "verdict", "programs", "nodes", "cause", box=None, pad_edge=False)
-    for each in result.findings():
-        cells = each.number, each.status, each.verdict, f"{each.count:,}", each.nodes, each.cause
-        table.add_row(*(Text(str(cell)) for cell in cells))
-    console = table_console()
-    if table.rows:
-        console.print(table)
-    console.print(Text(str(tally := result.tally())))
+    rows = [
+        (each.number, each.status, each.verdict, f"{each.count:,}", each.nodes, each.cause)
+        for each in result.findings()
+    ]
+    if rows:
+        print_table(("", "status", "verdict", "programs", "nodes", "cause"), rows)
+    print(tally := result.tally())
     if tally.kit_bugs:
-        console.print(
-            "Those are no verdicts on TVM. The column programs.kit_bug has each traceback."
-        )
+        print("Those are no verdicts on TVM. The column programs.kit_bug has each traceback.")

@@ -1,4 +1,4 @@
-"""The options that `run`, `reduce` and `hunt` share."""
+"""The options that commands share. The functions are groups, of which only the signature counts."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,29 +6,44 @@ from typing import Annotated, Any
 import typer
 
 
-def building(help_: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=help_, metavar=metavar, rich_help_panel="How to build")
+def option(help_: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=help_, metavar=metavar)
 
 
-Targets = Annotated[list[str] | None, building("llvm by default; see `targets`.", "NAME_OR_JSON")]
-Tvms = Annotated[list[str] | None, building("See `tvm list`.", "VERSION_OR_PYTHON")]
-Passes = Annotated[str | None, building("Run these first, in order.", "A,B")]
-Pipeline = Annotated[str | None, building("A named Relax pipeline.", "NAME")]
+Targets = Annotated[
+    list[str] | None, option("llvm by default; see `relay-lab targets`.", "NAME_OR_JSON")
+]
+Passes = Annotated[str | None, option("Run these passes first, in order.", "A,B")]
+Pipeline = Annotated[str | None, option("A named Relax pipeline, to follow them.", "NAME")]
 OptLevel = Annotated[
-    int | None, building("The pass context's on relay-*, and LLVM's elsewhere.", "N")
+    int | None, option("The pass context's on relay-*, and LLVM's elsewhere.", "N")
 ]
-Cpu = Annotated[str | None, building("LLVM's name for a CPU, or native.", "NAME")]
-FastMath = Annotated[bool, building("Let LLVM bend IEEE's rules.", None, "--fast-math")]
-VmMode = Annotated[str | None, building("bytecode or compiled.", "MODE")]
-Inputs = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="JSON or .npz; else the program's own.")
-]
-TimeLimit = Annotated[
-    float | None, typer.Option(metavar="SECONDS", help="For the build, and for each run.")
-]
-MemoryLimit = Annotated[float | None, typer.Option(metavar="MB", help="For a worker.")]
+Inputs = Annotated[Path | None, option("JSON or .npz; else the program's own inputs.", "FILE")]
+Force = Annotated[bool, option("Overwrite files that differ.", None, "--force")]
 
 
-def limits(time_limit: float | None, memory_limit: float | None) -> dict[str, Any]:
-    given = {"time_limit": time_limit, "memory_limit_mb": memory_limit}
-    return {name: value for name, value in given.items() if value is not None}
+def build(
+    tvm: Annotated[
+        list[str] | None, option("The TVM to use; see `relay-lab tvm list`.", "VERSION_OR_PYTHON")
+    ] = None,
+    passes: Passes = None,
+    pipeline: Pipeline = None,
+    opt_level: OptLevel = None,
+    cpu: Annotated[str | None, option("LLVM's name for a CPU, or native.", "NAME")] = None,
+    fast_math: Annotated[
+        bool | None, option("Let LLVM bend IEEE's rules.", None, "--fast-math")
+    ] = None,
+    vm_mode: Annotated[str | None, option("Relax's VM: bytecode or compiled.", "MODE")] = None,
+) -> None:
+    """The keywords of `find_targets`."""
+
+
+def limits(
+    time_limit: Annotated[
+        float | None, option("For the build, and for each run.", "SECONDS")
+    ] = None,
+    memory_limit_mb: Annotated[
+        float | None, option("For a worker.", "MB", "--memory-limit")
+    ] = None,
+) -> None:
+    """Keywords of `kit.run`, `kit.reduce` and `kit.hunt`."""

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from kit.cli import reports
+from kit.cli import options, reports
 from kit.cli.statuses import FAULT_SEEN
+from kit.cli.tables import print_table
 from kit.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,22 +19,22 @@ if TYPE_CHECKING:
 
 
 def _instead(help_: str, metavar: str = "STEP") -> Any:
-    return typer.Option(help=help_, metavar=metavar, rich_help_panel="In place of the steps")
+    return options.option(f"In place of the steps, {help_}", metavar)
 
 
 def passes(
     file: Annotated[Path | None, typer.Argument(help=reports.FILE_HELP)] = None,
     target: Annotated[str, typer.Option(metavar="NAME", help="A name, or TVM's JSON.")] = "llvm",
     tvm: Annotated[str | None, typer.Option(metavar="VERSION_OR_PYTHON", help="Its TVM.")] = None,
-    passes: Annotated[str | None, typer.Option(metavar="A,B", help="Run these first.")] = None,
-    pipeline: Annotated[str | None, typer.Option(metavar="NAME", help="Then this.")] = None,
-    opt_level: Annotated[int | None, typer.Option(metavar="N", help="As for run.")] = None,
+    passes: options.Passes = None,
+    pipeline: options.Pipeline = None,
+    opt_level: options.OptLevel = None,
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="To build.")] = None,
     every: Annotated[bool, typer.Option("--all", help="List idle passes too.")] = False,
-    diff: Annotated[str | None, _instead("What a step changed: its number or name.")] = None,
-    ir: Annotated[str | None, _instead("The module after a step.")] = None,
-    ast: Annotated[str | None, _instead("That module as a tree; 0 is the program.")] = None,
-    code: Annotated[str | None, _instead("The code: llvm-ir, assembly, c, cuda...", "KIND")] = None,
+    diff: Annotated[str | None, _instead("what a step changed: its number or name.")] = None,
+    ir: Annotated[str | None, _instead("the module after a step.")] = None,
+    ast: Annotated[str | None, _instead("that module as a tree; 0 is the program.")] = None,
+    code: Annotated[str | None, _instead("the code: llvm-ir, assembly, c, cuda...", "KIND")] = None,
     choose: reports.Choose = None,
     trust: reports.Trust = False,
 ) -> None:
@@ -77,7 +78,8 @@ def _print_offer(target: Target) -> None:
 
     for heading, offer in (("pipeline", pipelines_of(target)), ("pass", passes_of(target))):
         if offer:
-            _print_table([heading, "summary"], [list(each) for each in offer.items()])
+            print_table([heading, "summary"], offer.items())
+            print()
 
 
 def _print_steps(trace: Trace, every: bool) -> None:
@@ -89,18 +91,5 @@ def _print_steps(trace: Trace, every: bool) -> None:
         for number, step in enumerate(trace.steps)
         if every or step.changed or step.failure
     ]
-    _print_table(["step", *columns], rows)
-    print(trace.summary, flush=True)
-
-
-def _print_table(headings: list[str], rows: list[list[str]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(*headings, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    # Piped output has no width to wrap to.
-    console = Console() if Console().is_terminal else Console(width=1000)
-    console.print(table, "")
+    print_table(["step", *columns], rows)
+    print(f"\n{trace.summary}", flush=True)

@@ -1,14 +1,17 @@
-"""`relay-lab generate` and `relay-lab show`."""
+"""`relay-lab examples`, `relay-lab generate` and `relay-lab show`."""
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import kit
 from kit.cli import reports
-from kit.cli.settings import with_settings
+from kit.cli.groups import Given, with_groups
+from kit.cli.options import Force, option
+from kit.cli.settings import settings
+from kit.cli.tables import print_table
 from kit.errors import InputError
 from kit.forms import Form
 
@@ -16,20 +19,33 @@ if TYPE_CHECKING:
     from kit.subject import Subject
 
 
-AsForm = Annotated[Form | None, typer.Option("--as", help="The form to write; its own by default.")]
-Force = Annotated[bool, typer.Option("--force", help="Overwrite files that differ.")]
+AsForm = Annotated[
+    Form | None, option(f"One of {', '.join(Form)}; its own by default.", "FORM", "--as")
+]
 
 
-@with_settings
+def examples(name: Annotated[str | None, typer.Argument(help="Print this one.")] = None) -> None:
+    """List the example programs, or print one."""
+    from kit.gallery import find_example, list_examples
+
+    if name is None:
+        rows = ((each.name, each.title, each.notice) for each in list_examples())
+        print_table(("name", "title", "notice"), rows)
+    else:
+        print(find_example(name).text, end="")
+
+
+@with_groups(settings=settings)
 def generate(
-    seed: Annotated[int, typer.Option(help="The first seed.")] = 0,
-    count: Annotated[int, typer.Option(min=1, help="How many seeds; needs --out.")] = 1,
+    *,
+    seed: Annotated[int, option("The first seed.", "N")] = 0,
+    count: Annotated[int, typer.Option(min=1, metavar="N", help="Seeds; needs --out.")] = 1,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a file a seed.")] = None,
     form: AsForm = None,
     force: Force = False,
-    **settings: Any,
+    settings: Given,
 ) -> None:
-    """Print a random well-typed program, or write one file for each seed."""
+    """Print a random well-typed program, or write one for each seed."""
     form = form or Form.RELAY
     if out is None and count > 1:
         raise InputError("--count needs --out, the folder for the files")

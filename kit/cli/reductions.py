@@ -9,34 +9,29 @@ import typer
 
 import kit
 from kit.cli import options, reports
-from kit.cli.programs import Force
+from kit.cli.groups import Given, with_groups
 
 
+@with_groups(build=options.build, limits=options.limits)
 def reduce(
+    *,
     file: Annotated[Path, typer.Argument(help=reports.FILE_HELP)],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")],
     target: options.Targets = None,
-    tvm: options.Tvms = None,
-    passes: options.Passes = None,
-    pipeline: options.Pipeline = None,
-    opt_level: options.OptLevel = None,
-    cpu: options.Cpu = None,
-    fast_math: options.FastMath = False,
-    vm_mode: options.VmMode = None,
+    build: Given,
     inputs: options.Inputs = None,
-    time_limit: options.TimeLimit = None,
-    memory_limit: options.MemoryLimit = None,
+    limits: Given,
     max_builds: Annotated[
         int | None, typer.Option(metavar="N", help="Settle for the best after so many.")
     ] = None,
     as_is: Annotated[bool, typer.Option("--as-is", help="Export without reducing.")] = False,
-    force: Force = False,
+    force: options.Force = False,
     choose: reports.Choose = None,
     trust: reports.Trust = False,
 ) -> None:
-    """Shrink a failing program; write it, its inputs, repro.py and report.md.
+    """Shrink a failing program, and write a report of it.
 
-    Ctrl-C keeps the smallest so far.
+    The files are the program, its inputs, repro.py and report.md. Ctrl-C keeps the smallest so far.
     """
     from rich.console import Console
 
@@ -45,19 +40,9 @@ def reduce(
     from kit.runner.targets import find_targets
 
     check_folder(out, force)
-    targets = find_targets(
-        target or "llvm",
-        tvm=tvm,
-        passes=passes,
-        pipeline=pipeline,
-        opt_level=opt_level,
-        cpu=cpu,
-        fast_math=fast_math or None,
-        vm_mode=vm_mode,
-    )
+    targets = find_targets(target or "llvm", **build)
     program = reports.load(file, choose, trust, targets)
-    keywords: dict[str, Any] = {"target": targets, "inputs": inputs}
-    keywords |= options.limits(time_limit, memory_limit)
+    keywords: dict[str, Any] = {"target": targets, "inputs": inputs, **limits}
     with Console(stderr=True).status("Running") as status:
         if as_is:
             repro = kit.export(program, **keywords)

@@ -7,27 +7,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from kit.cli.options import option
 
 if TYPE_CHECKING:
     from kit.runner.target import Target
     from kit.subject import Subject
 
 FILE_HELP = "Relay text, TVMScript, ONNX, a Python script, or a whole report."
-_PANEL = "Reading a report"
 
-Choose = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="One of several programs or functions.", rich_help_panel=_PANEL
-    ),
-]
-Trust = Annotated[
-    bool,
-    typer.Option(
-        "--trust", help="Run the file's own Python, with your rights.", rich_help_panel=_PANEL
-    ),
-]
+Choose = Annotated[str | None, option("One of the file's several programs or functions.", "NAME")]
+Trust = Annotated[bool, option("Run the file's own Python, with your rights.", None, "--trust")]
 
 
 def load(file: Path, choose: str | None, trust: bool, targets: Iterable[Target] = ()) -> Subject:

@@ -11,35 +11,30 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kit.cli import options, reports
+from kit.cli.groups import Given, with_groups
 from kit.cli.statuses import FAULT_SEEN
+from kit.cli.tables import table_console
 from kit.errors import InputError
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from kit.runner.rows import Row, Variant
 
 #: A row, and the columns that a baseline adds to it.
 Compared = tuple["Row", dict[str, Any]]
 
 
+@with_groups(build=options.build, limits=options.limits)
 def run(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help=reports.FILE_HELP)],
+    *,
+    files: Annotated[list[Path], typer.Argument(help=reports.FILE_HELP)],
     target: options.Targets = None,
-    tvm: options.Tvms = None,
-    passes: options.Passes = None,
-    pipeline: options.Pipeline = None,
-    opt_level: options.OptLevel = None,
-    cpu: options.Cpu = None,
-    fast_math: options.FastMath = False,
-    vm_mode: options.VmMode = None,
+    build: Given,
     inputs: options.Inputs = None,
     baseline: Annotated[
         str | None, typer.Option(metavar="TARGET", help="Give speed-ups over it, as llvm@0.25.")
     ] = None,
     repeats: Annotated[int | None, typer.Option(metavar="N", help="Timings of each run.")] = None,
-    time_limit: options.TimeLimit = None,
-    memory_limit: options.MemoryLimit = None,
+    limits: Given,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object for each row.")] = False,
     localise: Annotated[
         bool, typer.Option(help="Find each fault's guilty pass, which takes more builds.")
@@ -47,7 +42,7 @@ def run(
     choose: reports.Choose = None,
     trust: reports.Trust = False,
 ) -> None:
-    """Compile and run programs on TVM, and tabulate verdicts and times.
+    """Run programs on TVM, and tabulate verdicts and times.
 
     --target and --tvm may be repeated.
     """
@@ -58,24 +53,17 @@ def run(
     from kit.runner.supervisor import Limits
     from kit.runner.targets import find_targets
 
-    targets = find_targets(
-        target or DEFAULT_TARGETS,
-        tvm=tvm,
-        passes=passes,
-        pipeline=pipeline,
-        opt_level=opt_level,
-        cpu=cpu,
-        fast_math=fast_math or None,
-        vm_mode=vm_mode,
-    )
+    targets = find_targets(target or DEFAULT_TARGETS, **build)
     programs = [reports.load(file, choose, trust, targets) for file in files]
     variants = [each.variant for each in targets]
     if baseline is not None:
         baseline = baseline_label(variants, baseline)
-    limits = options.limits(time_limit, memory_limit)
     found: Iterable[Row] = stream(programs, targets, inputs=inputs, repeats=repeats, **limits)
     if localise:
-        each_try = Limits(time_limit or Limits.seconds, memory_limit or Limits.memory_mb)
+        each_try = Limits(
+            limits.get("time_limit", Limits.seconds),
+            limits.get("memory_limit_mb", Limits.memory_mb),
+        )
         found = with_guilty_passes(found, programs, targets, inputs, each_try)
     rows = _compared(found, baseline)
     shown = _print_json(rows) if as_json else _print_table(rows, variants, baseline)
@@ -89,13 +77,6 @@ def _check_parsed(rows: list[Row]) -> None:
     """A module that no TVM takes, through no fault of TVM's, is a bad file."""
     if rows and all(row.stage == "parse" for row in rows):
         raise InputError(f"{rows[0].program}: {rows[0].message}")
-
-
-def table_console() -> Console:
-    from rich.console import Console
-
-    # Piped output has no width to wrap to.
-    return Console() if Console().is_terminal else Console(width=1000)
 
 
 def _compared(rows: Iterable[Row], baseline: str | None) -> Iterator[Compared]:

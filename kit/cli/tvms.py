@@ -1,11 +1,11 @@
 """`relay-lab tvm add`, `relay-lab tvm list` and `relay-lab targets`."""
 
-from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import typer
 
 import kit
+from kit.cli.tables import print_table
 
 app = typer.Typer(help="Manage the TVMs that programs can run on.", no_args_is_help=True)
 
@@ -20,7 +20,7 @@ def add(
         ),
     ],
 ) -> None:
-    """Install a TVM into your cache, or remember your own build. Adding twice is harmless."""
+    """Install a TVM, or remember your own build. Adding twice is harmless."""
     environment = kit.add_tvm(name)
     relay = ", with Relay" if environment.has_relay else ""
     print(f"{name} is ready: TVM {environment.version}{relay}. {environment.note}.")
@@ -39,7 +39,7 @@ def list_() -> None:
     ]
     added = all(each.install != ARM_RUNTIME for each in list_targets())
     lines.append((ARM_RUNTIME, lines[0][1], _yes(added), "no", "The runtime for emulated Arm"))
-    _print(("name", "version", "installed", "relay", "note"), lines)
+    print_table(("name", "version", "installed", "relay", "note"), lines)
 
 
 def targets() -> None:
@@ -50,22 +50,8 @@ def targets() -> None:
         (each.name, f"no: {why}" if (why := each.unavailable) else "yes", each.description)
         for each in list_targets()
     ]
-    _print(("name", "available", "description"), lines)
+    print_table(("name", "available", "description"), lines)
 
 
 def _yes(fact: bool) -> str:
     return "yes" if fact else "no"
-
-
-def _print(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> None:
-    from rich.table import Table
-    from rich.text import Text
-
-    from kit.cli.runs import table_console
-
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for line in lines:
-        table.add_row(*map(Text, line))
-    table_console().print(table)

@@ -1,11 +1,13 @@
-"""Opening JupyterLab on the explorer."""
+"""Opening JupyterLab on the explorer, and what any Jupyter server of the kit's is given."""
 
 import json
 import os
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -22,46 +24,68 @@ _HIGHEST_PORT = 65535
 _EXTENSIONS_THAT_CALL_OUT = (
     "@jupyterlab/apputils-extension:announcements",
     "@jupyterlab/extensionmanager-extension",
+    "@voila-dashboards/jupyterlab-preview",
 )
 
 
-def open_lab(
-    folder: Path | None = None,
-    port: int | None = None,
-    browser: bool = True,
-    extra_arguments: Sequence[str] = (),
-) -> int:
+def open_lab(folder: Path | None = None, port: int | None = None, browser: bool = True) -> int:
     """Serve the notebooks on loopback until the user stops the server. Gives the exit status."""
-    if port is not None and not 0 <= port <= _HIGHEST_PORT:
-        raise InputError(f"The port must be from 0 to {_HIGHEST_PORT}, not {port}.")
+    arguments = port_arguments("ServerApp", port)
     root = notebook_folder(folder)
 
     from jupyterlab.labapp import LabApp  # Slow to import.
 
+    with jupyter_setup(_lab_files()) as setup:
+        return run_server(LabApp, [*arguments, *_arguments(root, setup, browser)])
+
+
+def port_arguments(server: str, port: int | None) -> list[str]:
+    if port is None:
+        return []
+    if not 1 <= port <= _HIGHEST_PORT:
+        raise InputError(f"The port must be from 1 to {_HIGHEST_PORT}, not {port}.")
+    return [f"--{server}.port={port}", f"--{server}.port_retries=0"]
+
+
+@contextmanager
+def jupyter_setup(files: Mapping[str, str]) -> Iterator[Path]:
+    """A folder that Jupyter reads ahead of the user's own: these files, and a kernel."""
+    kernel = {
+        "argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+        "display_name": "Python (Relay Lab)",
+        "language": "python",
+        "metadata": {"debugger": True},
+    }
     with tempfile.TemporaryDirectory(prefix="relay-lab-") as scratch:
-        setup = Path(scratch)
-        _write_setup(setup)
+        for name, text in {"kernels/python3/kernel.json": json.dumps(kernel), **files}.items():
+            path = Path(scratch, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, "utf-8")
         for variable in ("JUPYTER_PATH", "JUPYTER_CONFIG_PATH"):
             os.environ[variable] = os.pathsep.join(filter(None, [scratch, os.getenv(variable)]))
-        arguments = [*_arguments(root, setup, port, browser), *extra_arguments]
-        try:
-            LabApp.launch_instance(arguments)  # type: ignore[no-untyped-call]
-        except SystemExit as ending:
-            return int(bool(ending.code))
+        yield Path(scratch)
+
+
+def run_server(application: Any, arguments: list[str], **traits: Any) -> int:
+    try:
+        application.launch_instance(arguments, **traits)
+    except SystemExit as ending:
+        return int(bool(ending.code))
     return 0
+
+
+def shipped_notebooks() -> Path:
+    return _INSTALLED_NOTEBOOKS if _INSTALLED_NOTEBOOKS.is_dir() else _CHECKOUT_NOTEBOOKS
 
 
 def notebook_folder(folder: Path | None = None) -> Path:
     """A checkout's own notebooks; otherwise a folder of the user's, given the ones it lacks."""
-    installed = _INSTALLED_NOTEBOOKS.is_dir()
-    if folder is None and not installed:
+    if folder is None and shipped_notebooks() == _CHECKOUT_NOTEBOOKS:
         return _CHECKOUT_NOTEBOOKS
     folder = (folder or platformdirs.user_documents_path() / "relay-lab").expanduser().absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for notebook in (_INSTALLED_NOTEBOOKS if installed else _CHECKOUT_NOTEBOOKS).glob(
-            "*.ipynb"
-        ):
+        for notebook in shipped_notebooks().glob("*.ipynb"):
             if not os.path.lexists(copy := folder / notebook.name):
                 with copy.open("xb") as file:
                     file.write(notebook.read_bytes())
@@ -70,7 +94,7 @@ def notebook_folder(folder: Path | None = None) -> Path:
     return folder
 
 
-def _arguments(root: Path, setup: Path, port: int | None, browser: bool) -> list[str]:
+def _arguments(root: Path, setup: Path, browser: bool) -> list[str]:
     arguments = [
         "--ServerApp.ip=127.0.0.1",
         f"--ServerApp.root_dir={root}",
@@ -83,23 +107,14 @@ def _arguments(root: Path, setup: Path, port: int | None, browser: bool) -> list
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.news_url=None",
     ]
-    if port is not None:
-        arguments += [f"--ServerApp.port={port}", "--ServerApp.port_retries=0"]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         arguments.append("--allow-root")
     return arguments
 
 
-def _write_setup(setup: Path) -> None:
-    """Files that Jupyter reads ahead of the user's own, for this server only."""
+def _lab_files() -> dict[str, str]:
     from jupyterlab.commands import get_app_dir
 
-    kernel = {
-        "argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
-        "display_name": "Python (Relay Lab)",
-        "language": "python",
-        "metadata": {"debugger": True},
-    }
     page_config = {
         "disabledExtensions": dict.fromkeys(_EXTENSIONS_THAT_CALL_OUT, True),
         "buildCheck": False,
@@ -108,11 +123,10 @@ def _write_setup(setup: Path) -> None:
     script = (
         f'<script type="module">{{% raw %}}{_AUTOSTART.read_text("utf-8")}{{% endraw %}}</script>'
     )
-    files = {
-        "kernels/python3/kernel.json": json.dumps(kernel),
+    # Voila's pages under JupyterLab link to a CDN.
+    no_voila = {"ServerApp": {"jpserver_extensions": {"voila.server_extension": False}}}
+    return {
         "labconfig/page_config.json": json.dumps(page_config),
+        "jupyter_server_config.d/voila.json": json.dumps(no_voila),
         "index.html": page.replace("</body>", f"{script}</body>"),
     }
-    for name, text in files.items():
-        (setup / name).parent.mkdir(parents=True, exist_ok=True)
-        (setup / name).write_text(text, "utf-8")

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import kit
-from tests.browser.lab import PATIENCE_S, find_chromium, new_page, open_explorer, running_lab
+from tests.browser.lab import PATIENCE_S, find_chromium, open_explorer, running_lab, watched_page
 
 expect.set_options(timeout=PATIENCE_S * 1000)
 
@@ -25,17 +25,9 @@ def lab(tmp_path_factory):
 @pytest.fixture(scope="module")
 def page(lab):
     """Every test on it also shows that no request left the server, and that no script failed."""
-    with new_page() as page:
-        addresses, errors = [], []
-        page.context.on("request", lambda request: addresses.append(request.url))
-        page.on("websocket", lambda socket: addresses.append(socket.url.replace("ws", "http", 1)))
-        page.on("pageerror", lambda error: errors.append(error.stack))
+    with watched_page(lab) as page:
         open_explorer(page, lab)
         yield page
-    own = (f"{lab.origin}/", f"blob:{lab.origin}/", "data:")
-    assert addresses
-    assert [address for address in addresses if not address.startswith(own)] == []
-    assert [error for error in errors if "blob:" in error] == []
 
 
 @pytest.fixture

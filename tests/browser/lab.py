@@ -17,11 +17,6 @@ from playwright.sync_api import expect, sync_playwright
 WINDOW = {"width": 1280, "height": 800}
 PATIENCE_S = 60
 
-_LAUNCH = """
-import pathlib, sys
-from kit.ui.launch import open_lab
-sys.exit(open_lab(pathlib.Path(sys.argv[1]), int(sys.argv[2]), browser=False))
-"""
 _RUN_CELL = """async source => {
   const notebook = jupyterapp.shell.currentWidget.content;
   notebook.activeCellIndex = 0;
@@ -63,16 +58,21 @@ def find_chromium():
 
 
 @contextmanager
-def running_lab(scratch, **variables):
-    """With its notebooks, settings and log under `scratch`, and more environment variables."""
+def running_lab(scratch, command=None, **variables):
+    """With its notebooks, settings and log under `scratch`, and more environment variables.
+
+    `command` is the arguments of another of `relay-lab`'s servers.
+    """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         lab = Lab(probe.getsockname()[1], secrets.token_hex(), scratch / "notebooks")
     homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     environment = os.environ | {name: str(scratch / name.lower()) for name in homes}
+    arguments = [*(command or ["--folder", lab.folder, "--no-browser"]), "--port", str(lab.port)]
     log = scratch / "lab.log"
     with log.open("w") as output:
         server = subprocess.Popen(
-            [sys.executable, "-c", _LAUNCH, lab.folder, str(lab.port)],
+            [sys.executable, "-P", "-m", "kit.cli", *arguments],
+            cwd=scratch,
             env=environment | variables | {"JUPYTER_TOKEN": lab.token},
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -82,7 +82,7 @@ def running_lab(scratch, **variables):
         deadline = time.monotonic() + PATIENCE_S
         while not _is_listening(lab.port):
             if server.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
+                raise RuntimeError(f"The server did not start:\n{log.read_text()}")
             time.sleep(0.1)
         yield lab
     finally:
@@ -100,6 +100,21 @@ def new_page():
         context.set_default_timeout(PATIENCE_S * 1000)
         yield context.new_page()
         browser.close()
+
+
+@contextmanager
+def watched_page(lab):
+    """On leaving, asserts that no request left the server, and that no view's script failed."""
+    with new_page() as page:
+        addresses, errors = [], []
+        page.context.on("request", lambda request: addresses.append(request.url))
+        page.on("websocket", lambda socket: addresses.append(socket.url.replace("ws", "http", 1)))
+        page.on("pageerror", lambda error: errors.append(error.stack))
+        yield page
+    own = (f"{lab.origin}/", f"blob:{lab.origin}/", "data:")
+    assert addresses
+    assert [address for address in addresses if not address.startswith(own)] == []
+    assert [error for error in errors if "blob:" in error] == []
 
 
 def open_explorer(page, lab):
