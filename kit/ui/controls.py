@@ -101,18 +101,42 @@ CONTROLS: tuple[Slider | Choice, ...] = (
 SLIDERS = {control.name: control for control in CONTROLS if isinstance(control, Slider)}
 
 _FIRST_ORDER = dict.fromkeys(CONSTRUCTS, 0.0)
-# Small enough to read from the back of a room.
 _SMALL = {"depth": 2, "arity": 2}
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "Default": {},
-    "Small": _SMALL,
-    "Tensors only": _FIRST_ORDER,
-    "Data types": _FIRST_ORDER | _SMALL | {"adt": 1.0},
-    "Closures, refs": _FIRST_ORDER | _SMALL | {"closures": 1.0, "refs": 1.0},
-    "Control flow": _FIRST_ORDER | _SMALL | {"branches": 1.0, "recursion": 1.0},
-    "Everything": dict.fromkeys(_FIRST_ORDER, 1.0) | {"depth": 5, "motifs": 1.0},
-}
+#: Each one's name, what it gives, and its settings.
+_PRESETS: tuple[tuple[str, str, dict[str, Any]], ...] = (
+    ("Default", "About 40 nodes, with some of each construct", {}),
+    ("Small", "Small enough to read from the back of a room", _SMALL),
+    ("Tensors only", "One graph of operators, as a network is", _FIRST_ORDER),
+    ("Data types", "Constructors and matches", _FIRST_ORDER | _SMALL | {"adt": 1.0}),
+    (
+        "Closures, refs",
+        "Functions as values, and mutable cells",
+        _FIRST_ORDER | _SMALL | {"closures": 1.0, "refs": 1.0},
+    ),
+    (
+        "Control flow",
+        "Branches on the data, and recursion",
+        _FIRST_ORDER | _SMALL | {"branches": 1.0, "recursion": 1.0},
+    ),
+    (
+        "Large tensors",
+        "Big enough that times are the kernels', and not the overhead of calls",
+        _FIRST_ORDER | {"ops": 10, SIZE: 4096, "input_sets": 1},
+    ),
+    (
+        "Hard on TVM",
+        "Every dtype, extreme values and shapes that passes rewrite. Try Run seeds",
+        _FIRST_ORDER | {"ops": 10, "dtypes": DTYPES, "motifs": 1.0, "extremes": 0.5},
+    ),
+    (
+        "Everything",
+        "Every construct at once, nested deeply",
+        dict.fromkeys(_FIRST_ORDER, 1.0) | {"depth": 5, "motifs": 1.0},
+    ),
+)
+PRESETS = {name: settings for name, _, settings in _PRESETS}
+PRESET_HELP = {name: help_ for name, help_, _ in _PRESETS}
 
 
 def to_positions(settings: Settings) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -98,11 +99,16 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             spent = time.thread_time() - began
 
     def _explore(self, finding: Finding) -> None:
-        aim, failing = finding.aim, finding.target
-        is_listed = not (aim.options or aim.around)
+        aim = finding.aim
         label = f"{aim.base}, as in finding {finding.number}"
-        chosen = aim.base if is_listed else target(failing, label=label)
-        self.explorer = explorer(finding.program, targets=[chosen], tvm=aim.tvm)
+        # Its step-arounds go in by name, so that the explorer's code can give them.
+        failing = target(replace(aim, around=()).target, label=label)
+        self.explorer = explorer(
+            finding.program,
+            targets=[failing if aim.options or aim.around else aim.base],
+            tvm=aim.tvm,
+            step_around={label: aim.around} if aim.around else None,
+        )
         self.hunt_panel.exploring = finding.number
         self.children = [self._frame, self.explorer]
 

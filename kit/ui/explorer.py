@@ -1,11 +1,13 @@
 """The explorer: its panels, and the program that they share."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import ipywidgets
 import pandas as pd
+import traitlets
 
 from kit.api import Targets
 from kit.errors import InputError
@@ -42,15 +44,17 @@ def explorer(
     tvm: TvmChoice = None,
     for_targets: bool = True,
     baseline: str | None = None,
+    step_around: Mapping[str, Sequence[str]] | None = None,
     **settings: Any,
 ) -> "Explorer":
     """A widget that draws and runs programs: the one given, or those of `kit.generate`.
 
-    With `for_targets`, the generator keeps to what the ticked targets support.
+    With `for_targets`, the generator keeps to what the ticked targets support. `step_around`
+    gives, for a variant's name, the known faults that its builds are to avoid from the start.
     """
     if not isinstance(for_targets, bool):
         raise InputError("The explorer's for_targets is True or False: name targets in targets=.")
-    selection = Selection(targets, tvm)
+    selection = Selection(targets, tvm, step_around or {})
     if baseline is not None:
         baseline = baseline_label(variants_of(selection.targets), baseline)
     lacks = selection.lacks if for_targets else frozenset()
@@ -82,7 +86,8 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         self.targets_panel = TargetsPanel(
             banner, selection, for_targets, background, self._follow_targets
         )
-        self.viewer = Viewer(banner, source.program)
+        self.viewer = Viewer(banner, None)
+        self.viewer.show(source.program, example=source.example)
         self.viewer.react("tab", self._trace)
         self.pass_viewer = PassViewer(banner)
         self.results_panel = ResultsPanel(banner, self._return_to, self._reduce, baseline)
@@ -90,6 +95,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         self.run_panel = RunPanel(
             banner, selection, lambda: self._source, self.results_panel, background
         )
+        traitlets.dlink((self.settings_panel, "generated"), (self.run_panel, "has_seeds"))
         files = {
             "save_program": lambda: (f"{self._stem}.relay", self.program.astext()),
             "save_picture": lambda: (f"{self._stem}.svg", self.viewer.svg()),
@@ -143,7 +149,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         self._source = source
         self.repro_panel.following = False
         self.banner.problem = {}
-        self.viewer.show(source.program)
+        self.viewer.show(source.program, example=source.example)
         self.results_panel.compare_with(source)
         self.targets_panel.tell_overrides(source.overrides)
         self._trace()
@@ -179,7 +185,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
 
     def _show_reduced(self, program: Subject) -> None:
         assert isinstance(program, Program)
-        self._return_to(Source(program))
+        self._return_to(Source(program, reduced=True))
 
     def _csv(self) -> str:
         if self.results.empty:

@@ -27,7 +27,7 @@ class ExportsPanel(Panel):
         self.actions |= {action: partial(self._save, make) for action, make in files.items()}
 
     def _save(self, make: Callable[[], tuple[str, str]]) -> None:
-        self.send({"said": f"Saved as {save_new(SAVED, *make())}"})
+        self.send({"said": f"Saved as {save_new(SAVED, *make()).absolute()}"})
 
 
 def free_path(folder: Path, name: str) -> Path:

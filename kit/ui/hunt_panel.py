@@ -151,5 +151,5 @@ def _spell_plan(plan: dict[str, Any]) -> str:
     return f"{', '.join(targets)} · {', '.join(spelt_keywords(chosen))}"
 
 
-def _spell_target(target: str, tvm: str, **options: Any) -> str:
-    return " ".join([target, *spelt_keywords(options), f"@{release_of(tvm)}"])
+def _spell_target(target: str, tvm: str, version: str, **options: Any) -> str:
+    return " ".join([target, *spelt_keywords(options), f"@{release_of(version)}"])

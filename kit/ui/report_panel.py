@@ -9,6 +9,7 @@ import traitlets
 
 from kit import intake
 from kit.errors import Ambiguous, InputError, NeedsTrust
+from kit.files import check_size
 from kit.forms import Form
 from kit.runner.targets import list_targets
 from kit.semantics.input_files import read_sets
@@ -111,7 +112,10 @@ class ReportPanel(Panel):
     def _receive(self, *pieces: memoryview, name: str, first: bool, last: bool) -> None:
         """A file comes in pieces, since Jupyter drops a connection that sends 10 MB at once."""
         self._arriving = bytearray() if first else self._arriving
+        # Once past the limit, it stays past it and grows no more.
+        check_size(len(self._arriving), name)
         self._arriving += b"".join(pieces)
+        check_size(len(self._arriving), name)
         if last:
             data, self._arriving = bytes(self._arriving), bytearray()
             self.upload(name, data)

@@ -40,6 +40,7 @@ class ReproPanel(Panel):
 
     #: "idle" with no fault, "ready", "reducing" or "confirming".
     phase = traitlets.Unicode("idle").tag(sync=True)
+    subject = traitlets.Unicode().tag(sync=True)
     status = traitlets.Unicode().tag(sync=True)
     #: Whether there is a smaller program, and whether that is the one on show.
     reduced = traitlets.Bool(False).tag(sync=True)
@@ -55,6 +56,7 @@ class ReproPanel(Panel):
         self.actions |= {
             "reduce": self.reduce,
             "stop": self._lane.stop,
+            "close": lambda: self.aim(None),
             "follow": self._follow,
             "download": lambda name: self._with_files(partial(self._download, name)),
             "save": lambda: self._with_files(self._save),
@@ -66,6 +68,7 @@ class ReproPanel(Panel):
         self._fault, self.repro, self._best = fault, None, None
         with self.hold_sync():
             self.phase = "ready" if fault else "idle"
+            self.subject = f"{fault.program.name}, {fault.target.name}" if fault else ""
             self.status, self.reduced, self.following = "", False, False
 
     def reduce(self) -> None:

@@ -8,6 +8,7 @@ import ipywidgets
 import traitlets
 
 from kit.errors import InputError
+from kit.files import read_bytes
 from kit.given import GivenModule
 from kit.reproduce.export import Repro
 from kit.reproduce.localise import Localisation
@@ -35,10 +36,7 @@ def reproducer(
     if not isinstance(report, str | PathLike):
         raise InputError(f"Give a report's text or its Path, not a {type(report).__name__}.")
     files = [Path(each) for each in (inputs, not isinstance(report, str) and report) if each]
-    try:
-        contents = [path.read_bytes() for path in files]
-    except OSError as error:
-        raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+    contents = list(map(read_bytes, files))
     widget = Reproducer()
     with widget.banner.handling():
         for path, data in zip(files, contents, strict=True):

@@ -25,6 +25,7 @@ class RunPanel(Panel):
     ).tag(sync=True)
     size = traitlets.Unicode(SIZE).tag(sync=True)
     running = traitlets.Bool(False).tag(sync=True)
+    has_seeds = traitlets.Bool(True).tag(sync=True)
 
     def __init__(
         self,

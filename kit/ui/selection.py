@@ -1,11 +1,13 @@
 """What the explorer runs on: targets, variants of them, and TVM versions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from kit.api import Targets
 from kit.errors import InputError
 from kit.runner.environment import Environment
 from kit.runner.environments import find_environment, list_environments
+from kit.runner.faults import known_faults, stepped_around
 from kit.runner.target import Target
 from kit.runner.targets import TvmChoice, described_targets, find_targets, list_targets
 
@@ -13,7 +15,9 @@ OWN_TVM = Environment().name
 
 
 class Selection:
-    def __init__(self, targets: Targets, tvm: TvmChoice) -> None:
+    def __init__(
+        self, targets: Targets, tvm: TvmChoice, step_around: Mapping[str, Sequence[str]]
+    ) -> None:
         self.named = list_targets()
         self.variants: list[Target] = []
         given = tvm if isinstance(tvm, Sequence) and not isinstance(tvm, str) else [tvm]
@@ -25,6 +29,23 @@ class Selection:
             find_targets(targets, tvm=chosen)
             for each in described_targets(targets):
                 self.add(each)
+        self.step_around = {name: list(faults) for name, faults in step_around.items()}
+        for name, faults in self.step_around.items():
+            self._avoid(name, faults)
+
+    def _avoid(self, name: str, faults: list[str]) -> None:
+        """Only on a variant, so that a listed target's name always means the same build."""
+        known = {fault.name: fault for fault in known_faults()}
+        if unknown := [each for each in faults if each not in known]:
+            raise InputError(
+                f"There is no known fault {unknown[0]!r}; `relay-lab faults` lists them."
+            )
+        for at, each in enumerate(self.variants):
+            if each.name == name and each.build:
+                build = stepped_around(each.build, map(known.__getitem__, faults))
+                self.variants[at] = replace(each, build=build)
+                return
+        raise InputError(f"step_around needs the label of a kit.target in targets, not {name!r}.")
 
     def add(self, new: Target) -> None:
         """Tick a target, which joins the variants unless it is listed already."""
@@ -55,8 +76,12 @@ class Selection:
 
     def arguments(self) -> list[str]:
         """What to pass to `kit.explorer` for this selection."""
-        targets = f"targets=[{', '.join(each.code for each in self._bases)}]"
-        return [targets] if self.tvm == [OWN_TVM] else [targets, f"tvm={self.tvm!r}"]
+        arguments = [f"targets=[{', '.join(each.code for each in self._bases)}]"]
+        if self.tvm != [OWN_TVM]:
+            arguments.append(f"tvm={self.tvm!r}")
+        if around := {name: each for name, each in self.step_around.items() if name in self.ticked}:
+            arguments.append(f"step_around={around!r}")
+        return arguments
 
     @property
     def _bases(self) -> list[Target]:

@@ -1,4 +1,4 @@
-"""The presets, the seed and the sliders, which between them choose the program."""
+"""The menu, the seed and the sliders, which between them choose the program."""
 
 import random
 from collections.abc import Callable
@@ -7,12 +7,20 @@ from dataclasses import asdict
 import traitlets
 
 from kit.errors import InputError
+from kit.gallery import find_example, list_examples
 from kit.generator.settings import Settings
-from kit.ui.controls import CONTROLS, PRESETS, changed_settings, to_positions, to_settings
+from kit.ui.controls import (
+    CONTROLS,
+    PRESET_HELP,
+    PRESETS,
+    changed_settings,
+    to_positions,
+    to_settings,
+)
 from kit.ui.panel import Banner, Panel, view_files
 from kit.ui.source import Source
 
-GIVEN = "Your program"
+GIVEN, REDUCED = "Your program", "Reduced program"
 _REROLLED_SEEDS = range(10_000)
 
 
@@ -24,12 +32,16 @@ class SettingsPanel(Panel):
     values = traitlets.Dict().tag(sync=True)
     #: The position in effect of each control that the targets override.
     held = traitlets.Dict().tag(sync=True)
+    #: The menu's "groups" of entries, and the name of the one that is "chosen".
     presets = traitlets.Dict().tag(sync=True)
+    #: Whether the program on show is the one that the seed and the sliders give.
+    generated = traitlets.Bool().tag(sync=True)
 
     def __init__(self, banner: Banner, source: Source, show: Callable[[Source], None]) -> None:
         super().__init__(banner)
         self._show = show
-        self._given: Source | None = None
+        #: The latest of each, by its entry in the menu.
+        self._own: dict[str | None, Source] = {}
         self._restoring = False
         self._lacks = source.lacks
         self.restore(source)
@@ -38,7 +50,8 @@ class SettingsPanel(Panel):
 
     def restore(self, source: Source) -> None:
         """Move the controls to where they give `source`, without generating it again."""
-        self._given = source if source.seed is None else self._given
+        if (entry := _entry_for(source)) in (GIVEN, REDUCED):
+            self._own[entry] = source
         self._restoring = True
         self.values = {"seed": source.seed or 0, **to_positions(Settings(**source.settings))}
         self._restoring = False
@@ -50,7 +63,7 @@ class SettingsPanel(Panel):
         """Leave out what the targets lack, now and from now on."""
         if lacks != self._lacks:
             self._lacks = lacks
-            if self.presets["chosen"] != GIVEN:
+            if self.generated:
                 self._generate()
 
     def _generate(self) -> None:
@@ -71,20 +84,36 @@ class SettingsPanel(Panel):
         self.values = self.values | {"seed": others[0]}
 
     def _choose_preset(self, name: str) -> None:
-        given = self._given if name == GIVEN else None
-        source = given or Source.generate(self.values["seed"], PRESETS[name], self._lacks)
+        if name in PRESETS:
+            source = Source.generate(self.values["seed"], PRESETS[name], self._lacks)
+        else:
+            source = self._own.get(name) or Source(find_example(name).program)
         self.restore(source)
         self._show(source)
 
     def _describe(self, source: Source) -> None:
         positions = to_positions(Settings(**source.in_effect))
         self.held = {name: positions[name] for name in source.overrides if name in positions}
-        matching = (
-            name
-            for name, preset in PRESETS.items()
-            if changed_settings(Settings(**preset)) == source.settings
-        )
-        self.presets = {
-            "names": [GIVEN, *PRESETS] if self._given else list(PRESETS),
-            "chosen": GIVEN if source.seed is None else next(matching, None),
+        self.generated = source.seed is not None
+        groups = {
+            "Yours": [[name, name, str(each)] for name, each in self._own.items()],
+            "Random programs": [[name, name, help_] for name, help_ in PRESET_HELP.items()],
+            "Examples": [[each.name, each.title, each.notice] for each in list_examples()],
         }
+        self.presets = {
+            "groups": [[label, entries] for label, entries in groups.items() if entries],
+            "chosen": _entry_for(source),
+        }
+
+
+def _entry_for(source: Source) -> str | None:
+    if source.reduced:
+        return REDUCED
+    if source.seed is None:
+        return source.example.name if source.example else GIVEN
+    matching = (
+        name
+        for name, preset in PRESETS.items()
+        if changed_settings(Settings(**preset)) == source.settings
+    )
+    return next(matching, None)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from kit import api
+from kit.gallery import Example, list_examples
 from kit.generator.settings import Settings
 from kit.program import Program
 from kit.ui.controls import changed_settings
@@ -21,6 +22,8 @@ class Source:
     settings: dict[str, Any] = field(default_factory=dict)
     #: What was left out for the targets' sake, as `Settings.without` takes it.
     lacks: frozenset[str] = frozenset()
+    #: Whether Reduce made it.
+    reduced: bool = False
 
     @classmethod
     def generate(
@@ -29,6 +32,11 @@ class Source:
         chosen = Settings.from_keywords(settings)
         program = api.generate(seed, **changed_settings(chosen.without(lacks)))
         return cls(program, int(seed), changed_settings(chosen), lacks)
+
+    @property
+    def example(self) -> Example | None:
+        named = (each for each in list_examples() if each.name == self.program.name)
+        return next((each for each in named if each.program is self.program), None)
 
     @property
     def in_effect(self) -> dict[str, Any]:
@@ -49,6 +57,8 @@ class Source:
 
     def arguments(self) -> list[str]:
         """What to pass to `kit.explorer` for this program."""
+        if self.example:
+            return [f"kit.example({self.example.name!r})"]
         if self.seed is None:
             return [f"kit.parse({self.program.astext()!r})"]
         return [f"seed={self.seed}", *keywords(self.settings)]

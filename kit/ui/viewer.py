@@ -11,6 +11,7 @@ from kit.draw.dot_text import LOOKS, to_dot
 from kit.draw.folding import Diagram
 from kit.draw.parts import Box, Kind, Vertex, owner_key
 from kit.errors import InputError
+from kit.gallery import Example
 from kit.ops.tensor import Tensor
 from kit.passes.tracing import relax_ast
 from kit.program import Program
@@ -29,6 +30,8 @@ _TABS = {
     PASSES: "What each of TVM's passes changes, and the code that comes out",
 }
 SOURCE = "Source"
+_EXAMPLE = "Example"
+_EXAMPLE_TAB = {_EXAMPLE: "The example as it was written, with its comments"}
 _GIVEN_TABS = {"Graph": _TABS["Graph"], SOURCE: "The module, as given", PASSES: _TABS[PASSES]}
 _HUES = "".join(f".rl-viewer .kind-{kind} {{ --hue: {LOOKS[kind].colour}; }}\n" for kind in Kind)
 _NOT_IN_LEGEND = (Kind.CALL, Kind.GROUP, Kind.MENTION, Kind.JUNCTION)
@@ -46,6 +49,8 @@ class Viewer(Panel):
     dim = traitlets.Bool(False).tag(sync=True)
     can_dim = traitlets.Bool(True).tag(sync=True)
     summary = traitlets.Unicode().tag(sync=True)
+    #: What to notice in an example.
+    notice = traitlets.Unicode().tag(sync=True)
     picture = traitlets.Dict().tag(sync=True)
     #: The open text tab: what comes before the picked node, the node, and what comes after.
     text = traitlets.List(["", "", ""]).tag(sync=True)
@@ -73,11 +78,13 @@ class Viewer(Panel):
         inputs: GivenInputs | None = None,
         wrong: Divergence | None = None,
         caption: str = "",
+        example: Example | None = None,
     ) -> None:
         """`wrong` is a node to mark, and to pick."""
         self._program = program
         self._wrong = wrong
         self._caption = caption
+        self._example = example
         self._selected: Vertex | Box | None = None
         self._svg: str | None = None
         self._focus = ""
@@ -85,9 +92,9 @@ class Viewer(Panel):
             self._diagram = Diagram(program.scene())
             input_set = wrong.input_set if wrong else 0
             self._inspection = (
-                Inspection(program, inputs, input_set)
+                Inspection(program, inputs, input_set, self._refresh_late)
                 if isinstance(program, Program)
-                else SourceInspection(program, inputs, input_set)
+                else SourceInspection(program, inputs, input_set, self._refresh_late)
             )
         if wrong:
             self._diagram.mark(wrong.key, wrong.caption)
@@ -127,23 +134,31 @@ class Viewer(Panel):
         program = self._program
         self.can_dim = isinstance(program, Program)
         own = _TABS if self.can_dim else _GIVEN_TABS if program else {"Graph": _TABS["Graph"]}
-        tabs = {**own, **self._added_tabs}
+        tabs = {**own, **(_EXAMPLE_TAB if self._example else {}), **self._added_tabs}
         with self.hold_sync():
             self.tabs = [{"name": name, "help": help_} for name, help_ in tabs.items()]
             self.tab = self.tab if self.tab in tabs else "Graph"
             self.summary = self._caption + _summary(program)
+            self.notice = self._example.notice if self._example else ""
             self.inspection = self._inspect(self._selected) if self._selected else {}
             if self.tab == "Graph":
                 self.picture = {"svg": self.svg(), "focus": self._focus} if program else {}
                 self.idle = self._idle_keys() if self.dim else []
             elif self.tab in ("Relay", SOURCE):
                 self.text = self._inspection.around(self._selected)
+            elif self._example and self.tab == _EXAMPLE:
+                self.text = [self._example.text, "", ""]
             elif program and self._wants_relax_tree(program):
                 self.text = ["Asking TVM…", "", ""]
                 threading.Thread(target=self._relax_tree, args=[program], daemon=True).start()
             elif self.tab in ("Relax", "AST") and isinstance(program, Program):
                 self.text = ["", "", ""]  # Never another tab's text, should this one's fail.
                 self.text = [program.relax() if self.tab == "Relax" else program.ast(), "", ""]
+
+    def _refresh_late(self) -> None:
+        """From the thread of a reference run that took longer than a click waits."""
+        with self.banner.handling():
+            self._refresh()
 
     def _wants_relax_tree(self, program: Subject) -> bool:
         return (self.tab, self.language) == ("AST", "Relax") and program is self._program

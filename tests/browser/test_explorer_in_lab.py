@@ -146,6 +146,35 @@ def test_stop_ends_a_long_run_and_keeps_its_rows(explorer):
 
 
 @pytest.mark.slow
+def test_an_example_is_run_by_keyboard_and_reduced_and_fits_a_narrow_cell(explorer, page):
+    menu = explorer.get_by_label("preset")
+    menu.select_option("A fault: a wrong value")
+    expect(explorer.get_by_role("note")).to_contain_text("Press Run")
+    expect(explorer.get_by_role("button", name="Run seeds")).to_be_disabled()
+    run = explorer.get_by_role("button", name="Run", exact=True)
+    run.press("Enter")
+    expect(explorer.locator(".rl-tally")).to_have_text("2 mismatch (known)")
+    expect(run).to_be_enabled()
+    expect(run).to_be_focused()
+    explorer.locator("tbody").get_by_role("button", name="Reduce").first.click()
+    expect(explorer.locator(".rl-repro")).to_contain_text("✓ confirmed")
+    expect(menu).to_have_value("Reduced program")
+
+    # The window is wide enough for two columns, but the side bar leaves the cell too narrow.
+    page.set_viewport_size({"width": 900, "height": 800})
+    page.evaluate("jupyterapp.shell.expandLeft()")
+    expect(explorer).to_have_css("grid-template-columns", re.compile(r"^\S+$"))
+    frame = explorer.bounding_box()
+    for name in ("Enlarge", "Full screen", "close the reduction"):
+        box = explorer.get_by_role("button", name=name).bounding_box()
+        assert box["x"] + box["width"] <= frame["x"] + frame["width"]
+    press(explorer, "close the reduction")
+    expect(explorer.locator(".rl-repro")).to_be_hidden()
+    page.evaluate("jupyterapp.shell.collapseLeft()")
+    page.set_viewport_size(WINDOW)
+
+
+@pytest.mark.slow
 def test_impossible_settings_give_a_message(explorer):
     explorer.get_by_label("How many seeds to run").fill("0")
     press(explorer, "Run seeds")

@@ -135,6 +135,8 @@ def test_a_finding_opens_in_the_explorer_on_the_very_build_that_failed(dashboard
         assert "sign(%x)" in dashboard.explorer.program.astext()
         assert [each.build for each in dashboard.explorer._selection.targets] == [failing.build]
         assert dashboard.explorer in dashboard.children
+        copied = eval(dashboard.explorer.code)
+        assert [each.build for each in copied._selection.targets] == [failing.build]
     ask(dashboard.hunt_panel, "back")
     assert dashboard.explorer not in dashboard.children
 

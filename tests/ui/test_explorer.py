@@ -4,6 +4,7 @@ import pytest
 
 import kit
 from kit.errors import InputError
+from kit.gallery import find_example
 from kit.runner.faults import known_faults
 from kit.ui import plots
 from kit.ui.controls import PRESETS, SLIDERS
@@ -47,6 +48,21 @@ def test_a_given_program_can_be_copied_left_and_returned_to():
     assert explorer.program is program
 
 
+def test_an_example_comes_with_its_notice_its_comments_and_its_name():
+    explorer, tree = kit.explorer(kit.parse(BRANCHING)), find_example("tree")
+    given = explorer.program
+    ask(explorer.settings_panel, "choose_preset", name="tree")
+    explorer.targets_panel.ticked = [
+        "c"
+    ]  # It lacks float16, which must not bring on a new program.
+    explorer.viewer.tab = "Example"
+    assert (explorer.viewer.notice, explorer.viewer.text[0]) == (tree.notice, tree.text)
+    assert explorer.code == "kit.explorer(kit.example('tree'), targets=['c'])"
+    assert eval(explorer.code).settings_panel.presets["chosen"] == "tree"
+    ask(explorer.settings_panel, "choose_preset", name="Your program")
+    assert (explorer.program, explorer.viewer.tab, explorer.viewer.notice) == (given, "Graph", "")
+
+
 def test_every_preset_and_both_ends_of_every_slider_give_a_picture():
     explorer = kit.explorer()
     for name in PRESETS:
@@ -81,7 +97,12 @@ def test_any_other_exception_is_shown_as_the_kits_bug():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"targets": ["tpu"]}, "no target 'tpu'"), ({"program": "a.relay"}, "kit.load")],
+    [
+        ({"targets": ["tpu"]}, "no target 'tpu'"),
+        ({"program": "a.relay"}, "kit.load"),
+        ({"step_around": {"llvm": ["unsigned-sign"]}}, "label of a kit.target"),
+        ({"step_around": {"llvm": ["unheard-of"]}}, "no known fault 'unheard-of'"),
+    ],
 )
 def test_bad_arguments(arguments, message):
     with pytest.raises(InputError, match=message):

@@ -32,6 +32,13 @@ function ask(model, action, options = {}, buffers = []) {
   model.send({ action, options }, undefined, buffers);
 }
 
+/** A disabled button drops the focus. `toggle` enables `stop` or `starts`, and the focus follows. */
+function handOver(starts, stop, toggle) {
+  const had = [...starts, stop].find((each) => each.matches(":focus"));
+  toggle();
+  if (had?.disabled || had?.hidden) (had === stop ? starts[0] : stop).focus({ preventScroll: true });
+}
+
 function mount(el, name, ...children) {
   el.classList.add("rl-panel", `rl-${name}`);
   // Plain keys are for the panel. To the notebook, an arrow would leave the cell and X would cut it.

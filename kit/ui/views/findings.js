@@ -85,7 +85,7 @@ function render({ model, el }) {
       row.ariaCurrent = number === model.get("chosen");
     });
     shown.textContent = matches.length < rows.length ? `${matches.length} of ${rows.length}` : "";
-    nothing.textContent = matches.length ? "" : rows.length ? "No finding has all those words." : "Nothing has been found yet.";
+    nothing.textContent = matches.length ? "" : rows.length ? "No finding has all those words." : "Nothing has been found yet. Each distinct fault that the hunt meets gets a row here.";
   };
   for (const trait of ["tabs", "tab"]) watch(model, trait, drawTabs);
   for (const trait of ["rows", "matches", "chosen"]) watch(model, trait, drawRows);

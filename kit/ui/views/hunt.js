@@ -1,5 +1,5 @@
 function render({ model, el }) {
-  const field = (label, title, step) => h("input", { type: "number", min: 0, step, "aria-label": label, title });
+  const field = (label, title, step) => h("input", { type: "number", min: 0, step, placeholder: "any", "aria-label": label, title });
   const fields = {
     count: field("count", "How many programs the store is to have in all. It may be left empty", 1),
     minutes: field("minutes", "How much longer to hunt. It may be left empty", "any"),
@@ -31,8 +31,10 @@ function render({ model, el }) {
   const draw = () => {
     const [state, running] = [model.get("state"), model.get("running")];
     start.textContent = state.verb;
-    start.disabled = running || state.is_elsewhere;
-    stop.disabled = progress.hidden = !running;
+    handOver([start], stop, () => {
+      start.disabled = running || state.is_elsewhere;
+      stop.disabled = progress.hidden = !running;
+    });
     for (const each of Object.values(fields)) each.disabled = running;
     if (state.done) progress.value = state.done;
     else progress.removeAttribute("value");

@@ -161,10 +161,10 @@ function render({ model, el }) {
     ),
   );
 
-  const enable = () => {
+  const enable = () => handOver([go], stop, () => {
     go.disabled = !model.get("reading").ready;
     stop.disabled = !model.get("running");
-  };
+  });
   watch(model, "reading", enable);
   watch(model, "running", enable);
   // Running the cell again takes the Stop button away, so the work must not go on unseen.

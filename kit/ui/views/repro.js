@@ -26,15 +26,24 @@ function render({ model, el }) {
   const progress = h("progress", { "aria-label": "progress of the repro" });
   const status = h("span", { class: "rl-clipped", role: "status" });
   const follow = button("Show it", "Show the reduced program", () => ask(model, "follow"), { class: "rl-link" });
+  // In the explorer, the program on show may be another by now.
+  const subject = h("b", { class: "rl-aside rl-clipped" });
+  const close = button("×", "Close, and drop the reduced program's files", () => ask(model, "close"), {
+    class: "rl-aside",
+    "aria-label": "close the reduction",
+  });
   const gap = h("span", { class: "rl-gap" });
-  mount(el, "repro", h("div", { class: "rl-row" }, reduce, stop, progress, status, follow, gap, files));
+  mount(el, "repro", h("div", { class: "rl-row" }, reduce, stop, subject, progress, status, follow, gap, files, close));
 
   watch(model, "phase", (phase) => {
     el.dataset.phase = phase;
-    for (const each of [reduce, ...files]) each.disabled = phase !== "ready";
-    stop.hidden = phase !== "reducing";
+    handOver([reduce], stop, () => {
+      for (const each of [reduce, ...files]) each.disabled = phase !== "ready";
+      stop.hidden = phase !== "reducing";
+    });
     progress.hidden = phase === "idle" || phase === "ready";
   });
+  watch(model, "subject", (name) => (subject.textContent = subject.title = name));
   watch(model, "status", (line) => (status.textContent = status.title = line));
   const offerToFollow = () => (follow.hidden = !model.get("reduced") || model.get("following"));
   watch(model, "reduced", offerToFollow);

@@ -29,12 +29,19 @@ function render({ model, el }) {
     h("div", { class: "rl-row" }, sweep, swept, "×", sweepSeeds),
   );
 
-  // Every size is the same program, so that sweep takes only the seed on show.
-  swept.onchange = () => (sweepSeeds.disabled = swept.value === model.get("size"));
-  watch(model, "running", (running) => {
-    for (const each of [run, runSeeds, sweep]) each.disabled = running;
+  const enable = () => handOver([run, runSeeds, sweep], stop, () => {
+    const [running, hasSeeds] = [model.get("running"), model.get("has_seeds")];
+    run.disabled = running;
+    runSeeds.disabled = sweep.disabled = running || !hasSeeds;
     stop.disabled = !running;
+    seeds.disabled = swept.disabled = !hasSeeds;
+    // Every size is the same program, so that sweep takes only the seed on show.
+    sweepSeeds.disabled = !hasSeeds || swept.value === model.get("size");
+    for (const [each, help] of helps) each.title = hasSeeds ? help : "For random programs: choose a preset first";
   });
+  const helps = [runSeeds, sweep].map((each) => [each, each.title]);
+  swept.onchange = enable;
+  for (const trait of ["running", "has_seeds"]) watch(model, trait, enable);
   // Running the cell again takes the Stop button away, so the run must not go on unseen.
   return () => model.get("running") && ask(model, "stop");
 }

@@ -37,17 +37,17 @@ function choice({ label, help, choices }, change) {
 function render({ model, el }) {
   const change = (name, value) => store(model, "values", { ...model.get("values"), [name]: value });
 
-  const presets = h("select", { "aria-label": "preset", title: "Named settings to start from" });
+  const presets = h("select", { "aria-label": "preset", title: "Named settings for random programs, and example programs" });
   presets.addEventListener("change", () => ask(model, "choose_preset", { name: presets.value }));
   const seed = h("input", { type: "number", min: 0, required: true });
   seed.addEventListener("input", () => seed.validity.valid && change("seed", seed.valueAsNumber));
+  seed.addEventListener("blur", () => (seed.value = model.get("values").seed));
   const seedHelp = "The same seed and settings always give the same program";
   const top = h(
     "div",
-    { class: "rl-row" },
-    presets,
-    h("label", { title: seedHelp }, "seed", seed),
-    button("⟳", "Another seed, at random", () => ask(model, "reroll"), { "aria-label": "reroll" }),
+    { class: "rl-row rl-seed" },
+    h("label", { title: seedHelp }, h("span", {}, "seed"), seed),
+    button("⟳ Another", "Another seed, at random", () => ask(model, "reroll"), { "aria-label": "reroll" }),
   );
 
   const groups = new Map([["", h("div")]]);
@@ -61,7 +61,7 @@ function render({ model, el }) {
     groups.get(control.group).append(element);
     shows.set(control.name, show);
   }
-  mount(el, "settings", top, ...groups.values());
+  mount(el, "settings", presets, top, ...groups.values());
 
   const showValues = () => {
     const [values, held] = [model.get("values"), model.get("held")];
@@ -70,9 +70,11 @@ function render({ model, el }) {
   };
   watch(model, "values", showValues);
   watch(model, "held", showValues);
-  watch(model, "presets", ({ names, chosen }) => {
-    const custom = h("option", { hidden: true }, "Custom");
-    presets.replaceChildren(custom, ...names.map((name) => h("option", { value: name }, name)));
+  watch(model, "generated", (generated) => el.classList.toggle("rl-given", !generated));
+  watch(model, "presets", ({ groups: menu, chosen }) => {
+    const entry = ([value, label, title]) => h("option", { value, title }, label);
+    const listed = menu.map(([label, entries]) => h("optgroup", { label }, entries.map(entry)));
+    presets.replaceChildren(h("option", { hidden: true }, "Custom"), ...listed);
     presets.value = chosen ?? "Custom";
   });
 }

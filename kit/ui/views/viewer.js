@@ -28,13 +28,19 @@ function tabList(model) {
   return list;
 }
 
-function inspector(model) {
+function inspector(model, refocus) {
   const element = h("div", { class: "rl-inspector", "aria-live": "polite" });
   watch(model, "inspection", ({ key, title, facts, line, foldable }) => {
     element.hidden = !title;
     if (!title) return;
-    const close = () => ask(model, "select", { key: "" });
-    const fold = () => ask(model, "toggle", { key });
+    const close = () => {
+      ask(model, "select", { key: "" });
+      refocus();
+    };
+    const fold = () => {
+      ask(model, "toggle", { key });
+      refocus();
+    };
     element.replaceChildren(
       h(
         "div",
@@ -94,7 +100,10 @@ function render({ model, el }) {
     if (document.fullscreenElement) document.exitFullscreen();
     else el.closest(".rl-explorer").requestFullscreen();
   });
+  // The inspector's buttons go when they are pressed, and the focus must not go with them.
+  const refocus = () => (text.hidden ? graph.element : text).focus({ preventScroll: true });
   const summary = h("div", { class: "rl-summary" });
+  const notice = h("div", { class: "rl-to-notice", role: "note" });
   const kinds = model.get("legend").map((kind) => h("div", { class: `kind-${kind}` }, kind));
   const legend = h("div", { class: "rl-legend" }, kinds);
 
@@ -102,7 +111,8 @@ function render({ model, el }) {
     el,
     "viewer",
     h("div", { class: "rl-row rl-bar" }, tabList(model), graphTools, treeTools, fullScreen),
-    h("div", { class: "rl-stage" }, legend, graph.element, text, inspector(model)),
+    notice,
+    h("div", { class: "rl-stage" }, legend, graph.element, text, inspector(model, refocus)),
     summary,
   );
 
@@ -129,6 +139,7 @@ function render({ model, el }) {
     if (top < 0 || top > text.clientHeight - 20) text.scrollTop += top - text.clientHeight / 3;
   });
   watch(model, "summary", (line) => (summary.textContent = line));
+  watch(model, "notice", (line) => (notice.textContent = line));
   watch(model, "can_dim", (can) => (dim.parentElement.hidden = !can));
   watch(model, "dim", (on) => (dim.checked = on));
   watch(model, "inspection", decorate);
