@@ -72,7 +72,7 @@ class _Writer:
             case n.Function(result_annotation=annotation) if annotation:
                 return replace(node, result_annotation=self.type(annotation))
             case n.OpCall() if isinstance(original, n.OpCall):
-                call = replace(node, attrs=_with_type_key(node))
+                call = replace(node, attrs=_spelled_out(node))
                 for respelling in self.respellings:
                     if respelling.covers(original, self.program):
                         types = [self.program.types[arg] for arg in original.args]
@@ -81,7 +81,10 @@ class _Writer:
         return node
 
 
-def _with_type_key(call: n.OpCall) -> dict[str, n.AttrValue]:
-    """Without it, Relay's parser silently drops the attributes of the operators that have one."""
-    key = OPERATORS[call.op].attributes.get("attrs_type_key") if call.op in OPERATORS else None
-    return call.attrs | {"attrs_type_key": key.expects.strip('"')} if key else call.attrs
+def _spelled_out(call: n.OpCall) -> dict[str, n.AttrValue]:
+    attributes = OPERATORS[call.op].attributes if call.op in OPERATORS else {}
+    return call.attrs | {
+        name: attribute.for_none
+        for name, attribute in attributes.items()
+        if attribute.for_none is not None and call.attrs.get(name, attribute.default) is None
+    }

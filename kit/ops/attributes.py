@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Final, Literal
 
 from kit.ir.nodes import Constant
@@ -21,6 +21,8 @@ class Attribute:
     default: Any = REQUIRED
     #: Brings an accepted value other than None into the one form that rules see.
     normalize: Callable[[Any], Any] | None = None
+    #: What real Relay is given in the place of None, where its parser cannot do with that.
+    for_none: Any = None
 
 
 def integer(default: Any = REQUIRED, *, least: int | None = None) -> Attribute:
@@ -87,10 +89,15 @@ def nullable(attribute: Attribute) -> Attribute:
     return either(attribute, Attribute("plain", "None", lambda value: value is None))
 
 
+def spelled_out(attribute: Attribute, for_none: Any) -> Attribute:
+    return replace(attribute, for_none=for_none)
+
+
 def type_key(name: str) -> dict[str, Attribute]:
     """Relay's parser drops some operators' attributes unless this one names their class."""
     key = f"relay.attrs.{name}"
-    return {"attrs_type_key": Attribute("plain", f'"{key}"', lambda value: value == key, None)}
+    attribute = Attribute("plain", f'"{key}"', lambda value: value == key, None)
+    return {"attrs_type_key": spelled_out(attribute, key)}
 
 
 def either(first: Attribute, second: Attribute) -> Attribute:

@@ -69,6 +69,7 @@ R.clip(m, R.prim_value(T.float32(-0.5)), T.float64(0.5))
 R.clip(i, -1, 4)
 R.quantize(m, R.const(0.01), R.const(3, "int8"))
 R.dequantize(q8, v, R.const([1, 2, 3], "int8"), axis=1)
+R.dequantize(q8, R.const(1000.0), R.const(0, "int8"), out_dtype="float16")
 R.nn.prelu(m, v, axis=1)
 R.nn.softplus(m, beta=2.0, threshold=1.0)
 R.nn.dropout(m)[0]

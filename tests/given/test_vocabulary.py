@@ -65,6 +65,7 @@ def test_what_tvm_cannot_confirm(call, expected):
     [
         ("R.sum(m, axis=[])", "versions disagree"),
         ("R.nn.avg_pool1d(line, 3, padding=1)", "versions disagree"),
+        ("R.one_hot(at, R.prim_value(1.0), R.prim_value(0.0), 3)", "versions disagree"),
         ("R.nn.batch_norm(image, c4, c4, c4, p4, axis=1)", "training mode"),
         ("R.strided_slice(m, [0], [0], [5], assume_inbound=True)", "assumed to be in bounds"),
         ("R.image.resize2d(image, 3, method='cubic')", "method must be"),

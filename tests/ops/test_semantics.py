@@ -45,6 +45,7 @@ def accepts(tensor, values):
 
 
 WHOLE = {"axes": None, "strides": (1,)}
+NO_LIMITS = {"axes": None, "begin": (), "end": ()}
 TENTHS = apply("multiply", f32([0.1, 0.2]), f32(10))
 
 
@@ -62,7 +63,7 @@ TENTHS = apply("multiply", f32([0.1, 0.2]), f32(10))
         ("subtract", [u8(1), u8(2)], {}, 255),
         ("sum", [i8([100, 100])], {}, -56),
         ("sum", [i32([INT32_MAX, -1])], {}, INT32_MAX - 1),
-        ("sum", [f32([[1, 2], [3, 4]])], {"axis": ()}, [[1, 2], [3, 4]]),
+        ("sum", [f32([[1, 2], [3, 4]])], {"axis": ()}, 10),
         ("sum", [f32([[1, 2], [3, 4]])], {"axis": (0,), "exclude": True}, [3, 7]),
         ("prod", [f32([[], []])], {"axis": (1,)}, [1, 1]),
         ("mean", [i32([-3, -4])], {}, -3),
@@ -77,6 +78,8 @@ TENTHS = apply("multiply", f32([0.1, 0.2]), f32(10))
         ("argsort", [i32([1, 3, 3])], {"is_ascend": False, "dtype": "int32"}, [1, 2, 0]),
         ("cumsum", [i32([1, 2, 3])], {"exclusive": True}, [0, 1, 3]),
         ("strided_slice", [i8([1, 2, 3])], {"begin": (-2,), "end": (99,), **WHOLE}, [2, 3]),
+        ("strided_slice", [i8([1, 2, 3])], {**NO_LIMITS, "strides": (2,)}, [1, 3]),
+        ("strided_slice", [i8([1, 2, 3])], {**NO_LIMITS, "strides": (-1,)}, [3, 2]),
         ("nn.dense", [f32([[1, 2]]), f32([[3, 4], [5, 6]])], {"units": 2}, [[11, 17]]),
         ("nn.dense", [i8([[100]]), i8([[100]])], {"units": 1, "out_dtype": "int32"}, [[10000]]),
         ("nn.avg_pool1d", [f32([[[2, 4]]])], {"pool_size": (2,), "padding": (1,)}, [[[2, 3, 4]]]),
@@ -143,6 +146,11 @@ def test_doubts(name, args, attrs, reason):
 def test_traps(name, args, attrs):
     with pytest.raises(Undefined):
         apply(name, *args, **attrs)
+
+
+def test_exclude_needs_axes():
+    with pytest.raises(Mistyped, match="exclude needs a list of axes"):
+        apply("sum", f32([1, 2]), exclude=True)
 
 
 def test_the_bound_allows_a_fused_multiply_add():

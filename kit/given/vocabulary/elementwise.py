@@ -13,6 +13,7 @@ _UNARY = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp floor isf
 _BINARY = """add divide equal floor_divide floor_mod greater greater_equal left_shift less
     less_equal logical_and logical_or logical_xor maximum minimum mod multiply not_equal power
     right_shift subtract"""
+_GREATEST_FLOAT16 = 65504
 
 
 def _unary(name: str) -> Rule:
@@ -99,7 +100,10 @@ def _dequantize(
     unless(data.dtype in INTEGERS and zero_point.dtype in INTEGERS, "dequantizing floats")
     steps = cast(data, "int32") - cast(_per_channel(data, zero_point, axis), "int32")
     factor = cast(_per_channel(data, scale, axis), "float32")
-    return cast(cast(steps, "float32") * factor, out_dtype)
+    value = cast(steps, "float32") * factor
+    if out_dtype == "float16":
+        value = _clip(value, -_GREATEST_FLOAT16, _GREATEST_FLOAT16)
+    return cast(value, out_dtype)
 
 
 def _relu(data: Term) -> Term:

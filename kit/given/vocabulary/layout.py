@@ -112,6 +112,7 @@ def _triangle(kept: Rule) -> Rule:
 
 
 def _one_hot(indices: Term, on_value: float, off_value: float, depth: int, axis: int = -1) -> Term:
+    unless(type(on_value) is not float, "a plain float, on whose dtype versions disagree")
     dtype = dtype_of(on_value)
     values = (constant(each, dtype) for each in (on_value, off_value))
     return op("one_hot", indices, *values, depth=depth, axis=axis, dtype=dtype)

@@ -34,6 +34,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
 }
+_NO_REGION = (0.0,) * 4
 _MODEST = {0: (-64.0, 64.0)}
 
 
@@ -109,7 +110,7 @@ def _plan_resize(wanted: TensorType, space: Space) -> Plan:
     pairs = zip(extents, size, strict=True)
     if method != "linear" and not all(_nearest(*pair, mode, rounding)[1] for pair in pairs):
         rounding = "floor"
-    attrs: dict[str, AttrValue] = {"size": size, "roi": (0.0,) * 4, "layout": layout}
+    attrs: dict[str, AttrValue] = {"size": size, "roi": _NO_REGION, "layout": layout}
     attrs |= {"method": method, "coordinate_transformation_mode": mode, "rounding_method": rounding}
     return Plan((like(wanted, with_image(wanted.shape, layout, extents)),), attrs, ranges=_MODEST)
 
@@ -161,7 +162,7 @@ OPERATORS = (
         inputs=_DATA,
         attributes={
             "size": attr.integers(least=1, lengths=(2,)),
-            "roi": attr.choice(None, (0.0,) * 4),
+            "roi": attr.spelled_out(attr.choice(None, _NO_REGION), _NO_REGION),
             "layout": attr.choice(*data_layouts(2)),
             "method": attr.choice("linear", "nearest_neighbor"),
             "coordinate_transformation_mode": attr.choice(*_MODES),

@@ -131,7 +131,7 @@ def _scan(name: str, function: np.ufunc, limit: float) -> Operator:
         attributes={
             "axis": attr.integer(None),
             "dtype": attr.dtype("", NUMBERS),
-            "exclusive": attr.nullable(attr.flag()),
+            "exclusive": attr.spelled_out(attr.nullable(attr.flag()), False),
             **attr.type_key("ScanopAttrs"),
         },
         forward=forward,
@@ -141,6 +141,7 @@ def _scan(name: str, function: np.ufunc, limit: float) -> Operator:
         relax=lambda x, axis, dtype, exclusive, **_: call(
             name, x, axis, dtype or None, bool(exclusive)
         ),
+        gaps={"relay": lambda x, **_: None if x.rank else f"Relay has no {name} of a scalar"},
     )
 
 

@@ -38,7 +38,9 @@ _NO_IDENTITY = "no elements to choose from"
 
 
 def _reduced(rank: int, axis: Axis, exclude: bool) -> Axes:
-    if axis is None:
+    """Unlike NumPy, Relay takes an empty list for all the axes."""
+    require(axis is not None or not exclude, "exclude needs a list of axes to leave out")
+    if not axis:
         return tuple(range(rank))
     named = axes_in(rank, axis)
     return tuple(each for each in range(rank) if (each in named) != exclude)
@@ -102,7 +104,7 @@ def _reduction(
             return str(x)
         if relax:
             return relax(x, axes, keepdims)
-        return call(name, x, axes if exclude else axis, keepdims)
+        return call(name, x, axes if exclude else axis or None, keepdims)
 
     return Operator(
         name=name,

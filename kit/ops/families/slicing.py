@@ -34,9 +34,9 @@ _WIDTHS = attr.Attribute(
 def _slices(
     shape: Shape, begin: Ints, end: Ints, strides: Ints, slice_mode: str, axes: Ints | None
 ) -> dict[int, slice]:
-    """By axis. Lists that stop short leave the remaining axes whole."""
+    """By axis. Lists may stop short: Relay then takes all of an axis, but walks back only to 0."""
     if axes is None:
-        axes = tuple(range(max(len(begin), len(end))))
+        axes = tuple(range(max(len(begin), len(end), len(strides))))
     else:
         same = len(begin) == len(end) == len(strides) == len(axes)
         require(same, "axes, begin, end and strides must have the same length")
@@ -45,7 +45,7 @@ def _slices(
     for index, axis in enumerate(axes_in(len(shape), axes)):
         step = strides[index] if index < len(strides) and slice_mode == "end" else 1
         start = begin[index] if index < len(begin) else 0 if step > 0 else shape[axis]
-        stop = end[index] if index < len(end) else shape[axis] if step > 0 else -shape[axis] - 1
+        stop = end[index] if index < len(end) else shape[axis] if step > 0 else 0
         if slice_mode == "size" and index < len(end):
             stop = shape[axis] if stop < 0 else start + stop
         slices[axis] = slice(start, stop, step)
@@ -59,6 +59,14 @@ def _slice_type(x: TensorType, **attrs: Any) -> TensorType:
         require((kept.stop - kept.start) * kept.step >= 0, f"on axis {axis}, end is before begin")
         shape[axis] = len(kept)
     return TensorType(tuple(shape), x.dtype)
+
+
+def _relay_gap(
+    x: TensorType, begin: Ints, end: Ints, strides: Ints, slice_mode: str, axes: Ints | None
+) -> str | None:
+    if slice_mode == "size" and len(end) < max(len(begin), len(strides)):
+        return "Relay's strided_slice needs a size for each begin and stride"
+    return "Relay's strided_slice takes no negative axis" if axes and min(axes) < 0 else None
 
 
 def _pick_cut(space: Space, length: int, by_size: bool) -> tuple[int, int, int, int]:
@@ -227,6 +235,7 @@ OPERATORS = (
         backward=_plan_slice,
         reference=lambda x, **attrs: _sliced(x, _slices(x.data.shape, **attrs)),
         relax=lambda x, **attrs: _relax_sliced(x, _slices(x.type.shape, **attrs)),
+        gaps={"relay": _relay_gap},
     ),
     Operator(
         name="slice_like",
