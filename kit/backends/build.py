@@ -6,6 +6,12 @@ from dataclasses import dataclass, field, replace
 from kit.backends.respelling import Respelling
 
 _APPROXIMATING = ("FastMath", "FastMathTransform", "ToMixedPrecision")
+_REGROUPING = ("AdjustMatmulOrder", "ExpandMatmulOfSum")
+#: Relay's passes that are sequences, and so would skip their members above the opt level.
+_SEQUENCES = {
+    "FoldScaleAxis": ("BackwardFoldScaleAxis", "ForwardFoldScaleAxis", "FoldConstant"),
+    "BatchingOps": ("CombineParallelConv2D", "CombineParallelDense", "CombineParallelBatchMatmul"),
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,17 @@ class Build:
     @property
     def compiles_as_it_runs(self) -> bool:
         return self.executor == "interpreter"
+
+    @property
+    def passes_to_run(self) -> list[str]:
+        asked = (name for name in self.passes if name not in self.disabled_passes)
+        members = (each for name in asked for each in _SEQUENCES.get(name, (name,)))
+        return [name for name in members if name not in self.disabled_passes]
+
+    @property
+    def regrouping_pass(self) -> str | None:
+        """One that is meant to sum in another order than the program's, and so rounds otherwise."""
+        return next((name for name in self.passes_to_run if name in _REGROUPING), None)
 
     @property
     def fast_math(self) -> bool:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TypeAlias
@@ -13,7 +13,8 @@ from kit.backends.build import Build
 from kit.backends.script import STACK_MB
 from kit.ir import nodes as n
 from kit.ir.traverse import walk
-from kit.ops.tensor import Array
+from kit.ir.types import FLOATS
+from kit.ops.tensor import Array, Tensor
 from kit.runner.case import Case, Outcome, Run, worst
 from kit.runner.rows import Row, Verdict
 from kit.runner.supervisor import Failure, Job
@@ -32,6 +33,8 @@ _FEWEST_REPEATS, _MOST_REPEATS = 3, 15
 _SAFE_CALL_DEPTH = STACK_MB * 1024 // 32
 #: Relay's interpreter goes deeper with each binding that it passes, not only with each call.
 _INTERPRETER_KB_PER_NODE = 1
+#: Relative, or absolute below 1. It leaves room for terms that are far larger, and cancel.
+_REGROUPING_MARGIN = {"float16": 0.1, "float32": 1e-3, "float64": 1e-9}
 _DIVISIONS = ("divide", "floor_divide", "mod", "floor_mod", "trunc_divide", "trunc_mod")
 _DIVISION_BY_ZERO = re.compile("SIGFPE|divide by zero", re.IGNORECASE)
 
@@ -56,7 +59,7 @@ def try_build(
     try:
         for run in case.defined_runs:
             answer = job.ask("run", index=run.index)
-            outcomes[run.index] = _judged(run, answer, case.program.written_inputs)
+            outcomes[run.index] = _judged(run, answer, case.program.written_inputs, build)
             if build.compiles_as_it_runs:
                 first, answer = answer, job.ask("run", index=run.index)
                 late_ms = max(first["seconds"] - answer["seconds"], 0) * 1000
@@ -79,13 +82,31 @@ def outputs_in(answer: Message) -> list[Array]:
     return list(map(_decode, answer["outputs"]))
 
 
-def _judged(run: Run, answer: Message, written: Collection[str]) -> Outcome:
+def _judged(run: Run, answer: Message, written: Collection[str], build: Build) -> Outcome:
     outcome = run.judged(outputs_in(answer))
     for (name, before), after in zip(run.inputs.items(), answer["inputs"], strict=True):
         if name not in written and digest(before) != after:
             message = f"{run.prefix}The run changed its input %{name}"
             return replace(outcome, verdict=Verdict.MISMATCH, stage="run", message=message)
+    regrouped = outcome.verdict is Verdict.MISMATCH and build.regrouping_pass
+    if regrouped and _nearly_right(run.expected.outputs, outcome.outputs or ()):
+        message = f"{build.regrouping_pass} regroups sums, which may explain it: {outcome.message}"
+        return replace(outcome, verdict=Verdict.INCONCLUSIVE, stage=None, message=message)
     return outcome
+
+
+def _nearly_right(expected: Sequence[Tensor], outputs: Sequence[Array]) -> bool:
+    """Whether floats alone differ, and those by less than anyone would call a wrong value."""
+
+    def is_near(wanted: Tensor, got: Array) -> bool:
+        if (got.shape, got.dtype) != (wanted.data.shape, wanted.data.dtype):
+            return False
+        if wanted.dtype not in FLOATS:
+            return bool(wanted.doubt) or np.array_equal(got, wanted.data)
+        margin = _REGROUPING_MARGIN[wanted.dtype]
+        return bool(wanted.doubt) or np.allclose(got, wanted.data, margin, margin, equal_nan=True)
+
+    return len(outputs) == len(expected) and all(map(is_near, expected, outputs))
 
 
 def _timed(

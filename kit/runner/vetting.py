@@ -29,6 +29,10 @@ def vet(target: Target) -> None:
         _check_name("pass", name, passes_of(target), target)
     if target.build.pipeline is not None:
         _check_name("pipeline", target.build.pipeline, pipelines_of(target), target)
+    if target.build.pipeline == "target" and (problem := _no_pipeline(environment, description)):
+        raise InputError(
+            f"TVM {environment.version} has no pipeline for {target.name!r}: {problem}"
+        )
 
 
 def missing_spelling(environment: Environment, module: str) -> str | None:
@@ -49,6 +53,11 @@ def _target_problem(environment: Environment, description: str) -> Any:
         return _ask(environment, "target_problem", description=json.loads(description))
     except Failure as failure:  # As for a triple of which LLVM knows nothing.
         return f"LLVM cannot set it up ({failure.message})"
+
+
+@functools.cache
+def _no_pipeline(environment: Environment, description: str) -> Any:
+    return _ask(environment, "pipeline_problem", description=json.loads(description))
 
 
 def _ask(environment: Environment, name: str, **arguments: Any) -> Any:

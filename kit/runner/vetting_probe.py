@@ -38,6 +38,16 @@ def llvm_problem(description: dict[str, Any], target: Any) -> str | None:
     return None
 
 
+def pipeline_problem(description: dict[str, Any]) -> str | None:
+    from tvm import relax
+
+    try:
+        relax.get_default_pipeline(tvm.target.Target(description))
+    except ValueError as error:
+        return str(error)
+    return None
+
+
 def missing_spelling(module: str) -> str | None:
     """The first function of `R`, or argument of one, that the TVMScript uses and this TVM lacks."""
     from tvm.script import relax

@@ -17,6 +17,7 @@ def test_variants_run_and_are_told_apart():
         kit.target("llvm", opt_level=1, fast_math=True),
         kit.target("llvm", cpu="native", vm_mode="compiled", label="mine"),
         kit.target("llvm", passes="ConvertToDataflow, FoldConstant", pipeline="zero"),
+        kit.target("llvm", pipeline="zero", checks=["round-trip"]),
         kit.target("llvm", pipeline="target"),
         {"kind": "llvm", "jit": "mcjit"},
     ]
@@ -57,6 +58,7 @@ def test_passes_really_run():
         ("llvm", {"vm_mode": "fast"}, "bytecode or compiled"),
         ("llvm", {"passes": "FoldConstants"}, "did you mean FoldConstant"),
         ("llvm", {"pipeline": "zer0"}, "did you mean zero"),
+        ("c", {"pipeline": "target"}, "no pipeline for 'c'"),
         ("llvm", {"level": 1}, "no option level"),
         ("llvm", {"repeats": 0}, "repeats"),
         ("c", {"cpu": "native"}, "has the option cpu"),
@@ -103,3 +105,43 @@ def test_fast_math_may_multiply_out():
 def test_fast_math_excuses_no_other_fault(run_text):
     text = 'def @main(%x: Tensor[(4), float32]) { mean(cast(%x, dtype="int32")) }'
     assert run_text(text, fast_math=True)[0].verdict == "mismatch"
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"), [(1.25, 0.5, "ok"), (100.3, -100.2, "inconclusive")]
+)
+def test_a_pass_that_regroups_may_round_otherwise(run_text, a, b, verdict):
+    one = "Tensor[(1, 1), float32]"
+    text = f"def @main(%x: {one}, %a: {one}, %b: {one}) {{ nn.matmul(%x, %a + %b, units=None) }}"
+    inputs = {"x": [[1.1]], "a": [[a]], "b": [[b]]}
+    (row,) = run_text(text, passes=["ConvertToDataflow", "ExpandMatmulOfSum"], inputs=inputs)
+    assert row.verdict == verdict
+
+
+def test_regrouping_excuses_no_wrong_value(run_text):
+    text = """def @main(%x: Tensor[(2), float32]) { nn.layer_norm(%x, %x, %x, center=False) }"""
+    rows = run_text(text, passes=["ExpandMatmulOfSum"], inputs={"x": [1, 2]})
+    assert rows[0].verdict == "mismatch"
+
+
+@on_x86
+@pytest.mark.slow
+@pytest.mark.parametrize("tvm", ["0.19", "0.25", "0.26", "0.27"])
+def test_each_option_reaches_the_generated_code(need_tvm, tvm):
+    """TVM would ignore one that it spells otherwise, and the row would claim it all the same."""
+    program = kit.parse("def @main(%x: Tensor[(256), float32]) { %x * %x }")
+
+    def code(target="llvm", **options):
+        return kit.trace(program, kit.target(target, tvm=need_tvm(tvm), **options)).code["LLVM IR"]
+
+    plain = code()
+    assert "x float>" in plain
+    assert "x float>" not in code(opt_level=1)
+    assert len(code("llvm-quick")) < len(code(opt_level=0)) / 2  # It has no checks of arguments.
+    for options, mark in [
+        ({"cpu": "haswell"}, '"target-cpu"="haswell"'),
+        ({"fast_math": True}, "fmul fast"),
+        ({"vm_mode": "compiled"}, "__vmtir__main"),
+    ]:
+        assert mark not in plain
+        assert mark in code(**options)
