@@ -24,7 +24,7 @@ RANK = 32
 #: TVM counts them in an int64.
 TYPED_ELEMENTS = 2**63 - 1
 #: Patterns looked at to prove one match complete, which can take exponentially many.
-MATCH_STEPS = 10_000_000
+MATCH_STEPS = 2_000_000
 
 # One run of the reference
 

@@ -114,8 +114,11 @@ def op(name: str, *args: Term | Sequence[Term], **attrs: Any) -> Term:
 def constant(values: Any, dtype: str) -> Term:
     if dtype not in DTYPES:
         raise Unread(f"the reference has no {dtype}")
-    with np.errstate(over="ignore"):
-        array = np.asarray(values, dtype)
+    try:
+        with np.errstate(over="ignore"):
+            array = np.asarray(values, dtype)
+    except OverflowError:
+        raise Unread(f"a number that does not fit in {dtype}") from None
     type_ = TensorType(array.shape, dtype)
     return Term(type_, lambda: n.Constant.of(array), (), lambda: Tensor(array))
 

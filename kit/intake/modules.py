@@ -28,7 +28,7 @@ _HEADER = re.compile(r"\s*(?:class|def)\s+(\w+)")
 _CLASS = re.compile(r"\s*class (\w+):\s*")
 _NOT_CODE = re.compile(r""""[^"\n]*"|'[^'\n]*'|#.*""")
 _HEADING = re.compile(r"#{2,} ")
-_TYPE_PARAMETERS = re.compile(r"^(\s*def \w+)\[([\w\s,:]*)\](?=\()", re.MULTILINE)
+_TYPE_PARAMETERS = re.compile(r"^([ \t]*def \w+)\[([\w\s,:]*)\](?=\()", re.MULTILINE)
 _TYPE_VARIABLE = re.compile(r"""\s*(\w+) = (?:typing\.)?TypeVar\(["']\1["']\)\s*""")
 _LONGEST_DECORATION = 8
 

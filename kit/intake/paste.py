@@ -23,7 +23,7 @@ _CONTINUED_PROMPT = re.compile(r"\s*\.\.\.+:?(?: |$)")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+\.)\s+)?(?:`{3,}|~{3,})\s*[\w+#{}.=\" -]{0,40}")
 #: Marks of code that share a line with it.
 _OPENING = re.compile(r"`{3,}(?:(?:python|py)\s+)?|(?:<(?:pre|code)\b[^>]*>)+")
-_CLOSING = re.compile(r"(?:`{3,}|(?:</(?:pre|code)>)+)\s*$")
+_CLOSING = re.compile(r"(?:(?<!`)`{3,}+|(?:</(?:pre|code)>)+)\s*$")
 #: What a diff or an editor puts before every line.
 _GUTTERS = (re.compile(r"\+"), re.compile(r" *\d+(?: ?[|:] ?|\t| |$)"))
 _FRAME = re.compile(r'\s*File ".*", line \d+')

@@ -106,6 +106,15 @@ def test_a_hostile_message_stays_text(reduction):
 
 
 @pytest.mark.parametrize(
+    "markup", ["![x](x.png)", "*bold*", "_slant_", "#12", "www.x.test", "&lt;"]
+)
+def test_markup_in_a_title_is_set_as_code(reduction, markup):
+    row = replace(reduction.row, verdict=Verdict.ERROR, message=f"Error: {markup}")
+    title = replace(reduction, trial=replace(reduction.trial, row=row)).report.partition("\n")[0]
+    assert title.startswith("# [Bug] `") and title.endswith(f"{markup}`")
+
+
+@pytest.mark.parametrize(
     "way", ["stop", *(pytest.param(x, marks=pytest.mark.slow) for x in ("interrupt", "max_builds"))]
 )
 def test_ending_early_keeps_the_best_so_far(way):
