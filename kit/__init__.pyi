@@ -1,3 +1,4 @@
+from . import lessons as lessons
 from .api import add_tvm as add_tvm
 from .api import generate as generate
 from .api import load as load
@@ -27,6 +28,7 @@ from .reproduce.localise import localise as localise
 from .reproduce.reduction import reduce as reduce
 from .reproduce.survey import survey as survey
 from .runner.comparison import compare as compare
+from .runner.environments import list_environments as list_environments
 from .runner.targets import target as target
 from .ui.coverage_plot import plot_coverage as plot_coverage
 from .ui.dashboard import dashboard as dashboard

@@ -39,15 +39,15 @@ def assemble(settings: Settings, policy: Policy) -> Generated:
     choices = Choices(policy)
     for _ in range(_ATTEMPTS):
         b = Builder(settings, choices, RULES)
-        if generated := finish(b, draft(b)):
+        if generated := finish(b, _draft(b)):
             return generated
     raise InputError(f"in {_ATTEMPTS} attempts, this policy gave no program that can be judged")
 
 
-def draft(b: Builder) -> Module:
+def _draft(b: Builder) -> Module:
     """Well typed, with a binding for every step, but not yet fitted to any inputs."""
     asked = b.settings.returns
-    result = types.result_type(b) if asked is None else _read_type(asked)
+    result = types.result_type(b) if asked is None else read_type(asked)
     body = bodies.body(b, b.main_scope, [], lambda: _stages(b, result))
     main = n.Function(tuple(b.inputs), body, result)
     return Module({**b.functions, "main": main}, b.data_types)
@@ -65,7 +65,7 @@ def finish(b: Builder, module: Module) -> Generated | None:
     return Generated(tidy(settled), input_sets, tuple(b.choices.record))
 
 
-def _read_type(text: str) -> t.Type:
+def read_type(text: str) -> t.Type:
     try:
         probe = TypedProgram.from_text(f"def @f(%a: {text}) {{ %a }} def @main() {{ @f }}")
     except ProgramError as error:

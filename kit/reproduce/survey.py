@@ -19,7 +19,7 @@ from kit.runner.environment import Environment
 from kit.runner.environments import list_environments
 from kit.runner.pool import shared_pool
 from kit.runner.rows import Row, Verdict, to_frame
-from kit.runner.supervisor import Limits, Stopped
+from kit.runner.supervisor import Limits, checkpoint_of
 from kit.runner.target import Target
 from kit.runner.targets import TargetLike, TvmChoice, described_targets, find_targets
 from kit.runner.targets import target as find_target
@@ -218,11 +218,7 @@ class Survey:
             self._add(f"control: {label}", "control", targets)
 
     def _bench(self, stop: threading.Event) -> Bench:
-        def checkpoint() -> None:
-            if stop.is_set():
-                raise Stopped
-
-        return Bench(shared_pool(), self.limits, checkpoint, timed=False)
+        return Bench(shared_pool(), self.limits, checkpoint_of(stop), timed=False)
 
     def _fill(
         self, lines: list[Line], case: Case, stop: threading.Event, changed: Callable[[], object]

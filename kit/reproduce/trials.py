@@ -21,7 +21,7 @@ from kit.runner.bench import Bench
 from kit.runner.case import Case
 from kit.runner.pool import Pool, shared_pool
 from kit.runner.rows import Row
-from kit.runner.supervisor import Limits, Stopped
+from kit.runner.supervisor import Limits, Stopped, checkpoint_of
 from kit.runner.target import Target
 from kit.runner.targets import TargetLike, TvmChoice, find_targets
 from kit.runner.vetting import vet
@@ -134,11 +134,7 @@ def first_trial(
     if others:
         raise InputError(f"Choose one target and one TVM, not {1 + len(others)}.")
     vet(chosen)
-
-    def checkpoint() -> None:
-        if stop and stop.is_set():
-            raise Stopped
-
+    checkpoint = checkpoint_of(stop)
     trials = Trials(pool or shared_pool(), Limits(time_limit, memory_limit_mb), checkpoint, False)
     try:
         case = Case.of(program, inputs, checkpoint)

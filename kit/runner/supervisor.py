@@ -28,6 +28,8 @@ Checkpoint: TypeAlias = Callable[[], None]
 POLL_SECONDS = 0.02
 _START_SECONDS = 300
 _END_SECONDS = 5
+#: To find a job's children takes a look at every process, which a quick step is spared.
+_CHILDREN_SECONDS = 1
 #: TVM never unloads the code that it has made, so a process grows with each script.
 _MOST_REUSES = 50
 _OUT_OF_MEMORY_SIGNS = ("MemoryError", "bad_alloc", "out of memory")
@@ -37,6 +39,14 @@ _NATIVE_BACKTRACE = re.compile(r"\ATraceback \(most recent call last\):\n(?: .*\
 
 class Stopped(Exception):
     pass
+
+
+def checkpoint_of(stop: threading.Event | None) -> Checkpoint:
+    def checkpoint() -> None:
+        if stop and stop.is_set():
+            raise Stopped
+
+    return checkpoint
 
 
 class KitBug(RuntimeError):
@@ -190,7 +200,7 @@ class Job:
             if now - started > seconds:
                 raise Failure(Verdict.TIMEOUT, self._stage, f"Stopped after {seconds:g} s")
             if now - checked > 5 * POLL_SECONDS:
-                self._check_memory()
+                self._check_memory(with_children=now - started > _CHILDREN_SECONDS)
                 # From its end: on a busy machine, checks would leave no time to read events.
                 checked = time.monotonic()
 
@@ -247,12 +257,12 @@ class Job:
         starved = any(sign in log for sign in _OUT_OF_MEMORY_SIGNS)
         return Failure(Verdict.OUT_OF_MEMORY if starved else Verdict.CRASH, stage, message)
 
-    def _check_memory(self) -> None:
+    def _check_memory(self, with_children: bool) -> None:
         if self._pid is None:
             return
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(self._pid)
-            family = [process, *process.children(recursive=True)]
+            family = [process, *(process.children(recursive=True) if with_children else ())]
             if sum(each.memory_info().rss for each in family) > self.limits.memory_mb * 2**20:
                 message = f"Stopped above {self.limits.memory_mb:g} MB"
                 raise Failure(Verdict.OUT_OF_MEMORY, self._stage, message)

@@ -1,0 +1,79 @@
+"""Lesson 5, second part: why floats need error bounds."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from kit.lessons.player import Lesson
+from kit.lessons.slides import Control, Entry, Slide, Table
+from kit.ops.tolerance import tolerance
+from kit.program import Program
+from kit.runner.session import stream
+from kit.semantics.interpreter import evaluate
+from kit.semantics.judge import judge
+
+NUMBERS = ("ordinary", "large, and they cancel", "tiny")
+CONTROLS = (
+    Control("numbers", "numbers", "What is added up", NUMBERS),
+    Control("count", "how many", "The length of the sum", (4, 16, 64, 256), 64),
+    Control("percent", "planted error, %", "Put into TVM's answer", (0, 0.01, 0.1, 1, 10, 50)),
+)
+
+#: Relative and absolute, as TVM's own tests often have them.
+_FIXED = 1e-5
+
+
+def rounding() -> Lesson:
+    """Judge a sum that TVM computes, by a fixed tolerance and by an error bound."""
+    return Lesson("why floats need error bounds", CONTROLS, slides)
+
+
+def slides(
+    numbers: str, count: int, percent: float, stop: threading.Event, **_: Any
+) -> Iterator[Slide]:
+    program = Program.from_text(f"def @main(%x: Tensor[({count}), float32]) {{ sum(%x) }}")
+    inputs = {"x": _terms(numbers, count).astype("float32")}
+    expected = evaluate(program, inputs)
+    (wanted,) = expected.outputs
+    for row in stream([program], ["llvm-quick"], inputs=inputs, timed=False, stop=stop):
+        if not row.outputs:
+            yield Slide(f"TVM gave no sum. {row.verdict}: {row.message}", [])
+            return
+        got = np.asarray(row.outputs[0] * (1 + percent / 100), "float32")
+        passes_fixed = bool(np.allclose(got, wanted.data, rtol=_FIXED, atol=_FIXED))
+        fixed = "ok" if passes_fixed else "mismatch"
+        bounded = judge(expected, [got]).verdict
+        sums = [
+            Entry("the reference", str(wanted.data)),
+            Entry(f"TVM, with {percent}% added" if percent else "TVM", str(got)),
+            Entry("difference", f"{abs(float(got) - float(wanted.data)):.2g}"),
+        ]
+        columns = [
+            Table("The sum", sums),
+            _judged("A fixed tolerance", _FIXED * (1 + abs(float(wanted.data))), fixed, percent),
+            _judged("An error bound", float(tolerance(wanted)), bounded, percent),
+        ]
+        truth = "This answer has been spoilt." if percent else "This is TVM's own, right answer."
+        caption = f"TVM adds {count} float32s, and rounds after each addition. {truth}"
+        yield Slide(caption, [[each] for each in columns])
+
+
+def _terms(numbers: str, count: int) -> np.typing.NDArray[np.float64]:
+    ordinary = np.random.default_rng(0).uniform(0.5, 1.5, count)
+    if numbers == "tiny":
+        return ordinary * 1e-8
+    if numbers == "ordinary":
+        return ordinary
+    large = 1000 * ordinary[: count // 2]
+    return np.concatenate([large, -large[::-1]]) + ordinary
+
+
+def _judged(title: str, allowed: float, verdict: str, percent: float) -> Table:
+    entries = [Entry("allows", f"± {allowed:.2g}"), Entry("says", verdict)]
+    if verdict == ("ok" if percent else "mismatch"):
+        entries.append(Entry("✗ a missed fault" if percent else "✗ a false alarm", "", "wrong"))
+    elif verdict != "inconclusive":
+        entries.append(Entry("✓ right", ""))
+    return Table(title, entries)

@@ -1,0 +1,175 @@
+"""A run of the reference interpreter, as the moments at which something happens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kit.draw.labels import short_pattern, shorten
+from kit.ir import nodes as n
+from kit.ir.traverse import walk
+from kit.lessons.slides import name_in
+from kit.ops.tensor import Tensor, Undefined
+from kit.semantics.inputs import Inputs
+from kit.semantics.interpreter import Environment, Interpreter, Steps
+from kit.semantics.typed import TypedProgram
+from kit.semantics.values import Cell, Closure, Data, Value, describe
+
+MOST_MOMENTS = 400
+_DEEPEST_VALUE = 5
+_SILENT = (n.Local, n.Constant, n.Global, n.ConstructorFunction, n.Block)
+
+
+@dataclass(frozen=True)
+class Moment:
+    """Values are kept as text, since the store goes on changing."""
+
+    story: str
+    node: n.Node
+    #: The latest value of each node that has one.
+    values: dict[n.Node, str]
+    variables: dict[str, str]
+    store: dict[str, str]
+    #: Outermost first.
+    calls: tuple[str, ...]
+
+
+def moments(program: TypedProgram, inputs: Inputs) -> list[Moment]:
+    narrator = _Narrator(program)
+    evaluation = narrator.run_main(inputs)
+    narrator.end(evaluation.undefined)
+    return narrator.moments
+
+
+class _Narrator(Interpreter):
+    def __init__(self, program: TypedProgram) -> None:
+        super().__init__(program.module, self._see)
+        self.moments: list[Moment] = []
+        self._main = program.main
+        self._listing = program.listing(show_meta_data=False)
+        self._names = {function: f"@{name}" for name, function in program.module.functions.items()}
+        for each in program.module.walk():
+            if isinstance(each, n.Binding) and isinstance(each.value, n.Function):
+                self._names[each.value] = self._name(each.var)
+        self._values: dict[n.Node, str] = {}
+        self._cells: dict[Cell, str] = {}
+        self._calls = ["@main"]
+        self._environment: Environment = {}
+
+    def steps_of(self, expr: n.Expr, environment: Environment) -> Steps:
+        if not self.moments:
+            self._note("@main starts, with its inputs.", self._main, environment)
+        inner = super().steps_of(expr, environment)
+        operands: list[Any] = []
+        outer_variables, outer_calls = set(environment), len(self._calls)
+        while True:
+            try:
+                part, scope = inner.send(operands[-1] if operands else None)
+            except StopIteration as finished:
+                value: Value = finished.value
+                break
+            self._entering(expr, part, scope, operands)
+            operands.append((yield part, scope))
+        # The interpreter need not forget a block's variables, but a reader must not see them.
+        if isinstance(expr, n.Block | n.Match) and expr is not self._main.body:
+            for var in environment.keys() - outer_variables:
+                del environment[var]
+        del self._calls[outer_calls:]
+        if isinstance(value, Cell):
+            self._cells.setdefault(value, f"cell {len(self._cells) + 1}")
+        if not isinstance(expr, _SILENT):
+            self._see(expr, value)
+            self._note(self._outcome(expr, value, operands), expr, environment)
+        return value
+
+    def end(self, undefined: str | None) -> None:
+        if undefined:
+            story = f"The lesson stops here: {undefined}."
+        else:
+            self._values[self._main] = self._values[self._main.body]
+            story = f"@main returns {self._values[self._main]}."
+        self.moments.append(self._moment(story, self._main))
+
+    def _see(self, node: n.Node, value: Value) -> None:
+        self._values[node] = self._text(value)
+
+    def _note(self, story: str, node: n.Node, environment: Environment) -> None:
+        self._environment = environment
+        self.moments.append(self._moment(story, node))
+        if len(self.moments) == MOST_MOMENTS:
+            raise Undefined(f"it shows only the first {MOST_MOMENTS} steps")
+
+    def _moment(self, story: str, node: n.Node) -> Moment:
+        # A frame's own value, which a later call of the same function may have followed.
+        for var, value in self._environment.items():
+            self._see(var, value)
+        variables = {self._name(var): self._values[var] for var in self._environment}
+        store = {name: self._text(cell.value) for cell, name in self._cells.items()}
+        return Moment(story, node, dict(self._values), variables, store, tuple(self._calls))
+
+    def _entering(
+        self, expr: n.Expr, part: n.Expr, scope: Environment, operands: Sequence[Any]
+    ) -> None:
+        match expr:
+            case n.If(_, then) if operands:
+                branch = "then" if part is then else "else"
+                test = self._text(operands[0])
+                self._note(f"The condition is {test}, so only “{branch}” runs.", expr, scope)
+            case n.Match(_, arms) if operands:
+                pattern = next(arm.pattern for arm in arms if arm.body is part)
+                bound = self._bindings([v for v in walk(pattern) if isinstance(v, n.Var)], scope)
+                fit = f"{self._text(operands[0])} first fits {short_pattern(pattern, self._name)}"
+                self._note(f"{fit}, which binds {bound}." if bound else f"{fit}.", expr, scope)
+            case n.Call(_, args) if len(operands) > len(args):
+                closure = operands[0]
+                name = self._names.get(closure.function, "fn")
+                self._calls.append(f"{name}({', '.join(map(self._text, operands[1:]))})")
+                story = f"The call of {name} opens a frame, with "
+                story += self._bindings(closure.function.params, scope) or "no parameters"
+                if captured := self._bindings(list(closure.captured), scope):
+                    story += f", and from its closure {captured}"
+                self._note(f"{story}.", expr, scope)
+
+    def _outcome(self, expr: n.Expr, value: Any, operands: Sequence[Any]) -> str:
+        text, given = self._text(value), list(map(self._text, operands))
+        match expr:
+            case n.OpCall(op):
+                return f"{op}({', '.join(given)}) gives {text}."
+            case n.Function():
+                captured = self._bindings(list(value.captured), value.captured) or "nothing"
+                return f"A closure is made, but its body does not run yet. It captures {captured}."
+            case n.Call():
+                return f"The call returns {text}, and its frame is gone."
+            case n.RefCreate():
+                return f"The store gets a new cell, which holds {given[0]}. The ref is {text}."
+            case n.RefRead():
+                return f"Reading {given[0]} gives {text}."
+            case n.RefWrite():
+                return f"Now {given[0]} holds {given[1]}, for everyone who has that ref."
+            case n.If() | n.Match():
+                return f"The {type(expr).__name__.lower()} gives {text}."
+            case n.Construct():
+                return f"The constructor keeps its fields under its own name: {text}."
+        return f"This gives {text}."
+
+    def _bindings(self, variables: Sequence[n.Var], scope: Environment) -> str:
+        return ", ".join(f"{self._name(var)} = {self._text(scope[var])}" for var in variables)
+
+    def _name(self, var: n.Var) -> str:
+        return name_in(self._listing, var)
+
+    def _text(self, value: Value, depth: int = _DEEPEST_VALUE) -> str:
+        """A ref is known by its cell, so that two names for one can be seen to be so."""
+        match value:
+            case Tensor():
+                return shorten(" ".join(describe(value).split()), 60)
+            case Cell():
+                return self._cells[value]
+            case Closure(n.Function() as function, captured):
+                if function in self._names or not (captured and depth):
+                    return f"<{self._names.get(function, 'fn')}>"
+                held = (f"{self._name(var)} = {self._text(v, 0)}" for var, v in captured.items())
+                return f"<fn with {', '.join(held)}>"
+            case Data(_, (_, *_) as fields) | (tuple() as fields) if depth:
+                name = value.constructor if isinstance(value, Data) else ""
+                return f"{name}({', '.join(self._text(each, depth - 1) for each in fields)})"
+        return describe(value, depth)

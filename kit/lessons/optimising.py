@@ -1,0 +1,140 @@
+"""Lesson 4: what passes do, to the graph and to the time."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kit.draw.parts import Kind, Scene
+from kit.errors import InputError
+from kit.given.outline import outline
+from kit.given.syntax import Syntax
+from kit.ir import nodes as n
+from kit.ir.metadata import write_metadata
+from kit.lessons.player import Lesson
+from kit.lessons.slides import Control, Entry, Graph, Slide, Table, counted, dot_of
+from kit.passes.tracing import one_target, trace_build
+from kit.program import Program
+from kit.runner.comparison import compare
+from kit.runner.rows import Row, Verdict, to_frame
+from kit.runner.session import stream
+from kit.runner.supervisor import Limits, checkpoint_of
+from kit.ui.table import duration
+
+# A position encoding, which needs no input, and then a run of elementwise operators.
+ENCODING = """
+def @main(%x: Tensor[({size}, {size}), float32]) {{
+  let %steps = meta[relay.Constant][0];
+  let %waves = sin(expand_dims(%steps, axis=1) * %steps);
+  let %marked = %x + %waves;
+  let %scaled = %marked * 0.5f;
+  nn.relu(%scaled - %x)
+}}
+"""
+CONTROLS = (
+    Control("size", "size", "The rows and columns of %x", (4, 32, 128, 512, 1024), 512),
+    Control("fold", "fold constants", "Run FoldConstant", default=True),
+    Control("fuse", "fuse operators", "Run FuseOps and FuseTIR", default=True),
+)
+
+
+@dataclass(frozen=True)
+class _Stage:
+    name: str
+    passes: tuple[str, ...]
+    story: str
+
+
+_KERNELS = _Stage(
+    "legalized",
+    ("ConvertToDataflow", "LegalizeOps", "AnnotateTIROpPattern"),
+    "LegalizeOps gives each operator a kernel: a loop that writes its whole result to memory.",
+)
+_FOLDED = _Stage(
+    "folded",
+    ("FoldConstant",),
+    "FoldConstant runs, while compiling, each kernel whose operands are all constants.",
+)
+_FUSED = _Stage(
+    "fused",
+    ("FuseOps", "FuseTIR"),
+    "FuseOps groups neighbouring kernels, and FuseTIR makes each group into one.",
+)
+_TITLE = "what passes do"
+
+
+def passes(program: Program | None = None) -> Lesson:
+    """See TVM fold and fuse a small program, or one of your own, and time each result."""
+    if program is None:
+        return Lesson(_TITLE, CONTROLS, lambda size, **rest: slides(_encoding(size), **rest))
+    if not isinstance(program, Program):
+        raise InputError("The lesson compiles Relay, from kit.parse or kit.generate.")
+    return Lesson(_TITLE, CONTROLS[1:], partial(slides, program))
+
+
+def _encoding(size: int) -> Program:
+    steps = n.Constant.of(np.arange(size) / size, "float32")
+    return Program.from_text(ENCODING.format(size=size) + write_metadata([steps]))
+
+
+def slides(
+    program: Program, fold: bool, fuse: bool, stop: threading.Event, **_: Any
+) -> Iterator[Slide]:
+    before = Graph("The Relay program", dot_of(program.scene()))
+    opening = "The next steps hand this program to TVM, and draw what its passes give back."
+    yield Slide(opening, [[before]])
+    names: list[str] = []
+    timings: list[Row] = []
+    for stage in [_KERNELS, *[_FOLDED] * fold, *[_FUSED] * fuse]:
+        names += stage.passes
+        target = one_target("llvm", passes=names, label=stage.name)
+        trace = trace_build(program, target, Limits(), checkpoint_of(stop))
+        modules = [step.after for step in trace.steps if step.call == len(names) - 1]
+        if not (modules and modules[-1] and modules[-1].text):
+            yield Slide(f"TVM gave no module for this step: {trace.summary}.", [[before]])
+            return
+        scene = _scene(modules[-1].text)
+        calls = sum(each.kind is Kind.CALL for each in scene.root.vertices())
+        after = Graph(f"{stage.name.capitalize()}: {counted(calls, 'call')}", dot_of(scene))
+        # The last row has any known fault stepped around.
+        timings += list(stream([program], [target], stop=stop))[-1:]
+        checkpoint_of(stop)()
+        yield Slide(stage.story, [[before], [after], [_times(timings)]])
+        before = after
+
+
+def _scene(text: str) -> Scene:
+    syntax = Syntax(text, "the module")
+    scene = outline(syntax, syntax.entry("main"), {})
+    for vertex in scene.root.vertices():
+        if vertex.title.startswith("call_tir "):
+            vertex.title, vertex.name = vertex.title.removeprefix("call_tir "), ""
+    return scene
+
+
+def _times(rows: list[Row]) -> Table:
+    slowest = max(row.run_ms or 0 for row in rows)
+    entries = []
+    for earlier, row in zip([None, *rows], rows, strict=False):
+        if not _is_timed(row):
+            entries.append(Entry(row.target, f"{row.verdict}: {row.message}", "wrong"))
+            continue
+        gain = f", {_gain(earlier, row)}" if earlier and _is_timed(earlier) else ""
+        time = duration(row.run_ms, row.run_spread_ms)
+        entries.append(Entry(row.target + gain, time, bar=(row.run_ms or 0) / slowest))
+    return Table("Time of a run", entries)
+
+
+def _is_timed(row: Row) -> bool:
+    return row.verdict is Verdict.OK and bool(row.run_ms)
+
+
+def _gain(earlier: Row, row: Row) -> str:
+    compared = compare(to_frame([earlier, row]), earlier.target).iloc[-1]
+    if compared.within_noise:
+        return "within noise"
+    speedup = compared.speedup
+    return f"{speedup:.1f}× faster" if speedup > 1 else f"{1 / speedup:.1f}× slower"

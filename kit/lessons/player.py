@@ -1,0 +1,165 @@
+"""The widget of every lesson: controls, and slides to step through."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import ipywidgets
+import traitlets
+
+from kit.draw import layout
+from kit.draw.dot_text import LOOKS
+from kit.errors import InputError
+from kit.lessons.slides import Choice, Control, Graph, Pane, Slide
+from kit.ui.background import Job, Lane
+from kit.ui.panel import Banner, Panel, view_files
+
+#: Takes the controls' values by name, and `stop`, an event that says when they are out of date.
+Script = Callable[..., Iterator[Slide]]
+
+_VIEWS = Path(__file__).parent / "views"
+_HUES = "".join(
+    f".rl-player .kind-{kind} {{ --hue: {look.colour}; }}\n" for kind, look in LOOKS.items()
+)
+_laid_out = lru_cache(maxsize=64)(layout.svg)
+
+
+class Player(Panel):
+    _esm = view_files("dom.js", "canvas.js") + (_VIEWS / "player.js").read_text("utf-8")
+    _css = view_files("viewer.css") + (_VIEWS / "player.css").read_text("utf-8") + _HUES
+
+    controls = traitlets.List[dict[str, Any]]().tag(sync=True)
+    values = traitlets.Dict().tag(sync=True)
+    #: The step on show: its number, its caption and its panes.
+    slide = traitlets.Dict().tag(sync=True)
+    #: How many there are so far.
+    steps = traitlets.Int().tag(sync=True)
+    working = traitlets.Bool(False).tag(sync=True)
+
+    def __init__(self, banner: Banner, controls: Sequence[Control], script: Script) -> None:
+        super().__init__(
+            banner,
+            controls=[asdict(each) | {"options": list(each.options)} for each in controls],
+            values={each.name: each.start for each in controls},
+        )
+        self._script = script
+        self._stop = threading.Event()
+        self.lane = Lane(banner)
+        self.slides: list[Slide] = []
+        self.step = 0
+        #: The step to show as soon as it exists. Infinity is the last.
+        self._wanted: float | None = 0
+        self.react("values", self._restart)
+        self.actions |= {"go": self.go, "move": self.move, "choose": self.choose}
+
+    def begin(self) -> None:
+        """The first slide is made here and now, so that a bad program is an error in the cell."""
+        slides = self._script(stop=self._stop, **self.values)
+        self._add(next(slides))
+        self._play(slides)
+
+    def go(self, step: int) -> None:
+        if self.slides:
+            self._wanted = None
+            self._show(min(max(step, 0), len(self.slides) - 1))
+
+    def move(self, by: int) -> None:
+        self.go(self.step + by)
+
+    def choose(self, title: str, option: int) -> None:
+        # The click may have been on a slide that has since been replaced.
+        panes = self.slides[self.step].panes if self._wanted is None else []
+        for pane in panes:
+            if isinstance(pane, Choice) and pane.title == title and option < len(pane.options):
+                self._restart(answers=(*pane.after, option))
+
+    def _restart(self, **more: object) -> None:
+        if self._wanted is None:
+            at_end = not more and 0 < self.step == len(self.slides) - 1
+            self._wanted = math.inf if at_end else self.step
+        self.banner.problem = {}
+        self.slides = []
+        self._stop.set()
+        self._stop = threading.Event()
+        self._play(self._script(stop=self._stop, **self.values, **more))
+
+    def _play(self, slides: Iterator[Slide]) -> None:
+        def work(job: Job) -> None:
+            for slide in slides:
+                if job.stop.is_set():
+                    return
+                job.show(self._add, slide)
+
+        self.working = True
+        self.lane.start(work, self._end)
+
+    def _add(self, slide: Slide) -> None:
+        self.slides.append(slide)
+        if self._wanted == len(self.slides) - 1:
+            self.go(len(self.slides) - 1)
+        elif self._wanted is None:
+            self.steps = len(self.slides)
+
+    def _end(self) -> None:
+        with self.hold_sync():
+            self.working = False
+            self.go(self.step if self._wanted is None else len(self.slides) - 1)
+
+    def _show(self, step: int) -> None:
+        self.step, slide = step, self.slides[step]
+        columns = [list(map(_for_view, column)) for column in slide.columns]
+        with self.hold_sync():
+            self.slide = {"step": step, "caption": slide.caption, "columns": columns}
+            self.steps = len(self.slides)
+
+
+def _for_view(pane: Pane) -> dict[str, Any]:
+    fields = asdict(pane) | {"kind": type(pane).__name__.lower()}
+    if isinstance(pane, Graph):
+        fields["svg"] = _laid_out(fields.pop("dot"))
+    return fields
+
+
+class Lesson(ipywidgets.Box):  # type: ignore[misc]
+    def __init__(self, title: str, controls: Sequence[Control], script: Script) -> None:
+        self._title = title
+        self._controls = {each.name: each for each in controls}
+        self.banner = Banner()
+        self.player = Player(self.banner, controls, script)
+        super().__init__([self.banner, self.player])
+        self.add_class("rl-explorer")
+        self.add_class("rl-lesson")
+        self.player.begin()
+
+    @property
+    def slides(self) -> list[Slide]:
+        """All of them, for the controls as they stand. It waits for those that are under way."""
+        self.wait()
+        return self.player.slides
+
+    def wait(self) -> None:
+        self.player.lane.wait()
+
+    def set(self, **values: object) -> None:
+        """Move controls, as the student would."""
+        for name, value in values.items():
+            if name not in self._controls:
+                raise InputError(f"There is no control {name!r}, but {list(self._controls)}.")
+            if value not in (options := self._controls[name].options):
+                raise InputError(f"{name} must be one of {list(options)}, not {value!r}.")
+        self.player.values = self.player.values | values
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """With the first graph, for readers with no kernel."""
+        still: dict[str, Any] = {"text/plain": repr(self)}
+        panes = (pane for slide in self.player.slides for pane in slide.panes)
+        if graph := next((pane for pane in panes if isinstance(pane, Graph)), None):
+            still["image/png"] = layout.png(graph.dot)
+        return dict(super()._repr_mimebundle_(**options)) | still
+
+    def __repr__(self) -> str:
+        return f"<lesson: {self._title}>"

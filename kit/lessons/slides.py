@@ -1,0 +1,112 @@
+"""What a lesson shows at one step. It is all plain data, which `views/player.js` draws."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from kit.draw import Diagram
+from kit.draw.dot_text import to_dot
+from kit.draw.parts import Scene
+from kit.ir import nodes as n
+from kit.ir.printer import VERSION_LINE, Listing
+
+Style: TypeAlias = Literal["", "now", "hole", "idle", "wrong"]
+
+
+@dataclass(frozen=True)
+class Graph:
+    title: str
+    dot: str
+    #: By a shape's key. Neither changes the layout, so the picture holds still between steps.
+    styles: Mapping[str, Style] = field(default_factory=dict)
+    #: What to write in the place of a shape's type.
+    notes: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Text:
+    title: str
+    pieces: Sequence[tuple[str, Style]]
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    value: str
+    style: Style = ""
+    #: The length of a bar beneath it, from 0 to 1.
+    bar: float | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    entries: Sequence[Entry]
+    when_empty: str = "none"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A question that the student may answer otherwise."""
+
+    title: str
+    options: Sequence[str]
+    chosen: int
+    #: The answers that led to it.
+    after: tuple[int, ...]
+
+
+Pane: TypeAlias = Graph | Text | Table | Choice
+
+
+@dataclass(frozen=True)
+class Slide:
+    caption: str
+    columns: Sequence[Sequence[Pane]]
+
+    @property
+    def panes(self) -> list[Pane]:
+        return [pane for column in self.columns for pane in column]
+
+
+@dataclass(frozen=True)
+class Control:
+    """A slider over numbers, a menu of texts, or a checkbox."""
+
+    name: str
+    label: str
+    help: str
+    options: Sequence[int | float | str] = (False, True)
+    default: int | float | str | None = None
+
+    @property
+    def start(self) -> int | float | str:
+        return self.options[0] if self.default is None else self.default
+
+
+def dot_of(scene: Scene) -> str:
+    return to_dot(Diagram(scene).scene())
+
+
+def relay_text(
+    listing: Listing, styles: Mapping[n.Node, Style], spellings: Mapping[n.Node, str] | None = None
+) -> Text:
+    """With those nodes marked, but for one within another. `spellings` replace their text."""
+    pieces: list[tuple[str, Style]] = []
+    reached = len(VERSION_LINE) + 1
+    for node in sorted(listing.ranges.keys() & styles.keys(), key=listing.ranges.__getitem__):
+        start, end = listing.ranges[node]
+        if start >= reached:
+            spelling = (spellings or {}).get(node, listing.text[start:end])
+            pieces += [(listing.text[reached:start], ""), (spelling, styles[node])]
+            reached = end
+    return Text("Relay", [*pieces, (listing.text[reached:], "")])
+
+
+def name_in(listing: Listing, var: n.Var) -> str:
+    start, end = listing.ranges[var]
+    return listing.text[start:end].partition(":")[0]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number or 'no'} {noun}{'s' * (number != 1)}"

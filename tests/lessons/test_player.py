@@ -1,0 +1,64 @@
+import threading
+
+import pytest
+
+import kit
+from kit.lessons.player import Lesson
+from kit.lessons.slides import Control, Slide
+
+CONTROLS = [Control("length", "length", "How many slides", range(9), 5)]
+
+
+def counting(length, stop):
+    if not length:
+        raise kit.InputError("Nothing to count.")
+    for number in range(length):
+        yield Slide(f"{number} of {length}", [])
+
+
+def shown(lesson):
+    lesson.wait()
+    return lesson.player.slide["caption"]
+
+
+def test_a_control_keeps_the_step_and_the_last_step_stays_last():
+    lesson = Lesson("counting", CONTROLS, counting)
+    assert shown(lesson) == "0 of 5"
+    lesson.player.move(2)
+    lesson.set(length=7)
+    assert shown(lesson) == "2 of 7"
+    lesson.player.move(99)
+    lesson.set(length=8)
+    assert shown(lesson) == "7 of 8"
+    lesson.player.move(-1)
+    lesson.set(length=2)
+    assert (shown(lesson), lesson.player.steps, lesson.player.working) == ("1 of 2", 2, False)
+
+
+def test_slides_of_earlier_settings_are_stopped_and_never_shown():
+    stopped = threading.Event()
+
+    def slow(length, stop):
+        yield Slide(f"first of {length}", [])
+        if length == 5:
+            stop.wait()
+            stopped.set()
+        yield Slide(f"second of {length}", [])
+
+    lesson = Lesson("slow", CONTROLS, slow)
+    lesson.set(length=6)
+    assert stopped.wait(60)
+    assert [each.caption for each in lesson.slides] == ["first of 6", "second of 6"]
+
+
+def test_errors_are_shown_and_the_lesson_goes_on():
+    lesson = Lesson("counting", CONTROLS, counting)
+    lesson.set(length=0)
+    lesson.wait()
+    assert lesson.banner.problem == {"message": "Nothing to count."}
+    lesson.set(length=3)
+    assert (shown(lesson), lesson.banner.problem) == ("0 of 3", {})
+    with pytest.raises(kit.InputError, match="no control 'size'"):
+        lesson.set(size=1)
+    with pytest.raises(kit.InputError, match="must be one of"):
+        lesson.set(length=99)
