@@ -32,9 +32,12 @@ def test_a_mutant_gets_a_located_message_or_works(mutation, seeds):
         f"""def @main(%x: Tensor[(1, 1, 9), float32]) {{
           nn.max_pool1d(%x, pool_size=[1], strides=[{2**63 - 1}i64], dilation=[{2**62}i64])
         }}""",
+        """def @main(%x: Tensor[(1, 1, ?), float32]) {
+          nn.max_pool1d(%x, pool_size=[3], padding=[1])
+        }""",
         f'@R.function\ndef main(x: R.Tensor((2,), "int8")):\n    return {10**19}',
     ],
-    ids=["stride", "number"],
+    ids=["stride", "window over ?", "number"],
 )
 def test_what_longer_runs_have_found(text):
     assert is_accepted(text)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kit.ir.nodes import AttrValue
-from kit.ir.types import FLOATS, NUMBERS, Shape, TensorType
+from kit.ir.types import ANY, FLOATS, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import UNBEATEN, doubting, every, some
 from kit.ops.families.reduction import greatest, mean
@@ -98,7 +98,8 @@ def _pool(x: Tensor, count_include_pad: bool | None = None, **attrs: Any) -> Ten
 
 
 def _pool_gap(x: TensorType, **attrs: Any) -> str | None:
-    moves, extents, positions = _sliding(x.shape, attrs)
+    # A window keeps the extent ? only if any long one would do.
+    moves, extents, positions = _sliding(tuple(2**20 if n == ANY else n for n in x.shape), attrs)
     for move, extent, count in zip(moves, extents, positions, strict=True):
         if attrs["ceil_mode"] and (count - 1) * move.stride >= move.before + extent:
             return "with ceil_mode, Relax drops a last window that starts in the padding"
