@@ -48,7 +48,8 @@ def _layout_attributes(dims: int) -> dict[str, attr.Attribute]:
 def _sliding(shape: Shape, attrs: dict[str, Any]) -> tuple[list[Window], Shape, Shape]:
     """The windows, the image's extents, and the positions that they take along each."""
     moves = windows(attrs["pool_size"], attrs["strides"], attrs["dilation"], attrs["padding"])
-    extents = image_extents(shape, attrs["layout"])
+    # Only the lowering meets ?, which a window keeps only if any long extent would do.
+    extents = tuple(2**20 if n == ANY else n for n in image_extents(shape, attrs["layout"]))
     positions = (m.positions(n, attrs["ceil_mode"]) for m, n in zip(moves, extents, strict=True))
     return moves, extents, tuple(positions)
 
@@ -98,8 +99,7 @@ def _pool(x: Tensor, count_include_pad: bool | None = None, **attrs: Any) -> Ten
 
 
 def _pool_gap(x: TensorType, **attrs: Any) -> str | None:
-    # A window keeps the extent ? only if any long one would do.
-    moves, extents, positions = _sliding(tuple(2**20 if n == ANY else n for n in x.shape), attrs)
+    moves, extents, positions = _sliding(x.shape, attrs)
     for move, extent, count in zip(moves, extents, positions, strict=True):
         if attrs["ceil_mode"] and (count - 1) * move.stride >= move.before + extent:
             return "with ceil_mode, Relax drops a last window that starts in the padding"
