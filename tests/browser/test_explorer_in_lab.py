@@ -171,6 +171,8 @@ def test_an_example_is_run_by_keyboard_and_reduced_and_fits_a_narrow_cell(explor
     press(explorer, "close the reduction")
     expect(explorer.locator(".rl-repro")).to_be_hidden()
     page.evaluate("jupyterapp.shell.collapseLeft()")
+    page.set_viewport_size({"width": 600, "height": 800})
+    expect(explorer).to_have_css("grid-template-columns", re.compile(r"^\S+$"))
     page.set_viewport_size(WINDOW)
 
 

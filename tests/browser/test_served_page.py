@@ -66,3 +66,14 @@ def test_the_page_is_the_explorer_alone_and_its_kernel_goes_with_it(page, lab, s
     page.goto(f"{lab.origin}/?theme=dark")
     expect(explorer.locator(".node text").first).to_have_css("fill", re.compile(r"\(255, 255, 255"))
     assert psutil.wait_procs(first_visit, PATIENCE_S)[1] == []
+
+
+def test_a_narrow_window_gets_one_column_and_a_stopped_server_is_noticed(page, server):
+    explorer = page.locator(".rl-explorer")
+    page.set_viewport_size({"width": 480, "height": 800})
+    expect(explorer).to_have_css("grid-template-columns", re.compile(r"^\S+$"))
+    server.terminate()
+    expect(explorer).to_have_class(re.compile("disconnected"))
+    assert "server has stopped" in explorer.evaluate(
+        "it => getComputedStyle(it, '::before').content"
+    )
