@@ -26,7 +26,7 @@ from kit.tvmscript import respell
 USUAL = 200
 VECTOR = "Tensor[(4), float32]"
 #: Below this, a time is mostly noise.
-SHORTEST_SECONDS = 0.002
+SHORTEST_SECONDS = 0.01
 
 
 def main_of(body: str, before: str = "", input_type: str = VECTOR) -> str:
@@ -110,24 +110,25 @@ def tvmscript_stages(text: str) -> dict[str, Callable[[], object]]:
 
 
 def seconds(stage: Callable[[], object], repeats: int) -> float:
-    times = []
+    gc.collect()
+    start = time.process_time()
     for _ in range(repeats):
-        gc.collect()
-        start = time.process_time()
         stage()
-        times.append(time.process_time() - start)
-    return min(times)
+    return (time.process_time() - start) / repeats
 
 
 def measure(shape: Callable[[int], str]) -> dict[str, str]:
     stages = tvmscript_stages if shape is tvmscript else relay_stages
-    usual = {name: seconds(each, 2) for name, each in stages(shape(USUAL)).items()}
-    large = {name: seconds(each, 1) for name, each in stages(shape(10 * USUAL)).items()}
-    return {
-        name: f"{large[name] / usual[name]:.1f}× ({large[name] * 1000:.0f} ms)"
-        for name in usual
-        if large[name] > SHORTEST_SECONDS
-    }
+    usual, large = stages(shape(USUAL)), stages(shape(10 * USUAL))
+    figures = {}
+    for name in usual:
+        # As long on the usual size as on the large one, and on both sides of it, since load drifts.
+        before, own, after = (
+            seconds(each[name], repeats) for each, repeats in ((usual, 5), (large, 1), (usual, 5))
+        )
+        if own > SHORTEST_SECONDS:
+            figures[name] = f"{2 * own / (before + after):.0f}× ({own * 1000:,.0f} ms)"
+    return figures
 
 
 def main(*names: str) -> None:
