@@ -2,7 +2,7 @@
 
 # Files and text
 
-#: A report, a model with its weights, or inputs once unpacked. VGG-16 as Relay text is 740 MB.
+#: A report, a model with its weights, or inputs once unpacked. VGG-16's weights are 553 MB.
 FILE_BYTES = 2**30
 #: A number takes ten times the room in Python that it takes in JSON.
 JSON_BYTES = 2**28

@@ -110,7 +110,7 @@ class Driver:
         applied: dict[ast.expr, ast.Call] = {call.func: call for call in self.calls}
         made = [call for call in self.calls if _pass_name(call, imported)]
         order = {call: position for position, call in enumerate(self.calls)}
-        for call in sorted(made, key=lambda each: order[applied.get(each, each)]):
+        for call in sorted(made, key=lambda each: order[applied.get(each) or each]):
             if call.args or call.keywords:
                 spelled = ast.unparse(call)[:80]
                 notes.append(

@@ -11,7 +11,8 @@ from typing import Any
 from kit import files, limits
 from kit.errors import InputError
 from kit.intake.candidate import Candidate, Request
-from kit.intake.onnx_model import OnnxModel, messages_in
+from kit.intake.onnx_graph import messages_in
+from kit.intake.onnx_model import OnnxModel
 from kit.intake.paste import Paste
 
 #: A model's first field is the version of its format, a small number.

@@ -1,5 +1,6 @@
-"""An ONNX graph's types, as the model states them, and its picture."""
+"""An ONNX graph's parts, its types, as the model states them, and its picture."""
 
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
@@ -13,6 +14,15 @@ def tensor_type(value: Any) -> TensorType:
     tensor = value.type.tensor_type
     shape = (x.dim_value if x.HasField("dim_value") else ANY for x in tensor.shape.dim)
     return TensorType(tuple(max(extent, ANY) for extent in shape), _dtype(tensor.elem_type))
+
+
+def messages_in(message: Any) -> Iterator[Any]:
+    """It and all its parts, however deep."""
+    yield message
+    for descriptor, value in message.ListFields():
+        if descriptor.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from messages_in(part)
 
 
 def graph_scene(graph: Any) -> Scene:

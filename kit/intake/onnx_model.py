@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import base64
-import io
 import re
-import textwrap
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -20,20 +18,17 @@ from kit.backends.script import RELAY_TEMPLATE, Entry, module_script
 from kit.draw.parts import Scene
 from kit.errors import InputError
 from kit.forms import Form
-from kit.intake.onnx_graph import graph_scene, tensor_type
-from kit.intake.probes import probe
+from kit.intake.onnx_graph import graph_scene, messages_in, tensor_type
+from kit.intake.onnx_judge import Answer, ask
 from kit.ir.names import NameSupply, identifier
 from kit.ir.types import ANY, DTYPES, TensorType
-from kit.ops.tensor import Array
 from kit.runner.environment import Environment
-from kit.runner.pool import call_script, shared_pool
-from kit.runner.supervisor import Checkpoint, Failure, Limits
-from kit.semantics.approximate import approximate, coarsest, nudged
+from kit.runner.pool import call_script
+from kit.runner.supervisor import Checkpoint, Failure
 from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded
 from kit.semantics.interpreter import Evaluation
 from kit.subject import Subject
 
-_RANDOM = re.compile("Random|Bernoulli|Multinomial")
 #: How the importers say that they do not claim something.
 _UNCLAIMED = re.compile(
     r"OpNotImplemented|OpAttributeUnImplemented|NotImplementedError|^(?!InternalError).*"
@@ -47,21 +42,13 @@ def printed():
 """
 
 
-@dataclass(frozen=True)
-class _Answer:
-    expected: Evaluation | None = None
-    #: Why ONNX Runtime gives none, and whether that is the model's or the inputs' fault.
-    why: str = ""
-    is_flaw: bool = False
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class OnnxModel(Subject):
     name: str
     #: An `onnx.ModelProto`, with all its weights in it.
     proto: Any
     input_sets: tuple[Inputs, ...] = ()
-    _answers: dict[Hashable, _Answer] = field(default_factory=dict)
+    _answers: dict[Hashable, Answer] = field(default_factory=dict)
 
     judge = "ONNX Runtime"
     form = Form.ONNX
@@ -73,6 +60,9 @@ class OnnxModel(Subject):
         # They would be looked for wherever the worker happens to be.
         if any(getattr(each, "external_data", None) for each in messages_in(proto)):
             raise InputError(f"{name} keeps weights in other files; load it from their folder")
+        # Protobuf gives a string as bytes where it is not UTF-8.
+        if any(isinstance(text, bytes) for each in messages_in(proto) for text in _names_in(each)):
+            raise InputError(f"{name} is damaged: one of its names is not UTF-8")
         return cls(name, proto)
 
     @property
@@ -110,7 +100,7 @@ class OnnxModel(Subject):
     def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
         template = {"template": RELAY_TEMPLATE, "ref_stand_in": None}
         return module_script(
-            textwrap.fill(_encoded(self.proto.SerializeToString()), 100, break_on_hyphens=False),
+            base64.encodebytes(self.proto.SerializeToString()).decode(),
             build,
             [[inputs[name] for name in self._parameters] for inputs in input_sets],
             Dialect.of(release),
@@ -129,7 +119,10 @@ class OnnxModel(Subject):
     def astext(self) -> str:
         import onnx
 
-        return str(onnx.printer.to_text(self.proto))
+        try:
+            return str(onnx.printer.to_text(self.proto))
+        except UnicodeDecodeError as error:  # In a remark, or in an attribute.
+            return error.object.decode(errors="replace")
 
     def texts(self) -> Mapping[Form, Callable[[], str]]:
         return {**super().texts(), Form.RELAX: self.imported}
@@ -172,77 +165,14 @@ class OnnxModel(Subject):
             inputs |= {k: np.zeros_like(v) for k, v in inputs.items() if v.dtype.kind in "iu"}
         return inputs
 
-    def _answer(self, inputs: Inputs, checkpoint: Checkpoint = lambda: None) -> _Answer:
+    def _answer(self, inputs: Inputs, checkpoint: Checkpoint = lambda: None) -> Answer:
         key = tuple((inputs[name].shape, inputs[name].tobytes()) for name in self._parameters)
         if key not in self._answers:
-            self._answers[key] = self._ask(inputs, checkpoint)
+            names = {name: each.name for name, each in self._parameters.items()}
+            self._answers[key] = ask(self.proto, names, inputs, checkpoint)
         return self._answers[key]
 
-    def _ask(self, inputs: Inputs, checkpoint: Checkpoint) -> _Answer:
-        parts = list(messages_in(self.proto))
-        dtype = coarsest(dtype for each in parts for dtype in _floats_of(each))
-        sets = [inputs, *nudged(inputs, dtype)]
-        arguments = {
-            "model": _encoded(self.proto.SerializeToString()),
-            "names": [each.name for each in self._parameters.values()],
-            "input_sets": [_packed([each[name] for name in self._parameters]) for each in sets],
-        }
-        try:
-            with (
-                shared_pool().borrow(Environment(), checkpoint) as worker,
-                worker.job(probe("onnx_runtime"), Limits(), checkpoint) as job,
-            ):
-                said = job.ask("call", name="run_model", arguments=arguments)["result"]
-        except Failure as failure:
-            return _Answer(why=f"ONNX Runtime fails on it ({failure.message})")
-        if not said["outputs"]:
-            reason = said.get("invalid") or said["unable"]
-            when = " on these inputs" if "while running" in reason else ""
-            return _Answer(
-                why=f"ONNX Runtime refuses it{when} ({reason})", is_flaw="invalid" in said
-            )
-        if any(_RANDOM.match(getattr(each, "op_type", "")) for each in parts):
-            return _Answer(Evaluation(undefined="the model draws random numbers"))
-        try:
-            outputs, *neighbours = map(unpacked, said["outputs"])
-        except ValueError:
-            return _Answer(why="it gives something other than numbers")
-        return _Answer(approximate(outputs, neighbours, dtype))
 
-
-def unpacked(archive: str) -> list[Array]:
-    """The arrays that a worker has sent."""
-    return list(np.load(io.BytesIO(base64.b64decode(archive)), allow_pickle=False).values())
-
-
-def _packed(arrays: Sequence[Array]) -> str:
-    np.savez(archive := io.BytesIO(), *arrays)
-    return _encoded(archive.getvalue())
-
-
-def _encoded(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
-def messages_in(message: Any) -> Iterator[Any]:
-    """It and all its parts, however deep."""
-    yield message
-    for descriptor, value in message.ListFields():
-        if descriptor.message_type:
-            for part in [value] if hasattr(value, "ListFields") else value:
-                yield from messages_in(part)
-
-
-def _floats_of(part: Any) -> list[str]:
-    """Its float dtype, if it is a tensor, a type or a cast that has one."""
-    from onnx import TensorProto
-
-    floats = {
-        TensorProto.BFLOAT16: "bfloat16",
-        TensorProto.FLOAT16: "float16",
-        TensorProto.FLOAT: "float32",
-        TensorProto.DOUBLE: "float64",
-    }
-    cast = part.i if getattr(part, "name", "") == "to" and hasattr(part, "i") else None
-    codes = (cast, *(getattr(part, each, None) for each in ("data_type", "elem_type")))
-    return [dtype for code, dtype in floats.items() if code in codes]
+def _names_in(part: Any) -> list[Any]:
+    own = [getattr(part, field, "") for field in ("name", "op_type")]
+    return [*own, *getattr(part, "input", ()), *getattr(part, "output", ())]

@@ -31,6 +31,15 @@ def test_a_file_goes_through_the_importer_and_is_judged_by_onnx_runtime(tmp_path
     assert row.outputs[0].tolist() == [[2, 0], [4, 2]]
 
 
+def test_text_that_is_not_utf_8_matters_only_in_a_name():
+    model = onnx.parser.parse_model(TEXT)
+    model.producer_name = "maker"
+    content = model.SerializeToString()
+    assert "m\ufffdker" in kit.parse(content.replace(b"maker", b"m\xe4ker")).astext()
+    with pytest.raises(kit.InputError, match="names is not UTF-8"):
+        kit.parse(content.replace(b"bias", b"bi\xe4s"))
+
+
 def test_a_wrong_value_is_a_mismatch():
     """TVM's argmax does not see the lowest value of the dtype."""
     model = kit.parse(HEAD + "g (int32[2] a) => (int64[1] y) { y = ArgMax(a) }")
