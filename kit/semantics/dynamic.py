@@ -45,11 +45,14 @@ def needs_the_extent(operator: ops.Operator, args: Sequence[Type], attrs: Attrs)
     """Whether the call's Relax spelling has to name the number that `?` stands for."""
     if not any(map(is_dynamic, args)):
         return False
-    one, other = (
-        operator.to_relax([_operand(arg) for arg in _fixed(args, each)], attrs)
-        for each in _STAND_INS
-    )
-    return one != other
+    try:
+        spellings = {
+            operator.to_relax([_operand(arg) for arg in _fixed(args, each)], attrs)
+            for each in (*_STAND_INS, ANY)  # The lowering itself leaves ? as it is.
+        }
+    except ops.Mistyped:
+        return True
+    return len(spellings) > 1
 
 
 def _fixed(args: Sequence[Type], extent: int) -> list[Type]:

@@ -35,9 +35,10 @@ def test_a_mutant_gets_a_located_message_or_works(mutation, seeds):
         """def @main(%x: Tensor[(1, 1, ?), float32]) {
           nn.max_pool1d(%x, pool_size=[3], padding=[1])
         }""",
+        "def @main(%x: Tensor[(?), int8], %y: Tensor[(2), int8]) { slice_like(%x, %y, axes=[0]) }",
         f'@R.function\ndef main(x: R.Tensor((2,), "int8")):\n    return {10**19}',
     ],
-    ids=["stride", "window over ?", "number"],
+    ids=["stride", "window over ?", "slice of ?", "number"],
 )
 def test_what_longer_runs_have_found(text):
     assert is_accepted(text)
