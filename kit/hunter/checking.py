@@ -33,7 +33,7 @@ def bench_for(plan: Plan, fresh: Pool | None = None) -> Trials:
     if not hasattr(_this_thread, "pool"):
         _this_thread.pool = Pool(1)
     catalogue = known_faults() if plan.catalogue else ()
-    usual = Trials(_this_thread.pool, plan.limits, lambda: None, False, catalogue=catalogue)
+    usual = Trials(_this_thread.pool, plan.limits, lambda: None, timed=False, catalogue=catalogue)
     return replace(usual, pool=fresh) if fresh else replace(usual, sharing=True)
 
 

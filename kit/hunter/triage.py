@@ -58,7 +58,7 @@ def _examined(
         trial = bench.explained(shrunk(bench, trial, _MOST_BUILDS, thorough=True))
     aim, trial = _plainest(bench, aim, trial)
     assert isinstance(trial.program, Program)
-    repro = Repro(trial, plan.limits, None)
+    repro = Repro(trial, plan.limits, prior=None)
     status = Status.CONFIRMED if len(failed) == _ATTEMPTS and repro.confirmed else Status.FLAKY
     return Triage(
         Status.SHORTCUT_ONLY if aim.shortcut else status,

@@ -14,11 +14,10 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import psutil
-
 from kit.errors import InputError
 from kit.generator.settings import whole_number
 from kit.hunter.store import RESUME
+from kit.runner.host import usable_cores
 
 _WORKERS = range(1, 1025)
 _CONNECT_SECONDS = 15
@@ -37,7 +36,8 @@ def workforce(workers: int | None, scheduler: Any) -> AbstractContextManager[Wor
         raise InputError("Give workers or a scheduler, not both: a cluster has its own workers.")
     if scheduler is not None:
         return _cluster(scheduler)
-    return _local(_cores() if workers is None else whole_number("workers", workers, _WORKERS))
+    count = usable_cores() if workers is None else whole_number("workers", workers, _WORKERS)
+    return _local(count)
 
 
 @contextmanager
@@ -91,8 +91,3 @@ def _cluster(scheduler: Any) -> Iterator[Workforce]:
             yield Workforce(executor, lambda: sum(client.nthreads().values()))
         except (OSError, CancelledError, distributed.KilledWorker) as error:
             raise InputError(f"The cluster failed ({error}). {RESUME}") from None
-
-
-def _cores() -> int:
-    cores = psutil.cpu_count(logical=False) or 1
-    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores

@@ -114,7 +114,7 @@ class _Inquiry:
         def through(count: int) -> Row:
             return self._try(keeping([*suspects[:count], *also], self._passes, self._build))
 
-        if not suspects or not _passes(through(0)):
+        if not suspects or not _succeeds(through(0)):
             return None
         good, bad = 0, len(suspects)
         open_ = list(range(1, bad))
@@ -122,18 +122,22 @@ class _Inquiry:
             count = open_.pop(len(open_) // 2)
             if self._shows(row := through(count)):
                 bad = count
-            elif _passes(row):
+            elif _succeeds(row):
                 good = count
             open_ = [each for each in open_ if good < each < bad]
         if bad - good == 1 and self._shows(through(bad)):
             return suspects[good]
-        return next((each for each in suspects[good:bad] if _passes(self._try_without(each))), None)
+        return self._first_needed(suspects[good:bad])
 
     def _needed_for_it(self) -> Pass | None:
         """For when the plainest build fails in a way of its own, and so says nothing."""
         if self._shows(self._try(self._plainest)):
             return None
-        return next((each for each in self._suspects if _passes(self._try_without(each))), None)
+        return self._first_needed(self._suspects)
+
+    def _first_needed(self, suspects: Sequence[Pass]) -> Pass | None:
+        """The first without which the build succeeds."""
+        return next((each for each in suspects if _succeeds(self._try_without(each))), None)
 
     def _beyond_the_suspects(self) -> Blame:
         plainest, row = self._plainest, self._row
@@ -146,12 +150,12 @@ class _Inquiry:
         still = "With every optional pass left out, the fault is still there."
         if plainest.needs_relay and (fusion := self._first_of(["FuseOps"])):
             unfused = replace(self._build, config={**self._build.config, **_UNFUSED})
-            if _passes(self._try(unfused)):
+            if _succeeds(self._try(unfused)):
                 cure = "With one operator to a kernel (relay.FuseOps.max_depth=1), it is gone."
                 return Blame("FuseOps makes the kernel that is at fault.", (still, cure), fusion)
         if plainest.target["kind"] == "llvm" and plainest.target.get("opt-level") != 0:
             unoptimised = replace(plainest, target={**plainest.target, "opt-level": 0})
-            if _passes(self._try(unoptimised)):
+            if _succeeds(self._try(unoptimised)):
                 headline = "No pass of TVM's is to blame: the fault shows only when LLVM optimises."
                 return Blame(headline, (still, "At LLVM's opt level 0, it is gone."))
         writer = self._first_of(_KERNEL_WRITERS) if row.verdict is Verdict.MISMATCH else None
@@ -169,7 +173,7 @@ class _Inquiry:
         if guilty.optional and (build := without([guilty], self._build)) != self._build:
             row = self._try(build)
             evidence = (*evidence, f"Without it alone, the run is {_outcome(row)}.")
-            control = build if _passes(row) else None
+            control = build if _succeeds(row) else None
         return Blame(f"{guilty.name} {deed}.", evidence, guilty, control=control)
 
     @property
@@ -197,7 +201,7 @@ class _Inquiry:
         return row.verdict.is_fault and signature_of(row) == signature_of(self._row)
 
 
-def _passes(row: Row) -> bool:
+def _succeeds(row: Row) -> bool:
     """An answer that is in doubt will do. A failure that has been excused will not."""
     return not row.verdict.is_fault and row.stage is None
 

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from kit.runner.excuses import CONTROL_FAILS_TOO
 from kit.runner.rows import Row, Verdict
 
 _INPUT_SET = re.compile(r"\AInput set (\d+) of \d+: ")
@@ -45,7 +46,7 @@ class Signature(NamedTuple):
 
 def signature_of(row: Row) -> Signature:
     """Without names, shapes, dtypes, values, addresses and dumps of IR."""
-    message = _INPUT_SET.sub("", row.message).removesuffix(" (the control fails too)")
+    message = _INPUT_SET.sub("", row.message).removesuffix(CONTROL_FAILS_TOO)
     match row.verdict:
         case Verdict.MISMATCH:
             gist = next(kind for sign, kind in _MISMATCHES.items() if re.search(sign, message))

@@ -135,7 +135,8 @@ def first_trial(
         raise InputError(f"Choose one target and one TVM, not {1 + len(others)}.")
     vet(chosen)
     checkpoint = checkpoint_of(stop)
-    trials = Trials(pool or shared_pool(), Limits(time_limit, memory_limit_mb), checkpoint, False)
+    limits = Limits(time_limit, memory_limit_mb)
+    trials = Trials(pool or shared_pool(), limits, checkpoint, timed=False)
     try:
         case = Case.of(program, inputs, checkpoint)
         row = row or trials.rows(case, chosen)[0]

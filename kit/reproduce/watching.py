@@ -14,6 +14,7 @@ from kit.ir import nodes as n
 from kit.ir.traverse import map_children, walk
 from kit.ir.types import TensorType, TupleType, Type, walk_type
 from kit.program import Program
+from kit.reducer.modules.trees import statements_in
 from kit.semantics.inputs import Inputs
 from kit.subject import Subject
 
@@ -93,7 +94,7 @@ class _ProgramWatcher(Watcher):
         graph = isinstance(expr, n.OpCall | n.Tuple | n.Project)
         binding = replace(binding or n.Binding(n.Var("seen"), value, graph), value=value)
         self._bindings.append(binding)
-        if not isinstance(expr, n.Tuple) and (count := _tensors_in(self._program.types[expr])):
+        if not isinstance(expr, n.Tuple) and (count := _tensor_count(self._program.types[expr])):
             self._variables[Spot(self.key_of(expr), count, expr)] = binding.var
         return n.Local(binding.var)
 
@@ -112,9 +113,9 @@ class _ModuleWatcher(Watcher):
         function = module.syntax.functions[module.entry]
         self.spots = [
             Spot(place.key, count, values.get(place))
-            for statement in _in_sequence(function.body)
+            for statement in statements_in(function.body, branches_too=False)
             for place in self._bound_by(statement)
-            if place in types and (count := _tensors_in(types[place]))
+            if place in types and (count := _tensor_count(types[place]))
         ]
 
     def watching(self, spots: Sequence[Spot]) -> GivenModule:
@@ -185,12 +186,7 @@ class _ModelWatcher(Watcher):
         return OnnxModel(self._model.name, proto)
 
 
-def _in_sequence(body: Sequence[ast.stmt]) -> list[ast.stmt]:
-    blocks = (each.body if isinstance(each, ast.With) else [each] for each in body)
-    return [statement for block in blocks for statement in block]
-
-
-def _tensors_in(type_: Type) -> int:
+def _tensor_count(type_: Type) -> int:
     """0 if it holds anything that cannot be compared."""
     parts = list(walk_type(type_))
     comparable = all(isinstance(part, TensorType | TupleType) for part in parts)

@@ -12,6 +12,9 @@ from kit.runner.rows import Row, Verdict
 from kit.runner.vetting import missing_spelling
 from kit.tvmscript.races import racing_buffer
 
+#: Ends the message of a fault that stands although its control has one as well.
+CONTROL_FAILS_TOO = " (the control fails too)"
+
 #: How a parser refuses what is not its language, as opposed to what it cannot type.
 _MISSPELT = re.compile(
     "^(Diagnostic|Attribute|Name|Syntax)Error|while converting argument|Mismatched type on argument"
@@ -45,31 +48,37 @@ def excused(row: Row, case: Case, build: Build, environment: Environment) -> Row
         return replace(row, verdict=Verdict.UNSUPPORTED, message=message)
     flaw = next(filter(None, (subject.flaw(run.inputs) for run in case.runs)), None)
     if flaw and (refused or not case.vouched_for):
-        return _open(row, f"The module is not valid: {flaw}")
+        return _inconclusive(row, f"The module is not valid: {flaw}")
     moves_weights = set(build.passes).intersection(_MOVE_THE_WEIGHTS)
     if row.stage == "run" and moves_weights and "num_input" in subject.astext():
-        return _open(row, f"{min(moves_weights)} changes what the entry takes")
+        return _inconclusive(row, f"{min(moves_weights)} changes what the entry takes")
     if refused and subject.form is not Form.ONNX and _MISSPELT.search(row.message):
-        return _open(row, "TVM's parser refuses the text")
+        return _inconclusive(row, "TVM's parser refuses the text")
     if case.vouched_for:
         return row
     # Relay's parser reports a missing attribute as a failed check of its own.
     if refused and (build.needs_relay or not row.message.startswith("InternalError")):
-        return _open(
+        return _inconclusive(
             row, "TVM's parser refuses the module, and the kit cannot tell that it is valid"
         )
     if row.verdict is Verdict.MISMATCH and (buffer := _shared_between_lanes(case)):
-        return _open(row, f"A vectorized or parallel loop writes {buffer} and reads it elsewhere")
+        return _inconclusive(
+            row, f"A vectorized or parallel loop writes {buffer} and reads it elsewhere"
+        )
     if row.stage == "run" and case.control_failure and case.control_failure.stage == "run":
         if _OWN_DOING.search(row.message):
-            return _open(row, "The control fails too, as a module does on inputs that it forbids")
+            return _inconclusive(
+                row, "The control fails too, as a module does on inputs that it forbids"
+            )
         if row.verdict is Verdict.CRASH and "prim_func" in subject.astext():
-            return _open(row, "The control fails too, as a kernel does that leaves its buffers")
+            return _inconclusive(
+                row, "The control fails too, as a kernel does that leaves its buffers"
+            )
         if case.seeded and _has_delicate_inputs(case):
-            return _open(
+            return _inconclusive(
                 row, "The control fails too, and the inputs are made up: give the real ones"
             )
-        return replace(row, message=f"{row.message} (the control fails too)")
+        return replace(row, message=row.message + CONTROL_FAILS_TOO)
     return row
 
 
@@ -93,7 +102,7 @@ def _calls_out_to(name: str, source: str) -> bool:
     return bool(is_called) and not is_own
 
 
-def _open(row: Row, reason: str) -> Row:
+def _inconclusive(row: Row, reason: str) -> Row:
     return replace(row, verdict=Verdict.INCONCLUSIVE, message=f"{reason}. On TVM: {row.message}")
 
 

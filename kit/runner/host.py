@@ -1,9 +1,12 @@
-"""The machine on which times are taken."""
+"""The machine that runs the workers."""
 
 import functools
+import os
 import platform
 import re
 from pathlib import Path
+
+import psutil
 
 
 @functools.cache
@@ -13,3 +16,9 @@ def host_cpu() -> str:
     text = listing.read_text(encoding="utf-8") if listing.exists() else ""
     model = re.search(r"^model name\s*: (.+)", text, re.MULTILINE)
     return model[1].strip() if model else platform.machine()
+
+
+def usable_cores() -> int:
+    """The physical ones, or as many as this process may run on, if that is fewer."""
+    cores = psutil.cpu_count(logical=False) or 1
+    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores

@@ -8,9 +8,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import psutil
-
 from kit.runner.environment import Environment
+from kit.runner.host import usable_cores
 from kit.runner.supervisor import POLL_SECONDS, Checkpoint, Limits, Worker
 
 _MOST_WORKERS = 4
@@ -20,10 +19,7 @@ _SPARE_WORKERS = 3
 
 def default_size() -> int:
     """One core is left for the notebook and the browser."""
-    cores = psutil.cpu_count(logical=False) or 1
-    if hasattr(os, "sched_getaffinity"):
-        cores = min(cores, len(os.sched_getaffinity(0)))
-    return max(1, min(cores - 1, _MOST_WORKERS))
+    return max(1, min(usable_cores() - 1, _MOST_WORKERS))
 
 
 class Pool:
