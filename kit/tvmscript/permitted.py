@@ -9,6 +9,7 @@ evaluates strings in shapes too. So the rules are:
   it another meaning, and only if the first is harmless: the parser evaluates some things early.
 - A string is written out as an argument of a known function. It is never held or computed, so
   each one that TVM evaluates, or looks up, is seen here.
+- A kernel names no other function. Across targets, TVM calls one as the C function of that name.
 """
 
 import ast
@@ -65,6 +66,9 @@ class _Inspection:
         self.members.update(*(bound_names(s) for s in members if isinstance(s, ast.Assign)))
         self.kernels = {each.name for each in functions if _is_exported_kernel(each)}
         self.module_names = _names_of_module(tree, classes[0].name) if classes else set()
+        #: The names by which a function of the module can be reached.
+        self.reaching = Scope((*self.members, *(each.name for each in classes)))
+        self.kernel: ast.FunctionDef | None = None
 
     def refuse(self, node: ast.AST, what: str) -> NoReturn:
         raise NeedsTrust(f"{self.name}:{getattr(node, 'lineno', 1)}: the module {what}")
@@ -91,6 +95,11 @@ class _Inspection:
             self.refuse(node, f"is a Python class, {node.name}, whose code would run")
         self.decorated(node, "I.ir_module")
         for statement in node.body:
+            self.kernel = (
+                statement
+                if isinstance(statement, ast.FunctionDef) and _is_kernel(statement)
+                else None
+            )
             self.statement(statement, Scope())
 
     def decorated(self, node: ast.ClassDef | ast.FunctionDef, *choices: str) -> None:
@@ -106,6 +115,10 @@ class _Inspection:
 
     def function(self, node: ast.FunctionDef, scope: Scope) -> None:
         self.decorated(node, "R.function", "T.prim_func")
+        if _is_kernel(node) and node is not self.kernel:
+            self.refuse(node, f"has the kernel {node.name} inside another function")
+        if node.name.startswith(known.REGISTERED):
+            self.refuse(node, f"has {node.name}, which could stand for a function of TVM's own")
         if node.args.vararg:  # The parser never binds it.
             self.not_listed(node.args.vararg)
         parameters = self.parameters(node, node.args)
@@ -121,8 +134,9 @@ class _Inspection:
 
     def block(self, statements: list[ast.stmt], scope: Scope) -> None:
         for statement in statements:
-            # Only reserved names are ever looked for, and to copy them all would be quadratic.
-            scope |= self.statement(statement, scope) & _RESERVED
+            # Only these names are ever looked for, and to copy them all would be quadratic.
+            bound = self.statement(statement, scope)
+            scope |= bound & _RESERVED | bound & self.reaching
 
     def statement(self, node: ast.stmt, scope: Scope) -> Scope:
         """The names that it surely binds for the statements after it."""
@@ -188,6 +202,11 @@ class _Inspection:
             case ast.Attribute() if _is_global(path, scope):
                 if not (path in known.TYPES or known.SCALAR_TYPE.fullmatch(path)):
                     self.not_listed(node)
+            case ast.Name(name) | ast.Attribute(ast.Name(name)) if (
+                self.kernel and name in self.reaching and name not in scope
+            ):
+                what = "another function, which may become a call of C's own"
+                self.refuse(node, f"has a kernel, {self.kernel.name}, that uses {what}")
             case ast.Name(name):
                 if name in _RESERVED and not (name in scope and name in _REUSABLE):
                     self.not_listed(node)
@@ -252,6 +271,8 @@ class _Inspection:
                     self.attribute(key or node, value)
                     self.argument(key or node, scope, _NAME)
                     self.argument(value, scope, _NAME)
+            case ast.Attribute(owner, "dtype") if not _is_global(dotted(node), scope):
+                self.expression(owner, scope)  # It is a string, so it may go no further.
             case ast.Lambda(parameters, body):
                 self.expression(body, scope | self.parameters(node, parameters))
             case _:
@@ -275,8 +296,8 @@ class _Inspection:
         if path == "R.Callable" and (derivation := argument(node, 3, "derive_func")):
             if string(derivation) not in known.DERIVATIONS:
                 self.not_listed(derivation)
-        elif path == "T.attr" and (key := argument(node, 1, "attr_key")):
-            self.attribute(key, argument(node, 2, "value"))
+        elif path == "T.attr":
+            self.scoped_attributes(node)
         elif path in ("T.target", "I.vdevice"):
             self.target_options(node)
 
@@ -300,8 +321,19 @@ class _Inspection:
         if not known.ATTRIBUTE.fullmatch(name) and name not in known.TARGET_OPTIONS:
             quoted = ast.unparse(key)[:_LONGEST_QUOTE]
             self.refuse(key, f"sets the attribute {quoted}, which may bring in foreign code")
-        if name == "global_symbol" and not symbol.isidentifier():
+        if name == "global_symbol" and (
+            not symbol.isidentifier() or symbol.startswith(known.REGISTERED)
+        ):
             self.refuse(key, "gives a function a symbol that could stand for one of TVM's own")
+
+    def scoped_attributes(self, node: ast.Call) -> None:
+        keys = [key for each in ast.walk(node) if isinstance(each, ast.Dict) for key in each.keys]
+        if named := argument(node, 1, "attr_key"):
+            keys = [named]
+        for key in keys or [None]:
+            if not known.SCOPED_ATTRIBUTE.fullmatch(string(key) or ""):
+                quoted = ast.unparse(key or node)[:_LONGEST_QUOTE]
+                self.refuse(node, f"sets the attribute {quoted}, which may bring in foreign code")
 
     def target_options(self, node: ast.Call) -> None:
         for part in ast.walk(node):
@@ -318,9 +350,17 @@ def _is_global(path: str, scope: Scope) -> bool:
     return bool(dot) and root in _NAMESPACES and root not in scope
 
 
+def _is_kernel(node: ast.FunctionDef) -> bool:
+    return decorator(node) == "T.prim_func"
+
+
 def _is_exported_kernel(node: ast.FunctionDef) -> bool:
     """The VM finds such a function by its name before it looks among the runtime's own."""
-    return decorator(node) == "T.prim_func" and not keyword(node.decorator_list[-1], "private")
+    tables = (each for each in ast.walk(node) if isinstance(each, ast.Dict))
+    entries = (entry for table in tables for entry in zip(table.keys, table.values, strict=True))
+    symbols = {string(value) for key, value in entries if string(key) == "global_symbol"}
+    is_private = _is_kernel(node) and keyword(node.decorator_list[-1], "private")
+    return _is_kernel(node) and not is_private and symbols <= {node.name}
 
 
 def _names_of_module(tree: ast.Module, class_name: str) -> set[str]:

@@ -113,8 +113,11 @@ PACKED = (
 #: What the types of views are inferred by.
 DERIVATIONS = _words("tvm.relax.struct_info.infer_view_sinfo tvm.relax.type.infer_view_ty")
 
-#: Of a variable.
-FIELDS = _words("data dtype elem_offset ndim shape strides struct_info ty")
+#: How the names of the runtime's own functions begin, where they have no dot.
+REGISTERED = "tvm_"
+
+#: Of a variable. Its `dtype` is a string, and so may only be handed straight to a known function.
+FIELDS = _words("data elem_offset ndim shape strides struct_info ty")
 METHODS = _words("astype vload vstore")
 
 #: Python's own. None of them makes a string, and none reaches beyond its arguments.
@@ -127,6 +130,15 @@ REUSABLE_BUILTINS = _words("""
 #: Of functions, modules, blocks and loops. Others bring in C, LLVM IR, or another compiler.
 ATTRIBUTE = re.compile(
     r"(?!pragma_import|import_|Codegen$|external_mods$|c_source|system_lib_prefix$)[\w.]+", re.ASCII
+)
+#: Of `T.attr`. Code generators act on these by name, and call C for some that are not listed.
+SCOPED_ATTRIBUTE = re.compile(
+    r"""async_(commit_queue_scope|scope|wait_inflight_count|wait_queue_scope) | buffer_dim_align
+    | compute_scope | device_(id|type) | double_buffer_(scope|write) | extern_scope
+    | fragment_(layout|shape) | hand_threaded | (realize|reduce|storage|volatile)_scope
+    | pragma_(auto_unroll_max_step|loop_partition_hint|scope|unroll_explicit|vectorize)
+    | storage_alignment | target | thread_extent | virtual_thread""",
+    re.VERBOSE,
 )
 #: Of a target. Others are handed to LLVM's command line, or name files.
 TARGET_OPTIONS = _words("""

@@ -195,3 +195,50 @@ def test_no_listed_function_hands_a_string_back(need_tvm, release):
     """One that did could carry code past the check, into a shape."""
     names = sorted(vocabulary.CALLS)
     assert call_script(need_tvm(release), HANDS_BACK, "hands_back", names=names) == []
+
+
+CALLEE = """@T.prim_func(private=True, s_tir=True)
+def NAME(a: T.int32) -> T.int32:
+    T.func_attr({"target": T.target({"kind": "llvm", "mcpu": "x86-64"})})
+    return 0
+"""
+
+
+def calling(body, name="putchar", member=""):
+    caller = kernel(body).split("class Module:\n")[1]
+    others = textwrap.indent(CALLEE.replace("NAME", name) + member, "    ")
+    return f"@I.ir_module\nclass Module:\n{others}\n{caller}"
+
+
+# No Python runs here, but the compiled code would call a function of C's or of the runtime's.
+NATIVE_CALLS = {
+    "a kernel on another target": calling("A[0] = Module.putchar(7)"),
+    "by its bare name": calling("A[0] = putchar(7)"),
+    "by another name": calling("A[0] = other(7)", member="other = putchar"),
+    "through the class's other name": calling("cls = Module\nA[0] = cls.putchar(7)"),
+    "before its name is hidden": calling("g = putchar\nputchar = 0\nA[0] = g(7)"),
+    "named like a method": calling("A[0] = Module.astype(7)", "astype"),
+    "from an inner kernel": module(
+        "g = Module.putchar\n@T.prim_func\ndef inner():\n    g(7)",
+        member=CALLEE.replace("NAME", "putchar"),
+    ),
+    "a coprocessor's hook": kernel('with T.attr(0, "coproc_uop_scope", "abort"):\n    A[0] = 0'),
+    "that hook in a table": kernel('T.attr({"coproc_uop_scope": "abort"})'),
+    "a kernel that has left its name free": module(
+        'y = R.call_pure_packed("f", x)',
+        member='@T.prim_func\ndef f():\n    T.func_attr({"global_symbol": "other"})',
+    ),
+    "a name of the runtime's": calling("A[0] = 0", "tvm_callback_cuda_compile"),
+    "a dtype's letters": module('s = T.Buffer((1,), "int32").dtype\ny = R.shape([s[3]])'),
+}
+
+
+@pytest.mark.parametrize("name", NATIVE_CALLS)
+def test_calls_that_compiled_code_would_make_by_name_need_trust(name):
+    with pytest.raises(kit.NeedsTrust):
+        check_permitted(NATIVE_CALLS[name])
+
+
+def test_a_buffer_may_be_named_like_a_kernel_and_lend_its_dtype():
+    check_permitted(calling("A[0] = 0"))
+    check_permitted(calling("putchar = T.alloc_buffer((2,), A.dtype)\nA[0] = putchar[0]"))
