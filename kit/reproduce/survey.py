@@ -75,7 +75,9 @@ class Survey:
     ) -> None:
         if not isinstance(program, Subject):
             raise InputError("Give one program, from kit.generate, kit.load or kit.parse.")
-        program.inputs(inputs)
+        # Seeded ones wait for `run`: to seed them is to run the reference.
+        if inputs is not None or program.input_sets:
+            program.inputs(inputs)
         self.program = program
         self.inputs = inputs
         self.limits = Limits(time_limit, memory_limit_mb)
