@@ -77,7 +77,7 @@ def fault() -> Lesson:
 def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     program, inputs = Program.from_text(PROGRAMS[name], "lesson"), INPUTS[name]
     opening = (
-        "A well-typed program, defined on its inputs. Any right compiler has one answer for it."
+        "A well-typed program, defined on its inputs. Right compilers agree on it, up to rounding."
     )
     yield Slide(opening, _shown(program))
 
@@ -98,7 +98,7 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     if found.node:
         diagram.mark(found.node.key, found.node.caption)
     evidence = Table("What was found", [Entry(line, "") for line in found.lines])
-    where = "Where? TVM's passes are tried one at a time"
+    where = "Where? It is built again with fewer of TVM's passes"
     where += ", and inner values are made into outputs." if found.node else "."
     diff = [Text("The diff", [(str(found.diff), "")])] if found.diff else []
     marked = Graph(

@@ -8,6 +8,7 @@ from typing import Any
 from kit.draw.flow import PRELUDE_KEY, data_flow
 from kit.draw.labels import short_type, shorten
 from kit.draw.parts import Box
+from kit.errors import InputError
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.literals import spell_attribute
@@ -34,7 +35,7 @@ def @main(
 CONTROLS = (
     Control("size", "image", "The image's height and width", range(4, 13), 8),
     Control("channels", "channels", "The channels that each filter expects", range(1, 6), 3),
-    Control("filters", "filters", "How many filters there are", range(1, 9), 4),
+    Control("filters", "filters", "How many filters there are", range(1, 5), 4),
     Control("padding", "padding", "Zeros around the image, on each side", range(3), 1),
     Control("features", "features", "The inputs that the dense layer expects", range(2, 145), 64),
 )
@@ -47,6 +48,8 @@ def inference(text: str | None = None) -> Lesson:
     """Watch the checker type a small network whose shapes you can break, or your own Relay text."""
     if text is None:
         return Lesson(_TITLE, CONTROLS, lambda stop, **sizes: slides(NETWORK.format(**sizes)))
+    if not isinstance(text, str):
+        raise InputError("The lesson takes Relay text, such as a program's astext().")
     return Lesson(_TITLE, (), partial(slides, text))
 
 
@@ -83,7 +86,7 @@ def slides(text: str, **_: Any) -> Iterator[Slide]:
         yield show.slide(f"The program is well typed: @main is {program.signature}.", final)
         return
     blamed = [node for node in module.walk() if failure.span and node.span == failure.span]
-    caption = f"Inference stops here. {failure.reason}."
+    caption = f"Inference stops here, with the message “{failure.reason}”."
     yield show.slide(caption, known, blamed[-1] if blamed else None, "wrong")
 
 

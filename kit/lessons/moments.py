@@ -10,7 +10,7 @@ from kit.ir.traverse import walk
 from kit.lessons.slides import name_in
 from kit.ops.tensor import Tensor, Undefined
 from kit.semantics.inputs import Inputs
-from kit.semantics.interpreter import Environment, Interpreter, Steps
+from kit.semantics.interpreter import Environment, LimitedInterpreter, Steps
 from kit.semantics.typed import TypedProgram
 from kit.semantics.values import Cell, Closure, Data, Value, describe
 
@@ -40,16 +40,18 @@ def moments(program: TypedProgram, inputs: Inputs) -> list[Moment]:
     return narrator.moments
 
 
-class _Narrator(Interpreter):
+class _Narrator(LimitedInterpreter):
     def __init__(self, program: TypedProgram) -> None:
-        super().__init__(program.module, self._see)
+        super().__init__(program, self._see)
         self.moments: list[Moment] = []
         self._main = program.main
         self._listing = program.listing(show_meta_data=False)
         self._names = {function: f"@{name}" for name, function in program.module.functions.items()}
+        self._own_names: dict[n.Expr, n.Var] = {}
         for each in program.module.walk():
             if isinstance(each, n.Binding) and isinstance(each.value, n.Function):
                 self._names[each.value] = self._name(each.var)
+                self._own_names[each.value] = each.var
         self._values: dict[n.Node, str] = {}
         self._cells: dict[Cell, str] = {}
         self._calls = ["@main"]
@@ -76,6 +78,11 @@ class _Narrator(Interpreter):
         del self._calls[outer_calls:]
         if isinstance(value, Cell):
             self._cells.setdefault(value, f"cell {len(self._cells) + 1}")
+        if own := self._own_names.get(expr):
+            # The interpreter ties this knot only afterwards, and a reader would see its stand-in.
+            assert isinstance(value, Closure)
+            environment[own] = value
+            value.captured.update({own: value} if own in value.captured else {})
         if not isinstance(expr, _SILENT):
             self._see(expr, value)
             self._note(self._outcome(expr, value, operands), expr, environment)

@@ -15,7 +15,7 @@ from kit.given.syntax import Syntax
 from kit.ir import nodes as n
 from kit.ir.metadata import write_metadata
 from kit.lessons.player import Lesson
-from kit.lessons.slides import Control, Entry, Graph, Slide, Table, counted, dot_of
+from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, counted, dot_of
 from kit.passes.tracing import one_target, trace_build
 from kit.program import Program
 from kit.runner.comparison import compare
@@ -100,8 +100,9 @@ def slides(
         calls = sum(each.kind is Kind.CALL for each in scene.root.vertices())
         after = Graph(f"{stage.name.capitalize()}: {counted(calls, 'call')}", dot_of(scene))
         # The last row has any known fault stepped around.
-        timings += list(stream([program], [target], stop=stop))[-1:]
+        rows = list(stream([program], [target], stop=stop))
         checkpoint_of(stop)()
+        timings.append(rows[-1])
         yield Slide(stage.story, [[before], [after], [_times(timings)]])
         before = after
 
@@ -120,11 +121,14 @@ def _times(rows: list[Row]) -> Table:
     entries = []
     for earlier, row in zip([None, *rows], rows, strict=False):
         if not _is_timed(row):
-            entries.append(Entry(row.target, f"{row.verdict}: {row.message}", "wrong"))
+            style: Style = "wrong" if row.verdict.is_fault else ""
+            entries.append(Entry(row.target, f"{row.verdict}: {row.message}", style))
             continue
         gain = f", {_gain(earlier, row)}" if earlier and _is_timed(earlier) else ""
         time = duration(row.run_ms, row.run_spread_ms)
         entries.append(Entry(row.target + gain, time, bar=(row.run_ms or 0) / slowest))
+        if row.stepped_around:
+            entries.append(Entry(f"As asked, it meets {row.known}. {row.message}.", "", "wrong"))
     return Table("Time of a run", entries)
 
 

@@ -63,12 +63,21 @@ class Player(Panel):
         self._play(slides)
 
     def go(self, step: int) -> None:
-        if self.slides:
+        """A step that is still being worked out is shown when it comes."""
+        step = max(step, 0)
+        if step >= len(self.slides) and self.working:
+            self._wanted = step
+        elif self.slides:
             self._wanted = None
-            self._show(min(max(step, 0), len(self.slides) - 1))
+            self._show(min(step, len(self.slides) - 1))
 
     def move(self, by: int) -> None:
         self.go(self.step + by)
+
+    def close(self) -> None:
+        self._stop.set()
+        self.lane.abandon()
+        super().close()
 
     def choose(self, title: str, option: int) -> None:
         # The click may have been on a slide that has since been replaced.
@@ -79,7 +88,7 @@ class Player(Panel):
 
     def _restart(self, **more: object) -> None:
         if self._wanted is None:
-            at_end = not more and 0 < self.step == len(self.slides) - 1
+            at_end = not (more or self.working) and 0 < self.step == len(self.slides) - 1
             self._wanted = math.inf if at_end else self.step
         self.banner.problem = {}
         self.slides = []
@@ -143,6 +152,10 @@ class Lesson(ipywidgets.Box):  # type: ignore[misc]
 
     def wait(self) -> None:
         self.player.lane.wait()
+
+    def close(self) -> None:
+        self.player.close()
+        super().close()
 
     def set(self, **values: object) -> None:
         """Move controls, as the student would."""

@@ -50,13 +50,7 @@ def evaluate(
     program: Checked, inputs: Mapping[str, Array], observe: Observer | None = None
 ) -> Evaluation:
     """Run a well-typed program. `observe` sees each expression's and each variable's value."""
-    extent = None
-    for param in program.module.functions["main"].params:
-        type_ = program.types[param]
-        if isinstance(type_, TensorType) and ANY in type_.shape:
-            extent = inputs[param.name].shape[type_.shape.index(ANY)]
-            break
-    return _Limited(program, extent, observe).run_main(inputs)
+    return LimitedInterpreter(program, observe).run_main(inputs)
 
 
 class Interpreter:
@@ -195,15 +189,24 @@ class Interpreter:
         raise Undefined(_placed(f"no arm matches {describe(subject, depth=2)}", match))
 
 
-class _Limited(Interpreter):
-    """Runs a program within its budget. `extent` is what `?` has turned out to be."""
+class LimitedInterpreter(Interpreter):
+    """Runs a program once, within its budget."""
 
-    def __init__(self, program: Checked, extent: int | None, observe: Observer | None) -> None:
+    def __init__(self, program: Checked, observe: Observer | None) -> None:
         super().__init__(program.module, observe)
         self._types = program.types
-        self._extent = extent
+        #: What `?` has turned out to be.
+        self._extent: int | None = None
         self._budget = Budget()
         self._admitted: set[n.OpCall] = set()
+
+    def run_main(self, inputs: Mapping[str, Array]) -> Evaluation:
+        for param in self.module.functions["main"].params:
+            type_ = self._types[param]
+            if isinstance(type_, TensorType) and ANY in type_.shape:
+                self._extent = inputs[param.name].shape[type_.shape.index(ANY)]
+                break
+        return super().run_main(inputs)
 
     def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
         self._budget.check_time()

@@ -49,6 +49,16 @@ def test_frames_pile_up_and_an_arms_variables_go():
     assert "%width" not in entries(saying(slides, "The match gives")[0], "Variables")
 
 
+def test_a_local_function_captures_itself():
+    program = kit.parse("""def @main(%x: int32) {
+      let %f = fn (%n: int32) -> int32 { if (%n > 0) { %f(%n - 1) } else { 0 } };
+      %f(%x)
+    }""")
+    made = kit.lessons.evaluation(program, {"x": 1}).slides[1]
+    assert made.caption.endswith("It captures %f = <%f>.")
+    assert entries(made, "Variables") == {"%x": "1", "%f": "<%f>"}
+
+
 def test_an_endless_program_is_cut_short():
     endless = kit.parse("def @f(%n: int32) -> int32 { @f(%n) } def @main(%x: int32) { @f(%x) }")
     slides = kit.lessons.evaluation(endless, {"x": 1}).slides

@@ -4,6 +4,7 @@ import pytest
 
 import kit
 from kit.generator.assemble import read_type
+from kit.generator.rules import RULES
 from kit.lessons import generating
 from kit.lessons.slides import Choice
 from tests.lessons.reading import entries, pane, text
@@ -38,6 +39,10 @@ def test_any_choice_of_the_student_is_taken_and_leaves_earlier_steps_alone():
         assert f"“{name}”" in slides[2].caption
         assert slides[1].caption == usual[1].caption
         assert (slides == usual) == (option == rules.chosen)
+
+
+def test_every_rule_is_explained():
+    assert set(generating._RULES) == {rule.name for rule in RULES}
 
 
 def test_the_exercises_have_the_answers_that_the_notebook_gives():

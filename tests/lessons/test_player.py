@@ -51,6 +51,23 @@ def test_slides_of_earlier_settings_are_stopped_and_never_shown():
     assert [each.caption for each in lesson.slides] == ["first of 6", "second of 6"]
 
 
+def test_a_step_that_is_not_there_yet_is_shown_when_it_comes():
+    go_on = threading.Event()
+
+    def held(length, stop):
+        for slide in counting(length, stop):
+            yield slide
+            assert length == 5 or go_on.wait(60)
+
+    lesson = Lesson("held", CONTROLS, held)
+    lesson.wait()
+    lesson.player.go(2)
+    lesson.set(length=7)
+    lesson.player.move(1)
+    go_on.set()
+    assert shown(lesson) == "3 of 7"
+
+
 def test_errors_are_shown_and_the_lesson_goes_on():
     lesson = Lesson("counting", CONTROLS, counting)
     lesson.set(length=0)

@@ -122,7 +122,7 @@ function stepBar(model) {
     if (!slider.matches(":active")) slider.value = step;
     // Not `disabled`, which would drop the keyboard's focus at either end.
     back.ariaDisabled = step === 0;
-    next.ariaDisabled = step === steps - 1;
+    next.ariaDisabled = step === steps - 1 && !model.get("working");
     place.textContent = `step ${step + 1} of ${steps}`;
     element.hidden = steps === 1 && !model.get("working");
   };
