@@ -1,13 +1,19 @@
-"""Choose seeds that read well, store the notebooks' outputs, and retake the screenshots.
+"""Store the notebooks' outputs, and retake the screenshots.
 
-Run it as `python -m docs.images.refresh`, on a quiet machine. The comparison and the reproducer
-show whichever TVMs have been added.
+    python -m docs.images.refresh [NAME...]
+
+A name is a notebook's number, such as 04, or one of `PICTURES`. With none, all are refreshed.
+Run it on a quiet machine. The comparison, the reproducer and the hunt show whichever TVMs have
+been added.
 """
 
 import base64
 import io
 import re
+import sys
 import tempfile
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import nbclient
@@ -30,8 +36,12 @@ from tests.browser.lab import (
 )
 
 COMPARISON = "02-compare.ipynb"
-HUNT = "04-hunt.ipynb"
 WIDGET = "application/vnd.jupyter.widget-view+json"
+# JupyterLab shows no SVG in a notebook that it does not trust yet.
+WITH_PNG = (
+    "get_ipython().display_formatter.formatters['image/png']"
+    ".for_type_by_name('kit.subject', 'Subject', lambda program: program.png())"
+)
 SEEDS = range(5000)
 SEED = re.compile(r"(?<=seed=)\d+|(?<=seed = )\d+")
 
@@ -77,30 +87,42 @@ def comparison_seed(seeds):
 def with_palette(png):
     """A third of the size."""
     smaller = io.BytesIO()
-    picture = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB")
+    picture = Image.open(io.BytesIO(png)).convert("RGB")
     picture.quantize().save(smaller, "png", optimize=True)
-    return base64.b64encode(smaller.getvalue()).decode()
+    return smaller.getvalue()
 
 
-def store(name, choose_seed=None, cells_to_run=None):
+def store(path):
     """Without the widgets' own outputs, which are dead in any other kernel."""
-    path = notebook_folder() / name
     notebook = nbformat.read(path, 4)
-    if choose_seed:
+    if choose_seed := {FIRST_NOTEBOOK: opening_seed, COMPARISON: comparison_seed}.get(path.name):
         seeded = next(cell for cell in notebook.cells if SEED.search(cell.source))
         present = int(SEED.search(seeded.source)[0])
         seeded.source = SEED.sub(str(choose_seed([present, *SEEDS])), seeded.source)
-    part = nbformat.v4.new_notebook(cells=notebook.cells[:cells_to_run])
     with tempfile.TemporaryDirectory() as scratch:
-        executed = nbclient.execute(part, cwd=scratch, record_timing=False)
-    notebook.cells[:cells_to_run] = executed.cells
+        notebook.cells = nbclient.execute(
+            nbformat.v4.new_notebook(cells=notebook.cells),
+            cwd=scratch,
+            record_timing=False,
+            extra_arguments=[f"--IPKernelApp.exec_lines={WITH_PNG}"],
+        ).cells
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             data = output.get("data", {})
             data.pop(WIDGET, None)
             if "image/png" in data:
-                data["image/png"] = with_palette(data["image/png"])
+                smaller = with_palette(base64.b64decode(data["image/png"]))
+                data["image/png"] = base64.b64encode(smaller).decode()
     nbformat.write(notebook, path)
+
+
+@contextmanager
+def first_screen(as_new_user=False):
+    """A new user has added no TVM."""
+    with tempfile.TemporaryDirectory() as scratch:
+        variables = {"RELAY_LAB_CACHE": f"{scratch}/cache"} if as_new_user else {}
+        with running_lab(Path(scratch), **variables) as lab, new_page() as page:
+            yield open_explorer(page, lab)
 
 
 def run(explorer, button):
@@ -109,94 +131,95 @@ def run(explorer, button):
     explorer.get_by_role("button", name=button, exact=True).click(trial=True, timeout=0)
 
 
-def photograph(explorer, name):
-    explorer.page.mouse.move(0, 0)
-    explorer.screenshot(path=Path(__file__).with_name(f"explorer-{name}.png"))
+def photograph(widget, name):
+    widget.page.mouse.move(0, 0)
+    widget.screenshot(path=Path(__file__).with_name(f"{name}.png"))
 
 
-def take_screenshots(page, explorer):
-    explorer.locator(".node.kind-match").first.click()
-    run(explorer, "Run")
-    photograph(explorer, "light")
+def photograph_runs():
+    with first_screen(as_new_user=True) as explorer:
+        photograph(explorer, "explorer-first")
+        explorer.locator(".node.kind-match").first.click()
+        run(explorer, "Run")
+        photograph(explorer, "explorer-light")
 
-    set_theme(page, "JupyterLab Dark")
-    press(explorer, "close")
-    explorer.get_by_text("dim what did not run").click()
-    explorer.get_by_label("How many seeds to run").fill("12")
-    run(explorer, "Run seeds")
-    photograph(explorer, "dark")
+        set_theme(explorer.page, "JupyterLab Dark")
+        press(explorer, "close")
+        explorer.get_by_text("dim what did not run").click()
+        explorer.get_by_label("How many seeds to run").fill("12")
+        run(explorer, "Run seeds")
+        photograph(explorer, "explorer-dark")
 
-    explorer.get_by_label("preset").select_option("Tensors only")
-    explorer.get_by_label("setting to sweep").select_option("size")
-    run(explorer, "Sweep")
-    press(explorer, "Enlarge")
-    explorer.locator('.rl-plot svg[width="576pt"]').wait_for()
-    photograph(explorer, "sizes")
+        explorer.get_by_label("preset").select_option("Tensors only")
+        explorer.get_by_label("setting to sweep").select_option("size")
+        run(explorer, "Sweep")
+        press(explorer, "Enlarge")
+        explorer.locator('.rl-plot svg[width="576pt"]').wait_for()
+        photograph(explorer, "explorer-sizes")
 
 
-def photograph_targets(explorer):
-    press(explorer, "All targets…")
-    explorer.get_by_label("add a pass").select_option("FoldConstant")
-    explorer.get_by_label("opt level").select_option("1")
-    press(explorer, "Add")
-    explorer.get_by_text("Your variants").wait_for()
-    press(explorer.get_by_role("region", name="Real Relay"), "install 0.19")
-    photograph(explorer, "targets")
+def photograph_targets():
+    with first_screen(as_new_user=True) as explorer:
+        press(explorer, "All targets…")
+        explorer.get_by_label("add a pass").select_option("FoldConstant")
+        explorer.get_by_label("opt level").select_option("1")
+        press(explorer, "Add")
+        explorer.get_by_text("Your variants").wait_for()
+        press(explorer.get_by_role("region", name="Real Relay"), "install 0.19")
+        photograph(explorer, "explorer-targets")
+
+
+def photograph_fault():
+    with first_screen(as_new_user=True) as explorer:
+        explorer.get_by_label("preset").select_option("fault-crash")
+        explorer.get_by_role("note").wait_for()
+        run(explorer, "Run")
+        photograph(explorer, "explorer-fault")
+        explorer.locator("tbody").get_by_role("button", name="Reduce").first.click()
+        explorer.get_by_text("confirmed in a fresh process").wait_for(timeout=0)
+        photograph(explorer, "explorer-reduced")
 
 
 def photograph_reproducer():
-    """With whichever TVMs have been added."""
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        running_lab(Path(scratch)) as lab,
-        new_page() as page,
-    ):
-        open_explorer(page, lab)
-        reproducer = open_reproducer(page)
+    with first_screen() as explorer:
+        reproducer = open_reproducer(explorer.page)
         press(reproducer, "Example")
         press(reproducer, "Reproduce")
         reproducer.locator(".node.wrong").wait_for(timeout=0)
         reproducer.locator(".rl-report button:disabled", has_text="Stop").wait_for(timeout=0)
-        page.mouse.move(0, 0)
-        reproducer.screenshot(path=Path(__file__).with_name("reproducer.png"))
+        photograph(reproducer, "reproducer")
 
 
 def photograph_dashboard():
     """In the middle of a real hunt, once that has a few findings."""
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        running_lab(Path(scratch)) as lab,
-        new_page() as page,
-    ):
-        open_explorer(page, lab)
-        dashboard = open_dashboard(page, "hunt.db", minutes=60)
+    with first_screen() as explorer:
+        dashboard = open_dashboard(explorer.page, "hunt.db", minutes=10)
         press(dashboard, "Start")
         confirmed = dashboard.get_by_role("row").filter(has_text="confirmed")
-        confirmed.nth(7).wait_for(timeout=0)
+        confirmed.nth(4).wait_for(timeout=0)
         confirmed.first.click()
         dashboard.get_by_role("region", name="program").wait_for()
-        page.mouse.move(0, 0)
-        dashboard.screenshot(path=Path(__file__).with_name("hunt.png"))
+        photograph(dashboard, "hunt")
+
+
+PICTURES = {
+    "runs": photograph_runs,
+    "targets": photograph_targets,
+    "fault": photograph_fault,
+    "reproducer": photograph_reproducer,
+    "hunt": photograph_dashboard,
+}
 
 
 def main():
-    photograph_dashboard()
-    store(HUNT)
-    photograph_reproducer()
-    store(FIRST_NOTEBOOK, opening_seed, cells_to_run=1)
-    store(COMPARISON, comparison_seed)
-    # As a new user sees it, with nothing added yet.
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        running_lab(Path(scratch), RELAY_LAB_CACHE=f"{scratch}/cache") as lab,
-        new_page() as page,
-    ):
-        explorer = open_explorer(page, lab)
-        take_screenshots(page, explorer)
-        set_theme(page, "JupyterLab Light")
-        press(explorer, "Shrink")
-        press(explorer, "table")
-        photograph_targets(explorer)
+    notebooks = sorted(notebook_folder().glob("*.ipynb"))
+    tasks = {path.name.partition("-")[0]: partial(store, path) for path in notebooks} | PICTURES
+    names = sys.argv[1:] or list(tasks)
+    if unknown := [name for name in names if name not in tasks]:
+        raise SystemExit(f"There is no {unknown[0]}. Choose from {', '.join(tasks)}.")
+    for name in names:
+        print(name, flush=True)
+        tasks[name]()
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ def test_a_checkout_opens_its_own_notebooks():
 
 def test_an_installed_kit_copies_the_notebooks_and_never_overwrites(tmp_path, monkeypatch):
     monkeypatch.setattr(launch, "_INSTALLED_NOTEBOOKS", NOTEBOOKS)
+    monkeypatch.setattr(launch, "_CHECKOUT_NOTEBOOKS", tmp_path / "site-packages" / "notebooks")
     monkeypatch.setattr(launch.platformdirs, "user_documents_path", lambda: tmp_path)
     copy = launch.notebook_folder() / launch.FIRST_NOTEBOOK
     assert copy.parent == tmp_path / "relay-lab"
@@ -41,11 +42,18 @@ def test_the_first_notebook_is_stored_with_a_picture_and_no_dead_widget():
     assert output["data"].keys() == {"image/png", "image/svg+xml", "text/plain"}
 
 
-def test_the_comparison_is_stored_with_its_outputs_and_nothing_of_one_machine():
-    text = (NOTEBOOKS / "02-compare.ipynb").read_text()
+@pytest.mark.parametrize(
+    "path", sorted(NOTEBOOKS.glob("0[1-4]*.ipynb")), ids=lambda path: path.stem
+)
+def test_a_notebook_is_stored_with_its_pictures_and_nothing_of_one_machine(path):
+    text = path.read_text()
     cells = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
-    assert {each["output_type"] for cell in cells for each in cell["outputs"]} == {"execute_result"}
+    assert {each["output_type"] for cell in cells for each in cell["outputs"]} <= {
+        "execute_result",
+        "stream",
+    }
     assert all(cell["outputs"] for cell in cells)
+    assert "image/png" in text
     assert "widget-view" not in text
     assert re.findall(r"/(?:home|root|tmp|Users)/\S*|\S*/bin/python", text) == []
     assert len(text) < 400_000
