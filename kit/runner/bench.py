@@ -103,7 +103,8 @@ class Bench:
             row = replace(_blank_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
             row = try_build(case, build, job, replace(row, judge=case.judge), alone, self.repeats)
             job.keep = self.sharing and leaves_process_sound(row) and not case.undefined_runs
-        if job.predecessors and not job.keep:
+        is_suspect = job.predecessors and not job.keep
+        if is_suspect and not any(f.foretells(row, case.program, build) for f in self.catalogue):
             return self._script_row(case, target, build, script)
         return row
 

@@ -107,6 +107,14 @@ class Fault:
             self.step_around is None or self.step_around.changes(program)
         )
 
+    def foretells(self, row: Row, program: Subject, build: Build) -> bool:
+        """Whether the result is wrong, and the build has a very call that this makes wrong."""
+        respellings = self.step_around.respellings if self.step_around else []
+        unmended = any(each not in build.respellings for each in respellings)
+        return (
+            row.verdict is Verdict.MISMATCH and unmended and self.may_explain(row, program, build)
+        )
+
     def stepped_around(self, build: Build) -> Build:
         return self.step_around.applied_to(build) if self.step_around else build
 

@@ -29,6 +29,11 @@ _FUSION = (
     "FuseTIR",
 )
 
+# TVM's JIT makes machine code at LLVM's highest level, whatever the target's. These choose as
+# level 0 does: the quick instruction selector and register allocator (2 is LLVM's "false"), and no
+# loop strength reduction. TVM sets them only while it works on this module.
+_QUICK_CODEGEN = ["-fast-isel", "-optimize-regalloc:uint=2", "-disable-lsr"]
+
 _TARGETS = (
     Target("reference", "The kit's NumPy interpreter, which judges the others", None),
     Target("llvm", "TVM's defaults, untouched", Build({"kind": "llvm"})),
@@ -45,7 +50,10 @@ _TARGETS = (
     Target(
         "llvm-quick",
         "The cheapest to compile: LLVM's opt level 0, and kernels that do not check arguments",
-        Build({"kind": "llvm", "opt-level": 0}, config={"tirx.disable_assert": True}),
+        Build(
+            {"kind": "llvm", "opt-level": 0, "cl-opt": _QUICK_CODEGEN},
+            config={"tirx.disable_assert": True},
+        ),
     ),
     Target(
         "c",

@@ -15,6 +15,7 @@ from kit.hunter.pass_lists import relax_passes
 from kit.hunter.plan import Plan
 from kit.runner.case import Case
 from kit.runner.faults import known_faults
+from kit.runner.trial import try_build
 
 BRANCHING = "if (%flag) { negative(negative(%x)) } else { abs(abs(%x)) }"
 
@@ -148,3 +149,16 @@ def test_a_bad_call_makes_no_store(tmp_path, keywords, message):
 def test_a_program_that_no_target_can_build_is_no_all_clear():
     checked = check(Plan.of("llvm-quick", returns="fn (int32) -> int32"), 0)
     assert "only tensors and tuples" in checked.skipped
+
+
+@pytest.mark.parametrize(("has_catalogue", "builds"), [(True, 1), (False, 2)])
+def test_only_an_unforeseen_wrong_value_is_built_again_alone(
+    plan, monkeypatch, has_catalogue, builds
+):
+    bench, aim = bench_for(replace(plan, catalogue=has_catalogue)), plan.aims[0]
+    bench.attempt(case_of("def @main(%x: int32) { %x }"), aim.target, aim.build)
+    tried = []
+    monkeypatch.setattr("kit.runner.bench.try_build", lambda *a: tried.append(a) or try_build(*a))
+    fault = next(each for each in known_faults() if each.name == "norm-ignores-flags")
+    row = bench.attempt(case_of(fault.program_path.read_text()), aim.target, aim.build)
+    assert (row.verdict, len(tried)) == ("mismatch", builds)
