@@ -102,4 +102,5 @@ def _bare_expression(paste: Paste) -> Program:
     try:
         return Program.from_text(paste.text, paste.name)
     except InputError as error:
-        raise InputError(f"{error}\n{paste.name} holds no program. Give {_KINDS}.") from None
+        absence = f"{paste.name} holds no program. Give {_KINDS}."
+        raise InputError(f"{absence}\nRead as a Relay expression: {error}") from None

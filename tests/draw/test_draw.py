@@ -4,7 +4,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from kit import draw
 from kit.draw.flow import data_flow
 from kit.draw.folding import Diagram
 from kit.draw.labels import short_type
@@ -13,13 +12,13 @@ from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.types import INT32, DataType, FuncType, RefType, TensorType, TupleType
 from kit.limits import SHAPES_SHOWN
-from kit.semantics.typed import TypedProgram
+from kit.program import Program
 
 SAMPLES = sorted((Path(__file__).parents[1] / "programs").glob("*/program.relay"))
 
 
 def main(body):
-    return TypedProgram.from_text(f"def @main(%x: int32, %y: int32) {{ {body} }}")
+    return Program.from_text(f"def @main(%x: int32, %y: int32) {{ {body} }}")
 
 
 def chain(length):
@@ -43,8 +42,8 @@ def folded(diagram):
 
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.parent.name)
 def test_every_operator_call_is_drawn_under_its_shared_id(path):
-    program = TypedProgram.from_text(path.read_text())
-    groups = ElementTree.fromstring(draw.svg(program)).iterfind(".//{*}g")
+    program = Program.from_text(path.read_text())
+    groups = ElementTree.fromstring(program.svg()).iterfind(".//{*}g")
     drawn = {group.get("data-key"): "".join(group.itertext()) for group in groups}
     calls = [node for node in program.module.walk() if isinstance(node, n.OpCall)]
     assert calls
@@ -80,7 +79,7 @@ def test_arms_and_branches_are_boxes_even_when_they_only_name_a_variable():
     boxes = [part for part in data_flow(program).root.walk() if isinstance(part, Box)]
     assert [box.title for box in boxes] == ["def @main", "1. Some(%v) ⇒", "then", "else", "2. _ ⇒"]
     assert all(box.vertices() for box in boxes)
-    assert {"then", "else", "2. _ ⇒", "3"} <= set(texts(draw.svg(program)))
+    assert {"then", "else", "2. _ ⇒", "3"} <= set(texts(program.svg()))
 
 
 def test_the_order_of_effects_and_recursion_are_shown():
@@ -148,9 +147,9 @@ def test_names_stay_text():
     name = '<b>&"\\N'
     identity = n.Function((var := n.Var("x", INT32),), n.Local(var))
     call = n.Call(n.Global(name), (n.Constant.of(1, "int32"),))
-    program = TypedProgram.from_module(Module({name: identity, "main": n.Function((), call)}))
-    assert {f"def @{name}", f"call @{name}"} <= set(texts(draw.svg(program)))
+    program = Program.from_module(Module({name: identity, "main": n.Function((), call)}))
+    assert {f"def @{name}", f"call @{name}"} <= set(texts(program.svg()))
 
 
 def test_png():
-    assert draw.png(main("%x + %y")).startswith(b"\x89PNG")
+    assert main("%x + %y").png().startswith(b"\x89PNG")
