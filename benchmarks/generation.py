@@ -93,7 +93,7 @@ def rates(nnsmith):
 
 def growth():
     print("nodes  CPU ms a node  peak kB a node")
-    for budget, seeds in ((42, 40), (420, 8), (4200, 2)):
+    for budget, seeds in ((42, 60), (420, 20), (4200, 5)):
         start = time.process_time()
         nodes = sum(with_values(seed, ops=budget).summary.nodes for seed in range(seeds))
         seconds = time.process_time() - start

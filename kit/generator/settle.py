@@ -2,12 +2,14 @@
 
 An operator call that is undefined, doubtful or out of scale on the real values is mended in
 place, and each threshold is moved until its comparison goes both ways. Either changes the values
-downstream, so the runs are repeated until one round changes nothing. A large program needs more
-rounds, so a round computes only the calls whose operands or repair have changed.
+downstream, so the runs are repeated until one round changes nothing. A round computes only the
+calls whose operands or repair have changed. More code needs more rounds, so a long `main` is tuned
+a stretch at a time, which keeps the cost linear.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -24,6 +26,8 @@ from kit.semantics.values import Value
 
 _TUNING_ROUNDS = 6
 _MOST_ROUNDS = 40
+#: Bindings of `main`, which with all that is nested in them make some 1,500 nodes.
+_STRETCH = 300
 
 
 def settle(
@@ -45,15 +49,28 @@ def settle(
         if isinstance(each.value, n.OpCall)
     }
     mender = _Mender(link(module), sites, b.thresholds, in_scale="extremes" not in b.features)
-    for round_number in range(_MOST_ROUNDS):
-        mender.start_round()
+    main = module.functions["main"]
+    bindings = main.body.bindings if isinstance(main.body, n.Block) else ()
+    if is_long := len(bindings) > _STRETCH:
+        starts = [{var: Tensor(inputs[var.name]) for var in main.params} for inputs in input_sets]
+        _tune_stretches(mender, bindings, starts)
+    for _ in mender.rounds(tuning=not is_long):
         doubts = [mender.run_main(inputs).doubt for inputs in input_sets]
-        if round_number < _TUNING_ROUNDS:
-            mender.tune()
-            mender.bypass_dull_calls()
-        if not mender.changed:
-            return None if any(doubts) else _rewritten(module, mender)
-    return None
+    return None if mender.changed or any(doubts) else _rewritten(module, mender)
+
+
+def _tune_stretches(
+    mender: "_Mender", bindings: tuple[n.Binding, ...], starts: Sequence[Mapping[n.Var, Value]]
+) -> None:
+    """A stretch may write an earlier ref or mend an earlier function, so whole runs must follow."""
+    with suppress(Undefined):
+        for first in range(0, len(bindings), _STRETCH):
+            stretch = n.Block(bindings[first : first + _STRETCH], n.Tuple(()))
+            for _ in mender.rounds(tuning=True):
+                ends = list(map(dict, starts))
+                for environment in ends:
+                    mender.run(stretch, environment)
+            starts = ends
 
 
 class _Application(NamedTuple):
@@ -85,11 +102,19 @@ class _Mender(Interpreter):
         self._seen: dict[n.OpCall, set[tuple[bytes, bytes]]] = defaultdict(set)
         self.changed = False
 
-    def start_round(self) -> None:
-        self._ran.clear()
-        self._seen.clear()
-        self._compared.clear()
-        self.changed = False
+    def rounds(self, tuning: bool) -> Iterator[None]:
+        """In each, the caller runs every input set. If `changed` stays set, they ran out."""
+        for number in range(_MOST_ROUNDS):
+            self._ran.clear()
+            self._seen.clear()
+            self._compared.clear()
+            self.changed = False
+            yield
+            if tuning and number < _TUNING_ROUNDS:
+                self._tune()
+                self._bypass_dull_calls()
+            if not self.changed:
+                return
 
     def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
         if call not in self._sites:
@@ -139,7 +164,7 @@ class _Mender(Interpreter):
         except Undefined as reason:
             return reason
 
-    def bypass_dull_calls(self) -> None:
+    def _bypass_dull_calls(self) -> None:
         for call, seen in self._seen.items():
             repair = self.repairs.get(call, Repair())
             is_dull = _is_flat(seen) or (self._sites[call].is_step and _is_idle(seen))
@@ -147,7 +172,7 @@ class _Mender(Interpreter):
                 self.repairs[call] = replace(repair, bypass=True)
                 self.changed = True
 
-    def tune(self) -> None:
+    def _tune(self) -> None:
         for threshold, seen in self._compared.items():
             level = placed(self.levels[threshold], seen, self._under[threshold])
             if level is not self.levels[threshold]:
