@@ -68,7 +68,9 @@ def sighting_of(cause: str, aim: Aim, row: Row, known: str | None = None) -> Sig
 
 def _try(bench: Trials, case: Case, aim: Aim, plan: Plan, checked: Checked) -> None:
     rows = bench.rows(case, aim.target)
-    checked.results.extend(_result(row, aim) for row in rows)
+    for row in rows:
+        may_have_shared = leaves_process_sound(row) or bench.foretold(row, case, aim.build)
+        checked.results.append(_result(row, aim, may_have_shared))
     if rows[0].verdict.is_fault:
         checked.sightings.extend(sightings_on(bench, case, aim, rows[0], plan.reduce))
     if (rows[-1].stage or "").startswith(_CHECK_STAGES):
@@ -97,8 +99,8 @@ def sightings_on(
         yield sighting_of(cause_of(bench, case, aim.target, row, may_reduce), aim, row)
 
 
-def _result(row: Row, aim: Aim) -> dict[str, Any]:
-    shared = "a shared process" if leaves_process_sound(row) else None
+def _result(row: Row, aim: Aim, may_have_shared: bool) -> dict[str, Any]:
+    shared = "a shared process" if may_have_shared else None
     kept = ("target", "options", "tvm", "stage", "known", "stepped_around", "compile_ms")
     return {name: getattr(row, name) for name in (*kept, "max_error")} | {
         "verdict": row.verdict.value,

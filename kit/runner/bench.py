@@ -103,10 +103,13 @@ class Bench:
             row = replace(_blank_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
             row = try_build(case, build, job, replace(row, judge=case.judge), alone, self.repeats)
             job.keep = self.sharing and leaves_process_sound(row) and not case.undefined_runs
-        is_suspect = job.predecessors and not job.keep
-        if is_suspect and not any(f.foretells(row, case.program, build) for f in self.catalogue):
+        if job.predecessors and not (job.keep or self.foretold(row, case, build)):
             return self._script_row(case, target, build, script)
         return row
+
+    def foretold(self, row: Row, case: Case, build: Build) -> bool:
+        """Such a failure needs no fresh process to show that it is the program's own."""
+        return any(fault.foretells(row, case.program, build) for fault in self.catalogue)
 
     @contextmanager
     def _started(self, environment: Environment, script: str) -> Iterator[Job]:
