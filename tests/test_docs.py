@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import kit
+from kit.ops import table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,8 +20,8 @@ def pages_with(language):
 
 @pytest.mark.parametrize("page", pages_with("relay"))
 def test_relay_examples_run_on_tvm(page):
-    table = kit.run(map(kit.parse, blocks(page, "relay")), timed=False)
-    assert set(table.verdict) == {"ok"}
+    rows = kit.run(map(kit.parse, blocks(page, "relay")), timed=False)
+    assert set(rows.verdict) == {"ok"}
 
 
 @pytest.mark.slow
@@ -28,8 +29,11 @@ def test_relay_examples_run_on_tvm(page):
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"kit": kit}
-    for block in blocks(page, "python"):
-        exec(block, names)
+    try:
+        for block in blocks(page, "python"):
+            exec(block, names)
+    finally:
+        table._table.pop("square", None)  # One page registers it.
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

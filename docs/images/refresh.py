@@ -34,6 +34,7 @@ from tests.browser.lab import (
     running_lab,
     set_theme,
 )
+from tests.browser.lessons import LESSONS, go_to, run_lesson
 
 COMPARISON = "02-compare.ipynb"
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -42,6 +43,8 @@ WITH_PNG = (
     "get_ipython().display_formatter.formatters['image/png']"
     ".for_type_by_name('kit.subject', 'Subject', lambda program: program.png())"
 )
+#: The step on which each widget of a lesson's notebook is shown.
+LESSON_STEPS = {"05": [3], "06": [6, 4], "07": [10, 12], "08": [-1], "09": [3, 1]}
 SEEDS = range(5000)
 SEED = re.compile(r"(?<=seed=)\d+|(?<=seed = )\d+")
 
@@ -202,6 +205,25 @@ def photograph_dashboard():
         photograph(dashboard, "hunt")
 
 
+def photograph_lesson(path):
+    """A lesson's own still is only a graph, so its stored outputs get the whole widget."""
+    store(path)
+    notebook = nbformat.read(path, 4)
+    stills = (out["data"] for cell in notebook.cells for out in cell.get("outputs", []))
+    stills = [each for each in stills if each["text/plain"].startswith("<lesson")]
+    with first_screen() as explorer:
+        lessons = run_lesson(explorer.page, path.name)
+        steps = LESSON_STEPS[path.name.partition("-")[0]]
+        for number, (still, step) in enumerate(zip(stills, steps, strict=True)):
+            lesson = lessons.nth(number)
+            go_to(lesson, step)
+            lesson.evaluate("() => document.activeElement.blur()")
+            still["image/png"] = base64.b64encode(with_palette(lesson.screenshot())).decode()
+        if path == LESSONS[0]:
+            photograph(lessons.first, "lesson")
+    nbformat.write(notebook, path)
+
+
 PICTURES = {
     "runs": photograph_runs,
     "targets": photograph_targets,
@@ -213,7 +235,10 @@ PICTURES = {
 
 def main():
     notebooks = sorted(notebook_folder().glob("*.ipynb"))
-    tasks = {path.name.partition("-")[0]: partial(store, path) for path in notebooks} | PICTURES
+    tasks = {
+        path.name.partition("-")[0]: partial(photograph_lesson if path in LESSONS else store, path)
+        for path in notebooks
+    } | PICTURES
     names = sys.argv[1:] or list(tasks)
     if unknown := [name for name in names if name not in tasks]:
         raise SystemExit(f"There is no {unknown[0]}. Choose from {', '.join(tasks)}.")

@@ -35,7 +35,7 @@ def @main(%x: Tensor[({size}, {size}), float32]) {{
 }}
 """
 CONTROLS = (
-    Control("size", "size", "The rows and columns of %x", (4, 32, 128, 512, 1024), 512),
+    Control("size", "size", "The rows and columns of %x", (4, 32, 128, 512, 1024), 32),
     Control("fold", "fold constants", "Run FoldConstant", default=True),
     Control("fuse", "fuse operators", "Run FuseOps and FuseTIR", default=True),
 )
@@ -61,7 +61,7 @@ _FOLDED = _Stage(
 _FUSED = _Stage(
     "fused",
     ("FuseOps", "FuseTIR"),
-    "FuseOps groups neighbouring kernels, and FuseTIR makes each group into one.",
+    "FuseOps groups neighbouring kernels, and FuseTIR makes each group into one, for one call.",
 )
 _TITLE = "what passes do"
 

@@ -257,8 +257,9 @@ def test_gaps_are_named():
 
 @pytest.fixture
 def manual_example():
-    manual = Path(__file__).parents[2] / "docs" / "operators.md"
-    yield re.search(r"```python\n(.*?)```", manual.read_text(encoding="utf-8"), re.DOTALL)[1]
+    manual = Path(__file__).parents[2] / "docs" / "extending.md"
+    section = manual.read_text(encoding="utf-8").partition("## An operator")[2]
+    yield re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
     table._table.pop("square", None)
 
 

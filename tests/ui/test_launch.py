@@ -43,7 +43,7 @@ def test_the_first_notebook_is_stored_with_a_picture_and_no_dead_widget():
 
 
 @pytest.mark.parametrize(
-    "path", sorted(NOTEBOOKS.glob("0[1-4]*.ipynb")), ids=lambda path: path.stem
+    "path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem
 )
 def test_a_notebook_is_stored_with_its_pictures_and_nothing_of_one_machine(path):
     text = path.read_text()
