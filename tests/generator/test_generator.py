@@ -195,8 +195,8 @@ def test_a_loop_runs_no_more_often_than_its_count_was_clipped_to():
 
 
 def test_a_program_that_is_settled_in_stretches_is_defined_on_its_inputs(monkeypatch):
-    monkeypatch.setattr("kit.generator.settle._STRETCH", 7)
+    monkeypatch.setattr("kit.generator.settle._STRETCH", 3)
     for seed in range(12):
         program = kit.generate(seed, ops=40, refs=1, closures=1, recursion=1, extremes=0.5)
-        assert len(program.main.body.bindings) > 7
+        assert len(program.main.body.bindings) > 3
         assert [evaluate(program, inputs).doubt for inputs in program.input_sets] == [None] * 4

@@ -42,9 +42,7 @@ def test_the_first_notebook_is_stored_with_a_picture_and_no_dead_widget():
     assert output["data"].keys() == {"image/png", "image/svg+xml", "text/plain"}
 
 
-@pytest.mark.parametrize(
-    "path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_is_stored_with_its_pictures_and_nothing_of_one_machine(path):
     text = path.read_text()
     cells = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
@@ -55,7 +53,7 @@ def test_a_notebook_is_stored_with_its_pictures_and_nothing_of_one_machine(path)
     assert all(cell["outputs"] for cell in cells)
     assert "image/png" in text
     assert "widget-view" not in text
-    assert re.findall(r"/(?:home|root|tmp|Users)/\S*|\S*/bin/python", text) == []
+    assert re.findall(r"/(?:home|root|tmp|Users)/\S*|/bin/python", text) == []
     assert len(text) < 400_000
 
 
