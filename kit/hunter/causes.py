@@ -18,6 +18,7 @@ from kit.reproduce.reduction import shrunk
 from kit.reproduce.signature import signature_of
 from kit.reproduce.trials import Trial, Trials
 from kit.runner.case import Case
+from kit.runner.endings import split_death
 from kit.runner.rows import Row, Verdict
 from kit.runner.target import Target
 from kit.semantics.typed import TypedProgram
@@ -55,6 +56,9 @@ def _cause(
         return f"ill-formed IR{(row.stage or '').removeprefix('WellFormed')}"
     if is_error and _may_be_downstream(row) and (culprit := _mistyping(bench, case, target, build)):
         return f"{_WRONG_TYPE}, from {_essence(frozenset({culprit}))}"
+    if row.verdict is Verdict.CRASH and row.stage != "run":
+        _, function, _ = split_death(row.message)
+        return f"{said}, in {function}" if function else said
     if row.stage != "run" or (is_error and build.compiles_as_it_runs):
         return said
 

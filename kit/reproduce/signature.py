@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from kit.runner.endings import split_death
 from kit.runner.excuses import CONTROL_FAILS_TOO
 from kit.runner.rows import Row, Verdict
 
@@ -91,7 +92,8 @@ def _telling_line(message: str) -> str:
 
 
 def _of_crash(message: str) -> str:
-    ending, _, last_words = message.partition(": ")
+    # Where spoilt memory is stumbled on changes with the program, so the place does not count.
+    ending, _, last_words = split_death(message)
     # Only a process that ends itself says why. Before another signal, its words are chance.
     if not (last_words and ending.startswith(("SIGABRT", "Exit"))):
         return ending

@@ -6,7 +6,6 @@ import contextlib
 import json
 import queue
 import re
-import signal
 import subprocess
 import tempfile
 import threading
@@ -18,6 +17,7 @@ from typing import IO, Any, TypeAlias, cast
 import psutil
 
 from kit.errors import InputError, NoTvm
+from kit.runner.endings import describe_death, describe_status
 from kit.runner.environment import Environment
 from kit.runner.rows import Verdict
 from kit.runner.worker import PROTOCOL, Message, stage_in
@@ -236,7 +236,7 @@ class Job:
                 raise self._died(event["status"], event["stage"], event["log"])
             case "gone":
                 # It runs none of the job's code, so this is no verdict on the program.
-                status = _describe_status(event["status"])
+                status = describe_status(event["status"])
                 raise NoTvm(f"The TVM worker was ended from outside ({status}). Run again.")
         return bool(event["event"] == "done")
 
@@ -249,11 +249,7 @@ class Job:
         return Failure(Verdict.ERROR, event["stage"], message)
 
     def _died(self, status: int, stage: str, log: str) -> Failure:
-        message = _describe_status(status)
-        # What follows TVM's banner for a segfault is a backtrace, which differs from run to run.
-        lines = log.partition("!!!!!!!")[0].strip().splitlines()
-        if last_words := [line for line in lines if ": Warning: " not in line]:
-            message += f": {last_words[-1].strip()}"
+        message = describe_death(status, log)
         starved = any(sign in log for sign in _OUT_OF_MEMORY_SIGNS)
         return Failure(Verdict.OUT_OF_MEMORY if starved else Verdict.CRASH, stage, message)
 
@@ -266,9 +262,3 @@ class Job:
             if sum(each.memory_info().rss for each in family) > self.limits.memory_mb * 2**20:
                 message = f"Stopped above {self.limits.memory_mb:g} MB"
                 raise Failure(Verdict.OUT_OF_MEMORY, self._stage, message)
-
-
-def _describe_status(status: int) -> str:
-    if -status in signal.Signals.__members__.values():
-        return f"{signal.Signals(-status).name} ({signal.strsignal(-status)})"
-    return f"Exit status {status}"

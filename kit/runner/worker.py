@@ -49,7 +49,8 @@ from typing import Any
 PROTOCOL = 5
 SCRIPT_NAME = "script.py"
 STAGE_FILE = "stage"
-LOG_TAIL_BYTES = 4000
+LOG_PART_LENGTH = 4000
+SEGFAULT_BANNER = "!!!!!!!"
 PR_SET_PDEATHSIG = 1
 
 Message = dict[str, Any]
@@ -180,6 +181,12 @@ def stage_in(folder: str) -> str:
     return Path(folder, STAGE_FILE).read_text("utf-8", errors="replace").partition("\n")[0]
 
 
+def telling_part(log: str) -> str:
+    """The last that was printed, and the start of a backtrace, which may be very long."""
+    printed, banner, backtrace = log.partition(SEGFAULT_BANNER)
+    return printed[-LOG_PART_LENGTH:] + banner + backtrace[:LOG_PART_LENGTH]
+
+
 def confine(folder: str) -> None:
     """Keep all that this process starts in one group, and all that it writes in one folder."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -223,7 +230,7 @@ class Job:
             self.process.join(1)
             self.kill()
             self.process.join()
-            log = self.log.read_bytes()[-LOG_TAIL_BYTES:].decode(errors="replace")
+            log = telling_part(self.log.read_text("utf-8", errors="replace"))
             stage = stage_in(self.folder.name)
         with contextlib.suppress(OSError):
             send({"event": "ended", "status": self.process.exitcode, "stage": stage, "log": log})

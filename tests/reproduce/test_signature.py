@@ -35,6 +35,7 @@ def signature(verdict, message, stage="run"):
         ),
         ("error", GCC.format("abc", 15), GCC.format("xyz", 230)),
         ("crash", "SIGSEGV (Segmentation fault)", "SIGSEGV (Segmentation fault): a stray warning"),
+        ("crash", "SIGSEGV (Segmentation fault)", "SIGSEGV (Segmentation fault) in tvm::relax::F"),
         ("crash", "SIGABRT (Aborted): free(): invalid size", "SIGABRT (Aborted): corrupted size"),
         ("mismatch", "output 0: expected 1, got 0", "output 2[1]: expected nan, got 3.5"),
     ],

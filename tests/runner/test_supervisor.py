@@ -91,6 +91,18 @@ def test_crash_has_a_signal_and_a_place(worker, step, stage):
     assert failure.message.startswith("SIGSEGV")
 
 
+def test_a_long_backtrace_does_not_crowd_out_the_last_words(worker):
+    body = """
+import ctypes, functools
+print("last words", flush=True)
+def dive(depth):
+    return functools.partial(dive, depth - 1)() if depth else ctypes.string_at(0)
+dive(60)
+"""
+    failure = failure_of(worker, script_whose("run", body))
+    assert failure.message == "SIGSEGV (Segmentation fault): last words"
+
+
 def test_failure_names_the_innermost_pass(worker):
     body = """
 import os
