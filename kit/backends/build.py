@@ -24,7 +24,7 @@ class Build:
     disabled_passes: tuple[str, ...] = ()
     #: Options of the pass context.
     config: Mapping[str, object] = field(default_factory=dict)
-    #: The first that covers a call spells it.
+    #: The first that covers a call spells it. On Relay, its `usual` goes on to the next.
     respellings: tuple[Respelling, ...] = ()
     #: Names in `kit.backends.rewrites`, applied to the program in order.
     rewrites: tuple[str, ...] = ()

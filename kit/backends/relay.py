@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from kit.backends.respelling import Respelling
+from kit.backends.respelling import Respelling, in_relay
 from kit.ir import nodes as n
 from kit.ir.module import DataDefinition, Module
 from kit.ir.names import NameSupply
@@ -73,10 +73,9 @@ class _Writer:
                 return replace(node, result_annotation=self.type(annotation))
             case n.OpCall() if isinstance(original, n.OpCall):
                 call = replace(node, attrs=_spelled_out(node))
-                for respelling in self.respellings:
-                    if respelling.covers(original, self.program):
-                        types = [self.program.types[arg] for arg in original.args]
-                        return respelling.in_relay(call, types, self.program.types[original])
+                if covering := [x for x in self.respellings if x.covers(original, self.program)]:
+                    types = [self.program.types[arg] for arg in original.args]
+                    return in_relay(covering, call, types, self.program.types[original])
                 return call
         return node
 

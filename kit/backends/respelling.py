@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import jinja2
@@ -52,24 +52,35 @@ class Respelling:
             ]
             return lookup(call.op).to_relax(typed, call.attrs | changed)
 
-        return self._render(call, operands, usual=usual)
+        return self.render(call, operands, usual=usual)
 
-    def in_relay(self, call: n.OpCall, arg_types: Sequence[Type], result: Type) -> n.Expr:
-        """What takes the call's place. Its arguments are still evaluated once, and in order."""
-
-        def usual(*given: Any, **changed: n.AttrValue) -> str:
-            args = [f"({', '.join(map(str, g))},)" if isinstance(g, tuple) else g for g in given]
-            attrs = [f"{k}={spell_attribute(v)}" for k, v in (call.attrs | changed).items()]
-            return f"{call.op}({', '.join(map(str, args + attrs))})"
-
-        names = [f"%operand{number}" for number in range(len(arg_types))]
-        body = self._render(call, list(map(_operand, names, arg_types)), usual=usual, result=result)
-        function = parse_module(f"def @f({', '.join(names)}) {{ {body} }}").functions["f"]
-        return n.block(tuple(map(n.Binding, function.params, call.args)), function.body)
-
-    def _render(self, call: n.OpCall, operands: Operands, **more: object) -> str:
+    def render(self, call: n.OpCall, operands: Operands, **more: object) -> str:
         text = _template(self.spelling).render(_context(call, operands), **more)
         return " ".join(text.split()).replace("( ", "(").replace(" )", ")")
+
+
+def in_relay(
+    respellings: Sequence[Respelling], call: n.OpCall, arg_types: Sequence[Type], result: Type
+) -> n.Expr:
+    """What takes the place of a call that all of them cover. Its arguments are evaluated once."""
+    names = [f"%operand{number}" for number in range(len(arg_types))]
+    operands = tuple(map(_operand, names, arg_types))
+
+    def spelled(call: n.OpCall, respelling: Respelling, *later: Respelling) -> str:
+        def usual(*given: Any, **changed: n.AttrValue) -> str:
+            amended = replace(call, attrs=call.attrs | changed)
+            # One call can meet two faults, each in an attribute of its own.
+            if later and given == operands:
+                return spelled(amended, *later)
+            args = [f"({', '.join(map(str, g))},)" if isinstance(g, tuple) else g for g in given]
+            attrs = [f"{name}={spell_attribute(value)}" for name, value in amended.attrs.items()]
+            return f"{call.op}({', '.join(map(str, args + attrs))})"
+
+        return respelling.render(call, operands, usual=usual, result=result)
+
+    text = f"def @f({', '.join(names)}) {{ {spelled(call, *respellings)} }}"
+    function = parse_module(text).functions["f"]
+    return n.block(tuple(map(n.Binding, function.params, call.args)), function.body)
 
 
 def _context(call: n.OpCall, operands: Operands) -> dict[str, Any]:

@@ -76,3 +76,16 @@ def test_prelude_function(run_text, name, target):
     rows = run_text(text_for(name), target, inputs={"x": np.int32(1)})
     assert rows[-1].verdict == "ok"
     assert list(map(int, rows[-1].outputs)) == CASES[name][1]
+
+
+def test_one_call_that_meets_two_faults(run_text):
+    text = """
+    def @main(%x: Tensor[(1, 1, 3, 3, 4), float32], %w: Tensor[(1, 1, 1, 2, 3), float32]) {
+      nn.conv3d_transpose(%x, %w, padding=[1])
+    }"""
+    *_, stepped = run_text(text, "relay-graph")
+    assert stepped.verdict == "ok"
+    assert set(stepped.known.split(", ")) == {
+        "relay-conv-single-padding",
+        "relay-conv-without-channels",
+    }
