@@ -25,10 +25,12 @@ def test_the_student_steps_and_chooses(page):
     page.keyboard.press("PageUp")
     expect(story(lesson)).to_contain_text("Rule “if”")
 
-    answer = page.get_by_text("no operator gives a function")
-    page.get_by_text("Exercise 1.").scroll_into_view_if_needed()
+    # A cell's source is on the page too, in its hidden editor.
+    prose = page.locator(".jp-RenderedMarkdown")
+    answer = prose.get_by_text("no operator gives a function")
+    prose.get_by_text("Exercise 1.").scroll_into_view_if_needed()
     expect(answer).to_be_hidden()
-    page.get_by_text("Answer", exact=True).first.click()
+    prose.get_by_text("Answer", exact=True).first.click()
     expect(answer).to_be_visible()
 
 
