@@ -109,6 +109,7 @@ def test_one_fault_behind_another_and_an_innocent_suspect(run_text):
     [
         ("llvm", np.uint8([0, 0]), "negative(%x)", "unsigned-sign"),
         ("llvm", np.int8([127, 127]), "argmin(%x, select_last_index=True)", "argmax-of-extremes"),
+        ("llvm", np.uint64([0]), f"full_like(%x, {2**63}u64)", "full-constant-loses-dtype"),
         ("c", np.float32([-np.inf, np.nan, -1]), "(isinf(%x), isfinite(%x))", "c-has-no-fabs"),
     ],
 )
