@@ -105,6 +105,21 @@ def test_one_fault_behind_another_and_an_innocent_suspect(run_text):
 
 
 @pytest.mark.parametrize(
+    ("options", "stage"),
+    [({}, "codegen"), ({"checks": ["well-formed"]}, "WellFormed after ConvertToDataflow")],
+)
+def test_an_escaped_variable_has_one_name_wherever_it_shows(run_text, options, stage):
+    """No branch is needed: the ref ends the first dataflow block."""
+    text = """def @main(%x: Tensor[(1), float32]) {
+      let %single = (negative(%x),);
+      let %read = ref_read(ref(%x));
+      subtract(%single.0, abs(sum(%read)))
+    }"""
+    asked, stepped = run_text(text, "llvm-fused", **options)
+    assert (asked.stage, asked.known, stepped.verdict) == (stage, "dataflow-variable-escapes", "ok")
+
+
+@pytest.mark.parametrize(
     ("target", "values", "body", "known"),
     [
         ("llvm", np.uint8([0, 0]), "negative(%x)", "unsigned-sign"),
