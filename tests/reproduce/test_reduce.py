@@ -96,11 +96,11 @@ def test_the_report_has_what_the_tracker_asks_for_and_nothing_private(reduction)
 
 
 def test_a_hostile_message_stays_text(reduction):
-    message = f"Error: <script> @all\n```\n{Path.home()}/work/lib0.c"
+    message = f"Error: <script> @all\n```\n{Path.home()}/build/lib0.c"
     hostile = replace(
         reduction, trial=replace(reduction.trial, row=replace(reduction.row, message=message))
     )
-    assert "````\nError: <script> @all\n```\n~/work/lib0.c\n````" in hostile.report
+    assert "````\nError: <script> @all\n```\n~/build/lib0.c\n````" in hostile.report
     assert hostile.report.startswith("# [Bug] `")
     assert "<script>" not in hostile._repr_mimebundle_()["text/html"]
 
