@@ -72,7 +72,7 @@ def run(options):
         failed = [row for row in {row.target: row for row in every}.values() if row.verdict != "ok"]
         as_asked += all(row.verdict == "ok" for row in every)
         in_all += not failed
-        known.update({name for row in every if row.known for name in row.known.split(", ")})
+        known.update({name for row in every for name in row.faults})
         for row in failed:
             reason = row.known or " ".join(row.message.split())[:200]
             print(

@@ -20,6 +20,7 @@ from kit.semantics.budget import stoppable
 from kit.semantics.inputs import GivenInputs, Inputs
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.typed import TypedProgram
+from kit.traits import Traits
 
 
 class Subject(ABC):
@@ -86,6 +87,10 @@ class Subject(ABC):
     def constructs(self) -> frozenset[str]:
         """Operators by Relay's names, and kinds of node, as the catalogue's `uses` has them."""
         return frozenset()
+
+    @property
+    def traits(self) -> Traits:
+        return Traits()
 
     @property
     def written_inputs(self) -> frozenset[str]:

@@ -25,6 +25,7 @@ from kit.given.outline import outline
 from kit.given.parameters import Parameters
 from kit.given.reader import Reading, read
 from kit.given.syntax import Place, Syntax, head
+from kit.given.traits import traits_of
 from kit.ir import nodes as n
 from kit.ir.names import identifier
 from kit.ir.types import TensorType, Type, is_dynamic
@@ -33,6 +34,7 @@ from kit.program import Program
 from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded, unguided
 from kit.semantics.interpreter import Evaluation
 from kit.subject import Subject, constructs_of
+from kit.traits import Traits
 
 _NEWEST = "0.27"
 
@@ -122,7 +124,7 @@ class GivenModule(Subject):
             return expected
         wide_inputs = {name: widening.widened(array) for name, array in inputs.items()}
         wide = Subject.expected(self._in_float64, wide_inputs, checkpoint)
-        return widening.with_wide_values(expected, wide, self.source)
+        return widening.with_wide_values(expected, wide, self.traits.float_dtypes)
 
     def why_unread(self, inputs: Inputs | None) -> str:
         return self._read(inputs).unread
@@ -146,6 +148,10 @@ class GivenModule(Subject):
         calls = {head(each).removeprefix("R.") for each in nodes if isinstance(each, ast.Call)}
         kinds = {ast.If: "If", ast.Tuple: "Tuple", ast.Subscript: "Project"}
         return frozenset(calls | {kinds[type(each)] for each in nodes if type(each) in kinds})
+
+    @cached_property
+    def traits(self) -> Traits:
+        return traits_of(self.syntax)
 
     def relax_for(self, build: Build, release: str | None) -> str:
         return self.respelled(release).text

@@ -21,13 +21,14 @@ from kit.forms import Form
 from kit.ir import nodes as n
 from kit.ir.parser import parse_module
 from kit.ir.span import ProgramError, Source
-from kit.ir.types import TensorType, Type, TypeParam
+from kit.ir.types import FLOATS, TensorType, Type, TypeParam, walk_type
 from kit.program import Program
 from kit.semantics import prelude
 from kit.semantics.input_comment import read_input_comment
 from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, unguided
 from kit.semantics.typed import TypedProgram
 from kit.subject import Subject, constructs_of
+from kit.traits import Traits
 
 #: Those of TVM 0.19, less the ones that reach into its runtime or call out of it.
 _OTHER_OPERATORS = frozenset(files("kit.given").joinpath("relay_operators.txt").read_text().split())
@@ -98,6 +99,14 @@ class GivenRelay(Subject):
     @property
     def constructs(self) -> frozenset[str]:
         return constructs_of(self.sketch)
+
+    @property
+    def traits(self) -> Traits:
+        stated = (part for type_ in self.sketch.types.values() for part in walk_type(type_))
+        dtypes = {part.dtype for part in stated if isinstance(part, TensorType)}
+        calls = (node for node in self.sketch.module.walk() if isinstance(node, n.OpCall))
+        dtypes |= {str(value) for call in calls for value in call.attrs.values()}
+        return Traits(frozenset(dtypes.intersection(FLOATS)))
 
     def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
         if not build.needs_relay:

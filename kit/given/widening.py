@@ -5,6 +5,7 @@ overflows in its variance. TVM may work more widely and be right, or overflow al
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -29,11 +30,13 @@ def widened(array: Array) -> Array:
     return array.astype("float64") if array.dtype.kind == "f" else array
 
 
-def with_wide_values(narrow: Evaluation, wide: Evaluation | None, source: str) -> Evaluation:
+def with_wide_values(
+    narrow: Evaluation, wide: Evaluation | None, dtypes: Iterable[str]
+) -> Evaluation:
     """Each output that overflowed stays in doubt, but has the value that float64 gives it."""
     if wide is None or len(wide.outputs) != len(narrow.outputs):
         return narrow
-    dtype, outputs = coarsest(_NARROW.findall(source)), list(narrow.outputs)
+    dtype, outputs = coarsest(dtypes), list(narrow.outputs)
     for index, (own, exact) in enumerate(zip(narrow.outputs, wide.outputs, strict=True)):
         if (own.doubt or "").endswith(NOT_FINITE) and not exact.doubt:
             with np.errstate(over="ignore"):

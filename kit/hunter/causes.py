@@ -18,9 +18,11 @@ from kit.reproduce.reduction import shrunk
 from kit.reproduce.signature import signature_of
 from kit.reproduce.trials import Trial, Trials
 from kit.runner.case import Case
-from kit.runner.endings import split_death
-from kit.runner.rows import Row, Verdict
+from kit.runner.rows import Row
+from kit.runner.symptoms import Died, Raised
 from kit.runner.target import Target
+from kit.runner.verdict import Verdict
+from kit.semantics.mismatches import WrongType
 from kit.semantics.typed import TypedProgram
 
 #: By executor. These come first, because any other change can hide a fault of memory by luck.
@@ -31,7 +33,6 @@ _KIN = {r"[123]d": "", "min": "max", r"nn\.(layer|group|instance)_norm": "a norm
 _INTRINSIC = re.compile(r"\btirx?\.\w+")
 #: Where TVM compares an operator's real result with the type that it had inferred.
 _RETYPING_STAGES = ("LegalizeOps", "FoldConstant", "run")
-_WRONG_TYPE = "a wrong type"
 _MOST_BUILDS = 60
 
 
@@ -55,9 +56,9 @@ def _cause(
     if (row.stage or "").startswith("WellFormed"):
         return f"ill-formed IR{(row.stage or '').removeprefix('WellFormed')}"
     if is_error and _may_be_downstream(row) and (culprit := _mistyping(bench, case, target, build)):
-        return f"{_WRONG_TYPE}, from {_essence(frozenset({culprit}))}"
+        return f"{WrongType.kind}, from {_essence(frozenset({culprit}))}"
     if row.verdict is Verdict.CRASH and row.stage != "run":
-        _, function, _ = split_death(row.message)
+        function = row.symptom.function if isinstance(row.symptom, Died) else ""
         return f"{said}, in {function}" if function else said
     if row.stage != "run" or (is_error and build.compiles_as_it_runs):
         return said
@@ -84,7 +85,8 @@ def _cause(
 
 def _may_be_downstream(row: Row) -> bool:
     """A result of the wrong type upsets whatever takes it next, with one message or another."""
-    return row.stage in _RETYPING_STAGES and not row.message.startswith("InternalError")
+    is_internal = isinstance(row.symptom, Raised) and row.symptom.error == "InternalError"
+    return row.stage in _RETYPING_STAGES and not is_internal
 
 
 def _mistyping(bench: Trials, case: Case, target: Target, build: Build) -> str | None:
@@ -93,7 +95,7 @@ def _mistyping(bench: Trials, case: Case, target: Target, build: Build) -> str |
     for call in case.reading.module.walk():
         if isinstance(call, n.OpCall) and (alone := _by_itself(call, case.reading)):
             trial = bench.trial(alone, [], replace(target, build=replace(build, passes=())))
-            if trial and trial.signature.message == _WRONG_TYPE:
+            if trial and trial.row.verdict.is_fault and isinstance(trial.row.symptom, WrongType):
                 return call.op
     return None
 

@@ -20,7 +20,8 @@ from kit.runner.bench import leaves_process_sound
 from kit.runner.case import Case
 from kit.runner.faults import known_faults
 from kit.runner.pool import Pool
-from kit.runner.rows import Row, Verdict
+from kit.runner.rows import Row
+from kit.runner.verdict import Verdict
 
 LONGEST_MESSAGE = 2000
 _CHECK_STAGES = ("WellFormed", "PrintAndParse")
@@ -82,8 +83,7 @@ def sightings_on(
     bench: Trials, case: Case, aim: Aim, asked: Row, may_reduce: bool
 ) -> Iterator[Sighting]:
     """The known faults that explain the failure, or else what is left once they are avoided."""
-    if asked.known:
-        names = asked.known.split(", ")
+    if names := asked.faults:
         for name in names:
             alone = replace(aim, around=tuple(other for other in names if other != name))
             row = bench.attempt(case, aim.target, alone.build)
@@ -91,9 +91,9 @@ def sightings_on(
                 known_cause(name), alone, row if row.verdict.is_fault else asked, name
             )
         return
-    faults, row = bench.past_known_faults(case, aim.target, asked)
+    faults, row = bench.fault_search(case, aim.target).past_known_faults(asked)
     aim = replace(aim, around=tuple(fault.name for fault in faults))
-    if certain := bench.beyond_doubt(row, case, aim.build):
+    if certain := bench.fault_search(case, aim.target).beyond_doubt(row):
         yield sighting_of(known_cause(certain), aim, row, certain)
     else:
         yield sighting_of(cause_of(bench, case, aim.target, row, may_reduce), aim, row)

@@ -14,13 +14,14 @@ from kit.hunter.records import Sighting, Status, Triage
 from kit.program import Program
 from kit.reproduce.export import Repro
 from kit.reproduce.reduction import shrunk
-from kit.reproduce.signature import signature_of
+from kit.reproduce.signature import normalised, signature_of
 from kit.reproduce.trials import Trial, Trials
 from kit.runner.case import Case
 from kit.runner.discovery import passes_of
 from kit.runner.environments import list_environments
 from kit.runner.pool import Pool
-from kit.runner.rows import Row, Verdict
+from kit.runner.rows import Row
+from kit.runner.verdict import Verdict
 
 _ATTEMPTS = 3
 _MOST_BUILDS = 200
@@ -72,9 +73,13 @@ def _examined(
 
 def _fails_like(row: Row, sighting: Sighting) -> bool:
     """A fault of memory is a crash in one build, and an error or a wrong value in the next."""
-    seen = replace(row, verdict=Verdict(sighting.verdict), message=sighting.message)
-    is_alike = row.stage == "run" or signature_of(row) == signature_of(seen)
-    return row.verdict.is_fault and row.stage == sighting.stage and is_alike
+    if not row.verdict.is_fault or row.stage != sighting.stage:
+        return False
+    if row.stage == "run":
+        return True
+    # The message of an error in the build is TVM's own text.
+    same_error = normalised(row.message) == normalised(sighting.message)
+    return row.verdict == sighting.verdict and (same_error or row.verdict is not Verdict.ERROR)
 
 
 def _plainest(bench: Trials, aim: Aim, trial: Trial) -> tuple[Aim, Trial]:

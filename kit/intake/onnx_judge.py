@@ -33,7 +33,7 @@ class Answer:
 def ask(proto: Any, names: Mapping[str, str], inputs: Inputs, checkpoint: Checkpoint) -> Answer:
     """`names` gives the model's own name for each of the inputs."""
     parts = list(messages_in(proto))
-    dtype = coarsest(dtype for each in parts for dtype in _floats_of(each))
+    dtype = coarsest(float_dtypes(proto))
     sets = [inputs, *nudged(inputs, dtype)]
     arguments = {
         "model": base64.b64encode(proto.SerializeToString()).decode(),
@@ -69,6 +69,10 @@ def _unpacked(archive: str) -> list[Array]:
 def _packed(arrays: Sequence[Array]) -> str:
     np.savez(archive := io.BytesIO(), *arrays)
     return base64.b64encode(archive.getvalue()).decode()
+
+
+def float_dtypes(proto: Any) -> frozenset[str]:
+    return frozenset(dtype for part in messages_in(proto) for dtype in _floats_of(part))
 
 
 def _floats_of(part: Any) -> list[str]:

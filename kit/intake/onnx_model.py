@@ -19,7 +19,7 @@ from kit.draw.parts import Scene
 from kit.errors import InputError
 from kit.forms import Form
 from kit.intake.onnx_graph import graph_scene, messages_in, tensor_type
-from kit.intake.onnx_judge import Answer, ask
+from kit.intake.onnx_judge import Answer, ask, float_dtypes
 from kit.ir.names import NameSupply, identifier
 from kit.ir.types import ANY, DTYPES, TensorType
 from kit.runner.environment import Environment
@@ -28,6 +28,7 @@ from kit.runner.supervisor import Checkpoint, Failure
 from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded
 from kit.semantics.interpreter import Evaluation
 from kit.subject import Subject
+from kit.traits import Traits
 
 #: How the importers say that they do not claim something.
 _UNCLAIMED = re.compile(
@@ -92,10 +93,15 @@ class OnnxModel(Subject):
         answer = self._answer(inputs)
         return answer.why if answer.is_flaw else None
 
+    @cached_property
+    def traits(self) -> Traits:
+        # Each release has its own importer, so no release overrules another.
+        return Traits(float_dtypes(self.proto), depends_on_release=True)
+
     def unclaimed(self, refusal: str) -> str | None:
         if _NO_ONNX.search(refusal):
             return "This TVM's Python lacks onnx: add the TVM again, or install onnx beside it"
-        return f"The importer does not claim it: {refusal}" if _UNCLAIMED.search(refusal) else None
+        return "The importer does not support it" if _UNCLAIMED.search(refusal) else None
 
     def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
         template = {"template": RELAY_TEMPLATE, "ref_stand_in": None}

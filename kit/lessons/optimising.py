@@ -19,9 +19,10 @@ from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, count
 from kit.passes.tracing import one_target, trace_build
 from kit.program import Program
 from kit.runner.comparison import compare
-from kit.runner.rows import Row, Verdict, to_frame
+from kit.runner.rows import Row, to_frame
 from kit.runner.session import stream
 from kit.runner.supervisor import Limits, checkpoint_of
+from kit.runner.verdict import Verdict
 from kit.ui.table import duration
 
 # A position encoding, which needs no input, and then a run of elementwise operators.

@@ -135,7 +135,7 @@ class Journal:
             name, stage = outer.pop().name, self._open[-1].name
         else:
             name = stage = self._stage
-        located = Failure(failure.verdict, stage, failure.message)
+        located = Failure(stage, failure.symptom)
         call = self._call if self._open else None
         return Step(name, _names(outer), before=given, failure=located, call=call)
 

@@ -13,7 +13,8 @@ from kit.backends.build import Build
 from kit.passes.record import Trace
 from kit.reproduce.signature import signature_of
 from kit.reproduce.suspects import Pass, keeping, passes_in, suspects_among, without
-from kit.runner.rows import Row, Verdict
+from kit.runner.rows import Row
+from kit.runner.verdict import Verdict
 
 #: Builds and runs the program again, otherwise.
 Attempt: TypeAlias = Callable[[Build], Row]

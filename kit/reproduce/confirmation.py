@@ -11,16 +11,17 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kit.reproduce.signature import normalised, signature_of
+from kit.reproduce.signature import normalised
 from kit.reproduce.trials import Trial
-from kit.runner.rows import Verdict
 from kit.runner.supervisor import POLL_SECONDS, Checkpoint, Limits
+from kit.runner.symptoms import Died, Raised
+from kit.runner.verdict import Verdict
 
 #: A fault that depends on what memory happens to hold may not show every time.
 _ATTEMPTS = 3
 #: For starting Python and importing TVM.
 _START_SECONDS = 60
-#: Starts the line on which a script says what it runs on, and the one that says what is wrong.
+#: Starts the line on which a script says what it runs on, and the one with the kind of mismatch.
 ENVIRONMENT, FAULT = "Environment: ", "FAULT: "
 
 
@@ -92,19 +93,16 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 def _is_same_failure(result: Confirmation, trial: Trial) -> bool:
     wanted, output = trial.signature, result.output
-    said = re.findall(rf"^{FAULT}(.*)", output, re.MULTILINE)
     match wanted.verdict:
         case Verdict.MISMATCH:
-            return any(signature_of(replace(trial.row, message=each)) == wanted for each in said)
-        case Verdict.CRASH if result.status < 0:
-            return wanted.message.startswith(signal.Signals(-result.status).name)
+            return trial.row.mismatch in re.findall(rf"^{FAULT}([^:]*):", output, re.MULTILINE)
         case Verdict.CRASH:
-            return re.match(rf"Exit status {result.status}\b", wanted.message) is not None
+            return isinstance(death := trial.row.symptom, Died) and death.status == result.status
         case Verdict.TIMEOUT:
             return "Timeout (" in output
         case Verdict.OUT_OF_MEMORY:
             return re.search("MemoryError|bad_alloc|out of memory", output) is not None
     # Python prints the error's class with its module, and old TVMs put a backtrace after that.
     starts = (found.end() for found in re.finditer(r"^[\w.]*(Error|Exception): ", output, re.M))
-    kind = wanted.message.partition(": ")[0]
+    kind = trial.row.symptom.error if isinstance(trial.row.symptom, Raised) else ""
     return any(normalised(f"{kind}: {output[start:]}") == wanted.message for start in starts)

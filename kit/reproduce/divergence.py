@@ -4,7 +4,6 @@ A node is observed by making it an output. That changes what TVM may fuse and wh
 reuse, so a value is believed only from a run whose result is still wrong.
 """
 
-import re
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +18,6 @@ from kit.ir.module import Module
 from kit.ir.traverse import walk
 from kit.ops.tensor import Array, Tensor
 from kit.program import Program
-from kit.reproduce.signature import failing_input_set
 from kit.reproduce.trials import Trial
 from kit.reproduce.watching import Spot, Watcher, watcher_of
 from kit.runner.bench import Bench
@@ -27,6 +25,7 @@ from kit.runner.case import Case
 from kit.semantics.inputs import Inputs
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.judge import judge
+from kit.semantics.mismatches import WrongType, WrongValue
 from kit.semantics.typed import TypedProgram
 from kit.semantics.values import tensors_in
 from kit.subject import Subject
@@ -41,8 +40,17 @@ _MOST_NAMED = 4
 class Difference:
     expected: Array
     actual: Array
-    #: Which element, and by how much.
-    message: str
+    mismatch: WrongValue | WrongType
+
+    @property
+    def message(self) -> str:
+        """Which element differs, and by how much."""
+        return self._place + self.mismatch.values
+
+    @property
+    def _place(self) -> str:
+        has_place = isinstance(self.mismatch, WrongValue) and self.mismatch.place
+        return f"at {has_place}, " if has_place else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +72,7 @@ class Divergence(Difference):
     @property
     def caption(self) -> str:
         """Both values, short enough for the picture."""
-        return re.sub(r" ± [^,]+| \(\d+ of .*", "", self.message)
+        return f"{self._place}expected {self.mismatch.expected!s}, got {self.mismatch.actual!s}"
 
 
 #: What the judge expects and what TVM gave, for each output.
@@ -73,7 +81,7 @@ Sight = list[tuple[Tensor, Array]]
 
 def divergence(bench: Bench, trial: Trial) -> Divergence | None:
     """None if the outputs are right, as when the fault is a changed input."""
-    number = failing_input_set(trial.row)
+    number = trial.row.input_set or 0
     run = trial.judged.runs[number]
     whole = _difference(list(zip(run.expected.outputs, trial.row.outputs or (), strict=False)))
     watcher = watcher_of(trial.program, run.inputs)
@@ -108,7 +116,7 @@ class _Search:
                 remarks.append("It is wrong by itself too, given the reference's operands.")
             elif alone and not self._trial.program.as_given:  # Our spelling may dodge the fault.
                 remarks.append("Its operators are right by themselves, so the context matters.")
-        values = difference.expected, difference.actual, difference.message
+        values = difference.expected, difference.actual, difference.mismatch
         return Divergence(*values, key, self._label(key), input_set, self._vanished, (*remarks,))
 
     def _first_seen(self) -> tuple[Spot, Difference] | None:
@@ -241,8 +249,7 @@ def _split(sight: Sight, counts: Sequence[int]) -> list[Sight]:
 def _difference(sight: Sight) -> Difference | None:
     for expected, actual in sight:
         judgement = judge(Evaluation((expected,)), [actual])
-        if judgement.verdict == "mismatch":
-            place, _, values = judgement.message.removeprefix("output 0").partition(": ")
-            message = f"at {place}, {values}" if place else values
-            return Difference(expected.data, actual, message)
+        mismatch = judgement.mismatch
+        if judgement.verdict == "mismatch" and isinstance(mismatch, WrongValue | WrongType):
+            return Difference(expected.data, actual, mismatch)
     return None

@@ -13,10 +13,11 @@ from kit.forms import Form
 from kit.ops.tensor import Array, Tensor
 from kit.ops.tolerance import tolerance
 from kit.reproduce.confirmation import ENVIRONMENT, FAULT, Confirmation
-from kit.reproduce.signature import failing_input_set, headline
+from kit.reproduce.signature import headline
 from kit.reproduce.trials import Trial
 from kit.runner.faults import known_faults
 from kit.runner.supervisor import Limits
+from kit.semantics.mismatches import ChangedInput, WrongCount, WrongType, WrongValue
 from kit.subject import Subject
 
 #: GitHub takes 65,536 characters in an issue.
@@ -26,6 +27,12 @@ _LONGEST_TITLE = 140
 _SHOWN_ELEMENTS = 64
 _SHOWN_OUTPUTS = 8
 _PLAIN_WORDS = re.compile(r"(?!.*(?:\b_|www\.|:\w))[\w .,:;()'\"+=…-]*", re.IGNORECASE)
+_MISMATCH_KINDS = {
+    "value": WrongValue.kind,
+    "type": WrongType.kind,
+    "count": WrongCount.kind,
+    "input": ChangedInput.kind,
+}
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("kit.reproduce", "."),
@@ -64,12 +71,13 @@ def repro_script(trial: Trial, limits: Limits) -> str:
         has_obstacle="\ndef obstacle(" in body,
         environment_mark=ENVIRONMENT,
         fault_mark=FAULT,
+        kinds=_MISMATCH_KINDS,
     )
 
 
 def report_text(trial: Trial, script: str, confirmation: Confirmation) -> str:
     row, build = trial.row, trial.target.build
-    run = trial.judged.runs[failing_input_set(row)] if row.stage == "run" else None
+    run = None if row.input_set is None else trial.judged.runs[row.input_set]
     # The script has it in base64.
     model = listing(trial.program) if trial.program.form is Form.ONNX else ""
     return _TEMPLATES.get_template("report.md.jinja").render(
@@ -164,7 +172,7 @@ def _title(trial: Trial) -> str:
     title = f"{what[0].upper()}{what[1:]} {where}"
     title += f" with {', '.join(operators)}" if 0 < len(operators) <= 3 else ""
     if row.verdict in ("error", "crash"):
-        title += f": {_without_private_paths(headline(row.message))}"
+        title += f": {_without_private_paths(headline(str(row.symptom)))}"
     return title
 
 

@@ -15,7 +15,6 @@ from kit.reducer.onnx_graphs import OnnxDraft
 from kit.reducer.programs.draft import ProgramDraft
 from kit.reducer.programs.untyped import UntypedDraft
 from kit.reducer.search import Draft
-from kit.reproduce.signature import failing_input_set
 from kit.reproduce.trials import Trial
 from kit.runner.options import with_options
 from kit.runner.rows import Row
@@ -102,7 +101,7 @@ def _telling_inputs(trial: Trial) -> list[Inputs]:
     """The failing set first. The others stay while they may show the fault after an edit."""
     runs = trial.case.runs
     if trial.row.stage == "run":
-        failing = runs[failing_input_set(trial.row)]
+        failing = runs[trial.row.input_set or 0]
         others = [run for run in trial.case.defined_runs if run is not failing]
         return [run.inputs for run in (failing, *others)]
     by_doubt = sorted(runs, key=lambda x: (bool(x.expected.undefined), bool(x.expected.doubt)))
@@ -110,8 +109,8 @@ def _telling_inputs(trial: Trial) -> list[Inputs]:
 
 
 def _words(row: Row) -> set[str]:
-    """Each word of the message, and each run of words that underscores join."""
-    names = (each.split("_") for each in re.findall(r"\w+", row.message[:2000]))
+    """Each word of TVM's message, and each run of words that underscores join."""
+    names = (each.split("_") for each in re.findall(r"\w+", str(row.symptom)[:2000]))
     return {"_".join(x[i : j + 1]) for x in names for j in range(len(x)) for i in range(j + 1)}
 
 

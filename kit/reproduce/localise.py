@@ -19,10 +19,11 @@ from kit.reproduce.trials import Trial, first_trial
 from kit.runner.bench import Bench
 from kit.runner.case import Case
 from kit.runner.pool import shared_pool
-from kit.runner.rows import Row, Verdict
+from kit.runner.rows import Row
 from kit.runner.supervisor import Limits
 from kit.runner.target import Target
 from kit.runner.targets import TargetLike
+from kit.runner.verdict import Verdict
 from kit.semantics.inputs import GivenInputs
 from kit.subject import Subject
 
@@ -150,10 +151,8 @@ def with_guilty_passes(
 ) -> Iterator[Row]:
     """The rows that `stream` gives for these arguments, each fault with its `guilty_pass`."""
     bench = Bench(shared_pool(), limits, lambda: None, timed=False)
-    asked = -1
     for row in rows:
-        asked += not row.stepped_around
         if row.verdict.is_fault and not row.stepped_around:
-            program, target = programs[row.position], targets[asked % len(targets)]
+            program, target = programs[row.position], targets[row.target_position]
             row = guilty_pass(bench, trial_of(bench, program, inputs, target, row)).row
         yield row

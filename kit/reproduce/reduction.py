@@ -24,10 +24,11 @@ from kit.reproduce.drafts import draft_of, restated, steps_of, with_steps
 from kit.reproduce.export import Repro
 from kit.reproduce.trials import Trial, Trials, first_trial
 from kit.runner.faults import stepped_around
-from kit.runner.rows import Row, Verdict
+from kit.runner.rows import Row
 from kit.runner.supervisor import Stopped
 from kit.runner.target import Target
 from kit.runner.targets import TargetLike
+from kit.runner.verdict import Verdict
 from kit.semantics.inputs import GivenInputs, Inputs
 from kit.subject import Subject
 

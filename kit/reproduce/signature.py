@@ -3,17 +3,10 @@
 import re
 from typing import NamedTuple
 
-from kit.runner.endings import split_death
-from kit.runner.excuses import CONTROL_FAILS_TOO
-from kit.runner.rows import Row, Verdict
+from kit.runner.rows import Row
+from kit.runner.symptoms import Died, Raised
+from kit.runner.verdict import Verdict
 
-_INPUT_SET = re.compile(r"\AInput set (\d+) of \d+: ")
-_MISMATCHES = {
-    "changed its input": "a changed input",
-    r"expected \d+ outputs": "the wrong number of outputs",
-    r"expected (Tensor\[|bool\b|u?int\d|float\d)": "a wrong type",
-    "": "a wrong value",
-}
 #: Which of these the C library notices first is a matter of luck.
 _SPOILT_HEAP = re.compile(r"malloc|free\(\)|double free|munmap_chunk|realloc\(\)|corrupted")
 _OPERATOR = re.compile(r'ir\.Op\(.*?\bname="([^"]*)".*?support_level=\d+\)|\bOp\(([\w.]+)\)')
@@ -47,28 +40,19 @@ class Signature(NamedTuple):
 
 def signature_of(row: Row) -> Signature:
     """Without names, shapes, dtypes, values, addresses and dumps of IR."""
-    message = _INPUT_SET.sub("", row.message).removesuffix(CONTROL_FAILS_TOO)
-    match row.verdict:
-        case Verdict.MISMATCH:
-            gist = next(kind for sign, kind in _MISMATCHES.items() if re.search(sign, message))
-        case Verdict.CRASH:
-            gist = _of_crash(message)
-        case Verdict.ERROR:
-            gist = normalised(message)
+    match row.verdict, row.symptom:
+        case Verdict.CRASH, Died() as death:
+            gist = _of_crash(death)
+        case Verdict.ERROR, Raised() as raised:
+            gist = normalised(str(raised))
         case _:
-            gist = ""
+            gist = row.mismatch or ""
     return Signature(row.verdict, row.stage, gist)
-
-
-def failing_input_set(row: Row) -> int:
-    """From 0. A failure in the build is that of the first."""
-    found = _INPUT_SET.match(row.message)
-    return int(found[1]) - 1 if found else 0
 
 
 def headline(message: str) -> str:
     """What an error says, in a line for people: without its class, or a check that it explains."""
-    line = _telling_line(_INPUT_SET.sub("", message))
+    line = _telling_line(message)
     if (check := _CHECK.fullmatch(line)) and check[2].strip():
         return check[2].strip()
     return re.sub(r"\A\w*Error: ", "", line).rstrip(": ")
@@ -91,11 +75,11 @@ def _telling_line(message: str) -> str:
     return _OPERATOR.sub(lambda found: found[1] or found[2], line)
 
 
-def _of_crash(message: str) -> str:
+def _of_crash(death: Died) -> str:
     # Where spoilt memory is stumbled on changes with the program, so the place does not count.
-    ending, _, last_words = split_death(message)
+    ending, last_words = death.ending, death.last_words
     # Only a process that ends itself says why. Before another signal, its words are chance.
-    if not (last_words and ending.startswith(("SIGABRT", "Exit"))):
+    if not (last_words and death.signal in ("SIGABRT", None)):
         return ending
     gist = "a spoilt heap" if _SPOILT_HEAP.search(last_words) else normalised(last_words)
     return f"{ending}: {gist}"

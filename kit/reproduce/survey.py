@@ -13,16 +13,17 @@ from kit.backends.build import Build
 from kit.errors import InputError
 from kit.forms import Form
 from kit.reproduce.localise import Localisation, guilty_pass, trial_of, with_node
-from kit.runner.bench import Bench
+from kit.runner.bench import Bench, unsupported_row
 from kit.runner.case import Case
 from kit.runner.environment import Environment
 from kit.runner.environments import list_environments
 from kit.runner.pool import shared_pool
-from kit.runner.rows import Row, Verdict, to_frame
+from kit.runner.rows import Row, to_frame
 from kit.runner.supervisor import Limits, checkpoint_of
 from kit.runner.target import Target
 from kit.runner.targets import TargetLike, TvmChoice, described_targets, find_targets
 from kit.runner.targets import target as find_target
+from kit.runner.verdict import Verdict
 from kit.runner.vetting import vet
 from kit.semantics.inputs import GivenInputs
 from kit.subject import Subject
@@ -232,9 +233,7 @@ class Survey:
             try:
                 vet(target)
             except InputError as refusal:  # As for a pass that this version does not have.
-                name, options, tvm = target.variant
-                row = Row(self.program.name, name, tvm, Verdict.UNSUPPORTED, options=options)
-                line.rows[target.environment] = replace(row, message=str(refusal))
+                line.rows[target.environment] = unsupported_row(self.program, target, str(refusal))
                 self._refusals.append(refusal)
             else:
                 line.rows[target.environment] = bench.rows(case, target)[0]

@@ -67,7 +67,7 @@ class Trial:
 
     @property
     def known_faults(self) -> set[str]:
-        return set(self.row.known.split(", ")) if self.row.known else set()
+        return set(self.row.faults)
 
     @property
     def assurance(self) -> int:

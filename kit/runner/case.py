@@ -7,18 +7,18 @@ from dataclasses import dataclass, field, replace
 
 from kit.ir.types import FLOATS, TensorType
 from kit.ops.tensor import Array
-from kit.runner.rows import Verdict
 from kit.runner.supervisor import Checkpoint, Failure
+from kit.runner.symptoms import Symptom
+from kit.runner.verdict import Verdict
 from kit.semantics.budget import stoppable
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.interpreter import Evaluation
 from kit.semantics.judge import judge
+from kit.semantics.reasons import Because, Reason
 from kit.semantics.typed import TypedProgram
 from kit.subject import Subject
 
 UNJUDGED = Evaluation()
-
-_MILDEST_FIRST = (Verdict.OK, Verdict.INCONCLUSIVE, Verdict.MISMATCH)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +26,10 @@ class Outcome:
     """What came of one run, or the worst of several."""
 
     verdict: Verdict
-    message: str = ""
+    symptom: Symptom | None = None
+    reason: Reason | None = None
     stage: str | None = None
+    input_set: int | None = None
     max_error: float | None = None
     outputs: tuple[Array, ...] | None = None
 
@@ -41,27 +43,31 @@ class Run:
     inputs: dict[str, Array]
     #: `UNJUDGED` until a control has given it, if the subject could not.
     expected: Evaluation
-    #: What starts a message about this run: nothing, if it is the only one.
-    prefix: str
     #: Whether someone reported a wrong value here, as `judge` takes it.
     reported: bool = False
     #: Why it would prove little to agree with `expected`.
-    caveat: str | None = None
+    caveat: Reason | None = None
 
     def judged(self, outputs: Sequence[Array]) -> Outcome:
         if self.expected is UNJUDGED:
-            return Outcome(Verdict.INCONCLUSIVE, outputs=tuple(outputs))
-        judgement = judge(self.expected, outputs, self.reported)
-        verdict, message = Verdict(judgement.verdict), judgement.message
-        if verdict is Verdict.OK and self.caveat:
-            verdict, message = Verdict.INCONCLUSIVE, self.caveat
-        message = "" if verdict is Verdict.OK else self.prefix + message
-        stage = "run" if verdict.is_fault else None
-        return Outcome(verdict, message, stage, judgement.max_error, tuple(outputs))
+            return Outcome(Verdict.INCONCLUSIVE, reason=self.caveat, outputs=tuple(outputs))
+        found = judge(self.expected, outputs, self.reported)
+        seen = Outcome(Verdict.OK, max_error=found.max_error, outputs=tuple(outputs))
+        if found.verdict == "ok":
+            caveat = self.caveat
+            return replace(seen, verdict=Verdict.INCONCLUSIVE, reason=caveat) if caveat else seen
+        return replace(
+            seen,
+            verdict=Verdict(found.verdict),
+            symptom=found.mismatch,
+            reason=found.reason,
+            stage="run" if found.verdict == "mismatch" else None,
+            input_set=self.index,
+        )
 
-    def undefined(self, sequel: str = "") -> Outcome:
-        message = f"{self.prefix}The run is undefined: {self.expected.undefined}{sequel}"
-        return Outcome(Verdict.INCONCLUSIVE, message)
+    def undefined(self) -> Outcome:
+        reason = Reason(Because.UNDEFINED, f"The run is undefined: {self.expected.undefined}")
+        return Outcome(Verdict.INCONCLUSIVE, reason=reason, input_set=self.index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +94,6 @@ class Case:
                 index,
                 {name: each[name] for name in program.input_types},
                 (is_judged and expected[index]) or UNJUDGED,
-                f"Input set {index + 1} of {len(input_sets)}: " if len(input_sets) > 1 else "",
                 program.as_given,
             )
             for index, each in enumerate(input_sets)
@@ -113,7 +118,7 @@ class Case:
 
     @property
     def has_floats(self) -> bool:
-        """Or may have."""
+        """True also where the kit cannot read the program, and so cannot tell."""
         if not (reading := self.reading):
             return True
         types = reading.types.values()
@@ -130,7 +135,7 @@ class Case:
 
 def worst(outcomes: Sequence[Outcome]) -> Outcome:
     """Of runs that gave an answer, in the order of their input sets."""
-    chosen = max(outcomes, key=lambda each: _MILDEST_FIRST.index(each.verdict))
+    chosen = max(outcomes, key=lambda outcome: outcome.verdict.severity)
     if chosen.verdict.is_fault:
         return chosen
     errors = [each.max_error for each in outcomes if each.max_error is not None]

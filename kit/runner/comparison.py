@@ -6,20 +6,17 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kit.errors import InputError
-from kit.runner.rows import (
-    COLUMNS,
-    Variant,
-    Verdict,
-    labels_of,
-    release_of,
-    variant_labels,
-    variants_in,
-)
+from kit.runner.rows import COLUMNS, Variant, labels_of, release_of, variant_labels, variants_in
+from kit.runner.verdict import Verdict
 
 if TYPE_CHECKING:
     import pandas as pd
 
 COMPARISON_COLUMNS = ["baseline", "speedup", "within_noise"]
+_NEEDED = (
+    *("program", "target", "tvm", "options", "verdict", "stepped_around"),
+    *("timing", "run_ms", "run_spread_ms", "repeats"),
+)
 #: A median's 95% interval is ±1.57 IQR / √n (the notch of a box plot). A spread is half an IQR.
 _NOTCH = 2 * 1.57
 #: Repeats within one process cannot show how two builds of the same code differ.
@@ -36,7 +33,7 @@ def compare(table: pd.DataFrame, baseline: str) -> pd.DataFrame:
     import numpy as np
     import pandas as pd
 
-    if missing := [name for name in COLUMNS if name not in (*table.columns, "outputs")]:
+    if missing := [name for name in _NEEDED if name not in table.columns]:
         raise InputError(f"kit.compare takes a table from kit.run; this one has no {missing[0]}.")
     rows = table.drop(columns=COMPARISON_COLUMNS, errors="ignore").reset_index(drop=True)
     labels = variant_labels(rows)

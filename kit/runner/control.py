@@ -5,7 +5,6 @@ operators and the code generator with the build that it judges, so where the ver
 kit's own, that one is asked too, and overrules an older release.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -20,12 +19,14 @@ from kit.ops.bounds import NOT_FINITE, doubting
 from kit.ops.tensor import Array
 from kit.runner.case import Case
 from kit.runner.environment import Environment
-from kit.runner.rows import Verdict
 from kit.runner.supervisor import Failure, Job
+from kit.runner.symptoms import Raised
 from kit.runner.trial import outputs_in
+from kit.runner.verdict import Verdict
 from kit.semantics.approximate import approximate, coarsest, nudged
 from kit.semantics.inputs import Inputs
 from kit.semantics.interpreter import Evaluation
+from kit.semantics.reasons import Because, Reason
 
 #: Starts a script on a TVM.
 Start: TypeAlias = Callable[[Environment, str], AbstractContextManager[Job]]
@@ -52,8 +53,6 @@ _PLAIN = Build(
 )
 #: They say what `batch_norm` means, so a control without them would be another program.
 _SETTLE_THE_MEANING = ("DecomposeOpsForInference", "DecomposeOpsForTraining")
-#: What has had other defaults or another meaning in some release.
-_CHANGED_BY_DESIGN = re.compile(r"batch_norm|avg_pool[13]d|resize|round|nearbyint|axis=\[\]")
 
 # Each tensor gets fresh memory, which glibc fills with a byte of our choice.
 _WITHOUT_A_POOL = """
@@ -109,14 +108,19 @@ def controlled(case: Case, build: Build, environment: Environment, start: Start)
         if not dissent:
             return _judged_by(case, own, first)
         if build.needs_relay or not _is_outdated(case, environment):
-            caveat = f"It agrees with its own control, but not with the {other.name}: {dissent}"
+            caveat = f"It agrees with its own control, but not with the {other.name} ({dissent})"
             return _judged_by(case, own, first, caveat)
     if not isinstance(second, Failure):
         return _judged_by(case, other, second)
     assert isinstance(first, Failure)
     alike = replace(own, passes=build.passes)
     if isinstance(last := _answers(case, alike, start), Failure):
-        return replace(case, control_failure=first)
+        lack = f"the control fails in {first.stage} ({first.message})"
+        reason = Reason(
+            Because.NO_ORACLE, f"It ran, but nothing can judge it: {case.unread}, and {lack}"
+        )
+        runs = tuple(replace(run, caveat=reason) for run in case.runs)
+        return replace(case, runs=runs, control_failure=first)
     caveat = "It agrees with the control, but that has the same passes: none builds without them"
     return _judged_by(case, alike, last, caveat)
 
@@ -124,8 +128,14 @@ def controlled(case: Case, build: Build, environment: Environment, start: Start)
 def _judged_by(
     case: Case, control: Control, answers: list[Evaluation], caveat: str | None = None
 ) -> Case:
+    """A control can show that a build is wrong, but never that it is right."""
+    caveat = caveat or (
+        "It agrees with an unoptimised build, so the passes changed nothing in the result, but both"
+        f" may be wrong. The reference cannot judge it: {case.unread}"
+    )
+    reason = Reason(Because.NO_ORACLE, caveat)
     pairs = zip(case.runs, answers, strict=True)
-    runs = tuple(replace(run, expected=expected, caveat=caveat) for run, expected in pairs)
+    runs = tuple(replace(run, expected=expected, caveat=reason) for run, expected in pairs)
     return replace(case, runs=runs, judge=control.name)
 
 
@@ -133,14 +143,14 @@ def _dissent(case: Case, answers: list[Evaluation], opinions: list[Evaluation]) 
     for run, answer, opinion in zip(case.runs, answers, opinions, strict=True):
         outcome = replace(run, expected=opinion).judged([each.data for each in answer.outputs])
         if outcome.verdict is Verdict.MISMATCH and not answer.undefined:
-            return outcome.message
+            return str(outcome.symptom)
     return None
 
 
 def _is_outdated(case: Case, environment: Environment) -> bool:
     """Whether it is an older release, and the kit's own cannot differ from it by design."""
     is_release = environment.name == environment.release
-    return is_release and not _CHANGED_BY_DESIGN.search(case.program.astext())
+    return is_release and not case.program.traits.depends_on_release
 
 
 def _answers(case: Case, control: Control, start: Start) -> list[Evaluation] | Failure:
@@ -150,14 +160,14 @@ def _answers(case: Case, control: Control, start: Start) -> list[Evaluation] | F
         except Failure as failure:
             case.controls[control] = failure
         except Unsupported as gap:
-            case.controls[control] = Failure(Verdict.UNSUPPORTED, "parse", str(gap))
+            case.controls[control] = Failure("parse", Raised("Unsupported", str(gap)))
     return case.controls[control]
 
 
 def _evaluated(case: Case, control: Control, start: Start) -> list[Evaluation]:
     subject, count = case.program, len(case.runs)
-    written = re.findall(r"b?float\d+", subject.astext())
-    dtype = coarsest([*written, *(each.dtype for each in subject.input_types.values())])
+    input_dtypes = (type_.dtype for type_ in subject.input_types.values())
+    dtype = coarsest([*subject.traits.float_dtypes, *input_dtypes])
     nearby = [nudged(run.inputs, dtype) for run in case.runs]
     input_sets: list[Inputs] = [run.inputs for run in case.runs]
     input_sets += [inputs for each in nearby for inputs in each]

@@ -16,7 +16,8 @@ from kit.backends.build import Build
 from kit.backends.respelling import Respelling
 from kit.backends.rewrites import rewritten
 from kit.ir import nodes as n
-from kit.runner.rows import Row, Verdict
+from kit.runner.rows import Row
+from kit.runner.verdict import Verdict
 from kit.semantics.typed import TypedProgram
 from kit.subject import Subject
 
@@ -27,7 +28,7 @@ _CATALOGUE = Path(__file__).with_name("catalogue")
 class Signature:
     #: The first is the one that the minimal program gets.
     verdicts: list[Verdict]
-    #: Regular expressions: for the whole stage, and for any part of the message.
+    #: Regular expressions: for the whole stage, and for any part of what TVM said.
     stage: str = ".*"
     message: str = ""
     #: Operators and kinds of node, of which the program must have one, if any are listed.
@@ -45,7 +46,7 @@ class Signature:
             and build.executor in self.executors
             and (not self.passes or not set(self.passes).isdisjoint(build.passes))
             and re.fullmatch(self.stage, row.stage or "") is not None
-            and re.search(self.message, row.message) is not None
+            and re.search(self.message, str(row.symptom)) is not None
             and (not self.uses or not program.constructs.isdisjoint(self.uses))
         )
 

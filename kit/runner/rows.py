@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
-from enum import StrEnum
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from kit.ops.tensor import Array
+from kit.runner.symptoms import Died, Symptom
+from kit.runner.verdict import Verdict
 from kit.semantics.arrays import array_to_json
+from kit.semantics.mismatches import Mismatch
+from kit.semantics.reasons import Reason
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,24 +20,10 @@ if TYPE_CHECKING:
 Variant: TypeAlias = tuple[str, str, str | None]
 
 
-class Verdict(StrEnum):
-    OK = "ok"
-    MISMATCH = "mismatch"
-    ERROR = "error"
-    CRASH = "crash"
-    TIMEOUT = "timeout"
-    OUT_OF_MEMORY = "out-of-memory"
-    UNSUPPORTED = "unsupported"
-    INCONCLUSIVE = "inconclusive"
-    COMPILED = "compiled"
-
-    @property
-    def is_fault(self) -> bool:
-        return self not in (Verdict.OK, Verdict.UNSUPPORTED, Verdict.INCONCLUSIVE, Verdict.COMPILED)
-
-
 @dataclass(frozen=True, eq=False)
 class Row:
+    """Code reads its fields. `message` is rendered from them, for people."""
+
     program: str
     target: str
     #: TVM's version. None where no TVM took part.
@@ -43,10 +32,18 @@ class Row:
     #: Where it failed: "parse", a pass's name, "codegen", "jit" or "run".
     stage: str | None = None
     guilty_pass: str | None = None
-    message: str = ""
-    #: The catalogued faults that explain the failure, with ", " between them.
-    known: str | None = None
-    #: True on the second row of a pair, which was built with the step-arounds of `known`.
+    #: What TVM did wrong, or seemed to. A row that is no fault may have one beside its `reason`.
+    symptom: Symptom | None = None
+    #: Why the verdict is neither `ok` nor a fault.
+    reason: Reason | None = None
+    #: The input set that the symptom or the reason is about, from 0, and how many there are.
+    input_set: int | None = None
+    input_sets: int = 1
+    #: Sentences on how the row was made, which start its message.
+    remarks: tuple[str, ...] = ()
+    #: The names of the catalogued faults that explain the failure.
+    faults: tuple[str, ...] = ()
+    #: True on the second row of a pair, which was built with the step-arounds of `faults`.
     stepped_around: bool = False
     compile_ms: float | None = None
     #: The median of `repeats` timings, and half their interquartile range.
@@ -65,8 +62,28 @@ class Row:
     cpu: str | None = None
     #: The result's tensors on the failing input set, or else on the first.
     outputs: tuple[Array, ...] | None = field(default=None, repr=False)
-    #: Which of a stream's programs this is for, from 0. It is in neither tables nor JSON.
+    #: Which of a stream's programs and targets this is for, from 0. Tables and JSON omit them.
     position: int = field(default=0, repr=False)
+    target_position: int = field(default=0, repr=False)
+
+    @property
+    def known(self) -> str | None:
+        return ", ".join(self.faults) or None
+
+    @property
+    def mismatch(self) -> str | None:
+        return self.symptom.kind if isinstance(self.symptom, Mismatch) else None
+
+    @property
+    def signal(self) -> str | None:
+        return self.symptom.signal if isinstance(self.symptom, Died) else None
+
+    @property
+    def message(self) -> str:
+        finding = ". On TVM: ".join(str(part) for part in (self.reason, self.symptom) if part)
+        if finding and self.input_set is not None and self.input_sets > 1:
+            finding = f"Input set {self.input_set + 1} of {self.input_sets}: {finding}"
+        return ". ".join(filter(None, (*self.remarks, finding)))
 
     def as_json(self) -> dict[str, Any]:
         outputs = None if self.outputs is None else list(map(array_to_json, self.outputs))
@@ -76,7 +93,11 @@ class Row:
         return _record(self) | {"max_error": finite_error, "outputs": outputs}
 
 
-COLUMNS = [each.name for each in fields(Row) if each.name != "position"]
+COLUMNS = [
+    *("program", "target", "tvm", "verdict", "stage", "guilty_pass", "message", "known"),
+    *("stepped_around", "compile_ms", "run_ms", "run_spread_ms", "repeats", "timing", "max_error"),
+    *("judge", "input_set", "mismatch", "signal", "reason", "options", "llvm", "cpu", "outputs"),
+]
 _FLOAT_COLUMNS = ("compile_ms", "run_ms", "run_spread_ms", "max_error")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
@@ -86,7 +107,9 @@ def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
 
     frame = pd.DataFrame(map(_record, rows), columns=COLUMNS)
     dtypes = dict.fromkeys(_FLOAT_COLUMNS, "float64")
-    return frame.astype(dtypes | {"repeats": "Int64", "stepped_around": "bool"})
+    return frame.astype(
+        dtypes | {"repeats": "Int64", "input_set": "Int64", "stepped_around": "bool"}
+    )
 
 
 def variants_in(frame: pd.DataFrame) -> list[Variant]:
@@ -133,4 +156,5 @@ def _inert(cell: Any) -> Any:
 
 
 def _record(row: Row) -> dict[str, Any]:
-    return {name: getattr(row, name) for name in COLUMNS} | {"verdict": row.verdict.value}
+    words = {"verdict": row.verdict.value, "reason": row.reason and row.reason.kind.value}
+    return {name: getattr(row, name) for name in COLUMNS} | words

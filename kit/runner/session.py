@@ -15,7 +15,6 @@ from kit.runner.environment import Environment
 from kit.runner.pool import Pool, shared_pool
 from kit.runner.rows import Row
 from kit.runner.supervisor import Limits, Stopped
-from kit.runner.target import Target
 from kit.runner.targets import TargetLike, TvmChoice, find_targets
 from kit.runner.vetting import vet
 from kit.semantics.inputs import GivenInputs
@@ -63,8 +62,9 @@ def stream(
 
     bench = Bench(pool or shared_pool(), limits, checkpoint, timed, repeats)
 
-    def numbered_rows(case: Case, target: Target, position: int) -> list[Row]:
-        return [replace(row, position=position) for row in bench.rows(case, target)]
+    def numbered_rows(case: Case, position: int, target_position: int) -> list[Row]:
+        rows = bench.rows(case, chosen[target_position])
+        return [replace(row, position=position, target_position=target_position) for row in rows]
 
     def submitted(threads: ThreadPoolExecutor) -> Iterator[Future[list[Row]]]:
         cases = (Case.of(program, inputs, checkpoint) for program in programs)
@@ -73,9 +73,9 @@ def stream(
                 case = next(cases, None)
             if case is None:
                 return
-            for target in chosen:
+            for target_position in range(len(chosen)):
                 checkpoint()
-                yield threads.submit(numbered_rows, case, target, position)
+                yield threads.submit(numbered_rows, case, position, target_position)
 
     def rows() -> Generator[Row, None, None]:
         with ThreadPoolExecutor(bench.pool.size) as threads:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import queue
-import re
 import subprocess
 import tempfile
 import threading
@@ -17,9 +16,9 @@ from typing import IO, Any, TypeAlias, cast
 import psutil
 
 from kit.errors import InputError, NoTvm
-from kit.runner.endings import describe_death, describe_status
 from kit.runner.environment import Environment
-from kit.runner.rows import Verdict
+from kit.runner.symptoms import Died, Ending, OutOfMemory, Raised, TimedOut
+from kit.runner.verdict import Verdict
 from kit.runner.worker import PROTOCOL, Message, stage_in
 
 #: Raises `Stopped` once the user wants no more. Whatever waits calls it every `POLL_SECONDS`.
@@ -32,9 +31,6 @@ _END_SECONDS = 5
 _CHILDREN_SECONDS = 1
 #: TVM never unloads the code that it has made, so a process grows with each script.
 _MOST_REUSES = 50
-_OUT_OF_MEMORY_SIGNS = ("MemoryError", "bad_alloc", "out of memory")
-#: What starts the messages of TVM 0.19, up to the error's own name.
-_NATIVE_BACKTRACE = re.compile(r"\ATraceback \(most recent call last\):\n(?: .*\n)+(?:\w*Error: )?")
 
 
 class Stopped(Exception):
@@ -57,9 +53,16 @@ class KitBug(RuntimeError):
 class Failure(Exception):
     """A job ended without an answer."""
 
-    verdict: Verdict
     stage: str
-    message: str
+    symptom: Ending
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.symptom.verdict
+
+    @property
+    def message(self) -> str:
+        return str(self.symptom)
 
 
 @dataclass(frozen=True)
@@ -198,7 +201,7 @@ class Job:
                 return event
             now = time.monotonic()
             if now - started > seconds:
-                raise Failure(Verdict.TIMEOUT, self._stage, f"Stopped after {seconds:g} s")
+                raise Failure(self._stage, TimedOut(seconds))
             if now - checked > 5 * POLL_SECONDS:
                 self._check_memory(with_children=now - started > _CHILDREN_SECONDS)
                 # From its end: on a busy machine, checks would leave no time to read events.
@@ -233,25 +236,18 @@ class Job:
                 raise self._raised(event)
             case "ended":
                 self._ended = True
-                raise self._died(event["status"], event["stage"], event["log"])
+                raise Failure(event["stage"], Died.of(event["status"], event["log"]))
             case "gone":
                 # It runs none of the job's code, so this is no verdict on the program.
-                status = describe_status(event["status"])
+                status = Died(event["status"]).ending
                 raise NoTvm(f"The TVM worker was ended from outside ({status}). Run again.")
         return bool(event["event"] == "done")
 
     def _raised(self, event: Message) -> Exception:
-        message = f"{event['error']}: {_NATIVE_BACKTRACE.sub('', event['message']).strip()}"
-        if any(sign in message for sign in _OUT_OF_MEMORY_SIGNS):
-            return Failure(Verdict.OUT_OF_MEMORY, event["stage"], message)
-        if event["in_script"]:
+        raised = Raised.of(event["error"], event["message"])
+        if event["in_script"] and raised.verdict is Verdict.ERROR:
             return KitBug(f"The kit wrote a faulty script for TVM:\n{event['traceback']}")
-        return Failure(Verdict.ERROR, event["stage"], message)
-
-    def _died(self, status: int, stage: str, log: str) -> Failure:
-        message = describe_death(status, log)
-        starved = any(sign in log for sign in _OUT_OF_MEMORY_SIGNS)
-        return Failure(Verdict.OUT_OF_MEMORY if starved else Verdict.CRASH, stage, message)
+        return Failure(event["stage"], raised)
 
     def _check_memory(self, with_children: bool) -> None:
         if self._pid is None:
@@ -260,5 +256,4 @@ class Job:
             process = psutil.Process(self._pid)
             family = [process, *(process.children(recursive=True) if with_children else ())]
             if sum(each.memory_info().rss for each in family) > self.limits.memory_mb * 2**20:
-                message = f"Stopped above {self.limits.memory_mb:g} MB"
-                raise Failure(Verdict.OUT_OF_MEMORY, self._stage, message)
+                raise Failure(self._stage, OutOfMemory(self.limits.memory_mb))

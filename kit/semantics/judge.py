@@ -12,6 +12,8 @@ from kit.ops.bounds import OVERFLOW, UNBEATEN
 from kit.ops.tensor import Array, Tensor
 from kit.ops.tolerance import tolerance
 from kit.semantics.interpreter import Evaluation
+from kit.semantics.mismatches import Mismatch, WrongCount, WrongType, WrongValue
+from kit.semantics.reasons import Because, Reason
 
 #: A difference that anyone would call a wrong value, relative to 1 or more: in general, in float16.
 _VISIBLE = (0.01, 0.2)
@@ -24,7 +26,9 @@ _SWAMPING = 8
 @dataclass(frozen=True)
 class Judgement:
     verdict: Literal["ok", "mismatch", "inconclusive"]
-    message: str = ""
+    #: An inconclusive result may have one too, beside the reason why it does not count.
+    mismatch: Mismatch | None = None
+    reason: Reason | None = None
     #: The largest finite absolute difference, over the outputs that could be judged.
     max_error: float | None = None
 
@@ -36,15 +40,15 @@ def judge(expected: Evaluation, actual: Sequence[Array], reported: bool = False)
     is in doubt is right if TVM gives it all the same, and no visible difference passes as rounding.
     """
     if expected.undefined:
-        return Judgement("inconclusive", expected.undefined)
+        return Judgement("inconclusive", reason=Reason(Because.UNDEFINED, expected.undefined))
     judgement = _within_bounds(expected, actual)
     if judgement.verdict == "inconclusive" and reported:
         judgement = _at_face_value(expected, actual, judgement)
     if judgement.verdict == "ok" and judgement.max_error:
         for number, (wanted, got) in enumerate(zip(expected.outputs, actual, strict=True)):
-            if gap := _visible_difference(wanted, got, reported):
-                message = f"output {number}{gap}, which rounding may or may not explain"
-                return replace(judgement, verdict="inconclusive", message=message)
+            if gap := _visible_difference(number, wanted, got, reported):
+                reason = Reason(Because.ROUNDING, "Rounding may or may not explain the difference")
+                return Judgement("inconclusive", gap, reason, judgement.max_error)
     return judgement
 
 
@@ -57,28 +61,29 @@ def _at_face_value(expected: Evaluation, actual: Sequence[Array], doubtful: Judg
     # No one disputes the greatest of some infinities. It is doubted for the generator's sake.
     if judgement.verdict == "ok" or all(each.endswith(UNBEATEN) for each in doubts):
         return judgement
-    return replace(doubtful, message=f"{doubtful.message}. At face value, {judgement.message}")
+    return replace(doubtful, mismatch=judgement.mismatch)
 
 
 def _within_bounds(expected: Evaluation, actual: Sequence[Array]) -> Judgement:
     if len(actual) != len(expected.outputs):
-        return Judgement("mismatch", f"expected {len(expected.outputs)} outputs, got {len(actual)}")
-    errors, faults = [], []
+        return Judgement("mismatch", WrongCount(len(expected.outputs), len(actual)))
+    errors = []
+    faults: list[Mismatch] = []
     for number, (wanted, got) in enumerate(zip(expected.outputs, actual, strict=True)):
         got_type = TensorType(got.shape, got.dtype.name)
         if got_type != wanted.type:
-            faults.append(f"output {number}: expected {wanted.type}, got {got_type}")
+            faults.append(WrongType(number, wanted.type, got_type))
         elif not wanted.doubt:
             distance = _distance(wanted.data, got)
             errors.append(float(distance.max(initial=0, where=np.isfinite(distance))))
-            if fault := _difference(wanted, got, distance):
-                faults.append(f"output {number}{fault}")
+            if fault := _difference(number, wanted, got, distance):
+                faults.append(fault)
     max_error = max(errors, default=None)
     if faults:
-        return Judgement("mismatch", faults[0], max_error)
+        return Judgement("mismatch", faults[0], None, max_error)
     if expected.doubt:
-        return Judgement("inconclusive", expected.doubt, max_error)
-    return Judgement("ok", "", max_error)
+        return Judgement("inconclusive", None, Reason(Because.DOUBTFUL, expected.doubt), max_error)
+    return Judgement("ok", max_error=max_error)
 
 
 def _distance(wanted: Array, got: Array) -> Array:
@@ -93,7 +98,9 @@ def _distance(wanted: Array, got: Array) -> Array:
     return np.where(same, 0.0, np.where(np.isnan(distance), np.inf, distance))
 
 
-def _visible_difference(wanted: Tensor, got: Array, reported: bool) -> str | None:
+def _visible_difference(
+    output: int, wanted: Tensor, got: Array, reported: bool
+) -> WrongValue | None:
     """One that is within the bound only because the bound leaves no digit standing."""
     if wanted.error is None:
         return None
@@ -103,16 +110,16 @@ def _visible_difference(wanted: Tensor, got: Array, reported: bool) -> str | Non
         with np.errstate(over="ignore"):
             swamping = _SWAMPING * (np.fmax.reduce(size, None) + distance.max())
         visible &= tolerance(wanted) > swamping
-    return _difference(wanted, got, distance, visible)
+    return _difference(output, wanted, got, distance, visible)
 
 
-def _difference(wanted: Tensor, got: Array, distance: Array, wrong: Any = None) -> str | None:
+def _difference(
+    output: int, wanted: Tensor, got: Array, distance: Array, wrong: Any = None
+) -> WrongValue | None:
     allowed = np.broadcast_to(tolerance(wanted), distance.shape)
     wrong = np.isinf(distance) | (distance > allowed) if wrong is None else wrong
     if not wrong.any():
         return None
     worst = np.unravel_index(np.argmax(np.where(wrong, distance, -1)), distance.shape)
-    place = f"[{', '.join(map(str, worst))}]" if worst else ""
-    margin = f" ± {allowed[worst]:.2g}" if allowed[worst] > 0 else ""
-    count = f" ({wrong.sum()} of {wrong.size} elements differ)" if wrong.size > 1 else ""
-    return f"{place}: expected {wanted.data[worst]!s}{margin}, got {got[worst]!s}{count}"
+    values = wanted.data[worst], got[worst], float(allowed[worst])
+    return WrongValue(output, tuple(map(int, worst)), *values, int(wrong.sum()), wrong.size)

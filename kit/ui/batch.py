@@ -77,7 +77,7 @@ class Batch:
         programs = (trial.source().program for trial in self.trials)
         for row in stream(programs, self.targets, stop=self.stop):
             self.done += not row.stepped_around
-            self.places.append((self.done - 1) % len(self.targets))
+            self.places.append(row.target_position)
             self.rows.append(row)
             on_row()
 

@@ -8,7 +8,8 @@ from typing import Any
 from kit.hunter.findings import Finding
 from kit.hunter.records import Status
 from kit.runner.faults import Fault, known_faults
-from kit.runner.rows import Verdict, release_of
+from kit.runner.rows import release_of
+from kit.runner.verdict import Verdict
 from kit.ui.source import keywords
 from kit.ui.table import spell_verdict
 

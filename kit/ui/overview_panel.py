@@ -6,7 +6,8 @@ from typing import Any
 import traitlets
 
 from kit import ops
-from kit.runner.rows import Verdict, labels_of
+from kit.runner.rows import labels_of
+from kit.runner.verdict import Verdict
 from kit.ui.panel import Panel, view_files
 from kit.ui.store_watch import Contents
 from kit.ui.table import spell_verdict

@@ -25,7 +25,8 @@ from matplotlib.ticker import (
 
 from kit.errors import InputError
 from kit.runner.comparison import COMPARISON_COLUMNS
-from kit.runner.rows import COLUMNS, Verdict, variant_labels
+from kit.runner.rows import COLUMNS, variant_labels
+from kit.runner.verdict import Verdict
 from kit.ui.controls import SIZE
 from kit.ui.table import duration
 

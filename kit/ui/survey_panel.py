@@ -9,8 +9,9 @@ from kit.reproduce.localise import Localisation
 from kit.reproduce.survey import Line, Survey, outcome
 from kit.runner.environment import Environment
 from kit.runner.environments import list_environments
-from kit.runner.rows import Row, Verdict
+from kit.runner.rows import Row
 from kit.runner.target import Target
+from kit.runner.verdict import Verdict
 from kit.ui import table
 from kit.ui.background import Background, Job, Lane
 from kit.ui.installing import InstallingPanel

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from kit.runner.faults import known_faults
-from kit.runner.rows import Row, Verdict, release_of
+from kit.runner.rows import Row, release_of
+from kit.runner.verdict import Verdict
 
 _MEANINGS = {
     Verdict.OK: "Agrees with the reference in dtype, shape and values",
@@ -122,6 +123,6 @@ def note_on(row: Row) -> tuple[str, str]:
     message = f"in {row.stage}: {row.message}" if row.stage else row.message
     if not row.known:
         return message.partition("\n")[0], message
-    faults = [fault for fault in known_faults() if fault.name in row.known.split(", ")]
+    faults = [fault for fault in known_faults() if fault.name in row.faults]
     about = [f"{fault.description} {fault.report or ''}".strip() for fault in faults]
     return f"known TVM fault: {row.known}", "\n".join([*about, message])

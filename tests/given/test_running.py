@@ -47,7 +47,7 @@ def test_any_entry_parameters_constants_and_results(given, rows_of):
 def test_control_judges_kernels(given, rows_of):
     module = given(with_kernel("b[v] = T.exp(a[v]) * a[v] + a[v]"))
     (row,) = rows_of(module, "llvm-native", inputs=X)
-    assert (row.verdict, row.judge) == ("ok", CONTROL)
+    assert (row.verdict, row.judge) == ("inconclusive", CONTROL)
     assert "kernel is a prim_func" in row.message
     (row,) = rows_of(module, "reference")
     assert row.verdict == "unsupported"
@@ -93,7 +93,7 @@ def test_lone_kernel(given, rows_of):
             b[i] = b[i] + A[n - 1] * T.Cast("float32", k)
     """)
     (row,) = rows_of(module, inputs={"A": [1, 10], "b": [1, 2, 3], "k": 2})
-    assert (row.verdict, row.outputs[0].tolist()) == ("ok", [21, 22, 23])
+    assert (row.verdict, row.outputs[0].tolist()) == ("inconclusive", [21, 22, 23])
     assert "prim_func" in module.svg()
 
 
@@ -172,8 +172,8 @@ def test_a_kernel_for_a_gpu_is_no_fault_on_a_cpu(given, rows_of):
 @pytest.mark.parametrize(
     ("loop", "statement", "reason"),
     [
-        ("serial", "a[T.int64(i) * T.int64(10000000000)] = a[i]", "leaves its buffers"),
-        ("vectorized", "a[i + 1] = a[i]", "writes a and reads it elsewhere"),
+        ("serial", "a[T.int64(i) * T.int64(10000000000)] = a[i]", "out of bounds"),
+        ("vectorized", "a[i + 1] = a[i]", "writes a and reads it at another index"),
     ],
 )
 def test_an_undefined_kernel_is_no_fault_of_tvm(given, rows_of, loop, statement, reason):

@@ -27,7 +27,7 @@ def assert_read_back(program, form):
         given = dict(zip(read.input_types, map(inputs.get, program.input_types), strict=True))
         outputs = [each.data for each in evaluate(read, given).outputs]
         judgement = judge(evaluate(program, inputs), outputs)
-        assert judgement.verdict == "ok", f"{program.name}: {judgement.message}"
+        assert judgement.verdict == "ok", f"{program.name}: {judgement}"
 
 
 def test_relay_infers_the_same_types():

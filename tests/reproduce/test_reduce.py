@@ -16,7 +16,8 @@ from kit.reproduce.confirmation import confirm
 from kit.reproduce.documents import repro_script
 from kit.runner.faults import known_faults
 from kit.runner.pool import Pool
-from kit.runner.rows import Verdict
+from kit.runner.symptoms import Raised
+from kit.runner.verdict import Verdict
 
 UNSIGNED = """
 def @twice(%f: fn (Tensor[(2, 3), uint8]) -> Tensor[(2, 3), uint8], %v: Tensor[(2, 3), uint8]) {
@@ -96,9 +97,9 @@ def test_the_report_has_what_the_tracker_asks_for_and_nothing_private(reduction)
 
 
 def test_a_hostile_message_stays_text(reduction):
-    message = f"Error: <script> @all\n```\n{Path.home()}/build/lib0.c"
+    symptom = Raised("Error", f"<script> @all\n```\n{Path.home()}/build/lib0.c")
     hostile = replace(
-        reduction, trial=replace(reduction.trial, row=replace(reduction.row, message=message))
+        reduction, trial=replace(reduction.trial, row=replace(reduction.row, symptom=symptom))
     )
     assert "````\nError: <script> @all\n```\n~/build/lib0.c\n````" in hostile.report
     assert hostile.report.startswith("# [Bug] `")
@@ -109,7 +110,7 @@ def test_a_hostile_message_stays_text(reduction):
     "markup", ["![x](x.png)", "*bold*", "_slant_", "#12", "www.x.test", "&lt;"]
 )
 def test_markup_in_a_title_is_set_as_code(reduction, markup):
-    row = replace(reduction.row, verdict=Verdict.ERROR, message=f"Error: {markup}")
+    row = replace(reduction.row, verdict=Verdict.ERROR, symptom=Raised("Error", markup))
     title = replace(reduction, trial=replace(reduction.trial, row=row)).report.partition("\n")[0]
     assert title.startswith("# [Bug] `") and title.endswith(f"{markup}`")
 

@@ -1,72 +1,67 @@
 import pytest
 
-from kit.reproduce.signature import failing_input_set, signature_of
-from kit.runner.rows import Row, Verdict
+from kit.ir.types import TensorType
+from kit.reproduce.signature import signature_of
+from kit.runner.rows import Row
+from kit.runner.symptoms import Died, Raised
+from kit.runner.verdict import Verdict
+from kit.semantics.mismatches import ChangedInput, WrongCount, WrongType, WrongValue
 
 OPERATOR = 'ir.Op(span=None, name="{}", arguments=(), num_inputs=1, support_level=10)'
 UNDEFINED = "InternalError: Check failed: (it != map.end()) is false: Var {} is not defined"
 LLVM = "InternalError: LLVM module verification failed with the following errors: \n{}"
 GCC = "RuntimeError: Compilation error:\n/tmp/{}/lib0.c: In function:\nlib0.c:{}: error: no inff"
+WRONG_VALUE = WrongValue(0, (), 1, 0, 0, 1, 1)
 
 
-def signature(verdict, message, stage="run"):
-    return signature_of(Row("p", "llvm", "0.27", Verdict(verdict), stage, message=message))
-
-
-@pytest.mark.parametrize(
-    ("verdict", "one", "other"),
-    [
-        ("error", UNDEFINED.format("negative"), UNDEFINED.format("lv3")),
-        (
-            "error",
-            "Error: Check failed: a == b (1 vs. 0) : x",
-            "Error: Check failed: a == b (7 vs. 2) : x",
-        ),
-        ("error", "TVMError: uint32 not handled", "Input set 2 of 4: TVMError: uint8 not handled"),
-        (
-            "error",
-            "ValueError: got R.Tensor((3, 2), 'int8')",
-            "ValueError: got R.Tensor((), 'bool')",
-        ),
-        (
-            "error",
-            LLVM.format("Invalid types\n %9 = fcmp"),
-            LLVM.format("Invalid types\n %12 = fcmp"),
-        ),
-        ("error", GCC.format("abc", 15), GCC.format("xyz", 230)),
-        ("crash", "SIGSEGV (Segmentation fault)", "SIGSEGV (Segmentation fault): a stray warning"),
-        ("crash", "SIGSEGV (Segmentation fault)", "SIGSEGV (Segmentation fault) in tvm::relax::F"),
-        ("crash", "SIGABRT (Aborted): free(): invalid size", "SIGABRT (Aborted): corrupted size"),
-        ("mismatch", "output 0: expected 1, got 0", "output 2[1]: expected nan, got 3.5"),
-    ],
-)
-def test_what_is_the_programs_own_does_not_count(verdict, one, other):
-    assert signature(verdict, one) == signature(verdict, other)
+def signature(symptom, stage="run", **fields):
+    """A text stands for the exception that prints so."""
+    if isinstance(symptom, str):
+        symptom = Raised(*symptom.split(": ", 1))
+    verdict = getattr(symptom, "verdict", Verdict.MISMATCH)
+    return signature_of(Row("p", "llvm", "0.27", verdict, stage, symptom=symptom, **fields))
 
 
 @pytest.mark.parametrize(
-    ("verdict", "one", "other"),
+    ("one", "other"),
     [
-        (
-            "error",
-            f"Unresolved {OPERATOR.format('tirx.fabs')}",
-            f"Unresolved {OPERATOR.format('tirx.erf')}",
-        ),
-        ("error", UNDEFINED.format("x"), UNDEFINED.format("x").replace("map", "groups")),
-        ("error", LLVM.format("Invalid types"), LLVM.format("Instruction does not dominate")),
-        ("crash", "SIGSEGV (Segmentation fault)", "SIGFPE (Floating point exception)"),
-        ("mismatch", "output 0: expected 1, got 0", "output 0: expected int32, got int64"),
-        ("mismatch", "expected 3 outputs, got 2", "The run changed its input %x"),
+        (UNDEFINED.format("negative"), UNDEFINED.format("lv3")),
+        ("Error: Check failed: a == b (1 vs. 0) : x", "Error: Check failed: a == b (7 vs. 2) : x"),
+        ("TVMError: uint32 not handled", "TVMError: uint8 not handled"),
+        ("ValueError: got R.Tensor((3, 2), 'int8')", "ValueError: got R.Tensor((), 'bool')"),
+        (LLVM.format("Invalid types\n %9 = fcmp"), LLVM.format("Invalid types\n %12 = fcmp")),
+        (GCC.format("abc", 15), GCC.format("xyz", 230)),
+        (Died(-11), Died(-11, last_words="a stray warning")),
+        (Died(-11), Died(-11, "tvm::relax::F")),
+        (Died(-6, last_words="free(): invalid size"), Died(-6, last_words="corrupted size")),
+        (WRONG_VALUE, WrongValue(2, (1,), float("nan"), 3.5, 0.1, 2, 4)),
     ],
 )
-def test_other_failures_have_other_signatures(verdict, one, other):
-    assert signature(verdict, one) != signature(verdict, other)
+def test_what_is_the_programs_own_does_not_count(one, other):
+    assert signature(one) == signature(other)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (
+            f"Error: Unresolved {OPERATOR.format('tirx.fabs')}",
+            f"Error: Unresolved {OPERATOR.format('tirx.erf')}",
+        ),
+        (UNDEFINED.format("x"), UNDEFINED.format("x").replace("map", "groups")),
+        (LLVM.format("Invalid types"), LLVM.format("Instruction does not dominate")),
+        (Died(-11), Died(-8)),
+        (WRONG_VALUE, WrongType(0, TensorType((), "int32"), TensorType((), "int64"))),
+        (WrongCount(3, 2), ChangedInput("x")),
+    ],
+)
+def test_other_failures_have_other_signatures(one, other):
+    assert signature(one) != signature(other)
 
 
 def test_the_stage_counts():
-    assert signature("crash", "SIGSEGV", "FuseOps") != signature("crash", "SIGSEGV", "run")
+    assert signature(Died(-11), "FuseOps") != signature(Died(-11), "run")
 
 
-def test_the_failing_input_set_is_read_from_the_row():
-    row = Row("p", "llvm", "0.27", Verdict.CRASH, "run", message="Input set 3 of 4: SIGSEGV")
-    assert failing_input_set(row) == 2
+def test_the_input_set_does_not_count():
+    assert signature(WRONG_VALUE, input_set=2, input_sets=4) == signature(WRONG_VALUE)

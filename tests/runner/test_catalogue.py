@@ -11,8 +11,10 @@ from kit.backends.devices import GPU_LANGUAGES
 from kit.program import Program
 from kit.runner.environment import Environment
 from kit.runner.faults import known_faults
-from kit.runner.rows import Row, Verdict
+from kit.runner.rows import Row
 from kit.runner.session import stream
+from kit.runner.symptoms import Raised
+from kit.runner.verdict import Verdict
 
 RELAY_EXECUTORS = {"interpreter", "vm", "graph", "aot"}
 
@@ -75,8 +77,8 @@ def test_relay_and_relax_keep_to_their_own_faults():
 )
 def test_one_failure_has_other_suspects_on_relay(executor, suspects):
     program = Program.from_text("def @main(%x: uint8) { sign(%x) }")
-    message = "cannot make uint from negative value -1"
-    row = Row("p", "t", None, Verdict.ERROR, "LegalizeOps", message=message)
+    symptom = Raised("TVMError", "cannot make uint from negative value -1")
+    row = Row("p", "t", None, Verdict.ERROR, "LegalizeOps", symptom=symptom)
     build = Build({"kind": "llvm"}, executor=executor)
     assert [f.name for f in known_faults() if f.may_explain(row, program, build)] == suspects
 

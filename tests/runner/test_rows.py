@@ -3,7 +3,8 @@ import json
 
 import numpy as np
 
-from kit.runner.rows import Row, Verdict, to_csv, to_frame
+from kit.runner.rows import Row, to_csv, to_frame
+from kit.runner.verdict import Verdict
 
 
 def test_json_is_strict():
@@ -22,7 +23,7 @@ def test_frame_has_the_same_columns_with_and_without_rows():
 
 
 def test_text_stays_text_in_a_spreadsheet():
-    frame = to_frame([Row("=1+1", "llvm", None, Verdict.ERROR, message='@main, "x"\ny')])
+    frame = to_frame([Row("=1+1", "llvm", None, Verdict.ERROR, remarks=('@main, "x"\ny',))])
     (record,) = csv.DictReader(to_csv(frame.assign(seed=-3)).splitlines(keepends=True))
     assert (record["program"], record["message"]) == ("'=1+1", '\'@main, "x"\ny')
     assert (record["seed"], record["run_ms"]) == ("-3", "")

@@ -81,7 +81,7 @@ class TestJudge:
         assert verdict(expected, [np.float32([1, 2.000001])]).verdict == "ok"
         wrong = verdict(expected, [np.float32([1, 2.002])])
         assert wrong.verdict == "mismatch"
-        assert "[1]: expected 2.0 ± 2e-06, got 2.002 (1 of 2" in wrong.message
+        assert "[1]: expected 2.0 ± 2e-06, got 2.002 (1 of 2" in str(wrong.mismatch)
 
     @pytest.mark.parametrize(
         ("expected", "actual"),

@@ -9,8 +9,9 @@ import pytest
 import kit
 from kit.runner.environment import Environment
 from kit.runner.pool import Pool
-from kit.runner.rows import Row, Verdict, to_csv, to_frame
+from kit.runner.rows import Row, to_csv, to_frame
 from kit.runner.session import stream
+from kit.runner.verdict import Verdict
 from tests.test_cli import CONVNET, command
 
 EXP = kit.parse("def @main(%x: Tensor[(2), float32]) { exp(%x) }")
@@ -41,8 +42,8 @@ def test_speedup_and_noise():
 
 
 def test_each_program_meets_its_own_baseline():
-    crashed = timed("base", None, verdict=Verdict.CRASH, timing=None, known="fault")
-    mended = timed("base", 8, stepped_around=True, known="fault")
+    crashed = timed("base", None, verdict=Verdict.CRASH, timing=None, faults=("fault",))
+    mended = timed("base", 8, stepped_around=True, faults=("fault",))
     table = to_frame([crashed, mended, timed("other", 4), timed("base", 9), timed("other", 3)])
     assert list(kit.compare(table, "base").speedup[1:]) == [1, 2, 1, 3]
 

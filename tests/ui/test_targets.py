@@ -10,8 +10,9 @@ import kit
 from kit.draw.labels import short_type
 from kit.errors import InputError
 from kit.ir.types import ANY, TensorType
-from kit.runner.rows import Row, Verdict, to_frame
+from kit.runner.rows import Row, to_frame
 from kit.runner.targets import list_targets
+from kit.runner.verdict import Verdict
 from kit.ui.batch import Batch
 from kit.ui.source import Source
 from tests.ui.messages import ask, finish, move

@@ -1,7 +1,7 @@
 import pytest
 
-from kit.runner.endings import describe_death, split_death
 from kit.runner.faults import known_faults
+from kit.runner.symptoms import Died
 
 SEGFAULT = "SIGSEGV (Segmentation fault)"
 
@@ -27,10 +27,10 @@ def test_a_real_segfault_names_the_function_that_it_struck_in(run_text):
     ],
 )
 def test_the_place_is_the_innermost_of_tvms_own_functions(functions, wanted):
-    message = describe_death(-11, log_with(*functions, printed="a: b\n[0] x.cc: Warning: c\n"))
-    assert split_death(message) == (SEGFAULT, wanted, "a: b")
+    death = Died.of(-11, log_with(*functions, printed="a: b\n[0] x.cc: Warning: c\n"))
+    assert (death.signal, death.function, death.last_words) == ("SIGSEGV", wanted, "a: b")
 
 
 def test_a_death_with_no_log_has_only_its_status():
-    assert describe_death(3, "") == "Exit status 3"
-    assert split_death("Exit status 3") == ("Exit status 3", "", "")
+    death = Died.of(3, "")
+    assert (str(death), death.signal) == ("Exit status 3", None)

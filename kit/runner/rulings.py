@@ -1,0 +1,310 @@
+"""Whether what was seen is TVM's fault. This is the only place that decides it.
+
+The oracle says what a run should give, and the worker says what it did. Where they differ, the row
+is a fault unless one of `RULES` gives a reason why TVM may be right. The first rule that applies
+has the last word, so their order matters. docs/verdicts.md lists them for users.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from kit.backends.build import Build
+from kit.backends.script import STACK_MB
+from kit.forms import Form
+from kit.ir import nodes as n
+from kit.ir.traverse import walk
+from kit.ir.types import FLOATS, is_dynamic
+from kit.ops.tensor import Array, Tensor
+from kit.runner.case import Case, Run
+from kit.runner.rows import Row
+from kit.runner.supervisor import KitBug
+from kit.runner.symptoms import Died, Raised
+from kit.runner.verdict import Verdict
+from kit.semantics.mismatches import WrongValue
+from kit.semantics.reasons import Because, Reason
+from kit.subject import Subject
+
+#: How a parser refuses what is not its language, as opposed to what it cannot type.
+_MISSPELT = re.compile(
+    "^(Diagnostic|Attribute|Name|Syntax)Error|while converting argument|Mismatched type on argument"
+)
+_ABSENT = re.compile(r"Cannot find (?:PackedFunc|ffi::Function) (\S+) in")
+_DIVISION_BY_ZERO = re.compile("divide by zero", re.IGNORECASE)
+_DIVISIONS = ("divide", "floor_divide", "mod", "floor_mod", "trunc_divide", "trunc_mod")
+_MOVE_THE_WEIGHTS = (
+    "BundleModelParams",
+    "LazyGetInput",
+    "LazySetOutput",
+    "LazyTransformParams",
+    "LiftTransformParams",
+)
+#: Relative, or absolute below 1. It leaves room for terms that are far larger, and cancel.
+_REGROUPING_MARGIN = {"float16": 0.1, "float32": 1e-3, "float64": 1e-9}
+#: One Relay call takes about 4 kB of the VM's stack for each Relax call that it becomes.
+_SAFE_CALL_DEPTH = STACK_MB * 1024 // 32
+#: Relay's interpreter goes deeper with each binding that it passes, not only with each call.
+_INTERPRETER_KB_PER_NODE = 1
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A failure, and the questions that a rule may ask about it. Each question borrows a worker."""
+
+    row: Row
+    case: Case
+    build: Build
+    #: Builds and runs the same case in another way, on the same TVM.
+    rebuild: Callable[[Build], Row]
+    #: The first function or keyword that the module uses and this TVM lacks, if there is one.
+    missing_spelling: Callable[[], str | None]
+
+    @property
+    def program(self) -> Subject:
+        return self.case.program
+
+    @property
+    def run(self) -> Run | None:
+        """The run that failed. None if the build did."""
+        return None if self.row.input_set is None else self.case.runs[self.row.input_set]
+
+    @property
+    def error(self) -> str:
+        """TVM's exception with its text, or "" if it raised none."""
+        return str(self.row.symptom) if isinstance(self.row.symptom, Raised) else ""
+
+    @property
+    def refused(self) -> bool:
+        """Whether TVM's parser or importer refused a program that someone else wrote."""
+        is_refusal = (self.row.verdict, self.row.stage) == (Verdict.ERROR, "parse")
+        return is_refusal and self.program.as_given
+
+    @property
+    def control_fails_alike(self) -> bool:
+        control = self.case.control_failure
+        return control is not None and control.stage == self.row.stage
+
+
+Rule: TypeAlias = Callable[[Evidence], Reason | None]
+
+
+def ruled(evidence: Evidence) -> Row:
+    """The row of the evidence, which stays a fault only if no rule applies."""
+    row = evidence.row
+    for rule in RULES if row.verdict.is_fault else ():
+        if reason := rule(evidence):
+            verdict = (
+                Verdict.UNSUPPORTED if reason.kind is Because.MISSING else Verdict.INCONCLUSIVE
+            )
+            stage = None if row.verdict is Verdict.MISMATCH else row.stage
+            return replace(row, verdict=verdict, stage=stage, reason=reason)
+    return row
+
+
+def ruled_on_own_module(
+    row: Row, missing_spelling: Callable[[], str | None], parses_on_own_tvm: Callable[[], bool]
+) -> Row:
+    """For a module that the kit wrote and TVM's parser refused, where no known fault explains it.
+
+    TVM infers types as it parses, but the blame is the kit's unless its own TVM takes the module.
+    """
+    if missing := missing_spelling():
+        reason = Reason(Because.MISSING, f"TVM {row.tvm} has no {missing}")
+        return replace(row, verdict=Verdict.UNSUPPORTED, stage=None, symptom=None, reason=reason)
+    if not parses_on_own_tvm():
+        raise KitBug(f"TVM refuses the kit's module for {row.program}:\n{row.message}")
+    return row
+
+
+# What this TVM or this target does not have.
+
+
+def _importer_lacks_it(evidence: Evidence) -> Reason | None:
+    gap = evidence.refused and evidence.program.unclaimed(evidence.error)
+    return Reason(Because.MISSING, gap) if gap else None
+
+
+def _release_lacks_it(evidence: Evidence) -> Reason | None:
+    missing = evidence.refused and evidence.missing_spelling()
+    return Reason(Because.MISSING, f"TVM {evidence.row.tvm} has no {missing}") if missing else None
+
+
+def _calls_an_unregistered_function(evidence: Evidence) -> Reason | None:
+    absent = _ABSENT.search(evidence.error)
+    if absent and absent[1] in evidence.program.traits.external_calls:
+        text = f"The module calls {absent[1]}, which TVM {evidence.row.tvm} has not registered"
+        return Reason(Because.MISSING, text)
+    return None
+
+
+def _needs_a_gpu(evidence: Evidence) -> Reason | None:
+    on_cpu = evidence.build.target["kind"] in ("llvm", "c")
+    fails_anyway = evidence.control_fails_alike and evidence.row.stage != "parse"
+    if on_cpu and fails_anyway and evidence.program.traits.binds_gpu_threads:
+        return Reason(Because.MISSING, "Its kernels use a GPU's threads, which a CPU lacks")
+    return None
+
+
+# Programs and inputs that are not valid.
+
+
+def _is_invalid(evidence: Evidence) -> Reason | None:
+    if evidence.case.vouched_for and not evidence.refused:
+        return None
+    flaws = (evidence.program.flaw(run.inputs) for run in evidence.case.runs)
+    flaw = next(filter(None, flaws), None)
+    return Reason(Because.INVALID, f"The module is not valid: {flaw}") if flaw else None
+
+
+def _is_misspelt(evidence: Evidence) -> Reason | None:
+    is_text = evidence.program.form is not Form.ONNX
+    if evidence.refused and is_text and _MISSPELT.search(evidence.error):
+        return Reason(Because.INVALID, "TVM's parser refuses the text")
+    return None
+
+
+def _may_be_ill_typed(evidence: Evidence) -> Reason | None:
+    # Relay's parser reports a missing attribute as a failed check of its own.
+    is_internal = evidence.error.startswith("InternalError") and not evidence.build.needs_relay
+    if evidence.refused and not (is_internal or evidence.case.vouched_for):
+        text = "TVM's parser refuses the module, and the kit cannot tell whether it is valid"
+        return Reason(Because.INVALID, text)
+    return None
+
+
+def _divides_by_zero(evidence: Evidence) -> Reason | None:
+    met_one = evidence.row.signal == "SIGFPE" or _DIVISION_BY_ZERO.search(evidence.error)
+    if evidence.run or not met_one:
+        return None
+    if undefined := evidence.case.undefined_runs:
+        return Reason(Because.UNDEFINED, f"The run is undefined: {undefined[0].expected.undefined}")
+    reading = evidence.case.reading
+    if reading and any(map(_has_zero_divisor, reading.module.walk())):
+        # TVM does so even in floats, and in code that does not run.
+        return Reason(Because.BY_DESIGN, "TVM refuses to divide by a constant zero")
+    return None
+
+
+def _may_race(evidence: Evidence) -> Reason | None:
+    buffer = evidence.program.traits.racing_buffer
+    if buffer and evidence.row.verdict is Verdict.MISMATCH and not evidence.case.vouched_for:
+        text = f"A vectorized or parallel loop writes {buffer} and reads it at another index"
+        return Reason(Because.INVALID, text)
+    return None
+
+
+def _may_forbid_its_inputs(evidence: Evidence) -> Reason | None:
+    """No oracle has run the module, and the unoptimised build fails at run time too."""
+    row, case = evidence.row, evidence.case
+    if not (row.stage == "run" and evidence.control_fails_alike):
+        return None
+    if row.signal == "SIGFPE" or "AssertionError" in evidence.error:
+        guess = "so the module probably forbids these inputs"
+    elif row.verdict is Verdict.CRASH and case.program.traits.has_kernels:
+        guess = "so a kernel may access memory out of bounds"
+    elif case.seeded and _takes_indices_or_extents(case.program):
+        guess = "and the kit made up the inputs: give the real ones"
+    else:
+        return None
+    return Reason(Because.INVALID, f"The unoptimised build also fails, {guess}")
+
+
+# What TVM was asked to do.
+
+
+def _changes_the_parameters(evidence: Evidence) -> Reason | None:
+    movers = [name for name in evidence.build.passes if name in _MOVE_THE_WEIGHTS]
+    if movers and evidence.row.stage == "run" and evidence.program.traits.marks_weights:
+        return Reason(Because.BY_DESIGN, f"{movers[0]} changes the parameters of the function")
+    return None
+
+
+def _regroups_sums(evidence: Evidence) -> Reason | None:
+    row, run, name = evidence.row, evidence.run, evidence.build.regrouping_pass
+    is_suspect = name and isinstance(row.symptom, WrongValue)
+    if is_suspect and run and _nearly_right(run.expected.outputs, row.outputs or ()):
+        return Reason(Because.ROUNDING, f"{name} regroups sums, which may explain the difference")
+    return None
+
+
+def _approximates(evidence: Evidence) -> Reason | None:
+    """Fast-math may regroup sums and disregard NaN, so no error bound holds under it."""
+    build = evidence.build
+    is_suspect = evidence.row.verdict is Verdict.MISMATCH and evidence.case.has_floats
+    if is_suspect and build.fast_math:
+        if evidence.rebuild(build.without_fast_math()).verdict.is_fault:
+            return None
+        mode = "mixed precision" if "ToMixedPrecision" in build.passes else "fast-math"
+        return Reason(
+            Because.BY_DESIGN, f"It differs only under {mode}, whose rules may allow that"
+        )
+    return None
+
+
+# The kit's own limits.
+
+
+def _overflows_the_stack(evidence: Evidence) -> Reason | None:
+    depth = evidence.run.expected.call_depth if evidence.run else 0
+    is_segfault = isinstance(evidence.row.symptom, Died) and evidence.row.signal == "SIGSEGV"
+    if is_segfault and depth > _safe_call_depth(evidence.case, evidence.build):
+        text = f"Calls nest {depth:,} deep, which may have overflowed the stack"
+        return Reason(Because.LIMIT, text)
+    return None
+
+
+RULES: tuple[Rule, ...] = (
+    _importer_lacks_it,
+    _release_lacks_it,
+    _calls_an_unregistered_function,
+    _needs_a_gpu,
+    _divides_by_zero,
+    _is_invalid,
+    _is_misspelt,
+    _may_be_ill_typed,
+    _changes_the_parameters,
+    _may_race,
+    _may_forbid_its_inputs,
+    _regroups_sums,
+    _approximates,
+    _overflows_the_stack,
+)
+
+
+def _has_zero_divisor(node: n.Node) -> bool:
+    return (
+        isinstance(node, n.OpCall)
+        and node.op in _DIVISIONS
+        and isinstance(divisor := node.args[1], n.Constant)
+        and not divisor.array.all()
+    )
+
+
+def _takes_indices_or_extents(program: Subject) -> bool:
+    """Those must suit the module, whereas any floats will do."""
+    types = program.input_types.values()
+    return any(is_dynamic(type_) or type_.dtype not in FLOATS for type_ in types)
+
+
+def _nearly_right(expected: Sequence[Tensor], outputs: Sequence[Array]) -> bool:
+    """Whether only floats differ, and by less than anyone would call a wrong value."""
+
+    def is_near(wanted: Tensor, got: Array) -> bool:
+        if (got.shape, got.dtype) != (wanted.data.shape, wanted.data.dtype):
+            return False
+        if wanted.dtype not in FLOATS:
+            return bool(wanted.doubt) or np.array_equal(got, wanted.data)
+        margin = _REGROUPING_MARGIN[wanted.dtype]
+        return bool(wanted.doubt) or np.allclose(got, wanted.data, margin, margin, equal_nan=True)
+
+    return len(outputs) == len(expected) and all(map(is_near, expected, outputs))
+
+
+def _safe_call_depth(case: Case, build: Build) -> int:
+    if build.executor != "interpreter" or not case.reading:
+        return _SAFE_CALL_DEPTH
+    largest = max(len(list(walk(function))) for function in case.reading.module.functions.values())
+    return STACK_MB * 1024 // (largest * _INTERPRETER_KB_PER_NODE)

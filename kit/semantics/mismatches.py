@@ -1,0 +1,78 @@
+"""The ways in which a result can differ from the right one.
+
+Hunts store each `kind` as part of a cause, so those texts must not change.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+from kit.ir.types import TensorType
+
+
+@dataclass(frozen=True)
+class WrongValue:
+    """Describes the element of one output that is furthest from its right value."""
+
+    kind: ClassVar = "a wrong value"
+
+    output: int
+    index: tuple[int, ...]
+    expected: Any
+    actual: Any
+    tolerance: float
+    #: How many of the output's elements are wrong, and how many it has.
+    count: int
+    size: int
+
+    @property
+    def place(self) -> str:
+        return f"[{', '.join(map(str, self.index))}]" if self.index else ""
+
+    @property
+    def values(self) -> str:
+        margin = f" ± {self.tolerance:.2g}" if self.tolerance > 0 else ""
+        count = f" ({self.count} of {self.size} elements differ)" if self.size > 1 else ""
+        return f"expected {self.expected!s}{margin}, got {self.actual!s}{count}"
+
+    def __str__(self) -> str:
+        return f"output {self.output}{self.place}: {self.values}"
+
+
+@dataclass(frozen=True)
+class WrongType:
+    kind: ClassVar = "a wrong type"
+
+    output: int
+    expected: TensorType
+    actual: TensorType
+
+    @property
+    def values(self) -> str:
+        return f"expected {self.expected}, got {self.actual}"
+
+    def __str__(self) -> str:
+        return f"output {self.output}: {self.values}"
+
+
+@dataclass(frozen=True)
+class WrongCount:
+    kind: ClassVar = "the wrong number of outputs"
+
+    expected: int
+    actual: int
+
+    def __str__(self) -> str:
+        return f"expected {self.expected} outputs, got {self.actual}"
+
+
+@dataclass(frozen=True)
+class ChangedInput:
+    kind: ClassVar = "a changed input"
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"The run changed its input %{self.name}"
+
+
+Mismatch: TypeAlias = WrongValue | WrongType | WrongCount | ChangedInput
