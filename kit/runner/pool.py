@@ -133,12 +133,23 @@ def shared_pool() -> Pool:
 
 
 def call_script(
-    environment: Environment, script: str, name: str, pool: Pool | None = None, /, **arguments: Any
+    environment: Environment,
+    script: str,
+    name: str,
+    pool: Pool | None = None,
+    /,
+    *,
+    checkpoint: Checkpoint = lambda: None,
+    limits: Limits | None = None,
+    **arguments: Any,
 ) -> Any:
-    """Put a question to a TVM: what the script's function of that name returns, as JSON."""
+    """Call the script's function of that name in a worker, and return its result as JSON.
+
+    If `checkpoint` raises, the script is ended at once, with the processes that it started.
+    """
     with (
-        (pool or shared_pool()).borrow(environment, lambda: None) as worker,
-        worker.job(script, Limits(), lambda: None) as job,
+        (pool or shared_pool()).borrow(environment, checkpoint) as worker,
+        worker.job(script, limits or Limits(), checkpoint) as job,
     ):
         return job.ask("call", name=name, arguments=arguments)["result"]
 

@@ -188,10 +188,12 @@ class Job:
         self.predecessors: int = after.predecessors + 1 if after else 0
         self.keep = False
         self._ended = False
+        self._mid_command = False
 
     def ask(self, command: str, *, within: float | None = None, **arguments: Any) -> Message:
         """The answer to one command, or `Failure`. `within` replaces the time limit."""
         self._worker.send(command, **arguments)
+        self._mid_command = True
         seconds = within or self.limits.seconds
         started = checked = time.monotonic()
         while True:
@@ -210,6 +212,8 @@ class Job:
     def end(self) -> None:
         """Leave the worker ready for the next job, or else closed."""
         try:
+            if self._mid_command:
+                self._kill_children()
             self._worker.send("end")
             deadline = time.monotonic() + _END_SECONDS
             while not self._ended and self._worker.alive and time.monotonic() < deadline:
@@ -229,6 +233,7 @@ class Job:
 
     def _take(self, event: Message) -> bool:
         """Whether the event is the answer."""
+        self._mid_command = event["event"] == "started"
         match event["event"]:
             case "started":
                 self._pid, self._folder = event["pid"], event["folder"]
@@ -248,6 +253,15 @@ class Job:
         if event["in_script"] and raised.verdict is Verdict.ERROR:
             return KitBug(f"The kit wrote a faulty script for TVM:\n{event['traceback']}")
         return Failure(event["stage"], raised)
+
+    def _kill_children(self) -> None:
+        """The worker kills the job's process group, which a child may have left."""
+        if self._pid is None:
+            return
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(self._pid).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    child.kill()
 
     def _check_memory(self, with_children: bool) -> None:
         if self._pid is None:

@@ -16,7 +16,7 @@ from kit.backends.build import Build
 from kit.backends.script import module_script
 from kit.errors import InputError
 from kit.runner.environment import Environment
-from kit.runner.pool import Pool, shared_pool
+from kit.runner.pool import Pool, call_script, shared_pool
 from kit.runner.supervisor import Failure, KitBug, Limits, Stopped, Worker
 
 MODULE = """@I.ir_module
@@ -237,3 +237,29 @@ def test_no_other_worker_is_busy_during_a_timing():
         thread.join()
     pool.close()
     assert company == [1] * 50
+
+
+STARTS_CHILDREN = """
+import os, pathlib, subprocess, time
+
+def hang(file):
+    children = [subprocess.Popen(["sleep", "600"], start_new_session=new) for new in (False, True)]
+    pids = [os.getpid(), *(child.pid for child in children)]
+    pathlib.Path(f"{file}.draft").write_text(" ".join(map(str, pids)))
+    os.rename(f"{file}.draft", file)
+    time.sleep(600)
+"""
+
+
+def test_stop_ends_a_called_script_and_its_children(tmp_path):
+    file, processes = tmp_path / "pids", []
+
+    def checkpoint():
+        if file.exists():
+            processes.extend(psutil.Process(int(pid)) for pid in file.read_text().split())
+            raise Stopped
+
+    with pytest.raises(Stopped):
+        call_script(Environment(), STARTS_CHILDREN, "hang", checkpoint=checkpoint, file=str(file))
+    assert len(processes) == 3
+    eventually(lambda: all(map(is_gone, processes)))
