@@ -19,6 +19,7 @@ from kit.generator.thresholds import placed
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.traverse import rewrite
+from kit.ops.operator import wholly_doubted
 from kit.ops.tensor import Array, Tensor, Undefined
 from kit.semantics.interpreter import Interpreter
 from kit.semantics.prelude import link
@@ -79,7 +80,15 @@ class _Application(NamedTuple):
     result: Value
 
 
-class _Mender(Interpreter):
+class _Cautious(Interpreter):
+    """A call that takes a doubted value is unsound, even if it leaves the doubted elements out."""
+
+    def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
+        result: Any = super().apply_operator(call, args)
+        return wholly_doubted(result, args)
+
+
+class _Mender(_Cautious):
     def __init__(
         self,
         module: Module,
@@ -90,7 +99,7 @@ class _Mender(Interpreter):
         super().__init__(module)
         self._sites = sites
         self._in_scale = in_scale
-        self._plain = Interpreter(module)
+        self._plain = _Cautious(module)
         self._under = thresholds
         self.levels: dict[n.Var, Array | None] = dict.fromkeys(thresholds)
         self.repairs: dict[n.OpCall, Repair] = {}

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from kit.ops.bounds import NOT_FINITE
+from kit.ops.bounds import bounded, slack
+from kit.ops.doubts import Kind
 from kit.ops.tensor import Array
 from kit.semantics.approximate import approximate, coarsest
 from kit.semantics.interpreter import Evaluation
@@ -19,7 +20,7 @@ _NARROW = re.compile(r"\bfloat(?:16|32)\b")
 
 
 def has_overflowed(evaluation: Evaluation) -> bool:
-    return any((each.doubt or "").endswith(NOT_FINITE) for each in evaluation.outputs)
+    return any(output.doubted(Kind.NOT_FINITE).any() for output in evaluation.outputs)
 
 
 def widened_text(source: str) -> str:
@@ -33,13 +34,16 @@ def widened(array: Array) -> Array:
 def with_wide_values(
     narrow: Evaluation, wide: Evaluation | None, dtypes: Iterable[str]
 ) -> Evaluation:
-    """Each output that overflowed stays in doubt, but has the value that float64 gives it."""
+    """Each element that overflowed stays in doubt, but has the value that float64 gives it."""
     if wide is None or len(wide.outputs) != len(narrow.outputs):
         return narrow
     dtype, outputs = coarsest(dtypes), list(narrow.outputs)
     for index, (own, exact) in enumerate(zip(narrow.outputs, wide.outputs, strict=True)):
-        if (own.doubt or "").endswith(NOT_FINITE) and not exact.doubt:
+        if own.data.shape != exact.data.shape:
+            continue
+        if (hidden := own.doubted(Kind.NOT_FINITE) & ~exact.doubted()).any():
             with np.errstate(over="ignore"):
                 (plain,) = approximate([exact.data.astype(own.dtype)], [], dtype).outputs
-            outputs[index] = replace(plain, doubt=own.doubt)
+            error = np.where(hidden, slack(plain), slack(own))
+            outputs[index] = bounded(np.where(hidden, plain.data, own.data), error, own.doubts)
     return replace(narrow, outputs=tuple(outputs))

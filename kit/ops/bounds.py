@@ -3,20 +3,24 @@
 A rule works out its result in float64, and its `spread`: how far the operands' errors can move it.
 `rounded` then narrows the result to its dtype and adds the cost of that rounding. The bound covers
 compilers that round at this point and those that do not, as with FMA or float16 kept in float32.
+
+A rule also passes on its operands' doubts, to just the elements that depend on the doubted ones.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
 
 from kit.ir.types import FLOATS
+from kit.ops.doubts import NOT_FINITE as NOT_FINITE
+from kit.ops.doubts import OVERFLOW as OVERFLOW
+from kit.ops.doubts import TOO_CLOSE as TOO_CLOSE
+from kit.ops.doubts import UNORDERED, Doubt, Doubts
 from kit.ops.tensor import Array, Tensor
 
-NOT_FINITE = "NaN or infinity, which compilers may simplify away"
-UNBEATEN = "an infinity, which TVM passes over in its search for an extreme"
-OVERFLOW = "integer overflow"
-TOO_CLOSE = "too close to call, given rounding"
+Operands = ParamSpec("Operands")
 
 
 class Precision(NamedTuple):
@@ -45,11 +49,11 @@ def slack(x: Tensor) -> Any:
     return 0.0 if x.error is None else x.error
 
 
-def exactly(data: Any, doubt: str | None = None) -> Tensor:
+def exactly(data: Any, doubt: Doubts = None) -> Tensor:
     return Tensor(np.asarray(data), None, doubt)
 
 
-def bounded(data: Any, error: Any, doubt: str | None = None) -> Tensor:
+def bounded(data: Any, error: Any, doubt: Doubts = None) -> Tensor:
     """A tensor from its data and an error that broadcasts to it."""
     data = np.asarray(data)
     if error is None or not np.count_nonzero(error):
@@ -85,7 +89,7 @@ def rounded(
     in_range = size + error <= precision.largest
     if every(in_range):
         return bounded(data, error)
-    doubt = None if every(in_range | settled) else NOT_FINITE
+    doubt = NOT_FINITE.at(~(in_range | settled))
     return bounded(data, np.where(in_range, error, 0.0), doubt)
 
 
@@ -113,9 +117,9 @@ def stepped(function: Callable[[Array], Array], x: Tensor) -> Tensor:
     doubt = None
     if x.error is not None:
         centre = wide(x)
-        if some((function(centre - x.error) != function(centre + x.error)) & (x.error > 0)):
-            doubt = TOO_CLOSE
-    return exactly(function(x.data), doubt)
+        crosses = function(centre - x.error) != function(centre + x.error)
+        doubt = TOO_CLOSE.at(crosses & (x.error > 0))
+    return exactly(function(x.data), (x.doubts, doubt))
 
 
 def overflow_limit(data: Array) -> float | None:
@@ -129,30 +133,46 @@ def wrapped(data: Any, estimate: Callable[[], Any]) -> Tensor:
     """An integer result. `estimate` gives it in float64, where it does not wrap."""
     data = np.asarray(data)
     limit = overflow_limit(data)
-    overflows = limit and some(np.abs(estimate() - data) >= limit / 2)
-    return Tensor(data, None, OVERFLOW if overflows else None)
+    return exactly(data, OVERFLOW.at(np.abs(estimate() - data) >= limit / 2) if limit else None)
 
 
 def moved(move: Callable[..., Any], *sources: Tensor) -> Tensor:
-    """The result of a function that only copies elements. Their errors go along."""
+    """The result of a function that only copies elements. Their errors and doubts go along."""
     data = np.asarray(move(*(x.data for x in sources)))
+    doubts = []
+    for doubt in {(d.text, d.operator): d for x in sources for d in x.doubts}.values():
+        doubts.append(doubt.at(move(*(_share_of(doubt, x) for x in sources))))
     if all(x.error is None for x in sources):
-        return Tensor(data)
+        return Tensor(data, None, doubts)
     errors = (np.zeros(x.data.shape) if x.error is None else x.error for x in sources)
-    return bounded(data, move(*errors))
+    return bounded(data, move(*errors), doubts)
 
 
-def doubting(x: Tensor, *doubts: str | None) -> Tensor:
-    """The tensor, with the first doubt that there is."""
-    doubt = next(filter(None, doubts), x.doubt)
-    return x if doubt is x.doubt else Tensor(x.data, x.error, doubt)
+def _share_of(doubt: Doubt, x: Tensor) -> Any:
+    """The elements of `x` that have the same doubt."""
+    alike = (own for own in x.doubts if (own.text, own.operator) == (doubt.text, doubt.operator))
+    return next((own.where for own in alike), np.broadcast_to(False, x.data.shape))
 
 
-def nan_doubt(*operands: Tensor) -> str | None:
+def doubting(x: Tensor, *doubts: Doubts) -> Tensor:
+    """The tensor with these doubts ahead of its own. Their masks must broadcast to it."""
+    return Tensor(x.data, x.error, (doubts, x.doubts)) if any(doubts) else x
+
+
+def pointwise(rule: Callable[Operands, Tensor]) -> Callable[Operands, Tensor]:
+    """Makes an elementwise rule pass on the doubts of its operands, which may broadcast."""
+
+    @functools.wraps(rule)
+    def passing_on(*args: Operands.args, **attrs: Operands.kwargs) -> Tensor:
+        return doubting(rule(*args, **attrs), *(x.doubts for x in args if isinstance(x, Tensor)))
+
+    return passing_on
+
+
+def nan_doubt(*operands: Tensor) -> list[Doubt]:
     """For operators that order their operands, which NaN has no agreed place among."""
-    if any(x.dtype in FLOATS and some(np.isnan(x.data)) for x in operands):
-        return "targets differ on how NaN is ordered"
-    return None
+    doubts = (UNORDERED.at(np.isnan(x.data)) for x in operands if x.dtype in FLOATS)
+    return [doubt for doubt in doubts if doubt]
 
 
 # On small arrays these are several times quicker than `any` and `all`.

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from kit.ir.nodes import AttrValue
 from kit.ir.types import TensorType
 from kit.ops.attributes import Attribute
+from kit.ops.bounds import pointwise
 from kit.ops.checks import broadcast, common_dtype
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import pick_broadcast, pick_dtype
@@ -49,7 +50,7 @@ def unary(
         forward=forward,
         gives=giving((result,) if result else planned or dtypes),
         backward=backward,
-        reference=reference,
+        reference=pointwise(reference),
         relax=relax or (lambda x, **attrs: call(name, x, **attrs)),
     )
 
@@ -82,6 +83,6 @@ def binary(
         forward=forward,
         gives=giving((result,) if result else planned),
         backward=backward,
-        reference=reference,
+        reference=pointwise(reference),
         relax=relax or (lambda lhs, rhs: call(name, lhs, rhs)),
     )

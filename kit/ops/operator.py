@@ -10,10 +10,12 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType, TupleType, Type
 from kit.ops.attributes import REQUIRED, Attribute, written
+from kit.ops.bounds import doubting
 from kit.ops.checks import Mistyped
+from kit.ops.doubts import everywhere
 from kit.ops.space import Plan, Space
 from kit.ops.spelling import Operand
-from kit.ops.tensor import Tensor
+from kit.ops.tensor import BeyondLimits, Tensor
 
 Attrs: TypeAlias = Mapping[str, AttrValue]
 Value: TypeAlias = Tensor | tuple[Tensor, ...]
@@ -82,6 +84,8 @@ class Operator:
     #: By back end: from `TensorType`s to what that back end lacks by design, if anything.
     gaps: Mapping[str, Callable[..., str | None]] = field(default_factory=dict, repr=False)
     family: str = "custom"
+    #: Whether `reference` passes on its operands' doubts. If not, one covers the whole result.
+    traces_doubts: bool = False
 
     def result_type(self, arg_types: Sequence[Type], attrs: Attrs) -> Type:
         try:
@@ -102,12 +106,13 @@ class Operator:
         return plan if len(attrs) == len(plan.attrs) else replace(plan, attrs=attrs)
 
     def apply(self, args: Sequence[Value], attrs: Attrs) -> Value:
-        with np.errstate(all="ignore"):
-            result = self.reference(*args, **self._filled(attrs))
-        for arg in args:
-            for tensor in arg if isinstance(arg, tuple) else (arg,):
-                if tensor.doubt:
-                    return _doubted(result, tensor.doubt)
+        try:
+            with np.errstate(all="ignore"):
+                result = self.reference(*args, **self._filled(attrs))
+        except MemoryError:
+            raise BeyondLimits(f"{self.name}: too large for the reference's memory") from None
+        if not self.traces_doubts:
+            result = wholly_doubted(result, args)
         if isinstance(result, tuple):
             return tuple(map(self._signed, result))
         return self._signed(result)
@@ -120,9 +125,10 @@ class Operator:
         return gap(*self._checked(arg_types), **self._filled(attrs)) if gap else None
 
     def _signed(self, result: Tensor) -> Tensor:
-        if result.doubt is None:
+        if not result.doubts:
             return result
-        return Tensor(result.data, result.error, f"{self.name}: {result.doubt}")
+        doubts = [replace(doubt, operator=doubt.operator or self.name) for doubt in result.doubts]
+        return Tensor(result.data, result.error, doubts)
 
     def _checked(self, arg_types: Sequence[Type]) -> list[Any]:
         if len(arg_types) != len(self.inputs):
@@ -157,7 +163,10 @@ def hint(name: str, known: Iterable[str]) -> str:
     return f"; did you mean {close[0]}?" if close else ""
 
 
-def _doubted(value: Value, doubt: str) -> Value:
-    if isinstance(value, tuple):
-        return tuple(Tensor(each.data, each.error, doubt) for each in value)
-    return Tensor(value.data, value.error, doubt)
+def wholly_doubted(result: Value, args: Sequence[Value]) -> Value:
+    """The result, with every element in doubt if any element of an argument is."""
+    tensors = (x for arg in args for x in (arg if isinstance(arg, tuple) else (arg,)))
+    doubts = everywhere([x.doubts for x in tensors if x.doubts])
+    if isinstance(result, tuple):
+        return tuple(doubting(x, doubts) for x in result)
+    return doubting(result, doubts)

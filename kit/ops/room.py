@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from kit import limits
-from kit.ops.tensor import Array, Undefined
+from kit.ops.tensor import Array, BeyondLimits
 
 
 def require_room(shape: Sequence[int]) -> None:
     """An empty array counts as if it were not, since a rule may index along its other axes."""
     if math.prod(filter(None, shape)) > limits.TENSOR_ELEMENTS:
-        raise Undefined(
+        raise BeyondLimits(
             f"an array of shape {tuple(shape)} is too large for the reference, "
             f"whose limit is {limits.TENSOR_ELEMENTS:,} elements"
         )
@@ -23,7 +23,7 @@ def matmul(a: Array, b: Array) -> Array:
         shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], b.shape[-1])
         require_room(shape)
         if math.prod(shape) * a.shape[-1] > limits.MULTIPLICATIONS:
-            raise Undefined(
+            raise BeyondLimits(
                 "this product is too large for the reference, "
                 f"whose limit is {limits.MULTIPLICATIONS:,} multiplications"
             )

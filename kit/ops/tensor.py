@@ -1,12 +1,12 @@
 """A tensor as the reference knows it: a value, and how far a right compiler may be from it."""
 
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kit.ir.types import DTYPES, TensorType
+from kit.ops.doubts import Doubts, Kind, gathered
 
 Array: TypeAlias = NDArray[Any]
 
@@ -14,13 +14,34 @@ Array: TypeAlias = NDArray[Any]
 _NAMES = {np.dtype(name): name for name in DTYPES}
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@final
 class Tensor:
-    data: Array
-    #: Per element, the absolute error that rounding can explain. None where there can be none.
-    error: NDArray[np.float64] | None = None
-    #: Why the value cannot be judged (undefined, contested or too close to call), if it cannot.
-    doubt: str | None = None
+    __slots__ = ("data", "doubts", "error")
+
+    def __init__(
+        self, data: Array, error: NDArray[np.float64] | None = None, doubt: Doubts = None
+    ) -> None:
+        self.data: Final = data
+        #: Per element, the absolute error that rounding can explain. None where there can be none.
+        self.error: Final = error
+        #: Which elements cannot be judged, and why. The others are certain whatever those hold.
+        self.doubts: Final = gathered(doubt, data.shape) if doubt else ()
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.data!r}, error={self.error!r}, doubt={self.doubt!r})"
+
+    @property
+    def doubt(self) -> str | None:
+        """The first reason why some element cannot be judged, if there is one."""
+        return str(self.doubts[0]) if self.doubts else None
+
+    def doubted(self, *kinds: Kind) -> NDArray[np.bool_]:
+        """A mask of the elements with a doubt of one of these kinds, or by default of any."""
+        mask = np.zeros(self.data.shape, bool)
+        for doubt in self.doubts:
+            if not kinds or doubt.kind in kinds:
+                mask |= doubt.where
+        return mask
 
     @property
     def dtype(self) -> str:
@@ -33,3 +54,7 @@ class Tensor:
 
 class Undefined(Exception):
     """The program may trap here, as on an integer division by zero: the whole run means nothing."""
+
+
+class BeyondLimits(Undefined):
+    """The run may have a meaning, but the reference lacks the time or the memory to find it."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from kit.ops.bounds import NOT_FINITE, TOO_CLOSE
+from kit.ops.doubts import NOT_FINITE, TOO_CLOSE
 from kit.ops.tensor import Array, Tensor
 from kit.semantics.interpreter import Evaluation
 
@@ -61,9 +61,10 @@ def approximate(
 
 def _bounded(output: Array, neighbours: list[Array], dtype: str) -> Tensor:
     alike = [each for each in neighbours if each.shape == output.shape]
+    reshaped = TOO_CLOSE.at(len(alike) < len(neighbours))
     if output.dtype.kind != "f":
-        steady = all(np.array_equal(each, output) for each in neighbours)
-        return Tensor(output, None, None if steady else TOO_CLOSE)
+        changed = [TOO_CLOSE.at(each != output) for each in alike]
+        return Tensor(output, None, (reshaped, changed))
     nudge = NUDGES[coarsest([dtype, output.dtype.name])]
     finite = np.isfinite(output)
     size = np.where(finite, np.abs(output, dtype=np.float64), 0.0)
@@ -76,5 +77,4 @@ def _bounded(output: Array, neighbours: list[Array], dtype: str) -> Tensor:
             spread = np.maximum(spread, np.where(finite, moved, 0.0))
     jumped = spread > scale * min(nudge * _JUMP, 0.5)
     error = np.asarray(scale * nudge + _SPREAD_MARGIN * np.where(jumped, 0.0, spread))
-    unsteady = jumped.any() or len(alike) < len(neighbours)
-    return Tensor(output, error, TOO_CLOSE if unsteady else None if finite.all() else NOT_FINITE)
+    return Tensor(output, error, (reshaped, TOO_CLOSE.at(jumped), NOT_FINITE.at(~finite)))

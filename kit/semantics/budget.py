@@ -9,7 +9,7 @@ from contextvars import ContextVar
 import numpy as np
 
 from kit import limits
-from kit.ops.tensor import Array, Undefined
+from kit.ops.tensor import Array, BeyondLimits
 from kit.semantics.values import Value, tensors_in
 
 #: Smaller arrays are not worth counting: the limit on steps keeps their sum low.
@@ -35,7 +35,7 @@ def stoppable(checkpoint: Callable[[], None]) -> Iterator[None]:
 
 
 class Budget:
-    """Its methods raise `Undefined` once the run is past a limit."""
+    """Its methods raise `BeyondLimits` once the run is past a limit."""
 
     def __init__(self) -> None:
         self._checkpoint = _checkpoint.get()
@@ -45,17 +45,17 @@ class Budget:
     def check_time(self) -> None:
         self._checkpoint()
         if time.thread_time() > self._deadline:
-            raise Undefined(f"the reference did not finish in {limits.CPU_SECONDS} seconds")
+            raise BeyondLimits(f"the reference did not finish in {limits.CPU_SECONDS} seconds")
 
     def hold(self, result: Value) -> None:
         """Count an operator's result for as long as something refers to it."""
         for tensor in tensors_in(result):
-            for array in (tensor.data, tensor.error):
+            for array in (tensor.data, tensor.error, *(doubt.where for doubt in tensor.doubts)):
                 if array is not None:
                     self._memory.add(array)
         if self._memory.bytes > limits.MEMORY_BYTES:
             most = limits.in_bytes(limits.MEMORY_BYTES)
-            raise Undefined(f"the reference would hold more than {most} of tensors")
+            raise BeyondLimits(f"the reference would hold more than {most} of tensors")
 
 
 class _Memory:

@@ -10,9 +10,10 @@ from kit.ir.module import Module
 from kit.ir.traverse import free_variables
 from kit.ir.types import ANY, TensorType, Type, walk_type, with_extent
 from kit.ops.room import require_room
-from kit.ops.tensor import Array, Tensor, Undefined
+from kit.ops.tensor import Array, BeyondLimits, Tensor, Undefined
 from kit.semantics import dynamic
 from kit.semantics.budget import Budget
+from kit.semantics.reasons import Because
 from kit.semantics.values import Cell, Closure, Data, Value, describe, tensors_in
 
 Environment: TypeAlias = dict[n.Var, Value]
@@ -39,6 +40,8 @@ class Evaluation:
     #: Why the run has no meaning: it may trap, never end, or go either way at a branch.
     undefined: str | None = None
     call_depth: int = 0
+    #: `LIMIT` if the run is `undefined` only because the reference could not afford it.
+    because: Because = Because.UNDEFINED
 
     @property
     def doubt(self) -> str | None:
@@ -66,12 +69,15 @@ class Interpreter:
         main = self.module.functions["main"]
         environment: Environment = {}
         self._depth = self._deepest = 0
-        for param in main.params:
-            self._bind(param, Tensor(inputs[param.name]), environment)
         try:
+            for param in main.params:
+                self._bind(param, Tensor(inputs[param.name]), environment)
             outputs = tuple(tensors_in(self.run(main.body, environment)))
+        except MemoryError:
+            return Evaluation((), "the reference ran out of memory", self._deepest, Because.LIMIT)
         except Undefined as reason:
-            return Evaluation(undefined=str(reason), call_depth=self._deepest)
+            because = Because.LIMIT if isinstance(reason, BeyondLimits) else Because.UNDEFINED
+            return Evaluation((), str(reason), self._deepest, because)
         return Evaluation(outputs, call_depth=self._deepest)
 
     def run(self, root: n.Expr, environment: Environment) -> Value:
@@ -100,9 +106,7 @@ class Interpreter:
         try:
             return ops.lookup(call.op).apply(args, call.attrs)
         except Undefined as reason:
-            raise Undefined(_placed(str(reason), call)) from None
-        except MemoryError:
-            raise Undefined(_placed(f"{call.op}: too large for the reference", call)) from None
+            raise type(reason)(_placed(str(reason), call)) from None
 
     def _bind(self, var: n.Var, value: Value, environment: Environment) -> None:
         environment[var] = value
@@ -214,7 +218,7 @@ class LimitedInterpreter(Interpreter):
             try:
                 self._admit(call)
             except Undefined as reason:
-                raise Undefined(_placed(str(reason), call)) from None
+                raise type(reason)(_placed(str(reason), call)) from None
         result = super().apply_operator(call, args)
         self._budget.hold(result)
         return result

@@ -1,6 +1,5 @@
 """Comparing what a target computed with what the reference did."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -8,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from kit.ir.types import TensorType
-from kit.ops.bounds import OVERFLOW, UNBEATEN
+from kit.ops.doubts import Kind
 from kit.ops.tensor import Array, Tensor
 from kit.ops.tolerance import tolerance
 from kit.semantics.interpreter import Evaluation
@@ -17,8 +16,6 @@ from kit.semantics.reasons import Because, Reason
 
 #: A difference that anyone would call a wrong value, relative to 1 or more: in general, in float16.
 _VISIBLE = (0.01, 0.2)
-#: Doubts that leave no plain answer, as opposed to one that TVM need not give.
-_NO_ANSWER = re.compile(f"{OVERFLOW}|outside the range|out of range|no elements|negative power")
 #: How many times the whole output a bound must be, to say nothing about it.
 _SWAMPING = 8
 
@@ -29,18 +26,26 @@ class Judgement:
     #: An inconclusive result may have one too, beside the reason why it does not count.
     mismatch: Mismatch | None = None
     reason: Reason | None = None
-    #: The largest finite absolute difference, over the outputs that could be judged.
+    #: The largest finite absolute difference, over the elements that could be judged.
     max_error: float | None = None
 
 
 def judge(expected: Evaluation, actual: Sequence[Array], reported: bool = False) -> Judgement:
-    """A wrong output is a mismatch even when another output cannot be judged.
+    """A wrong element is a mismatch even when the elements beside it cannot be judged.
 
     Of a `reported` program, one wants to know whether TVM gives the plain answer. So an answer that
     is in doubt is right if TVM gives it all the same, and no visible difference passes as rounding.
     """
     if expected.undefined:
-        return Judgement("inconclusive", reason=Reason(Because.UNDEFINED, expected.undefined))
+        return Judgement("inconclusive", reason=Reason(expected.because, expected.undefined))
+    try:
+        return _compared(expected, actual, reported)
+    except MemoryError:
+        reason = Reason(Because.LIMIT, "The kit ran out of memory as it compared the outputs")
+        return Judgement("inconclusive", reason=reason)
+
+
+def _compared(expected: Evaluation, actual: Sequence[Array], reported: bool) -> Judgement:
     judgement = _within_bounds(expected, actual)
     if judgement.verdict == "inconclusive" and reported:
         judgement = _at_face_value(expected, actual, judgement)
@@ -53,15 +58,21 @@ def judge(expected: Evaluation, actual: Sequence[Array], reported: bool = False)
 
 
 def _at_face_value(expected: Evaluation, actual: Sequence[Array], doubtful: Judgement) -> Judgement:
-    doubts = [each.doubt for each in expected.outputs if each.doubt]
-    if any(map(_NO_ANSWER.search, doubts)):
-        return doubtful
-    plain = Evaluation(tuple(replace(each, doubt=None) for each in expected.outputs))
-    judgement = _within_bounds(plain, actual)
-    # No one disputes the greatest of some infinities. It is doubted for the generator's sake.
-    if judgement.verdict == "ok" or all(each.endswith(UNBEATEN) for each in doubts):
-        return judgement
-    return replace(doubtful, mismatch=judgement.mismatch)
+    disputed = _keeping(expected, set(Kind) - {Kind.AVOIDED})
+    if (undisputed := _within_bounds(disputed, actual)).verdict != "inconclusive":
+        return undisputed
+    plain = _within_bounds(_keeping(expected, {Kind.NO_ANSWER}), actual)
+    return replace(doubtful, mismatch=plain.mismatch) if plain.verdict == "mismatch" else plain
+
+
+def _keeping(expected: Evaluation, kinds: set[Kind]) -> Evaluation:
+    """The same outputs, with only the doubts of these kinds."""
+    return Evaluation(
+        tuple(
+            Tensor(x.data, x.error, [doubt for doubt in x.doubts if doubt.kind in kinds])
+            for x in expected.outputs
+        )
+    )
 
 
 def _within_bounds(expected: Evaluation, actual: Sequence[Array]) -> Judgement:
@@ -73,8 +84,10 @@ def _within_bounds(expected: Evaluation, actual: Sequence[Array]) -> Judgement:
         got_type = TensorType(got.shape, got.dtype.name)
         if got_type != wanted.type:
             faults.append(WrongType(number, wanted.type, got_type))
-        elif not wanted.doubt:
+        elif not (wanted.doubts and wanted.doubted().all()):
             distance = _distance(wanted.data, got)
+            if wanted.doubts:
+                distance = np.where(wanted.doubted(), 0.0, distance)
             errors.append(float(distance.max(initial=0, where=np.isfinite(distance))))
             if fault := _difference(number, wanted, got, distance):
                 faults.append(fault)

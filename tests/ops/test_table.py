@@ -8,6 +8,7 @@ import pytest
 from kit.ir.nodes import Constant
 from kit.ir.types import FLOATS, RefType, TensorType, TupleType, walk_type
 from kit.ops import OPERATORS, Mistyped, Operand, Tensor, Undefined
+from kit.ops.doubts import Doubt, Kind
 from kit.ops.tolerance import tolerance
 from tests.ops.sampling import STYLES, each_tensor, random_array, samples, tensors_in
 
@@ -121,16 +122,28 @@ def test_a_tenth_of_a_percent_is_outside_the_bound(operator):
 
 
 @every_operator
-def test_doubt_is_passed_on(operator):
-    for sample in samples(operator, 1):
-        args = sample.arguments(np.random.default_rng(4), "quarters")
-        for position in range(len(args)):
-            doubted = each_tensor(lambda x: Tensor(x.data, None, "why"), args[position])
-            try:
-                doubt = sample.result([*args[:position], doubted, *args[position + 1 :]]).doubt
-            except Undefined as trap:
-                doubt = str(trap)
-            assert "why" in doubt
+def test_certain_elements_do_not_depend_on_doubted_ones(operator):
+    rng = np.random.default_rng(4)
+
+    def partly_doubted(x):
+        return Tensor(x.data, None, Doubt("why").at(rng.random(x.data.shape) < 0.15))
+
+    def otherwise(x):
+        style = rng.choice(STYLES)
+        return Tensor(np.where(x.doubted(), random_array(rng, x.type, style), x.data))
+
+    for sample in samples(operator, 8, max_extent=3):
+        args = [each_tensor(partly_doubted, arg) for arg in sample.arguments(rng, "quarters")]
+        try:
+            claimed = sample.result(args)
+        except Undefined as trap:
+            assert "why" in str(trap), sample
+            continue
+        for _ in range(3):
+            other = sample.result([each_tensor(otherwise, arg) for arg in args])
+            same = (other.data == claimed.data) | np.isnan(other.data) & np.isnan(claimed.data)
+            # The reference's own sums may multiply an infinity by zero, and then say so.
+            assert (same | claimed.doubted() | other.doubted(Kind.NOT_FINITE)).all(), sample
 
 
 def near_misses(sample, chance):

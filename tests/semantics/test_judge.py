@@ -5,6 +5,7 @@ import kit
 from kit.semantics.approximate import approximate, nudged
 from kit.semantics.interpreter import evaluate
 from kit.semantics.judge import judge
+from kit.semantics.reasons import Because
 
 
 def floats(*values):
@@ -51,3 +52,38 @@ def test_a_step_is_too_close_to_call(function):
     assert judge(expected, [function(floats(2))], reported=True).verdict == "ok"
     assert judge(expected, [function(floats(1.9999999))], reported=True).verdict == "inconclusive"
     assert judge(by_another(function, floats(2.5)), [function(floats(1))]).verdict == "mismatch"
+
+
+@pytest.mark.parametrize("reported", [False, True])
+@pytest.mark.parametrize(
+    ("body", "x", "right"),
+    [
+        ("maximum(%x, 1f)", np.nan, [np.nan, 2]),
+        ("%x * %x", 1e30, [np.inf, 4]),
+        ("floor(%x * 0.1f * 10f + 0.25f)", 0.75, [1, 2]),
+        ('cast(cast(%x, dtype="int8"), dtype="float32")', 300, [0, 2]),
+        ("nn.softmax(%x + 1f)", -np.inf, [0, 1]),
+    ],
+)
+def test_one_odd_element_does_not_excuse_the_one_beside_it(body, x, right, reported):
+    program = kit.parse(f"def @main(%x: Tensor[(2), float32]) {{ {body} }}")
+    expected = evaluate(program, {"x": floats(x, 2)})
+    assert judge(expected, [floats(*right)], reported).verdict != "mismatch"
+    wrong = judge(expected, [floats(right[0], 7)], reported)
+    assert (wrong.verdict, wrong.mismatch.index, wrong.mismatch.count) == ("mismatch", (1,), 1)
+
+
+def test_a_step_in_another_implementation_excuses_only_its_own_element():
+    expected = by_another(np.floor, floats(2, 2.5))
+    assert judge(expected, [floats(1, 2)]).verdict == "inconclusive"
+    assert judge(expected, [floats(2, 1)]).verdict == "mismatch"
+
+
+def test_running_out_of_memory_is_a_limit():
+    program = kit.parse("def @main(%x: Tensor[(1), float32]) { %x + %x }")
+
+    def greedy(node, value):
+        np.empty(2**60, np.uint8)
+
+    judgement = judge(evaluate(program, {"x": floats(1)}, greedy), [floats(2)])
+    assert (judgement.verdict, judgement.reason.kind) == ("inconclusive", Because.LIMIT)

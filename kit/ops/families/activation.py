@@ -6,8 +6,9 @@ import numpy as np
 
 from kit.ir.types import FLOATS, NUMBERS, TensorType, TupleType
 from kit.ops import attributes as attr
-from kit.ops.bounds import bounded, constant, exactly, moved, rounded, slack, wide
+from kit.ops.bounds import bounded, constant, doubting, exactly, moved, rounded, slack, wide
 from kit.ops.checks import axis_in, common_dtype, require_shape
+from kit.ops.doubts import carried
 from kit.ops.elementwise import unary
 from kit.ops.families.arithmetic import add, maximum, minimum, multiply
 from kit.ops.operator import Input, Operator, giving
@@ -37,7 +38,7 @@ def _relu(x: Tensor) -> Tensor:
 def _leaky(x: Tensor, slope: Tensor) -> Tensor:
     above, scaled = _relu(x), multiply(minimum(x, exactly(np.zeros((), x.dtype))), slope)
     data = np.where(x.data > 0, x.data, scaled.data)
-    return bounded(data, slack(above) + slack(scaled), scaled.doubt)
+    return bounded(data, slack(above) + slack(scaled), scaled.doubts)
 
 
 def _plan_per_channel(wanted: TensorType, space: Space, negative_axes: bool) -> Plan:
@@ -60,15 +61,15 @@ def _softmax(x: Tensor, axis: int, logarithm: bool) -> Tensor:
     # Both of these are absolute in the logarithm, so relative in the probability.
     spread: Any = 0.0 if x.error is None else x.error + x.error.max(axis, keepdims=True)
     scale = np.abs(logs) + x.data.shape[axis] / 2 + 4
-    if logarithm:
-        return rounded(logs, x.dtype, spread, scale=scale)
-    value = np.exp(logs)
-    spread = (
-        np.exp(np.minimum(logs + spread, 0.0)) - np.exp(logs - spread)
-        if x.error is not None
-        else 0.0
-    )
-    return rounded(value, x.dtype, spread, scale=value * scale)
+    value = logs
+    if not logarithm:
+        value = np.exp(logs)
+        scale = value * scale
+        if x.error is not None:
+            spread = np.exp(np.minimum(logs + spread, 0.0)) - np.exp(logs - spread)
+    masked = np.isneginf(x.data) & ~np.isnan(logs)
+    result = rounded(value, x.dtype, spread, scale=scale, settled=masked)
+    return doubting(result, carried(x.doubts, lambda mask: mask.any(axis, keepdims=True)))
 
 
 def _softmax_member(name: str, logarithm: bool) -> Operator:

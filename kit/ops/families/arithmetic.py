@@ -8,12 +8,12 @@ import numpy as np
 from kit.ir.types import FLOATS, NUMBERS, SIGNED, WIDE_UNSIGNED
 from kit.ops.bounds import (
     PRECISION,
-    TOO_CLOSE,
     bounded,
     doubting,
     every,
     exactly,
     nan_doubt,
+    pointwise,
     rounded,
     short,
     slack,
@@ -22,6 +22,7 @@ from kit.ops.bounds import (
     wide,
     wrapped,
 )
+from kit.ops.doubts import TOO_CLOSE, Doubt, Kind
 from kit.ops.elementwise import binary, unary
 from kit.ops.planning import LIMITS
 from kit.ops.spelling import Operand, call
@@ -29,8 +30,25 @@ from kit.ops.tensor import Array, Tensor, Undefined
 
 Ranges = dict[int, tuple[float, float]]
 
+_NEGATIVE_POWER = Doubt("a negative power of an integer", Kind.NO_ANSWER)
+
+
+def _stays_infinite(value: Array, a: Tensor, b: Tensor) -> Any:
+    """Where an infinite operand makes the result infinite, as in a mask. That is no overflow."""
+    infinite = np.isinf(value)
+    return infinite & (np.isinf(a.data) | np.isinf(b.data)) if some(infinite) else False
+
+
+def _scales_an_infinity(value: Array, a: Tensor, b: Tensor) -> Any:
+    """As `_stays_infinite`, where rounding cannot change the sign of either operand."""
+    infinite = _stays_infinite(value, a, b)
+    if not some(infinite):
+        return False
+    return infinite & (np.abs(a.data) > slack(a)) & (np.abs(b.data) > slack(b))
+
 
 def _additive(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
+    @pointwise
     def reference(a: Tensor, b: Tensor) -> Tensor:
         if a.dtype not in FLOATS:
             return wrapped(function(a.data, b.data), lambda: function(wide(a), wide(b)))
@@ -39,7 +57,8 @@ def _additive(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
         exact = (value - x == y) & (value - y == x)
         # Regrouped, the sum may be rounded at the size of its terms, however they cancel.
         scale = np.abs(x) + np.abs(y)
-        return rounded(value, a.dtype, slack(a) + slack(b), scale=scale, exact=exact)
+        spread, settled = slack(a) + slack(b), _stays_infinite(value, a, b)
+        return rounded(value, a.dtype, spread, scale=scale, exact=exact, settled=settled)
 
     return reference
 
@@ -48,6 +67,7 @@ add = _additive(np.add)
 subtract = _additive(np.subtract)
 
 
+@pointwise
 def multiply(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype not in FLOATS:
         return wrapped(a.data * b.data, lambda: wide(a) * wide(b))
@@ -55,7 +75,9 @@ def multiply(a: Tensor, b: Tensor) -> Tensor:
     spread: Any = 0.0
     if a.error is not None or b.error is not None:
         spread = np.abs(x) * slack(b) + (np.abs(y) + slack(b)) * slack(a)
-    return rounded(x * y, a.dtype, spread, exact=short(a) & short(b))
+    value = x * y
+    settled = _scales_an_infinity(value, a, b)
+    return rounded(value, a.dtype, spread, exact=short(a) & short(b), settled=settled)
 
 
 def _quotient(a: Tensor, b: Tensor, exact: Any) -> Tensor:
@@ -64,7 +86,7 @@ def _quotient(a: Tensor, b: Tensor, exact: Any) -> Tensor:
     spread: Any = 0.0
     if a.error is not None or b.error is not None:
         spread = (slack(a) + np.abs(value) * slack(b)) / np.maximum(np.abs(y) - slack(b), 0.0)
-    return rounded(value, a.dtype, spread, exact=exact)
+    return rounded(value, a.dtype, spread, exact=exact, settled=_scales_an_infinity(value, a, b))
 
 
 def divide(a: Tensor, b: Tensor) -> Tensor:
@@ -89,8 +111,7 @@ def _whole_quotient(a: Tensor, b: Tensor, to_whole: np.ufunc) -> Tensor:
     """TVM rounds the float quotient first, so 1 // 0.1 is 10."""
     ratio = wide(a) / wide(b)
     divides = (ratio.astype(np.float32) == ratio) & (ratio * b.data == a.data) & short(b)
-    quotient = _quotient(a, b, exact=divides)
-    return doubting(stepped(to_whole, quotient), quotient.doubt)
+    return stepped(to_whole, _quotient(a, b, exact=divides))
 
 
 def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
@@ -108,9 +129,7 @@ def _remainder(on_integers: np.ufunc, to_whole: np.ufunc) -> Callable[[Tensor, T
     def reference(a: Tensor, b: Tensor) -> Tensor:
         if a.dtype not in FLOATS:
             return exactly(_integer_remainder(a, b, on_integers))
-        quotient = _whole_quotient(a, b, to_whole)
-        multiple = multiply(quotient, b)
-        return doubting(subtract(a, multiple), quotient.doubt, multiple.doubt)
+        return subtract(a, multiply(_whole_quotient(a, b, to_whole), b))
 
     return reference
 
@@ -119,7 +138,7 @@ def _power(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype not in FLOATS:
         exponent = np.maximum(b.data, 0)
         result = wrapped(a.data**exponent, lambda: wide(a) ** exponent)
-        return doubting(result, "a negative power of an integer" if some(b.data < 0) else None)
+        return doubting(result, _NEGATIVE_POWER.at(b.data < 0))
     x, y = wide(a), wide(b)
     value = x**y
     spread: Any = 0.0
@@ -128,14 +147,15 @@ def _power(a: Tensor, b: Tensor) -> Tensor:
         spread = np.abs(np.array(corners) - value).max(axis=0)
     # Some targets work it out as exp(y * log(x)), which magnifies the error of the logarithm.
     scale = np.abs(value) * (2 + np.abs(np.log(np.abs(value) + (value == 0))))
-    near_pole = some((np.abs(x) <= slack(a)) & (slack(a) + slack(b) > 0) & (y <= slack(b)))
+    near_pole = (np.abs(x) <= slack(a)) & (slack(a) + slack(b) > 0) & (y <= slack(b))
     result = rounded(value, a.dtype, spread, scale=scale)
-    return doubting(result, TOO_CLOSE if near_pole else None)
+    return doubting(result, TOO_CLOSE.at(near_pole))
 
 
 def extreme(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
     """The greater or the lesser of two. The error of an operand that clearly loses is dropped."""
 
+    @pointwise
     def reference(a: Tensor, b: Tensor) -> Tensor:
         data = function(a.data, b.data)
         if a.error is None and b.error is None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from kit.ir.types import NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import doubting, moved
+from kit.ops.bounds import moved
 from kit.ops.checks import broadcast, common_dtype, require
 from kit.ops.families.reduction import total
 from kit.ops.operator import Input, Operator, giving
@@ -43,7 +43,7 @@ def _plan_collapse(wanted: TensorType, space: Space) -> Plan:
 def _collapse(x: Tensor, other: Tensor) -> Tensor:
     target = (1,) * (x.data.ndim - other.data.ndim) + other.data.shape
     result = total(x, tuple(axis for axis, extent in enumerate(target) if extent == 1), True)
-    return doubting(moved(lambda each: each.reshape(other.data.shape), result), result.doubt)
+    return moved(lambda each: each.reshape(other.data.shape), result)
 
 
 OPERATORS = (

@@ -8,17 +8,15 @@ from kit.ir.nodes import AttrValue
 from kit.ir.types import DTYPES, FLOATS, NUMBERS, UNSIGNED, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import (
-    TOO_CLOSE,
-    doubting,
-    every,
     exactly,
     nan_doubt,
+    pointwise,
     rounded,
     slack,
-    some,
     stepped,
     wide,
 )
+from kit.ops.doubts import TOO_CLOSE, Doubt, Kind
 from kit.ops.elementwise import unary
 from kit.ops.families.arithmetic import maximum, minimum
 from kit.ops.operator import Input, Operator
@@ -28,6 +26,7 @@ from kit.ops.spelling import Operand, call
 from kit.ops.tensor import Tensor
 
 
+@pointwise
 def cast(x: Tensor, dtype: str) -> Tensor:
     if x.dtype == dtype:
         return x
@@ -39,13 +38,13 @@ def cast(x: Tensor, dtype: str) -> Tensor:
     if x.dtype not in FLOATS:
         return exactly(x.data.astype(dtype))
     if dtype == "bool":
-        close = x.error is not None and some((np.abs(x.data) <= x.error) & (x.error > 0))
-        return exactly(x.data != 0, TOO_CLOSE if close else nan_doubt(x))
+        close = x.error is not None and (np.abs(x.data) <= x.error) & (x.error > 0)
+        return exactly(x.data != 0, (TOO_CLOSE.at(close), nan_doubt(x)))
     whole = stepped(np.trunc, x)
     least, greatest = LIMITS[dtype]
     fits = (wide(whole) >= least) & (wide(whole) < greatest + 1.0)
-    doubt = whole.doubt if every(fits) else f"a value is outside the range of {dtype}"
-    return exactly(np.where(fits, whole.data, 0).astype(dtype), doubt)
+    outside = Doubt(f"a value is outside the range of {dtype}", Kind.NO_ANSWER).at(~fits)
+    return exactly(np.where(fits, whole.data, 0).astype(dtype), (outside, whole.doubts))
 
 
 def _plan_cast(wanted: TensorType, space: Space) -> Plan:
@@ -75,7 +74,7 @@ def _limit(value: float, dtype: str) -> float:
 
 def _clip(x: Tensor, a_min: float, a_max: float) -> Tensor:
     low, high = (exactly(np.asarray(_limit(each, x.dtype), x.dtype)) for each in (a_min, a_max))
-    return doubting(maximum(minimum(x, high), low), nan_doubt(x))
+    return maximum(minimum(x, high), low)
 
 
 def _pick_limits(dtype: str, space: Space) -> dict[str, AttrValue]:

@@ -9,7 +9,9 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
+from kit.ops.bounds import doubting
 from kit.ops.checks import require, require_rank
+from kit.ops.doubts import NOT_FINITE, everywhere
 from kit.ops.families.linear import (
     FACTOR_RANGES,
     OUT_DTYPE,
@@ -207,7 +209,12 @@ def _reference(x: Tensor, weight: Tensor, **attrs: Any) -> Tensor:
         return convolve(data, kernel, geometry, groups).transpose(order(f"NC{spatial}", layout))
 
     terms = geometry.depth // groups * math.prod(move.size for move in geometry.moves)
-    return contracted(combine, x, weight, terms, attrs["out_dtype"])
+    result = contracted(combine, x, weight, terms, attrs["out_dtype"])
+    # A kernel multiplies the weights by the zeros that pad the data, and the data by any zeros
+    # that dilate the weights. So an infinity there may reach results that do not depend on it.
+    exposed = (weight, x) if any(move.dilation > 1 for move in geometry.moves) else (weight,)
+    doubts = [(each.doubts, NOT_FINITE.at(~np.isfinite(each.data))) for each in exposed]
+    return doubting(result, everywhere(doubts))
 
 
 def _convolution(dims: int, transposed: bool) -> Operator:

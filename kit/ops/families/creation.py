@@ -11,6 +11,7 @@ from kit.ir.types import DTYPES, FLOATS, NUMBERS, SIGNED, Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import doubting, exactly, moved, rounded
 from kit.ops.checks import axis_in, require, require_rank
+from kit.ops.doubts import carried
 from kit.ops.elementwise import unary
 from kit.ops.families.conversion import cast
 from kit.ops.operator import Input, Operator, giving
@@ -32,8 +33,13 @@ def _filled_with(name: str, value: int) -> tuple[Operator, Operator]:
         reference=lambda shape, dtype: Tensor(np.full(shape, value, dtype)),
         relax=lambda shape, dtype: call(name, shape_of(shape), dtype),
     )
-    alike = unary(f"{name}_like", DTYPES, lambda x: Tensor(np.full_like(x.data, value)))
-    return plain, replace(alike, inputs=(Input("data", type_only=True),))
+
+    def filled(x: Tensor) -> Tensor:
+        """Unlike an elementwise rule, it passes on no doubt."""
+        return Tensor(np.full_like(x.data, value))
+
+    alike = unary(f"{name}_like", DTYPES, filled)
+    return plain, replace(alike, inputs=(Input("data", type_only=True),), reference=filled)
 
 
 def _full_type(value: TensorType, shape: Shape, dtype: str) -> TensorType:
@@ -43,7 +49,7 @@ def _full_type(value: TensorType, shape: Shape, dtype: str) -> TensorType:
 
 def _full(value: Tensor, shape: Shape, dtype: str) -> Tensor:
     value = cast(value, dtype or value.dtype)
-    return doubting(moved(lambda each: np.full(shape, each), value), value.doubt)
+    return moved(lambda each: np.full(shape, each), value)
 
 
 def _one_hot_type(
@@ -67,7 +73,8 @@ def _plan_one_hot(wanted: TensorType, space: Space) -> Plan:
 def _one_hot(indices: Tensor, on: Tensor, off: Tensor, depth: int, axis: int, dtype: str) -> Tensor:
     hot = np.moveaxis(indices.data[..., None] == np.arange(depth), -1, axis)
     on, off = cast(on, dtype), cast(off, dtype)
-    return doubting(moved(lambda *values: np.where(hot, *values), on, off), on.doubt, off.doubt)
+    unsure = carried(indices.doubts, lambda mask: np.expand_dims(mask, axis))
+    return doubting(moved(lambda *values: np.where(hot, *values), on, off), unsure)
 
 
 def _relax_one_hot(
@@ -105,7 +112,8 @@ def _arange(*limits: Tensor, start: Array, stop: Array, step: Array, dtype: str)
     """Relay takes the length from the attributes, which repeat the arguments."""
     steps = np.arange(math.ceil((float(stop) - float(start)) / float(step))) * float(step)
     agree = all(x.data == own for x, own in zip(limits, (start, stop, step), strict=True))
-    doubt = None if agree else "the arguments differ from the attributes that repeat them"
+    conflict = None if agree else "the arguments differ from the attributes that repeat them"
+    doubt = [x.doubts for x in limits], conflict
     if dtype not in FLOATS:
         return exactly((steps + start).astype(dtype), doubt)
     exact = np.bool_(float(start) * 256 % 1 == 0 and float(step) * 256 % 1 == 0)

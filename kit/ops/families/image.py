@@ -8,8 +8,9 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import doubting, every, moved, rounded, wide
+from kit.ops.bounds import doubting, moved, rounded, wide
 from kit.ops.checks import require
+from kit.ops.doubts import Doubt, carried
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_divisor, pick_extent, pick_flag
 from kit.ops.room import require_room
@@ -46,14 +47,14 @@ def _coordinates(extent: int, size: int, mode: str) -> tuple[Array, float]:
     return (np.arange(size) + shift) * scale - shift, 0.0 if exact else extent * 2.0**-22
 
 
-def _nearest(extent: int, size: int, mode: str, rounding: str) -> tuple[Array, bool]:
-    """Each pixel's source, and whether every target agrees on them."""
+def _nearest(extent: int, size: int, mode: str, rounding: str) -> tuple[Array, Array]:
+    """Each pixel's source, and a mask of the pixels on whose source targets may differ."""
     rounding = rounding or ("round" if mode == "align_corners" else "floor")
     at, blur = _coordinates(extent, size, mode)
     # Versions differ on which way "round" takes a half.
     blur += 1e-9 * (rounding == "round")
     low, high = (np.clip(_ROUNDINGS[rounding](at + d), 0, extent - 1) for d in (-blur, blur))
-    return low.astype(np.intp), every(low == high)
+    return low.astype(np.intp), low != high
 
 
 def _interpolated(x: Tensor, size: Shape, layout: str, mode: str) -> Tensor:
@@ -67,11 +68,14 @@ def _interpolated(x: Tensor, size: Shape, layout: str, mode: str) -> Tensor:
         for extent, count in zip(extents, size, strict=True)
     ]
     weights = [np.maximum(1 - each, 0) for each in distances]
-    nearby = along_image(np.abs(wide(x)), layout, [each < 1.001 for each in distances])
+    neighbours = [each < 1.001 for each in distances]
+    nearby = along_image(np.abs(wide(x)), layout, neighbours)
     spread = nearby * (sum(extents) * 2.0**-22)
     if x.error is not None:
         spread += along_image(x.error, layout, weights)
-    return rounded(along_image(wide(x), layout, weights), x.dtype, spread, scale=3 * nearby)
+    result = rounded(along_image(wide(x), layout, weights), x.dtype, spread, scale=3 * nearby)
+    inherited = carried(x.doubts, lambda mask: along_image(mask * 1.0, layout, neighbours) > 0)
+    return doubting(result, inherited)
 
 
 def _resize(
@@ -86,10 +90,14 @@ def _resize(
     if method == "linear":
         return _interpolated(x, size, layout, coordinate_transformation_mode)
     (down, across), (height, width) = image_axes(layout), image_extents(x.data.shape, layout)
-    rows, rows_agreed = _nearest(height, size[0], coordinate_transformation_mode, rounding_method)
-    columns, agreed = _nearest(width, size[1], coordinate_transformation_mode, rounding_method)
+    rows, open_rows = _nearest(height, size[0], coordinate_transformation_mode, rounding_method)
+    columns, open_columns = _nearest(
+        width, size[1], coordinate_transformation_mode, rounding_method
+    )
     result = moved(lambda each: each.take(rows, down).take(columns, across), x)
-    return doubting(result, None if rows_agreed and agreed else "a pixel lies between two sources")
+    between = np.logical_or.outer(open_rows, open_columns)
+    between = between.reshape(with_image((1,) * x.data.ndim, layout, size))
+    return doubting(result, Doubt("a pixel lies between two sources").at(between))
 
 
 def _resize_type(
@@ -108,7 +116,7 @@ def _plan_resize(wanted: TensorType, space: Space) -> Plan:
     mode = space.pick("mode", _MODES if min(size) > 1 else _MODES[:2])
     rounding = "round" if method == "linear" else space.pick("rounding", tuple(_ROUNDINGS))
     pairs = zip(extents, size, strict=True)
-    if method != "linear" and not all(_nearest(*pair, mode, rounding)[1] for pair in pairs):
+    if method != "linear" and any(_nearest(*pair, mode, rounding)[1].any() for pair in pairs):
         rounding = "floor"
     attrs: dict[str, AttrValue] = {"size": size, "roi": _NO_REGION, "layout": layout}
     attrs |= {"method": method, "coordinate_transformation_mode": mode, "rounding_method": rounding}

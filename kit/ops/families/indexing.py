@@ -10,6 +10,7 @@ from kit.ir.types import INTEGERS, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import doubting, every, moved
 from kit.ops.checks import axis_in, common_dtype, require, require_shape, splice
+from kit.ops.doubts import Doubt, carried
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import (
     like,
@@ -27,6 +28,7 @@ from kit.ops.tensor import Array, Tensor, Undefined
 _DATA, _INDICES = Input("data"), Input("indices", INTEGERS)
 _RANKED = giving(ranks=range(1, 64))
 _FILLED = giving(ranks=range(1, 64), empty=False)
+_CLASH = Doubt("two updates go to one place, in no fixed order")
 
 
 def _certain(indices: Tensor) -> Array:
@@ -76,7 +78,9 @@ def _take(x: Tensor, indices: Tensor, axis: int | None, mode: str, batch_dims: i
     if extent and mode != "fast":
         at = at % extent if mode == "wrap" else np.minimum(np.maximum(at, 0), extent - 1)
     at = _within(at, extent)
-    return moved(lambda each: each.take(at, axis), x)
+    trailing = () if axis is None else (1,) * (x.data.ndim - 1 - axis % x.data.ndim)
+    unsure = carried(indices.doubts, lambda mask: mask.reshape(mask.shape + trailing))
+    return doubting(moved(lambda each: each.take(at, axis), x), unsure)
 
 
 def _relax_take(x: Operand, indices: Operand, axis: int | None, mode: str, batch_dims: int) -> str:
@@ -147,8 +151,7 @@ def _scattered(x: Tensor, at: tuple[Array, ...], updates: Tensor, mode: str) -> 
         return target
 
     if mode == "update":
-        clash = "two updates go to one place, in no fixed order" if most > 1 else None
-        return doubting(moved(written, x, updates), clash)
+        return doubting(moved(written, x, updates), _CLASH.at(hits > 1))
 
     def added(joined: Array) -> Array:
         target = joined[: x.data.size].reshape(x.data.shape).copy()

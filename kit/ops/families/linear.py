@@ -6,7 +6,6 @@ from typing import Any
 from kit.ir.nodes import AttrValue
 from kit.ir.types import NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import doubting
 from kit.ops.checks import broadcast, common_dtype, require, require_rank
 from kit.ops.families.conversion import cast
 from kit.ops.operator import Input, Operator, giving
@@ -48,7 +47,7 @@ def contracted(
     """TVM converts the factors to `out_dtype` before it multiplies them."""
     if out_dtype:
         a, b = cast(a, out_dtype), cast(b, out_dtype)
-    return doubting(summed(combine, (a, b), terms), a.doubt, b.doubt)
+    return summed(combine, (a, b), terms)
 
 
 def _swapped(shape: Shape, transpose: bool) -> Shape:

@@ -4,17 +4,16 @@ import numpy as np
 
 from kit.ir.types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType
 from kit.ops.bounds import (
-    TOO_CLOSE,
     doubting,
     exactly,
     moved,
     nan_doubt,
     slack,
-    some,
     wide,
     wrapped,
 )
 from kit.ops.checks import broadcast, common_dtype
+from kit.ops.doubts import TOO_CLOSE, Doubt, Kind
 from kit.ops.elementwise import binary, unary
 from kit.ops.families.conversion import cast
 from kit.ops.operator import Input, Operator
@@ -24,18 +23,18 @@ from kit.ops.spelling import call, converted
 from kit.ops.tensor import Tensor
 
 _BOOL = ("bool",)
+_BAD_COUNT = Doubt("a shift count is out of range", Kind.NO_ANSWER)
 
 
 def _comparison(name: str, dtypes: tuple[str, ...] = NUMBERS) -> Operator:
     function = getattr(np, name)
 
     def reference(a: Tensor, b: Tensor) -> Tensor:
-        doubt = nan_doubt(a, b)
+        close = None
         if a.error is not None or b.error is not None:
             reach = slack(a) + slack(b)
-            if some((np.abs(wide(a) - wide(b)) <= reach) & (reach > 0)):
-                doubt = TOO_CLOSE
-        return exactly(function(a.data, b.data), doubt)
+            close = TOO_CLOSE.at((np.abs(wide(a) - wide(b)) <= reach) & (reach > 0))
+        return exactly(function(a.data, b.data), (close, nan_doubt(a, b)))
 
     return binary(name, dtypes, reference, result="bool")
 
@@ -52,9 +51,8 @@ def _classifier(name: str) -> Operator:
     return unary(name, FLOATS, lambda x: exactly(function(x.data)), result="bool")
 
 
-def _count_doubt(count: Tensor) -> str | None:
-    outside = (count.data < 0) | (count.data >= 8 * count.data.itemsize)
-    return "a shift count is out of range" if some(outside) else None
+def _count_doubt(count: Tensor) -> Doubt | None:
+    return _BAD_COUNT.at((count.data < 0) | (count.data >= 8 * count.data.itemsize))
 
 
 def _left_shift(a: Tensor, b: Tensor) -> Tensor:
@@ -82,7 +80,7 @@ def _where_plan(wanted: TensorType, space: Space) -> Plan:
 
 def _where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     truth = cast(condition, "bool")
-    return doubting(moved(lambda *values: np.where(truth.data, *values), x, y), truth.doubt)
+    return doubting(moved(lambda *values: np.where(truth.data, *values), x, y), truth.doubts)
 
 
 OPERATORS = (

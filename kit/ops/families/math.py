@@ -9,18 +9,18 @@ import numpy as np
 from kit.ir.types import FLOATS, NUMBERS
 from kit.ops.bounds import (
     PRECISION,
-    TOO_CLOSE,
     bounded,
     doubting,
     nan_doubt,
+    pointwise,
     rounded,
     short,
     slack,
-    some,
     stepped,
     swing,
     wide,
 )
+from kit.ops.doubts import TOO_CLOSE
 from kit.ops.elementwise import unary
 from kit.ops.operator import Operator
 from kit.ops.spelling import Operand, call, scalar
@@ -47,6 +47,7 @@ def _exponential(x: Array, y: Array) -> Any:
 def _approximated(
     function: Function, scale: Scale, spread: Callable[[Function, Tensor, Array], Any] = swing
 ) -> Callable[[Tensor], Tensor]:
+    @pointwise
     def reference(x: Tensor) -> Tensor:
         argument = wide(x)
         value = function(argument)
@@ -66,7 +67,7 @@ def _approximated(
 
 def _settled(x: Tensor, value: Array) -> Any:
     """Where IEEE 754 fixes a result that is not finite, whatever the rounding before it."""
-    return x.error is None and np.isnan(value) | np.isinf(x.data)
+    return (slack(x) == 0) & (np.isnan(value) | np.isinf(x.data))
 
 
 def _wave_spread(function: Function, x: Tensor, value: Array) -> Any:
@@ -81,8 +82,8 @@ def _sqrt(x: Tensor) -> Tensor:
 
 
 def _tan(x: Tensor) -> Tensor:
-    near_pole = x.error is not None and some(np.abs(np.cos(wide(x))) <= 2 * x.error)
-    return doubting(_approximated(np.tan, _absolute)(x), TOO_CLOSE if near_pole else None)
+    near_pole = x.error is not None and np.abs(np.cos(wide(x))) <= 2 * x.error
+    return doubting(_approximated(np.tan, _absolute)(x), TOO_CLOSE.at(near_pole))
 
 
 def _sigmoid(x: Tensor) -> Tensor:
@@ -103,7 +104,7 @@ def _erf(x: Array) -> Array:
 def _round(x: Tensor) -> Tensor:
     """Relax rounds a half to even and Relay away from zero, so the bound spans the two."""
     even = stepped(np.rint, x)
-    return bounded(even.data, 1.0 * (np.abs(wide(x)) - np.abs(even.data) == 0.5), even.doubt)
+    return bounded(even.data, 1.0 * (np.abs(wide(x)) - np.abs(even.data) == 0.5), even.doubts)
 
 
 def _sign(x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, TensorType, TupleType
 from kit.ops import attributes as attr
-from kit.ops.bounds import constant, doubting, moved
+from kit.ops.bounds import constant, moved
 from kit.ops.checks import axes_in, require, splice
 from kit.ops.families.activation import along, per_channel_type
 from kit.ops.families.arithmetic import add, maximum, multiply, subtract
@@ -22,17 +22,6 @@ Axes = tuple[int, ...]
 
 _MODEST = (-8.0, 8.0)
 _SHORT_FLOATS = ("float16", "float32")
-
-
-class _Steps:
-    """Builds one operator from others, and keeps the first doubt that any of them has."""
-
-    doubt: str | None = None
-
-    def __call__(self, rule: Callable[..., Tensor], *args: Any) -> Tensor:
-        result = rule(*args)
-        self.doubt = self.doubt or result.doubt
-        return doubting(result, self.doubt)
 
 
 def _inputs(*names: str) -> tuple[Input, ...]:
@@ -73,19 +62,18 @@ def _batch_norm(
     x: Tensor, *vectors: Tensor, axis: int, epsilon: float, center: bool, scale: bool
 ) -> tuple[Tensor, ...]:
     gamma, beta, centre, variance = (along(each, axis, x.data.ndim) for each in vectors)
-    step = _Steps()
-    factor = step(rsqrt, step(add, variance, constant(epsilon, x.dtype)))
+    factor = rsqrt(add(variance, constant(epsilon, x.dtype)))
     if scale:
-        factor = step(multiply, factor, gamma)
+        factor = multiply(factor, gamma)
     # Relay scales the data and the mean apart, which rounds worse than subtracting first.
-    result = step(subtract, step(multiply, x, factor), step(multiply, centre, factor))
-    return (step(add, result, beta) if center else result, *vectors[2:])
+    result = subtract(multiply(x, factor), multiply(centre, factor))
+    return (add(result, beta) if center else result, *vectors[2:])
 
 
-def _standardized(step: _Steps, x: Tensor, axes: Axes, epsilon: float) -> Tensor:
-    deviation = step(subtract, x, step(mean, x, axes, True))
-    variance = step(mean, step(multiply, deviation, deviation), axes, True)
-    return step(multiply, deviation, step(rsqrt, step(add, variance, constant(epsilon, x.dtype))))
+def _standardized(x: Tensor, axes: Axes, epsilon: float) -> Tensor:
+    deviation = subtract(x, mean(x, axes, True))
+    variance = mean(multiply(deviation, deviation), axes, True)
+    return multiply(deviation, rsqrt(add(variance, constant(epsilon, x.dtype))))
 
 
 def _reference(
@@ -94,19 +82,19 @@ def _reference(
     def reference(
         x: Tensor, gamma: Tensor, beta: Tensor, axis: int, center: bool, scale: bool, **attrs: Any
     ) -> Tensor:
-        step, rank = _Steps(), x.data.ndim
-        result = doubting(standardize(step, x, axis % rank, **attrs), step.doubt)
+        rank = x.data.ndim
+        result = standardize(x, axis % rank, **attrs)
         if scale:
-            result = step(multiply, result, along(gamma, axis, rank))
-        return step(add, result, along(beta, axis, rank)) if center else result
+            result = multiply(result, along(gamma, axis, rank))
+        return add(result, along(beta, axis, rank)) if center else result
 
     return reference
 
 
-def _by_group(step: _Steps, x: Tensor, axis: int, epsilon: float, num_groups: int) -> Tensor:
+def _by_group(x: Tensor, axis: int, epsilon: float, num_groups: int) -> Tensor:
     shape = splice(x.data.shape, axis, num_groups, x.data.shape[axis] // num_groups)
     grouped = moved(lambda each: each.reshape(shape), x)
-    result = _standardized(step, grouped, tuple(range(axis + 1, len(shape))), epsilon)
+    result = _standardized(grouped, tuple(range(axis + 1, len(shape))), epsilon)
     return moved(lambda each: each.reshape(x.data.shape), result)
 
 
@@ -163,10 +151,9 @@ def _plan_l2(wanted: TensorType, space: Space) -> Plan:
 
 
 def _l2_normalize(x: Tensor, eps: float, axis: Axes | None) -> Tensor:
-    step = _Steps()
     axes = tuple(range(x.data.ndim)) if axis is None else axis
-    squares = step(total, step(multiply, x, x), axes, True)
-    return step(multiply, x, step(rsqrt, step(maximum, squares, constant(eps, x.dtype))))
+    squares = total(multiply(x, x), axes, True)
+    return multiply(x, rsqrt(maximum(squares, constant(eps, x.dtype))))
 
 
 def _relax_l2(x: Operand, eps: float, axis: Axes | None) -> str:
@@ -195,9 +182,7 @@ OPERATORS = (
         backward=lambda wanted, space: _plan(
             wanted, space, space.pick("axis", range(-1, wanted.rank)), 2
         ),
-        reference=_reference(
-            lambda step, x, axis, epsilon: _standardized(step, x, (axis,), epsilon)
-        ),
+        reference=_reference(lambda x, axis, epsilon: _standardized(x, (axis,), epsilon)),
         relax=lambda *args, axis, **attrs: call("nn.layer_norm", *args, [axis], **attrs),
     ),
     Operator(
@@ -209,9 +194,7 @@ OPERATORS = (
         gaps={"relax": _short_floats_only},
         backward=lambda wanted, space: _plan(wanted, space, space.pick("axis", (1, -1)), 2),
         reference=_reference(
-            lambda step, x, axis, epsilon: _standardized(
-                step, x, _instance_axes(x.data.ndim, axis), epsilon
-            )
+            lambda x, axis, epsilon: _standardized(x, _instance_axes(x.data.ndim, axis), epsilon)
         ),
         relax=lambda x, *vectors, axis, **attrs: call(
             "nn.instance_norm",

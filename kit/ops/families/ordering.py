@@ -7,8 +7,9 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, NUMBERS, TensorType, TupleType, Type
 from kit.ops import attributes as attr
-from kit.ops.bounds import TOO_CLOSE, bounded, doubting, exactly, moved, nan_doubt, some, wide
+from kit.ops.bounds import bounded, exactly, moved, nan_doubt, wide
 from kit.ops.checks import axis_in, require, splice
+from kit.ops.doubts import TOO_CLOSE, carried
 from kit.ops.families.conversion import cast
 from kit.ops.families.linear import pick_factor_dtype
 from kit.ops.operator import Input, Operator, Value, giving
@@ -29,15 +30,16 @@ def _sorted(x: Tensor, axis: int, is_ascend: bool, dtype: str) -> tuple[Tensor, 
     keys = x.data if is_ascend else -x.data if x.dtype in FLOATS else ~x.data
     positions = np.argsort(keys, axis, stable=True)
     values = moved(lambda each: np.take_along_axis(each, positions, axis), x)
-    error, doubt = values.error, nan_doubt(x)
-    close = None
+    doubts = carried((x.doubts, nan_doubt(x)), lambda mask: mask.any(axis, keepdims=True))
+    error, close = values.error, None
     if error is not None:
-        # Any element may have taken another's place, unless all are clearly apart.
+        # Any element may have taken another's place, unless all in its row are clearly apart.
         worst = error.max(axis, keepdims=True)
         gaps = np.abs(np.diff(wide(values), axis=axis))
-        if some((gaps <= 2 * worst) & (worst > 0)):
-            error, close = worst, TOO_CLOSE
-    return bounded(values.data, error, doubt), exactly(positions.astype(dtype), doubt or close)
+        crowded = ((gaps <= 2 * worst) & (worst > 0)).any(axis, keepdims=True)
+        if close := TOO_CLOSE.at(crowded):
+            error = worst
+    return bounded(values.data, error, doubts), exactly(positions.astype(dtype), (doubts, close))
 
 
 def _sort_gap(x: TensorType, **_: Any) -> str | None:
@@ -83,8 +85,7 @@ def _plan_topk(wanted: TensorType, space: Space) -> Plan:
 def _topk(x: Tensor, k: int, axis: int, ret_type: str, is_ascend: bool, dtype: str) -> Value:
     first = (*[slice(None)] * (axis % x.data.ndim), slice(k if k > 0 else None))
     values, positions = (
-        doubting(moved(lambda each: each[first], whole), whole.doubt)
-        for whole in _sorted(x, axis, is_ascend, dtype)
+        moved(lambda each: each[first], whole) for whole in _sorted(x, axis, is_ascend, dtype)
     )
     return {"values": values, "indices": positions}.get(ret_type, (values, positions))
 
@@ -122,8 +123,7 @@ def _scan(name: str, function: np.ufunc, limit: float) -> Operator:
 
         x = cast(x, dtype or x.dtype)
         terms = x.data.size if axis is None else x.data.shape[axis]
-        result = summed(combine, (x,), terms) if name == "cumsum" else multiplied(combine, x, terms)
-        return doubting(result, x.doubt)
+        return summed(combine, (x,), terms) if name == "cumsum" else multiplied(combine, x, terms)
 
     return Operator(
         name=name,

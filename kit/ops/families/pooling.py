@@ -10,7 +10,8 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import ANY, FLOATS, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import UNBEATEN, doubting, every, some
+from kit.ops.bounds import doubting, some
+from kit.ops.doubts import UNBEATEN, Doubt, carried
 from kit.ops.families.reduction import greatest, mean
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import LIMITS, like, pick_extent, pick_flag
@@ -88,12 +89,16 @@ def _pool(x: Tensor, count_include_pad: bool | None = None, **attrs: Any) -> Ten
         return np.reshape(grid, with_image((1,) * x.data.ndim, layout, positions))
 
     elements = counts(with_padding=False)
-    doubt = None if every(elements > 0) else "a window lies wholly in the padding"
+    doubt = Doubt("a window lies wholly in the padding").at(elements == 0)
     if count_include_pad is None:
         lowest = np.finfo(x.dtype).min if x.dtype in FLOATS else LIMITS[x.dtype][0]
         error = None if x.error is None else patches(x.error)
-        result = greatest(Tensor(patches(x.data, lowest), error), offsets, False)
-        return doubting(result, doubt, result.doubt, UNBEATEN if some(x.data < lowest) else None)
+        seen = Tensor(patches(x.data, lowest), error, carried(x.doubts, patches))
+        result = greatest(seen, offsets, False)
+        if some(x.data < lowest):  # The padding hides an infinity from `greatest`.
+            hidden = (seen.data < lowest).any(offsets) & (result.data == lowest)
+            result = doubting(result, UNBEATEN.at(hidden))
+        return doubting(result, doubt)
     total = summed(lambda each: patches(each).sum(offsets), (x,), math.prod(attrs["pool_size"]))
     return doubting(averaged(total, counts(True) if count_include_pad else elements), doubt)
 

@@ -11,17 +11,14 @@ from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import (
-    TOO_CLOSE,
-    UNBEATEN,
     bounded,
-    every,
     exactly,
     moved,
     nan_doubt,
-    some,
     wide,
 )
 from kit.ops.checks import axes_in, common_dtype, require, require_shape
+from kit.ops.doubts import TOO_CLOSE, UNBEATEN, Doubt, Doubts, Kind, carried
 from kit.ops.families.arithmetic import multiply, subtract
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_dtype, pick_extent, pick_flag, pick_some, pick_spelling
@@ -34,7 +31,7 @@ Axes = tuple[int, ...]
 Axis = Axes | None
 
 _ATTRIBUTES = {"axis": attr.integers(None), "keepdims": attr.flag(), "exclude": attr.flag()}
-_NO_IDENTITY = "no elements to choose from"
+_NO_IDENTITY = Doubt("no elements to choose from", Kind.NO_ANSWER)
 
 
 def _reduced(rank: int, axis: Axis, exclude: bool) -> Axes:
@@ -120,6 +117,11 @@ def _reduction(
     )
 
 
+def _among(doubts: Doubts, axes: Axes, shape: Shape) -> Doubts:
+    """The doubts about an operand, at the results that it is reduced to."""
+    return carried(doubts, lambda mask: np.reshape(mask.any(axes), shape))
+
+
 def total(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
     terms = _count(x.data.shape, axes)
     return summed(lambda each: each.sum(axes, keepdims=keepdims), (x,), terms)
@@ -145,8 +147,9 @@ def _extreme(function: np.ufunc) -> Callable[[Tensor, Axes, bool], Tensor]:
             error = np.fmax.reduce(x.error - np.abs(wide(x) - best), axes, initial=0.0)
             error = error.reshape(shape)
         # TVM starts from the dtype's extreme finite value, which an infinity does not displace.
-        unbeaten = x.dtype in FLOATS and some(np.isinf(best) & (function(best, 0) == 0))
-        return bounded(best.reshape(shape), error, nan_doubt(x) or (UNBEATEN if unbeaten else None))
+        unbeaten = UNBEATEN.at(np.isinf(best) & (function(best, 0) == 0))
+        doubts = x.doubts, nan_doubt(x), unbeaten
+        return bounded(best.reshape(shape), error, _among(doubts, axes, shape))
 
     return reduce
 
@@ -162,7 +165,8 @@ def _truth(name: str) -> Operator:
         return call("equal" if name == "all" else "not_equal", count, scalar(0, "int32"))
 
     def reduce(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
-        return exactly(getattr(x.data, name)(axes, keepdims=keepdims))
+        data = getattr(x.data, name)(axes, keepdims=keepdims)
+        return exactly(data, _among(x.doubts, axes, data.shape))
 
     return _reduction(name, ("bool",), reduce, relax=relax)
 
@@ -193,14 +197,15 @@ def _position(name: str) -> Operator:
         step = -1 if select_last_index else 1
         rows = moved(lambda each: each.transpose(order).reshape(-1, count)[:, ::step], x)
         found = getattr(rows.data, name)(axis=1)
-        doubt = UNBEATEN if x.dtype in FLOATS and not every(np.isfinite(x.data)) else None
+        close = None
         if rows.error is not None:
             chosen = np.arange(count) == found[:, None]
             reach = rows.error + rows.error[chosen][:, None]
             gap = np.abs(wide(rows) - rows.data[chosen][:, None])
-            doubt = TOO_CLOSE if some((gap <= reach) & (reach > 0) & ~chosen) else doubt
+            close = TOO_CLOSE.at((gap <= reach) & (reach > 0) & ~chosen)
         found = count - 1 - found if select_last_index else found
-        return exactly(found.astype("int32").reshape(shape), nan_doubt(x) or doubt)
+        doubts = rows.doubts, nan_doubt(rows), close, UNBEATEN.at(np.isinf(rows.data))
+        return exactly(found.astype("int32").reshape(shape), _among(doubts, (1,), shape))
 
     def relax(
         x: Operand, axis: Axis, keepdims: bool, exclude: bool, select_last_index: bool

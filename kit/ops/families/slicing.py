@@ -7,7 +7,7 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import DTYPES, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import doubting, moved
+from kit.ops.bounds import moved
 from kit.ops.checks import axes_in, require, require_rank
 from kit.ops.families.conversion import cast
 from kit.ops.operator import Input, Operator, giving
@@ -202,7 +202,7 @@ def _pad(x: Tensor, value: Tensor, pad_width: Widths, pad_mode: str) -> Tensor:
     if pad_mode != "constant":
         return _copy_padded(x, pad_width, pad_mode)
     value = cast(value, x.dtype)
-    return doubting(moved(lambda each, fill: padded(each, pad_width, fill), x, value), value.doubt)
+    return moved(lambda each, fill: padded(each, pad_width, fill), x, value)
 
 
 def _relax_pad(x: Operand, value: Operand, pad_width: Widths, pad_mode: str) -> str:
