@@ -16,6 +16,11 @@ def tensor_type(value: Any) -> TensorType:
     return TensorType(tuple(max(extent, ANY) for extent in shape), _dtype(tensor.elem_type))
 
 
+def has_rank(value: Any) -> bool:
+    """Whether a `ValueInfoProto` states a shape. If not, `tensor_type` gives it no axes."""
+    return bool(value.type.tensor_type.HasField("shape"))
+
+
 def messages_in(message: Any) -> Iterator[Any]:
     """It and all its parts, however deep."""
     yield message
@@ -32,7 +37,7 @@ def graph_scene(graph: Any) -> Scene:
     def draw(graph: Any, outer: Box, kind: Kind, title: str, seen: dict[str, Vertex]) -> Vertex:
         outer.items.append(box := Box(f"box{next(numbers)}", kind, title))
         stated = (*graph.input, *graph.value_info, *graph.output)
-        types = {each.name: short_type(tensor_type(each)) for each in stated if _is_shaped(each)}
+        types = {each.name: short_type(tensor_type(each)) for each in stated if has_rank(each)}
 
         def add(kind: Kind, title: str, type_: str, uses: list[str], name: str = "") -> Vertex:
             box.items.append(vertex := Vertex(f"n{next(numbers)}", kind, title, type_, name))
@@ -60,10 +65,6 @@ def graph_scene(graph: Any) -> Scene:
 
     draw(graph, scene.root, Kind.FUNCTION, graph.name or "graph", {})
     return scene
-
-
-def _is_shaped(value: Any) -> bool:
-    return bool(value.type.tensor_type.HasField("shape"))
 
 
 def _dtype(code: int) -> str:

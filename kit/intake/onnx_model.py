@@ -1,12 +1,11 @@
-"""An ONNX model. Each TVM imports it with its own importer, and ONNX Runtime is the judge."""
+"""An ONNX model. Each TVM imports it with its own importer, and ONNX's own oracles judge it."""
 
 from __future__ import annotations
 
 import base64
-import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,9 +18,12 @@ from kit.draw.parts import Scene
 from kit.errors import InputError
 from kit.forms import Form
 from kit.intake.onnx_graph import graph_scene, messages_in, tensor_type
+from kit.intake.onnx_importers import declared_limit, needs_decomposing, shapes_to_state
 from kit.intake.onnx_judge import Answer, ask, float_dtypes
+from kit.intake.onnx_oracles import RUNTIME, Oracles
+from kit.intake.onnx_shapes import Shapes, candidate_shapes, check_fit
 from kit.ir.names import NameSupply, identifier
-from kit.ir.types import ANY, DTYPES, TensorType
+from kit.ir.types import DTYPES, TensorType
 from kit.runner.environment import Environment
 from kit.runner.pool import call_script
 from kit.runner.supervisor import Checkpoint, Failure
@@ -30,12 +32,6 @@ from kit.semantics.interpreter import Evaluation
 from kit.subject import Subject
 from kit.traits import Traits
 
-#: How the importers say that they do not claim something.
-_UNCLAIMED = re.compile(
-    r"OpNotImplemented|OpAttributeUnImplemented|NotImplementedError|^(?!InternalError).*"
-    r"(?:[Nn]ot (?:yet |currently )?(?:be )?support|[Uu]nsupported(?! numpy)|[Oo]nly support)"
-)
-_NO_ONNX = re.compile(r"No module named 'onnx'|onnx is required|Unable to import onnx")
 _PRINT = """
 
 def printed():
@@ -51,7 +47,6 @@ class OnnxModel(Subject):
     input_sets: tuple[Inputs, ...] = ()
     _answers: dict[Hashable, Answer] = field(default_factory=dict)
 
-    judge = "ONNX Runtime"
     form = Form.ONNX
 
     @classmethod
@@ -67,7 +62,13 @@ class OnnxModel(Subject):
         return cls(name, proto)
 
     @property
+    def judge(self) -> str:  # type: ignore[override]
+        """ONNX Runtime, unless it has been found to lack something that the model uses."""
+        return next((answer.judge for answer in self._answers.values() if answer.expected), RUNTIME)
+
+    @property
     def input_types(self) -> dict[str, TensorType]:
+        """An input of unknown rank has no axes here, but takes an array of any shape."""
         return {name: tensor_type(each) for name, each in self._parameters.items()}
 
     def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
@@ -76,7 +77,7 @@ class OnnxModel(Subject):
         if given is None and not self.input_sets:
             return (self._seeded,)
         sets = self.input_sets if given is None else given
-        return checked_sets(sets, self.input_types, fit=self._fit)
+        return checked_sets(sets, self.input_types, fit=partial(check_fit, self._parameters))
 
     @property
     def unrunnable(self) -> str | None:
@@ -99,18 +100,19 @@ class OnnxModel(Subject):
         return Traits(float_dtypes(self.proto), depends_on_release=True)
 
     def unclaimed(self, refusal: str) -> str | None:
-        if _NO_ONNX.search(refusal):
-            return "This TVM's Python lacks onnx: add the TVM again, or install onnx beside it"
-        return "The importer does not support it" if _UNCLAIMED.search(refusal) else None
+        return declared_limit(refusal)
 
     def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
         template = {"template": RELAY_TEMPLATE, "ref_stand_in": None}
+        dialect = Dialect.of(release)
         return module_script(
             base64.encodebytes(self.proto.SerializeToString()).decode(),
             build,
             [[inputs[name] for name in self._parameters] for inputs in input_sets],
-            Dialect.of(release),
+            dialect,
             entry=Entry(gives_anything=True, imports_onnx=True),
+            shapes=shapes_to_state(self._parameters, input_sets, build),
+            decomposes=needs_decomposing(self.proto, dialect),
             **(template if build.needs_relay else device_template(build, release)),
         )
 
@@ -152,30 +154,39 @@ class OnnxModel(Subject):
         weights = {each.name for each in graph.initializer}
         return {supply.fresh(identifier(x.name)): x for x in graph.input if x.name not in weights}
 
-    def _fit(self, inputs: Inputs) -> None:
-        for name, wanted in self.input_types.items():
-            actual = TensorType(inputs[name].shape, inputs[name].dtype.name)
-            pairs = zip(wanted.shape, actual.shape, strict=False)
-            fits = wanted.rank == actual.rank and all(a in (b, ANY) for a, b in pairs)
-            if not fits or wanted.dtype != actual.dtype:
-                raise InputError(f"{name} must be {wanted}, but it is {actual}")
-
     @cached_property
     def _seeded(self) -> Inputs:
+        """At the simplest shapes that suit the model, if it leaves them open."""
+        simplest, *others = candidate_shapes(self.proto, self._parameters)
+        inputs = self._seeded_at(simplest)
+        if self._suits(inputs) or not others:
+            return inputs
+        fitting = Oracles(self.proto, self._parameters, lambda: None).fitting(others)
+        return next(filter(self._suits, map(self._seeded_at, fitting)), inputs)
+
+    def _seeded_at(self, shapes: Shapes) -> Inputs:
         def is_defined(inputs: Inputs) -> bool:
             expected = self._answer(inputs).expected
             return expected is not None and not expected.doubt
 
-        inputs = seeded(self.name, self.input_types, is_defined)
-        if self.flaw(inputs):  # Integers may be indices.
-            inputs |= {k: np.zeros_like(v) for k, v in inputs.items() if v.dtype.kind in "iu"}
+        types = {name: replace(x, shape=shapes[name]) for name, x in self.input_types.items()}
+        inputs = seeded(self.name, types, is_defined)
+        integers = {name: array for name, array in inputs.items() if array.dtype.kind in "iu"}
+        for bound in (2, 1):  # They may be indices, or a mask.
+            if integers and self.flaw(inputs):
+                inputs = inputs | {name: np.asarray(x % bound) for name, x in integers.items()}
         return inputs
+
+    def _suits(self, inputs: Inputs) -> bool:
+        """Whether the oracles agree on the outputs' shapes, and every output has elements."""
+        expected = self._answer(inputs).expected
+        outputs = expected.outputs if expected else ()
+        return bool(outputs) and all(tensor.data.size for tensor in outputs)
 
     def _answer(self, inputs: Inputs, checkpoint: Checkpoint = lambda: None) -> Answer:
         key = tuple((inputs[name].shape, inputs[name].tobytes()) for name in self._parameters)
         if key not in self._answers:
-            names = {name: each.name for name, each in self._parameters.items()}
-            self._answers[key] = ask(self.proto, names, inputs, checkpoint)
+            self._answers[key] = ask(Oracles(self.proto, self._parameters, checkpoint), inputs)
         return self._answers[key]
 
 
