@@ -12,7 +12,7 @@ from kit.cli.groups import Given, with_groups
 from kit.cli.options import Force, option
 from kit.cli.settings import settings
 from kit.cli.tables import print_table
-from kit.errors import InputError
+from kit.errors import Ambiguous, InputError
 from kit.forms import Form
 
 if TYPE_CHECKING:
@@ -65,12 +65,24 @@ def show(
     choose: reports.Choose = None,
     trust: reports.Trust = False,
 ) -> None:
-    """Check a program, and show it."""
-    program = reports.load(file, choose, trust)
+    """Check a program, and show it. It need not have a main."""
+    program = _load_with_or_without_main(file, choose, trust)
     if out is None:
         _print(program, form or program.form)
     else:
         program.save(out, form, force)
+
+
+def _load_with_or_without_main(file: Path, choose: str | None, trust: bool) -> "Subject":
+    from kit.intake.libraries import read_library
+    from kit.ir.span import ProgramError
+
+    try:
+        return reports.load(file, choose, trust)
+    except (Ambiguous, ProgramError):
+        if choose is None and (library := read_library(file, trust)):
+            return library
+        raise
 
 
 def _print(program: "Subject", form: Form) -> None:
