@@ -34,6 +34,10 @@ TENSOR_ELEMENTS = 2**27
 MULTIPLICATIONS = 2**35
 STEPS = 1_000_000
 CPU_SECONDS = 120
+#: In one call of a prim_func: the elements of its array operations, and 1,000 for each operation.
+KERNEL_WORK = 2**28
+#: In a buffer that a prim_func writes. The reference keeps about 50 bytes for each.
+KERNEL_BUFFER_ELEMENTS = 2**24
 #: The tensors, with their error bounds, that are alive at once.
 MEMORY_BYTES = 2**32
 
