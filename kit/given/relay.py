@@ -5,7 +5,6 @@ It cannot be typed, lowered or judged by the reference, but real Relay can run i
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -22,6 +21,7 @@ from kit.ir import nodes as n
 from kit.ir.parser import parse_module
 from kit.ir.span import ProgramError, Source
 from kit.ir.types import FLOATS, TensorType, Type, TypeParam, walk_type
+from kit.ops.checks import Unimplemented, UnknownOperator
 from kit.program import Program
 from kit.semantics import prelude
 from kit.semantics.input_comment import read_input_comment
@@ -32,7 +32,6 @@ from kit.traits import Traits
 
 #: Those of TVM 0.19, less the ones that reach into its runtime or call out of it.
 _OTHER_OPERATORS = frozenset(files("kit.given").joinpath("relay_operators.txt").read_text().split())
-_A_GAP_OF_OURS = re.compile("^unknown operator |the kit implements")
 
 
 class _Stated(dict[n.Node, Type]):
@@ -46,10 +45,12 @@ def relay_subject(text: str, name: str = "<text>") -> Program | GivenRelay:
     try:
         return Program.from_text(text, name)
     except ProgramError as error:
-        if not _A_GAP_OF_OURS.search(error.reason):
+        if not isinstance(gap := error.__cause__, Unimplemented):
             raise
         place = f"line {error.span.line}: " if error.span else ""
-        reason = re.sub("^unknown operator ([^;]*).*", r"the reference has no \1", error.reason)
+        reason = (
+            f"the reference has no {gap.name}" if isinstance(gap, UnknownOperator) else str(gap)
+        )
     return GivenRelay.from_text(text, name, place + reason)
 
 

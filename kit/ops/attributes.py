@@ -23,6 +23,8 @@ class Attribute:
     normalize: Callable[[Any], Any] | None = None
     #: What real Relay is given in the place of None, where its parser cannot do with that.
     for_none: Any = None
+    #: Whether real Relay has values that the kit does not accept.
+    incomplete: bool = False
 
 
 def integer(default: Any = REQUIRED, *, least: int | None = None) -> Attribute:
@@ -45,7 +47,7 @@ def flag(default: Any = False) -> Attribute:
 def choice(*options: Any) -> Attribute:
     """One of the values that the kit implements, the first being the default."""
     expects = " or ".join(map(written, options)) + " (the kit implements no other)"
-    return Attribute("plain", expects, lambda value: value in options, options[0])
+    return Attribute("plain", expects, lambda value: value in options, options[0], incomplete=True)
 
 
 def integers(

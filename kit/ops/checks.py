@@ -9,6 +9,21 @@ class Mistyped(Exception):
     """A call has no type. `str` gives the reason, and the type checker adds the place."""
 
 
+class Unimplemented(Mistyped):
+    """Real Relay may type the call, but the kit lacks its operator or an attribute's value."""
+
+
+class UnknownOperator(Unimplemented):
+    def __init__(self, name: str, advice: str) -> None:
+        super().__init__(f"unknown operator {name}{advice}")
+        self.name = name
+
+
+def require_implemented(condition: object, reason: str) -> None:
+    if not condition:
+        raise Unimplemented(reason)
+
+
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise Mistyped(reason)

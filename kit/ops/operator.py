@@ -11,7 +11,7 @@ from kit.ir.nodes import AttrValue
 from kit.ir.types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType, TupleType, Type
 from kit.ops.attributes import REQUIRED, Attribute, written
 from kit.ops.bounds import doubting
-from kit.ops.checks import Mistyped
+from kit.ops.checks import Mistyped, Unimplemented
 from kit.ops.doubts import everywhere
 from kit.ops.space import Plan, Space
 from kit.ops.spelling import Operand
@@ -92,7 +92,7 @@ class Operator:
             self._check_attributes(attrs)
             return self.forward(*self._checked(arg_types), **self._filled(attrs))
         except Mistyped as reason:
-            raise Mistyped(f"{self.name}: {reason}") from None
+            raise type(reason)(f"{self.name}: {reason}") from None
 
     def may_give(self, wanted: TensorType) -> bool:
         return self.gives(wanted)
@@ -144,7 +144,8 @@ class Operator:
                 known = f"; it has {', '.join(self.attributes)}" if self.attributes else ""
                 raise Mistyped(f"has no attribute {name}{hint(name, self.attributes) or known}")
             if not (attribute.accepts(value) or (value is None and attribute.default is None)):
-                raise Mistyped(f"{name} must be {attribute.expects}, not {written(value)}")
+                error = Unimplemented if attribute.incomplete else Mistyped
+                raise error(f"{name} must be {attribute.expects}, not {written(value)}")
         for name, attribute in self.attributes.items():
             if attribute.default is REQUIRED and name not in attrs:
                 raise Mistyped(f"needs the attribute {name}, which must be {attribute.expects}")

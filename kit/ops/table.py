@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from kit.errors import InputError
 from kit.ops import families
-from kit.ops.checks import Mistyped
+from kit.ops.checks import UnknownOperator
 from kit.ops.operator import Operator, hint
 
 _table: dict[str, Operator] = {
@@ -24,7 +24,7 @@ OPERATORS: Mapping[str, Operator] = MappingProxyType(_table)
 def lookup(name: str) -> Operator:
     if name not in _table:
         advice = f"; did you mean nn.{name}?" if f"nn.{name}" in _table else hint(name, _table)
-        raise Mistyped(f"unknown operator {name}{advice}")
+        raise UnknownOperator(name, advice)
     return _table[name]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.checks import require, require_rank
+from kit.ops.checks import require, require_implemented, require_rank
 from kit.ops.room import matmul, require_room
 from kit.ops.space import Space
 from kit.ops.tensor import Array
@@ -49,7 +49,9 @@ def with_image(shape: Shape, layout: str, extents: Shape) -> Shape:
 
 def checked_image(x: TensorType, layout: str, out_layout: str = "") -> Shape:
     require_rank(x, len(layout))
-    require(out_layout in ("", layout), "the kit implements no out_layout but the data's")
+    require_implemented(
+        out_layout in ("", layout), "the kit implements no out_layout but the data's"
+    )
     extents = image_extents(x.shape, layout)
     require(0 not in extents, f"the image in {x} has no elements")
     return extents

@@ -326,7 +326,7 @@ class _Checker:
                 return None
             result = dynamic.result_type(operator, operands, expr.attrs)
         except ops.Mistyped as error:
-            raise ProgramError(str(error), expr.span) from None
+            raise ProgramError(str(error), expr.span) from error
         for part in t.walk_type(result):
             _check_tensor(part, expr.span)
         return result

@@ -20,7 +20,7 @@ def result_type(operator: ops.Operator, args: Sequence[Type], attrs: Attrs) -> T
     try:
         one, other = (operator.result_type(_fixed(args, each), attrs) for each in _STAND_INS)
     except ops.Mistyped as reason:
-        raise ops.Mistyped(str(reason).replace(str(_STAND_INS[0]), "?")) from None
+        raise type(reason)(str(reason).replace(str(_STAND_INS[0]), "?")) from None
     result = with_extent(one, _STAND_INS[0], ANY)
     if result != with_extent(other, _STAND_INS[1], ANY):
         raise ops.Mistyped(f"{operator.name}: an extent that is computed from ? is not supported")

@@ -10,7 +10,7 @@ from kit.ir.nodes import AttrValue
 from kit.ir.types import NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import doubting
-from kit.ops.checks import require, require_rank
+from kit.ops.checks import require, require_implemented, require_rank
 from kit.ops.doubts import NOT_FINITE, everywhere
 from kit.ops.families.linear import (
     FACTOR_RANGES,
@@ -82,7 +82,9 @@ def _forward(x: TensorType, weight: TensorType, **attrs: Any) -> TensorType:
     layout, groups = attrs["data_layout"], attrs["groups"]
     require_rank(x, len(layout))
     require_rank(weight, len(layout), "weight")
-    require(attrs["out_layout"] in ("", layout), "the kit implements no out_layout but the data's")
+    require_implemented(
+        attrs["out_layout"] in ("", layout), "the kit implements no out_layout but the data's"
+    )
     geometry = _Geometry.of(x.shape, weight.shape, attrs)
     require(
         geometry.depth == geometry.weight_depth,

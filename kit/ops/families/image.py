@@ -9,7 +9,7 @@ from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import doubting, moved, rounded, wide
-from kit.ops.checks import require
+from kit.ops.checks import require, require_implemented
 from kit.ops.doubts import Doubt, carried
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_divisor, pick_extent, pick_flag
@@ -135,7 +135,9 @@ def _as_resize(
     height, width = image_extents(shape, layout)
     size = (height * scale_h, width * scale_w)
     whole = all(each >= 1 and each.is_integer() for each in size)
-    require(whole, f"the kit implements only scales that give whole extents, not {size}")
+    require_implemented(
+        whole, f"the kit implements only scales that give whole extents, not {size}"
+    )
     return {
         "size": tuple(map(int, size)),
         "layout": layout,
