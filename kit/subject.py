@@ -73,6 +73,10 @@ class Subject(ABC):
         """What the kit finds wrong with it on these inputs. TVM is right to refuse it then."""
         return None
 
+    def reader_failure(self, inputs: Inputs) -> Exception | None:
+        """What the kit itself raised as it read this. It is the kit's bug if TVM can run this."""
+        return None
+
     def unclaimed(self, refusal: str) -> str | None:
         """The gap in TVM, if that is what this message from its `parse` step shows."""
         return None

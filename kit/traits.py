@@ -16,6 +16,6 @@ class Traits:
     #: Whether `num_input` marks some parameters as weights.
     marks_weights: bool = False
     has_kernels: bool = False
+    #: Whether it has prim_funcs that the user does not vouch for. They can write to any address.
+    has_untrusted_kernels: bool = False
     binds_gpu_threads: bool = False
-    #: A buffer that a vectorized or parallel loop writes at one index and reads at another.
-    racing_buffer: str | None = None

@@ -11,7 +11,7 @@ from kit.given.numbers import extent, unquoted
 from kit.given.syntax import head
 from kit.given.terms import Extents, Invalid, Term, Unread, fields_of
 from kit.ir.types import DTYPES, TensorType, TupleType, Type
-from kit.tvmscript.syntax import argument
+from kit.tvmscript.syntax import argument, elements
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Annotation:
             if dtype is None and (dtype := _string(shape)):
                 shape = None
             if name == "T.Buffer":
-                return cls("tensor", text, tuple(_listed(shape) or [shape]), dtype or "float32")
+                return cls("tensor", text, tuple(elements(shape)), dtype or "float32")
             return cls("tensor", text, _extents(shape, argument(call, 3, "ndim")), dtype)
         if name == "R.Shape":
             extents = _extents(argument(call, 0, "values"), argument(call, 1, "ndim"))
@@ -96,7 +96,8 @@ def declared(call: ast.expr) -> Annotation | None:
     """What a call of a kernel or a packed function, or a cast, says that it gives."""
     if not isinstance(call, ast.Call) or not head(call).startswith("R."):
         return None
-    positions = {"R.call_tir": 2, "R.call_dps_packed": 2, "R.match_cast": 1}
+    positions = {"R.match_cast": 1, "R.call_tir_inplace": 3}
+    positions |= dict.fromkeys(("R.call_tir", "R.call_tir_with_grad", "R.call_dps_packed"), 2)
     keywords = ("out_sinfo", "out_ty", "sinfo_args", "ty_args")
     node = argument(call, positions.get(head(call), len(call.args)), *keywords)
     if node is None:

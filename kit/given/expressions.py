@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import ast
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from kit.given import numbers
 from kit.given.annotations import Annotation
-from kit.given.terms import Extents, Invalid, Term, Unread, as_term, constant, field_of, op
+from kit.given.signatures import check_arguments
+from kit.given.terms import (
+    Extents,
+    Invalid,
+    RuleFailed,
+    Term,
+    Unread,
+    as_term,
+    constant,
+    field_of,
+    op,
+)
 from kit.given.vocabulary import rule_for
 from kit.ir import nodes as n
 from kit.ir.types import FuncType
@@ -35,8 +45,6 @@ OPERATORS = {
     ast.Gt: "greater",
     ast.GtE: "greater_equal",
 }
-#: What a rule raises when the text gives it a string for a tensor, an axis too many, and the like.
-_MISUSE = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,8 @@ class Scope:
     constants: Sequence[Array]
     #: Gives the term for a call of one of the module's functions.
     call: Callable[[str, list[Any]], Any]
+    #: Gives the term for `R.call_tir` or one of its kin.
+    call_kernel: Callable[[ast.Call, Scope], Term]
     names: dict[str, Any] = field(default_factory=dict)
     #: TVMScript keeps symbolic extents apart from variables.
     extents: dict[str, int] = field(default_factory=dict)
@@ -102,21 +112,26 @@ class Scope:
         if name in ("R.make_closure", "R.invoke_closure", "R.invoke_pure_closure"):
             return self._closure(name, call)
         if name.startswith("R.call_tir") and call.args:
-            raise Unread(f"{dotted(call.args[0]).rpartition('.')[2]} is a prim_func")
+            return self.call_kernel(call, self)
         if not name.startswith("R."):
             return self._applied(self.value(call.func), list(map(self.value, call.args)))
         rule = rule_for(name.removeprefix("R."))
         args = list(map(self.value, call.args))
         keywords = {str(each.arg): self.value(each.value) for each in call.keywords}
+        if name == "R.nn.pad" and len(args) == 2 and "pad_width" in keywords:
+            keywords["pad_value"] = args.pop()  # TVM 0.19 prints it so, but cannot parse it.
         try:
-            inspect.signature(rule).bind(*args, **keywords)
+            check_arguments(rule, args, keywords)
             return rule(*args, **keywords)
         except Invalid:
             raise
         except (Unread, Mistyped, Undefined) as reason:
             raise Unread(f"the reference lacks this use of {name} ({reason})") from None
-        except _MISUSE:
-            raise Unread(f"the reference lacks {name} with such arguments") from None
+        except MemoryError:
+            raise Unread(f"this use of {name} is too large for the reference") from None
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # Rules do not check every rank and axis, so the call may be one that TVM refuses too.
+            raise RuleFailed(f"the kit's rule for {name} raised {error!r}") from error
 
     def _closure(self, name: str, call: ast.Call) -> Any:
         match list(map(self.value, call.args[:2])):

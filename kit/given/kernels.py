@@ -1,34 +1,115 @@
-"""Calls of prim_funcs, whose insides the kit does not read."""
+"""Calls of prim_funcs: how they are read, and how a lone one is called."""
 
 import ast
 import textwrap
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from kit.given.annotations import declared, match_all
 from kit.given.expressions import Scope
 from kit.given.parameters import Parameters
 from kit.given.syntax import Syntax, head
-from kit.given.terms import Invalid, Unread, fields_of, opaque
-from kit.ir.names import NameSupply
+from kit.given.terms import Invalid, Term, Unread, fields_of, opaque
+from kit.ir.names import NameSupply, identifier
+from kit.ir.types import TensorType, TupleType, Type
 from kit.tvmscript import dotted
+from kit.tvmscript.syntax import argument, keyword
 
 
-def check_call(call: ast.expr, syntax: Syntax, scope: Scope) -> None:
-    """Raises `Invalid` if it gives a prim_func other buffers than that takes."""
-    if not (isinstance(call, ast.Call) and head(call) == "R.call_tir" and len(call.args) > 1):
-        return
+@dataclass(frozen=True)
+class KernelCall:
+    kernel: ast.FunctionDef
+    #: For each parameter: a number, the type of a new buffer, or None for the call's next operand.
+    arguments: tuple[float | TensorType | None, ...]
+    #: The positions of the parameters that make up the result.
+    outputs: tuple[int, ...]
+    result: Type
+    #: Whether the kit calls it on the inputs themselves, so that nothing runs after it.
+    is_entry: bool = False
+
+
+def call_in_relax(call: ast.Call, syntax: Syntax, scope: Scope) -> tuple[KernelCall, list[Term]]:
+    """Reads `R.call_tir` or one of its kin, and returns the call with its operands.
+
+    Raises `Invalid` if it gives the kernel other buffers than that takes.
+    """
     kernel = syntax.kernels.get(dotted(call.args[0]).rpartition(".")[2])
-    if kernel and (result := declared(call)):
-        try:
-            args = fields_of(scope.value(call.args[1]))
-            args += fields_of(opaque(result.type(scope.extents)))
-            wanted = list(Parameters(kernel).annotations.values())
-            if len(wanted) == len(args):
-                match_all(list(zip(wanted, args, strict=True)), {})
-        except Invalid as misfit:
-            raise Invalid(f"in the call of {kernel.name}, {misfit}") from None
-        except Unread:
-            return
+    listed, annotation = argument(call, 1, "args"), declared(call)
+    if not (kernel and listed and annotation):
+        raise Unread(f"the kit does not follow `{ast.unparse(call)[:40]}`")
+    given = scope.value(listed)
+    values: list[Any] = list(given) if isinstance(given, tuple) else fields_of(given)
+    result = annotation.type(scope.extents)
+    types = [field.tensor_type for field in fields_of(opaque(result))]
+    outputs, inputs = [], len(values)
+    for type_, at in zip(types, _inplace_indices(call, scope, len(types)), strict=True):
+        if at == -1:
+            values.append(type_)
+        elif at not in range(inputs) or getattr(values[at], "type", None) != type_:
+            raise Invalid(f"argument {at} of {kernel.name} cannot hold the result {type_}")
+        outputs.append(len(values) - 1 if at == -1 else at)
+    if (scalars := keyword(call, "tir_vars")) and (extents := scope.value(scalars.value)):
+        if not isinstance(extents, tuple):
+            raise Unread("tir_vars that are not a shape")
+        values += extents
+    _check_fit(kernel, values)
+    return _call(kernel, values, outputs, result)
+
+
+def call_of_entry(
+    kernel: ast.FunctionDef, values: list[Any], syntax: Syntax
+) -> tuple[KernelCall, list[Term]]:
+    """The call that `with_caller` makes."""
+    written = set(map(identifier, syntax.written_buffers(kernel)))
+    outputs = [at for at, name in enumerate(Parameters(kernel).leaves) if name in written]
+    if not outputs:
+        raise Unread(f"{kernel.name} writes to none of its buffers, so it has no result to check")
+    if not all(isinstance(values[at], Term) for at in outputs):
+        raise Unread(f"{kernel.name} uses a number as a buffer")
+    result = TupleType(tuple(values[at].type for at in outputs))
+    call, operands = _call(kernel, values, outputs, result)
+    return replace(call, is_entry=True), operands
+
+
+def _call(
+    kernel: ast.FunctionDef, values: Sequence[Any], outputs: Sequence[int], result: Type
+) -> tuple[KernelCall, list[Term]]:
+    operands = [value for value in values if isinstance(value, Term)]
+    arguments = tuple(None if isinstance(value, Term) else value for value in values)
+    if not all(isinstance(term.type, TensorType) for term in operands) or not all(
+        isinstance(value, Term | TensorType | int | float) for value in values
+    ):
+        raise Unread(f"{kernel.name} is given something other than tensors and numbers")
+    return KernelCall(kernel, arguments, tuple(outputs), result), operands
+
+
+def _inplace_indices(call: ast.Call, scope: Scope, count: int) -> tuple[int, ...]:
+    """For each result, the argument that it overwrites, or -1."""
+    if head(call) != "R.call_tir_inplace":
+        return (-1,) * count
+    node = argument(call, 2, "inplace_indices")
+    indices = node and scope.value(node)
+    indices = indices if isinstance(indices, tuple) else (indices,)
+    if len(indices) != count or not all(isinstance(index, int) for index in indices):
+        raise Invalid("inplace_indices must have one integer for each result")
+    return indices
+
+
+def _check_fit(kernel: ast.FunctionDef, values: list[Any]) -> None:
+    wanted = list(Parameters(kernel).annotations.values())
+    given = [opaque(value) if isinstance(value, TensorType) else value for value in values]
+    if len(wanted) != len(given):
+        raise Invalid(f"{kernel.name} takes {len(wanted)} arguments, not {len(given)}")
+    pairs = list(zip(wanted, given, strict=True))
+    names = (parameter.arg for parameter in kernel.args.args)
+    known = {name: x for name, x in zip(names, given, strict=True) if isinstance(x, int)}
+    try:
+        match_all(pairs, known)
+    except Invalid as misfit:
+        raise Invalid(f"in the call of {kernel.name}, {misfit}") from None
+    except Unread:  # The evaluator knows more ways to write an extent, and checks it then.
+        return
 
 
 def with_caller(source: str, kernel: str, written: Collection[str]) -> tuple[str, str]:

@@ -20,6 +20,7 @@ from kit.draw.parts import Scene
 from kit.errors import InputError
 from kit.forms import Form
 from kit.given import widening
+from kit.given.evaluation import KernelInterpreter
 from kit.given.kernels import with_caller
 from kit.given.outline import outline
 from kit.given.parameters import Parameters
@@ -29,8 +30,10 @@ from kit.given.traits import traits_of
 from kit.ir import nodes as n
 from kit.ir.names import identifier
 from kit.ir.types import TensorType, Type, is_dynamic
+from kit.kernels import NotEvaluated
 from kit.ops.tensor import Array
 from kit.program import Program
+from kit.semantics.budget import stoppable
 from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded, unguided
 from kit.semantics.interpreter import Evaluation
 from kit.subject import Subject, constructs_of
@@ -116,14 +119,16 @@ class GivenModule(Subject):
         return self.why_unread(None)
 
     def reading_at(self, inputs: Inputs | None) -> Program | None:
-        return self._read(inputs).program
+        """A Relay program cannot hold a prim_func, so a module that calls one has no reading."""
+        reading = self._read(inputs)
+        return None if reading.kernel_calls else reading.program
 
     def expected(self, inputs: Inputs, checkpoint: Callable[[], None]) -> Evaluation | None:
-        expected = super().expected(inputs, checkpoint)
+        expected = self._evaluated(inputs, checkpoint)
         if not (expected and widening.has_overflowed(expected)):
             return expected
         wide_inputs = {name: widening.widened(array) for name, array in inputs.items()}
-        wide = Subject.expected(self._in_float64, wide_inputs, checkpoint)
+        wide = self._in_float64._evaluated(wide_inputs, checkpoint)
         return widening.with_wide_values(expected, wide, self.traits.float_dtypes)
 
     def why_unread(self, inputs: Inputs | None) -> str:
@@ -131,6 +136,9 @@ class GivenModule(Subject):
 
     def flaw(self, inputs: Inputs | None = None) -> str | None:
         return self._read(inputs).flaw
+
+    def reader_failure(self, inputs: Inputs) -> Exception | None:
+        return self._read(inputs).failure
 
     def places(self, inputs: Inputs | None = None) -> Mapping[n.Var, Place]:
         """Where the module binds each of the reading's variables, but for those of its own."""
@@ -151,7 +159,7 @@ class GivenModule(Subject):
 
     @cached_property
     def traits(self) -> Traits:
-        return traits_of(self.syntax)
+        return traits_of(self.syntax, self.trusted)
 
     def relax_for(self, build: Build, release: str | None) -> str:
         return self.respelled(release).text
@@ -238,6 +246,18 @@ class GivenModule(Subject):
         if not is_defined(inputs):
             inputs = unguided(self.name, parameters.seeded_types)
         return parameters.completed(inputs)
+
+    def _evaluated(self, inputs: Inputs, checkpoint: Callable[[], None]) -> Evaluation | None:
+        reading = self._read(inputs)
+        if reading.program is None:
+            return None
+        try:
+            with stoppable(checkpoint):
+                return KernelInterpreter(reading.program, reading.kernel_calls).run_main(inputs)
+        except NotEvaluated as reason:
+            # It is not tried again at these shapes, since finding this out may have been slow.
+            reading.program, reading.unread = None, str(reason)
+            return None
 
     def _read(self, inputs: Inputs | None) -> Reading:
         if self.unrunnable:

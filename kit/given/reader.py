@@ -9,19 +9,20 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from kit.errors import InputError
 from kit.given.annotations import Annotation, declared, match_all
 from kit.given.expressions import MODULE, UNKNOWN, Callee, Scope, is_run_time
-from kit.given.kernels import check_call
+from kit.given.kernels import KernelCall, call_in_relax, call_of_entry
 from kit.given.parameters import Parameters
 from kit.given.syntax import Place, Syntax, assigned, head, is_declaration, is_remark
 from kit.given.terms import (
     Extents,
     Invalid,
+    RuleFailed,
     Term,
     Unread,
     as_term,
@@ -48,10 +49,14 @@ _MOST_FUNCTIONS = 256
 @dataclass
 class Reading:
     program: Program | None = None
+    #: The bodies of the program's functions that stand for calls of prim_funcs.
+    kernel_calls: dict[n.Expr, KernelCall] = field(default_factory=dict)
     #: The first thing that could not be read, with its place.
     unread: str = ""
     #: The first thing that is wrong. An annotation that does not fit still leaves a program.
     flaw: str | None = None
+    #: The first exception from a rule.
+    failure: RuleFailed | None = None
     places: dict[n.Var, Place] = field(default_factory=dict)
     types: dict[Place, Type] = field(default_factory=dict)
     #: Whether some shape came from an input's elements, and not only from its type.
@@ -87,12 +92,12 @@ class _Reader:
         """What is wrong in code that may never run is no flaw."""
         message = f"line {node.lineno}: {str(reason).partition(chr(10))[0]}"
         self.reading.unread = self.reading.unread or message
+        if isinstance(reason, RuleFailed):
+            self.reading.failure = self.reading.failure or reason
         if certain and isinstance(reason, Invalid):
             self.reading.flaw = self.reading.flaw or message
 
     def entry(self, function: ast.FunctionDef, inputs: Inputs) -> None:
-        if function.name in self.syntax.kernels:
-            raise Unread(f"{function.name} is a prim_func")
         parameters, body = Parameters(function), self._body(function, certain=True)
         variables = []
         leaves = []
@@ -101,14 +106,18 @@ class _Reader:
             variables.append(var := body.variable(name, type_, function, annotated=True))
             term = use_of(var, type_, partial(self._elements, array))
             leaves.append(parameters.value(name, array, term))
-        body.take(function, parameters.grouped(iter(leaves)))
-        result = _returned(body.result(function))
+        if function.name in self.syntax.kernels:
+            result = self._stand_in(*call_of_entry(function, leaves, self.syntax))
+        else:
+            body.take(function, parameters.grouped(iter(leaves)))
+            result = _returned(body.result(function))
         self.functions["main"] = n.Function(tuple(variables), body.closed(result))
 
     def call(self, name: str, args: list[Any], certain: bool) -> Term:
         function = self.syntax.functions.get(name)
         if function is None:
-            raise Unread(f"{name} is a prim_func" if name in self.syntax.kernels else f"no {name}")
+            is_kernel = name in self.syntax.kernels
+            raise Unread(f"{name} is called without R.call_tir" if is_kernel else f"no {name}")
         args = [as_term(each) if is_run_time(each) else _static(each) for each in args]
         key = (name, *(each.type if isinstance(each, Term) else each for each in args))
         if key not in self._instances:
@@ -118,6 +127,18 @@ class _Reader:
             raise Unread(f"{name} does not say what it gives")
         parts = tuple(each for each in args if isinstance(each, Term))
         return Term(result, lambda *nodes: n.Call(n.Global(own_name), nodes), parts)
+
+    def call_kernel(self, call: ast.Call, scope: Scope) -> Term:
+        return self._stand_in(*call_in_relax(call, self.syntax, scope))
+
+    def _stand_in(self, call: KernelCall, args: list[Term]) -> Term:
+        """The IR has no kernels, so this calls a function that has the type and only recurs."""
+        name = self._names.fresh(identifier(call.kernel.name))
+        params = tuple(n.Var("buffer", arg.type) for arg in args)
+        body = n.Call(n.Global(name), tuple(map(n.Local, params)))
+        self.functions[name] = n.Function(params, body, call.result)
+        self.reading.kernel_calls[body] = call
+        return Term(call.result, lambda *nodes: n.Call(n.Global(name), nodes), tuple(args))
 
     def _instantiate(
         self, key: Hashable, function: ast.FunctionDef, args: list[Any], certain: bool
@@ -132,7 +153,7 @@ class _Reader:
         self.functions[name] = n.Function(variables, body.closed(result), result.type)
 
     def _body(self, function: ast.FunctionDef, certain: bool) -> _Body:
-        scope = Scope(self.constants, partial(self.call, certain=certain))
+        scope = Scope(self.constants, partial(self.call, certain=certain), self.call_kernel)
         scope.names[self.syntax.module.name] = MODULE
         return _Body(self, function.name, scope, certain)
 
@@ -227,7 +248,6 @@ class _Body:
             value = self.scope.value(node)
         except Unread as reason:
             self.reader.note(reason, at, self.certain)
-            check_call(node, self.reader.syntax, self.scope)
             return opaque((declared(node) or Annotation.of(annotation)).type(self.scope.extents))
         try:
             Annotation.of(annotation).match(value, dict(self.scope.extents))
@@ -319,7 +339,7 @@ class _Body:
 
     def _inner(self, function: str) -> _Body:
         scope, call = self.scope, partial(self.reader.call, certain=False)
-        inner = Scope(scope.constants, call, dict(scope.names), dict(scope.extents))
+        inner = replace(scope, call=call, names=dict(scope.names), extents=dict(scope.extents))
         return _Body(self.reader, function, inner, certain=False)
 
 

@@ -9,6 +9,8 @@ from kit.errors import Ambiguous, InputError
 from kit.ir.span import Source, Span
 from kit.tvmscript import dotted
 
+_ALIASING = ("data", "access_ptr", "view", "vstore")
+
 
 @dataclass(frozen=True)
 class Place:
@@ -78,7 +80,7 @@ class Syntax:
             match node:
                 case ast.Subscript(value=ast.Name(id=name), ctx=ast.Store()):
                     found.add(name)
-                case ast.Attribute(value=ast.Name(id=name), attr="data" | "access_ptr" | "vstore"):
+                case ast.Attribute(value=ast.Name(id=name), attr=field) if field in _ALIASING:
                     found.add(name)
                 case ast.Call(args=[ast.Subscript(value=ast.Name(id=name)), *_]) if head(node) in (
                     "T.match_buffer",

@@ -26,6 +26,10 @@ class Invalid(Unread):
     """It has no meaning, so TVM is right to refuse it."""
 
 
+class RuleFailed(Unread):
+    """A rule raised an exception, its `__cause__`. That is our bug if the call is valid."""
+
+
 class Extents(tuple[int, ...]):
     """A value of `R.Shape`. Like numbers and strings, it is known while reading."""
 

@@ -5,7 +5,6 @@ import re
 
 from kit.given.syntax import Syntax
 from kit.traits import Traits
-from kit.tvmscript.races import racing_buffer
 from kit.tvmscript.syntax import argument, callee, calls, dotted, keyword, string
 from kit.tvmscript.vocabulary import PACKED_CALLS
 
@@ -16,7 +15,7 @@ _CHANGED_BETWEEN_RELEASES = re.compile(
 )
 
 
-def traits_of(syntax: Syntax) -> Traits:
+def traits_of(syntax: Syntax, trusted: bool) -> Traits:
     nodes = list(ast.walk(syntax.module))
     strings = set(filter(None, map(string, nodes)))
     names = strings | {dotted(node) for node in nodes if isinstance(node, ast.Attribute)}
@@ -27,8 +26,8 @@ def traits_of(syntax: Syntax) -> Traits:
         external_calls=frozenset(filter(None, packed - _own_symbols(syntax))),
         marks_weights="num_input" in strings,
         has_kernels=bool(syntax.kernels),
+        has_untrusted_kernels=bool(syntax.kernels) and not trusted,
         binds_gpu_threads=any(map(_GPU_THREAD.fullmatch, strings)),
-        racing_buffer=racing_buffer(syntax.source.text),
     )
 
 

@@ -93,7 +93,7 @@ class Case:
             Run(
                 index,
                 {name: each[name] for name in program.input_types},
-                (is_judged and expected[index]) or UNJUDGED,
+                _kept(expected[index], is_judged),
                 program.as_given,
             )
             for index, each in enumerate(input_sets)
@@ -131,6 +131,11 @@ class Case:
     @property
     def undefined_runs(self) -> list[Run]:
         return [run for run in self.runs if run.expected.undefined]
+
+
+def _kept(expected: Evaluation | None, all_judged: bool) -> Evaluation:
+    """A row has one judge, but a run that is undefined is so whichever that is."""
+    return expected if expected and (all_judged or expected.undefined) else UNJUDGED
 
 
 def worst(outcomes: Sequence[Outcome]) -> Outcome:

@@ -19,7 +19,7 @@ from kit.ops.bounds import NOT_FINITE, doubting
 from kit.ops.tensor import Array
 from kit.runner.case import Case
 from kit.runner.environment import Environment
-from kit.runner.supervisor import Failure, Job
+from kit.runner.supervisor import Failure, Job, KitBug
 from kit.runner.symptoms import Raised
 from kit.runner.trial import outputs_in
 from kit.runner.verdict import Verdict
@@ -94,7 +94,16 @@ class Control:
 
 
 def controlled(case: Case, build: Build, environment: Environment, start: Start) -> Case:
-    """The case, with what the best control gives as its expected values."""
+    """The case, with what the best control gives as its expected values.
+
+    A run that the reference has found undefined stays so, and no control tries it.
+    """
+    judged = _controlled(replace(case, runs=tuple(case.defined_runs)), build, environment, start)
+    runs = sorted([*judged.runs, *case.undefined_runs], key=lambda run: run.index)
+    return replace(judged, runs=tuple(runs))
+
+
+def _controlled(case: Case, build: Build, environment: Environment, start: Start) -> Case:
     settling = _SETTLE_THE_MEANING if "nn.batch_norm" in case.program.constructs else ()
     needed = tuple(name for name in build.passes if name in settling)
     own, other = Control(environment, needed), Control(Environment(), needed)
@@ -129,6 +138,9 @@ def _judged_by(
     case: Case, control: Control, answers: list[Evaluation], caveat: str | None = None
 ) -> Case:
     """A control can show that a build is wrong, but never that it is right."""
+    for run in case.runs:
+        if failure := case.program.reader_failure(run.inputs):
+            raise KitBug(f"TVM runs {case.program.name}, but {failure}") from failure
     caveat = caveat or (
         "It agrees with an unoptimised build, so the passes changed nothing in the result, but both"
         f" may be wrong. The reference cannot judge it: {case.unread}"

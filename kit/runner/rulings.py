@@ -142,8 +142,8 @@ def _calls_an_unregistered_function(evidence: Evidence) -> Reason | None:
 
 def _needs_a_gpu(evidence: Evidence) -> Reason | None:
     on_cpu = evidence.build.target["kind"] in ("llvm", "c")
-    fails_anyway = evidence.control_fails_alike and evidence.row.stage != "parse"
-    if on_cpu and fails_anyway and evidence.program.traits.binds_gpu_threads:
+    in_lowering = not evidence.run and evidence.row.stage not in ("parse", *evidence.build.passes)
+    if on_cpu and in_lowering and evidence.program.traits.binds_gpu_threads:
         return Reason(Because.MISSING, "Its kernels use a GPU's threads, which a CPU lacks")
     return None
 
@@ -169,7 +169,9 @@ def _is_misspelt(evidence: Evidence) -> Reason | None:
 def _may_be_ill_typed(evidence: Evidence) -> Reason | None:
     # Relay's parser reports a missing attribute as a failed check of its own.
     is_internal = evidence.error.startswith("InternalError") and not evidence.build.needs_relay
-    if evidence.refused and not (is_internal or evidence.case.vouched_for):
+    # The reference evaluates a kernel without checking that it is well formed.
+    is_checked = evidence.case.vouched_for and not evidence.program.traits.has_kernels
+    if evidence.refused and not (is_internal or is_checked):
         text = "TVM's parser refuses the module, and the kit cannot tell whether it is valid"
         return Reason(Because.INVALID, text)
     return None
@@ -188,14 +190,6 @@ def _divides_by_zero(evidence: Evidence) -> Reason | None:
     return None
 
 
-def _may_race(evidence: Evidence) -> Reason | None:
-    buffer = evidence.program.traits.racing_buffer
-    if buffer and evidence.row.verdict is Verdict.MISMATCH and not evidence.case.vouched_for:
-        text = f"A vectorized or parallel loop writes {buffer} and reads it at another index"
-        return Reason(Because.INVALID, text)
-    return None
-
-
 def _may_forbid_its_inputs(evidence: Evidence) -> Reason | None:
     """No oracle has run the module, and the unoptimised build fails at run time too."""
     row, case = evidence.row, evidence.case
@@ -204,7 +198,7 @@ def _may_forbid_its_inputs(evidence: Evidence) -> Reason | None:
     if row.signal == "SIGFPE" or "AssertionError" in evidence.error:
         guess = "so the module probably forbids these inputs"
     elif row.verdict is Verdict.CRASH and case.program.traits.has_kernels:
-        guess = "so a kernel may access memory out of bounds"
+        guess = "so a kernel that the reference cannot evaluate may access memory out of bounds"
     elif case.seeded and _takes_indices_or_extents(case.program):
         guess = "and the kit made up the inputs: give the real ones"
     else:
@@ -266,7 +260,6 @@ RULES: tuple[Rule, ...] = (
     _is_misspelt,
     _may_be_ill_typed,
     _changes_the_parameters,
-    _may_race,
     _may_forbid_its_inputs,
     _regroups_sums,
     _approximates,

@@ -33,6 +33,9 @@ def try_build(
     case: Case, build: Build, job: Job, row: Row, alone: Solitude | None, repeats: int | None
 ) -> Row:
     """`row`, completed. The run is timed only if `alone` is given."""
+    if _is_unsafe(case) and (build.pipeline or "FoldConstant" in build.passes):
+        # Folding constants runs kernels.
+        return with_outcome(row, _withheld(case.undefined_runs[0], "built"))
     try:
         built = job.ask("build")
     except Failure as failure:
@@ -104,11 +107,25 @@ def _try_undefined(case: Case, job: Job) -> dict[int, Outcome]:
     if not case.undefined_runs:
         return {}
     run = case.undefined_runs[0]
+    if _is_unsafe(case):
+        return {run.index: _withheld(run, "run")}
     try:
         answer = job.ask("run", within=min(_UNDEFINED_SECONDS, job.limits.seconds), index=run.index)
     except Failure as failure:
         return {run.index: replace(run.undefined(), symptom=failure.symptom)}
     return {run.index: replace(run.undefined(), outputs=tuple(outputs_in(answer)))}
+
+
+def _is_unsafe(case: Case) -> bool:
+    """Whether some run would let a stranger's kernel do something undefined in native code."""
+    return bool(case.undefined_runs) and case.program.traits.has_untrusted_kernels
+
+
+def _withheld(run: Run, step: str) -> Outcome:
+    outcome = run.undefined()
+    assert outcome.reason
+    text = f"{outcome.reason}. It was not {step}, because the module is not trusted"
+    return replace(outcome, reason=replace(outcome.reason, text=text))
 
 
 def _decode(array: Message) -> Array:

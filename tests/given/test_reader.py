@@ -81,7 +81,7 @@ def test_types_and_places_go_on_past_a_kernel(given):
         z = R.sum(y)
         return z
     """)
-    assert (module.reading, module.unread) == (None, "line 10: copy is a prim_func")
+    assert (module.reading, module.unread) == (None, "")
     assert module.variable_types()[Place("main", "z", 11)] == TensorType((), "float32")
     vertices = module.scene().root.vertices()
     assert [(each.title, each.name, each.type) for each in vertices] == [

@@ -6,6 +6,7 @@ from kit.backends.build import Build
 
 F3 = 'R.Tensor((3,), "float32")'
 X = {"x": np.array([1, -2, 3], "float32")}
+NOT_EVALUATED = "T.nextafter(a[v], T.float32(9))"
 CONTROL = "control: TVM 0.27 unoptimised"
 
 
@@ -44,11 +45,25 @@ def test_any_entry_parameters_constants_and_results(given, rows_of):
     assert [each.tolist() for each in row.outputs] == [[2, 5, 13], [7], 5]
 
 
-def test_control_judges_kernels(given, rows_of):
+def test_the_reference_judges_kernels(given, rows_of):
     module = given(with_kernel("b[v] = T.exp(a[v]) * a[v] + a[v]"))
-    (row,) = rows_of(module, "llvm-native", inputs=X)
+    for target in ("llvm-native", "reference"):
+        (row,) = rows_of(module, target, inputs=X)
+        assert (row.verdict, row.judge) == ("ok", "reference")
+
+
+def test_a_kernel_does_not_hide_a_wrong_value(given, rows_of):
+    main = "out = R.nn.layer_norm(y, x, x, axes=[-1], center=False)"
+    row, *_ = rows_of(given(with_kernel("b[v] = a[v]", main=main)), inputs=X)
+    assert (row.verdict, row.judge) == ("mismatch", "reference")
+
+
+def test_agreement_with_a_control_proves_nothing(given, rows_of):
+    module = given(with_kernel(f"b[v] = {NOT_EVALUATED}"))
+    (row,) = rows_of(module, inputs=X)
     assert (row.verdict, row.judge) == ("inconclusive", CONTROL)
-    assert "kernel is a prim_func" in row.message
+    assert "the passes changed nothing" in row.message
+    assert "in kernel, the reference has no T.nextafter" in row.message
     (row,) = rows_of(module, "reference")
     assert row.verdict == "unsupported"
 
@@ -70,17 +85,73 @@ def test_control_catches_a_pass(given, rows_of):
     assert (row.verdict, row.judge) == ("mismatch", CONTROL)
 
 
-def test_unwritten_memory_is_no_fault(given, rows_of):
-    (row,) = rows_of(given(with_kernel("b[v] = a[v]", extent=2)), inputs=X)
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [("a[v]", "an element of b that nothing wrote"), (NOT_EVALUATED, "what memory held before")],
+)
+def test_unwritten_memory_is_no_fault(given, rows_of, value, words):
+    (row,) = rows_of(given(with_kernel(f"b[v] = {value}", extent=2)), inputs=X)
     assert row.verdict == "inconclusive"
-    assert "what memory held before" in row.message
+    assert words in row.message
 
 
-@pytest.mark.slow
-def test_a_module_s_own_division_by_zero_is_no_fault(given, rows_of):
-    module = given(with_kernel("b[v] = T.truncdiv(7, a[v])", "int32"))
+@pytest.mark.parametrize(
+    ("value", "words"), [("T.truncdiv(7, a[v])", "by zero"), ("a[v] * 2**30", "overflow")]
+)
+def test_a_kernel_s_own_undefined_arithmetic_is_no_fault(given, rows_of, value, words):
+    module = given(with_kernel(f"b[v] = {value}", "int32"), trusted=True)
     (row,) = rows_of(module, inputs={"x": [1, 0, 2]})
-    assert (row.verdict, row.judge) == ("inconclusive", None)
+    assert (row.verdict, row.judge) == ("inconclusive", "reference")
+    assert words in row.message
+
+
+@pytest.mark.parametrize(("result", "verdict"), [("y", "ok"), ("R.add(y, twice)", "inconclusive")])
+def test_a_kernel_that_works_in_place(given, rows_of, result, verdict):
+    module = given(f"""
+    @T.prim_func(private=True, s_tir=True)
+    def bump(a: T.Buffer((3,), "float32"), b: T.Buffer((3,), "float32")):
+        for i in range(3):
+            b[i] = a[i]
+            a[i] = a[i] + T.float32(1)
+
+    @R.function
+    def main(x: {F3}):
+        twice = R.add(x, x)
+        pair = R.call_tir_inplace(Module.bump, (twice,), [0, -1], [{F3}, {F3}])
+        y = R.multiply(pair[0], pair[1])
+        return {result}
+    """)
+    (row,) = rows_of(module, inputs=X)
+    assert (row.verdict, row.judge) == (verdict, "reference")
+    assert row.outputs[0].tolist() == [6, 12, 42] if verdict == "ok" else "in place" in row.message
+
+
+def test_a_kernel_that_tvm_s_parser_refuses_is_not_vouched_for(given, rows_of):
+    (row,) = rows_of(given(with_kernel("b[v] = a[v] / a[v]", "int32")), inputs={"x": [1, 2, 3]})
+    assert (row.verdict, row.stage) == ("inconclusive", "parse")
+
+
+@pytest.mark.parametrize(
+    ("trusted", "passes", "ending"),
+    [(False, [], "not run"), (False, ["FoldConstant"], "not built"), (True, [], None)],
+)
+def test_only_a_trusted_kernel_reads_out_of_bounds_natively(
+    given, rows_of, trusted, passes, ending
+):
+    module = given(with_kernel("b[v] = a[v + 1]"), trusted=trusted)
+    (row,) = rows_of(module, inputs=X, passes=passes)
+    assert row.verdict == "inconclusive"
+    assert "reads out of bounds (index 3 in a, of extent 3)" in row.message
+    assert bool(row.outputs) == trusted
+    assert trusted or row.message.endswith(f"{ending}, because the module is not trusted")
+
+
+def test_no_control_runs_what_the_reference_found_undefined(given, rows_of):
+    value = f'b[v] = a[T.Cast("int32", a[0])] + {NOT_EVALUATED}'
+    inputs = [{"x": [1e9, 0, 0]}, {"x": [1, 2, 3]}]
+    (row,) = rows_of(given(with_kernel(value)), inputs=inputs)
+    assert (row.verdict, row.judge) == ("inconclusive", CONTROL)
+    assert "not run, because the module is not trusted" in row.message
 
 
 def test_lone_kernel(given, rows_of):
@@ -93,7 +164,7 @@ def test_lone_kernel(given, rows_of):
             b[i] = b[i] + A[n - 1] * T.Cast("float32", k)
     """)
     (row,) = rows_of(module, inputs={"A": [1, 10], "b": [1, 2, 3], "k": 2})
-    assert (row.verdict, row.outputs[0].tolist()) == ("inconclusive", [21, 22, 23])
+    assert (row.verdict, row.outputs[0].tolist()) == ("ok", [21, 22, 23])
     assert "prim_func" in module.svg()
 
 
@@ -143,7 +214,8 @@ def test_known_fault_is_named_through_the_reading(given, rows_of):
 
 @pytest.mark.slow
 def test_the_kit_s_own_tvm_overrules_an_older_one(given, rows_of, need_tvm):
-    module = given(with_kernel("b[v] = a[v]", main="out = R.nn.pad(y, [1, 1], pad_mode='reflect')"))
+    main = "out = R.nn.pad(y, [1, 1], pad_mode='reflect')"
+    module = given(with_kernel(f"b[v] = {NOT_EVALUATED}", main=main))
     (row,) = rows_of(module, inputs=X, tvm=need_tvm("0.19"))
     assert (row.verdict, row.judge) == ("mismatch", CONTROL)
 
@@ -173,7 +245,7 @@ def test_a_kernel_for_a_gpu_is_no_fault_on_a_cpu(given, rows_of):
     ("loop", "statement", "reason"),
     [
         ("serial", "a[T.int64(i) * T.int64(10000000000)] = a[i]", "out of bounds"),
-        ("vectorized", "a[i + 1] = a[i]", "writes a and reads it at another index"),
+        ("vectorized", "a[i + 1] = a[i]", "data race on a in a vectorized loop"),
     ],
 )
 def test_an_undefined_kernel_is_no_fault_of_tvm(given, rows_of, loop, statement, reason):

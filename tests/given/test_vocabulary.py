@@ -4,6 +4,7 @@ import pytest
 from kit.given import GivenModule
 from kit.given.vocabulary import RULES
 from kit.ops.table import BUILT_IN, OPERATORS
+from kit.runner.supervisor import KitBug
 from kit.semantics.interpreter import evaluate
 from kit.semantics.judge import judge
 from tests.given.calls import CALLS, module_of
@@ -70,7 +71,7 @@ def test_what_tvm_cannot_confirm(call, expected):
         ("R.strided_slice(m, [0], [0], [5], assume_inbound=True)", "assumed to be in bounds"),
         ("R.image.resize2d(image, 3, method='cubic')", "method must be"),
         ("R.hamming_window(4, True, 0.5, 0.5, 'float32')", "the reference has no R.hamming_window"),
-        ("R.sum('m')", "R.sum with such arguments"),
+        ("R.sum('m')", "this use of R.sum (another kind of value for x)"),
         ("R.eye(100000)", "too large"),
         ("R.astype(m, 'bfloat16')", "dtype must be"),
     ],
@@ -80,3 +81,14 @@ def test_what_is_in_doubt_is_left_unread(call, why):
     assert (module.reading, module.flaw()) == (None, None)
     assert why in module.unread
     assert module.unread.startswith("line 5: ")
+
+
+def test_a_bug_in_a_rule_is_not_taken_for_a_gap(monkeypatch, rows_of):
+    monkeypatch.setitem(RULES, "exp", lambda x: x.no_such_field)
+    with pytest.raises(KitBug, match=r"rule for R\.exp raised AttributeError"):
+        rows_of(module_of(["R.exp(m)"]))
+
+
+def test_a_rule_may_fail_on_a_call_that_tvm_refuses(rows_of):
+    (row,) = rows_of(module_of(["R.eye_like(t)"]))
+    assert row.verdict == "inconclusive"

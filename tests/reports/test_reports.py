@@ -90,5 +90,5 @@ def test_a_report_s_own_control_is_no_fault(name, need_tvm):
 @pytest.mark.parametrize("folder", sorted((HERE / "printed").iterdir()), ids=lambda each: each.name)
 def test_printed_by_an_old_tvm(folder):
     (row,) = command_rows(folder)
-    assert row["verdict"] == ("inconclusive" if "kernels" in folder.name else "ok")
+    assert (row["verdict"], row["judge"]) == ("ok", "reference")
     assert row["outputs"] == json.loads((folder / "expected.json").read_text())

@@ -73,7 +73,7 @@ def printed(source):
 
 def outputs(text, inputs, tvm):
     row = kit.run(kit.parse(text), "llvm-quick", inputs, tvm=tvm, timed=False).iloc[0]
-    assert not row.verdict.endswith(("error", "crash", "mismatch")), row.message
+    assert row.verdict == "ok", row.message
     return row.outputs
 
 

@@ -217,6 +217,7 @@ def _pad(
 ) -> Term:
     if not isinstance(pad_mode, str):  # Older versions take the value first.
         pad_mode, pad_value = pad_value or "constant", pad_mode
+    unless(pad_mode in ("constant", "reflect", "replicate", "circular"), "another pad_mode")
     widths = list(zip(pad_width[::2], pad_width[1::2], strict=True))
     if pad_mode != "circular":
         value = pad_value if isinstance(pad_value, Term) else data.like(pad_value)
