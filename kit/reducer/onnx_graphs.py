@@ -74,7 +74,7 @@ class OnnxDraft:
         model.CopyFrom(self.whole)
         graph, source = model.graph, self.whole.graph
         kept = [source.node[at] for at in self.nodes]
-        read = {name for node in kept for name in _read_by(node)}.union(self.outputs)
+        read = {name for node in kept for name in read_by(node)}.union(self.outputs)
         # Old models must list their weights among the inputs.
         listed = [x for x in source.input if x.name in read and x.name not in self._free]
         for field, items in {
@@ -108,7 +108,7 @@ class OnnxDraft:
                 yield (chosen, simplify), replace(self, values={**self.values, **simpler})
 
     def _keeping(self, window: Sequence[int]) -> OnnxDraft:
-        read = {name for at in window for name in _read_by(self._node(at))}
+        read = {name for at in window for name in read_by(self._node(at))}
         results = [name for at in window for name in self._node(at).output if name]
         outputs = [name for name in results if name not in read and name in self._stated]
         return self._giving(outputs or results, set(self.nodes).difference(window))
@@ -126,7 +126,7 @@ class OnnxDraft:
         for at in reversed(self.nodes):
             if at not in gone and needed.intersection(self._node(at).output):
                 nodes.append(at)
-                needed.update(_read_by(self._node(at)))
+                needed.update(read_by(self._node(at)))
         return OnnxDraft(self.whole, tuple(reversed(nodes)), tuple(outputs), values)
 
     def _made_up(self, name: str, seed: int) -> Array | None:
@@ -156,15 +156,15 @@ class OnnxDraft:
         """What it reads but neither computes nor holds as a weight."""
         own = {name for at in self.nodes for name in self._node(at).output}
         own.update(each.name for each in self.whole.graph.initializer)
-        read = [name for at in self.nodes for name in _read_by(self._node(at))]
+        read = [name for at in self.nodes for name in read_by(self._node(at))]
         return [name for name in dict.fromkeys([*read, *self.outputs]) if name not in own]
 
 
-def _read_by(node: Any) -> Iterator[str]:
+def read_by(node: Any) -> Iterator[str]:
     """With what its branches and loop bodies take from the graph around them."""
     yield from filter(None, node.input)
     for body in (each.g for each in node.attribute if each.HasField("g")):
         own = {each.name for each in (*body.input, *body.initializer)}
         own.update(name for inner in body.node for name in inner.output)
-        read = [name for inner in body.node for name in _read_by(inner)]
+        read = [name for inner in body.node for name in read_by(inner)]
         yield from (name for name in (*read, *(x.name for x in body.output)) if name not in own)

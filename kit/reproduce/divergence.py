@@ -1,10 +1,12 @@
 """Finding the first node whose value is wrong.
 
 A node is observed by making it an output. That changes what TVM may fuse and which memory it may
-reuse, so a value is believed only from a run whose result is still wrong.
+reuse, so a value is believed only from a run whose result is still wrong. A node is named only if
+it was seen to be wrong, and is called the first only if all that may have caused that were seen.
 """
 
-from collections import Counter, deque
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
@@ -21,7 +23,7 @@ from kit.program import Program
 from kit.reproduce.trials import Trial
 from kit.reproduce.watching import Spot, Watcher, watcher_of
 from kit.runner.bench import Bench
-from kit.runner.case import Case
+from kit.runner.case import Case, Run
 from kit.semantics.inputs import Inputs
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.judge import judge
@@ -63,11 +65,14 @@ class Divergence(Difference):
     #: Whether some way of observing made the fault vanish.
     vanished: bool
     remarks: tuple[str, ...]
+    #: False if some earlier node, which may be the cause, could not be checked.
+    is_certain: bool
 
     @property
     def lines(self) -> list[str]:
         values = f"{self.message[0].upper()}{self.message[1:]}."
-        return [f"The first node that differs is {self.label}.", values, *self.remarks]
+        which = "that differs" if self.is_certain else "that was seen to differ"
+        return [f"The first node {which} is {self.label}.", values, *self.remarks]
 
     @property
     def caption(self) -> str:
@@ -75,11 +80,23 @@ class Divergence(Difference):
         return f"{self._place}expected {self.mismatch.expected!s}, got {self.mismatch.actual!s}"
 
 
+@dataclass(frozen=True)
+class NotFound:
+    """The result is wrong, but none of the nodes that could be checked is."""
+
+    vanished: bool
+    remarks: tuple[str, ...]
+
+    @property
+    def lines(self) -> list[str]:
+        return ["The first node that differs was not found.", *self.remarks]
+
+
 #: What the judge expects and what TVM gave, for each output.
 Sight = list[tuple[Tensor, Array]]
 
 
-def divergence(bench: Bench, trial: Trial) -> Divergence | None:
+def divergence(bench: Bench, trial: Trial) -> Divergence | NotFound | None:
     """None if the outputs are right, as when the fault is a changed input."""
     number = trial.row.input_set or 0
     run = trial.judged.runs[number]
@@ -87,25 +104,35 @@ def divergence(bench: Bench, trial: Trial) -> Divergence | None:
     watcher = watcher_of(trial.program, run.inputs)
     if not (whole and watcher):
         return None
-    return _Search(bench, trial, watcher, run.inputs).first(whole, number)
+    return _Search(bench, trial, watcher, run).first(whole)
 
 
 class _Search:
-    def __init__(self, bench: Bench, trial: Trial, watcher: Watcher, inputs: Inputs) -> None:
+    def __init__(self, bench: Bench, trial: Trial, watcher: Watcher, run: Run) -> None:
         self._bench = bench
         self._trial = trial
         self._watcher = watcher
-        self._inputs = inputs
+        self._run = run
         self._vertices = {each.key: each for each in trial.program.scene().root.vertices()}
-        self._hiding: list[Spot] = []
-        self._unseen: list[Spot] = []
+        #: The earliest spot that was seen to be wrong, and how.
+        self._wrong: Spot | None = None
+        self._difference: Difference | None = None
+        self._right: set[Spot] = set()
+        #: The spots whose observation makes the fault vanish.
+        self._hiding: set[Spot] = set()
+        #: Those that TVM cannot give as outputs, or whose values are in doubt.
+        self._unchecked: set[Spot] = set()
         self._vanished = False
 
-    def first(self, whole: Difference, input_set: int) -> Divergence:
-        spot, difference = self._first_seen() or (None, whole)
+    def first(self, whole: Difference) -> Divergence | NotFound:
+        self._narrow()
+        spot, difference = self._wrong, self._difference or whole
+        unknown = [each for each in self._watcher.suspects(spot) if each not in self._right]
+        remarks = self._on_observing(unknown)
+        if unknown and not spot:
+            return NotFound(self._vanished, (*remarks,))
         key = spot.key if spot else self._result_key()
-        remarks = self._on_observing()
-        if spot and spot.node and (reading := self._trial.program.reading_at(self._inputs)):
+        if spot and spot.node and (reading := self._trial.program.reading_at(self._run.inputs)):
             alone = self._alone(reading, spot.node)
             wrong = next(((call, found) for call, found in alone if found), None)
             inner = wrong and self._watcher.key_of(wrong[0])
@@ -117,35 +144,52 @@ class _Search:
             elif alone and not self._trial.program.as_given:  # Our spelling may dodge the fault.
                 remarks.append("Its operators are right by themselves, so the context matters.")
         values = difference.expected, difference.actual, difference.mismatch
-        return Divergence(*values, key, self._label(key), input_set, self._vanished, (*remarks,))
+        place = key, self._label(key), self._run.index
+        return Divergence(*values, *place, self._vanished, (*remarks,), is_certain=not unknown)
 
-    def _first_seen(self) -> tuple[Spot, Difference] | None:
-        """All at once if the fault allows it, and otherwise in ever smaller groups."""
-        groups = deque([self._watcher.spots] if self._watcher.spots else [])
+    def _narrow(self) -> None:
+        """Watch all suspects at once if the fault allows it, and otherwise samples of them.
+
+        A wrong value usually spoils what follows it, so a sample that is spread evenly brackets
+        the first wrong node as a step of bisection does. That bracket is searched first.
+        """
+        size = len(self._watcher.spots)
         for _ in range(_MOST_BUILDS):
-            if not groups:
-                return None
-            group = groups.popleft()
-            sight = self._watch(group)
-            *parts, result = _split(sight or [], [spot.tensors for spot in group])
-            if _difference(result):
-                for spot, part in zip(group, parts, strict=True):
-                    if difference := _difference(part):
-                        return spot, difference
-                continue
+            suspects = self._watcher.suspects(self._wrong)
+            tried = self._right | self._hiding | self._unchecked
+            pending = [spot for spot in suspects if spot not in tried]
+            if not pending:
+                return
+            start = max((at for at, spot in enumerate(suspects) if spot in self._right), default=0)
+            bracket = [spot for spot in suspects[start:] if spot not in tried]
+            group = _sample(bracket or pending, size)
+            size = max(size, 2 * len(group)) if self._check(group) else math.isqrt(len(group))
+
+    def _check(self, group: Sequence[Spot]) -> bool:
+        """Record what one build shows of these spots, and return whether it showed anything."""
+        sight = self._watch(group)
+        *parts, result = _split(sight or [], [spot.tensors for spot in group])
+        if not _difference(result):
             self._vanished |= bool(sight)
-            if half := len(group) // 2:
-                groups.extendleft([group[half:], group[:half]])
-            else:
-                (self._hiding if sight else self._unseen).extend(group)
-        self._unseen += [spot for group in groups for spot in group]
-        return None
+            if len(group) == 1:
+                (self._hiding if sight else self._unchecked).update(group)
+            return False
+        for spot, part in zip(group, parts, strict=True):
+            seen = [(x, self._watcher.comparable(spot, x.data, got)) for x, got in part]
+            if difference := _difference(seen):
+                self._wrong, self._difference = spot, difference
+                break
+            (self._right if _agrees(seen) else self._unchecked).add(spot)
+        return True
 
     def _watch(self, spots: Sequence[Spot]) -> Sight | None:
         try:
-            return self._look(self._watcher.watching(spots), self._inputs)
+            sight = self._look(self._watcher.watching(spots), self._run.inputs)
         except InputError:  # As for a main that calls itself, and so cannot give more.
             return None
+        # An ONNX sequence gives any number of tensors, which would shift all the later ones.
+        count = sum(spot.tensors for spot in spots) + len(self._run.expected.outputs)
+        return sight if sight and len(sight) == count else None
 
     def _look(self, subject: Subject, inputs: Inputs) -> Sight | None:
         target = self._trial.target
@@ -162,7 +206,7 @@ class _Search:
 
     def _alone(self, reading: TypedProgram, node: n.Node) -> list[tuple[n.Node, Difference | None]]:
         """Each operator that ran for the node, and how it differs when given the right operands."""
-        calls = _calls_within(reading, self._inputs, node)
+        calls = _calls_within(reading, self._run.inputs, node)
         inputs: Inputs = {}
         params: list[n.Var] = []
 
@@ -181,17 +225,17 @@ class _Search:
         parts = _split(sight, [count for _, _, count in calls]) if sight else []
         return [(call, _difference(part)) for (call, _, _), part in zip(calls, parts, strict=False)]
 
-    def _on_observing(self) -> list[str]:
+    def _on_observing(self, unknown: Sequence[Spot]) -> list[str]:
         remarks = []
-        if self._hiding:
+        if hiding := [spot for spot in self._watcher.spots if spot in self._hiding]:
             remarks.append(
-                f"Observing {self._listed(self._hiding)} makes the fault vanish, as with faults of "
-                "fusion and of memory. So an earlier node may be wrong unseen."
+                f"Observing {self._listed(hiding)} makes the fault vanish, as with faults of "
+                "fusion and of memory."
             )
         elif self._vanished:
             remarks.append("Observing many nodes at once makes the fault vanish, so few were.")
-        if self._unseen:
-            remarks.append(f"The run could not be made to show {self._listed(self._unseen)}.")
+        if unknown:
+            remarks.append(f"The cause may be {self._listed(unknown)}, which went unchecked.")
         return remarks
 
     def _listed(self, spots: Sequence[Spot]) -> str:
@@ -239,6 +283,17 @@ def _calls_within(
 
     evaluate(program, inputs, observe)
     return found
+
+
+def _sample(spots: Sequence[Spot], size: int) -> list[Spot]:
+    """The middles of that many equal parts."""
+    size = min(size, len(spots))
+    return [spots[(2 * part + 1) * len(spots) // (2 * size)] for part in range(size)]
+
+
+def _agrees(sight: Sight) -> bool:
+    expected = Evaluation(tuple(tensor for tensor, _ in sight))
+    return judge(expected, [actual for _, actual in sight], reported=True).verdict == "ok"
 
 
 def _split(sight: Sight, counts: Sequence[int]) -> list[Sight]:

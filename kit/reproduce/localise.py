@@ -14,7 +14,7 @@ from kit.passes.diffs import Diff
 from kit.passes.record import Trace
 from kit.passes.tracing import trace_build
 from kit.reproduce.blame import Blame, blame
-from kit.reproduce.divergence import Divergence, divergence
+from kit.reproduce.divergence import Divergence, NotFound, divergence
 from kit.reproduce.trials import Trial, first_trial
 from kit.runner.bench import Bench
 from kit.runner.case import Case
@@ -37,10 +37,12 @@ class Localisation:
     blame: Blame
     #: None where no pass ran, or where the build ran into a limit, as it would again.
     trace: Trace | None
-    #: The first node that differs, if the fault is a wrong value.
+    #: The first node that differs, if the fault is a wrong value and the node was found.
     node: Divergence | None = None
     #: False until the node has been looked for.
     is_complete: bool = False
+    #: Why there is no node, if one was looked for in vain.
+    not_found: NotFound | None = None
 
     @property
     def guilty_pass(self) -> str | None:
@@ -62,13 +64,19 @@ class Localisation:
     @property
     def vanished(self) -> bool:
         """Whether looking at the fault, in some way, took it away."""
-        return self.blame.vanished or bool(self.node and self.node.vanished)
+        search = self.node or self.not_found
+        return self.blame.vanished or bool(search and search.vanished)
+
+    @property
+    def node_lines(self) -> list[str]:
+        """What the search for the first wrong node came to, as sentences."""
+        search = self.node or self.not_found
+        return search.lines if search else []
 
     @property
     def lines(self) -> list[str]:
         """The findings, as sentences."""
-        node = self.node.lines if self.node else []
-        return [self.blame.headline, *self.blame.evidence, *node]
+        return [self.blame.headline, *self.blame.evidence, *self.node_lines]
 
     def svg(self) -> str:
         """The program's graph, with the first node that differs marked."""
@@ -133,6 +141,8 @@ def guilty_pass(bench: Bench, trial: Trial) -> Localisation:
 def with_node(bench: Bench, found: Localisation) -> Localisation:
     wrong_value = found.trial.row.verdict is Verdict.MISMATCH
     node = divergence(bench, found.trial) if wrong_value else None
+    if isinstance(node, NotFound):
+        return replace(found, not_found=node, is_complete=True)
     return replace(found, node=node, is_complete=True)
 
 

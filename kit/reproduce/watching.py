@@ -5,16 +5,19 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from kit.draw.parts import Box, Kind, Vertex
+from kit.draw.parts import Box, Vertex
 from kit.given import GivenModule, Place
 from kit.given.syntax import assigned, head, names_in
 from kit.intake import OnnxModel
 from kit.ir import nodes as n
 from kit.ir.traverse import map_children, walk
 from kit.ir.types import TensorType, TupleType, Type, walk_type
+from kit.ops.tensor import Array
 from kit.program import Program
 from kit.reducer.modules.trees import statements_in
+from kit.reducer.onnx_graphs import read_by
 from kit.semantics.inputs import Inputs
 from kit.subject import Subject
 
@@ -41,6 +44,14 @@ class Watcher(ABC):
     def key_of(self, node: n.Node) -> str | None:
         """The vertex that stands for a node of the reading."""
         return None
+
+    def suspects(self, wrong: Spot | None) -> list[Spot]:
+        """The spots that may be the cause of a wrong value at that one, or else in the result."""
+        return self.spots[: self.spots.index(wrong)] if wrong else self.spots
+
+    def comparable(self, spot: Spot, expected: Array, actual: Array) -> Array:
+        """TVM's value at the spot, in the form in which the judge gives it."""
+        return actual
 
 
 def watcher_of(subject: Subject, inputs: Inputs) -> Watcher | None:
@@ -166,24 +177,77 @@ class _ModuleWatcher(Watcher):
 
 
 class _ModelWatcher(Watcher):
-    """Of each node of the main graph, it watches the first output."""
+    """Watches the outputs of the main graph's nodes.
+
+    The importer does arithmetic on shapes symbolically, and cannot always give its results as
+    tensors. An exported model has hundreds of such nodes, and one is enough to spoil a build. So
+    they are suspected only where a wrong node reads them.
+    """
 
     def __init__(self, model: OnnxModel) -> None:
         self._model = model
-        [graph] = (each for each in model.scene().root.items if isinstance(each, Box))
-        calls = (x for x in graph.items if isinstance(x, Vertex) and x.kind is Kind.OPERATOR)
-        self._names = {Spot(each.key, 1, None): each.name for each in calls if each.name}
-        self.spots = list(self._names)
+        graph = model.proto.graph
+        [box] = (each for each in model.scene().root.items if isinstance(each, Box))
+        keys = {x.name: x.key for x in box.items if isinstance(x, Vertex)}
+        self._results = [each.name for each in graph.output]
+        used = {name for node in graph.node for name in read_by(node)}.union(self._results)
+        self._reads: dict[Spot, set[str]] = {}
+        self._gives: dict[Spot, list[str]] = {}
+        for node in graph.node:
+            names = [name for name in node.output if name in used]
+            if names and node.op_type != "Constant":
+                spot = Spot(keys[node.output[0]], len(names), None)
+                self._reads[spot], self._gives[spot] = set(read_by(node)), names
+        self.spots = list(self._gives)
+        shapes = _shape_arithmetic(graph)
+        self._on_shapes = {spot for spot in self.spots if shapes.issuperset(self._gives[spot])}
 
     def watching(self, spots: Sequence[Spot]) -> OnnxModel:
         import onnx
 
         proto = copy.deepcopy(self._model.proto)
-        for number, spot in enumerate(spots):
-            name = f"watched_{number}_"
-            proto.graph.node.append(onnx.helper.make_node("Identity", [self._names[spot]], [name]))
-            proto.graph.output.insert(number, onnx.ValueInfoProto(name=name))
+        for number, name in enumerate(name for spot in spots for name in self._gives[spot]):
+            output = f"watched_{number}_" if name in self._results else name
+            if output != name:
+                proto.graph.node.append(onnx.helper.make_node("Identity", [name], [output]))
+            proto.graph.output.insert(number, onnx.ValueInfoProto(name=output))
         return OnnxModel(self._model.name, proto)
+
+    def suspects(self, wrong: Spot | None) -> list[Spot]:
+        """Only the nodes that the wrong value depends on are suspected."""
+        needed = set(self._reads[wrong] if wrong else self._results)
+        read_directly = set(needed)
+        found = []
+        for spot in reversed(super().suspects(wrong)):
+            if needed.intersection(self._gives[spot]):
+                needed |= self._reads[spot]
+                if spot not in self._on_shapes:
+                    found.append(spot)
+                elif read_directly.intersection(self._gives[spot]):
+                    read_directly |= self._reads[spot]
+                    found.append(spot)
+        return found[::-1]
+
+    def comparable(self, spot: Spot, expected: Array, actual: Array) -> Array:
+        """The importer holds one extent as a number or as a shape, whatever its rank and dtype."""
+        if spot in self._on_shapes and actual.size == expected.size:
+            return actual.reshape(expected.shape).astype(expected.dtype)
+        return actual
+
+
+def _shape_arithmetic(graph: Any) -> set[str]:
+    """The values that are computed from extents and constants alone, and are not full tensors."""
+    fixed = {each.name for each in graph.initializer}
+    shapes: set[str] = set()
+    for node in graph.node:
+        operands = set(read_by(node)) - fixed
+        if node.op_type in ("Shape", "Size"):
+            shapes.update(node.output)
+        elif not operands:
+            fixed.update(node.output)
+        elif operands <= shapes and node.op_type not in ("ConstantOfShape", "Expand", "Range"):
+            shapes.update(node.output)
+    return shapes
 
 
 def _tensor_count(type_: Type) -> int:

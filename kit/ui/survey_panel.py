@@ -198,7 +198,7 @@ class SurveyPanel(InstallingPanel):
         }
         if found:
             spelt["pass"] = [found.blame.headline, *found.blame.evidence]
-            spelt["node"] = found.node and found.node.lines
+            spelt["node"] = found.node_lines or None
             spelt["has_diff"] = bool(found.trace)
         if cell in (self._pending, self._surveyed) and cell not in self._finished:
             wrong_value = found and row.verdict is Verdict.MISMATCH

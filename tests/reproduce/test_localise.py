@@ -23,6 +23,9 @@ def @main(%x: Tensor[(2), float32]) {
 }
 """
 
+# Inputs on which TVM gets ONNX's ScatterElements wrong, since the indices are smaller than x.
+SCATTERED = {"x": [[[1], [2]], [[3], [4]]], "at": [[[0]], [[0]]], "y": [[[10]], [[20]]]}
+
 
 def localised(name, **options):
     case = json.loads((REPORTS / name / "case.json").read_text())
@@ -153,12 +156,43 @@ spread (float[2,2,1] x, int64[2,1,1] at, float[2,1,1] y) => (float[2,2,1] out) {
   wrong = ScatterElements<axis = 2>(right, at, y)
   out = Neg(wrong)
 }""")
-    inputs = {"x": [[[1], [2]], [[3], [4]]], "at": [[[0]], [[0]]], "y": [[[10]], [[20]]]}
-    node = kit.localise(model, "llvm-quick", inputs).node
+    node = kit.localise(model, "llvm-quick", SCATTERED).node
     assert (node.label, node.expected.ravel().tolist()) == (
         "wrong = ScatterElements",
         [10, 2, 20, 4],
     )
+
+
+def among_shape_nodes(layers):
+    """A model as exporters write them, with a wrong ScatterElements after its layers."""
+    lines = ["x0 = Abs(x)"]
+    for at in range(layers):
+        lines += [
+            f"shape{at} = Shape(x{at})  batch{at} = Gather(shape{at}, zero)",
+            f"first{at} = Unsqueeze(batch{at}, axes)  new{at} = Concat<axis = 0>(first{at}, rest)",
+            f"same{at} = Reshape(x{at}, new{at})  x{at + 1} = Neg(same{at})",
+        ]
+    lines += [f"wrong = ScatterElements<axis = 2>(x{layers}, at, y)  out = Neg(wrong)"]
+    return kit.parse(f"""
+<ir_version: 8, opset_import: ["" : 18]>
+g (float[N,2,1] x, int64[2,1,1] at, float[2,1,1] y) => (float[N,2,1] out)
+<int64 zero = {{0}}, int64[1] axes = {{0}}, int64[2] rest = {{2, 1}}> {{ {" ".join(lines)} }}""")
+
+
+@pytest.mark.slow
+def test_arithmetic_on_shapes_does_not_use_up_the_builds():
+    pytest.importorskip("onnxruntime")
+    node = kit.localise(among_shape_nodes(20), "llvm-quick", SCATTERED).node
+    assert (node.label, node.is_certain) == ("wrong = ScatterElements", True)
+
+
+@pytest.mark.slow
+def test_a_node_that_is_not_found_is_not_named(monkeypatch):
+    pytest.importorskip("onnxruntime")
+    monkeypatch.setattr("kit.reproduce.divergence._MOST_BUILDS", 0)
+    found = kit.localise(among_shape_nodes(1), "llvm-quick", SCATTERED)
+    assert found.node is None
+    assert "The first node that differs was not found." in found.lines
 
 
 @pytest.mark.slow
