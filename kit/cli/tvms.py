@@ -30,6 +30,7 @@ def add(
 def list_() -> None:
     """Show the TVMs that are here, and those that can be added."""
     from kit.runner.arm import ARM_RUNTIME
+    from kit.runner.environment import Environment
     from kit.runner.environments import list_environments
     from kit.runner.targets import list_targets
 
@@ -38,7 +39,9 @@ def list_() -> None:
         for each in list_environments()
     ]
     added = all(each.install != ARM_RUNTIME for each in list_targets())
-    lines.append((ARM_RUNTIME, lines[0][1], _yes(added), "no", "The runtime for emulated Arm"))
+    lines.append(
+        (ARM_RUNTIME, Environment().version, _yes(added), "no", "The runtime for emulated Arm")
+    )
     print_table(("name", "version", "installed", "relay", "note"), lines)
 
 

@@ -1,9 +1,7 @@
 """A Python with a TVM in it."""
 
-import os
 import sys
 from dataclasses import dataclass, field
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +10,9 @@ from kit.backends.build import Build
 from kit.backends.dialect import Dialect
 from kit.backends.script import RELAY_TEMPLATE, module_script
 from kit.runner.rows import release_of
+from kit.runner.search_paths import BUILT_IN, variables_for
 
-_BUILT_IN_VERSION = metadata.version("apache-tvm")
+_BUILT_IN_VERSION = BUILT_IN.version
 _BUILT_IN_RELEASE = release_of(_BUILT_IN_VERSION)
 
 _WARM_UP_MODULE = """\
@@ -31,10 +30,10 @@ def @main(%x: Tensor[(2), float32]) { sum(add(%x, %x)) }
 
 @dataclass(frozen=True)
 class Environment:
-    """By default, the kit's own."""
+    """By default, the release that comes with the kit."""
 
     python: str = sys.executable
-    #: What `--tvm` calls it: a release such as "0.25", or the path of a user's own Python.
+    #: What `--tvm` calls it: a release such as "0.25", the path of a Python, or "PYTHONPATH".
     name: str = _BUILT_IN_RELEASE
     #: `tvm.__version__`.
     version: str = _BUILT_IN_VERSION
@@ -43,6 +42,11 @@ class Environment:
     has_relay: bool = False
     installed: bool = True
     note: str = field(default="Comes with the kit", compare=False)
+
+    @property
+    def is_own_build(self) -> bool:
+        """Whether the user has supplied it, in which case its files may change at any time."""
+        return self.name != self.release
 
     @property
     def worker_command(self) -> list[str]:
@@ -57,7 +61,8 @@ class Environment:
 
     @property
     def variables(self) -> dict[str, str]:
-        return os.environ | {
+        return {
+            **variables_for(self.python, only_installed_tvm=not self.is_own_build),
             # Idle threads would spin while we time, and a process that has them should not fork.
             "OPENBLAS_NUM_THREADS": "1",
             # The worker's neighbours in the kit must not shadow the modules that TVM imports.
@@ -65,3 +70,8 @@ class Environment:
             # Or else Relay downloads tuning logs when it compiles.
             "TOPHUB_LOCATION": "NONE",
         }
+
+
+def label_of(name: str, version: str) -> str:
+    """A release's version. That of a user's own build is followed by its name."""
+    return version if release_of(version) == name else f"{version} ({name})"

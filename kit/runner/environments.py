@@ -1,5 +1,6 @@
 """The TVMs at hand: the kit's own, the releases that it can install, and the user's own builds."""
 
+import functools
 import hashlib
 import json
 import os
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
@@ -18,6 +20,7 @@ from kit.errors import InputError
 from kit.runner.arm import ARM_RUNTIME, add_runtime
 from kit.runner.environment import Environment
 from kit.runner.installs import Installer, cache_folder
+from kit.runner.search_paths import CHOOSING_VARIABLES, folders_with_tvm
 
 _PROBE_SECONDS = 300
 _VENV_PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
@@ -58,7 +61,7 @@ class _Release:
             wheels = ("--only-binary=:all:", "--verify-hashes", "--requirement", self.pins)
             installer.uv("pip", "install", "-p", python, *wheels, cwd=folder)
             installer.progress("Checking that TVM starts")
-            _probe(str(python))
+            _probe(str(python), self.name, self.name)
 
         link = self.folder / _VENV_PYTHON
         if link.is_symlink() and not link.exists():  # The Python that it was made from has gone.
@@ -86,10 +89,28 @@ _RELEASES = (
 )
 
 
+def default_environment() -> Environment:
+    """The TVM that the user's variables lead to, or else the kit's own.
+
+    If they lead to one that does not start, it is not `installed`, and its note says why.
+    """
+    chosen = {name: found for name in CHOOSING_VARIABLES if (found := folders_with_tvm(name))}
+    if not chosen:
+        return Environment()
+    name = next(iter(chosen))
+    place = f"Your own, in {chosen[name][0]}"
+    try:
+        return replace(_probe_once(name, repr(chosen)), note=place)
+    except InputError as error:
+        note = f"{place}, does not start. {error}"
+        return Environment(name=name, version="unknown", installed=False, note=note)
+
+
 def list_environments() -> list[Environment]:
-    """The kit's own comes first, and the user's own last."""
+    """The default comes first, then the releases, and then the builds that the user has added."""
     own = [_recalled(file) for file in sorted(cache_folder().glob("own/*.json"))]
-    return [Environment(), *(release.environment for release in _RELEASES), *own]
+    releases = [Environment(), *(release.environment for release in _RELEASES)]
+    return list(dict.fromkeys([default_environment(), *releases, *own]))
 
 
 def find_environment(tvm: TvmName | Environment) -> Environment:
@@ -101,6 +122,12 @@ def find_environment(tvm: TvmName | Environment) -> Environment:
     for each in known:
         if name in (each.name, each.version, f"{each.name}.0"):
             return each
+    if name in CHOOSING_VARIABLES:
+        if (default := default_environment()).name != name:
+            raise InputError(f"{name} does not lead to a TVM.")
+        if not default.installed:
+            raise InputError(default.note)
+        return default
     # Made absolute but not resolved: a venv's Python is a link, and only the link has its packages.
     python = shutil.which(Path(name).expanduser())
     if python is None:
@@ -108,7 +135,8 @@ def find_environment(tvm: TvmName | Environment) -> Environment:
         if re.fullmatch(r"[\d.]+|", name):
             raise InputError(f"There is no TVM {name!r} to be had. {choices}")
         raise InputError(f"{name} is not a program that can be run. {choices}")
-    return _probe(str(Path(python).absolute()))
+    python = str(Path(python).absolute())
+    return _probe(python, python)
 
 
 def add_environment(
@@ -141,12 +169,18 @@ def relay_environment() -> Environment:
     return next((each for each in able if each.installed), able[0])
 
 
-def _probe(python: str) -> Environment:
+@functools.cache
+def _probe_once(name: str, folders: str) -> Environment:
+    """`folders` only keys the cache, so that a change to the variables is noticed."""
+    return _probe(sys.executable, name)
+
+
+def _probe(python: str, name: str, release: str = "") -> Environment:
     command = [python, str(Path(__file__).with_name("probe.py"))]
     try:
         done = subprocess.run(
             command,
-            env=Environment(python).variables,
+            env=Environment(python, name, release=release).variables,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
@@ -168,7 +202,9 @@ def _probe(python: str) -> Environment:
     if tuple(map(int, numpy.split(".")[:2])) >= (2, 6):
         problem = "whose scalars TVM takes for tensors: install 'numpy<2.6' there"
         raise InputError(f"{python} has NumPy {numpy}, {problem}.")
-    return Environment(python, python, note="Your own", **found)
+    if (hidden := found.pop("hidden")) and python != sys.executable:
+        warnings.warn(f"{python} takes its TVM from PYTHONPATH, not from {hidden}.", stacklevel=1)
+    return Environment(python, name, note="Your own", **found)
 
 
 def _remember(environment: Environment) -> None:

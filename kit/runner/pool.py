@@ -10,6 +10,7 @@ from typing import Any
 
 from kit.runner.environment import Environment
 from kit.runner.host import usable_cores
+from kit.runner.installation import Installation
 from kit.runner.supervisor import POLL_SECONDS, Checkpoint, Limits, Worker
 
 _MOST_WORKERS = 4
@@ -107,7 +108,7 @@ class Pool:
 
     def _take(self, environment: Environment) -> Worker:
         for worker in self._idle[::-1]:
-            if not worker.alive:
+            if not worker.alive or (worker.environment == environment and worker.is_outdated):
                 self._idle.remove(worker)
                 worker.close()
             elif worker.environment == environment:
@@ -152,6 +153,15 @@ def call_script(
         worker.job(script, limits or Limits(), checkpoint) as job,
     ):
         return job.ask("call", name=name, arguments=arguments)["result"]
+
+
+def installation_of(
+    environment: Environment, pool: Pool | None = None, checkpoint: Checkpoint = lambda: None
+) -> Installation:
+    """The files that a worker really loads for that environment."""
+    with (pool or shared_pool()).borrow(environment, checkpoint) as worker:
+        worker.wait_until_ready(checkpoint)
+        return worker.installation
 
 
 @functools.cache

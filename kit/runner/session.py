@@ -11,7 +11,7 @@ from typing import Any
 from kit.generator.settings import whole_number
 from kit.runner.bench import Bench
 from kit.runner.case import Case
-from kit.runner.environment import Environment
+from kit.runner.environments import default_environment
 from kit.runner.pool import Pool, shared_pool
 from kit.runner.rows import Row
 from kit.runner.supervisor import Limits, Stopped
@@ -25,7 +25,7 @@ _REPEATS = range(3, 100_001)
 
 def warm_up() -> None:
     """Start the workers, and return without waiting for them."""
-    shared_pool().warm_up(Environment())
+    shared_pool().warm_up(default_environment())
 
 
 def stream(

@@ -17,6 +17,7 @@ import psutil
 
 from kit.errors import InputError, NoTvm
 from kit.runner.environment import Environment
+from kit.runner.installation import Installation
 from kit.runner.symptoms import Died, Ending, OutOfMemory, Raised, TimedOut
 from kit.runner.verdict import Verdict
 from kit.runner.worker import PROTOCOL, Message, stage_in
@@ -86,6 +87,9 @@ class Worker:
         #: TVM's version and its LLVM's, once the worker is ready.
         self.tvm: str | None = None
         self.llvm: str | None = None
+        #: The files that it has loaded, once it is ready.
+        self.installation = Installation((), ())
+        self._stamp: str | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it.
         self._kept: Job | None = None
         self._events: queue.SimpleQueue[Message] = queue.SimpleQueue()
@@ -107,6 +111,11 @@ class Worker:
     def alive(self) -> bool:
         return self.process.poll() is None
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the user's own build has changed since this worker loaded it."""
+        return self._stamp is not None and self._stamp != self.installation.stamp()
+
     def wait_until_ready(self, checkpoint: Checkpoint) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while self.tvm is None:
@@ -117,6 +126,11 @@ class Worker:
                     self.close()
                     raise NoTvm("The kit has changed since it was imported: restart Python.")
                 self.tvm, self.llvm = event["tvm"], event["llvm"]
+                self.installation = Installation(
+                    *map(tuple, (event["packages"], event["libraries"]))
+                )
+                if self.environment.is_own_build:
+                    self._stamp = self.installation.stamp()
             elif event or time.monotonic() > deadline:
                 self._log.seek(0)
                 said = self._log.read().decode(errors="replace").strip().splitlines()

@@ -52,6 +52,8 @@ class Target:
         """Why this machine cannot run the target, if it cannot."""
         if self.build and not self.environment.installed:
             name = self.environment.name
+            if self.environment.is_own_build:
+                return f"TVM {name} cannot be used. {self.environment.note}"
             return f"it needs TVM {name}: add it with `relay-lab tvm add {shlex.quote(name)}`"
         if self.build and self.build.needs_c_compiler and not _has_c_compiler():
             return "it needs a C++ compiler: install g++ or clang++, or name one in CXX"

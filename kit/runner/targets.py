@@ -10,7 +10,12 @@ from kit.backends.dialect import Dialect
 from kit.errors import InputError
 from kit.runner.device_targets import device_targets, on_its_device
 from kit.runner.environment import Environment
-from kit.runner.environments import TvmName, find_environment, relay_environment
+from kit.runner.environments import (
+    TvmName,
+    default_environment,
+    find_environment,
+    relay_environment,
+)
 from kit.runner.options import checked_options, takes, with_options
 from kit.runner.relay_targets import RELAY_TARGETS
 from kit.runner.target import Target
@@ -67,9 +72,9 @@ _TARGETS = (
 
 def list_targets() -> tuple[Target, ...]:
     """Each on the TVM that it uses unless another is chosen."""
-    relay = relay_environment()
+    relay, default = relay_environment(), default_environment()
     named = (*_TARGETS, *device_targets())
-    return tuple(_on(each, relay) if _needs_relay(each) else each for each in named)
+    return tuple(_on(each, relay if _needs_relay(each) else default) for each in named)
 
 
 def target(
@@ -108,7 +113,7 @@ def find_targets(
     for each in chosen:
         if reason := each.unavailable:
             raise InputError(f"The target {each.name!r} cannot run here: {reason}.")
-    return chosen
+    return tuple(map(_naming_own_build, chosen))
 
 
 def described_targets(
@@ -136,16 +141,23 @@ def _on_each(base: Target, environments: list[Environment]) -> list[Target]:
     if base.build is None or "tvm" in base.options:
         return [base]
     suitable = [each for each in environments if each.has_relay or not _needs_relay(base)]
-    return [_on(base, each) for each in suitable] or [base]
+    return [_naming_own_build(_on(base, each)) for each in suitable] or [base]
 
 
 def _on(base: Target, environment: Environment) -> Target:
-    lacks, options = base.lacks, base.options
+    if base.build is None:
+        return base
+    lacks = base.lacks
     if not _needs_relay(base) and not Dialect.of(environment.release).has_ffi:
         lacks |= {"refs"}
-    if environment.name == environment.python:  # Two builds may have one version number.
-        options = {**options, "tvm": environment.name}
-    return replace(base, environment=environment, lacks=lacks, options=options)
+    return replace(base, environment=environment, lacks=lacks)
+
+
+def _naming_own_build(base: Target) -> Target:
+    """Two builds may have one version number, so the rows' options name a user's own."""
+    if not base.environment.is_own_build:
+        return base
+    return replace(base, options={**base.options, "tvm": base.environment.name})
 
 
 def _needs_relay(base: Target) -> bool:
@@ -172,9 +184,8 @@ def _from_json(given: str | Mapping[str, Any]) -> Target:
         raise InputError(f"The target {given} is not JSON: {error}.") from None
     if not isinstance(plain.get("kind"), str):
         raise InputError(f'The target {text} needs a "kind", such as "llvm".')
-    return replace(
-        on_its_device(Target(text, "Given as JSON", Build(json.loads(text)))), origin=text
-    )
+    found = on_its_device(Target(text, "Given as JSON", Build(json.loads(text))))
+    return _on(replace(found, origin=text), default_environment())
 
 
 def _listed(given: Any) -> list[Any]:

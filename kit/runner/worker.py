@@ -8,7 +8,7 @@ free to see its standard input close, which is how it learns that the supervisor
 
 Commands come on standard input and events go to standard output, one JSON object a line:
 
-    (on starting)                 ready {protocol, tvm, llvm}
+    (on starting)                 ready {protocol, tvm, llvm, packages, libraries}
     start {script}                started {pid, folder}
     renew {script}                (nothing: the job's process goes on with another script)
     build                         done {seconds, obstacle}
@@ -46,7 +46,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-PROTOCOL = 5
+PROTOCOL = 6
 SCRIPT_NAME = "script.py"
 STAGE_FILE = "stage"
 LOG_PART_LENGTH = 4000
@@ -270,6 +270,22 @@ def llvm_version() -> str | None:
     return None if major is None else str(major)
 
 
+def loaded_files() -> Message:
+    """Where TVM's code came from. A build from source keeps its libraries outside its package."""
+    modules = [sys.modules[name] for name in ("tvm", "tvm_ffi") if name in sys.modules]
+    packages = [Path(str(module.__file__)).parent for module in modules]
+    handles = [Path(each._name or "") for each in gc.get_objects() if type(each) is ctypes.CDLL]
+    folders = {each.parent for each in handles if "tvm" in each.name and each.is_absolute()}
+    libraries = {
+        library
+        for folder in folders
+        if not any(package in (folder, *folder.parents) for package in packages)
+        for pattern in ("libtvm*.so", "libtvm*.dylib", "tvm*.dll")
+        for library in folder.glob(pattern)
+    }
+    return {"packages": list(map(str, packages)), "libraries": sorted(map(str, libraries))}
+
+
 def main() -> None:
     # Native code prints and reads too, so the protocol moves to descriptors of its own.
     commands = os.fdopen(os.dup(0), encoding="utf-8")
@@ -282,6 +298,7 @@ def main() -> None:
 
     import tvm
 
+    files = loaded_files()
     # For each function, TVMScript's parser has `inspect` seek these among all modules, in vain.
     inspect.modulesbyfile.update(dict.fromkeys((SCRIPT_NAME, "<ast>"), __name__))
     for script in sys.argv[1:]:
@@ -289,7 +306,8 @@ def main() -> None:
     # A job's collector would otherwise go through, and so copy, all that TVM has loaded.
     gc.freeze()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    send({"event": "ready", "protocol": PROTOCOL, "tvm": tvm.__version__, "llvm": llvm_version()})
+    versions = {"protocol": PROTOCOL, "tvm": tvm.__version__, "llvm": llvm_version()}
+    send({"event": "ready", **versions, **files})
     job = None
     try:
         for command in map(json.loads, commands):

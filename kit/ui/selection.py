@@ -5,13 +5,10 @@ from dataclasses import replace
 
 from kit.api import Targets
 from kit.errors import InputError
-from kit.runner.environment import Environment
-from kit.runner.environments import find_environment, list_environments
+from kit.runner.environments import default_environment, find_environment, list_environments
 from kit.runner.faults import known_faults, stepped_around
 from kit.runner.target import Target
 from kit.runner.targets import TvmChoice, described_targets, find_targets, list_targets
-
-OWN_TVM = Environment().name
 
 
 class Selection:
@@ -23,7 +20,8 @@ class Selection:
         given = tvm if isinstance(tvm, Sequence) and not isinstance(tvm, str) else [tvm]
         chosen = [find_environment(each) for each in given if each is not None]
         self.environments = {each.name: each for each in [*list_environments(), *chosen]}
-        self.tvm = [each.name for each in chosen] or [OWN_TVM]
+        self.default_tvm = default_environment().name
+        self.tvm = [each.name for each in chosen] or [self.default_tvm]
         self.ticked: list[str] = []
         if targets:
             find_targets(targets, tvm=chosen)
@@ -77,7 +75,7 @@ class Selection:
     def arguments(self) -> list[str]:
         """What to pass to `kit.explorer` for this selection."""
         arguments = [f"targets=[{', '.join(each.code for each in self._bases)}]"]
-        if self.tvm != [OWN_TVM]:
+        if self.tvm != [self.default_tvm]:
             arguments.append(f"tvm={self.tvm!r}")
         if around := {name: each for name, each in self.step_around.items() if name in self.ticked}:
             arguments.append(f"step_around={around!r}")

@@ -15,7 +15,7 @@ from kit.runner.targets import find_targets, target
 from kit.ui.background import Background
 from kit.ui.installing import InstallingPanel
 from kit.ui.panel import Banner, view_files
-from kit.ui.selection import OWN_TVM, Selection, group_of
+from kit.ui.selection import Selection, group_of
 
 _VARIANTS = "Your variants"
 _WORDS = {
@@ -100,7 +100,7 @@ class TargetsPanel(InstallingPanel):
         self._publish()
 
     def _choose(self) -> None:
-        self.tvm = self.tvm or [OWN_TVM]
+        self.tvm = self.tvm or [self._selection.default_tvm]
         self._selection.ticked, self._selection.tvm = self.ticked, self.tvm
         self._changed()
 
