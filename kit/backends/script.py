@@ -10,8 +10,11 @@ It may define `obstacle()`, which says why this machine cannot run what was buil
 """
 
 import base64
+import functools
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import jinja2
 
@@ -26,7 +29,9 @@ from kit.backends.rewrites import rewritten
 from kit.ops.tensor import Array
 from kit.semantics.typed import TypedProgram
 
-STACK_MB = 1024
+_MOST_STACK_MB = 1024
+#: Under `ulimit -v` or `-d`, the stack takes at most one part in so many of the limit.
+_STACK_SHARE = 16
 RELAY_TEMPLATE = "relay.py.jinja"
 _LONGEST_LITERAL = 256
 
@@ -38,6 +43,47 @@ _TEMPLATES = jinja2.Environment(
 )
 # Whatever a user wrote enters a script through this, and so stays text.
 _TEMPLATES.filters["literal"] = repr
+
+
+def _stack_mb() -> int:
+    """Workers inherit this process's limits, against which even an unused stack counts."""
+    if sys.platform == "win32":
+        return _MOST_STACK_MB
+    import resource
+
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    shares = (limit // _STACK_SHARE >> 20 for limit in limits if limit != resource.RLIM_INFINITY)
+    return min([_MOST_STACK_MB, *shares])
+
+
+STACK_MB = _stack_mb()
+
+
+class Script(str):
+    """A script's text, with the template and variables from which it can be rendered again."""
+
+    template: jinja2.Template
+    variables: dict[str, Any]
+
+    @classmethod
+    def of(cls, template: str, **variables: Any) -> Self:
+        loaded = _TEMPLATES.get_template(template)
+        script = cls(loaded.render(variables))
+        script.template, script.variables = loaded, variables
+        return script
+
+    def block(self, name: str) -> str:
+        """The text of one of its template's blocks."""
+        context = self.template.new_context(self.variables)
+        list(self.template.root_render_func(context))  # This adds the blocks that it inherits.
+        return "".join(context.blocks[name][0](context))
+
+    def extended(self, child: str, **variables: Any) -> str:
+        """Render `child`, the source of a template that extends `parent` and overrides blocks."""
+        return _compiled(child).render(self.variables | variables, parent=self.template)
+
+
+_compiled = functools.cache(_TEMPLATES.from_string)
 
 
 @dataclass(frozen=True)
@@ -83,7 +129,7 @@ def module_script(
     entry: Entry | None = None,
     constants: Sequence[Array] = (),
     **variables: object,
-) -> str:
+) -> Script:
     """The script around a module. `template` extends `base.py.jinja`.
 
     `constants` are what the module's `metadata[...][i]` stand for.
@@ -94,7 +140,8 @@ def module_script(
         # TVM would keep the word as it is, and its own passes could not tell the CPU's features.
         target = target.replace("'native'", "tvm.target.codegen.llvm_get_system_cpu()")
     dialect = dialect or Dialect()
-    return _TEMPLATES.get_template(template).render(
+    return Script.of(
+        template,
         module=_quoted(module),
         entry=entry or Entry(),
         constants=list(map(spell_array, constants)),

@@ -11,6 +11,7 @@ from typing import Any
 
 from kit.backends.build import Build
 from kit.errors import InputError, NoTvm
+from kit.runner.environment import label_of
 from kit.runner.faults import known_faults, stepped_around
 from kit.runner.options import checked_options, with_options
 from kit.runner.target import Target
@@ -23,7 +24,7 @@ QUICK, DEFAULT = "llvm-quick", "llvm"
 class Aim:
     #: A target's name, or its JSON.
     base: str
-    #: The environment's name, and the version of TVM that it must have.
+    #: The environment's name, and the version that its TVM had.
     tvm: str
     version: str
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -47,6 +48,10 @@ class Aim:
 
     def with_options(self, **options: Any) -> Aim:
         return replace(self, options=checked_options({**self.options, **options}))
+
+    @property
+    def tvm_label(self) -> str:
+        return label_of(self.tvm, self.version)
 
     @property
     def shortcut(self) -> str | None:
@@ -73,10 +78,9 @@ class Aim:
 
 @functools.cache
 def _found(base: str, tvm: str, version: str) -> Target:
+    """`version` only keys the cache, since a rebuilt TVM may have another."""
     try:
         (target,) = find_targets(base, tvm=tvm)
     except InputError as error:
         raise NoTvm(f"On {platform.node()}: {error}") from None
-    if (here := target.environment.version) != version:
-        raise NoTvm(f"The hunt is on TVM {version}, but {tvm} is TVM {here} on {platform.node()}.")
     return target

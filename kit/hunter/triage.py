@@ -1,11 +1,9 @@
 """The task that a hunt runs for each new cause: confirm it, reduce it, try it on other versions."""
 
 import traceback
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from kit.backends import Unsupported
 from kit.errors import NoTvm
 from kit.hunter.aims import Aim
 from kit.hunter.checking import LONGEST_MESSAGE, bench_for, sighting_of
@@ -17,8 +15,6 @@ from kit.reproduce.reduction import shrunk
 from kit.reproduce.signature import normalised, signature_of
 from kit.reproduce.trials import Trial, Trials
 from kit.runner.case import Case
-from kit.runner.discovery import passes_of
-from kit.runner.environments import list_environments
 from kit.runner.pool import Pool
 from kit.runner.rows import Row
 from kit.runner.verdict import Verdict
@@ -58,6 +54,7 @@ def _examined(
     if plan.reduce:
         trial = bench.explained(shrunk(bench, trial, _MOST_BUILDS, thorough=True))
     aim, trial = _plainest(bench, aim, trial)
+    trial = bench.on_each_version(trial)
     assert isinstance(trial.program, Program)
     repro = Repro(trial, plan.limits, prior=None)
     status = Status.CONFIRMED if len(failed) == _ATTEMPTS and repro.confirmed else Status.FLAKY
@@ -66,7 +63,7 @@ def _examined(
         sighting_of(sighting.cause, aim, trial.row, sighting.known),
         trial.program.astext(),
         trial.program.summary.nodes,
-        dict(_on_each_version(bench, aim, trial)),
+        {version.label: version.outcome for version in trial.versions},
         {name: contents.decode() for name, contents in repro.files().items()},
     )
 
@@ -95,25 +92,3 @@ def _plainest(bench: Trials, aim: Aim, trial: Trial) -> tuple[Aim, Trial]:
             if plain.known_faults == trial.known_faults:
                 aim, trial = simpler, plain
     return aim, trial
-
-
-def _on_each_version(bench: Trials, aim: Aim, trial: Trial) -> Iterator[tuple[str, str]]:
-    for tvm in list_environments():
-        if tvm.installed and (tvm.has_relay or not aim.build.needs_relay):
-            other = replace(aim, tvm=tvm.name, version=tvm.version)
-            yield tvm.version, _verdict_on(bench, other, trial)
-
-
-def _verdict_on(bench: Trials, aim: Aim, trial: Trial) -> str:
-    passes = aim.build.passes
-    if passes and not set(passes) <= set(passes_of(aim.target, bench.pool)):
-        return "unsupported"
-    try:
-        row = bench.attempt(trial.case, aim.target, aim.build)
-    except Unsupported:
-        return "unsupported"
-    if row.verdict.is_fault and row.stage != trial.row.stage:
-        if row.stage == "parse":  # As where that version lacks one of the operators.
-            return "not parsed"
-        return f"{row.verdict} elsewhere, in {row.stage}"
-    return row.verdict.value

@@ -8,7 +8,8 @@ import signal
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kit.reproduce.signature import normalised
@@ -21,8 +22,8 @@ from kit.runner.verdict import Verdict
 _ATTEMPTS = 3
 #: For starting Python and importing TVM.
 _START_SECONDS = 60
-#: Starts the line on which a script says what it runs on, and the one with the kind of mismatch.
-ENVIRONMENT, FAULT = "Environment: ", "FAULT: "
+#: Names the file in which a script records what it finds, as lines of JSON.
+RECORD_VARIABLE = "REPRO_RECORD"
 
 
 @dataclass(frozen=True)
@@ -33,17 +34,15 @@ class Confirmation:
     #: The last attempt's. It is negative for a signal.
     status: int
     output: str
-
-    @property
-    def environment(self) -> dict[str, str]:
-        """Versions, as the script found them."""
-        found = re.search(rf"^{ENVIRONMENT}(\{{.*\}})$", self.output, re.MULTILINE)
-        return dict(json.loads(found[1])) if found else {}
+    #: What the script recorded: the versions that it ran on, and how it found TVM at fault.
+    environment: dict[str, str] = field(default_factory=dict)
+    mismatches: Sequence[str] = ()
+    out_of_memory: bool = False
 
     @property
     def ending(self) -> str:
-        if self.status < 0:
-            return f"is killed by {signal.Signals(-self.status).name}"
+        if name := Died(self.status).signal:
+            return f"is killed by {name}"
         return f"exits with status {self.status}"
 
 
@@ -51,23 +50,24 @@ def confirm(
     script: str, trial: Trial, limits: Limits, checkpoint: Checkpoint = lambda: None
 ) -> Confirmation:
     for attempt in range(1, _ATTEMPTS + 1):
-        status, output = _run(script, trial, limits, checkpoint)
-        result = Confirmation(False, attempt, status, output)
-        if status and _is_same_failure(result, trial):
+        result = replace(_run(script, trial, limits, checkpoint), attempts=attempt)
+        if result.status and _is_same_failure(result, trial):
             return replace(result, confirmed=True)
     return result
 
 
-def _run(script: str, trial: Trial, limits: Limits, checkpoint: Checkpoint) -> tuple[int, str]:
+def _run(script: str, trial: Trial, limits: Limits, checkpoint: Checkpoint) -> Confirmation:
     environment = trial.target.environment
     deadline = time.monotonic() + _START_SECONDS + limits.seconds * (1 + len(trial.inputs))
     with tempfile.TemporaryDirectory(prefix="relay-lab-") as folder:
         Path(folder, "repro.py").write_text(script, encoding="utf-8")
+        (record := Path(folder, "record.jsonl")).touch()
+        variables = {"TMPDIR": folder, "PYTHONIOENCODING": "utf-8", RECORD_VARIABLE: str(record)}
         with Path(folder, "log").open("wb") as log:
             process = subprocess.Popen(
                 [environment.python, "repro.py"],
                 cwd=folder,
-                env=environment.variables | {"TMPDIR": folder, "PYTHONIOENCODING": "utf-8"},
+                env=environment.variables | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -79,7 +79,12 @@ def _run(script: str, trial: Trial, limits: Limits, checkpoint: Checkpoint) -> t
                 time.sleep(POLL_SECONDS)
         finally:
             _end(process)
-        return process.returncode, Path(folder, "log").read_text("utf-8", errors="replace")
+        output = Path(folder, "log").read_text("utf-8", errors="replace")
+        result = Confirmation(False, 1, process.returncode, output)
+        # A kill may have cut the last line short.
+        for line in record.read_text("utf-8").split("\n")[:-1]:
+            result = replace(result, **json.loads(line))
+        return result
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
@@ -92,16 +97,17 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 
 def _is_same_failure(result: Confirmation, trial: Trial) -> bool:
+    """The output is searched only for what Python and TVM print."""
     wanted, output = trial.signature, result.output
     match wanted.verdict:
         case Verdict.MISMATCH:
-            return trial.row.mismatch in re.findall(rf"^{FAULT}([^:]*):", output, re.MULTILINE)
+            return trial.row.mismatch in result.mismatches
         case Verdict.CRASH:
             return isinstance(death := trial.row.symptom, Died) and death.status == result.status
         case Verdict.TIMEOUT:
             return "Timeout (" in output
         case Verdict.OUT_OF_MEMORY:
-            return re.search("MemoryError|bad_alloc|out of memory", output) is not None
+            return result.out_of_memory or Died.of(result.status, output).lacked_memory
     # Python prints the error's class with its module, and old TVMs put a backtrace after that.
     starts = (found.end() for found in re.finditer(r"^[\w.]*(Error|Exception): ", output, re.M))
     kind = trial.row.symptom.error if isinstance(trial.row.symptom, Raised) else ""

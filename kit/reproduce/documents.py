@@ -1,6 +1,5 @@
 """The texts of `repro.py` and `report.md`."""
 
-import ast
 import platform
 import re
 from pathlib import Path
@@ -8,16 +7,20 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from kit.backends.script import is_legible, spell_array
+from kit.backends.script import Script, is_legible, spell_array
 from kit.forms import Form
+from kit.given import GivenRelay
+from kit.ir.printer import VERSION_LINE
 from kit.ops.tensor import Array, Tensor
 from kit.ops.tolerance import tolerance
-from kit.reproduce.confirmation import ENVIRONMENT, FAULT, Confirmation
+from kit.reproduce.confirmation import RECORD_VARIABLE, Confirmation
 from kit.reproduce.signature import headline
 from kit.reproduce.trials import Trial
+from kit.reproduce.versions import OnVersion, Standing
 from kit.runner.faults import known_faults
 from kit.runner.supervisor import Limits
 from kit.semantics.mismatches import ChangedInput, WrongCount, WrongType, WrongValue
+from kit.semantics.typed import TypedProgram
 from kit.subject import Subject
 
 #: GitHub takes 65,536 characters in an issue.
@@ -27,13 +30,20 @@ _LONGEST_TITLE = 140
 _SHOWN_ELEMENTS = 64
 _SHOWN_OUTPUTS = 8
 _PLAIN_WORDS = re.compile(r"(?!.*(?:\b_|www\.|:\w))[\w .,:;()'\"+=…-]*", re.IGNORECASE)
+#: A version number or a pass's name could hold these, and they go into a docstring and Markdown.
+_UNSAFE_IN_A_SENTENCE = re.compile(r"[^\w .,()+-]")
 _MISMATCH_KINDS = {
     "value": WrongValue.kind,
     "type": WrongType.kind,
     "count": WrongCount.kind,
     "input": ChangedInput.kind,
 }
-
+_STANDINGS = {
+    Standing.FAILS: "Fails on",
+    Standing.PASSES: "Does not fail on",
+    Standing.UNKNOWN: "Not known for",
+}
+_REPRO_TEMPLATE = Path(__file__).with_name("repro.py.jinja").read_text("utf-8")
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("kit.reproduce", "."),
     undefined=jinja2.StrictUndefined,
@@ -44,21 +54,15 @@ _TEMPLATES = jinja2.Environment(
 
 def repro_script(trial: Trial, limits: Limits) -> str:
     """The very script that failed, less its timer, with a check in the place of its printing."""
-    target = trial.target
-    assert target.build
-    # An undefined run may trap or never end, whether or not the fault stands.
-    runs = trial.judged.defined_runs
-    built = trial.program.script(target.build, [x.inputs for x in runs], target.environment.release)
+    runs, built = trial.judged.defined_runs, _failing_script(trial)
     expected = [[_expectation(tensor) for tensor in run.expected.outputs] for run in runs]
     arrays = [array for tensors in expected for pair in tensors for array in pair]
-    head, body = _steps_only(built)
-    if (runtime := target.build.arm_runtime) and (public := _from_home(runtime)) != runtime:
-        body = body.replace(repr(runtime), f"os.path.expanduser({public!r})")
+    runtime = trial.target.build and trial.target.build.arm_runtime
     names = list(trial.program.input_types)
-    return _TEMPLATES.get_template("repro.py.jinja").render(
-        needs=_needs(built),
-        head=head,
-        body=body,
+    return built.extended(
+        _REPRO_TEMPLATE,
+        versions=_version_lines(trial),
+        runtime=runtime and _from_home(runtime),
         row=trial.row,
         judge=_judge(trial),
         limits=limits,
@@ -66,11 +70,9 @@ def repro_script(trial: Trial, limits: Limits) -> str:
             [(_spelled(x), _spelled_bound(bound)) for x, bound in tensors] for tensors in expected
         ],
         has_doubts=any(array is None for array in arrays),
-        needs_base64="import base64" not in head and not all(map(_is_legible, arrays)),
+        needs_base64=not all(map(_is_legible, arrays)),
         written=[at for at, name in enumerate(names) if name in trial.program.written_inputs],
-        has_obstacle="\ndef obstacle(" in body,
-        environment_mark=ENVIRONMENT,
-        fault_mark=FAULT,
+        record_variable=RECORD_VARIABLE,
         kinds=_MISMATCH_KINDS,
     )
 
@@ -93,7 +95,9 @@ def report_text(trial: Trial, script: str, confirmation: Confirmation) -> str:
         actual=row.outputs and _listed(list(row.outputs)),
         faults=[fault for fault in known_faults() if fault.name in trial.known_faults],
         system=f"{platform.system()} {platform.machine()}",
-        needs=_needs(script),
+        needs=_failing_script(trial).block("needs"),
+        fingerprint=trial.versions[0].fingerprint if trial.versions else None,
+        versions=_version_lines(trial),
         confirmation=confirmation,
         script=script if len(script) <= _LONGEST_SCRIPT else None,
         fenced=_fenced,
@@ -104,35 +108,53 @@ def report_text(trial: Trial, script: str, confirmation: Confirmation) -> str:
 
 def listing(program: Subject) -> str:
     """Its text, without the inputs and the encoded constants that a file carries."""
-    text = program.astext().partition("\n#[metadata]")[0]
-    return re.sub(r"(?m)^(// inputs: |#\[version).*\n?", "", text).strip()
+    relay = program.sketch if isinstance(program, GivenRelay) else program
+    if isinstance(relay, TypedProgram):
+        return relay.astext(show_meta_data=False).removeprefix(VERSION_LINE).strip()
+    return program.astext().strip()
 
 
-def _steps_only(script: str) -> tuple[str, str]:
-    """Its standard imports, and the rest, without its docstring, `measure` and main block."""
-    lines = script.split("\n")
-    docstring, *statements, main = ast.parse(script).body
-    del lines[main.lineno - 1 :]
-    for statement, following in zip(statements, [*statements[1:], main], strict=True):
-        if isinstance(statement, ast.FunctionDef) and statement.name == "measure":
-            decorators = getattr(following, "decorator_list", [])
-            end = min(each.lineno for each in (following, *decorators))
-            del lines[statement.lineno - 1 : end - 1]
-    head, _, body = "\n".join(lines[docstring.end_lineno :]).strip().partition("\n\n")
-    return head, body
+def _failing_script(trial: Trial) -> Script:
+    target = trial.target
+    assert target.build
+    # An undefined run may trap or never end, whether or not the fault stands.
+    input_sets = [run.inputs for run in trial.judged.defined_runs]
+    script = trial.program.script(target.build, input_sets, target.environment.release)
+    assert isinstance(script, Script)
+    return script
+
+
+def _version_lines(trial: Trial) -> list[str]:
+    """A sentence for the versions that fail, one for those that do not, and one for the rest."""
+    lines = []
+    for standing, opening in _STANDINGS.items():
+        names = [
+            _public_name(version)
+            + (f" ({version.outcome})" if version.outcome not in (trial.row.verdict, "ok") else "")
+            for version in trial.versions
+            if version.standing is standing
+        ]
+        lines += [f"{opening} TVM {', '.join(names)}."] if names else []
+    if len(trial.versions) < 2:
+        lines = [*(lines or [f"Fails on TVM {trial.row.tvm}."]), "No other version was tried."]
+    return [_UNSAFE_IN_A_SENTENCE.sub("_", line) for line in lines]
+
+
+def _public_name(version: OnVersion) -> str:
+    """A user's own build goes by its contents, since its path is private."""
+    if not version.environment.is_own_build:
+        return version.environment.version
+    contents = f", fingerprint {version.fingerprint}" if version.fingerprint else ""
+    return f"{version.environment.version} (a local build{contents})"
 
 
 def _judge(trial: Trial) -> str | None:
     judge = trial.judged.judge
     if judge == "reference":
         return "a reference interpreter in NumPy"
-    # It may name a folder, and stands in a comment.
-    return judge and " ".join(_from_home(judge.replace("control: ", "a build by ")).split())
-
-
-def _needs(script: str) -> str:
-    """As its docstring says, such as "only TVM and NumPy"."""
-    return script.partition("Needs ")[2].partition(".")[0]
+    # A control's name may hold a folder, and it stands in a comment.
+    article = "" if trial.judged.vouched_for else "the "
+    return judge and article + " ".join(_from_home(judge).split())
 
 
 def _expectation(tensor: Tensor) -> tuple[Array, Array | None]:

@@ -151,4 +151,4 @@ def export(
 ) -> Repro:
     """The files for a failing program as it stands. The arguments are those of `kit.reduce`."""
     trials, trial = first_trial(program, target, inputs, stop, row, **options)
-    return Repro(trial, trials.limits, prior=None)
+    return Repro(trials.on_each_version(trial), trials.limits, prior=None)

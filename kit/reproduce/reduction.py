@@ -185,6 +185,7 @@ class _Reducer:
         tried = []
         for place in dict.fromkeys(places):
             trial = trials.explained(self._history[place]) if place else self._history[0]
+            trial = trials.on_each_version(trial)
             script = repro_script(trial, trials.limits)
             tried.append((trial, confirm(script, trial, trials.limits, trials.checkpoint)))
             if tried[-1][1].confirmed:

@@ -17,6 +17,7 @@ from kit.intake import OnnxModel
 from kit.program import Program
 from kit.reducer.modules.draft import count_nodes
 from kit.reproduce.signature import Signature, signature_of
+from kit.reproduce.versions import OnVersion, on_each_version
 from kit.runner.bench import Bench
 from kit.runner.case import Case
 from kit.runner.pool import Pool, shared_pool
@@ -38,6 +39,8 @@ class Trial:
     row: Row
     #: The case, with a control's results as its expected values if it has no others.
     judged: Case
+    #: What each TVM makes of it, once `Trials.on_each_version` has asked them.
+    versions: tuple[OnVersion, ...] = ()
 
     @property
     def program(self) -> Subject:
@@ -112,6 +115,9 @@ class Trials(Bench):
     def explained(self, trial: Trial) -> Trial:
         """With the known faults named, which takes a build for each step-around."""
         return replace(trial, row=self.rows(trial.case, trial.target)[0])
+
+    def on_each_version(self, trial: Trial) -> Trial:
+        return replace(trial, versions=on_each_version(self, trial.case, trial.target, trial.row))
 
 
 def first_trial(

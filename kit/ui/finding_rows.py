@@ -50,7 +50,7 @@ def row_of(finding: Finding) -> dict[str, Any]:
         "count": [{"text": f"{finding.count:,}"}],
         "nodes": [{"text": str(finding.nodes)}],
         "versions": [_on_version(*each) for each in finding.versions.items()]
-        or [{"text": release_of(finding.aim.version), "meaning": "Tried on no other"}],
+        or [{"text": _short(finding.aim.tvm_label), "meaning": "Tried on no other"}],
         "known": _known(finding.known, fault),
         "shortcut": [{"text": "yes" if shortcut else "no", "meaning": shortcut}],
     }
@@ -72,7 +72,7 @@ def details_of(finding: Finding) -> dict[str, Any]:
     failure = f"{finding.verdict}{stage}" if _is_judged(finding) else "a bug in Relay Lab"
     return {
         "number": finding.number,
-        "heading": f"Finding {finding.number}: {failure}, with {aim.base} on TVM {aim.version}",
+        "heading": f"Finding {finding.number}: {failure}, with {aim.base} on TVM {aim.tvm_label}",
         "program": finding.text,
         "message": finding.message,
         "facts": list(filter(None, facts)),
@@ -106,9 +106,14 @@ def _known(name: str | None, fault: Fault | None) -> list[dict[str, Any]]:
     return [{"text": name, "meaning": fault and _UNREPORTED}] if name else []
 
 
+def _short(label: str) -> str:
+    """A release's label is one word, and that of a user's own build goes on with its name."""
+    return release_of(label.split()[0]) + " (own)" * (" " in label)
+
+
 def _on_version(version: str, outcome: str) -> dict[str, str]:
     """A failure in another stage is no sign that this fault is there."""
     is_verdict = outcome in list(Verdict)
     spelt = spell_verdict(Verdict(outcome) if is_verdict else Verdict.INCONCLUSIVE)
     sign = spelt["text"].split()[0]
-    return spelt | {"text": f"{sign} {release_of(version)}", "meaning": f"{version}: {outcome}"}
+    return spelt | {"text": f"{sign} {_short(version)}", "meaning": f"{version}: {outcome}"}
