@@ -117,5 +117,6 @@ def _print_table(result: Hunt) -> None:
     if rows:
         print_table(("", "status", "verdict", "programs", "nodes", "cause"), rows)
     print(tally := result.tally())
+    print(f"On TVM {', '.join(result.builds())}")
     if tally.kit_bugs:
         print("Those are no verdicts on TVM. The column programs.kit_bug has each traceback.")

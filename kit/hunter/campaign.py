@@ -15,6 +15,7 @@ from typing import Any
 
 from kit.errors import InputError
 from kit.generator.settings import whole_number
+from kit.hunter.builds import on_planned_builds, own_builds_modified
 from kit.hunter.checking import check
 from kit.hunter.findings import Hunt, Tally
 from kit.hunter.plan import Plan
@@ -60,7 +61,7 @@ def hunt(
     hired = workforce(workers, scheduler)
     planned = Plan.of(**plan)
     with sole_writer(store):
-        opened = Store.for_hunt(store, planned.record())
+        opened = Store.for_hunt(store, planned.record(), own_builds_modified(planned))
         result = Hunt(opened)
         result.ended_early = True
         with suppress(KeyboardInterrupt), hired as force:
@@ -93,9 +94,7 @@ class _Campaign:
         size = max(self._size, 1)
         running: list[Future[Any]] = [each for each in self._checks if not each.done()]
         while len(running) < _AHEAD * size and len(self._checks) < _WAITING * size and self._wants:
-            running.append(
-                self._force.executor.submit(check, self._plan, self._plan.seed + self._sent)
-            )
+            running.append(self._submit(check, self._plan.seed + self._sent))
             self._checks.append(running[-1])
             self._sent += 1
         running += (future for _, future in self._triages.values() if not future.done())
@@ -134,5 +133,7 @@ class _Campaign:
         for cause in causes if self._may_examine else ():
             if cause not in self._triages and (found := self._store.to_triage(cause)):
                 number, text, sighting = found
-                future = self._force.executor.submit(triage, self._plan, text, sighting)
-                self._triages[cause] = number, future
+                self._triages[cause] = number, self._submit(triage, text, sighting)
+
+    def _submit(self, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        return self._force.executor.submit(on_planned_builds, task, self._plan, *arguments)

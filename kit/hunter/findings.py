@@ -15,8 +15,9 @@ from kit.generator.coverage import Coverage
 from kit.hunter.aims import Aim
 from kit.hunter.exports import export_hunt
 from kit.hunter.records import Status
-from kit.hunter.store import Store, sighting_in
+from kit.hunter.store import NOT_SETTINGS, Store, sighting_in
 from kit.program import Program
+from kit.runner.environment import label_of
 from kit.runner.options import checked_options
 from kit.runner.target import Target
 
@@ -31,11 +32,11 @@ _SMALLEST = """
     SELECT sightings.*, nodes, text FROM sightings JOIN programs USING (seed)
     WHERE cause = ? ORDER BY nodes, id LIMIT 1
 """
-_LAST_TRIAGE = "SELECT * FROM triages WHERE cause = ? ORDER BY sighting DESC LIMIT 1"
+_TRIAGES = "SELECT * FROM triages WHERE cause = ? ORDER BY sighting DESC"
 _FINDING_COLUMNS = (
     *("number", "status", "verdict", "stage", "cause", "known", "count", "nodes", "target"),
     *("options", "tvm", "stepped_around", "shortcut", "versions", "seed", "seconds", "message"),
-    "program",
+    *("fingerprint", "program"),
 )
 
 
@@ -59,7 +60,9 @@ class Finding:
     nodes: int
     text: str
     aim: Aim
-    #: The verdict on each TVM that was installed.
+    #: That of the TVM on which it was found. None in a store of format 1.
+    fingerprint: str | None = None
+    #: The verdict on that TVM, and on each other that was installed.
     versions: dict[str, str] = field(default_factory=dict)
     #: By name: the program, its inputs, `repro.py` and `report.md`, once it has been examined.
     files: dict[str, str] = field(default_factory=dict)
@@ -79,7 +82,7 @@ class Finding:
             "status": self.status.value,
             "target": aim.base,
             "options": dict(aim.options),
-            "tvm": aim.version,
+            "tvm": aim.tvm_label,
             "stepped_around": list(aim.around),
             "shortcut": aim.shortcut,
             "program": self.text,
@@ -132,7 +135,17 @@ class Hunt:
     def findings(self) -> list[Finding]:
         with self._store.connected() as db:
             causes = db.execute(_CAUSES).fetchall()
-            return [_finding(db, number, cause) for number, cause in enumerate(causes, 1)]
+            fingerprints = self.plan.get("fingerprints", {})
+            return [_finding(db, at, cause, fingerprints) for at, cause in enumerate(causes, 1)]
+
+    def builds(self) -> list[str]:
+        """The TVMs that its results are about, each with its fingerprint if the store has that."""
+        fingerprints = self.plan.get("fingerprints", {})
+        versions = {target["tvm"]: target["version"] for target in self.plan.get("targets", ())}
+        return [
+            label_of(name, version) + (f" [{fingerprints[name]}]" if name in fingerprints else "")
+            for name, version in versions.items()
+        ]
 
     def kit_bugs(self) -> list[tuple[str, int, int]]:
         """Each traceback of the kit's own, with how many programs met it, and the first's seed."""
@@ -145,7 +158,7 @@ class Hunt:
 
     def keywords(self) -> dict[str, Any]:
         """Those with which `kit.hunt` resumes it."""
-        plan = {name: value for name, value in self.plan.items() if name != "kit"}
+        plan = {name: value for name, value in self.plan.items() if name not in NOT_SETTINGS}
         settings, targets = plan.pop("settings"), plan.pop("targets")
         return {**plan, **settings, "targets": [_target_here(**each) for each in targets]}
 
@@ -217,12 +230,16 @@ class Hunt:
         return f"<p>{self.tally()}</p>{self.to_frame()[shown].to_html(index=False, na_rep='')}"
 
 
-def _finding(db: sqlite3.Connection, number: int, cause: sqlite3.Row) -> Finding:
-    examined = db.execute(_LAST_TRIAGE, [cause["cause"]]).fetchone()
+def _finding(
+    db: sqlite3.Connection, number: int, cause: sqlite3.Row, fingerprints: dict[str, str]
+) -> Finding:
+    triages = db.execute(_TRIAGES, [cause["cause"]]).fetchall()
+    examined = max(triages, key=lambda triage: Status(triage["status"]).is_final, default=None)
     row = examined or db.execute(_SMALLEST, [cause["cause"]]).fetchone()
     (seconds,) = db.execute(
         "SELECT seconds FROM programs WHERE seed = ?", [cause["seed"]]
     ).fetchone()
+    sighting = sighting_in(row)
     return Finding(
         number=number,
         status=Status(row["status"]) if examined else Status.WAITING,
@@ -231,7 +248,8 @@ def _finding(db: sqlite3.Connection, number: int, cause: sqlite3.Row) -> Finding
         seconds=seconds,
         nodes=row["nodes"],
         text=row["text"],
-        **vars(sighting_in(row)),
+        fingerprint=fingerprints.get(sighting.aim.tvm),
+        **vars(sighting),
         **{name: json.loads(row[name]) for name in ("versions", "files") if examined},
     )
 

@@ -15,6 +15,7 @@ from kit.hunter.aims import QUICK, Aim
 from kit.hunter.pass_lists import drawable
 from kit.runner.discovery import passes_of
 from kit.runner.options import OPTIONS
+from kit.runner.pool import installation_of
 from kit.runner.supervisor import Limits
 from kit.runner.targets import TargetLike, TvmChoice, find_targets
 from kit.runner.vetting import vet
@@ -38,6 +39,8 @@ class Plan:
     reduce: bool
     catalogue: bool
     limits: Limits
+    #: Each TVM's contents when the hunt was started, by its environment's name.
+    fingerprints: Mapping[str, str]
 
     @classmethod
     def of(
@@ -65,6 +68,7 @@ class Plan:
             if target.build is None:
                 raise InputError(f"{target.name!r} judges every hunt, and cannot be hunted itself.")
             vet(target)
+        tvms = dict.fromkeys(target.environment for target in chosen)
         return cls(
             tuple(map(Aim.of, chosen)),
             tuple(drawable(each, passes_of(each)) if random_passes else () for each in chosen),
@@ -74,10 +78,11 @@ class Plan:
             bool(reduce),
             bool(catalogue),
             limits,
+            {tvm.name: installation_of(tvm).fingerprint() for tvm in tvms},
         )
 
     def record(self) -> dict[str, Any]:
-        """As JSON would give it back. Two hunts may share a store only if this is the same."""
+        """As JSON would give it back. `Store.for_hunt` says what a resumed hunt must repeat."""
         plain = {
             "targets": [_described(aim) for aim in self.aims],
             "random_passes": self.random_passes,
@@ -87,6 +92,7 @@ class Plan:
             "catalogue": self.catalogue,
             "time_limit": self.limits.seconds,
             "memory_limit_mb": self.limits.memory_mb,
+            "fingerprints": self.fingerprints,
             "kit": metadata.version("relay-lab"),
         }
         return dict(json.loads(json.dumps(plain)))

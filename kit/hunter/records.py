@@ -64,7 +64,7 @@ class Triage:
     sighting: Sighting
     text: str
     nodes: int
-    #: The verdict on each installed TVM that has the target.
+    #: The outcome on the hunted TVM, and on each other that is installed, by their labels.
     versions: dict[str, str] = field(default_factory=dict)
     #: By name, those of `kit.export`.
     files: dict[str, str] = field(default_factory=dict)

@@ -10,6 +10,7 @@ import hashlib
 import json
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from os import PathLike
@@ -20,11 +21,13 @@ import filelock
 
 from kit.errors import InputError
 from kit.hunter.aims import Aim
+from kit.hunter.migrations import FORMAT, format_of, migrate
 from kit.hunter.records import Checked, Sighting, Status, Triage
 from kit.runner.installs import cache_folder
 
-FORMAT = 1
 RESUME = "All that was recorded is intact, and the same call resumes."
+#: What a plan records beside its settings. A newer kit may resume an older one's hunt.
+NOT_SETTINGS = ("kit", "fingerprints")
 _APPLICATION_ID = int.from_bytes(b"RLab")
 _MAGIC = b"SQLite format 3\0"
 _HEADER_BYTES, _FORMAT_AT, _APPLICATION_AT = 100, slice(60, 64), slice(68, 72)
@@ -39,34 +42,95 @@ class Store:
     def __init__(self, path: str | PathLike[str]) -> None:
         """Opens one that exists, and refuses a file that is anything else."""
         self.path = Path(path)
+        #: For an older format: the file's size and time, and a migrated copy of it as it was then.
+        self._copy: tuple[tuple[int, int], sqlite3.Connection] | None = None
         _check_header(self.path)
-        with self.connected() as db:
+        with self._file() as db:
             if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(" ".join(verdict.split()))
-            self.plan: dict[str, Any] = json.loads(
-                db.execute("SELECT plan FROM hunt").fetchone()[0]
-            )
+        with self.connected() as db:
+            (plan,) = db.execute("SELECT plan FROM hunt").fetchone()
+        self.plan: dict[str, Any] = json.loads(plan)
 
     @classmethod
-    def for_hunt(cls, path: str | PathLike[str], plan: Mapping[str, Any]) -> Store:
-        """A new one, or the one that a hunt with the same plan has left."""
+    def for_hunt(
+        cls,
+        path: str | PathLike[str],
+        plan: Mapping[str, Any],
+        modified: Mapping[str, float] | None = None,
+    ) -> Store:
+        """A new one, or the one that a hunt with the same settings has left on the same builds.
+
+        `modified` says when each of the user's own builds last changed.
+        """
         file = Path(path)
         with _explained(file):
             file.parent.mkdir(parents=True, exist_ok=True)
             if not file.exists() or _is_blank(file):
                 _create(file, plan)
         store = cls(file)
-        if changed := [name for name in plan if store.plan.get(name) != plan[name]]:
-            before, now = (json.dumps(each.get(changed[0])) for each in (store.plan, plan))
-            raise InputError(
-                f"{file} holds a hunt with other settings: its {changed[0]} is {before}, and this "
-                f"one's is {now}. Repeat those settings to resume it, or name another store."
-            )
+        store._check_builds(plan.get("fingerprints", {}), modified or {})
+        store._check_settings(plan)
+        with store._file() as db:
+            if format_of(db) < FORMAT:
+                migrate(db)
+                store.plan["fingerprints"] = plan.get("fingerprints", {})
+                db.execute("UPDATE hunt SET plan = ?", [json.dumps(store.plan)])
         return store
+
+    def _check_builds(self, fingerprints: Mapping[str, str], modified: Mapping[str, float]) -> None:
+        """Format 1 has no fingerprints, so there a build must be older than the last record."""
+        recorded = self.plan.get("fingerprints", {})
+        for name, now in fingerprints.items():
+            if name in recorded and recorded[name] != now:
+                change = f"its contents were {recorded[name]}, and are now {now}"
+            elif not recorded and modified.get(name, 0) > self.path.stat().st_mtime:
+                change = "its files are newer than the store"
+            else:
+                continue
+            raise InputError(
+                f"{self.path} holds a hunt on another build of TVM {name}: {change}. Its results "
+                "say nothing about this build, and are left as they are. Name another store to "
+                "hunt on this build, or go back to the earlier build to resume."
+            )
+
+    def _check_settings(self, plan: Mapping[str, Any]) -> None:
+        for name in plan:
+            if name not in NOT_SETTINGS and self.plan.get(name) != plan[name]:
+                before, now = (json.dumps(each.get(name)) for each in (self.plan, plan))
+                raise InputError(
+                    f"{self.path} holds a hunt with other settings: its {name} is {before}, and "
+                    f"this one's is {now}. Repeat those settings to resume it, or name another "
+                    "store."
+                )
 
     @contextmanager
     def connected(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, so a reader sees one moment and a writer records all or nothing."""
+        """One transaction, so a reader sees one moment and a writer records all or nothing.
+
+        Reading never changes the file: an older format is read from a migrated copy in memory.
+        """
+        with self._file() as db:
+            yield db if format_of(db) == FORMAT else self._migrated_copy(db)
+
+    def _migrated_copy(self, db: sqlite3.Connection) -> sqlite3.Connection:
+        status = self.path.stat()
+        stamp = status.st_size, status.st_mtime_ns
+        if self._copy is None or self._copy[0] != stamp:
+            copy = sqlite3.connect(":memory:", check_same_thread=False)
+            weakref.finalize(self, copy.close)
+            copy.row_factory = sqlite3.Row
+            db.backup(copy)
+            with copy:
+                migrate(copy)
+            copy.execute("PRAGMA query_only = ON")
+            if self._copy:
+                self._copy[1].close()
+            self._copy = stamp, copy
+        return self._copy[1]
+
+    @contextmanager
+    def _file(self) -> Iterator[sqlite3.Connection]:
         address = f"{self.path.absolute().as_uri()}?mode=rw"
         with (
             _IN_USE,
@@ -118,8 +182,8 @@ class Store:
                 return None
             row = db.execute(
                 "SELECT sightings.*, text FROM sightings JOIN programs USING (seed) "
-                "WHERE cause = ? ORDER BY id LIMIT 1 OFFSET ?",
-                [cause, len(tried)],
+                "WHERE cause = ? AND id NOT IN (SELECT sighting FROM triages) ORDER BY id LIMIT 1",
+                [cause],
             ).fetchone()
         return (row["id"], row["text"], sighting_in(row)) if row else None
 

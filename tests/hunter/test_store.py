@@ -45,7 +45,7 @@ def scribble(path):
 
 
 SPOILERS = {
-    "has format 2": lambda path: edited(path, f"PRAGMA user_version = {FORMAT + 1}"),
+    f"has format {FORMAT + 1}": lambda path: edited(path, f"PRAGMA user_version = {FORMAT + 1}"),
     "is not the store": lambda path: edited(path, "PRAGMA application_id = 0"),
     "is not the store of": lambda path: path.write_text("seed,verdict\n"),
     "is damaged": scribble,

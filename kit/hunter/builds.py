@@ -1,0 +1,34 @@
+"""Keeping a hunt to the builds of TVM that it was started on."""
+
+import platform
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from kit.errors import NoTvm
+from kit.hunter.checking import bench_for
+from kit.hunter.plan import Plan
+from kit.runner.pool import installation_of
+
+T = TypeVar("T")
+
+
+def on_planned_builds(task: Callable[..., T], plan: Plan, *arguments: Any) -> T:
+    """Run a task, and withhold its result if TVM was rebuilt meanwhile or this node has another."""
+    result = task(plan, *arguments)
+    for environment in dict.fromkeys(aim.target.environment for aim in plan.aims):
+        planned = plan.fingerprints[environment.name]
+        found = installation_of(environment, bench_for(plan).pool).fingerprint()
+        if found != planned:
+            raise NoTvm(
+                f"The hunt is on the build {planned} of TVM {environment.name}, but "
+                f"{platform.node()} now has the build {found}. The hunt has stopped, and all that "
+                "it recorded is intact."
+            )
+    return result
+
+
+def own_builds_modified(plan: Plan) -> dict[str, float]:
+    """When each of the user's own builds last changed, by its name."""
+    environments = dict.fromkeys(aim.target.environment for aim in plan.aims)
+    own = (environment for environment in environments if environment.is_own_build)
+    return {environment.name: installation_of(environment).last_modified() for environment in own}

@@ -1,0 +1,65 @@
+"""Bringing an older store up to the present format, with nothing lost."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterable
+
+from kit.hunter.records import Status
+from kit.runner.environment import label_of
+
+_MERGED_IN_FORMAT_2 = {
+    "fuse-opaque-fields": "fuse-only-projections",
+    "inplace-overwrites-cast-source": "inplace-overwrites-argument",
+}
+
+
+def _to_format_2(db: sqlite3.Connection) -> None:
+    """Format 2 has fingerprints in its plan, which the hunt that resumes a store adds."""
+    _rename_faults(db, _MERGED_IN_FORMAT_2)
+    # Format 1 listed the releases' verdicts on a finding, but not that of the user's own build.
+    for row in db.execute(
+        "SELECT sighting, status, aim, verdict, versions FROM triages"
+    ).fetchall():
+        if Status(row["status"]).is_final:
+            aim = json.loads(row["aim"])
+            own = {label_of(aim["tvm"], aim["version"]): row["verdict"]}
+            versions = json.dumps(json.loads(row["versions"]) | own)
+            statement = "UPDATE triages SET versions = ? WHERE sighting = ?"
+            db.execute(statement, [versions, row["sighting"]])
+
+
+#: The first takes a store from format 1 to format 2, and so on.
+_STEPS: list[Callable[[sqlite3.Connection], None]] = [_to_format_2]
+FORMAT = 1 + len(_STEPS)
+
+
+def format_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """It runs within the caller's transaction, so a kill leaves the old format whole."""
+    for step in _STEPS[format_of(db) - 1 :]:
+        step(db)
+    db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _rename_faults(db: sqlite3.Connection, new_names: dict[str, str]) -> None:
+    """Findings whose faults were merged become one finding."""
+
+    def renamed(names: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(new_names.get(name, name) for name in names))
+
+    def renamed_aim(text: str) -> str:
+        aim = json.loads(text)
+        return json.dumps(aim | {"around": renamed(aim["around"])})
+
+    db.create_function("renamed", 1, lambda known: ", ".join(renamed(known.split(", "))))
+    db.create_function("renamed_aim", 1, renamed_aim)
+    db.execute("UPDATE results SET known = renamed(known) WHERE known IS NOT NULL")
+    for table in ("sightings", "triages"):
+        db.execute(f"UPDATE {table} SET aim = renamed_aim(aim)")
+        db.executemany(
+            f"UPDATE {table} SET known = :new, cause = 'known fault ' || :new WHERE known = :old",
+            [{"old": old, "new": new} for old, new in new_names.items()],
+        )
