@@ -76,12 +76,13 @@ def _tried(bench: Bench, case: Case, target: Target, failure: Row) -> OnVersion:
 
 def _compared(bench: Bench, case: Case, target: Target, failure: Row) -> tuple[Standing, str]:
     assert target.build
-    passes = set(target.build.passes)
-    if passes and not passes <= set(passes_of(target, bench.pool)):
-        return Standing.UNKNOWN, Verdict.UNSUPPORTED.value
     try:
         row = bench.attempt(case, target, target.build)
     except Unsupported:
+        return Standing.UNKNOWN, Verdict.UNSUPPORTED.value
+    except KitBug:  # The script itself fails if it asks for a pass that this version lacks.
+        if set(target.build.passes) <= set(passes_of(target, bench.pool)):
+            raise
         return Standing.UNKNOWN, Verdict.UNSUPPORTED.value
     if not row.verdict.is_fault:
         got_past = row.verdict is Verdict.COMPILED and failure.stage not in ("jit", "run")

@@ -19,6 +19,7 @@ from kit.hunter.records import Sighting
 from kit.hunter.store import Store
 from kit.hunter.triage import triage
 from kit.reproduce import versions
+from kit.runner.discovery import passes_of
 from kit.runner.environment import Environment
 from kit.runner.environments import default_environment, find_environment
 from kit.runner.installation import Installation
@@ -174,3 +175,15 @@ def test_a_result_is_withheld_if_tvm_is_rebuilt_during_the_hunt(buggy):
     assert on_planned_builds(lambda plan: "a result", plan) == "a result"
     with pytest.raises(NoTvm, match="now has the build"):
         on_planned_builds(lambda plan: set_bug(buggy, False), plan)
+
+
+@pytest.mark.slow
+def test_a_version_that_lacks_the_pass_or_the_target_is_marked_so(need_tvm, monkeypatch):
+    old = need_tvm("0.19")
+    monkeypatch.setattr(versions, "list_environments", lambda: [old])
+    (newer, *_) = sorted(
+        set(passes_of(kit.target("llvm"))) - set(passes_of(kit.target("llvm", tvm=old)))
+    )
+    program = kit.parse("def @main(%x: uint8) { sign(%x) }")
+    assert "Not known for TVM 0.19.0 (unsupported)." in kit.export(program, passes=newer).script
+    assert "Not known for TVM 0.19.0 (cannot run)." in kit.export(program, "opencl").script

@@ -160,6 +160,7 @@ def test_a_store_from_a_tvm_that_is_not_here_is_shown_but_not_resumed(store):
     with closing(kit.dashboard(long_ago(store.path))) as dashboard:
         assert len(dashboard.findings_panel.rows) == 2
         ask(dashboard.hunt_panel, "start", count=9)
+        dashboard.wait()
         assert '"version": "0.3.1"' in dashboard.banner.problem["message"]
 
 
