@@ -1,17 +1,21 @@
 """Writes docs/faults.md from the catalogue: `python -m docs.list_faults`."""
 
+from itertools import product
 from pathlib import Path
 
-from kit.runner.faults import known_faults
+from kit.runner.faults import Kind, known_faults
 
 PAGE = Path(__file__).with_name("faults.md")
 INTRODUCTION = """\
 <!-- Written by `python -m docs.list_faults`. Edit the catalogue instead. -->
 # Known faults of TVM
 
-The kit [names these faults in its rows](verdicts.md#known-faults), and steps around those that it
-can. Each name links to a minimal program. This writes a script for each, which needs only TVM and
-NumPy, and exits with a status other than 0 while the fault stands:
+The kit [names these faults in its rows](verdicts.md#known-faults) when it finds a fault's own
+trigger and sees its own symptom, and steps around those that it can. A *missing feature* is
+something that TVM does not implement and refuses with an error; every other entry is a bug.
+
+Each name links to a minimal program. This writes a script for each, which needs only TVM and NumPy,
+and exits with status 1 until the fault is fixed:
 
 ```sh
 relay-lab faults --out scripts
@@ -32,7 +36,9 @@ def line_for(fault):
     program = f"../kit/runner/catalogue/{fault.name}/program.relay"
     cells = (
         f"[`{fault.name}`]({program})",
-        fault.description + ("" if fault.step_around else " No step-around."),
+        fault.description
+        + ("" if fault.step_around else " No step-around.")
+        + "".join(f" Also called `{name}`." for name in fault.former_names),
         f"`{fault.target}`",
         ", ".join(fault.versions),
         "yes" * fault.hunted,
@@ -46,8 +52,9 @@ def page():
     hunted = [fault for fault in faults if fault.hunted]
     wrong = sum(fault.signature.verdicts[0] == "mismatch" for fault in hunted)
     text = INTRODUCTION.format(hunted=len(hunted), wrong=wrong)
-    for title, on_relay in (("On Relax", False), ("On real Relay", True)):
-        listed = (each for each in faults if each.target.startswith("relay-") == on_relay)
+    for kind, (language, on_relay) in product(Kind, {"Relax": False, "real Relay": True}.items()):
+        listed = (f for f in faults if (f.kind, f.target.startswith("relay-")) == (kind, on_relay))
+        title = f"{kind.capitalize()}s on {language}"
         text += f"\n## {title}\n\n{HEADINGS}{''.join(map(line_for, listed))}"
     return text
 

@@ -1,48 +1,74 @@
-"""Another spelling for some calls of an operator, as data. It steps around TVM's faults."""
+"""Some calls of an operator, and another spelling for them, as the catalogue states these."""
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import jinja2
+import numpy as np
 
 from kit.ir import nodes as n
 from kit.ir.literals import spell_attribute
 from kit.ir.parser import parse_module
-from kit.ir.types import TensorType, TupleType, Type
+from kit.ir.types import FLOATS, TensorType, TupleType, Type
 from kit.ops import Operand, lookup
 from kit.semantics.typed import TypedProgram
 
 Operands: TypeAlias = Sequence[Operand | tuple[Operand, ...]]
 
+
+def _literal(value: float | str, dtype: str) -> str:
+    """Relay's text for a number, or for the "min" or "max" of the dtype."""
+    if value in ("min", "max"):
+        value = getattr(np.finfo(dtype) if dtype in FLOATS else np.iinfo(dtype), str(value))
+    number = float(value) if dtype in FLOATS else int(value)
+    return f"{number}{dtype[0]}{np.dtype(dtype).itemsize * 8}"
+
+
 _JINJA = jinja2.Environment(undefined=jinja2.StrictUndefined)
+_JINJA.globals["literal"] = _literal
 _expression = functools.cache(_JINJA.compile_expression)
 _template = functools.cache(_JINJA.from_string)
 
 
+def holds(condition: str, /, **names: object) -> bool:
+    """Whether a Jinja expression is true."""
+    return bool(_expression(condition)(names))
+
+
 @dataclass(frozen=True)
-class Respelling:
-    """`when` and `spelling` are Jinja. They see the call's attributes by name, and also:
+class Calls:
+    """`when` is Jinja. It sees the call's attributes by name, and also:
 
     op            the operator's name
     args          the operands. Each prints as itself and has a `type`; a list input is a tuple
     dtype         that of the first tensor operand
-    result        the call's type. Only `when`, and Relay's spellings, see it
-    usual(...)    the usual spelling, for these operands or texts. Keywords replace attributes
-
-    `spelling` gives TVMScript, or Relay's text for a fault of real Relay.
+    result        the call's type
     """
 
     operators: Sequence[str]
-    spelling: str
-    when: str = "true"
+    when: str = field(default="true", kw_only=True)
 
     def covers(self, call: n.OpCall, program: TypedProgram) -> bool:
         if call.op not in self.operators:
             return False
         operands = [_operand("", program.types[arg]) for arg in call.args]
-        return bool(_expression(self.when)(_context(call, operands), result=program.types[call]))
+        return holds(self.when, **_context(call, operands), result=program.types[call])
+
+
+@dataclass(frozen=True)
+class Respelling(Calls):
+    """`spelling` is Jinja that gives TVMScript or Relay's text. It sees what `when` does, and:
+
+    usual(...)             the usual spelling, for these operands or texts. Keywords replace
+                           attributes
+    literal(value, dtype)  Relay's text for a number, or for "min" or "max"
+
+    Only Relay's text sees `result`.
+    """
+
+    spelling: str
 
     def spell(self, call: n.OpCall, operands: Operands) -> str:
         def usual(*given: Any, **changed: n.AttrValue) -> str:

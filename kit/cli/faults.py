@@ -19,16 +19,15 @@ def faults(
 ) -> None:
     """List the known faults of TVM, or export their scripts."""
     from kit.runner.environments import list_environments
-    from kit.runner.faults import known_faults
+    from kit.runner.faults import find_fault, known_faults
 
-    known = {fault.name: fault for fault in known_faults()}
-    if unknown := [name for name in names or () if name not in known]:
-        raise InputError(f"There is no known fault {unknown[0]!r}; `relay-lab faults` lists them.")
+    chosen = [*map(find_fault, names)] if names else known_faults()
     installed = {each.name for each in list_environments() if each.installed}
-    for fault in map(known.__getitem__, names or known):
+    for fault in chosen:
         versions = ", ".join(fault.versions)
         if out is None:
-            print(f"{fault.name} ({versions}): {fault.description} {fault.report or ''}".rstrip())
+            about = f"{fault.description} {fault.report or ''}".rstrip()
+            print(f"{fault.name} ({versions}): [{fault.kind}] {about}")
         elif not (usable := installed.intersection(fault.versions)):
             print(f"{fault.name}: skipped, since it needs TVM {versions}")
         else:

@@ -91,9 +91,10 @@ def sightings_on(
                 known_cause(name), alone, row if row.verdict.is_fault else asked, name
             )
         return
-    faults, row = bench.fault_search(case, aim.target).past_known_faults(asked)
+    search = bench.fault_search(case, aim.target)
+    faults, row = search.past_known_faults(asked)
     aim = replace(aim, around=tuple(fault.name for fault in faults))
-    if certain := bench.fault_search(case, aim.target).beyond_doubt(row):
+    if certain := search.beyond_doubt(row):
         yield sighting_of(known_cause(certain), aim, row, certain)
     else:
         yield sighting_of(cause_of(bench, case, aim.target, row, may_reduce), aim, row)

@@ -1,7 +1,7 @@
 """The known faults of TVM. Each is a folder of `catalogue/`, with `fault.toml` and `program.relay`.
 
-A signature only makes a fault a suspect. It is named once its step-around makes the program pass,
-or else if the signature is conclusive.
+An entry states the fault's trigger, its symptom and its workaround. `workarounds.py` names a fault
+only when all three are confirmed.
 """
 
 import functools
@@ -9,28 +9,42 @@ import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from kit.backends.build import Build
-from kit.backends.respelling import Respelling
+from kit.backends.respelling import Calls, Respelling
 from kit.backends.rewrites import rewritten
+from kit.errors import InputError
 from kit.ir import nodes as n
+from kit.runner.occurrence import Occurrence
 from kit.runner.rows import Row
+from kit.runner.symptoms import Died
+from kit.runner.triggers import Trigger
 from kit.runner.verdict import Verdict
+from kit.runner.wrong_results import WrongResult
 from kit.semantics.typed import TypedProgram
 from kit.subject import Subject
 
 _CATALOGUE = Path(__file__).with_name("catalogue")
 
 
+class Kind(StrEnum):
+    BUG = "bug"
+    #: TVM does not implement something, and says so with an error.
+    MISSING_FEATURE = "missing feature"
+
+
 @dataclass(frozen=True)
 class Signature:
     #: The first is the one that the minimal program gets.
     verdicts: list[Verdict]
-    #: Regular expressions: for the whole stage, and for any part of what TVM said.
+    #: Regular expressions: for the whole stage, and for any part of an error or a crash.
     stage: str = ".*"
     message: str = ""
+    #: A regular expression for TVM's innermost function, where a crash leaves a backtrace.
+    function: str = ""
     #: Operators and kinds of node, of which the program must have one, if any are listed.
     uses: list[str] = field(default_factory=list)
     #: Passes of which the build must have been asked for one, if any are listed.
@@ -41,12 +55,14 @@ class Signature:
     conclusive: bool = False
 
     def fits(self, row: Row, program: Subject, build: Build) -> bool:
+        function = row.symptom.function if isinstance(row.symptom, Died) else ""
         return (
             row.verdict in self.verdicts
             and build.executor in self.executors
             and (not self.passes or not set(self.passes).isdisjoint(build.passes))
             and re.fullmatch(self.stage, row.stage or "") is not None
-            and re.search(self.message, str(row.symptom)) is not None
+            and (bool(row.mismatch) or re.search(self.message, str(row.symptom)) is not None)
+            and (not function or re.search(self.function, function) is not None)
             and (not self.uses or not program.constructs.isdisjoint(self.uses))
         )
 
@@ -93,9 +109,15 @@ class Fault:
     versions: list[str]
     #: The target on which its minimal program shows it.
     target: str
+    trigger: Trigger
     signature: Signature
+    #: It applies where the signature allows a mismatch.
+    wrong_result: WrongResult
     #: None where there is none. The signature is then conclusive.
     step_around: StepAround | None
+    kind: Kind = Kind.BUG
+    #: The entries that were merged into this one. Stores and users' code may still name them.
+    former_names: list[str] = field(default_factory=list)
     #: Its page in TVM's tracker. None where no report was found.
     report: str | None = None
     #: Whether a hunt has met it.
@@ -103,17 +125,39 @@ class Fault:
     #: Those of `kit.target` that the minimal program needs, such as an `opt_level`.
     options: dict[str, Any] = field(default_factory=dict)
 
-    def may_explain(self, row: Row, program: Subject, build: Build) -> bool:
-        return self.signature.fits(row, program, build) and (
-            self.step_around is None or self.step_around.changes(program)
+    def may_explain(self, found: Occurrence) -> bool:
+        """Whether its trigger is present, and it can cause a failure of this kind in this place."""
+        if not self.signature.fits(found.row, found.case.program, found.build):
+            return False
+        if not found.row.mismatch:
+            return self.trigger.is_in(found)
+        # A wrong result has no message, so the program alone can show where it came from.
+        return (
+            found.reading is not None
+            and self.trigger.is_in(found)
+            and self.wrong_result.is_possible(found, self.trigger.sites(found))
         )
+
+    def explains(self, found: Occurrence, catalogue: Iterable["Fault"]) -> bool:
+        """Whether the symptom is this fault's own, down to the values where the entry has them."""
+        if not self.may_explain(found):
+            return False
+        if not self.wrong_result.computes:
+            return True
+        suspects = (fault for fault in catalogue if fault.may_explain(found))
+        together = [mistake for fault in suspects for mistake in fault.wrong_result.computes]
+        return self.wrong_result.is_exact(found, together)
 
     def foretells(self, row: Row, program: Subject, build: Build) -> bool:
         """Whether the result is wrong, and the build has a very call that this makes wrong."""
         respellings = self.step_around.respellings if self.step_around else []
         unmended = any(each not in build.respellings for each in respellings)
-        return (
-            row.verdict is Verdict.MISMATCH and unmended and self.may_explain(row, program, build)
+        return bool(
+            row.mismatch
+            and unmended
+            and self.signature.fits(row, program, build)
+            and self.step_around
+            and self.step_around.changes(program)
         )
 
     def stepped_around(self, build: Build) -> Build:
@@ -129,6 +173,14 @@ def known_faults() -> tuple[Fault, ...]:
     return tuple(map(_read, sorted(_CATALOGUE.glob("*/fault.toml"))))
 
 
+def find_fault(name: str) -> Fault:
+    """The entry that has this name, or that an entry of this name was merged into."""
+    for fault in known_faults():
+        if name in (fault.name, *fault.former_names):
+            return fault
+    raise InputError(f"There is no known fault {name!r}; `relay-lab faults` lists them.")
+
+
 def stepped_around(build: Build, faults: Iterable[Fault]) -> Build:
     for fault in faults:
         build = fault.stepped_around(build)
@@ -138,12 +190,16 @@ def stepped_around(build: Build, faults: Iterable[Fault]) -> Build:
 def _read(path: Path) -> Fault:
     entry = tomllib.loads(path.read_text(encoding="utf-8"))
     signature, step_around = entry.pop("signature"), entry.pop("step_around", None)
-    if step_around:
-        respellings = [Respelling(**each) for each in step_around.pop("respellings", [])]
-        step_around = StepAround(respellings=respellings, **step_around)
+    trigger, wrong_result = entry.pop("trigger", {}), entry.pop("wrong_result", {})
+    respellings = [Respelling(**table) for table in (step_around or {}).pop("respellings", [])]
+    computes = [Respelling(**table) for table in wrong_result.pop("computes", [])]
+    calls = [Calls(**table) for table in trigger.pop("calls", [])]
     return Fault(
         name=path.parent.name,
+        kind=Kind(entry.pop("kind", Kind.BUG)),
+        trigger=Trigger(calls=calls or computes or respellings, **trigger),
         signature=Signature(list(map(Verdict, signature.pop("verdicts"))), **signature),
-        step_around=step_around,
+        wrong_result=WrongResult(computes=computes, **wrong_result),
+        step_around=step_around and StepAround(respellings=respellings, **step_around),
         **entry,
     )

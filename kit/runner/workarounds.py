@@ -1,85 +1,135 @@
-"""Naming the known faults behind a failure, by building again with their step-arounds."""
+"""Naming the known faults behind a failure, by building again with their workarounds.
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+A fault is a *suspect* if its trigger is present and it could cause a failure of this kind. It is
+*named* only if the program passes with the workarounds, fails without this one, and then shows the
+fault's own symptom. Any other failure is new.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+import numpy as np
 
 from kit.backends import Unsupported
 from kit.backends.build import Build
 from kit.program import Program
 from kit.runner.case import Case
 from kit.runner.faults import Fault, stepped_around
+from kit.runner.occurrence import Occurrence
 from kit.runner.rows import Row
-from kit.runner.verdict import Verdict
+from kit.runner.symptoms import Died, Raised
+from kit.semantics.mismatches import WrongValue
+
+Faults: TypeAlias = tuple[Fault, ...]
 
 
 @dataclass(frozen=True)
 class FaultSearch:
-    catalogue: tuple[Fault, ...]
+    catalogue: Faults
     case: Case
     #: The build that was asked for.
     build: Build
     #: Builds and runs a case on the TVM that was asked for.
     attempt: Callable[[Case, Build], Row]
+    #: By the faults that were worked around.
+    _tried: dict[Faults, Occurrence] = field(default_factory=dict, init=False)
 
     def explained(self, asked: Row) -> list[Row]:
-        """The row with its known faults named, and then the row that steps around them."""
-        rows = self._stepping_around(asked)
+        """The row with its known faults named, and then the row that works around them."""
+        if not asked.verdict.is_fault:
+            return [asked]
+        rows = self._named(asked)
         return (
             self._through_reading(rows[0]) if self.case.program.as_given and not rows[1:] else rows
         )
 
-    def past_known_faults(self, asked: Row) -> tuple[list[Fault], Row]:
-        """The faults that were stepped around, and the last row, which may still be a failure."""
-        return self._rounds(asked)[-1]
+    def past_known_faults(self, asked: Row) -> tuple[Faults, Row]:
+        """The faults that were worked around, and the row that is left.
+
+        That row passes only if every one of the faults has earned its name. Otherwise it is the
+        failure that no known fault explains.
+        """
+        self._tried.clear()
+        self._tried[()] = Occurrence(asked, self.case, self.build)
+        faults = self._suspected()
+        if self._around(faults).row.verdict.is_fault:
+            return faults, self._around(faults).row
+        faults = self._needed(faults)
+        for fault in faults:
+            if not self._has_shown(fault):
+                others = _without(faults, fault)
+                found = self._around(others)
+                if not found.row.verdict.is_fault:
+                    return (), asked
+                if not fault.explains(found, self.catalogue):
+                    return others, found.row
+        return faults, self._around(faults).row
 
     def beyond_doubt(self, row: Row) -> str | None:
-        """The fault that a failure's signature gives away, with no step-around to confirm it."""
-        program = self.case.program
-        for fault in (each for each in self.catalogue if each.signature.conclusive):
-            suspected = fault.signature.fits if program.as_given else fault.may_explain
-            if suspected(row, program, self.build):
-                return fault.name
-        return None
+        """The fault that a failure's own message gives away, with no workaround to confirm it."""
+        found = Occurrence(row, self.case, self.build)
+        conclusive = (fault for fault in self.catalogue if fault.signature.conclusive)
+        return next((fault.name for fault in conclusive if fault.may_explain(found)), None)
 
-    def _rounds(self, asked: Row) -> list[tuple[list[Fault], Row]]:
+    def _around(self, faults: Faults) -> Occurrence:
+        if faults not in self._tried:
+            row = self.attempt(self.case, stepped_around(self.build, faults))
+            self._tried[faults] = Occurrence(row, self.case, self.build)
+        return self._tried[faults]
+
+    def _suspected(self) -> Faults:
         """One fault can hide another, so suspects are added until it passes or none is left."""
-        faults: list[Fault] = []
-        row = asked
-        rounds = [(faults, row)]
-        while row.verdict.is_fault:
-            others = (each for each in self.catalogue if each.step_around and each not in faults)
-            suspects = [fault for fault in others if self._suspects(fault, row)]
+        faults: Faults = ()
+        while (found := self._around(faults)).row.verdict.is_fault:
+            suspects = [
+                fault
+                for fault in self.catalogue
+                if fault not in faults
+                and fault.may_explain(found)
+                and fault.step_around
+                and fault.step_around.changes(self.case.program)
+            ]
             if not suspects:
                 break
-            faults = faults + suspects
-            row = self.attempt(self.case, stepped_around(self.build, faults))
-            rounds.append((faults, row))
-        return rounds
+            faults = (*faults, *suspects)
+        return faults
 
-    def _stepping_around(self, asked: Row) -> list[Row]:
-        """With the faults whose step-arounds make it pass, less the needless ones."""
-        *failures, (faults, row) = self._rounds(asked)
+    def _needed(self, faults: Faults) -> Faults:
+        """Of two faults that share a workaround, the one that has shown its symptom is kept."""
+        for fault in sorted(faults, key=self._has_shown):
+            fewer = _without(faults, fault)
+            # Any change can hide a memory fault by luck, so a suspect of the first failure stays.
+            keeps_a_suspect = any(other.may_explain(self._around(())) for other in fewer)
+            if keeps_a_suspect and not self._around(fewer).row.verdict.is_fault:
+                faults = fewer
+        return faults
+
+    def _has_shown(self, fault: Fault) -> bool:
+        exposed = (found for around, found in self._tried.items() if fault not in around)
+        return any(fault.explains(found, self.catalogue) for found in exposed)
+
+    def _named(self, asked: Row) -> list[Row]:
+        faults, row = self.past_known_faults(asked)
         if row.verdict.is_fault:
             certain = self.beyond_doubt(asked)
             return [replace(asked, faults=(certain,) if certain else ())]
-        for fault in list(faults):
-            fewer = [each for each in faults if each is not fault]
-            if any(fewer == too_few for too_few, _ in failures):
-                continue
-            # Any change can hide a fault of memory by luck, so the first failure keeps a suspect.
-            if any(self._suspects(each, asked) for each in fewer):
-                without = self.attempt(self.case, stepped_around(self.build, fewer))
-                if not without.verdict.is_fault:
-                    faults, row = fewer, without
-        return _explained(asked, row, faults) if faults else [asked]
+        names = tuple(fault.name for fault in faults)
+        steps = [fault.step_around.description for fault in faults if fault.step_around]
+        remarks = (f"Built {' and '.join(steps)}", *row.remarks)
+        return [
+            replace(asked, faults=names),
+            replace(row, faults=names, stepped_around=True, remarks=remarks),
+        ]
 
     def _through_reading(self, asked: Row) -> list[Row]:
-        """Most step-arounds respell a program, so a given module's reading stands in for it."""
+        """Most workarounds respell a program, so a given module's reading stands in for it."""
         case, reading = self.case, self.case.reading
+        found = Occurrence(asked, case, self.build)
         if not (
             isinstance(reading, Program)
             and all(case.program.reading_at(run.inputs) is reading for run in case.runs)
-            and any(fault.may_explain(asked, reading, self.build) for fault in self.catalogue)
+            and (suspects := {fault.name for fault in self.catalogue if fault.may_explain(found)})
         ):
             return [asked]
         lowered = replace(self, case=replace(case, program=reading))
@@ -87,23 +137,33 @@ class FaultSearch:
             again = self.attempt(lowered.case, self.build)
         except Unsupported:
             return [asked]
-        same_value = again.verdict is not Verdict.MISMATCH or again.message == asked.message
-        if (again.verdict, again.stage) != (asked.verdict, asked.stage) or not same_value:
+        if not _fail_alike(asked, again):
             return [asked]
-        first, *passed = lowered._stepping_around(again)
+        first, *passed = lowered._named(again)
+        # Two errors of one class can still have different causes.
+        if suspects.isdisjoint(first.faults):
+            return [asked]
         lead = "The step-around was applied to a translation of this module, which fails alike"
         passed = [replace(row, remarks=(lead, *row.remarks)) for row in passed]
-        return [replace(asked, faults=first.faults or asked.faults), *passed]
-
-    def _suspects(self, fault: Fault, row: Row) -> bool:
-        return fault.may_explain(row, self.case.program, self.build)
+        return [replace(asked, faults=first.faults), *passed]
 
 
-def _explained(asked: Row, passed: Row, faults: list[Fault]) -> list[Row]:
-    names = tuple(fault.name for fault in faults)
-    steps = [fault.step_around.description for fault in faults if fault.step_around]
-    remarks = (f"Built {' and '.join(steps)}", *passed.remarks)
-    return [
-        replace(asked, faults=names),
-        replace(passed, faults=names, stepped_around=True, remarks=remarks),
-    ]
+def _without(faults: Sequence[Fault], fault: Fault) -> Faults:
+    return tuple(other for other in faults if other is not fault)
+
+
+def _fail_alike(one: Row, other: Row) -> bool:
+    """An error's text is not compared, since it holds the names of each module's own variables."""
+    if (one.verdict, one.stage, one.input_set) != (other.verdict, other.stage, other.input_set):
+        return False
+    match one.symptom, other.symptom:
+        case Raised() as first, Raised() as second:
+            return first.error == second.error
+        case Died() as first_death, Died() as second_death:
+            return (one.signal, first_death.function) == (other.signal, second_death.function)
+        case WrongValue() as first_value, WrongValue() as second_value:
+            output = first_value.output
+            return output == second_value.output and np.array_equal(
+                (one.outputs or ())[output], (other.outputs or ())[output], equal_nan=True
+            )
+    return one.symptom == other.symptom

@@ -3,14 +3,19 @@ import sys
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import kit
 from docs import list_faults
 from kit.backends.build import Build
 from kit.backends.devices import GPU_LANGUAGES
+from kit.cli import app
 from kit.program import Program
+from kit.runner.case import Case
 from kit.runner.environment import Environment
-from kit.runner.faults import known_faults
+from kit.runner.faults import Kind, find_fault, known_faults
+from kit.runner.occurrence import Occurrence
+from kit.runner.patterns import PATTERNS
 from kit.runner.rows import Row
 from kit.runner.session import stream
 from kit.runner.symptoms import Raised
@@ -62,6 +67,33 @@ def test_a_fault_is_confirmed_by_a_step_around_or_by_a_conclusive_message():
         assert fault.signature.message or not fault.signature.conclusive, fault.name
 
 
+def test_a_fault_that_gives_wrong_results_says_where_it_strikes():
+    for fault in known_faults():
+        if "mismatch" in fault.signature.verdicts:
+            assert fault.trigger.calls or fault.trigger.pattern, fault.name
+    assert {fault.trigger.pattern for fault in known_faults()} == {None, *PATTERNS}
+
+
+@pytest.mark.parametrize(
+    ("former", "present"),
+    [
+        ("fuse-opaque-fields", "fuse-only-projections"),
+        ("inplace-overwrites-cast-source", "inplace-overwrites-argument"),
+    ],
+)
+def test_a_merged_entry_is_found_by_its_former_name(former, present):
+    assert find_fault(former) is find_fault(present)
+    assert CliRunner().invoke(app, ["faults", former]).stdout.startswith(f"{present} (")
+
+
+def test_the_command_marks_missing_features_apart_from_bugs():
+    lines = CliRunner().invoke(app, ["faults", "c-has-no-fabs", "unsigned-sign"]).stdout.split("\n")
+    assert "[missing feature]" in lines[0]
+    assert "[bug]" in lines[1]
+    missing = [fault for fault in known_faults() if fault.kind is Kind.MISSING_FEATURE]
+    assert not any("mismatch" in fault.signature.verdicts for fault in missing)
+
+
 def test_relay_and_relax_keep_to_their_own_faults():
     """Only a build's own fault, which lies below both, is looked for on both."""
     for fault in known_faults():
@@ -80,7 +112,8 @@ def test_one_failure_has_other_suspects_on_relay(executor, suspects):
     symptom = Raised("TVMError", "cannot make uint from negative value -1")
     row = Row("p", "t", None, Verdict.ERROR, "LegalizeOps", symptom=symptom)
     build = Build({"kind": "llvm"}, executor=executor)
-    assert [f.name for f in known_faults() if f.may_explain(row, program, build)] == suspects
+    found = Occurrence(row, Case.of(program, None, lambda: None), build)
+    assert [fault.name for fault in known_faults() if fault.may_explain(found)] == suspects
 
 
 def test_manual_lists_every_fault():
@@ -96,7 +129,7 @@ def test_the_command_exports_a_faults_script(tmp_path):
 
 
 def test_one_fault_behind_another_and_an_innocent_suspect(run_text):
-    """The crash hides the wrong dtype. The `argmax` is suspected of that too, and is right."""
+    """The crash hides the wrong dtype. The `argmax` is right."""
     text = """def @main(%flag: bool, %x: Tensor[(2), int32]) {
       let %y = if (%flag) { negative(negative(%x)) } else { abs(abs(%x)) };
       (mean(%y), argmax(%x))
