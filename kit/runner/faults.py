@@ -129,14 +129,16 @@ class Fault:
         """Whether its trigger is present, and it can cause a failure of this kind in this place."""
         if not self.signature.fits(found.row, found.case.program, found.build):
             return False
-        if not found.row.mismatch:
-            return self.trigger.is_in(found)
-        # A wrong result has no message, so the program alone can show where it came from.
-        return (
-            found.reading is not None
-            and self.trigger.is_in(found)
-            and self.wrong_result.is_possible(found, self.trigger.sites(found))
+        if found.reading is None and self._needs_a_reading(found.row):
+            return False
+        return self.trigger.is_in(found) and (
+            not found.row.mismatch
+            or self.wrong_result.is_possible(found, self.trigger.sites(found))
         )
+
+    def _needs_a_reading(self, row: Row) -> bool:
+        """A wrong result has no message, and a crash has little, so the trigger must be seen."""
+        return bool(row.mismatch) or (row.verdict is Verdict.CRASH and not self.signature.uses)
 
     def explains(self, found: Occurrence, catalogue: Iterable["Fault"]) -> bool:
         """Whether the symptom is this fault's own, down to the values where the entry has them."""

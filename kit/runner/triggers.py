@@ -24,10 +24,13 @@ class Trigger:
     pattern: str | None = None
 
     def is_in(self, found: Occurrence) -> bool:
-        """Of a program that the kit cannot read, only the build is checked."""
+        """Of a program that the kit cannot read, only the build and the operators are checked."""
         if not holds(self.build, **vars(found.build)):
             return False
-        return not found.reading or (
+        if not found.reading:
+            operators = {name for kind in self.calls for name in kind.operators}
+            return not operators or not operators.isdisjoint(found.case.program.constructs)
+        return (
             (not self.tensor or self._has_tensor(found, self.tensor))
             and (not self.calls or bool(self._calls_in(found)))
             and (not self.pattern or any(True for _ in PATTERNS[self.pattern](found)))

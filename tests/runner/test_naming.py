@@ -177,6 +177,28 @@ class Module:
     assert (row.verdict, row.known) == ("mismatch", None)
 
 
+def test_a_bare_crash_is_named_only_where_the_trigger_can_be_seen():
+    """The kit cannot read the packed call, so nothing shows that the crash is the known one."""
+    module = """
+@I.ir_module
+class Module:
+    @R.function
+    def pair(x: R.Tensor((2,), "float32")):
+        return (x, x)
+
+    @R.function
+    def main(x: R.Tensor((2,), "float32")):
+        both = Module.pair(%s)
+        return R.nn.relu(both[0])
+"""
+    packed = 'R.call_dps_packed("mine", (x,), R.Tensor((2,), "float32"))'
+    read, unread = (
+        outcome(kit.parse(module % x, trust=True), ramp(2), **IN_PLACE)
+        for x in ("R.abs(x)", packed)
+    )
+    assert (read, unread) == ((["crash", "ok"], "inplace-crashes-on-adt"), (["crash"], None))
+
+
 ARGMAX, ALIAS = "argmax-of-extremes", "inplace-overwrites-argument"
 SCATTER = (
     'let %at = zeros(shape=[2, 1, 2], dtype="int32");'
