@@ -97,11 +97,14 @@ def _predicts(imitated: Evaluation | None, found: Occurrence) -> bool:
     """If the mistake makes the rest of the run undefined, then any outputs may follow from it."""
     if imitated is None:
         return False
-    outputs = list(map(_with_nans_of, imitated.outputs, found.row.outputs or ()))
+    right, actual = found.execution.outputs, found.row.outputs or ()
+    outputs = list(map(_with_wildcards, imitated.outputs, right, actual))
     return judge(imitated, outputs, found.run.reported).verdict != "mismatch"
 
 
-def _with_nans_of(predicted: Tensor, actual: Array) -> Array:
+def _with_wildcards(predicted: Tensor, right: Tensor, actual: Array) -> Array:
+    """The actual elements, but for NaN wherever only the mistake gives one."""
     data = predicted.data
-    is_comparable = (actual.shape, actual.dtype) == (data.shape, data.dtype)
-    return np.where(np.isnan(data), data, actual) if is_comparable else actual
+    if (actual.shape, actual.dtype) != (data.shape, data.dtype):
+        return actual
+    return np.where(np.isnan(data) & ~np.isnan(right.data), data, actual)
