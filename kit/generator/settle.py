@@ -196,7 +196,7 @@ def _same(old: Any, new: Any) -> bool:
     if isinstance(old, tuple):
         return all(map(_same, old, new))
     exact = old.error is None and new.error is None and old.doubt == new.doubt
-    return exact and old.data.tobytes() == new.data.tobytes()
+    return exact and (old.data.shape, old.data.tobytes()) == (new.data.shape, new.data.tobytes())
 
 
 def _is_flat(seen: set[tuple[bytes, bytes]]) -> bool:

@@ -200,3 +200,10 @@ def test_a_program_that_is_settled_in_stretches_is_defined_on_its_inputs(monkeyp
         program = kit.generate(seed, ops=40, refs=1, closures=1, recursion=1, extremes=0.5)
         assert len(program.main.body.bindings) > 3
         assert [evaluate(program, inputs).doubt for inputs in program.input_sets] == [None] * 4
+
+
+def test_empty_batches_of_different_lengths_are_not_taken_for_one_another():
+    features = {"adt": 1, "closures": 1, "refs": 0, "recursion": 0, "branches": 1, "motifs": 0.5}
+    program = kit.generate(323, depth=4, arity=3, dtypes=DTYPES, extremes=1, dynamic=1, **features)
+    assert any(0 in type_.shape for type_ in program.input_types.values())
+    assert [evaluate(program, inputs).doubt for inputs in program.input_sets] == [None] * 4
