@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -67,11 +67,12 @@ class GivenModule(Subject):
         constants: Sequence[Array] = (),
         trusted: bool = False,
         input_sets: Sequence[Inputs] = (),
+        line_shift: int = 0,
     ) -> Self:
         """`source` is one bare module. Raises `NeedsTrust`, `Ambiguous` or another `InputError`."""
         if not trusted:
-            tvmscript.check_permitted(source, name)
-        syntax = Syntax(source, name)
+            tvmscript.check_permitted(source, name, line_shift)
+        syntax = Syntax(source, name, line_shift)
         entry = syntax.entry(entry).name
         return cls(name, source, entry, tuple(constants), trusted, tuple(input_sets), syntax)
 
@@ -83,7 +84,8 @@ class GivenModule(Subject):
         respelled = tvmscript.respell(self.source, release or _NEWEST)
         if respelled.edits and not self.trusted:  # This is the text that TVM will evaluate.
             tvmscript.check_permitted(respelled.text, f"{self.name} (respelled)")
-        return respelled
+        edits = (replace(edit, line=edit.line + self.syntax.line_shift) for edit in respelled.edits)
+        return replace(respelled, edits=tuple(edits))
 
     @property
     def input_types(self) -> dict[str, TensorType]:

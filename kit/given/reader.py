@@ -90,7 +90,9 @@ class _Reader:
 
     def note(self, reason: Exception, node: ast.stmt, certain: bool) -> None:
         """What is wrong in code that may never run is no flaw."""
-        message = f"line {node.lineno}: {str(reason).partition(chr(10))[0]}"
+        message = (
+            f"line {node.lineno + self.syntax.line_shift}: {str(reason).partition(chr(10))[0]}"
+        )
         self.reading.unread = self.reading.unread or message
         if isinstance(reason, RuleFailed):
             self.reading.failure = self.reading.failure or reason
@@ -137,7 +139,9 @@ class _Reader:
         params = tuple(n.Var("buffer", arg.type) for arg in args)
         body = n.Call(n.Global(name), tuple(map(n.Local, params)))
         self.functions[name] = n.Function(params, body, call.result)
-        self.reading.kernel_calls[body] = call
+        self.reading.kernel_calls[body] = replace(
+            call, kernel=self.syntax.kernels_as_pasted[call.kernel.name]
+        )
         return Term(call.result, lambda *nodes: n.Call(n.Global(name), nodes), tuple(args))
 
     def _instantiate(
@@ -252,7 +256,8 @@ class _Body:
         try:
             Annotation.of(annotation).match(value, dict(self.scope.extents))
         except Invalid as misfit:
-            self.reader.reading.flaw = self.reader.reading.flaw or f"line {at.lineno}: {misfit}"
+            line = at.lineno + self.reader.syntax.line_shift
+            self.reader.reading.flaw = self.reader.reading.flaw or f"line {line}: {misfit}"
         except Unread:
             pass
         return value

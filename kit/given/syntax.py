@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from kit import tvmscript
 from kit.errors import Ambiguous, InputError
@@ -34,7 +35,9 @@ class Place:
 
 
 class Syntax:
-    def __init__(self, source: str, name: str) -> None:
+    def __init__(self, source: str, name: str, line_shift: int = 0) -> None:
+        #: Messages add this to a line's number, to give the number that it had in the paste.
+        self.line_shift = line_shift
         self.source = Source(name, source)
         self.tree = tvmscript.parse(source, name)
         classes = [each for each in self.tree.body if isinstance(each, ast.ClassDef)]
@@ -45,6 +48,15 @@ class Syntax:
         self.functions = {each.name: each for each in definitions if _is(each, "function")}
         self.kernels = {each.name: each for each in definitions if _is(each, "prim_func")}
         self._line_starts = [0, *(at + 1 for at, char in enumerate(source) if char == "\n")]
+
+    @cached_property
+    def kernels_as_pasted(self) -> dict[str, ast.FunctionDef]:
+        """The kernels with the paste's line numbers, for the evaluator's messages."""
+        if not self.line_shift:
+            return self.kernels
+        copy = Syntax(self.source.text, self.source.name)
+        ast.increment_lineno(copy.tree, self.line_shift)
+        return copy.kernels
 
     def entry(self, chosen: str | None) -> ast.FunctionDef:
         """`main`, or else the only function that can be called from outside."""

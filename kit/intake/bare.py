@@ -40,6 +40,8 @@ _IMPORT = re.compile(r"tvm\.script(?:\.parser)?(?: import |\.)(ir|relax|tirx?)(?
 #: The functions that R's are other names for.
 _SAME_AS = {"tvm.relax.op": "R", "relax.op": "R", "relax.const": "R.const", "rx.op": "R"}
 _SYMBOL_MAKERS = ("T.int64", "tir.Var", "tirx.Var", "tvm.tir.Var", "tvm.tirx.Var")
+#: That of the class that is put around loose functions.
+_CLASS_NAME = "Module"
 _ALWAYS_THERE = {"I", "R", "T", "metadata", *vocabulary.BUILTINS}
 
 
@@ -50,8 +52,8 @@ class NeedsScript(Exception):
 @dataclass(frozen=True)
 class Bare:
     source: str
-    #: The same module, on the lines that it has in the paste, for messages.
-    placed: str
+    #: Added to a line's number in `source`, it gives that line's number in the paste.
+    line_shift: int
     constants: tuple[Array, ...]
 
 
@@ -59,11 +61,6 @@ def bare_module(source: str, symbols: Sequence[str], paste: Paste, notes: list[s
     """`source` is a class or loose functions. `symbols` are the TypeVars declared for it."""
     document = Document(source, paste.name)
     document.apply(_usual_namespaces(document, paste))
-    if not isinstance(first := document.tree.body[0], ast.ClassDef):
-        functions = textwrap.indent(document.text, "    ")
-        document = Document(_headed(functions, "@I.ir_module\nclass Module:\n"), paste.name)
-    elif not first.decorator_list:
-        document = Document(_headed(document.text, "@I.ir_module\n"), paste.name)
     free = _free_names(document.tree)
     literals = Literals(paste.tree if free or "metadata" in source else ast.Module([], []))
     symbols = [*symbols, *(name for name in free if _is_symbol(literals.definition(name)))]
@@ -80,7 +77,15 @@ def bare_module(source: str, symbols: Sequence[str], paste: Paste, notes: list[s
             raise InputError(f"{place}, which nothing in the text defines")
     used = [name for name in dict.fromkeys(symbols) if re.search(rf"\b{name}\b", document.text)]
     declarations = "".join(f'{name} = TypeVar("{name}")\n' for name in used)
-    return Bare(declarations + document.text.lstrip("\n"), document.text, tuple(constants))
+    code = document.text.lstrip("\n")
+    head, blank_lines = declarations, len(document.text) - len(code)
+    # The head comes last, so that the messages above have the paste's own line numbers.
+    if not isinstance(first := document.tree.body[0], ast.ClassDef):
+        head += f"@I.ir_module\nclass {_CLASS_NAME}:\n"
+        code = textwrap.indent(code, "    ")
+    elif not first.decorator_list:
+        head += "@I.ir_module\n"
+    return Bare(head + code, blank_lines - head.count("\n"), tuple(constants))
 
 
 def _usual_namespaces(document: Document, paste: Paste) -> Iterator[Change]:
@@ -102,15 +107,11 @@ def _usual_namespaces(document: Document, paste: Paste) -> Iterator[Change]:
             yield document.replace(node, aliases[path])
 
 
-def _headed(source: str, head: str) -> str:
-    """The head takes the place of blank lines, where there are any."""
-    code = source.lstrip("\n")
-    return "\n" * (len(source) - len(code) - head.count("\n")) + head + code
-
-
 def _free_names(tree: ast.Module) -> dict[str, int]:
     """With the line of each one's first use."""
     known = bound_names(tree) | _ALWAYS_THERE
+    if not isinstance(tree.body[0], ast.ClassDef):
+        known.add(_CLASS_NAME)
     for call in calls(tree, *vocabulary.EVALUATED):
         for node in ast.walk(argument(call, *vocabulary.EVALUATED[callee(call)]) or call.func):
             quoted = expression_in(text) if (text := string(node)) else None

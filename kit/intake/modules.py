@@ -18,7 +18,7 @@ from kit.intake.candidate import Candidate, Request
 from kit.intake.paste import Paste, dedented, indent_of
 from kit.intake.scripts import module_from_script
 from kit.subject import Subject
-from kit.tvmscript import check_permitted, parse
+from kit.tvmscript import parse
 from kit.tvmscript.syntax import decorator
 
 _DECORATOR = re.compile(
@@ -65,10 +65,8 @@ def _module(paste: Paste, block: _Block, request: Request) -> Subject:
         bare = bare_module(source, declared, paste, request.notes)
     except NeedsScript as need:
         return module_from_script(paste, block.first, block.name, str(need), request)
-    if not request.trust:
-        check_permitted(bare.placed, paste.name)
     return GivenModule.from_source(
-        bare.source, paste.name, request.choose, bare.constants, request.trust
+        bare.source, paste.name, request.choose, bare.constants, request.trust, (), bare.line_shift
     )
 
 

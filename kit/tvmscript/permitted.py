@@ -50,9 +50,11 @@ _LIMITS = ("feature.", "max_", "supports_")
 _LONGEST_QUOTE = 60
 
 
-def check_permitted(source: str, name: str = "<text>") -> None:
+def check_permitted(source: str, name: str = "<text>", line_shift: int = 0) -> None:
     """Raises `NeedsTrust` at the first thing in a bare module that the allow-list lacks."""
     tree = parse(source, name)
+    if line_shift:
+        ast.increment_lineno(tree, line_shift)
     _Inspection(name, tree).source(tree)
 
 
