@@ -49,7 +49,7 @@ _SIGNS: dict[type[ast.AST], tuple[str, Callable[..., Any] | None]] = {
     ast.Invert: ("bitwise_not", operator.invert),
     ast.Not: ("logical_not", operator.not_),
 }
-#: TVM converts a Python number beside these as it converts the argument of a call.
+#: A Python integer beside one of these takes the other operand's dtype. Elsewhere it is an int32.
 _ON_BITS = (ast.LShift, ast.RShift, ast.BitAnd, ast.BitOr, ast.BitXor)
 
 
@@ -168,7 +168,9 @@ class Scope:
         name, in_python = _SIGNS[type(sign)]
         if in_python and all(isinstance(operand, int | float) for operand in operands):
             return _calculated(in_python, *operands)
-        if len(operands) == 2 and not isinstance(sign, _ON_BITS):
+        # Before 0.26 a comparison does the same, and the bound of the narrower float covers both.
+        has_float = any(isinstance(operand, float) for operand in operands)
+        if isinstance(sign, _ON_BITS) or (isinstance(sign, ast.cmpop) and has_float):
             return operate(self.lanes, name, *alike(*operands))
         return operate(self.lanes, name, *operands)
 

@@ -11,7 +11,6 @@ from kit.ir.types import FLOATS, INTEGERS
 from kit.kernels.lanes import Lanes
 from kit.kernels.progress import NotEvaluated
 from kit.kernels.scalars import (
-    alike,
     constant,
     converted,
     operate,
@@ -21,10 +20,19 @@ from kit.kernels.scalars import (
     typed,
 )
 from kit.ops.bounds import exactly, moved, slack
-from kit.ops.doubts import TOO_CLOSE, Doubt
+from kit.ops.doubts import TOO_CLOSE, Doubt, Kind
 from kit.ops.tensor import Tensor
 
+_NO_BITS = Doubt("clz of 0 is undefined", Kind.NO_ANSWER)
 _UNSETTLED_BITS = Doubt("the bits of a float depend on how it was rounded")
+
+
+def _floats(*values: Any) -> list[Tensor]:
+    """For the functions of the C library, whose arguments TVM does not convert."""
+    operands = list(map(typed, values))
+    if {operand.dtype for operand in operands} not in [{dtype} for dtype in FLOATS]:
+        raise NotEvaluated("it calls a float function on integers, or on floats of two dtypes")
+    return operands
 
 
 def _ceildiv(lanes: Lanes, a: Any, b: Any) -> Tensor:
@@ -38,20 +46,20 @@ def _fma(lanes: Lanes, a: Any, b: Any, c: Any) -> Tensor:
 
 
 def _exponential(base: int, lanes: Lanes, x: Any) -> Tensor:
-    return operate(lanes, "power", constant(base, typed(x).dtype), x)
+    return operate(lanes, "power", base, *_floats(x))
 
 
 def _log1p(lanes: Lanes, x: Any) -> Tensor:
-    return operate(lanes, "log", operate(lanes, "add", *alike(1, typed(x))))
+    return operate(lanes, "log", operate(lanes, "add", 1, *_floats(x)))
 
 
 def _hypot(lanes: Lanes, a: Any, b: Any) -> Tensor:
-    squares = (operate(lanes, "multiply", x, x) for x in promoted(a, b))
+    squares = (operate(lanes, "multiply", x, x) for x in _floats(a, b))
     return operate(lanes, "sqrt", operate(lanes, "add", *squares))
 
 
 def _copysign(lanes: Lanes, a: Any, b: Any) -> Tensor:
-    a, b = promoted(a, b)
+    a, b = _floats(a, b)
     size = operate(lanes, "abs", a)
     unsure = TOO_CLOSE.at(np.isnan(b.data) | (np.abs(b.data) < slack(b)))
     is_negative = exactly(np.signbit(b.data), (b.doubts, unsure))
@@ -59,7 +67,7 @@ def _copysign(lanes: Lanes, a: Any, b: Any) -> Tensor:
 
 
 def _atan2(lanes: Lanes, y: Any, x: Any) -> Tensor:
-    y, x = promoted(y, x)
+    y, x = _floats(y, x)
     angle = operate(lanes, "atan", operate(lanes, "abs", operate(lanes, "divide", y, x)))
     turned = operate(lanes, "subtract", constant(math.pi, x.dtype), angle)
     return _copysign(lanes, select(lanes, operate(lanes, "less", x, 0), turned, angle), y)
@@ -88,7 +96,9 @@ def _clz(_: Lanes, value: Any) -> Tensor:
     x, bits = _bits(value)
     for shift in (1, 2, 4, 8, 16, 32):
         bits = bits | bits >> shift
-    return Tensor(np.asarray(np.bitwise_count(~bits), "int32"), None, x.doubts)
+    return Tensor(
+        np.asarray(np.bitwise_count(~bits), "int32"), None, (x.doubts, _NO_BITS.at(bits == 0))
+    )
 
 
 def _reinterpret(_: Lanes, name: Any, value: Any) -> Tensor:
@@ -150,7 +160,7 @@ _SYNONYMS = {
     "subtract": "Sub",
     "multiply": "Mul",
     "divide": "Div div truncdiv",
-    "mod": "Mod truncmod fmod",
+    "mod": "Mod truncmod",
     "floor_divide": "FloorDiv floordiv",
     "floor_mod": "FloorMod floormod",
     "maximum": "Max max",
@@ -192,6 +202,7 @@ INTRINSICS: dict[str, Callable[..., Tensor]] = {
     "exp10": partial(_exponential, 10),
     "exp2": partial(_exponential, 2),
     "fma": _fma,
+    "fmod": lambda lanes, a, b: operate(lanes, "mod", *_floats(a, b)),
     "hypot": _hypot,
     "infinity": lambda _, dtype: constant(math.inf, parse_dtype(dtype)[0]),
     "likely": lambda _, condition: typed(condition),

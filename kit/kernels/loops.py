@@ -11,7 +11,7 @@ from kit.kernels.expressions import Scope, Variable, lacks
 from kit.kernels.lanes import WIDEST, Loop, LoopKind
 from kit.kernels.memory import Buffer, Pointer, Storage
 from kit.kernels.progress import NotEvaluated, Replan
-from kit.kernels.scalars import alike, promoted
+from kit.kernels.scalars import promoted
 from kit.ops.tensor import Tensor
 from kit.tvmscript.syntax import argument, callee, dotted, elements, string
 
@@ -111,9 +111,7 @@ def _storage(value: Any) -> Storage | None:
 
 def _run_loop(scope: Scope, header: Header, body: Body) -> None:
     lanes, progress = scope.lanes, scope.lanes.progress
-    bounds = promoted(
-        *alike(scope.value(header.start or ast.Constant(0)), scope.value(header.stop))
-    )
+    bounds = promoted(scope.value(header.start or ast.Constant(0)), scope.value(header.stop))
     start, stop = map(scope.integer, bounds)
     stride = scope.extent(header.step) if header.step else 1
     if stride < 1:

@@ -86,12 +86,11 @@ def applied(name: str, *operands: Tensor, **attrs: Any) -> Tensor:
 
 
 def alike(a: Any, b: Any) -> list[Any]:
-    """Beside an infix operator, a Python number takes the other operand's dtype if it can."""
+    """Gives a Python number the other operand's dtype, if that is of the same kind."""
 
     def adapted(number: Any, other: Any) -> Any:
-        if not (isinstance(other, Tensor) and type(number) in (int, float)):
-            return number
-        fits = other.dtype in FLOATS or (other.dtype in INTEGERS and isinstance(number, int))
+        kinds = {int: INTEGERS, float: FLOATS}.get(type(number), ())
+        fits = isinstance(other, Tensor) and other.dtype in kinds
         return constant(number, other.dtype) if fits else number
 
     return [adapted(a, b), adapted(b, a)]
@@ -105,7 +104,10 @@ def promoted(*values: Any) -> list[Tensor]:
         return x.dtype in FLOATS, x.dtype != "bool", x.data.itemsize, x.dtype not in SIGNED
 
     dtype = max(operands, key=rank).dtype
-    return [cast(operand, dtype) for operand in operands]
+    return [
+        constant(value, dtype) if isinstance(value, float) else cast(operand, dtype)
+        for value, operand in zip(values, operands, strict=True)
+    ]
 
 
 def operate(lanes: Lanes, name: str, *values: Any) -> Tensor:

@@ -16,7 +16,7 @@ from kit.kernels.loops import Header, headers_of, run_loops, run_while
 from kit.kernels.memory import Buffer
 from kit.kernels.progress import NotEvaluated
 from kit.kernels.reductions import as_reduction, reduce_into
-from kit.kernels.scalars import alike, cast, converted, is_dtype, parse_dtype, promoted, typed
+from kit.kernels.scalars import cast, converted, is_dtype, parse_dtype, promoted, typed
 from kit.ops.tensor import Array, Tensor
 from kit.tvmscript.syntax import argument, callee, calls, dotted, elements, keyword, string
 
@@ -190,7 +190,7 @@ class Statements:
         else:
             low, high = (0, 0, *(scope.value(item) for item in elements(domain)))[-2:]
             least = [scope.integer(low)]
-            values = promoted(*alike(values[0], high))[:1]
+            values = promoted(values[0], high)[:1]
         scope.names |= zip(map(dotted, targets), values, strict=True)
         triples = zip(kinds, values, least, strict=True)
         return [(value.data, start) for kind, value, start in triples if kind == "R"]
@@ -204,7 +204,7 @@ class Statements:
             reducer, term = reduction
             match term:
                 case ast.BinOp(left, ast.Mult(), right) if reducer == "add":
-                    factors = promoted(*alike(scope.value(left), scope.value(right)))
+                    factors = promoted(scope.value(left), scope.value(right))
                 case _:
                     factors = [typed(scope.value(term))]
             widths = {x.shape[-1] for x in (address, *(f.data for f in factors)) if x.ndim}
