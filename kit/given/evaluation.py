@@ -48,12 +48,13 @@ class KernelInterpreter(LimitedInterpreter):
         remaining = iter(operands)
         values = [next(remaining) if given is None else given for given in call.arguments]
         arguments = [Argument(value, at in call.outputs) for at, value in enumerate(values)]
-        written = dict(
-            zip(sorted(set(call.outputs)), call_kernel(call.kernel, arguments), strict=True)
-        )
+        contents = call_kernel(call.kernel, arguments)
+        if call.is_entry:
+            return tuple(contents)
+        written = dict(zip(sorted(set(call.outputs)), contents, strict=False))
         for at in written:
-            if isinstance(value := values[at], Tensor) and not call.is_entry:
-                if any(np.may_share_memory(value.data, x) for x in self._constants):
+            if isinstance(value := values[at], Tensor):
+                if any(np.may_share_memory(value.data, array) for array in self._constants):
                     raise Undefined(f"the prim_func {call.kernel.name} overwrites a constant")
                 self._overwritten.append((value.data, call.kernel.name))
         results = tuple(written[at] for at in call.outputs)

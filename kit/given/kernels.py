@@ -13,6 +13,7 @@ from kit.given.syntax import Syntax, head
 from kit.given.terms import Invalid, Term, Unread, fields_of, opaque
 from kit.ir.names import NameSupply, identifier
 from kit.ir.types import TensorType, TupleType, Type
+from kit.kernels import returned_type
 from kit.tvmscript import dotted
 from kit.tvmscript.syntax import argument, keyword
 
@@ -63,11 +64,12 @@ def call_of_entry(
     """The call that `with_caller` makes."""
     written = set(map(identifier, syntax.written_buffers(kernel)))
     outputs = [at for at, name in enumerate(Parameters(kernel).leaves) if name in written]
-    if not outputs:
-        raise Unread(f"{kernel.name} writes to none of its buffers, so it has no result to check")
+    returned = [type_] if (type_ := returned_type(kernel)) else []
+    if not (outputs or returned):
+        raise Unread(f"{kernel.name} writes no buffer and returns no number, so it has no result")
     if not all(isinstance(values[at], Term) for at in outputs):
         raise Unread(f"{kernel.name} uses a number as a buffer")
-    result = TupleType(tuple(values[at].type for at in outputs))
+    result = TupleType((*(values[at].type for at in outputs), *returned))
     call, operands = _call(kernel, values, outputs, result)
     return replace(call, is_entry=True), operands
 
@@ -115,7 +117,8 @@ def _check_fit(kernel: ast.FunctionDef, values: list[Any]) -> None:
 def with_caller(source: str, kernel: str, written: Collection[str]) -> tuple[str, str]:
     """The module with a function that hands the kernel its arguments, and that function's name.
 
-    Every buffer is an input, so none starts unwritten. Those that it writes are the result.
+    Every buffer is an input, so none starts unwritten. The result is those that it writes, and
+    then the number that it returns, if any.
     """
     syntax = Syntax(source, "<module>")
     leaves = Parameters(syntax.kernels[kernel]).leaves
@@ -126,11 +129,13 @@ def with_caller(source: str, kernel: str, written: Collection[str]) -> tuple[str
         else f'{param}: R.Tensor(dtype="{leaf.dtype}", ndim={len(leaf.extents or ())})'
         for param, leaf in leaves.items()
     )
+    number = NameSupply(leaves).fresh("returned") if returned_type(syntax.kernels[kernel]) else None
+    results = [each for each in leaves if each in written] + ([number] if number else [])
     caller = f"""
 @R.function(pure=False)  # Added by Relay Lab, to call the kernel.
 def {name}({params}):
-    _ = {syntax.module.name}.{kernel}({", ".join(leaves)})
-    return {ast.unparse(ast.Tuple([ast.Name(each) for each in leaves if each in written]))}
+    {number or "_"} = {syntax.module.name}.{kernel}({", ".join(leaves)})
+    return {ast.unparse(ast.Tuple(list(map(ast.Name, results))))}
 """
     lines, end = source.split("\n"), syntax.module.end_lineno
     indent = lines[syntax.kernels[kernel].lineno - 1][: syntax.kernels[kernel].col_offset]

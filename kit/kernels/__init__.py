@@ -5,12 +5,12 @@ slow in Python, so each loop's iterations run at once, as *lanes* along an axis 
 Every memory access carries the time at which a serial run would make it. If two accesses to one
 element turn out to be in the wrong order, the loop nest starts again with that loop run serially.
 
-`statements`, `loops` and `expressions` walk the tree, and `buffers` reads declarations. `scalars`
-and `intrinsics` have TIR's arithmetic, `lanes` the loops in progress, `memory` the elements,
-`ordering` the checks on times, and `reductions` the updates that may be made in any order.
+`statements`, `loops`, `blocks` and `expressions` walk the tree, and `buffers` reads declarations.
+`scalars` and `intrinsics` have TIR's arithmetic, `lanes` the loops in progress, `memory` the
+elements, `ordering` the checks on times, and `reductions` the updates that commute.
 """
 
-from kit.kernels.calling import Argument, call_kernel
+from kit.kernels.calling import Argument, call_kernel, returned_type
 from kit.kernels.progress import NotEvaluated
 
-__all__ = ["Argument", "NotEvaluated", "call_kernel"]
+__all__ = ["Argument", "NotEvaluated", "call_kernel", "returned_type"]

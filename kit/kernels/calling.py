@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from kit import limits
-from kit.ir.types import TensorType
+from kit.ir.types import FLOATS, INTEGERS, TensorType
 from kit.kernels import buffers
 from kit.kernels.buffers import Declaration
 from kit.kernels.expressions import Scope
 from kit.kernels.lanes import Lanes
 from kit.kernels.memory import Buffer, Storage
 from kit.kernels.progress import NotEvaluated, Progress
-from kit.kernels.scalars import converted
-from kit.kernels.statements import Statements, symbol_of
+from kit.kernels.scalars import cast, converted
+from kit.kernels.statements import Returned, Statements, symbol_of
 from kit.ops.bounds import moved
 from kit.ops.tensor import BeyondLimits, Tensor, Undefined
 from kit.tvmscript.syntax import callee, dotted, elements
@@ -30,7 +30,7 @@ class Argument:
 
 
 def call_kernel(kernel: ast.FunctionDef, arguments: Sequence[Argument]) -> list[Tensor]:
-    """Returns the contents of each writable argument after the call.
+    """Returns the contents of each writable argument after the call, then any number it returns.
 
     Raises `Undefined` if the call has no meaning, and `NotEvaluated` if that cannot be told.
     """
@@ -40,7 +40,7 @@ def call_kernel(kernel: ast.FunctionDef, arguments: Sequence[Argument]) -> list[
     try:
         with np.errstate(all="ignore"):
             results, matched = _bind_parameters(kernel, arguments, scope)
-            Statements(kernel, matched).run(kernel.body, scope)
+            returned = _run(kernel, matched, scope)
     except (NotEvaluated, BeyondLimits, MemoryError) as reason:
         if not progress.hazard:
             why = str(reason) if isinstance(reason, NotEvaluated) else "it is too large or too slow"
@@ -49,7 +49,30 @@ def call_kernel(kernel: ast.FunctionDef, arguments: Sequence[Argument]) -> list[
         progress.hazard = progress.hazard or f"has no meaning on line {progress.line}: {reason}"
     if progress.hazard:
         raise Undefined(f"the prim_func {kernel.name} {progress.hazard}")
-    return list(map(_contents, results))
+    return [*map(_contents, results), *returned]
+
+
+def returned_type(kernel: ast.FunctionDef) -> TensorType | None:
+    """The type that the number which it returns has in Python, if it returns one."""
+    dtype = dotted(kernel.returns).removeprefix("T.")
+    if dtype in FLOATS:
+        return TensorType((), "float64")
+    return TensorType((), "int64") if dtype in INTEGERS and dtype != "uint64" else None
+
+
+def _run(kernel: ast.FunctionDef, matched: list[ast.stmt], scope: Scope) -> list[Tensor]:
+    type_ = returned_type(kernel)
+    try:
+        Statements(kernel, matched).run(kernel.body, scope)
+    except Returned as returned:
+        if type_ is None or dotted(kernel.returns) != f"T.{returned.value.dtype}":
+            raise NotEvaluated("it returns a value of a dtype that it does not declare") from None
+        if returned.value.data.ndim:
+            raise NotEvaluated("it returns a vector") from None
+        return [cast(returned.value, type_.dtype)]
+    if type_:
+        raise NotEvaluated("it ends without returning a value")
+    return []
 
 
 def _contents(buffer: Buffer) -> Tensor:

@@ -71,6 +71,10 @@ class Lanes:
     #: The start and the length of the current statement's span, without the levels' offsets.
     now: int = 0
     span: int = 2**62
+    #: The buffers that the innermost block stores to, if all its axes are spatial.
+    spatial_outputs: frozenset[str] = frozenset()
+    #: How many of the levels are outside that block.
+    block_depth: int = 0
 
     @property
     def shape(self) -> Shape:

@@ -94,7 +94,7 @@ class History:
         changed = np.maximum(self.written[at], self.reduced[at])
         _check_order(access, changed)
         unordered = self._unordered(access)
-        self._check_races(access, unordered, changed)
+        self._check_races(access, unordered + self._declared_spatial(access), changed)
         np.maximum.at(self.read, at, access.last)
         if shared := self._shared(access, unordered):
             stale = self.first_read[at] < access.loop_start(shared[0])
@@ -131,6 +131,12 @@ class History:
         levels = list(enumerate(access.lanes.levels))[self.depth :]
         return [depth for depth, level in levels if level.loop.kind != "serial"]
 
+    def _declared_spatial(self, access: Access) -> list[int]:
+        """The loops that TVM sinks the allocation into, on a block's word that they are spatial."""
+        lanes = access.lanes
+        depths = range(self.depth, lanes.block_depth if self.name in lanes.spatial_outputs else 0)
+        return [depth for depth in depths if lanes.levels[depth].loop.node in self.sinks_into]
+
     def _shared(self, access: Access, depths: list[int]) -> list[int]:
         """Those of the loops whose iterations all write to one copy of the allocation."""
         levels = access.lanes.levels
@@ -147,7 +153,10 @@ class History:
                     continue
                 if level.loop.kind == "thread":
                     raise NotEvaluated(f"its threads communicate through {self.name}")
-                loop = f"a {level.loop.kind} loop"
+                kind = level.loop.kind
+                loop = (
+                    "a block whose axes are all spatial" if kind == "serial" else f"a {kind} loop"
+                )
                 access.lanes.undefined(f"has a data race on {self.name} in {loop}")
 
 

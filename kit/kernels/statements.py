@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kit.kernels import buffers
+from kit.kernels.blocks import REMARKS, entered, is_init
 from kit.kernels.expressions import Scope, Symbol, Variable, lacks
 from kit.kernels.lanes import Loop
 from kit.kernels.loops import Header, headers_of, run_loops, run_while
@@ -18,18 +19,14 @@ from kit.kernels.progress import NotEvaluated
 from kit.kernels.reductions import as_reduction, reduce_into
 from kit.kernels.scalars import cast, converted, is_dtype, parse_dtype, promoted, typed
 from kit.ops.tensor import Array, Tensor
-from kit.tvmscript.syntax import argument, callee, calls, dotted, elements, keyword, string
+from kit.tvmscript.syntax import argument, callee, calls, dotted, keyword, string
 
 _BLOCKS = ("T.block", "T.sblock")
-#: They tell the compiler about the code, and compute nothing.
-_REMARKS = (
-    *("T.func_attr", "T.func_name", "T.block_attr", "T.sblock_attr"),
-    *("T.reads", "T.writes", "T.attr", "T.realize"),
-)
-_AXES = {
-    **dict.fromkeys(("T.axis.spatial", "T.axis.S", "T.axis.opaque", "T.axis.scan"), "S"),
-    **dict.fromkeys(("T.axis.reduce", "T.axis.R"), "R"),
-}
+
+
+class Returned(Exception):
+    def __init__(self, value: Tensor) -> None:
+        self.value = value
 
 
 class Statements:
@@ -64,7 +61,7 @@ class Statements:
                     target = statement.targets[0] if isinstance(statement, ast.Assign) else None
                     self._launch(statement, call, target, body[position:], scope)
                     break
-                case ast.With() if _is_init(statement) and first is not None:
+                case ast.With() if is_init(statement) and first is not None:
                     if inner := scope.where(first):
                         self.run(statement.body, inner)
                 case _ if statement not in self._matched:
@@ -94,13 +91,17 @@ class Statements:
                         self.run(branch, inner)
             case ast.With([ast.withitem(ast.Call() as call, target)], body):
                 self._with(statement, call, target, body, scope.inner())
+            case ast.Return(ast.expr() as value) if not scope.lanes.levels:
+                raise Returned(typed(scope.value(value)))
+            case ast.Expr(ast.Call(args=[value]) as call) if callee(call) == "T.ret":
+                self._statement(ast.Return(value), scope)
             case ast.Assert(test):
                 _require(test, scope)
             case ast.Expr(ast.Call(args=[test, *_]) as call) if callee(call) == "T.assume":
                 _require(test, scope)
             case ast.Expr(ast.Call(args=[value]) as call) if callee(call) == "T.evaluate":
                 self._statement(ast.Expr(value), scope)
-            case ast.Expr(value) if callee(value) not in _REMARKS:
+            case ast.Expr(value) if callee(value) not in REMARKS:
                 scope.value(value)
             case ast.Expr() | ast.Pass():
                 pass
@@ -117,7 +118,8 @@ class Statements:
     ) -> None:
         function = callee(call)
         if function in _BLOCKS:
-            self._block(body, scope)
+            if block := entered(body, scope, self._starts):
+                self.run(*block)
         elif function == "T.launch_thread":
             self._launch(statement, call, target, body, scope)
         else:
@@ -127,7 +129,7 @@ class Statements:
                 scope.names[dotted(target)] = _bound(scope.value(call.args[0]))
             elif target:
                 self._assign(target, call, scope)
-            elif function not in _REMARKS:
+            elif function not in REMARKS:
                 raise lacks(call)
             self.run(body, scope)
 
@@ -143,57 +145,6 @@ class Statements:
             raise lacks(call)
         header = Header(Loop(statement, 0, "thread"), dotted(target or call.args[0]), call.args[1])
         run_loops(scope, [header], partial(self.run, body))
-
-    def _block(self, body: list[ast.stmt], scope: Scope) -> None:
-        """Its predicate, its axes and its `T.init` take effect first, wherever they are written."""
-        axes, rest = [], []
-        for statement in body:
-            match statement:
-                case ast.Expr(ast.Call(args=[test]) as call) if callee(call) == "T.where":
-                    if not (inner := scope.where(scope.truth(test))):
-                        return
-                    scope = inner
-                case ast.Assign([target], ast.Call() as call) if "T.axis." in callee(call):
-                    axes.append((statement.lineno, elements(target), call))
-                case _:
-                    rest.append(statement)
-        first = np.asarray(True)
-        for scope.lanes.progress.line, targets, call in axes:
-            for value, start in self._bind_axes(targets, call, scope):
-                scope.lanes.afford(first.shape, value.shape)
-                first = np.asarray(first & (value == start))
-        if init := next(filter(_is_init, rest), None):
-            rest.remove(init)
-            rest.insert(
-                next((at for at, x in enumerate(rest) if not _is_header(x)), len(rest)), init
-            )
-        self.run(rest, scope, first)
-
-    def _bind_axes(
-        self, targets: list[ast.expr], call: ast.Call, scope: Scope
-    ) -> list[tuple[Array, Array]]:
-        """Returns the value and the least value of each reduction axis.
-
-        An axis may leave its stated range, as it does in TVM's own adaptive pools.
-        """
-        domain, binding = (
-            argument(call, 0, "dom", "kinds"),
-            argument(call, 1, "binding", "bindings"),
-        )
-        values = [typed(scope.value(item)) for item in elements(binding)]
-        kinds = _AXES.get(callee(call)) or string(domain) or ""
-        if not len(targets) == len(values) == len(kinds):
-            raise lacks(call)
-        if callee(call) == "T.axis.remap":
-            starts = [self._starts.get(dotted(item)) for item in elements(binding)]
-            least = [scope.integer(scope.value(start) if start else 0) for start in starts]
-        else:
-            low, high = (0, 0, *(scope.value(item) for item in elements(domain)))[-2:]
-            least = [scope.integer(low)]
-            values = promoted(values[0], high)[:1]
-        scope.names |= zip(map(dotted, targets), values, strict=True)
-        triples = zip(kinds, values, least, strict=True)
-        return [(value.data, start) for kind, value, start in triples if kind == "R"]
 
     def _store(self, target: ast.Subscript, value: ast.expr, scope: Scope) -> None:
         buffer, lanes = scope.buffer(target.value), scope.lanes
@@ -305,13 +256,3 @@ def _bind(name: str, value: Any, scope: Scope) -> None:
 def _require(test: ast.expr, scope: Scope) -> None:
     if scope.lanes.meets(~scope.truth(test)):
         scope.lanes.undefined("fails an assertion")
-
-
-def _is_init(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.With) and callee(statement.items[0].context_expr) == "T.init"
-
-
-def _is_header(statement: ast.stmt) -> bool:
-    """Whether it belongs to a block's signature, which comes before its `T.init`."""
-    function = callee(getattr(statement, "value", None))
-    return function in _REMARKS or function.endswith(("match_buffer", "alloc_buffer"))

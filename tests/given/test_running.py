@@ -168,6 +168,16 @@ def test_lone_kernel(given, rows_of):
     assert "prim_func" in module.svg()
 
 
+def test_a_kernel_s_return_value_is_judged(given, rows_of):
+    module = given("""
+    @T.prim_func
+    def main(items: T.int32) -> T.int32:
+        return T.ceildiv(items, 6)
+    """)
+    (row,) = rows_of(module, inputs={"items": 45})
+    assert (row.verdict, row.judge, row.outputs[0].tolist()) == ("ok", "reference", 8)
+
+
 @pytest.mark.parametrize(
     ("line", "verdict", "words"),
     [

@@ -165,6 +165,20 @@ def test_only_the_elements_that_depend_on_it_lose_their_answer(body, reason):
     assert reason in result.doubt
 
 
+def test_a_spatial_axis_carries_no_dependence_through_a_block_s_buffer():
+    body = """
+    S = T.sblock_alloc_buffer((4,), "int32")
+    for i in range(4):
+        with T.sblock("s"):
+            v = T.axis.spatial(4, i)
+            S[v] = T.if_then_else(v == 0, 0, S[v - 1]) + A[v]
+            B[v] = S[v]
+    """
+    assert run(body.replace("spatial", "scan"), A=INTS).data.tolist() == [7, 0, 0, 12]
+    with pytest.raises(Undefined, match="on S in a block whose axes are all spatial"):
+        run(body, A=INTS)
+
+
 def test_an_index_that_an_earlier_iteration_mends_is_in_bounds():
     body = "for i in range(3):\n    x = A[B[i]]\n    B[i + 1] = T.abs(x) % 4"
     assert run(body, np.array([0, 99, 99, 99], "int32"), A=INTS).data.tolist() == [0, 3, 0, 3]
