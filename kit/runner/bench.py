@@ -12,6 +12,7 @@ from kit.runner.control import controlled
 from kit.runner.environment import Environment
 from kit.runner.faults import Fault, known_faults
 from kit.runner.host import host_cpu
+from kit.runner.occurrence import Occurrence
 from kit.runner.pool import Pool
 from kit.runner.rows import Row
 from kit.runner.rulings import Evidence, ruled, ruled_on_own_module
@@ -97,7 +98,8 @@ class Bench:
 
     def foretold(self, row: Row, case: Case, build: Build) -> bool:
         """Such a failure needs no fresh process to show that it is the program's own."""
-        return any(fault.foretells(row, case.program, build) for fault in self.catalogue)
+        found = Occurrence(row, case, build)
+        return any(fault.foretells(found) for fault in self.catalogue)
 
     def _judged_row(self, case: Case, target: Target, build: Build) -> Row:
         input_sets = [run.inputs for run in case.runs]

@@ -150,17 +150,11 @@ class Fault:
         together = [mistake for fault in suspects for mistake in fault.wrong_result.computes]
         return self.wrong_result.is_exact(found, together)
 
-    def foretells(self, row: Row, program: Subject, build: Build) -> bool:
-        """Whether the result is wrong, and the build has a very call that this makes wrong."""
+    def foretells(self, found: Occurrence) -> bool:
+        """Whether the result is wrong in just the way that one of the build's calls makes it."""
         respellings = self.step_around.respellings if self.step_around else []
-        unmended = any(each not in build.respellings for each in respellings)
-        return bool(
-            row.mismatch
-            and unmended
-            and self.signature.fits(row, program, build)
-            and self.step_around
-            and self.step_around.changes(program)
-        )
+        unmended = any(respelling not in found.build.respellings for respelling in respellings)
+        return bool(found.row.mismatch) and unmended and self.explains(found, ())
 
     def stepped_around(self, build: Build) -> Build:
         return self.step_around.applied_to(build) if self.step_around else build

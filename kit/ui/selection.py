@@ -6,7 +6,7 @@ from dataclasses import replace
 from kit.api import Targets
 from kit.errors import InputError
 from kit.runner.environments import default_environment, find_environment, list_environments
-from kit.runner.faults import known_faults, stepped_around
+from kit.runner.faults import find_fault, stepped_around
 from kit.runner.target import Target
 from kit.runner.targets import TvmChoice, described_targets, find_targets, list_targets
 
@@ -33,14 +33,10 @@ class Selection:
 
     def _avoid(self, name: str, faults: list[str]) -> None:
         """Only on a variant, so that a listed target's name always means the same build."""
-        known = {fault.name: fault for fault in known_faults()}
-        if unknown := [each for each in faults if each not in known]:
-            raise InputError(
-                f"There is no known fault {unknown[0]!r}; `relay-lab faults` lists them."
-            )
+        known = [*map(find_fault, faults)]
         for at, each in enumerate(self.variants):
             if each.name == name and each.build:
-                build = stepped_around(each.build, map(known.__getitem__, faults))
+                build = stepped_around(each.build, known)
                 self.variants[at] = replace(each, build=build)
                 return
         raise InputError(f"step_around needs the label of a kit.target in targets, not {name!r}.")

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from tests.browser.lab import press, run_cell
 
 PROGRAM = "def @main(%x: Tensor[(4, 4), float32]) { nn.relu(add(exp(%x), multiply(2f, 3f))) }"
-FAULTY = 'kit.load(f"{kit.__path__[0]}/runner/catalogue/fuse-opaque-fields/program.relay")'
+FAULTY = 'kit.load(f"{kit.__path__[0]}/runner/catalogue/fuse-only-projections/program.relay")'
 
 
 def open_viewer(page, call):

@@ -119,7 +119,7 @@ def test_an_error_that_a_pass_catches_does_not_disturb_the_steps(small):
 
 
 def test_a_real_fault_stops_the_trace_where_it_stops_a_run():
-    program = kit.load(CATALOGUE / "fuse-opaque-fields/program.relay")
+    program = kit.load(CATALOGUE / "fuse-only-projections/program.relay")
     row = kit.run(program, "llvm-fused", timed=False).iloc[0]
     failure = kit.trace(program, "llvm-fused").failure
     assert (failure.verdict, failure.stage, failure.message) == (

@@ -69,7 +69,7 @@ def test_the_command_lists_passes_and_prints_a_diff(small, fused, tmp_path):
 
 def test_the_command_shows_the_steps_before_a_fault():
     done = command(
-        "passes", CATALOGUE / "fuse-opaque-fields/program.relay", "--target", "llvm-fused"
+        "passes", CATALOGUE / "fuse-only-projections/program.relay", "--target", "llvm-fused"
     )
     assert done.exit_code == 1
     assert "ConvertToDataflow" in done.stdout
