@@ -41,7 +41,9 @@ def ask(oracles: Oracles, inputs: Inputs) -> Answer:
     sets = [inputs, *nudged(inputs, dtype)]
     first = runtime = oracles.runtime(sets)
     if runtime.is_gap and not runtime.outputs:
-        first = oracles.reference(sets)
+        # The reference computes some operators, such as Erf, in float32 whatever their dtype.
+        dtype = coarsest([dtype, "float32"])
+        first = oracles.reference([inputs, *nudged(inputs, dtype)])
     if not first.outputs:
         return Answer(why=runtime.why, is_flaw=runtime.is_refusal)
     if _is_random(oracles, inputs):

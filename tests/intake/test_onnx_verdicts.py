@@ -25,6 +25,10 @@ g (float[2,2,2] x) => (float[2,2,2] y)
 INFERRING = BATCH_NORM % "y = BatchNormalization"
 TRAINING = BATCH_NORM % "y, new_mean, new_var = BatchNormalization<training_mode = 1>"
 CONVOLUTION = "g (float[N,1,H,W] x, float[1,1,7,7] w) => (float[N,1,A,B] y) { y = Conv(x, w) }"
+RESIZE = """
+g (float[1,1,5,3] image) => (float[] larger) <float[4] factors = {1, 1, 1.5, 1.5}> {
+  larger = Resize<mode = "nearest", nearest_mode = "round_prefer_floor">(image, , factors)
+}"""
 UNRANKED = "g (float[] x) => (float[] y) { y = Relu(x) }"
 
 
@@ -74,8 +78,9 @@ def test_an_old_operator_that_the_reference_misreads_is_still_judged(graph):
     assert not model.expected(model.inputs()[0], lambda: None).doubt
 
 
-def test_the_reference_judges_what_onnx_runtime_lacks():
-    row = row_of(model_of("g (double[3] x) => (double[3] y) { y = Atan(x) }"))
+@pytest.mark.parametrize("operator", ["Atan", "Erf"])
+def test_the_reference_judges_what_onnx_runtime_lacks(operator):
+    row = row_of(model_of(f"g (double[3] x) => (double[3] y) {{ y = {operator}(x) }}"))
     assert (row.verdict, row.judge) == ("ok", "onnx.reference")
 
 
@@ -95,6 +100,15 @@ def test_a_model_that_tvm_gets_right_is_ok(need_tvm, graph, tvm):
 def test_relays_graph_executor_is_told_the_extents(need_tvm):
     row = row_of(model_of(CONVOLUTION), target="relay-graph", tvm=need_tvm("0.19"))
     assert row.verdict == "ok"
+
+
+@pytest.mark.slow
+def test_relay_picks_other_pixels_in_a_nearest_resize(need_tvm):
+    model = model_of(RESIZE, opset=13)
+    image = np.arange(15, dtype="float32").reshape(1, 1, 5, 3)
+    assert expected_of(model, image=image).outputs[0].data[0, 0, :2].tolist() == [[0, 0, 1, 2]] * 2
+    row = row_of(model, {"image": image}, "relay-graph", tvm=need_tvm("0.19"))
+    assert row.verdict == "mismatch"
 
 
 def test_an_input_of_unknown_rank_takes_any_shape():
