@@ -204,6 +204,7 @@ def test_a_program_that_is_settled_in_stretches_is_defined_on_its_inputs(monkeyp
 
 def test_empty_batches_of_different_lengths_are_not_taken_for_one_another():
     features = {"adt": 1, "closures": 1, "refs": 0, "recursion": 0, "branches": 1, "motifs": 0.5}
-    program = kit.generate(323, depth=4, arity=3, dtypes=DTYPES, extremes=1, dynamic=1, **features)
+    features |= {"extremes": 1, "dynamic": 1}
+    program = kit.generate(323, depth=4, arity=3, dtypes=t.DTYPES, **features)
     assert any(0 in type_.shape for type_ in program.input_types.values())
     assert [evaluate(program, inputs).doubt for inputs in program.input_sets] == [None] * 4
