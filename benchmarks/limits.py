@@ -86,7 +86,7 @@ def relay_stages(text: str) -> dict[str, Callable[[], object]]:
     known = prelude.prelude().data_types.values()
     module = parse_module(text, known_types=known)
     program = kit.Program.from_module(module)
-    (inputs,) = program.inputs()
+    inputs, *_ = program.inputs()
     # `replace` makes a copy that has cached nothing.
     return {
         "parse": lambda: (intake.candidates(text), parse_module(text, known_types=known)),

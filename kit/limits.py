@@ -40,6 +40,8 @@ KERNEL_WORK = 2**28
 KERNEL_BUFFER_ELEMENTS = 2**24
 #: The tensors, with their error bounds, that are alive at once.
 MEMORY_BYTES = 2**32
+#: In the extra seeded input sets and their outputs, together. A larger program gets fewer sets.
+EXTRA_INPUT_ELEMENTS = 2**20
 
 # The notebook
 

@@ -34,6 +34,7 @@ from kit.kernels import NotEvaluated
 from kit.ops.tensor import Array
 from kit.program import Program
 from kit.semantics.budget import stoppable
+from kit.semantics.extra_inputs import with_extra_sets
 from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded, unguided
 from kit.semantics.interpreter import Evaluation
 from kit.subject import Subject, constructs_of
@@ -96,7 +97,7 @@ class GivenModule(Subject):
         if self.unrunnable:
             return ()
         if given is None and not self.input_sets:
-            return (self._seeded,)
+            return self._seeded_sets
         origin = f"the inputs of {self.name}" if given is None else "inputs"
         sets = self.input_sets if given is None else given
         return checked_sets(sets, self.input_types, origin, self._parameters.fit)
@@ -235,6 +236,12 @@ class GivenModule(Subject):
             map(widening.widened, self.constants),
         )
         return self.from_source(source, self.name, self.entry, list(constants), trusted=True)
+
+    @cached_property
+    def _seeded_sets(self) -> tuple[Inputs, ...]:
+        leaves = self._parameters.leaves
+        fixed = [name for name, leaf in leaves.items() if leaf.kind in ("shape", "number")]
+        return with_extra_sets(self._seeded, lambda each: self.expected(each, lambda: None), fixed)
 
     @cached_property
     def _seeded(self) -> Inputs:

@@ -27,6 +27,7 @@ from kit.ir.types import DTYPES, TensorType
 from kit.runner.environment import Environment
 from kit.runner.pool import call_script
 from kit.runner.supervisor import Checkpoint, Failure
+from kit.semantics.extra_inputs import with_extra_sets
 from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded
 from kit.semantics.interpreter import Evaluation
 from kit.subject import Subject
@@ -75,7 +76,7 @@ class OnnxModel(Subject):
         if self.unrunnable:
             return ()
         if given is None and not self.input_sets:
-            return (self._seeded,)
+            return self._seeded_sets
         sets = self.input_sets if given is None else given
         return checked_sets(sets, self.input_types, fit=partial(check_fit, self._parameters))
 
@@ -153,6 +154,13 @@ class OnnxModel(Subject):
         graph, supply = self.proto.graph, NameSupply()
         weights = {each.name for each in graph.initializer}
         return {supply.fresh(identifier(x.name)): x for x in graph.input if x.name not in weights}
+
+    @cached_property
+    def _seeded_sets(self) -> tuple[Inputs, ...]:
+        def expected(inputs: Inputs) -> Evaluation | None:
+            return self._answer(inputs).expected
+
+        return with_extra_sets(self._seeded, expected, knows_undefined=False)
 
     @cached_property
     def _seeded(self) -> Inputs:

@@ -159,9 +159,9 @@ def _judge(trial: Trial) -> str | None:
 
 def _expectation(tensor: Tensor) -> tuple[Array, Array | None]:
     """The values, and how far from them each element may be: None if only the type is known."""
-    if tensor.doubt:
+    if tensor.doubts and tensor.doubted().all():
         return tensor.data, None
-    allowed = np.broadcast_to(tolerance(tensor), tensor.data.shape)
+    allowed = np.where(tensor.doubted(), np.inf, tolerance(tensor))
     # Two digits, rounded up, are easier to read, and the script must never be the stricter.
     exact = ~np.isfinite(allowed) | (allowed < np.finfo(float).tiny * 1e3)
     if is_legible(allowed):

@@ -102,7 +102,7 @@ def _telling_inputs(trial: Trial) -> list[Inputs]:
     runs = trial.case.runs
     if trial.row.stage == "run":
         failing = runs[trial.row.input_set or 0]
-        others = [run for run in trial.case.defined_runs if run is not failing]
+        others = [run for run in trial.case.defined_runs if run is not failing and not run.is_extra]
         return [run.inputs for run in (failing, *others)]
     by_doubt = sorted(runs, key=lambda x: (bool(x.expected.undefined), bool(x.expected.doubt)))
     return [run.inputs for run in by_doubt[:1]]

@@ -77,6 +77,7 @@ class Bench:
     def judged(self, case: Case, target: Target, build: Build | None = None) -> Case:
         """With a control's results as its expected values, if it has no others."""
         build = build or target.build
+        case = case.on_release(target.environment.release, self.checkpoint)
         if case.judge or case.control_failure or not case.runs or not build:
             return case
         return controlled(case, build, target.environment, self._started)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 from kit.ir.types import FLOATS, TensorType
+from kit.ops.conventions import Conventions, as_documented_by
 from kit.ops.tensor import Array
 from kit.runner.supervisor import Checkpoint, Failure
 from kit.runner.symptoms import Symptom
@@ -47,11 +48,15 @@ class Run:
     reported: bool = False
     #: Why it would prove little to agree with `expected`.
     caveat: Reason | None = None
+    #: Whether it is a seeded set after the first. Such a set counts only if it shows a fault.
+    is_extra: bool = False
 
     def judged(self, outputs: Sequence[Array]) -> Outcome:
         if self.expected is UNJUDGED:
             return Outcome(Verdict.INCONCLUSIVE, reason=self.caveat, outputs=tuple(outputs))
-        found = judge(self.expected, outputs, self.reported)
+        found = judge(self.expected, outputs, self.reported and not self.is_extra)
+        if self.is_extra and found.verdict != "mismatch":
+            return Outcome(Verdict.OK, outputs=tuple(outputs))
         seen = Outcome(Verdict.OK, max_error=found.max_error, outputs=tuple(outputs))
         if found.verdict == "ok":
             caveat = self.caveat
@@ -66,7 +71,9 @@ class Run:
         )
 
     def undefined(self) -> Outcome:
-        reason = Reason(Because.UNDEFINED, f"The run is undefined: {self.expected.undefined}")
+        because = self.expected.because
+        state = "is undefined" if because is Because.UNDEFINED else "cannot be judged"
+        reason = Reason(because, f"The run {state}: {self.expected.undefined}")
         return Outcome(Verdict.INCONCLUSIVE, reason=reason, input_set=self.index)
 
 
@@ -89,17 +96,29 @@ class Case:
             input_sets = program.inputs(inputs)
         expected = [program.expected(each, checkpoint) for each in input_sets]
         is_judged = bool(expected) and None not in expected
+        seeded = inputs is None and not program.input_sets
         runs = (
             Run(
                 index,
                 {name: each[name] for name in program.input_types},
                 _kept(expected[index], is_judged),
                 program.as_given,
+                is_extra=seeded and index > 0,
             )
             for index, each in enumerate(input_sets)
         )
-        seeded = inputs is None and not program.input_sets
         return cls(program, tuple(runs), program.judge if is_judged else None, seeded)
+
+    def on_release(self, release: str, checkpoint: Checkpoint) -> Case:
+        """With the closer answers that this release documents, where releases differ."""
+        narrowed = Conventions.of(release).operators
+        if self.judge != "reference" or not narrowed & self.program.constructs:
+            return self
+        with as_documented_by(release):
+            expected = [self.program.expected(run.inputs, checkpoint) for run in self.runs]
+        pairs = zip(self.runs, expected, strict=True)
+        runs = (replace(run, expected=closer or run.expected) for run, closer in pairs)
+        return replace(self, runs=tuple(runs))
 
     @property
     def vouched_for(self) -> bool:

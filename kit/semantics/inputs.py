@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from typing import Any, TypeAlias, cast
 
@@ -10,14 +11,15 @@ import numpy as np
 from kit import files, limits
 from kit.errors import InputError
 from kit.ir.names import identifier
-from kit.ir.types import ANY, DTYPES, FLOATS, UNSIGNED, TensorType, with_extent
+from kit.ir.types import ANY, DTYPES, FLOATS, INTEGERS, UNSIGNED, TensorType, with_extent
 from kit.ops.tensor import Array
 from kit.semantics.arrays import array_from_json, array_from_values
+from kit.semantics.extra_inputs import Inputs as Inputs
+from kit.semantics.extra_inputs import with_extra_sets, with_indices
 from kit.semantics.input_files import read_sets, without_repeats
 from kit.semantics.interpreter import evaluate
 from kit.semantics.typed import TypedProgram
 
-Inputs: TypeAlias = dict[str, Array]
 #: A .json or .npz file, arrays by parameter name, or a list of such sets.
 GivenInputs: TypeAlias = str | PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -32,7 +34,8 @@ def input_sets_for(program: TypedProgram, given: GivenInputs | None = None) -> t
         return checked_sets(given, types)
     if program.input_sets:
         return checked_sets(program.input_sets, types, f"the inputs comment of {program.name}")
-    return (seeded(program.name, types, lambda inputs: not evaluate(program, inputs).doubt),)
+    first = seeded(program.name, types, lambda inputs: not evaluate(program, inputs).doubt)
+    return with_extra_sets(first, partial(evaluate, program))
 
 
 def checked_sets(
@@ -68,7 +71,7 @@ def sample_array(type_: TensorType, seed: int, positive: bool = False) -> Array:
 def seeded(
     owner: str, types: Mapping[str, TensorType], is_defined: Callable[[Inputs], bool]
 ) -> Inputs:
-    """Values of both signs, or positive ones where the program needs that to be defined."""
+    """The first set: values of both signs, or else positive ones or indices, to be defined."""
     types = {name: _fixed(type_, _SEEDED_EXTENT) for name, type_ in types.items()}
     try:
         _check_sizes(types)
@@ -85,7 +88,11 @@ def seeded(
     for rank in (-1, 1) if any(each.rank <= 1 for each in types.values()) else (-1,):
         if is_defined(candidate := inputs(rank)):
             return candidate
-    return inputs(math.inf)
+    positive = inputs(math.inf)
+    if any(each.dtype in INTEGERS for each in types.values()) and not is_defined(positive):
+        indexing = (*with_indices(inputs(-1)), *with_indices(positive))
+        return next(filter(is_defined, indexing), positive)
+    return positive
 
 
 def unguided(owner: str, types: Mapping[str, TensorType]) -> Inputs:

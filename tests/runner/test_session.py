@@ -207,7 +207,7 @@ def test_threads_share_the_workers(run_text):
 
 def test_time_limit(run_text):
     (row,) = run_text(SLOW, time_limit=0.5)
-    assert (row.verdict, row.message) == ("timeout", "Stopped after 0.5 s")
+    assert (row.verdict, str(row.symptom)) == ("timeout", "Stopped after 0.5 s")
 
 
 @pytest.fixture

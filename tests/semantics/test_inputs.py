@@ -83,7 +83,7 @@ def test_a_file_carries_its_input_sets():
 
 
 def test_seeded_inputs_are_positive_where_that_is_needed():
-    (inputs,) = input_sets_for(kit.parse("def @main(%x: Tensor[(40), int32]) { 1 / %x }"))
+    inputs, *_ = input_sets_for(kit.parse("def @main(%x: Tensor[(40), int32]) { 1 / %x }"))
     assert inputs["x"].min() > 0
 
 

@@ -20,6 +20,7 @@ from kit.ops.bounds import (
     swing,
     wide,
 )
+from kit.ops.conventions import in_force
 from kit.ops.doubts import TOO_CLOSE
 from kit.ops.elementwise import unary
 from kit.ops.operator import Operator
@@ -102,8 +103,10 @@ def _erf(x: Array) -> Array:
 
 
 def _round(x: Tensor) -> Tensor:
-    """Relax rounds a half to even and Relay away from zero, so the bound spans the two."""
+    """Relax rounds a half to even and Relay away from zero, so by default the bound spans both."""
     even = stepped(np.rint, x)
+    if in_force().rounds_ties_to_even:
+        return even
     return bounded(even.data, 1.0 * (np.abs(wide(x)) - np.abs(even.data) == 0.5), even.doubts)
 
 
