@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from kit.backends.pass_specs import name_of
 from kit.backends.respelling import Respelling
 
 _APPROXIMATING = ("FastMath", "FastMathTransform", "ToMixedPrecision")
@@ -18,7 +19,7 @@ _SEQUENCES = {
 class Build:
     #: TVM's target, as the dictionary that `tvm.target.Target` takes.
     target: Mapping[str, object]
-    #: Names in `relax.transform` or `relay.transform`. They run in order, before all else.
+    #: As `pass_specs` writes them. They run in order, before all else.
     passes: tuple[str, ...] = ()
     #: Passes to leave out, whether of `passes` or of TVM's own pipeline.
     disabled_passes: tuple[str, ...] = ()
@@ -30,7 +31,7 @@ class Build:
     rewrites: tuple[str, ...] = ()
     #: "relax", or one of real Relay's: "interpreter", "vm", "graph" or "aot".
     executor: str = "relax"
-    #: The pass context's, for real Relay. LLVM's is in `target`.
+    #: The pass context's. LLVM's is in `target`.
     opt_level: int | None = None
     #: A named pipeline, which follows `passes`.
     pipeline: str | None = None
@@ -42,6 +43,8 @@ class Build:
     despite_gaps: bool = False
     #: The folder of TVM's runtime for Arm, if the code is to run under the emulator.
     arm_runtime: str | None = None
+    #: Whether `passes` and `pipeline` run with the target current, as some of them need.
+    passes_see_target: bool = True
 
     @property
     def needs_relay(self) -> bool:
@@ -52,9 +55,13 @@ class Build:
         return self.executor == "interpreter"
 
     @property
+    def pass_names(self) -> list[str]:
+        return list(map(name_of, self.passes))
+
+    @property
     def passes_to_run(self) -> list[str]:
-        asked = (name for name in self.passes if name not in self.disabled_passes)
-        members = (each for name in asked for each in _SEQUENCES.get(name, (name,)))
+        asked = (spec for spec in self.passes if name_of(spec) not in self.disabled_passes)
+        members = (each for spec in asked for each in _SEQUENCES.get(spec, (spec,)))
         return [name for name in members if name not in self.disabled_passes]
 
     @property
@@ -65,7 +72,7 @@ class Build:
     @property
     def fast_math(self) -> bool:
         """Whether LLVM may break any of IEEE's rules, or TVM may approximate or narrow floats."""
-        passes = {*self.passes, *(["FastMath"] if (self.opt_level or 0) >= 4 else [])}
+        passes = {*self.pass_names, *(["FastMath"] if (self.opt_level or 0) >= 4 else [])}
         return bool(passes.intersection(_APPROXIMATING).difference(self.disabled_passes)) or any(
             on for key, on in self.target.items() if key.startswith("fast-math")
         )

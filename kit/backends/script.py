@@ -18,7 +18,7 @@ from typing import Any, Self
 
 import jinja2
 
-from kit.backends import relay_gaps
+from kit.backends import pass_specs, relay_gaps
 from kit.backends.build import Build
 from kit.backends.devices import device_template
 from kit.backends.dialect import Dialect
@@ -43,6 +43,9 @@ _TEMPLATES = jinja2.Environment(
 )
 # Whatever a user wrote enters a script through this, and so stays text.
 _TEMPLATES.filters["literal"] = repr
+_TEMPLATES.filters |= {"pass_code": pass_specs.pass_code, "pass_name": pass_specs.name_of}
+_TEMPLATES.tests["tir_pass"] = pass_specs.is_tir_pass
+_TEMPLATES.globals["tir_namespaces"] = pass_specs.TIR_NAMESPACES
 
 
 def _stack_mb() -> int:

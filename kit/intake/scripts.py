@@ -156,7 +156,12 @@ def _run(script: _Script, environment: Environment, folder: str, wanted: str | N
     with tempfile.TemporaryDirectory(prefix="relay-lab-") as scratch:
         (log := Path(scratch, "captured.json")).write_text("[]", "utf-8")
         (file := Path(scratch, "report.py")).write_text(source, "utf-8")
-        arguments = {"file": str(file), "folder": folder, "log": str(log), "wanted": wanted}
+        arguments: dict[str, Any] = {
+            "file": str(file),
+            "folder": folder,
+            "log": str(log),
+            "wanted": wanted,
+        }
         try:
             ending = call_script(environment, probe("aliases", "capture"), "capture", **arguments)
         except Failure as failure:

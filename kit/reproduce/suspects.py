@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import chain
 
 from kit.backends.build import Build
+from kit.backends.pass_specs import TIR_NAMESPACES
 from kit.passes.diffs import Diff
 from kit.passes.steps import Step
 
@@ -29,7 +30,6 @@ _TIR_OPTIONAL = frozenset(
     | {"RenormalizeSplitPattern", "RewriteUnsafeSelect", "CommonSubexprElim"}
     | {"CommonSubexprElimTIR"}
 )
-_TIR_HOMES = ("tir", "tirx", "s_tir")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class Pass:
 
 
 def passes_in(steps: Sequence[Step], build: Build) -> list[Pass]:
-    asked = [each for each in enumerate(build.passes) if each[1] not in build.disabled_passes]
+    asked = [each for each in enumerate(build.pass_names) if each[1] not in build.disabled_passes]
     # Types are inferred again after each of Relay's, and a check may follow each of Relax's.
     calls_for_each = 2 if build.needs_relay or "well-formed" in build.checks else 1
     found: list[Pass] = []
@@ -105,14 +105,15 @@ def without(left_out: Collection[Pass], build: Build) -> Build:
     places = {each.place for each in left_out}
     asked = tuple(name for place, name in enumerate(build.passes) if place not in places)
     # To disable a name would take it from the user's list too.
-    names = [each.name for each in left_out if each.place is None and each.name not in asked]
+    still_asked = replace(build, passes=asked).pass_names
+    names = [each.name for each in left_out if each.place is None and each.name not in still_asked]
     disabled = tuple(dict.fromkeys([*build.disabled_passes, *chain(*map(_in_any_version, names))]))
     return replace(build, passes=asked, disabled_passes=disabled)
 
 
 def _in_any_version(name: str) -> list[str]:
     home, _, own_name = name.rpartition(".")
-    return [f"{each}.{own_name}" for each in _TIR_HOMES] if home in _TIR_HOMES else [name]
+    return [f"{each}.{own_name}" for each in TIR_NAMESPACES] if home in TIR_NAMESPACES else [name]
 
 
 def _switch(each: Pass) -> int | str:
@@ -121,6 +122,6 @@ def _switch(each: Pass) -> int | str:
 
 def _is_optional(name: str, build: Build) -> bool:
     home, _, own_name = name.rpartition(".")
-    if home in _TIR_HOMES:
+    if home in TIR_NAMESPACES:
         return own_name in _TIR_OPTIONAL
     return name not in (_RELAY_LOWERING if build.needs_relay else _LOWERING)

@@ -70,7 +70,7 @@ class Bench:
                 raise
             # The passes come first. They may fail, or remove what the executor lacks.
             row = self._judged_row(case, target, replace(build, despite_gaps=True))
-            if row.verdict.is_fault and row.stage not in build.passes:
+            if row.verdict.is_fault and row.stage not in build.pass_names:
                 raise
             return row
 

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from kit.backends.build import Build
+from kit.backends.pass_specs import checked_spec, split_specs
 from kit.errors import InputError
 from kit.runner.target import Target
 
@@ -65,9 +66,9 @@ def _checked(name: str, value: Any) -> Any:
         case "vm_mode", str() if value in VM_MODES:
             return value
         case "passes", str():
-            return tuple(filter(None, map(str.strip, value.split(","))))
+            return tuple(map(checked_spec, split_specs(value)))
         case "passes", Collection() if all(isinstance(each, str) for each in value):
-            return tuple(value)
+            return tuple(map(checked_spec, value))
         case "checks", Collection() if not isinstance(value, str) and set(value) <= set(CHECKS):
             return tuple(each for each in CHECKS if each in value)
     wanted = {

@@ -210,7 +210,7 @@ def _may_forbid_its_inputs(evidence: Evidence) -> Reason | None:
 
 
 def _changes_the_parameters(evidence: Evidence) -> Reason | None:
-    movers = [name for name in evidence.build.passes if name in _MOVE_THE_WEIGHTS]
+    movers = [name for name in evidence.build.pass_names if name in _MOVE_THE_WEIGHTS]
     if movers and evidence.row.stage == "run" and evidence.program.traits.marks_weights:
         return Reason(Because.BY_DESIGN, f"{movers[0]} changes the parameters of the function")
     return None
@@ -231,7 +231,7 @@ def _approximates(evidence: Evidence) -> Reason | None:
     if is_suspect and build.fast_math:
         if evidence.rebuild(build.without_fast_math()).verdict.is_fault:
             return None
-        mode = "mixed precision" if "ToMixedPrecision" in build.passes else "fast-math"
+        mode = "mixed precision" if "ToMixedPrecision" in build.pass_names else "fast-math"
         return Reason(
             Because.BY_DESIGN, f"It differs only under {mode}, whose rules may allow that"
         )

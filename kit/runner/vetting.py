@@ -9,6 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from kit.backends.pass_specs import TIR_NAMESPACES, is_tir_pass, name_of
 from kit.errors import InputError
 from kit.ops.operator import hint
 from kit.runner.discovery import passes_of, pipelines_of
@@ -25,8 +26,8 @@ def vet(target: Target) -> None:
     environment, description = target.environment, json.dumps(dict(target.build.target))
     if problem := _target_problem(environment, description):
         raise InputError(f"TVM {environment.version} refuses the target {description}: {problem}")
-    for name in target.build.passes:
-        _check_name("pass", name, passes_of(target), target)
+    for spec in target.build.passes:
+        _check_pass(spec, target)
     if target.build.pipeline is not None:
         _check_name("pipeline", target.build.pipeline, pipelines_of(target), target)
     if target.build.pipeline == "target" and (problem := _no_pipeline(environment, description)):
@@ -38,6 +39,24 @@ def vet(target: Target) -> None:
 def missing_spelling(environment: Environment, module: str) -> str | None:
     missing: str | None = _ask(environment, "missing_spelling", module=module)
     return missing
+
+
+def _check_pass(spec: str, target: Target) -> None:
+    assert target.build
+    if spec.isidentifier():
+        _check_name("pass", spec, passes_of(target), target)
+        return
+    language = ("relay",) if target.build.needs_relay else ("relax",)
+    homes = TIR_NAMESPACES if is_tir_pass(spec) and not target.build.needs_relay else language
+    name = name_of(spec)
+    call = name.rpartition(".")[2] + (spec[len(name) :] or "()")
+    if problem := _pass_problem(target.environment, homes, call):
+        raise InputError(f"TVM {target.environment.version} cannot make {spec}: {problem}")
+
+
+@functools.cache
+def _pass_problem(environment: Environment, homes: tuple[str, ...], call: str) -> Any:
+    return _ask(environment, "pass_problem", homes=homes, call=call)
 
 
 def _check_name(kind: str, name: str, known: Collection[str], target: Target) -> None:

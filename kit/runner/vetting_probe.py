@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import difflib
 import functools
+import importlib.util
 import inspect
 from typing import Any
 
@@ -36,6 +37,20 @@ def llvm_problem(description: dict[str, Any], target: Any) -> str | None:
         if each.startswith("+") and each[1:] not in features and f"-{each[1:]}" not in wanted:
             return f"LLVM knows no feature {each!r}"
     return None
+
+
+def pass_problem(homes: list[str], call: str) -> str | None:
+    """`call` has only literals for arguments."""
+    makers: dict[str, Any] = {}
+    for home in reversed(homes):
+        if importlib.util.find_spec(f"tvm.{home}"):
+            makers.update(vars(importlib.import_module(f"tvm.{home}.transform")))
+    if call.partition("(")[0] not in makers:
+        return "it has no such pass"
+    try:
+        return None if isinstance(eval(call, makers), tvm.transform.Pass) else "that is not a pass"
+    except Exception as error:
+        return str(error).strip().rpartition("\n")[2]
 
 
 def pipeline_problem(description: dict[str, Any]) -> str | None:

@@ -79,7 +79,7 @@ function buildForm(model) {
   };
   const values = () => ({
     ...Object.fromEntries(Object.entries(fields).map(([name, field]) => [name, field.value])),
-    passes: fields.passes.value.split(/[\s,]+/).filter(Boolean).join(", "),
+    passes: fields.passes.value.trim(),
     opt_level: fields.opt_level.value === "" ? null : Number(fields.opt_level.value),
     vm_mode: fields.vm_mode.value || null,
   });

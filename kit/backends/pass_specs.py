@@ -1,0 +1,82 @@
+"""A pass as users write it: `FoldConstant`, `FuseOps(fuse_opt_level=2)` or `tir.Simplify`."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from kit.errors import InputError
+
+#: Releases move TIR's passes among these, so a name in any of them stands for all.
+TIR_NAMESPACES = ("tir", "tirx", "s_tir")
+_NAME = re.compile(rf"(?:(?:{'|'.join(TIR_NAMESPACES)})\.)?\w+", re.ASCII)
+
+
+def split_specs(text: str) -> Iterator[str]:
+    """At the commas and spaces that are outside a pass's arguments."""
+    depth, start = 0, 0
+    for position, character in enumerate(f"{text} "):
+        depth += (character == "(") - (character == ")")
+        if position == len(text) or (depth <= 0 and (character == "," or character.isspace())):
+            if spec := text[start:position]:
+                yield spec
+            start = position + 1
+
+
+def checked_spec(text: str) -> str:
+    """Written anew from its values, so that nothing but literals can reach a script."""
+    name = name_of(text := text.strip())
+    if not _NAME.fullmatch(name):
+        raise InputError(f"{text!r} is not the name of a pass.")
+    if name == text:
+        return name
+    try:
+        call = ast.parse(f"f{text[len(name) :]}", mode="eval").body
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            raise ValueError
+        keywords = {each.arg or "": ast.literal_eval(each.value) for each in call.keywords}
+        spec = spec_of(name, list(map(ast.literal_eval, call.args)), keywords)
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        spec = None
+    if spec is None:
+        raise InputError(
+            f"The arguments in {text!r} must be written out, as in FuseOps(fuse_opt_level=2)."
+        )
+    return spec
+
+
+def spec_of(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> str | None:
+    """None if an argument has no literal."""
+    if not (all(map(str.isidentifier, keywords)) and _is_literal([*arguments, *keywords.values()])):
+        return None
+    written = [*map(repr, arguments), *(f"{key}={value!r}" for key, value in keywords.items())]
+    return f"{name}({', '.join(written)})" if written else name
+
+
+def name_of(spec: str) -> str:
+    return spec.partition("(")[0]
+
+
+def is_tir_pass(spec: str) -> bool:
+    return "." in name_of(spec)
+
+
+def pass_code(spec: str, language: str) -> str:
+    """Python that makes the pass. A script that has one of TIR's defines `tir_pass`."""
+    name = name_of(spec)
+    arguments = spec[len(name) :] or "()"
+    if is_tir_pass(spec):
+        return f'tir_pass("{name.partition(".")[2]}"){arguments}'
+    return f"{language}.transform.{name}{arguments}"
+
+
+def _is_literal(value: Any) -> bool:
+    if type(value) in (list, tuple):
+        return all(map(_is_literal, value))
+    if type(value) is dict:
+        return _is_literal([*value, *value.values()])
+    return (
+        value is None
+        or type(value) in (bool, int, str)
+        or (type(value) is float and value - value == 0)
+    )
