@@ -22,6 +22,7 @@ from kit.runner.options import OPTIONS
 from kit.runner.rows import Row, to_frame
 from kit.runner.session import stream
 from kit.runner.targets import TargetLike, described_targets, list_targets
+from kit.semantics.expected import GivenOutputs
 from kit.semantics.inputs import GivenInputs
 from kit.subject import Subject
 
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 
 Targets: TypeAlias = TargetLike | Sequence[TargetLike]
 
-DEFAULT_TARGETS = ("llvm",)
 RUN_OPTIONS = ("time_limit", "memory_limit_mb", "timed", "repeats", "tvm", *OPTIONS)
 SEEDS = range(2**63 - 1)
 SCALES = (1, 16, 256, 4096, 65536)
@@ -79,19 +79,27 @@ def load(path: str | PathLike[str], *, choose: str | None = None, trust: bool = 
 
 def run(
     programs: Subject | Iterable[Subject],
-    targets: Targets = DEFAULT_TARGETS,
+    targets: Targets | None = None,
     inputs: GivenInputs | None = None,
+    *,
+    expected: GivenOutputs | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """A row for each program and target, and one more wherever a known fault is stepped around."""
+    """A row for each program and target, and one more wherever a known fault is stepped around.
+
+    With no `targets`, that is "llvm", or for a report with code of its own, whatever that builds.
+    `expected` takes the place of the oracle's outputs.
+    """
     chosen: list[Any] = list(programs) if isinstance(programs, Iterable) else [programs]
     if not all(isinstance(each, Subject) for each in chosen):
         raise InputError("kit.run takes programs from kit.generate, kit.load or kit.parse")
-    return _tabulated(stream(chosen, targets, inputs=inputs, **options), to_frame)
+    return _tabulated(
+        stream(chosen, targets, inputs=inputs, expected=expected, **options), to_frame
+    )
 
 
 def run_seeds(
-    seeds: int | Iterable[int], targets: Targets = DEFAULT_TARGETS, **keywords: Any
+    seeds: int | Iterable[int], targets: Targets = "llvm", **keywords: Any
 ) -> pd.DataFrame:
     """Run the program of each seed; a number means that many seeds, from 0.
 
@@ -104,7 +112,7 @@ def sweep(
     setting: str,
     values: Iterable[Any],
     seeds: int | Iterable[int] = 5,
-    targets: Targets = DEFAULT_TARGETS,
+    targets: Targets = "llvm",
     **keywords: Any,
 ) -> pd.DataFrame:
     """As `run_seeds`, for each value of one setting."""
@@ -115,7 +123,7 @@ def sweep(
 def size_sweep(
     scales: Iterable[int] = SCALES,
     seeds: int | Iterable[int] = 1,
-    targets: Targets = DEFAULT_TARGETS,
+    targets: Targets = "llvm",
     **keywords: Any,
 ) -> pd.DataFrame:
     """Each seed's program at each `scale`. `elements` counts what its operator calls give."""

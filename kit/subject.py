@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from kit.backends.build import Build
 from kit.draw import Diagram, layout
@@ -29,6 +30,9 @@ class Subject(ABC):
     name: str
     #: The inputs that came with it, if any.
     input_sets: tuple[Inputs, ...]
+    #: The report's own code around it, as a `kit.runner.driver.Driver`. It is no field, so that an
+    #: edited copy is no longer taken for the report.
+    driver: Any = None
 
     #: What the rows call the source of `expected`.
     judge: ClassVar[str] = "reference"
@@ -56,6 +60,14 @@ class Subject(ABC):
     @abstractmethod
     def scene(self) -> Scene:
         """Its picture, with nothing folded."""
+
+    def with_driver(self, driver: Any) -> Self:
+        driven = copy.copy(self)
+        vars(driven)["driver"] = driver
+        return driven
+
+    def without_driver(self) -> Self:
+        return self.with_driver(None) if self.driver else self
 
     def relax_for(self, build: Build, release: str | None) -> str | None:
         """The TVMScript that the script hands to that release's parser, if it has any."""

@@ -45,6 +45,8 @@ class Build:
     arm_runtime: str | None = None
     #: Whether `passes` and `pipeline` run with the target current, as some of them need.
     passes_see_target: bool = True
+    #: Whether to stop after them, as a report that builds nothing does.
+    passes_only: bool = False
 
     @property
     def needs_relay(self) -> bool:

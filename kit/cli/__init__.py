@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 if no fault was seen, 1 if one was, 2 for a bad call or file,"
-    " and 3 for a bug in the kit.",
+    " 3 for a bug in the kit, and 4 if `run` saw no fault but a row is inconclusive.",
 )
 app.callback(invoke_without_command=True)(servers.lab)
 app.command()(servers.serve)

@@ -11,7 +11,8 @@ def option(help_: str, metavar: str | None = None, *names: str) -> Any:
 
 
 Targets = Annotated[
-    list[str] | None, option("llvm by default; see `relay-lab targets`.", "NAME_OR_JSON")
+    list[str] | None,
+    option("By default llvm, or a report's own; see `relay-lab targets`.", "NAME_OR_JSON"),
 ]
 Passes = Annotated[str | None, option("Run these passes first, in order.", "A,B")]
 Pipeline = Annotated[str | None, option("A named Relax pipeline, to follow them.", "NAME")]
@@ -19,6 +20,7 @@ OptLevel = Annotated[
     int | None, option("The pass context's on relay-*, and LLVM's elsewhere.", "N")
 ]
 Inputs = Annotated[Path | None, option("JSON or .npz; else the program's own inputs.", "FILE")]
+Expected = Annotated[Path | None, option("The right outputs, as JSON or .npz.", "FILE")]
 Force = Annotated[bool, option("Overwrite files that differ.", None, "--force")]
 
 

@@ -20,6 +20,7 @@ def reduce(
     target: options.Targets = None,
     build: Given,
     inputs: options.Inputs = None,
+    expected: options.Expected = None,
     limits: Given,
     max_builds: Annotated[
         int | None, typer.Option(metavar="N", help="Settle for the best after so many.")
@@ -40,9 +41,9 @@ def reduce(
     from kit.runner.targets import find_targets
 
     check_folder(out, force)
-    targets = find_targets(target or "llvm", **build)
-    program = reports.load(file, choose, trust, targets)
-    keywords: dict[str, Any] = {"target": targets, "inputs": inputs, **limits}
+    targets = find_targets(target or None, **build)
+    program = reports.load(file, choose, trust, targets, **limits)
+    keywords: dict[str, Any] = {"target": targets, "inputs": inputs, "expected": expected, **limits}
     with Console(stderr=True).status("Running") as status:
         if as_is:
             repro = kit.export(program, **keywords)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from kit.cli.options import option
 
@@ -19,15 +19,20 @@ Choose = Annotated[str | None, option("One of the file's several programs or fun
 Trust = Annotated[bool, option("Run the file's own Python, with your rights.", None, "--trust")]
 
 
-def load(file: Path, choose: str | None, trust: bool, targets: Iterable[Target] = ()) -> Subject:
+def load(
+    file: Path, choose: str | None, trust: bool, targets: Sequence[Target] = (), **limits: Any
+) -> Subject:
     """What was assumed, and what is respelled for these targets, goes to standard error."""
     from kit.given import GivenModule
     from kit.intake import read_file
+    from kit.runner.environment import Environment
 
-    report = read_file(file, choose=choose, trust=trust)
+    chosen = [each.environment for each in targets if each.build and not each.on_any_tvm]
+    tvm = next((each for each in chosen if each != Environment()), None)
+    report = read_file(file, choose=choose, trust=trust, tvm=tvm, **limits)
     notes = list(report.notes)
-    if report.suggestion:
-        notes.append(f"The report seems to build it with {report.suggestion}")
+    if report.suggestion and not any(each.as_reported for each in targets):
+        notes.append(f"The report itself builds it with {report.suggestion}")
     if isinstance(module := report.subject, GivenModule):
         for release in dict.fromkeys(each.environment.release for each in targets if each.build):
             if edits := module.respelled(release).summary():

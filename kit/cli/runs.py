@@ -12,7 +12,7 @@ import typer
 
 from kit.cli import options, reports
 from kit.cli.groups import Given, with_groups
-from kit.cli.statuses import FAULT_SEEN
+from kit.cli.statuses import FAULT_SEEN, INCONCLUSIVE
 from kit.cli.tables import table_console
 from kit.errors import InputError
 
@@ -30,6 +30,7 @@ def run(
     target: options.Targets = None,
     build: Given,
     inputs: options.Inputs = None,
+    expected: options.Expected = None,
     baseline: Annotated[
         str | None, typer.Option(metavar="TARGET", help="Give speed-ups over it, as llvm@0.25.")
     ] = None,
@@ -46,19 +47,20 @@ def run(
 
     --target and --tvm may be repeated.
     """
-    from kit.api import DEFAULT_TARGETS
     from kit.reproduce.localise import with_guilty_passes
     from kit.runner.comparison import baseline_label
     from kit.runner.session import stream
     from kit.runner.supervisor import Limits
     from kit.runner.targets import find_targets
 
-    targets = find_targets(target or DEFAULT_TARGETS, **build)
-    programs = [reports.load(file, choose, trust, targets) for file in files]
+    targets = find_targets(target or None, **build)
+    programs = [reports.load(file, choose, trust, targets, **limits) for file in files]
     variants = [each.variant for each in targets]
     if baseline is not None:
         baseline = baseline_label(variants, baseline)
-    found: Iterable[Row] = stream(programs, targets, inputs=inputs, repeats=repeats, **limits)
+    found: Iterable[Row] = stream(
+        programs, targets, inputs=inputs, expected=expected, repeats=repeats, **limits
+    )
     if localise:
         each_try = Limits(
             limits.get("time_limit", Limits.seconds),
@@ -71,6 +73,8 @@ def run(
         raise typer.Exit(FAULT_SEEN)
     for _, group in groupby(shown, lambda row: row.position):
         _check_parsed([row for row in group if row.verdict != "unsupported"])
+    if any(row.verdict == "inconclusive" for row in shown):
+        raise typer.Exit(INCONCLUSIVE)
 
 
 def _check_parsed(rows: list[Row]) -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from kit.errors import Ambiguous
 from kit.ir.names import NameSupply
+from kit.runner.environment import Environment
+from kit.runner.supervisor import Checkpoint, Limits
 from kit.subject import Subject
 
 
@@ -20,6 +22,10 @@ class Request:
     notes: list[str] = field(default_factory=list)
     #: What comes before the names of candidates within a candidate.
     prefix: str = ""
+    #: Where and within what limits a script is first run, and what stops it.
+    tvm: Environment | None = None
+    limits: Limits = field(default_factory=Limits)
+    checkpoint: Checkpoint = lambda: None
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,12 @@ def names_of(found: Sequence[Candidate]) -> Iterator[str]:
 
 
 def chosen(found: Sequence[Candidate], request: Request, owner: str) -> Subject:
-    """Raises `Ambiguous` unless the request leaves just one."""
+    candidate, request = choice(found, request, owner)
+    return candidate.make(request)
+
+
+def choice(found: Sequence[Candidate], request: Request, owner: str) -> tuple[Candidate, Request]:
+    """With what is then asked of it. Raises `Ambiguous` unless the request leaves just one."""
     names = [request.prefix + name for name in names_of(found)]
     fitting = list(_fitting(found, request.choose))
     if len(fitting) != 1:
@@ -79,7 +90,7 @@ def chosen(found: Sequence[Candidate], request: Request, owner: str) -> Subject:
         entry = entries[0]
         request.notes.append(f"There is no main, so {entry} is called.")
     prefix = f"{candidate.name}." if len(found) > 1 else ""
-    return candidate.make(replace(request, choose=entry, prefix=request.prefix + prefix))
+    return candidate, replace(request, choose=entry, prefix=request.prefix + prefix)
 
 
 def _lacks_entry(candidate: Candidate) -> bool:

@@ -1,37 +1,24 @@
 """The values that a script writes out, worked out without running it.
 
-Only numbers, containers and a few of NumPy's constructors are known here, and sizes are bounded.
+They are wanted before the module that uses them can be read, and so before the script is followed.
 """
 
 import ast
 import base64
 import math
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
 import numpy as np
 
+from kit.intake.untrusted.arrays import OPERATORS, numpy_function, operate
+from kit.intake.untrusted.values import OPAQUE, NotUnderstood
 from kit.ir.types import DTYPES
 from kit.tvmscript.syntax import callee, decorator, dotted
 
-_MOST_ELEMENTS = 1 << 22
-_LARGEST_NUMBER = 1 << 128
 #: For all of one script, in elements made. A step counts as several.
 _BUDGET, _STEP = 1 << 25, 32
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-}
 _NAMED: dict[str, Any] = {
     **{
         f"{module}.{n}": getattr(math, n) for module in ("np", "math") for n in ("inf", "nan", "pi")
@@ -39,8 +26,6 @@ _NAMED: dict[str, Any] = {
     **{f"np.{dtype}": dtype for dtype in DTYPES},
     "np.bool_": "bool",
 }
-#: These put their first argument on a device, and leave its value alone.
-_WRAPPERS = ("tvm.nd.array", "nd.array", "tvm.runtime.tensor", "tvm.runtime.ndarray.array")
 _OF_TVMSCRIPT = ("ir_module", "function", "prim_func")
 
 
@@ -48,13 +33,17 @@ class NotLiteral(Exception):
     """Only running the script would tell."""
 
 
+def is_tvmscript(node: ast.AST) -> bool:
+    mark = decorator(node) if isinstance(node, ast.FunctionDef | ast.ClassDef) else ""
+    return mark.rpartition(".")[2] in _OF_TVMSCRIPT
+
+
 def driver_nodes(tree: ast.AST) -> Iterator[ast.AST]:
     """All the nodes outside TVMScript."""
     pending = [tree]
     while pending:
         node = pending.pop()
-        mark = decorator(node) if isinstance(node, ast.FunctionDef | ast.ClassDef) else ""
-        if mark.rpartition(".")[2] not in _OF_TVMSCRIPT:
+        if not is_tvmscript(node):
             yield node
             pending += reversed(list(ast.iter_child_nodes(node)))
 
@@ -98,7 +87,7 @@ class Literals:
         try:
             with np.errstate(all="ignore"):
                 return self._value(node)
-        except (ArithmeticError, LookupError, TypeError, ValueError, RecursionError, MemoryError):
+        except (ArithmeticError, LookupError, TypeError, ValueError, RecursionError, NotUnderstood):
             raise NotLiteral from None
 
     def get(self, node: ast.expr | None) -> Any:
@@ -112,6 +101,8 @@ class Literals:
         if self._spent > _BUDGET:
             raise NotLiteral
         value = self._worked_out(node)
+        if value is OPAQUE:
+            raise NotLiteral
         self._spent += _STEP + _size(value)
         return value
 
@@ -136,11 +127,9 @@ class Literals:
             case ast.Attribute():
                 return _NAMED[_numpy(dotted(node))]
             case ast.UnaryOp(sign, operand):
-                return _OPERATORS[type(sign)](self._value(operand))
+                return operate(OPERATORS[type(sign)], self._value(operand))
             case ast.BinOp(left, sign, right):
-                return _arithmetic(type(sign), self._value(left), self._value(right))
-            case ast.Call(_, [first, *_]) if callee(node) in _WRAPPERS:
-                return self._value(first)
+                return operate(OPERATORS[type(sign)], self._value(left), self._value(right))
             case ast.Call():
                 return self._call(node)
         raise NotLiteral
@@ -149,8 +138,9 @@ class Literals:
         name = _numpy(callee(node))
         arguments = list(map(self._value, node.args))
         keywords = {each.arg or "": self._value(each.value) for each in node.keywords}
-        if name in _CONSTRUCTORS:
-            made = _CONSTRUCTORS[name](*arguments, **keywords)
+        of_numpy = name in _OF_NUMPY and numpy_function(name.removeprefix("np."))
+        if make := of_numpy or _CONSTRUCTORS.get(name):
+            made = make(*arguments, **keywords)
         elif isinstance(node.func, ast.Attribute) and node.func.attr in ("astype", "reshape"):
             array = self._value(node.func.value)
             if not isinstance(array, np.ndarray | np.generic):
@@ -182,51 +172,10 @@ def _size(value: Any) -> int:
     return len(value) if isinstance(value, Sized) else 0
 
 
-def _bounded(count: float) -> None:
-    if not abs(count) <= _MOST_ELEMENTS:
-        raise NotLiteral
-
-
 def _dtype(dtype: Any) -> Any:
     if dtype is not None and dtype not in DTYPES:
         raise NotLiteral
     return dtype
-
-
-def _arithmetic(sign: type, left: Any, right: Any) -> Any:
-    if isinstance(left, list | tuple) and sign in (ast.Add, ast.Mult):
-        _dtype(np.asarray(left).dtype.name)
-        _bounded(np.size(left) * right if sign is ast.Mult else np.size(left) + np.size(right))
-    elif all(isinstance(each, int | float | np.ndarray | np.generic) for each in (left, right)):
-        _bounded(math.prod(np.broadcast_shapes(np.shape(left), np.shape(right))))
-    else:
-        raise NotLiteral
-    if sign in (ast.Pow, ast.LShift) and isinstance(right, int) and right > 128:
-        raise NotLiteral
-    result = _OPERATORS[sign](left, right)
-    if isinstance(result, int) and abs(result) > _LARGEST_NUMBER:
-        raise NotLiteral
-    return result
-
-
-def _array(values: Any, dtype: Any = None) -> Any:
-    return np.array(values, _dtype(dtype))
-
-
-def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
-    _bounded(np.prod(shape, dtype=float))
-    return np.full(shape, fill_value, _dtype(dtype))
-
-
-def _arange(*bounds: float, dtype: Any = None) -> Any:
-    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-    _bounded((stop - start) / step)
-    return np.arange(start, stop, step, dtype=_dtype(dtype))
-
-
-def _linspace(start: float, stop: float, num: int = 50, dtype: Any = None) -> Any:
-    _bounded(num)
-    return np.linspace(float(start), float(stop), num, dtype=_dtype(dtype))
 
 
 def _constant(value: Any, dtype: Any = None) -> Any:
@@ -236,17 +185,13 @@ def _constant(value: Any, dtype: Any = None) -> Any:
     return array.astype(narrower) if narrower and not dtype else array
 
 
+_OF_NUMPY = [
+    f"np.{name}"
+    for name in ("array", "asarray", "full", "zeros", "ones", "arange", "linspace", "frombuffer")
+]
 _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "float": float,
     "int": int,
-    "np.array": _array,
-    "np.asarray": _array,
-    "np.full": _full,
-    "np.zeros": lambda shape, dtype="float64": _full(shape, 0, dtype),
-    "np.ones": lambda shape, dtype="float64": _full(shape, 1, dtype),
-    "np.arange": _arange,
-    "np.linspace": _linspace,
-    "np.frombuffer": lambda data, dtype: np.frombuffer(data, _dtype(dtype)),
     "base64.b64decode": base64.b64decode,
     "relax.const": _constant,
     "R.const": _constant,

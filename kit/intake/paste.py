@@ -29,6 +29,7 @@ _GUTTERS = (re.compile(r"\+"), re.compile(r" *\d+(?: ?[|:] ?|\t| |$)"))
 _FRAME = re.compile(r'\s*File ".*", line \d+')
 _GOES_ON = re.compile(r"\s*(?:[)\]}#]|(?:else|elif|except|finally)\b)")
 _UNFINISHED = re.compile("never closed|unterminated triple|unexpected EOF")
+_LIKE_CODE = re.compile(r"^[^#]*(?:\w\(|^\s*[\w.,\[\]]+ = )")
 _MOST_CONTINUATIONS = 200
 
 
@@ -66,6 +67,17 @@ class Paste:
     @cached_property
     def tree(self) -> ast.Module:
         return parse("\n".join(self.python), self.name)
+
+    def broken_lines(self, within: range) -> list[int]:
+        """From 1, the lines that stand among Python's statements and look like one, but are not."""
+        found = []
+        for region in self.regions:
+            code = [n for n in region if n in within and self.python[n].strip()]
+            among = range(code[0], code[-1]) if code else ()
+            found += [
+                n + 1 for n in among if not self.python[n] and _LIKE_CODE.search(self.lines[n])
+            ]
+        return found
 
     def _unfenced(self) -> Iterator[range]:
         cuts = [0]
@@ -157,8 +169,9 @@ def _is_code(statement: ast.stmt) -> bool:
     match statement:
         case ast.Expr(ast.Constant(str())):
             return True
-        case ast.Expr(value) | ast.AnnAssign(value=value):
-            return isinstance(value, ast.Call) or (
-                isinstance(statement, ast.AnnAssign) and bool(value)
-            )
+        case ast.Expr(value):  # A notebook's cell may end as `run(x).numpy()[0]` does.
+            calls = (each for each in ast.walk(value) if isinstance(each, ast.Call))
+            return any(each is value or not isinstance(each.func, ast.Name) for each in calls)
+        case ast.AnnAssign(value=value):
+            return bool(value)
     return True

@@ -1,32 +1,27 @@
-"""Python scripts that build a module. Under trust they are run in a worker, and it is captured."""
+"""Python scripts in a report. Under trust they run whole in a worker, on each chosen TVM."""
 
 import ast
-import base64
-import io
-import json
 import re
-import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from kit import tvmscript
+from kit.backends.build import Build
 from kit.errors import InputError, NeedsTrust
+from kit.intake.accounting import Accounting
+from kit.intake.bare_script import BareScript
 from kit.intake.candidate import Candidate, Request, chosen, distinct
-from kit.intake.driver import with_inputs
 from kit.intake.literals import driver_nodes
+from kit.intake.observations import Captured, Observation, observed
 from kit.intake.onnx_files import model_from_bytes
 from kit.intake.paste import Paste
-from kit.intake.probes import probe
 from kit.intake.relay_text import relay_candidate
+from kit.runner.account import Account
+from kit.runner.bench import Bench
+from kit.runner.driver import PLAIN, Driver
 from kit.runner.environment import Environment
 from kit.runner.environments import list_environments, relay_environment
-from kit.runner.pool import call_script
-from kit.runner.supervisor import Failure
+from kit.semantics.reasons import Because, Reason
 from kit.subject import Subject
 from kit.tvmscript.syntax import callee
 
@@ -36,12 +31,15 @@ _MAKES = re.compile(
     r"(?:\w+\.)*(?:BlockBuilder|Schedule|create_prim_func|export_tvm|get_workload|make_model\w*"
     r"|(?:relay|relax|rx)\.Function|relay\.[vV]ar)"
 )
-_ON_ANY_TVM = re.compile("^(?:FileNotFoundError|NameError|Stopped)|No module named '(?!tvm)")
+#: Calls that TVM prints above a module.
+_DECLARES = re.compile(
+    r"(?:typing\.)?TypeVar|tvm\.ir\.load_json|[TR]\..*|(?:np|base64)\..*|relax\.const"
+)
 _USES_RELAY = re.compile(r"\brelay\.|import .*\brelay\b|tvm\.parser")
 
 
 @dataclass(frozen=True)
-class _Script:
+class Script:
     paste: Paste
     lines: range
 
@@ -56,142 +54,176 @@ class _Script:
         return f"lines {min(filled, default=0)} to {max(filled, default=0)}"
 
     @property
-    def makes_a_program(self) -> bool:
+    def calls(self) -> list[ast.Call]:
         calls = (node for node in driver_nodes(self.paste.tree) if isinstance(node, ast.Call))
-        return any(
-            call.lineno - 1 in self.lines and _MAKES.fullmatch(callee(call)) for call in calls
+        return [call for call in calls if call.lineno - 1 in self.lines]
+
+    @property
+    def makes_a_program(self) -> bool:
+        return any(_MAKES.fullmatch(callee(call)) for call in self.calls)
+
+    @property
+    def last_action(self) -> int | None:
+        """The last line on which it does more than to write out a program."""
+        return max(
+            (x.lineno for x in self.calls if not _DECLARES.fullmatch(callee(x))), default=None
         )
 
+    def without_its_output(self) -> "Script":
+        """A later fence that only holds a module is what the script printed."""
+        last = self.last_action
+        end = min(self.paste.region_of(last - 1).stop, self.lines.stop) if last else self.lines.stop
+        return replace(self, lines=range(self.lines.start, end))
+
+
+@dataclass(frozen=True, eq=False)
+class ScriptDriver(Driver):
+    script: Script
+    folder: str
+    #: The name of the one program that the user asked about.
+    only: str | None = None
+    #: What the kit could make out before any run, or saw in the first.
+    first_build: Build = PLAIN
+    first_tvm: Environment | None = None
+    #: The run that found the script's programs. It serves for the first row on its TVM.
+    _unused: dict[Environment, Observation] = field(default_factory=dict)
+    _programs: dict[str, Subject] = field(default_factory=dict)
+
     @property
-    def left_out(self) -> list[int]:
-        """Lines that are not Python, though they stand among its statements."""
-        paste, found = self.paste, []
-        for region in paste.regions:
-            code = [n for n in region if n in self.lines and paste.python[n].strip()]
-            among = range(code[0], code[-1]) if code else ()
-            found += [n for n in among if not paste.python[n] and _is_filled(paste.lines[n])]
-        return found
-
-
-@dataclass(frozen=True)
-class _Run:
-    environment: Environment
-    programs: list[dict[str, Any]]
-    #: What stopped the script, if anything did.
-    ending: str
+    def typical_build(self) -> Build:
+        return self.first_build
 
     @property
-    def is_whole(self) -> bool:
-        """Whether it got as far as giving TVM a program, or else to its end."""
-        return not self.ending or any(not each["left_over"] for each in self.programs)
+    def home(self) -> Environment | None:
+        return self.first_tvm or next(iter(_relay_if_needed(self.script)), None)
 
-    def __str__(self) -> str:
-        fate = f"stopped with {self.ending.rstrip('.')}" if self.ending else "ran to its end"
-        return f"On TVM {self.environment.name}, it {fate}."
+    def account(self, environment: Environment, bench: Bench) -> Account:
+        seen = self._unused.pop(environment, None) or observed(
+            self.script.text, self.folder, environment, bench.limits, bench.checkpoint, bench.pool
+        )
+        return self.account_of(seen)
+
+    def account_of(self, seen: Observation) -> Account:
+        account = Accounting(seen, self.program, self.only).account()
+        if broken := self.script.paste.broken_lines(self.script.lines):
+            text = f"Line {broken[0]} is not valid Python, and the script ran without it"
+            return replace(account, gap=Reason(Because.NOT_UNDERSTOOD, text))
+        return account
+
+    def program(self, captured: Captured, entry: str | None = None) -> Subject:
+        if entry or captured.text not in self._programs:
+            candidate = _candidate(captured, self.script.paste.name)
+            entries = candidate.entries or ["main"]
+            entry = entry or ("main" if "main" in entries else entries[0])
+            program = candidate.make(Request(entry, trust=True))
+            self._programs[captured.text] = replace(program, name=self.script.paste.name)  # type: ignore[type-var]
+        return self._programs[captured.text]
 
 
 def building_scripts(paste: Paste, beside_others: bool) -> Iterator[Candidate]:
     """One that only drives a program that is written out is not offered, but can be chosen."""
-    for script in _scripts(paste):
+    for script in scripts_in(paste):
         why = f"{paste.name} has a Python script, whose program is there only once it has run"
         offered = script.makes_a_program or not beside_others
-        make = partial(_captured, script, why, None)
+        make = partial(captured, script, why, None)
         yield Candidate("script", script.lines.start, f"#{script.text}", make, None, offered)
 
 
 def module_from_script(paste: Paste, line: int, name: str, why: str, request: Request) -> Subject:
     """The module called `name`, which begins on that line and cannot be had without its script."""
-    around = (each for each in _scripts(paste) if line in each.lines)
-    return _captured(next(around, _Script(paste, range(len(paste.lines)))), why, name, request)
+    around = (each for each in scripts_in(paste) if line in each.lines)
+    return captured(next(around, Script(paste, range(len(paste.lines)))), why, name, request)
 
 
-def _scripts(paste: Paste) -> list[_Script]:
+def scripts_in(paste: Paste) -> list[Script]:
     """A script may go on over several fences, until one of them imports TVM anew."""
     starts = [
         region.start
         for region in paste.regions
         if any(_IMPORTS_TVM.match(paste.python[number]) for number in region)
     ]
-    whole = _Script(paste, range(len(paste.lines)))
+    whole = Script(paste, range(len(paste.lines)))
     if not starts:
         return [whole] if whole.makes_a_program else []
     ends = [*starts[1:], len(paste.lines)]
-    return [_Script(paste, range(*bounds)) for bounds in zip(starts, ends, strict=True)]
+    return [Script(paste, range(*bounds)) for bounds in zip(starts, ends, strict=True)]
 
 
-def _captured(script: _Script, why: str, wanted: str | None, request: Request) -> Subject:
+def captured(script: Script, why: str, wanted: str | None, request: Request) -> Subject:
+    """Runs the script once, so that its program can be shown. `wanted` is that program's name."""
     name = script.paste.name
     if not request.trust:
         raise NeedsTrust(f"{why}. That would run {script.place} as Python", script.text.strip("\n"))
-    if left_out := ", ".join(str(number + 1) for number in script.left_out[:9]):
-        request.notes.append(f"These lines are not Python, and were left out: {left_out}.")
-    runs = []
-    for environment in _environments(script):
-        runs.append(run := _run(script, environment, request.folder, wanted))
-        if run.is_whole or _ON_ANY_TVM.search(run.ending):
-            break
-    best = max(runs, key=lambda each: (each.is_whole, bool(each.programs)))
-    if not best.programs:
-        told = "\n".join([*request.notes, *map(str, runs)])
-        raise InputError(f"{name}: the script made no module of Relax, TIR, Relay or ONNX.\n{told}")
-    doubt = "" if best.is_whole else " So the program may not be the one that it meant to build."
-    request.notes.append(f"The script's program was captured. {best}{doubt}")
-    found = distinct([_candidate(each, name) for each in best.programs])
-    return chosen(found, request, f"The script of {name}")
-
-
-def _environments(script: _Script) -> list[Environment]:
-    """The kit's own comes first. A script for an older TVM may still need that."""
-    if not _USES_RELAY.search(script.text):
-        return [each for each in list_environments() if each.installed]
-    if not (relay := relay_environment()).installed:
-        advice = f"add it with `relay-lab tvm add {relay.name}`"
-        raise InputError(f"{script.paste.name}: the script needs a TVM with Relay; {advice}")
-    return [relay]
-
-
-def _run(script: _Script, environment: Environment, folder: str, wanted: str | None) -> _Run:
-    """The script may well crash, so what is captured is written as it goes."""
-    source = tvmscript.respell(script.text, environment.release).text
-    with tempfile.TemporaryDirectory(prefix="relay-lab-") as scratch:
-        (log := Path(scratch, "captured.json")).write_text("[]", "utf-8")
-        (file := Path(scratch, "report.py")).write_text(source, "utf-8")
-        arguments: dict[str, Any] = {
-            "file": str(file),
-            "folder": folder,
-            "log": str(log),
-            "wanted": wanted,
-        }
+    script = script.without_its_output()
+    seen = _first_run(script, request)
+    request.notes.append(f"The script was run and observed. {seen}")
+    driver = ScriptDriver(script, request.folder, first_tvm=seen.environment)
+    roots = [each for each in seen.programs.values() if each.name == wanted] or seen.roots
+    program: Subject = BareScript(name, script.text.strip("\n"))
+    if request.choose and roots:
+        found = distinct([_offer(driver, each) for each in roots])
+        program = chosen(found, request, f"The script of {name}")
+        only = next(x.name for x in roots if driver.program(x).astext() == program.astext())
+        driver = replace(driver, only=only)
+    elif roots:
         try:
-            ending = call_script(environment, probe("aliases", "capture"), "capture", **arguments)
-        except Failure as failure:
-            ending = failure.message
-        return _Run(environment, json.loads(log.read_text("utf-8")), ending)
+            program = driver.program(roots[0])
+        except InputError as error:  # The script can still be judged by how it ends.
+            request.notes.append(f"The kit cannot read its program: {error}")
+    account = driver.account_of(seen)
+    if typical := account.typical:
+        driver = replace(driver, first_build=typical.build)
+        program = program if request.choose or wanted else typical.program
+    driver._unused[seen.environment] = seen
+    return account.with_own_inputs(program).with_driver(driver)
 
 
-def _candidate(program: dict[str, Any], name: str) -> Candidate:
+def _first_run(script: Script, request: Request) -> Observation:
+    """On the TVM that the user chose, or else on the first that has all that the script uses."""
+    if request.tvm:
+        environments = [request.tvm]
+    elif _USES_RELAY.search(script.text) and not _relay_if_needed(script):
+        advice = f"add it with `relay-lab tvm add {relay_environment().name}`"
+        raise InputError(f"{script.paste.name}: the script needs a TVM with Relay; {advice}")
+    else:
+        environments = _relay_if_needed(script) or [x for x in list_environments() if x.installed]
+        # No release stands in for the user's own build.
+        environments = environments[:1] if environments[0].is_own_build else environments
+    runs = []
+    for environment in environments:
+        runs.append(
+            observed(script.text, request.folder, environment, request.limits, request.checkpoint)
+        )
+        ending = runs[-1].ending
+        if not (
+            ending
+            and ending.get("error") in ("AttributeError", "ImportError", "ModuleNotFoundError")
+            and "'tvm" in ending["text"]
+        ):
+            return runs[-1]
+    return runs[0]
+
+
+def _relay_if_needed(script: Script) -> list[Environment]:
+    relay = relay_environment()
+    return [relay] if _USES_RELAY.search(script.text) and relay.installed else []
+
+
+def _offer(driver: ScriptDriver, program: Captured) -> Candidate:
+    inner = _candidate(program, driver.script.paste.name)
+    make = lambda request: driver.program(program, request.choose)  # noqa: E731
+    return replace(inner, name=program.name, line=program.line - 1, text=program.text, make=make)
+
+
+def _candidate(program: Captured, name: str) -> Candidate:
     # Each is read as a paste of its own, so this module and that one need each other.
     from kit.intake.modules import tvmscript_modules
 
-    text, printed = program["text"], f"{name} (as captured)"
-    if program["kind"] == "onnx":
-        data = base64.b64decode(text)
-        inner = Candidate("", 0, text, lambda _: model_from_bytes(data, name, None))
-    elif program["kind"] == "relay":
-        inner = relay_candidate(text, printed)
-    else:
-        inner = next(tvmscript_modules(Paste(text, printed)))
-
-    def make(request: Request) -> Subject:
-        subject: Any = inner.make(request)
-        arrays = np.load(io.BytesIO(base64.b64decode(program["arrays"])), allow_pickle=False)
-        names = dict(enumerate(subject.input_types))
-        keys = [names.get(key, "") if isinstance(key, int) else key for key in program["keys"]]
-        inputs = dict(zip(keys, arrays.values(), strict=True))
-        return with_inputs(replace(subject, name=name), [inputs], request.notes)
-
-    return replace(inner, name=program["name"], line=program["line"] - 1, text=text, make=make)
-
-
-def _is_filled(line: str) -> bool:
-    return line.lstrip()[:1] not in ("", "#")
+    printed = f"{name} (as captured)"
+    if program.kind == "onnx":
+        return Candidate("", 0, program.text, lambda _: model_from_bytes(program.data, name, None))
+    if program.kind == "relay":
+        return relay_candidate(program.text, printed)
+    if not (found := next(tvmscript_modules(Paste(program.text, printed)), None)):
+        raise InputError(f"{printed} has no functions")
+    return found

@@ -19,7 +19,7 @@ from kit.reproduce.trials import Trial, first_trial
 from kit.runner.rows import Row
 from kit.runner.supervisor import Limits
 from kit.runner.target import Target
-from kit.runner.targets import TargetLike
+from kit.runner.targets import TargetChoice
 from kit.semantics.arrays import array_to_json
 from kit.semantics.inputs import GivenInputs, Inputs
 from kit.subject import Subject
@@ -142,7 +142,7 @@ def check_folder(folder: str | PathLike[str], overwrite: bool) -> None:
 
 def export(
     program: Subject,
-    target: TargetLike = "llvm",
+    target: TargetChoice = None,
     inputs: GivenInputs | None = None,
     *,
     stop: threading.Event | None = None,

@@ -22,13 +22,23 @@ from kit.runner.pool import shared_pool
 from kit.runner.rows import Row
 from kit.runner.supervisor import Limits
 from kit.runner.target import Target
-from kit.runner.targets import TargetLike
+from kit.runner.targets import TargetChoice
 from kit.runner.verdict import Verdict
 from kit.semantics.inputs import GivenInputs
 from kit.subject import Subject
 
 _AT_A_LIMIT = (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY)
-_NOT_PASSES = ("parse", "codegen", "jit", "run")
+_NOT_PASSES = (
+    "parse",
+    "codegen",
+    "jit",
+    "run",
+    "script",
+    "import",
+    "build",
+    "export",
+    "Sequential",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +113,7 @@ class Localisation:
 
 def localise(
     program: Subject,
-    target: TargetLike = "llvm",
+    target: TargetChoice = None,
     inputs: GivenInputs | None = None,
     **options: Any,
 ) -> Localisation:
@@ -117,12 +127,15 @@ def localise(
 def trial_of(
     bench: Bench, program: Subject, inputs: GivenInputs | None, target: Target, row: Row
 ) -> Trial:
-    case = Case.of(program, inputs, bench.checkpoint)
+    case, target = row.replay or (Case.of(program, inputs, bench.checkpoint), target)
     return Trial(case, target, row, bench.judged(case, target))
 
 
 def guilty_pass(bench: Bench, trial: Trial) -> Localisation:
     row, target = trial.row, trial.target
+    if trial.program.driver:
+        headline = "Only the report's own script shows the fault, so no pass can be left out."
+        return Localisation(trial, Blame(headline), None)
     if row.stage == "parse":
         headline = "TVM fails as it reads the program and infers its types, before any pass."
         return Localisation(trial, Blame(headline), None)
@@ -139,7 +152,7 @@ def guilty_pass(bench: Bench, trial: Trial) -> Localisation:
 
 
 def with_node(bench: Bench, found: Localisation) -> Localisation:
-    wrong_value = found.trial.row.verdict is Verdict.MISMATCH
+    wrong_value = found.trial.row.verdict is Verdict.MISMATCH and not found.trial.program.driver
     node = divergence(bench, found.trial) if wrong_value else None
     if isinstance(node, NotFound):
         return replace(found, not_found=node, is_complete=True)

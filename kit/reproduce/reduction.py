@@ -27,7 +27,7 @@ from kit.runner.faults import stepped_around
 from kit.runner.rows import Row
 from kit.runner.supervisor import Stopped
 from kit.runner.target import Target
-from kit.runner.targets import TargetLike
+from kit.runner.targets import TargetChoice
 from kit.runner.verdict import Verdict
 from kit.semantics.inputs import GivenInputs, Inputs
 from kit.subject import Subject
@@ -82,7 +82,7 @@ def _summary(work: Progress | Reduction) -> str:
 
 def reduce(
     program: Subject,
-    target: TargetLike = "llvm",
+    target: TargetChoice = None,
     inputs: GivenInputs | None = None,
     *,
     progress: Callable[[Progress], None] | None = None,

@@ -12,19 +12,21 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 from kit.backends.build import Build
 from kit.errors import InputError
 from kit.forms import Form
+from kit.intake.bare_script import BareScript
 from kit.reproduce.localise import Localisation, guilty_pass, trial_of, with_node
 from kit.runner.bench import Bench, unsupported_row
-from kit.runner.case import Case
+from kit.runner.case import Case, Replay
 from kit.runner.environment import Environment
 from kit.runner.environments import list_environments
 from kit.runner.pool import shared_pool
 from kit.runner.rows import Row, to_frame
 from kit.runner.supervisor import Limits, checkpoint_of
 from kit.runner.target import Target
-from kit.runner.targets import TargetLike, TvmChoice, described_targets, find_targets
+from kit.runner.targets import TargetChoice, TvmChoice, described_targets, find_targets, target_of
 from kit.runner.targets import target as find_target
 from kit.runner.verdict import Verdict
 from kit.runner.vetting import vet
+from kit.semantics.expected import GivenOutputs
 from kit.semantics.inputs import GivenInputs
 from kit.subject import Subject
 
@@ -53,11 +55,11 @@ class Line:
     role: Role
     #: One for each version that can build so.
     targets: dict[Environment, Target]
+    #: What stands for its builds, since a report's own code may make several.
+    typical: Target
+    #: The program and the inputs, if they are not the survey's.
+    case: Case | None = None
     rows: dict[Environment, Row] = field(default_factory=dict)
-
-    @property
-    def build(self) -> Build | None:
-        return next(iter(self.targets.values())).build
 
 
 class Survey:
@@ -66,9 +68,10 @@ class Survey:
     def __init__(
         self,
         program: Subject,
-        target: TargetLike = "llvm",
+        target: TargetChoice = None,
         inputs: GivenInputs | None = None,
         *,
+        expected: GivenOutputs | None = None,
         tvm: TvmChoice = None,
         time_limit: float = Limits.seconds,
         memory_limit_mb: float = Limits.memory_mb,
@@ -81,6 +84,7 @@ class Survey:
             program.inputs(inputs)
         self.program = program
         self.inputs = inputs
+        self._expected = expected
         self.limits = Limits(time_limit, memory_limit_mb)
         installed = [each for each in list_environments() if each.installed]
         anywhere = find_targets("llvm", tvm=installed if tvm is None else tvm)
@@ -90,13 +94,15 @@ class Survey:
             raise InputError(f"The target {reported[0].name!r} builds nothing, so it cannot fail.")
         self.versions += [x.environment for x in reported if x.environment not in self.versions]
         self.lines: list[Line] = []
-        self._add("as reported", "reported", reported)
-        self._add_plain_control(reported[0])
-        is_relay = reported[0].build.needs_relay
-        others = [*(_RELAY_PIPELINES if is_relay else _RELAX_PIPELINES)]
-        for name in others + ["relay-vm"] * (program.form is Form.RELAY):
-            found = described_targets(name, tvm=self.versions)
-            self._add(name, "other", [x for x in found if x.environment in self.versions])
+        typical = reported[0]
+        if typical.as_reported and program.driver:
+            typical = target_of(program.driver.typical_build, typical.environment)
+            with_relay = tuple(each for each in reported if each.environment.has_relay)
+            reported = (typical.build and typical.build.needs_relay and with_relay) or reported
+        self._add("as reported", "reported", reported, typical)
+        if not isinstance(program, BareScript):
+            self._add_plain_control(typical)
+            self._add_others(typical)
         #: The newest version on which the report reproduces, and where the fault lies there.
         self.first_failure: Environment | None = None
         self.localisation: Localisation | None = None
@@ -111,7 +117,7 @@ class Survey:
     ) -> None:
         """The report first, then why it fails, then the rest. Setting `stop` raises `Stopped`."""
         stop = stop or threading.Event()
-        case = Case.of(self.program, self.inputs, self._bench(stop).checkpoint)
+        case = Case.of(self.program, self.inputs, self._bench(stop).checkpoint, self._expected)
         self._fill([self.reported], case, stop, changed)
         if len(self._refusals) == len(self.reported.targets):
             raise self._refusals[0]
@@ -122,7 +128,8 @@ class Survey:
                 self.localisation = found
                 changed()
             self._add_control_without_the_guilty()
-        self._fill(self.lines[1:], case, stop, changed)
+        plain = replace(case, program=self.program.without_driver())
+        self._fill(self.lines[1:], plain, stop, changed)
 
     def failing(self, line: Line) -> list[Environment]:
         return [x for x in self.versions if x in line.rows and line.rows[x].verdict.is_fault]
@@ -189,14 +196,29 @@ class Survey:
     def _findings(self) -> list[str]:
         return [self.summary, *(self.localisation.lines if self.localisation else ())]
 
-    def _add(self, label: str, role: Role, targets: Sequence[Target]) -> None:
+    def _add(
+        self,
+        label: str,
+        role: Role,
+        targets: Sequence[Target],
+        typical: Target | None = None,
+        case: Case | None = None,
+    ) -> None:
         """Unless another line has that build already."""
-        usable = {each.environment: each for each in targets if not each.unavailable}
-        line = Line(label, role, usable)
-        if usable and all(each.build != line.build for each in self.lines):
+        if not (usable := {each.environment: each for each in targets if not each.unavailable}):
+            return
+        line = Line(label, role, usable, typical or next(iter(usable.values())), case)
+        if all(_usual(each.typical) != _usual(line.typical) for each in self.lines):
             self.lines = sorted(
                 [*self.lines, line], key=lambda each: get_args(Role).index(each.role)
             )
+
+    def _add_others(self, reported: Target) -> None:
+        is_relay = reported.build and reported.build.needs_relay
+        others = [*(_RELAY_PIPELINES if is_relay else _RELAX_PIPELINES)]
+        for name in others + ["relay-vm"] * (self.program.form is Form.RELAY):
+            found = described_targets(name, tvm=self.versions)
+            self._add(name, "other", [x for x in found if x.environment in self.versions])
 
     def _add_plain_control(self, reported: Target) -> None:
         suspect = [name for name in reported.options if name in _SUSPECT_OPTIONS]
@@ -214,11 +236,12 @@ class Survey:
         found = self.localisation
         if found and (build := found.blame.control):
             label = f"no {found.guilty_pass}"
+            name = f"{found.trial.target.name} with {label}"
             targets = [
-                replace(each, name=f"{each.name} with {label}", build=build)
+                replace(each, name=name, build=build, as_reported=False)
                 for each in self.reported.targets.values()
             ]
-            self._add(f"control: {label}", "control", targets)
+            self._add(f"control: {label}", "control", targets, case=found.trial.case)
 
     def _bench(self, stop: threading.Event) -> Bench:
         return Bench(shared_pool(), self.limits, checkpoint_of(stop), timed=False)
@@ -236,7 +259,12 @@ class Survey:
                 line.rows[target.environment] = unsupported_row(self.program, target, str(refusal))
                 self._refusals.append(refusal)
             else:
-                line.rows[target.environment] = bench.rows(case, target)[0]
+                own = line.case or case
+                row = bench.rows(own, target)[0]
+                is_plain = not (own.program.driver or row.replay)
+                line.rows[target.environment] = (
+                    replace(row, replay=Replay(own, target)) if is_plain else row
+                )
             changed()
 
         with ThreadPoolExecutor(bench.pool.size) as threads:
@@ -250,7 +278,7 @@ class Survey:
 
 
 def survey(
-    program: Subject, target: TargetLike = "llvm", inputs: GivenInputs | None = None, **options: Any
+    program: Subject, target: TargetChoice = None, inputs: GivenInputs | None = None, **options: Any
 ) -> Survey:
     """Run it as reported on every TVM that has been added, then its controls and other pipelines.
 
@@ -266,6 +294,11 @@ def outcome(row: Row | None) -> str:
         return ""
     placed = row.verdict.is_fault and row.verdict is not Verdict.MISMATCH
     return f"{row.verdict} in {row.stage}" if placed else str(row.verdict)
+
+
+def _usual(target: Target) -> Build | None:
+    """Its build, but for a difference that matters to few passes."""
+    return target.build and replace(target.build, passes_see_target=True)
 
 
 def _names(versions: Sequence[Environment], last: str = "and") -> str:

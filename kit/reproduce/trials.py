@@ -24,8 +24,9 @@ from kit.runner.pool import Pool, shared_pool
 from kit.runner.rows import Row
 from kit.runner.supervisor import Limits, Stopped, checkpoint_of
 from kit.runner.target import Target
-from kit.runner.targets import TargetLike, TvmChoice, find_targets
+from kit.runner.targets import TargetChoice, TvmChoice, find_targets
 from kit.runner.vetting import vet
+from kit.semantics.expected import GivenOutputs
 from kit.semantics.inputs import GivenInputs, Inputs
 from kit.subject import Subject
 
@@ -122,11 +123,12 @@ class Trials(Bench):
 
 def first_trial(
     program: Subject,
-    target: TargetLike,
+    target: TargetChoice,
     inputs: GivenInputs | None,
     stop: threading.Event | None = None,
     row: Row | None = None,
     *,
+    expected: GivenOutputs | None = None,
     tvm: TvmChoice = None,
     time_limit: float = Limits.seconds,
     memory_limit_mb: float = Limits.memory_mb,
@@ -144,8 +146,9 @@ def first_trial(
     limits = Limits(time_limit, memory_limit_mb)
     trials = Trials(pool or shared_pool(), limits, checkpoint, timed=False)
     try:
-        case = Case.of(program, inputs, checkpoint)
+        case = Case.of(program, inputs, checkpoint, expected)
         row = row or trials.rows(case, chosen)[0]
+        case, chosen = row.replay or (case, chosen)
         judged = trials.judged(case, chosen) if row.verdict.is_fault else case
     except Stopped:
         raise InputError(f"Stopped before {program.name} had failed.") from None
@@ -155,4 +158,9 @@ def first_trial(
         )
         why = f": {row.message}" if row.message else "."
         raise InputError(f"{program.name} does not fail on {where}. It is {row.verdict}{why}")
+    if case.program.driver:
+        raise InputError(
+            f"Only the script of {program.name} shows this fault, and no build of the kit's does,"
+            f" so the script itself is the repro. It is {row.verdict}: {row.message}"
+        )
     return trials, Trial(case, chosen, row, judged)

@@ -7,7 +7,7 @@ from functools import partial
 
 from kit.backends import Unsupported
 from kit.backends.build import Build
-from kit.runner.case import Case, worst
+from kit.runner.case import Case, Replay, worst
 from kit.runner.control import controlled
 from kit.runner.environment import Environment
 from kit.runner.faults import Fault, known_faults
@@ -41,6 +41,17 @@ class Bench:
     sharing: bool = False
 
     def rows(self, case: Case, target: Target) -> list[Row]:
+        if case.program.driver and target.build:
+            rows: list[Row] = case.program.driver.rows(self, case, target)
+            return rows
+        first, *rest = self._own_rows(case, target)
+        is_judged_otherwise = case.given_outputs is not None
+        return [
+            replace(first, replay=Replay(case, target)) if is_judged_otherwise else first,
+            *rest,
+        ]
+
+    def _own_rows(self, case: Case, target: Target) -> list[Row]:
         program = case.program
         if case.reading and not case.reading.first_order_result:
             result = case.reading.signature.result

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+from kit.errors import InputError
 from kit.ir.types import FLOATS, TensorType
 from kit.ops.conventions import Conventions, as_documented_by
 from kit.ops.tensor import Array
 from kit.runner.supervisor import Checkpoint, Failure
 from kit.runner.symptoms import Symptom
+from kit.runner.target import Target
 from kit.runner.verdict import Verdict
 from kit.semantics.budget import stoppable
+from kit.semantics.expected import JUDGE, GivenOutputs, expected_outputs
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.interpreter import Evaluation
 from kit.semantics.judge import judge
@@ -89,14 +93,31 @@ class Case:
     control_failure: Failure | None = None
     #: What each control has given, for all the targets that the case is run on.
     controls: dict[Hashable, list[Evaluation] | Failure] = field(default_factory=dict)
+    #: What the user gave, which overrules what a report's own code has.
+    given_inputs: GivenInputs | None = None
+    given_outputs: GivenOutputs | None = None
+    #: `judge`, unless that is a control.
+    oracle: str | None = None
 
     @classmethod
-    def of(cls, program: Subject, inputs: GivenInputs | None, checkpoint: Checkpoint) -> Case:
+    def of(
+        cls,
+        program: Subject,
+        inputs: GivenInputs | None,
+        checkpoint: Checkpoint,
+        outputs: GivenOutputs | None = None,
+    ) -> Case:
+        seeded = inputs is None and not program.input_sets
+        if outputs is not None and seeded and program.input_types:
+            raise InputError(
+                f"Expected outputs need inputs, and {program.name} has none of its own."
+            )
         with stoppable(checkpoint):
             input_sets = program.inputs(inputs)
         expected = [program.expected(each, checkpoint) for each in input_sets]
+        if outputs is not None:
+            expected = [*expected_outputs(outputs, expected)]
         is_judged = bool(expected) and None not in expected
-        seeded = inputs is None and not program.input_sets
         runs = (
             Run(
                 index,
@@ -107,7 +128,16 @@ class Case:
             )
             for index, each in enumerate(input_sets)
         )
-        return cls(program, tuple(runs), program.judge if is_judged else None, seeded)
+        judge = (program.judge if outputs is None else JUDGE) if is_judged else None
+        return cls(
+            program,
+            tuple(runs),
+            judge,
+            seeded,
+            given_inputs=inputs,
+            given_outputs=outputs,
+            oracle=judge,
+        )
 
     def on_release(self, release: str, checkpoint: Checkpoint) -> Case:
         """With the closer answers that this release documents, where releases differ."""
@@ -123,7 +153,7 @@ class Case:
     @property
     def vouched_for(self) -> bool:
         """Whether something other than TVM has found the subject valid."""
-        return self.judge == self.program.judge
+        return self.oracle is not None
 
     @property
     def reading(self) -> TypedProgram | None:
@@ -155,6 +185,13 @@ class Case:
 def _kept(expected: Evaluation | None, all_judged: bool) -> Evaluation:
     """A row has one judge, but a run that is undefined is so whichever that is."""
     return expected if expected and (all_judged or expected.undefined) else UNJUDGED
+
+
+class Replay(NamedTuple):
+    """What the kit built for a row."""
+
+    case: Case
+    target: Target
 
 
 def worst(outcomes: Sequence[Outcome]) -> Outcome:

@@ -16,6 +16,8 @@ from kit.semantics.reasons import Reason
 if TYPE_CHECKING:
     import pandas as pd
 
+    from kit.runner.case import Replay
+
 #: A row's `target`, `options` and `tvm`, which together say how it was built.
 Variant: TypeAlias = tuple[str, str, str | None]
 
@@ -29,7 +31,8 @@ class Row:
     #: TVM's version. None where no TVM took part.
     tvm: str | None
     verdict: Verdict
-    #: Where it failed: "parse", a pass's name, "codegen", "jit" or "run".
+    #: Where it failed: "parse", a pass's name, "codegen", "jit" or "run". In a script, also
+    #: "import", "build", or "script" for any other use of TVM.
     stage: str | None = None
     guilty_pass: str | None = None
     #: What TVM did wrong, or seemed to. A row that is no fault may have one beside its `reason`.
@@ -62,6 +65,9 @@ class Row:
     cpu: str | None = None
     #: The result's tensors on the failing input set, or else on the first.
     outputs: tuple[Array, ...] | None = field(default=None, repr=False)
+    #: What to build to see it again, if that is not just its program on its target. It is None for
+    #: a fault that only a report's own script shows.
+    replay: Replay | None = field(default=None, repr=False)
     #: Which of a stream's programs and targets this is for, from 0. Tables and JSON omit them.
     position: int = field(default=0, repr=False)
     target_position: int = field(default=0, repr=False)

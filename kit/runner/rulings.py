@@ -13,17 +13,20 @@ from typing import TypeAlias
 import numpy as np
 
 from kit.backends.build import Build
+from kit.backends.pass_specs import is_tir_pass
 from kit.backends.script import STACK_MB
 from kit.forms import Form
 from kit.ir import nodes as n
 from kit.ir.traverse import walk
 from kit.ir.types import FLOATS, is_dynamic
 from kit.ops.tensor import Array, Tensor
+from kit.runner.account import Mishap, Source
 from kit.runner.case import Case, Run
 from kit.runner.rows import Row
 from kit.runner.supervisor import KitBug
 from kit.runner.symptoms import Died, Raised
 from kit.runner.verdict import Verdict
+from kit.semantics import expected as users
 from kit.semantics.mismatches import WrongValue
 from kit.semantics.reasons import Because, Reason
 from kit.subject import Subject
@@ -32,8 +35,19 @@ from kit.subject import Subject
 _MISSPELT = re.compile(
     "^(Diagnostic|Attribute|Name|Syntax)Error|while converting argument|Mismatched type on argument"
 )
+_MISUSED = re.compile("^TypeError.*(?:argument|keyword)|while converting argument", re.DOTALL)
 _ABSENT = re.compile(r"Cannot find (?:PackedFunc|ffi::Function) (\S+) in")
 _DIVISION_BY_ZERO = re.compile("divide by zero", re.IGNORECASE)
+_NO_SUCH_NAME = re.compile(
+    r"^(?:AttributeError: module|ModuleNotFoundError: No module named|ImportError: .* from) 'tvm\b"
+)
+_NO_PACKAGE = re.compile("^(?:ModuleNotFound|Import|FileNotFound|Permission)Error")
+_NO_DEVICE = re.compile(
+    r"(?:Device API|[Tt]arget|target\.build\.)\W*\w+\W* is not (?:enabled|registered)|nvcc"
+    r"|CUDA.*(?:driver|device)|[Cc]annot find CUDA|device_api\.\w+"
+    r"|Cannot find global function target\."
+)
+_IMPORTER_LACKS = re.compile("NotImplemented|UnImplemented|[Uu]nsupported|[Nn]ot (?:yet )?support")
 _DIVISIONS = ("divide", "floor_divide", "mod", "floor_mod", "trunc_divide", "trunc_mod")
 _MOVE_THE_WEIGHTS = (
     "BundleModelParams",
@@ -41,6 +55,10 @@ _MOVE_THE_WEIGHTS = (
     "LazySetOutput",
     "LazyTransformParams",
     "LiftTransformParams",
+)
+#: The operators to which a pass gives the meaning of training or of inference, whatever they say.
+_REDEFINED_BY = dict.fromkeys(
+    ("DecomposeOpsForTraining", "DecomposeOpsForInference"), ("nn.batch_norm", "nn.dropout")
 )
 #: Relative, or absolute below 1. It leaves room for terms that are far larger, and cancel.
 _REGROUPING_MARGIN = {"float16": 0.1, "float32": 1e-3, "float64": 1e-9}
@@ -96,11 +114,7 @@ def ruled(evidence: Evidence) -> Row:
     row = evidence.row
     for rule in RULES if row.verdict.is_fault else ():
         if reason := rule(evidence):
-            verdict = (
-                Verdict.UNSUPPORTED if reason.kind is Because.MISSING else Verdict.INCONCLUSIVE
-            )
-            stage = None if row.verdict is Verdict.MISMATCH else row.stage
-            return replace(row, verdict=verdict, stage=stage, reason=reason)
+            return _excused(row, reason)
     return row
 
 
@@ -117,6 +131,65 @@ def ruled_on_own_module(
     if not parses_on_own_tvm():
         raise KitBug(f"TVM refuses the kit's module for {row.program}:\n{row.message}")
     return row
+
+
+def ruled_on_unbuilt(row: Row, build: Build, rebuild: Callable[[Build], Row]) -> Row:
+    """For passes that a report applies, whose result only the kit goes on to build.
+
+    That result need not be fit to build: the passes may be part of the lowering itself.
+    """
+    lowers = any(map(is_tir_pass, build.passes)) or row.verdict is not Verdict.MISMATCH
+    if not (row.verdict.is_fault and build.passes and lowers) or row.faults:
+        return row
+    if rebuild(replace(build, passes_only=True)).verdict.is_fault:
+        return row
+    text = "The report's passes raise no error, and it does not build their result"
+    return _excused(row, Reason(Because.INVALID, text))
+
+
+def ruled_on_script(
+    row: Row, mishap: Mishap, calls: Sequence[tuple[Run, Sequence[Array]]], is_all_right: bool
+) -> Row | None:
+    """For a failure in a trusted script. `calls` are those that an oracle found no fault in.
+
+    None if the script caught a failure that is not TVM's, as when it tries another release's name.
+    """
+    error = str(mishap.symptom)
+    if mishap.source is Source.CHECK:
+        if mishap.was_caught and is_all_right:
+            text = (
+                "The oracle finds every result right, and the script goes on after the difference"
+            )
+            return _excused(row, Reason(Because.DOUBTFUL, text))
+        if not any(_differs_by_rounding(*call, array) for call in calls for array in mishap.arrays):
+            return row
+        text = "The two values differ by no more than rounding explains"
+        return _excused(row, Reason(Because.ROUNDING, text))
+    if _NO_SUCH_NAME.search(error):
+        reason = Reason(Because.MISSING, f"TVM {row.tvm} lacks a name that the script uses")
+    elif mishap.source is Source.SCRIPT or _NO_PACKAGE.search(error):
+        kind = Because.INVALID if row.verdict in (Verdict.ERROR, Verdict.CRASH) else Because.LIMIT
+        reason = Reason(kind, f"This is not TVM's failure: {error}")
+        row = replace(row, symptom=None)
+    elif _NO_DEVICE.search(error):
+        reason = Reason(Because.MISSING, "This machine or this TVM lacks the script's device")
+    elif mishap.stage == "import" and _IMPORTER_LACKS.search(error):
+        reason = Reason(Because.MISSING, "The importer does not support it")
+    elif mishap.stage == "script" and _MISUSED.search(error):
+        reason = Reason(Because.INVALID, "The script gives TVM an argument that it does not take")
+    elif mishap.stage == "parse" and row.verdict is Verdict.ERROR and "InternalError" not in error:
+        reason = Reason(Because.INVALID, "TVM's parser refuses the module, which may be invalid")
+    elif mishap.stage == "run" and row.verdict is Verdict.ERROR and not mishap.experiment:
+        reason = Reason(Because.INVALID, "The script's arguments may not fit the function")
+    else:
+        return row
+    return None if mishap.was_caught else _excused(row, reason)
+
+
+def _excused(row: Row, reason: Reason) -> Row:
+    verdict = Verdict.UNSUPPORTED if reason.kind is Because.MISSING else Verdict.INCONCLUSIVE
+    stage = None if row.verdict is Verdict.MISMATCH else row.stage
+    return replace(row, verdict=verdict, stage=stage, reason=reason)
 
 
 # What this TVM or this target does not have.
@@ -216,6 +289,33 @@ def _changes_the_parameters(evidence: Evidence) -> Reason | None:
     return None
 
 
+def _changes_the_meaning(evidence: Evidence) -> Reason | None:
+    """The result is right without a pass whose purpose is to change it."""
+    build, constructs = evidence.build, evidence.program.constructs
+    if evidence.row.verdict is not Verdict.MISMATCH:
+        return None
+    for name in build.pass_names:
+        if constructs.intersection(_REDEFINED_BY.get(name, ())):
+            without = replace(build, disabled_passes=(*build.disabled_passes, name))
+            if evidence.rebuild(without).verdict is not Verdict.MISMATCH:
+                return Reason(
+                    Because.BY_DESIGN, f"{name} changes what the program means, by design"
+                )
+    return None
+
+
+def _is_near_the_users_values(evidence: Evidence) -> Reason | None:
+    """They may have been typed with fewer digits than the dtype has."""
+    row, run = evidence.row, evidence.run
+    is_suspect = evidence.case.judge == users.JUDGE and isinstance(row.symptom, WrongValue)
+    if not (is_suspect and run and row.outputs):
+        return None
+    pairs = zip(run.expected.outputs, row.outputs, strict=True)
+    if all(_agrees_in_its_digits(wanted, got) for wanted, got in pairs):
+        return Reason(Because.ROUNDING, "It agrees in all the digits that the expected values have")
+    return None
+
+
 def _regroups_sums(evidence: Evidence) -> Reason | None:
     row, run, name = evidence.row, evidence.run, evidence.build.regrouping_pass
     is_suspect = name and isinstance(row.symptom, WrongValue)
@@ -260,11 +360,35 @@ RULES: tuple[Rule, ...] = (
     _is_misspelt,
     _may_be_ill_typed,
     _changes_the_parameters,
+    _changes_the_meaning,
+    _is_near_the_users_values,
     _may_forbid_its_inputs,
     _regroups_sums,
     _approximates,
     _overflows_the_stack,
 )
+
+
+def _differs_by_rounding(run: Run, outputs: Sequence[Array], other: Array) -> bool:
+    """Whether `other` is not one of the outputs, but would be right in the place of one."""
+    for at, output in enumerate(outputs):
+        is_comparable = output.size == other.size and output.dtype.kind == other.dtype.kind == "f"
+        if is_comparable and not np.array_equal(output.ravel(), other.ravel(), equal_nan=True):
+            with np.errstate(over="ignore"):
+                instead = other.reshape(output.shape).astype(output.dtype)
+            if not run.judged([*outputs[:at], instead, *outputs[at + 1 :]]).verdict.is_fault:
+                return True
+    return False
+
+
+def _agrees_in_its_digits(wanted: Tensor, got: Array) -> bool:
+    if wanted.error is None:
+        return np.array_equal(wanted.data, got)
+    texts = (np.format_float_positional(each, trim="-") for each in wanted.data.ravel()[:1000])
+    decimals = max((len(text.partition(".")[2]) for text in texts), default=0)
+    # Whole numbers and one decimal are taken to be exact.
+    slack = 10.0**-decimals if decimals > 1 else 0
+    return np.allclose(got, wanted.data, 0, slack + wanted.error, equal_nan=True)
 
 
 def _has_zero_divisor(node: n.Node) -> bool:

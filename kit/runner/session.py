@@ -3,7 +3,7 @@
 import itertools
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -15,8 +15,9 @@ from kit.runner.environments import default_environment
 from kit.runner.pool import Pool, shared_pool
 from kit.runner.rows import Row
 from kit.runner.supervisor import Limits, Stopped
-from kit.runner.targets import TargetLike, TvmChoice, find_targets
+from kit.runner.targets import TargetChoice, TvmChoice, find_targets
 from kit.runner.vetting import vet
+from kit.semantics.expected import GivenOutputs
 from kit.semantics.inputs import GivenInputs
 from kit.subject import Subject
 
@@ -30,10 +31,11 @@ def warm_up() -> None:
 
 def stream(
     programs: Iterable[Subject],
-    targets: TargetLike | Sequence[TargetLike],
+    targets: TargetChoice,
     *,
     tvm: TvmChoice = None,
     inputs: GivenInputs | None = None,
+    expected: GivenOutputs | None = None,
     stop: threading.Event | None = None,
     time_limit: float = Limits.seconds,
     memory_limit_mb: float = Limits.memory_mb,
@@ -67,7 +69,7 @@ def stream(
         return [replace(row, position=position, target_position=target_position) for row in rows]
 
     def submitted(threads: ThreadPoolExecutor) -> Iterator[Future[list[Row]]]:
-        cases = (Case.of(program, inputs, checkpoint) for program in programs)
+        cases = (Case.of(program, inputs, checkpoint, expected) for program in programs)
         for position in itertools.count():
             with bench.pool.busy(checkpoint):
                 case = next(cases, None)

@@ -29,6 +29,9 @@ class Target:
     options: Mapping[str, object] = field(default_factory=dict)
     #: The name or JSON of the target that it is a variant of.
     origin: str | None = None
+    #: Whether the user chose no build, so that a report's own takes its place, and chose no TVM.
+    as_reported: bool = False
+    on_any_tvm: bool = False
 
     @property
     def code(self) -> str:

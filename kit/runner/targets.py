@@ -22,6 +22,8 @@ from kit.runner.target import Target
 
 #: A name, or TVM's own description of a target as a dictionary or as JSON.
 TargetLike: TypeAlias = Target | str | Mapping[str, Any]
+#: None is "llvm", or for a report with code of its own, whatever that builds.
+TargetChoice: TypeAlias = TargetLike | Iterable[TargetLike] | None
 TvmChoice: TypeAlias = TvmName | Environment | Sequence[TvmName | Environment] | None
 
 # TVM's "zero" pipeline, after the pass that makes the dataflow blocks within which it fuses.
@@ -105,8 +107,27 @@ def target(
     return replace(variant, name=name, origin=origin, options={**found.options, **options})
 
 
+def target_of(build: Build, environment: Environment) -> Target:
+    """The target for a report's own build, under the name and options that a user would give."""
+    base = _from_json(build.target)
+    if build.needs_relay or len(build.target) == 1:
+        name = f"relay-{build.executor}" if build.needs_relay else build.target["kind"]
+        base = next((each for each in list_targets() if each.name == name), base)
+    assert base.build
+    shown = {
+        "opt_level": build.opt_level if build.needs_relay else None,
+        "vm_mode": None if build.vm_mode == base.build.vm_mode else build.vm_mode,
+        "passes": build.passes,
+        "pipeline": build.pipeline,
+    }
+    build = replace(build, arm_runtime=base.build.arm_runtime)
+    return _naming_own_build(
+        _on(replace(base, build=build, options=checked_options(shown)), environment)
+    )
+
+
 def find_targets(
-    given: TargetLike | Iterable[TargetLike], *, tvm: TvmChoice = None, **options: Any
+    given: TargetChoice, *, tvm: TvmChoice = None, **options: Any
 ) -> tuple[Target, ...]:
     """Each once, and all able to run here. `described_targets` has the rest."""
     chosen = described_targets(given, tvm=tvm, **options)
@@ -117,10 +138,12 @@ def find_targets(
 
 
 def described_targets(
-    given: TargetLike | Iterable[TargetLike], *, tvm: TvmChoice = None, **options: Any
+    given: TargetChoice, *, tvm: TvmChoice = None, **options: Any
 ) -> tuple[Target, ...]:
     """Each target on each `tvm` that suits it, with the options that it takes and has not set."""
-    bases = list(map(_find, _listed(given)))
+    bases = list(map(_find, _listed("llvm" if given is None else given)))
+    if given is None and options.get("passes") is None and options.get("pipeline") is None:
+        bases = [replace(bases[0], as_reported=True, on_any_tvm=True)]
     if not bases:
         raise InputError(f"No target is chosen. {_choices()}")
     options = checked_options(options)
@@ -141,7 +164,8 @@ def _on_each(base: Target, environments: list[Environment]) -> list[Target]:
     if base.build is None or "tvm" in base.options:
         return [base]
     suitable = [each for each in environments if each.has_relay or not _needs_relay(base)]
-    return [_naming_own_build(_on(base, each)) for each in suitable] or [base]
+    pinned = replace(base, on_any_tvm=False)
+    return [_naming_own_build(_on(pinned, each)) for each in suitable] or [base]
 
 
 def _on(base: Target, environment: Environment) -> Target:

@@ -15,6 +15,8 @@ class Because(StrEnum):
     ROUNDING = "rounding"
     #: Nothing that is independent of TVM could say what the answer is.
     NO_ORACLE = "no-oracle"
+    #: Part of a report's own code could not be followed, or went unobserved.
+    NOT_UNDERSTOOD = "not-understood"
     #: The module or its inputs are not valid, or may not be.
     INVALID = "invalid"
     #: TVM was asked to do what it did, or does so on purpose.

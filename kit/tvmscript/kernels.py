@@ -28,7 +28,7 @@ def _is_marked(kernel: ast.FunctionDef) -> bool:
 def _old_kernels(document: Document) -> list[ast.FunctionDef]:
     """Those written before TIRx. One with plain loops and no such sign is TIRx as it stands."""
     is_old = any(
-        dotted(node) in _ONLY_OLD or (string(node) or "").startswith("tir.")
+        dotted(node) in _ONLY_OLD or (string(node) or "").startswith("tir.") or _imports_tir(node)
         for node in ast.walk(document.tree)
     )
     return [
@@ -36,6 +36,12 @@ def _old_kernels(document: Document) -> list[ast.FunctionDef]:
         for kernel in functions(document.tree, "T.prim_func")
         if not _is_marked(kernel) and (is_old or any(calls(kernel, *_OF_BLOCKS)))
     ]
+
+
+def _imports_tir(node: ast.AST) -> bool:
+    """Later releases have only `tvm.script.tirx`."""
+    is_from_script = isinstance(node, ast.ImportFrom) and node.module == "tvm.script"
+    return is_from_script and any(getattr(each, "name", "") == "tir" for each in ast.walk(node))
 
 
 def mark_schedulable(document: Document) -> Iterator[Change]:

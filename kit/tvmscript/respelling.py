@@ -226,11 +226,16 @@ def _target_strings(document: Document) -> Iterator[Change]:
     """A script may hand one to a function that takes no dictionary, so there it is JSON."""
     for node in ast.walk(document.tree):
         if isinstance(node, ast.Constant) and _TARGET.fullmatch(text := string(node) or ""):
-            kind, *options = re.split(r"\s+-+", text.strip())
-            pairs = (option.partition("=") for option in options)
-            target = {"kind": kind} | {key: _option(key, value) for key, _, value in pairs}
+            target = parsed_target(text)
             is_script = not any(node in ast.walk(x) for x in calls(document.tree, *_TAKE_TARGETS))
             yield document.replace(node, repr(json.dumps(target) if is_script else target))
+
+
+def parsed_target(text: str) -> dict[str, object]:
+    """From the old form, as in "llvm -mcpu=skylake"."""
+    kind, *options = re.split(r"\s+-+", text.strip())
+    pairs = (option.partition("=") for option in options)
+    return {"kind": kind} | {key: _option(key, value) for key, _, value in pairs}
 
 
 def _option(key: str, value: str) -> object:

@@ -11,7 +11,12 @@ from kit import intake
 from kit.errors import Ambiguous, InputError, NeedsTrust
 from kit.files import check_size
 from kit.forms import Form
+from kit.intake.scripts import ScriptDriver
+from kit.intake.untrusted.driver import ReadDriver
+from kit.runner.case import Case
+from kit.runner.supervisor import Stopped, checkpoint_of
 from kit.runner.targets import list_targets
+from kit.semantics.expected import GivenOutputs
 from kit.semantics.input_files import read_sets
 from kit.semantics.inputs import Inputs
 from kit.subject import Subject
@@ -42,6 +47,8 @@ class Given:
     trust: bool = False
     #: The name and the contents of a file of inputs.
     inputs: tuple[str, bytes] | None = None
+    #: The right outputs, as JSON.
+    expected: str = ""
 
 
 class ReportPanel(Panel):
@@ -50,6 +57,7 @@ class ReportPanel(Panel):
 
     text = traitlets.Unicode().tag(sync=True)
     typed_inputs = traitlets.Unicode().tag(sync=True)
+    typed_expected = traitlets.Unicode().tag(sync=True)
     #: The names of the uploaded "report" and "inputs".
     files = traitlets.Dict().tag(sync=True)
     #: What came of reading: "notes", or a "problem", "names" to choose from, or what to "trust".
@@ -62,9 +70,11 @@ class ReportPanel(Panel):
         super().__init__(banner)
         self.program: Subject | None = None
         self.inputs: tuple[Inputs, ...] | None = None
+        self.expected: GivenOutputs | None = None
         self._changed = changed
         self._given = Given()
-        self._offered: dict[str, Any] = BLANK_FORM
+        #: What the report filled the form with. Left so, the report is built by its own code.
+        self.offered: dict[str, Any] = BLANK_FORM
         self._arriving = bytearray()
         self._readings = 0
         self._latest: dict[Given, intake.Report] = {}
@@ -75,6 +85,7 @@ class ReportPanel(Panel):
             "example": lambda: self.paste(_EXAMPLE.read_text("utf-8")),
             "upload": self._receive,
             "type_inputs": self.type_inputs,
+            "type_expected": self.type_expected,
             "choose": lambda name: self._read(choose=name, trust=False),
             "trust": self._trust,
         }
@@ -106,6 +117,13 @@ class ReportPanel(Panel):
         self.typed_inputs, self.files = text, self.files | {"inputs": ""}
         self._read(inputs=("inputs", text.encode()) if text.strip() else None)
 
+    def type_expected(self, text: str) -> None:
+        self.typed_expected = text
+        self._read(expected=text.strip())
+
+    def stop(self) -> None:
+        self._lane.stop()
+
     def wait(self) -> None:
         self._lane.wait()
 
@@ -128,7 +146,7 @@ class ReportPanel(Panel):
     def _read(self, **change: Any) -> None:
         self._given = given = replace(self._given, **change)
         self._readings += 1
-        self.program = self.inputs = None
+        self.program = self.inputs = self.expected = None
         self.reading = {"busy": True}
         self._changed()
         self._lane.start(lambda job: self._work(job, given), self._settle)
@@ -142,10 +160,16 @@ class ReportPanel(Panel):
             # A choice outlives an edit, but not a wholly new report.
             choose = given.choose if given.trust or given.choose in names else None
             found["chosen"] = choose
-            report = self._report(replace(given, choose=choose, inputs=None))
+            report = self._report(replace(given, choose=choose, inputs=None, expected=""), job)
             job.show(self._take, report)
             inputs = given.inputs and _input_sets(report.subject, *given.inputs)
             job.show(setattr, self, "inputs", inputs)
+            if given.expected:
+                expected = read_sets(given.expected.encode(), "expected")
+                Case.of(report.subject, inputs, checkpoint_of(job.stop), expected)
+                job.show(setattr, self, "expected", expected)
+            if isinstance(report.subject.driver, ReadDriver) and report.subject.driver.read.gap:
+                found["trust"] = self._offer_of_trust(given)
             found |= {"ready": True, "notes": _notes(report, inputs, dict(self.targets))}
         except Ambiguous as question:
             found |= {"names": question.names, "chosen": None, "question": f"{question.problem}."}
@@ -153,12 +177,22 @@ class ReportPanel(Panel):
             found["trust"] = {"what": question.what, "code": question.code, "asked": self._readings}
         except InputError as error:
             found["problem"] = str(error)
+        except Stopped:
+            found["problem"] = "Stopped."
         job.show(self.set_trait, "reading", found)
 
-    def _report(self, given: Given) -> intake.Report:
+    def _offer_of_trust(self, given: Given) -> dict[str, Any]:
+        what = "Without trust, the kit can find a fault here but cannot rule one out"
+        return {
+            "what": what,
+            "code": intake.python_in(given.content, given.name),
+            "asked": self._readings,
+        }
+
+    def _report(self, given: Given, job: Job) -> intake.Report:
         """The last is kept, so that a change of inputs does not run a trusted script again."""
         if not (found := self._latest.get(given)):
-            how: dict[str, Any] = {"choose": given.choose, "trust": given.trust}
+            how: dict[str, Any] = {"choose": given.choose, "trust": given.trust, "stop": job.stop}
             found = intake.read(given.content, given.name, folder=given.folder, **how)
             self._latest = {given: found}
         return found
@@ -173,8 +207,8 @@ class ReportPanel(Panel):
         if suggested["target"] not in usable:
             del suggested["target"]
         offered |= {name: value for name, value in suggested.items() if value is not None}
-        self.form = self.form | {k: v for k, v in offered.items() if v != self._offered[k]}
-        self._offered = offered
+        self.form = self.form | {k: v for k, v in offered.items() if v != self.offered[k]}
+        self.offered = offered
 
     def _settle(self) -> None:
         if self.reading.get("busy"):
@@ -192,12 +226,13 @@ def _input_sets(program: Subject, name: str, data: bytes) -> tuple[Inputs, ...]:
 
 def _notes(report: intake.Report, inputs: object, usable: Collection[str]) -> list[str]:
     notes = list(report.notes)
-    if report.suggestion:
-        notes.append("The fields below are filled in from the report's own code.")
+    if report.subject.driver:
+        notes.append("It is built as its own code builds it, unless you change the fields below.")
     if report.subject.form is Form.RELAY and _REAL_RELAY not in usable:
         notes.append("Real Relay needs TVM 0.19: install it below. Other versions get it as Relax.")
     elif (target := report.suggestion.target) and target not in usable:
         notes.append(f"The report's target, {target}, cannot run here.")
-    if report.subject.input_types and not (inputs or report.subject.input_sets):
+    is_run = isinstance(report.subject.driver, ScriptDriver)
+    if report.subject.input_types and not (inputs or report.subject.input_sets or is_run):
         notes.append("No inputs were found, so seeded ones are used.")
     return notes

@@ -57,8 +57,9 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         self.repro_panel = ReproPanel(banner, self._show_reduced)
         #: The program in the viewer: the report's, or a smaller one.
         self._shown: Subject | None = None
+        self._is_showing_the_report = True
         self._aimed_at: Cell | None = None
-        report.actions |= {"reproduce": self.reproduce, "stop": survey.stop}
+        report.actions |= {"reproduce": self.reproduce, "stop": self._stop}
         survey.actions["open"] = self._open
         traitlets.dlink((survey, "running"), (report, "running"))
         self.viewer.react("tab", self._fill_tab)
@@ -94,10 +95,11 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         if not report.reading.get("ready") or not report.program:
             raise InputError("There is no program to run yet.")
         report.form = report.form | (form or {})
-        options: dict[str, Any] = {
-            name: value for name, value in report.form.items() if value != ""
-        }
-        survey = Survey(report.program, options.pop("target"), report.inputs, **options)
+        options: dict[str, Any] = {k: v for k, v in report.form.items() if v != ""}
+        target = options.pop("target")
+        if report.program.driver and report.form == report.offered:
+            target, options = None, {}
+        survey = Survey(report.program, target, report.inputs, expected=report.expected, **options)
         self.survey_panel.begin(survey)
         self._show_cell()
 
@@ -105,6 +107,10 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         """Return when whatever is under way has ended."""
         for panel in (self.report_panel, self.survey_panel, self.repro_panel):
             panel.wait()
+
+    def _stop(self) -> None:
+        self.survey_panel.stop()
+        self.report_panel.stop()
 
     def _start_afresh(self) -> None:
         self.survey_panel.clear()
@@ -118,8 +124,12 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
             self._offer_tabs()
             return
         found = self.localisation
-        self._shown = program
-        self.viewer.show(program, self.report_panel.inputs, found.node if found else None)
+        inputs: Any = self.report_panel.inputs
+        if program and program.driver and cell and cell.row.replay:  # It may be another of several.
+            case = cell.row.replay.case
+            program, inputs = case.program, [run.inputs for run in case.runs] or None
+        self._shown, self._is_showing_the_report = program, True
+        self.viewer.show(program, inputs, found.node if found else None)
         self._offer_tabs()
         has_diff = found and found.is_complete and found.trace and not found.node
         if has_diff and self.viewer.tab == "Graph":
@@ -135,9 +145,9 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         self.repro_panel.aim(fault or None)
 
     def _show_reduced(self, program: Subject) -> None:
-        if self._shown is self.program:
+        if self._is_showing_the_report:
             self.viewer.tab = "Graph"
-        self._shown = program
+        self._shown, self._is_showing_the_report = program, False
         inputs = self.repro.inputs if self.repro else None
         self.viewer.show(program, inputs or None, caption="Reduced: ")
         self._offer_tabs()

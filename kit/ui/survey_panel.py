@@ -28,7 +28,8 @@ class Cell(NamedTuple):
 
     @property
     def target(self) -> Target:
-        return self.line.targets[self.version]
+        replay = self.row.replay
+        return replay.target if replay else self.line.targets[self.version]
 
 
 class SurveyPanel(InstallingPanel):
@@ -170,7 +171,7 @@ class SurveyPanel(InstallingPanel):
                 )
             else:
                 cells.append({"waiting": self._is_surveying} if version in line.targets else None)
-        target = next(iter(line.targets.values()))
+        target = line.typical
         about = f"{target.name} {target.options_text}" if target.options else target.description
         aside = f" ({target.origin or target.name})" if line.role == "reported" else ""
         return {

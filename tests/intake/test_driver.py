@@ -6,7 +6,14 @@ from kit import intake
 from kit.intake import Suggestion
 from kit.runner.targets import find_targets
 from tests.intake.samples import IMPORTS, MODULE, RELAY, issue
+from tests.reports.drivers import FAULTY
 
+RUN = """\
+vm = relax.VirtualMachine(tvm.compile(Module, "llvm"), tvm.cpu())
+x = tvm.runtime.tensor(np.ones(2, "float32"))
+"""
+LOWERING = ("LegalizeOps", "CallTIRRewrite", "LowerAllocTensor", "LowerRuntimeBuiltin")
+SEEDED = np.random.RandomState(3).rand(2)
 RELAY_SCRIPT = f'import tvm\nmod = tvm.relay.parse("""\n{RELAY}""")\n'
 
 
@@ -41,10 +48,9 @@ def test_relays_executor_and_level_are_suggested():
     assert str(suggestion) == "--opt-level 0 --target relay-vm"
 
 
-def test_a_pass_with_arguments_is_mentioned_and_not_suggested():
+def test_a_pass_keeps_its_arguments():
     report = intake.read(f"{MODULE}relax.transform.FuseOps(fuse_opt_level=2)(Module)")
-    assert not report.suggestion
-    assert "FuseOps(fuse_opt_level=2)" in report.notes[0]
+    assert report.suggestion.passes == ("FuseOps(fuse_opt_level=2)",)
 
 
 @pytest.mark.parametrize(
@@ -60,20 +66,82 @@ def test_a_pass_with_arguments_is_mentioned_and_not_suggested():
 def test_inputs_that_are_written_out_are_the_programs_own(script):
     report = intake.read(script)
     np.testing.assert_array_equal(report.subject.inputs()[0]["x"], [np.nan, -1])
-    assert "inputs are the script's own" in report.notes[-1]
 
 
 @pytest.mark.parametrize(
-    "script",
+    ("script", "values"),
     [
-        'x = np.random.rand(2).astype("float32")',
-        'x = np.zeros(2, "float32")\nx[0] = 1',
-        'x = np.zeros(2, "float32")\nx.fill(1)',
-        'x = np.zeros(3, "float32")',
+        ("np.random.seed(3)\nx = np.random.rand(2).astype('float32')", SEEDED),
+        ("x = np.zeros(2, 'float32')\nx[0] = 1", [1, 0]),
+        ("x = np.zeros(2, 'float32')\ny = x\ny.fill(1)", [1, 1]),
+        ("def bump(a, by=2):\n    a += by\nx = np.ones(2, 'float32')\nbump(x)", [3, 3]),
     ],
 )
-def test_other_inputs_are_seeded(script):
-    assert kit.parse(MODULE + script).input_sets == ()
+def test_inputs_are_what_the_script_would_compute(script, values):
+    (inputs,) = kit.parse(MODULE + script).input_sets
+    np.testing.assert_array_equal(inputs["x"], np.float32(values))
+
+
+def test_arrays_that_do_not_fit_are_not_its_inputs():
+    assert kit.parse(MODULE + 'x = np.zeros(3, "float32")').input_sets == ()
+
+
+@pytest.mark.parametrize(
+    ("code", "why"),
+    [
+        ("x = np.load('x.npy')", "does not know numpy.load"),
+        ("import my_patch", "importing my_patch"),
+        ("open('{marker}', 'w')", "does not know open"),
+        ("np.zeros(2).tofile('{marker}')", "what tofile does"),
+        ("np.zeros(2).__class__", "what __class__ does"),
+        ("getattr(lambda: 0, '__globals__')", "what __globals__ does"),
+        ("list(map(open, ['{marker}'], ['w']))", "does not know open"),
+        ("relax.transform.MetaScheduleTuneTIR('work', 1)", "only with trust"),
+        ("relax.transform.FuseOps('{marker}')", "not plain values"),
+        ("tvm.compile(Module, 'llvm -cl-opt=-stats')", "only with trust"),
+        ("while True: pass", "more work"),
+        ("f = lambda: f(); f()", "more work"),
+        ("a = [0] * 999; b = [a] * 999; c = [b] * 999; np.array(c)", "more work"),
+        ("np.zeros((10**6, 10**6))", "more than 4,194,304 elements"),
+        ("np.ones((10**5, 1)) + np.ones(10**5)", "more than 4,194,304 elements"),
+        ("np.tril(np.ones(10**6))", "more than 4,194,304 elements"),
+        ("np.zeros(9, 'U999999999')", "plain dtypes"),
+        ("n = 10**10**10", "too large a number"),
+        ("assert vm['main'](x).numpy()[0] == 3", "fails even on the reference's values"),
+        ("vm['main'](x, x)", "do not fit"),
+        ("mod = relax.transform.FuseOps()(Module", "not valid Python"),
+    ],
+)
+def test_the_first_line_that_is_not_understood_is_named(code, why, tmp_path):
+    marker = tmp_path / "made"
+    report = intake.read(f"{MODULE}{RUN}{code.format(marker=marker)}\nprint(np.pad(x, 1))\n")
+    line = f"{MODULE}{RUN}".count("\n") + 1
+    assert report.notes[0].startswith(f"Line {line} of the report is not understood")
+    assert why in report.notes[0]
+    assert not marker.exists()
+
+
+def test_what_is_not_understood_is_never_ok_until_the_user_gives_it_all():
+    program = kit.parse(f"{MODULE}{RUN}vm['main'](np.load('x.npy'))")
+    for keywords in ({}, {"targets": "llvm-quick"}, {"inputs": {"x": [1, 2]}}):
+        row = kit.run(program, timed=False, **keywords).iloc[0]
+        assert (row.verdict, row.reason) == ("inconclusive", "not-understood")
+    assert kit.run(program, "llvm-quick", {"x": [1, 2]}, timed=False).verdict[0] == "ok"
+    assert kit.survey(program, tvm="0.27").summary == "No verdict on 0.27."
+
+
+def test_a_module_is_not_given_an_array_as_it_was_before_a_change():
+    module = MODULE.replace("(x, x)", "(x, R.const(w))")
+    report = intake.read(f"w = np.zeros(2, 'float32')\nv = w\nv[0] = 5\n{module}")
+    assert "w, which was changed" in report.notes[-1]
+
+
+def test_passes_that_are_not_built_are_blamed_only_for_their_own_errors():
+    steps = "".join(f"relax.transform.{name}(), " for name in LOWERING)
+    lowered = kit.parse(f"{MODULE}mod = tvm.transform.Sequential([{steps}])(Module)")
+    row = kit.run(lowered, timed=False).iloc[0]
+    assert row.verdict == "inconclusive", row.message
+    assert "does not build their result" in row.message
 
 
 def test_a_script_of_the_kits_own_is_read_back():
@@ -86,3 +154,12 @@ def test_a_script_of_the_kits_own_is_read_back():
     assert np.array_equal(report.subject.constants, module.constants)
     assert np.array_equal(report.subject.inputs()[0]["x"], inputs["x"])
     assert report.suggestion == Suggestion(("FoldConstant",))
+
+
+def test_an_exported_repro_is_understood_completely(tmp_path):
+    passes = "ExpandMatmulOfSum"
+    faulty = kit.parse(FAULTY["matmul"].module)
+    script = kit.export(faulty, passes=passes, inputs={"x": [[1, 2]], "w": [[1, 2], [3, 4]]}).script
+    mended = kit.parse(script.replace(f"transform.{passes}", "transform.FoldConstant"))
+    verdicts = kit.run([kit.parse(script), mended], timed=False).verdict
+    assert list(verdicts) == ["mismatch", "ok"]

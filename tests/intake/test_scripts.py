@@ -1,13 +1,17 @@
-"""Scripts that build a module. They are captured on real TVM, and only under trust."""
+"""Scripts that build a module. They are run and observed on real TVM, and only under trust."""
 
 import os
+import threading
+import time
 
 import numpy as np
+import psutil
 import pytest
 
 import kit
 from kit import intake
 from kit.program import Program
+from kit.runner.session import stream
 from tests.intake.samples import IMPORTS, MODULE, issue
 
 # In the spelling of 0.25 and before, which the kit's own TVM no longer has.
@@ -54,10 +58,14 @@ def test_a_script_runs_only_under_trust_and_in_another_process(tmp_path):
     assert int((tmp_path / "ran").read_text()) != os.getpid()
 
 
-def test_trust_runs_no_driver_that_is_not_needed(tmp_path):
-    text = f"{IMPORTS}{MODULE}open({str(tmp_path / 'ran')!r}, 'w')\n"
-    assert kit.parse(text, trust=True).source == MODULE
+def test_a_driver_runs_once_for_each_row_and_not_when_it_is_read(tmp_path):
+    program = kit.parse(
+        f"{IMPORTS}{MODULE}open({str(tmp_path / 'ran')!r}, 'a').write('x')\n", trust=True
+    )
+    assert program.source == MODULE
     assert not (tmp_path / "ran").exists()
+    assert kit.run(program, timed=False).verdict[0] == "ok"
+    assert (tmp_path / "ran").read_text() == "x"
 
 
 def test_a_module_is_kept_though_the_script_then_dies():
@@ -67,15 +75,12 @@ def test_a_module_is_kept_though_the_script_then_dies():
     assert "SIGABRT" in report.notes[0]
 
 
-def test_several_modules_are_asked_about():
+def test_one_of_several_modules_can_be_chosen():
     both = (
         "other = relax.transform.ToNonDataflow()(mod)\n"
         "mod2 = tvm.IRModule({'g': mod['f'].with_attr('global_symbol', 'g')})\n"
         "relax.transform.ToNonDataflow()(mod2)"
     )
-    with pytest.raises(kit.Ambiguous) as asked:
-        kit.parse(BUILDER + both, trust=True)
-    assert asked.value.names == ("mod", "mod2")
     assert kit.parse(BUILDER + both, choose="mod2", trust=True).entry == "g"
 
 
@@ -123,9 +128,103 @@ def test_a_callback_that_only_the_script_registers_is_no_fault_of_tvms():
     assert "test.identity" in row.message
 
 
-def test_a_script_that_fails_first_says_where():
-    with pytest.raises(kit.InputError, match=r"made no module(.|\n)*FileNotFoundError on line 2"):
-        kit.parse("import tvm\nopen('no such model')", trust=True)
+SIMPLIFY = (
+    "import tvm\nk = tvm.tir.Var('k', 'int32')\nsimple = tvm.arith.Analyzer().simplify(k - k)\n"
+)
+RUNS = f"""{BUILDER}
+vm = relax.VirtualMachine(relax.build(mod, "llvm"), tvm.cpu())
+x = np.float32([0.1, 0.7])
+got = vm["f"](tvm.nd.array(x)).numpy()
+"""
+OWN_PASS = """
+@tvm.transform.module_pass(opt_level=0)
+def halve(module, context):
+    {body}
+"""
+EXTERN = f"""{IMPORTS}import numpy as np
+tvm.register_global_func("test.twice", lambda x, y: y.copyfrom(x.numpy() * 2))
+{MODULE.replace("R.add(x, x)", 'R.call_dps_packed("test.twice", (x,), R.Tensor((2,), "float32"))')}
+vm = relax.VirtualMachine(relax.build(Module, "llvm"), tvm.cpu())
+run = lambda: vm["main"](tvm.nd.array(np.float32([1, 2]))).numpy()
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "verdict", "words"),
+    [
+        ("import tvm\nopen('no such model')", "inconclusive", "FileNotFoundError"),
+        ("import tvm\nimport no_such_package", "inconclusive", "not TVM's failure"),
+        ("import tvm\ntvm.no_such_name()", "unsupported", "lacks a name"),
+        ("import tvm, os\nos.abort()", "inconclusive", "SIGABRT"),
+        ("import tvm\nassert tvm.__version__ == '0'; print()", "inconclusive", "not TVM's"),
+        ("import tvm\ntvm.tir.IntImm('int8', 1000)", "error", "Line 2 of the script"),
+        ("import tvm\ntry: tvm.tir.IntImm('int8', 1000)\nexcept Exception: pass", "error", "1000"),
+        (SIMPLIFY + "print(simple)", "inconclusive", "nothing was judged"),
+        (SIMPLIFY + "assert simple.value == 0", "ok", ""),
+        (SIMPLIFY + "assert simple.value == 1", "mismatch", "simple.value == 1"),
+        (SIMPLIFY + "if simple.value != 1:\n    raise SystemExit(1)", "mismatch", "own check"),
+        (SIMPLIFY + "tvm.ir.assert_structural_equal(simple, k)", "mismatch", "own check"),
+        (RUNS + "np.testing.assert_allclose(got, [9, 9])", "mismatch", "own check"),
+        (
+            RUNS + "want = x.astype(float) + [1, 2]\nassert (got == want).all()",
+            "inconclusive",
+            "rounding",
+        ),
+        (RUNS + "print(np.allclose(got, 0))", "inconclusive", "finds every result right"),
+        (RUNS + "vm['f'](tvm.nd.array(np.ones(3)))", "inconclusive", ""),
+        (RUNS + "got /= undefined", "inconclusive", "NameError"),
+        (RUNS + "try: import tvm.relay\nexcept ImportError: pass", "ok", ""),
+        (RUNS + "relax.build(mod, 'cuda'); tvm.nd.array(x, tvm.cuda())", "unsupported", ""),
+        (BUILDER + OWN_PASS.format(body="return 1 / 0") + "halve(mod)", "inconclusive", "by zero"),
+        (BUILDER + "def test_it(size):\n    pass", "inconclusive", "Nothing calls test_it"),
+        (EXTERN + "print(run())", "inconclusive", ""),
+        (EXTERN + "np.testing.assert_allclose(run(), run())", "inconclusive", ""),
+        (EXTERN + "assert run().shape == (2,)", "inconclusive", ""),
+        (EXTERN + "np.testing.assert_allclose(run(), [2, 4])", "ok", ""),
+    ],
+)
+def test_how_a_script_ends_counts(script, verdict, words):
+    row = kit.run(kit.parse(script, trust=True), timed=False).iloc[0]
+    assert (row.verdict, words in row.message) == (verdict, True), row.message
+
+
+def test_a_signal_in_tvm_is_a_crash_though_there_is_no_module():
+    script = "import tvm\nvalue = tvm.tir.Var('k', 'int32')\nfor _ in range(10**6):\n"
+    script += "    value = tvm.tir.Add(value, value)\ntvm.arith.Analyzer().simplify(value)"
+    row = kit.run(kit.parse(script, trust=True), timed=False).iloc[0]
+    assert (row.verdict, row.signal) == ("crash", "SIGSEGV"), row.message
+    with pytest.raises(kit.InputError, match="the script itself is the repro"):
+        kit.reduce(kit.parse(script, trust=True))
+
+
+def test_a_script_that_hangs_in_its_own_code_is_no_timeout_of_tvms():
+    report = intake.read("import tvm, time\ntime.sleep(60)", trust=True, time_limit=2)
+    row = kit.run(report.subject, timed=False).iloc[0]
+    assert (row.verdict, row.reason) == ("inconclusive", "limit")
+
+
+def test_stop_ends_a_running_script(tmp_path):
+    started, stop = tmp_path / "pid", threading.Event()
+    code = f"import os, time\nopen({str(started)!r}, 'w').write(str(os.getpid()))\ntime.sleep(99)"
+
+    def press_stop():
+        while not (started.exists() and started.read_text()):
+            time.sleep(0.02)
+        stop.set()
+
+    threading.Thread(target=press_stop, daemon=True).start()
+    assert list(stream([kit.parse(f"{MODULE}{code}", trust=True)], None, stop=stop)) == []
+    assert not psutil.pid_exists(int(started.read_text()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["0.19", "0.25", "0.26"])
+def test_the_kits_packages_are_there_on_each_tvm(need_tvm, version):
+    script = (
+        f"import onnxruntime, pandas, tvm\nassert tvm.__version__.startswith('{version}')\n{RUNS}"
+    )
+    program = intake.read(script, trust=True, tvm=need_tvm(version)).subject
+    assert kit.run(program, tvm=version, timed=False).verdict[0] == "ok"
 
 
 @pytest.mark.slow
@@ -136,7 +235,7 @@ def test_a_script_that_fails_first_says_where():
         "relay.create_executor('vm').evaluate(f)(x=data)",
         "from tvm.contrib.graph_executor import GraphModule\n"
         "graph = GraphModule(relay.build(mod, 'llvm')['default'](tvm.cpu()))\n"
-        "graph.set_input('x', data)",
+        "graph.set_input('x', data)\ngraph.run()",
     ],
 )
 def test_relay_built_in_python_is_captured(need_tvm, driver):
@@ -152,3 +251,5 @@ def test_relay_built_in_python_is_captured(need_tvm, driver):
     assert isinstance(report.subject, Program)
     assert report.suggestion.target.startswith("relay-")
     assert kit.run(report.subject, "reference").outputs[0][0].tolist() == [2, 6]
+    row = kit.run(report.subject, timed=False).iloc[0]
+    assert (row.verdict, row.target, row.judge) == ("ok", report.suggestion.target, "reference")

@@ -71,7 +71,7 @@ def test_bad_choice_is_no_verdict(target, options, message):
 
 def test_names_stay_text_in_scripts():
     name = "x'\"\n)"
-    build = kit.target({"kind": "llvm", "mcpu": name}, passes=[name], pipeline=name).build
+    build = kit.target({"kind": "llvm", "mcpu": name}, passes=[f"P({name!r})"], pipeline=name).build
     script = script_for(SQUARE, build, [])
     compile(script, "script", "exec")
     assert name not in script
@@ -145,3 +145,25 @@ def test_each_option_reaches_the_generated_code(need_tvm, tvm):
     ]:
         assert mark not in plain
         assert mark in code(**options)
+
+
+def test_a_pass_may_have_arguments_or_be_one_of_tirs(run_text):
+    passes = "LegalizeOps(enable_warning = True), tir.RemoveNoOp FuseOps(2)"
+    (row,) = run_text("def @main(%x: float32) { exp(%x) }", passes=passes)
+    assert row.verdict == "ok"
+    assert row.options == "passes=LegalizeOps(enable_warning=True),tir.RemoveNoOp,FuseOps(2)"
+
+
+@pytest.mark.parametrize(
+    ("passes", "problem"),
+    [
+        ("FuseOps(open('x'))", "must be written out"),
+        ("FuseOps(1)(2)", "must be written out"),
+        ("os.system", "not the name of a pass"),
+        ("FuseOps(level=2)", "unexpected keyword"),
+        ("tir.NoSuchPass", "no such pass"),
+    ],
+)
+def test_a_pass_that_cannot_be_made_is_refused(run_text, passes, problem):
+    with pytest.raises(kit.InputError, match=problem):
+        run_text("def @main(%x: float32) { exp(%x) }", passes=passes)

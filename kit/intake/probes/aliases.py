@@ -15,6 +15,8 @@ SAME = (
     ("tvm.s_tir.Schedule", "tvm.tir.Schedule"),
     ("tvm.s_tir.Schedule.get_sblock", "tvm.s_tir.Schedule.get_block"),
     ("tvm.s_tir.dlight", "tvm.dlight"),
+    ("tvm.sym", "tvm.arith"),
+    ("tvm.s_tir.meta_schedule", "tvm.meta_schedule"),
     ("tvm.runtime.tensor", "tvm.nd.array"),
     ("tvm.runtime.empty", "tvm.nd.empty"),
     ("tvm.runtime.Tensor", "tvm.nd.NDArray", "tvm.runtime.NDArray"),
@@ -43,7 +45,8 @@ def named(path: str) -> Any:
         if not owner:
             return importlib.import_module(name)
         # By the owner's real name: under an alias, a module would be loaded a second time.
-        home = named(owner)
+        if (home := named(owner)) is None:
+            return None
         return getattr(home, name, None) or importlib.import_module(f"{home.__name__}.{name}")
     return None
 

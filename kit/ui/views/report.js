@@ -112,6 +112,8 @@ function render({ model, el }) {
   }, holdBack);
   const inputs = h("input", { type: "text", "aria-label": "inputs", placeholder: 'as {"x": [1, 2]}, or upload', spellcheck: "false" });
   typedField(model, inputs, "typed_inputs", (text) => ask(model, "type_inputs", { text }), holdBack);
+  const expected = h("input", { type: "text", "aria-label": "expected", placeholder: 'your own right outputs, as {"y": [3]}', spellcheck: "false" });
+  typedField(model, expected, "typed_expected", (text) => ask(model, "type_expected", { text }), holdBack);
   const [reportFile, inputsFile] = [h("div", { class: "rl-file" }), h("div", { class: "rl-file" })];
   watch(model, "files", (files) => {
     for (const [field, chip, name, action] of [
@@ -156,6 +158,7 @@ function render({ model, el }) {
       "form",
       { onsubmit, onchange: form.onchange },
       h("div", { class: "rl-entry" }, h("span", {}, "inputs"), inputs, inputsFile),
+      h("div", { class: "rl-entry" }, h("span", {}, "expected"), expected),
       form.rows,
       h("div", { class: "rl-row" }, go, stop),
     ),
@@ -163,7 +166,7 @@ function render({ model, el }) {
 
   const enable = () => handOver([go], stop, () => {
     go.disabled = !model.get("reading").ready;
-    stop.disabled = !model.get("running");
+    stop.disabled = !(model.get("running") || model.get("reading").busy);
   });
   watch(model, "reading", enable);
   watch(model, "running", enable);

@@ -1,0 +1,194 @@
+"""From what a trusted script was seen to do, to the experiments and mishaps that are judged."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from kit.backends.build import Build
+from kit.backends.pass_specs import spec_of
+from kit.errors import InputError
+from kit.intake.calls import entered_at, fitted, is_kernel
+from kit.intake.observations import Captured, Event, Observation, symptom_of
+from kit.intake.onnx_model import OnnxModel
+from kit.ir.types import DTYPES
+from kit.runner.account import Account, Call, Experiment, Mishap, Source
+from kit.semantics.reasons import Because, Reason
+from kit.subject import Subject
+from kit.tvmscript.respelling import parsed_target
+
+_USUAL_OPT_LEVEL = 2
+
+
+@dataclass
+class Accounting:
+    """Turns the steps and calls of one observation into experiments."""
+
+    seen: Observation
+    #: Raises `InputError` for a program that the kit cannot take.
+    read: Callable[[Captured], Subject]
+    #: The one program that the user asked about, by its name.
+    only: str | None = None
+    _gaps: list[str] = field(default_factory=list)
+
+    def account(self) -> Account:
+        events, steps = self.seen.events, self.seen.steps
+        self._gaps += [each["why"] for each in events if each["event"] == "gap"]
+        parents = {step["parent"] for step in steps.values()}
+        calls = self._calls()
+        experiments = {
+            number: list(self._experiments(step, calls.get(number, [])))
+            for number, step in steps.items()
+            if "executor" in step or number not in parents
+        }
+        mishaps = tuple(self._mishaps(experiments))
+        failing = [each.experiment for each in mishaps if each.experiment]
+        listed = [each for found in experiments.values() for each in found]
+        return Account(
+            (*listed, *(each for each in failing if each not in listed)),
+            Reason(Because.NOT_UNDERSTOOD, self._gaps[0]) if self._gaps else None,
+            is_observed=True,
+            mishaps=mishaps,
+            has_passed_a_check=any(each["event"] == "passed" for each in events),
+        )
+
+    def _calls(self) -> dict[int, list[Event]]:
+        """By step, each distinct call with its result, and whether a check followed."""
+        calls: list[Event] = []
+        unchecked = 0
+        for event in self.seen.events:
+            if event["event"] == "call":
+                calls.append(event | {"is_checked": False})
+            elif event["event"] == "return":
+                calls[-1] |= event
+            elif event["event"] == "passed":
+                calls[unchecked:] = [each | {"is_checked": True} for each in calls[unchecked:]]
+                unchecked = len(calls)
+        by_step: dict[int, dict[str, Event]] = {}
+        for call in calls:
+            key = repr(
+                [call.get(each) for each in ("function", "arguments", "keywords", "outputs")]
+            )
+            by_step.setdefault(call["step"], {}).setdefault(key, call)
+        return {step: list(distinct.values()) for step, distinct in by_step.items()}
+
+    def _experiments(self, step: Event, calls: list[Event]) -> Iterator[Experiment]:
+        """One for each function of the build that is called."""
+        root = self.seen.programs.get(step["meaning"])
+        if self.only and root and root.name != self.only:
+            return
+        program, meaning = self._program(step["start"], step), self._program(step["meaning"], step)
+        if not program:
+            return
+        caveat = step["caveat"] and Reason(Because.NO_ORACLE, step["caveat"])
+        build, is_built = self._build(step), "executor" in step
+        passed_later = self.seen.events[self.seen.events.index(step) :]
+        for function in dict.fromkeys(each["function"] for each in calls) or [None]:
+            own = [each for each in calls if each["function"] == function]
+            if not (entered := entered_at(program, function)):
+                self._gaps.append(
+                    f"Line {own[0]['line']} calls {function}, which the kit cannot judge"
+                )
+                continue
+            yield Experiment(
+                entered,
+                build,
+                step["line"],
+                tuple(filter(None, (self._call(entered, each) for each in own))),
+                is_built,
+                meaning and entered_at(meaning, function) if meaning is not program else None,
+                caveat,
+                all(each["is_checked"] for each in own)
+                if own
+                else not is_built and any(each["event"] == "passed" for each in passed_later),
+            )
+
+    def _program(self, number: int | None, step: Event) -> Subject | None:
+        try:
+            if number:
+                return self.read(self.seen.programs[number])
+            why = "it is not a module that TVM prints"
+        except InputError as error:
+            why = str(error).partition("\n")[0]
+        self._gaps.append(f"The kit cannot read the program on line {step['line']}: {why}")
+        return None
+
+    def _build(self, step: Event) -> Build:
+        is_relay = self.seen.programs[step["start"]].kind == "relay"
+        executor = step.get("executor", "vm" if is_relay else "relax")
+        specs = (spec_of(x["name"], x["arguments"], x["keywords"]) for x in step["passes"])
+        pipeline = step.get("pipeline")
+        if pipeline:
+            names = [
+                *(pipeline["arguments"] or ()),
+                pipeline.get("keywords", {}).get("name", "zero"),
+            ]
+            pipeline = names[0] if pipeline["name"] == "get_pipeline" else "target"
+        if step.get("build_pipeline") == "get_default_pipeline":
+            pipeline = pipeline or "target"
+        target = step.get("target", "llvm")
+        if isinstance(target, str):
+            target = json.loads(target) if target.startswith("{") else parsed_target(target)
+        level = step.get("opt_level")
+        return Build(
+            target if "kind" in target else {"kind": "llvm"},
+            tuple(spec for spec in specs if spec and spec != "InferType"),
+            tuple(step.get("disabled_passes", ())),
+            step.get("config", {}),
+            executor=executor,
+            opt_level=None if level == _USUAL_OPT_LEVEL else level,
+            pipeline=pipeline,
+            vm_mode=step.get("vm_mode", "bytecode"),
+            passes_see_target=step.get("sees_target", True),
+        )
+
+    def _call(self, program: Subject, call: Event) -> Call | None:
+        arrays = self.seen.arrays
+        arguments = [arrays[each] for each in call["arguments"]]
+        keywords = {name: arrays[files[0]] for name, files in call["keywords"].items() if files}
+        if isinstance(program, OnnxModel):  # Its importer may leave the weights as parameters.
+            arguments = arguments[: len(program.input_types)]
+        for at, type_ in enumerate(list(program.input_types.values())[: len(arguments)]):
+            # A number of Python's has no dtype until it meets its parameter.
+            is_number = arguments[at].ndim == 0 and arguments[at].dtype.name in ("int64", "float64")
+            if is_number and type_.dtype in DTYPES:
+                arguments[at] = arguments[at].astype(type_.dtype)
+        if (inputs := fitted(program, arguments, keywords)) is None:
+            self._gaps.append(
+                f"The kit cannot match the call on line {call['line']} to the program"
+            )
+            return None
+        if "outputs" not in call:
+            return Call(inputs)
+        names = [name for name in program.input_types if name not in keywords]
+        places = list(zip(names, call["arguments"], call["afterwards"], strict=False))
+        outputs = call["outputs"]
+        if is_kernel(program):
+            outputs = [after for name, _, after in places if name in program.written_inputs]
+        changed = tuple(name for name, before, after in places if before != after)
+        return Call(inputs, tuple(arrays[each] for each in outputs), changed)
+
+    def _mishaps(self, experiments: dict[Any, list[Experiment]]) -> Iterator[Mishap]:
+        ending, steps = self.seen.ending, self.seen.steps
+        for failure in (each for each in self.seen.events if each["event"] == "failure"):
+            step = failure.get("step")
+            found: Iterable[Experiment] = experiments.get(step, ())
+            if step and step not in experiments:
+                found = self._experiments(steps[step], [])
+            if failure["stage"] == "run":
+                found = (x for x in found if any(call.outputs is None for call in x.calls))
+            source = Source[failure["source"]]
+            was_caught = (
+                failure.get("is_only_asked", False)
+                if source is Source.CHECK
+                else failure is not ending
+            )
+            yield Mishap(
+                source,
+                symptom_of(failure),
+                failure["line"],
+                failure["stage"],
+                next(iter(found), None),
+                tuple(self.seen.arrays[each] for each in failure.get("arrays", ())),
+                was_caught,
+            )

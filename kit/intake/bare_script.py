@@ -1,0 +1,51 @@
+"""A trusted script that makes no module, such as one that only asks TVM's simplifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kit.backends import Unsupported
+from kit.backends.build import Build
+from kit.draw.parts import Box, Kind, Scene
+from kit.errors import InputError
+from kit.ir.types import TensorType
+from kit.semantics.inputs import GivenInputs, Inputs
+from kit.subject import Subject
+
+_NO_MODULE = "the script makes no module"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BareScript(Subject):
+    """It is judged by how it ends, which is its driver's work."""
+
+    name: str
+    source: str
+    input_sets: tuple[Inputs, ...] = ()
+
+    @property
+    def input_types(self) -> dict[str, TensorType]:
+        return {}
+
+    def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
+        if given is not None:
+            raise InputError(f"{self.name} takes no inputs: {_NO_MODULE}")
+        return ()
+
+    @property
+    def unrunnable(self) -> str:
+        return _NO_MODULE
+
+    def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
+        raise Unsupported(f"There is nothing for the kit to build: {_NO_MODULE}")
+
+    def astext(self) -> str:
+        return self.source
+
+    def scene(self) -> Scene:
+        return Scene(Box("script", Kind.FUNCTION, ""), [])
+
+    def __str__(self) -> str:
+        return self.source
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: a script that makes no module>"

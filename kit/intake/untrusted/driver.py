@@ -1,0 +1,83 @@
+"""The driver of a report that is not trusted: what the interpreter makes of its code."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from kit.backends.build import Build
+from kit.intake.candidate import Candidate
+from kit.intake.paste import Paste
+from kit.intake.untrusted.interpreter import Interpreter
+from kit.intake.untrusted.stand_ins import inputs_for
+from kit.intake.untrusted.tvm_functions import Tvm
+from kit.intake.untrusted.values import Budget, NotUnderstood
+from kit.runner.account import Account, Call, Experiment
+from kit.runner.bench import Bench
+from kit.runner.driver import PLAIN, Driver
+from kit.runner.environment import Environment
+from kit.semantics.inputs import Inputs
+from kit.semantics.reasons import Because, Reason
+from kit.subject import Subject
+
+#: How scripts name the array for a parameter `x`.
+_ARRAY_NAMES = ("{}", "{}_np", "np_{}", "{}_data", "{}_val", "{}_value", "{}_in", "{}_input")
+
+
+@dataclass(frozen=True)
+class ReadDriver(Driver):
+    read: Account
+
+    @classmethod
+    def of(cls, paste: Paste, program: Subject, written: Candidate, is_alone: bool) -> Self | None:
+        """None if the code does nothing with the program, and all of it is understood."""
+        tvm = Tvm(program, written, is_alone, paste.tree)
+        interpreter = Interpreter(tvm, Budget())
+        interpreter.run(paste.tree)
+        is_idle = not any(tvm.experiments())
+        for node, function in list(interpreter.uncalled.items()):
+            is_due = node in interpreter.uncalled and (is_idle or node.name.startswith("test"))
+            if is_due and len(node.args.args) == len(node.args.defaults):
+                interpreter.attempt(function)
+        for node in interpreter.uncalled:
+            if node.name.startswith("test") or not any(tvm.experiments()):
+                tvm.note(f"nothing calls {node.name}, and it needs arguments", node.lineno)
+        own = range(written.line + 1, written.text.rstrip().count("\n") + 2)
+        for line in (
+            each for each in paste.broken_lines(range(len(paste.lines))) if each not in own
+        ):
+            if not tvm.gap or line < tvm.gap[0]:
+                tvm.gap = line, "it is not valid Python"
+        spare = tuple(map(Call, tvm.loose_inputs or _named_arrays(program, interpreter)))
+        experiments = [
+            each if each.calls or each.program is not program else replace(each, calls=spare)
+            for each in list(tvm.experiments()) or [Experiment(program, PLAIN, 0)] * bool(spare)
+        ]
+        gap = tvm.gap and Reason(
+            Because.NOT_UNDERSTOOD,
+            f"Line {tvm.gap[0]} of the report is not understood: {tvm.gap[1]}."
+            " With trust, its code is run and observed",
+        )
+        return cls(Account(tuple(experiments), gap)) if experiments or gap else None
+
+    @property
+    def typical_build(self) -> Build:
+        return self.read.typical.build if self.read.typical else PLAIN
+
+    def account(self, environment: Environment, bench: Bench) -> Account:
+        return self.read
+
+
+def _named_arrays(program: Subject, interpreter: Interpreter) -> list[Inputs]:
+    """A report that calls nothing may still write out arrays under its parameters' names."""
+    variables = interpreter.variables
+    named = {
+        name: variables[spelling.format(name)]
+        for name in program.input_types
+        for spelling in reversed(_ARRAY_NAMES)
+        if isinstance(variables.get(spelling.format(name)), np.ndarray | np.generic)
+    }
+    try:
+        return [inputs_for(program, [], named)[0]] if named else []
+    except NotUnderstood:
+        return []
