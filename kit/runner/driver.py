@@ -75,6 +75,10 @@ class _Hearing:
         return {name: value for name, value in self.target.options.items() if name != "tvm"}
 
     @property
+    def _has_given_values(self) -> bool:
+        return self.case.given_inputs is not None or self.case.given_outputs is not None
+
+    @property
     def _takes_the_scripts_word(self) -> bool:
         """Whether the script's own run is what the user asked about."""
         account, asked = self.account, self.target.build
@@ -86,7 +90,7 @@ class _Hearing:
             Build({"kind": each.build.target["kind"]}, executor=each.build.executor) == asked
             for each in account.experiments
         )
-        is_told_otherwise = self._options or self.case.given_inputs or self.case.given_outputs
+        is_told_otherwise = self._options or self.target.has_given_passes or self._has_given_values
         return is_alike and not is_told_otherwise
 
     @property
@@ -100,7 +104,7 @@ class _Hearing:
         )
         if not self.target.as_reported:
             experiments = _by_program(experiments)
-        if self.case.given_inputs or self.case.given_outputs:  # They are for that program only.
+        if self._has_given_values:  # They are for that program only.
             text = self.case.program.astext()
             own = tuple(each for each in experiments if each.program.astext() == text)
             experiments = own or experiments

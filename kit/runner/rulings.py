@@ -49,13 +49,8 @@ _NO_DEVICE = re.compile(
 )
 _IMPORTER_LACKS = re.compile("NotImplemented|UnImplemented|[Uu]nsupported|[Nn]ot (?:yet )?support")
 _DIVISIONS = ("divide", "floor_divide", "mod", "floor_mod", "trunc_divide", "trunc_mod")
-_MOVE_THE_WEIGHTS = (
-    "BundleModelParams",
-    "LazyGetInput",
-    "LazySetOutput",
-    "LazyTransformParams",
-    "LiftTransformParams",
-)
+_MOVE_THE_WEIGHTS = ("BundleModelParams", "LazyTransformParams", "LiftTransformParams")
+_ADD_A_CALLBACK = ("LazyGetInput", "LazySetOutput")
 #: The operators to which a pass gives the meaning of training or of inference, whatever they say.
 _REDEFINED_BY = dict.fromkeys(
     ("DecomposeOpsForTraining", "DecomposeOpsForInference"), ("nn.batch_norm", "nn.dropout")
@@ -283,8 +278,9 @@ def _may_forbid_its_inputs(evidence: Evidence) -> Reason | None:
 
 
 def _changes_the_parameters(evidence: Evidence) -> Reason | None:
-    movers = [name for name in evidence.build.pass_names if name in _MOVE_THE_WEIGHTS]
-    if movers and evidence.row.stage == "run" and evidence.program.traits.marks_weights:
+    changing = _ADD_A_CALLBACK + _MOVE_THE_WEIGHTS * evidence.program.traits.marks_weights
+    movers = [name for name in evidence.build.pass_names if name in changing]
+    if movers and evidence.row.stage == "run":
         return Reason(Because.BY_DESIGN, f"{movers[0]} changes the parameters of the function")
     return None
 

@@ -32,6 +32,8 @@ class Target:
     #: Whether the user chose no build, so that a report's own takes its place, and chose no TVM.
     as_reported: bool = False
     on_any_tvm: bool = False
+    #: Whether the user gave a list of passes, which may be empty.
+    has_given_passes: bool = False
 
     @property
     def code(self) -> str:

@@ -142,7 +142,9 @@ def described_targets(
 ) -> tuple[Target, ...]:
     """Each target on each `tvm` that suits it, with the options that it takes and has not set."""
     bases = list(map(_find, _listed("llvm" if given is None else given)))
-    if given is None and options.get("passes") is None and options.get("pipeline") is None:
+    if options.get("passes") is not None:
+        bases = [replace(each, has_given_passes=True) for each in bases]
+    elif given is None and options.get("pipeline") is None:
         bases = [replace(bases[0], as_reported=True, on_any_tvm=True)]
     if not bases:
         raise InputError(f"No target is chosen. {_choices()}")

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,12 +10,12 @@ from kit.intake import Suggestion
 from kit.runner.targets import find_targets
 from tests.intake.samples import IMPORTS, MODULE, RELAY, issue
 from tests.reports.drivers import FAULTY
+from tests.reports.drivers import report as written_report
 
 RUN = """\
 vm = relax.VirtualMachine(tvm.compile(Module, "llvm"), tvm.cpu())
 x = tvm.runtime.tensor(np.ones(2, "float32"))
 """
-LOWERING = ("LegalizeOps", "CallTIRRewrite", "LowerAllocTensor", "LowerRuntimeBuiltin")
 SEEDED = np.random.RandomState(3).rand(2)
 RELAY_SCRIPT = f'import tvm\nmod = tvm.relay.parse("""\n{RELAY}""")\n'
 
@@ -137,11 +140,33 @@ def test_a_module_is_not_given_an_array_as_it_was_before_a_change():
 
 
 def test_passes_that_are_not_built_are_blamed_only_for_their_own_errors():
-    steps = "".join(f"relax.transform.{name}(), " for name in LOWERING)
-    lowered = kit.parse(f"{MODULE}mod = tvm.transform.Sequential([{steps}])(Module)")
+    folder = Path(__file__).parents[1] / "reports" / "public" / "kill-then-fold-constant"
+    module, case = (
+        (folder / "program.py").read_text(),
+        json.loads((folder / "case.json").read_text()),
+    )
+    steps = "".join(f"relax.transform.{name}(), " for name in case["passes"])
+    lowered = kit.parse(f"{module}mod = tvm.transform.Sequential([{steps}])(Module)")
     row = kit.run(lowered, timed=False).iloc[0]
     assert row.verdict == "inconclusive", row.message
     assert "does not build their result" in row.message
+    failing = kit.parse(f"{FAULTY['split'].module}relax.transform.CombineParallelMatmul()(Module)")
+    assert kit.run(failing, timed=False).verdict[0] == "error"
+
+
+@pytest.mark.parametrize("trust", [False, True])
+def test_the_users_build_and_inputs_take_the_place_of_the_reports(trust):
+    text = written_report(FAULTY["matmul"], ("plain", "literal", "plain", "print", "top"))
+    program, small = kit.parse(text, trust=trust), {"x": [[1, 2]], "w": [[1, 2], [3, 4]]}
+    assert kit.run(program, "llvm", passes="", timed=False).outputs[0][0].tolist() == [
+        [256000, 2200]
+    ]
+    assert kit.run(program, inputs=small, timed=False).outputs[0][0].tolist() == [[14, 20]]
+    row = kit.run(program, opt_level=0, timed=False).iloc[0]
+    assert (row.verdict, row.options) == ("mismatch", "passes=ExpandMatmulOfSum opt_level=0")
+    survey = kit.survey(program, tvm="0.27")
+    assert survey.localisation.guilty_pass == "ExpandMatmulOfSum"
+    assert survey.table()["0.27"]["control: no passes"] == "ok"
 
 
 def test_a_script_of_the_kits_own_is_read_back():
