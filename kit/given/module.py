@@ -262,11 +262,14 @@ class GivenModule(Subject):
             return None
         try:
             with stoppable(checkpoint):
-                return KernelInterpreter(reading.program, reading.kernel_calls).run_main(inputs)
+                found = KernelInterpreter(reading.program, reading.kernel_calls).run_main(inputs)
         except NotEvaluated as reason:
-            # It is not tried again at these shapes, since finding this out may have been slow.
-            reading.program, reading.unread = None, str(reason)
+            reading.unread = str(reason)
+            if not reading.has_run:  # Other inputs would most likely fail too, and as slowly.
+                reading.program = None
             return None
+        reading.has_run = True
+        return found
 
     def _read(self, inputs: Inputs | None) -> Reading:
         if self.unrunnable:

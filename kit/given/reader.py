@@ -51,6 +51,8 @@ class Reading:
     program: Program | None = None
     #: The bodies of the program's functions that stand for calls of prim_funcs.
     kernel_calls: dict[n.Expr, KernelCall] = field(default_factory=dict)
+    #: Whether the kernels have been evaluated on some inputs.
+    has_run: bool = False
     #: The first thing that could not be read, with its place.
     unread: str = ""
     #: The first thing that is wrong. An annotation that does not fit still leaves a program.

@@ -85,7 +85,7 @@ def declared(scope: Scope, name: str, call: ast.Call, sinks_into: frozenset[ast.
     if function in (*_ALLOCATIONS, *_DECLARATIONS):
         return _buffer(scope, name, Declaration.of(call), sinks_into)
     if function == "T.match_buffer" and call.args:
-        return _region(scope, name, call.args[0], Declaration.of(call, skipped=1))
+        return _matched(scope, region(scope, name, call.args[0]), Declaration.of(call, skipped=1))
     if function == "T.allocate":
         extents, dtype = argument(call, 0, "extents"), argument(call, 1, "dtype")
         if dtype and not argument(call, 3, "condition"):
@@ -145,8 +145,18 @@ def _buffer(
     return Buffer(name, pointer, shape, strides, offset, width)
 
 
-def _region(scope: Scope, name: str, source: ast.expr, declaration: Declaration) -> Buffer:
+def _matched(scope: Scope, whole: Buffer, declaration: Declaration) -> Buffer:
     """`T.match_buffer` in a block. It may leave out leading axes of extent 1."""
+    dropped = len(whole.shape) - len(declaration.shape)
+    if dropped < 0 or set(whole.shape[:dropped]) - {1}:
+        raise NotEvaluated(f"{whole.name} does not have the rank of its region")
+    view = replace(whole, shape=whole.shape[dropped:], strides=whole.strides[dropped:])
+    match(scope, [(declaration, view)])
+    return view
+
+
+def region(scope: Scope, name: str, source: ast.expr) -> Buffer:
+    """The part of a buffer that `A[i, 0:4]` or the like names."""
     if not isinstance(source, ast.Subscript):
         raise lacks(source)
     whole = scope.buffer(source.value)
@@ -158,14 +168,8 @@ def _region(scope: Scope, name: str, source: ast.expr, declaration: Declaration)
             raise lacks(source)
         starts.append(scope.integer(typed(scope.value(item.lower))))
         shape.append(scope.extent(ast.BinOp(item.upper, ast.Sub(), item.lower)))
-    dropped = len(shape) - len(declaration.shape)
-    if len(shape) != len(whole.shape) or dropped < 0 or set(shape[:dropped]) - {1}:
-        raise NotEvaluated(f"{name} does not have the rank of its region")
+    if len(shape) != len(whole.shape):
+        raise NotEvaluated(f"{whole.name} needs {len(whole.shape)} indices")
     scope.lanes.afford(whole.offset.shape, *(start.shape for start in starts))
     offset = sum(map(np.multiply, starts, whole.strides), whole.offset)
-    strides = whole.strides[dropped:]
-    view = Buffer(
-        name, whole.pointer, tuple(shape[dropped:]), strides, np.asarray(offset), whole.width
-    )
-    match(scope, [(declaration, view)])
-    return view
+    return replace(whole, name=name, shape=tuple(shape), offset=np.asarray(offset))

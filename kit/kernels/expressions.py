@@ -180,6 +180,12 @@ class Scope:
         keywords = {keyword.arg: keyword.value for keyword in call.keywords}
         dtype = [self.value(keywords.pop("dtype"))] if "dtype" in keywords else []
         match call.func, call.args:
+            case _, [body] if name == "T.Let" and isinstance(
+                where := keywords.get("where"), ast.Dict
+            ):
+                parts = map(typed, map(self.value, where.values))
+                bound = dict(zip(map(dotted, where.keys), parts, strict=True))
+                return Scope(self.lanes, self.names | bound).value(body)
             case _ if keywords:
                 raise lacks(call)
             case _, [condition, then, otherwise] if name == "T.if_then_else":

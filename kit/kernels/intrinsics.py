@@ -19,7 +19,7 @@ from kit.kernels.scalars import (
     select,
     typed,
 )
-from kit.ops.bounds import exactly, moved, slack
+from kit.ops.bounds import exactly, moved, slack, stepped
 from kit.ops.doubts import TOO_CLOSE, Doubt, Kind
 from kit.ops.tensor import Tensor
 
@@ -71,6 +71,12 @@ def _atan2(lanes: Lanes, y: Any, x: Any) -> Tensor:
     angle = operate(lanes, "atan", operate(lanes, "abs", operate(lanes, "divide", y, x)))
     turned = operate(lanes, "subtract", constant(math.pi, x.dtype), angle)
     return _copysign(lanes, select(lanes, operate(lanes, "less", x, 0), turned, angle), y)
+
+
+def _nearbyint(_: Lanes, value: Any) -> Tensor:
+    """Unlike `T.round`, it takes a half to the even neighbour in every release."""
+    x = typed(value)
+    return stepped(np.rint, x) if x.dtype in FLOATS else x
 
 
 def _classified(name: str, lanes: Lanes, x: Any) -> Tensor:
@@ -166,7 +172,6 @@ _SYNONYMS = {
     "maximum": "Max max",
     "minimum": "Min min",
     "power": "pow",
-    "round": "nearbyint",
     "equal": "EQ",
     "not_equal": "NE",
     "less": "LT",
@@ -209,6 +214,7 @@ INTRINSICS: dict[str, Callable[..., Tensor]] = {
     "log1p": _log1p,
     "max_value": partial(_extreme, "max"),
     "min_value": partial(_extreme, "min"),
+    "nearbyint": _nearbyint,
     "popcount": _popcount,
     "reinterpret": _reinterpret,
 }

@@ -39,6 +39,7 @@ class Statements:
         self._has_blocks = any(calls(kernel, *_BLOCKS))
         self._uses: dict[str, list[ast.Name]] = defaultdict(list)
         self._reassigned: set[str] = set()
+        self._indexed: set[str] = set()
         self._loops = [node for node in ast.walk(kernel) if isinstance(node, ast.For)]
         #: Where each loop variable starts, for `T.axis.remap`.
         self._starts: dict[str, ast.expr | None] = {}
@@ -46,6 +47,8 @@ class Statements:
             match node:
                 case ast.Name(name, ast.Load()):
                     self._uses[name].append(node)
+                case ast.Subscript(ast.Name(name)):
+                    self._indexed.add(name)
                 case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)):
                     self._reassigned.add(name)
 
@@ -186,6 +189,8 @@ class Statements:
                 scope, name, call, self._sinks_into(name, call)
             ):
                 scope.names[name] = made
+            case ast.Name(name), ast.Subscript() if name in self._indexed:
+                scope.names[name] = buffers.region(scope, name, value)
             case ast.Name(name), _:
                 _bind(name, scope.value(value), scope)
             case _:

@@ -40,6 +40,7 @@ def run(body, out=None, **inputs):
         ("T.Cast('int8', A[i]) * 20", [140, -140, 0, 240]),
         ("T.Cast('int8', A[i]) << 4", [112, -112, 0, -64]),
         ("T.Cast('int32', A[i] * T.float32(0.3))", [2, -2, 0, 3]),
+        ("T.Cast('int32', T.nearbyint(A[i] * 1.5))", [10, -10, 0, 18]),
         ("A[i] >> 1 ^ 1", [2, -3, 1, 7]),
         ("T.popcount(A[i]) + 100 * T.clz(A[i] | 1)", [2903, 30, 3100, 2802]),
         ("T.if_then_else(A[i] != 0, 84 // A[i], -1)", [12, -12, -1, 7]),
@@ -56,6 +57,7 @@ def test_integer_arithmetic(expression, expected):
     ("body", "expected"),
     [
         ("B[0:4] = A[T.Ramp(3, -1, 4)] + T.Broadcast(1, 4)", [13, 1, -6, 8]),
+        ("S = A[1:4]\nB[0:4] = T.Let(T.Ramp(x, 1, 4), where={x: S[2]})", [12, 13, 14, 15]),
         ("B[0:4] = T.Shuffle([A[0:2], A[2:4]], [3, 0, 0, 1])", [12, 7, 7, -7]),
         (
             """
