@@ -13,11 +13,13 @@ from kit.intake.observations import Captured, Event, Observation, symptom_of
 from kit.intake.onnx_model import OnnxModel
 from kit.ir.types import DTYPES
 from kit.runner.account import Account, Call, Experiment, Mishap, Source
+from kit.runner.rulings import may_change_results
 from kit.semantics.reasons import Because, Reason
 from kit.subject import Subject
 from kit.tvmscript.respelling import parsed_target
 
 _USUAL_OPT_LEVEL = 2
+_KNOWN_PIPELINES = ("default", "default_build", "get_default_pipeline")
 
 
 @dataclass
@@ -53,17 +55,13 @@ class Accounting:
         )
 
     def _calls(self) -> dict[int, list[Event]]:
-        """By step, each distinct call with its result, and whether a check followed."""
+        """By step, each distinct call with its result."""
         calls: list[Event] = []
-        unchecked = 0
         for event in self.seen.events:
             if event["event"] == "call":
-                calls.append(event | {"is_checked": False})
+                calls.append(event)
             elif event["event"] == "return":
-                calls[-1] |= event
-            elif event["event"] == "passed":
-                calls[unchecked:] = [each | {"is_checked": True} for each in calls[unchecked:]]
-                unchecked = len(calls)
+                calls[-1] = calls[-1] | event
         by_step: dict[int, dict[str, Event]] = {}
         for call in calls:
             key = repr(
@@ -71,6 +69,19 @@ class Accounting:
             )
             by_step.setdefault(call["step"], {}).setdefault(key, call)
         return {step: list(distinct.values()) for step, distinct in by_step.items()}
+
+    def _is_checked(self, step: Event) -> bool:
+        """Whether one of the script's own checks passed after the step, and after all its calls."""
+        for event in reversed(self.seen.events):
+            if event is step or (event["event"] == "call" and event["step"] == step["id"]):
+                return False
+            if event["event"] == "passed":
+                return True
+        return False
+
+    def _unjudged(self, step: Event, why: str) -> None:
+        if not self._is_checked(step):
+            self._gaps.append(why)
 
     def _experiments(self, step: Event, calls: list[Event]) -> Iterator[Experiment]:
         """One for each function of the build that is called."""
@@ -80,15 +91,17 @@ class Accounting:
         program, meaning = self._program(step["start"], step), self._program(step["meaning"], step)
         if not program:
             return
-        caveat = step["caveat"] and Reason(Because.NO_ORACLE, step["caveat"])
+        why = step["caveat"]
+        if changing := next(filter(may_change_results, step["since"]), None):
+            meaning, why = None, f"Only the module after {changing} was judged"
+        elif not calls and step.get("build_pipeline", "default") not in _KNOWN_PIPELINES:
+            why = "The script does not call what its own pipeline built"
+        caveat = why and Reason(Because.NO_ORACLE, why)
         build, is_built = self._build(step), "executor" in step
-        passed_later = self.seen.events[self.seen.events.index(step) :]
         for function in dict.fromkeys(each["function"] for each in calls) or [None]:
             own = [each for each in calls if each["function"] == function]
             if not (entered := entered_at(program, function)):
-                self._gaps.append(
-                    f"Line {own[0]['line']} calls {function}, which the kit cannot judge"
-                )
+                self._unjudged(step, f"The kit cannot judge {function}, on line {own[0]['line']}")
                 continue
             yield Experiment(
                 entered,
@@ -98,9 +111,7 @@ class Accounting:
                 is_built,
                 meaning and entered_at(meaning, function) if meaning is not program else None,
                 caveat,
-                all(each["is_checked"] for each in own)
-                if own
-                else not is_built and any(each["event"] == "passed" for each in passed_later),
+                (bool(own) or not is_built) and self._is_checked(step),
             )
 
     def _program(self, number: int | None, step: Event) -> Subject | None:
@@ -110,7 +121,7 @@ class Accounting:
             why = "it is not a module that TVM prints"
         except InputError as error:
             why = str(error).partition("\n")[0]
-        self._gaps.append(f"The kit cannot read the program on line {step['line']}: {why}")
+        self._unjudged(step, f"The kit cannot read the program on line {step['line']}: {why}")
         return None
 
     def _build(self, step: Event) -> Build:
@@ -154,9 +165,8 @@ class Accounting:
             if is_number and type_.dtype in DTYPES:
                 arguments[at] = arguments[at].astype(type_.dtype)
         if (inputs := fitted(program, arguments, keywords)) is None:
-            self._gaps.append(
-                f"The kit cannot match the call on line {call['line']} to the program"
-            )
+            why = f"The kit cannot match the call on line {call['line']} to the program"
+            self._unjudged(self.seen.steps[call["step"]], why)
             return None
         if "outputs" not in call:
             return Call(inputs)

@@ -16,7 +16,9 @@ def entered_at(program: Subject, function: str | None) -> Subject | None:
     if not isinstance(program, GivenModule):
         return program if function in (None, "main") else None
     names = [*program.syntax.functions, *program.syntax.kernels]
-    if function in (None, program.entry) or (function not in names and len(names) == 1):
+    # A library gives a lone function one of these names, whatever it had.
+    is_alias = function in ("main", "default_function", "__tvm_main__") and len(names) == 1
+    if function in (None, program.entry) or is_alias:
         return program
     if function not in names:
         return None

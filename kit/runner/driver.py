@@ -182,7 +182,7 @@ class _Hearing:
             if returned := tuple(call for call in each.calls if call.outputs is not None):
                 each = replace(each, calls=returned)
                 judged.append(self._judged(each))
-                yield self._completed(judged[-1][2], each)
+                yield self._completed(self._vouched_for(judged[-1][2], each), each)
             elif each not in failing:
                 first, *rest = self._made_again(each)
                 yield [self._vouched_for(_unless_a_fault(first, each.caveat), each), *rest]
@@ -210,8 +210,11 @@ class _Hearing:
         ]
         row = replace(blank_row(case.program, target), judge=case.judge, input_sets=len(case.runs))
         row = self.bench.ruled(with_outcome(row, worst(outcomes)), case, target, target.build)
-        row = self._vouched_for(_unless_a_fault(row, experiment.caveat), experiment)
-        return case, experiment, self._placed(row, experiment, target)
+        return (
+            case,
+            experiment,
+            self._placed(_unless_a_fault(row, experiment.caveat), experiment, target),
+        )
 
     def _vouched_for(self, row: Row, experiment: Experiment) -> Row:
         """Where no oracle can judge, a comparison of the script's own that passed is the check."""
@@ -234,7 +237,7 @@ class _Hearing:
     def _of_mishap(
         self, mishap: Mishap, judged: Sequence[tuple[Case, Experiment, Row]]
     ) -> Iterator[Rows]:
-        experiment, target = mishap.experiment, self.target
+        experiment, target, again = mishap.experiment, self.target, []
         if mishap.source is Source.TVM and experiment:
             again = self._made_again(experiment, timed=False)
             # The kit's own build has a finer stage, and all the evidence that the rules ask for.
@@ -258,10 +261,8 @@ class _Hearing:
             for run, call in zip(case.runs, each.calls, strict=True)
             if case.vouched_for and not its_row.verdict.is_fault
         ]
-        is_all_right = bool(judged) and all(
-            x.verdict is Verdict.OK and x.judge != OWN_CHECKS for *_, x in judged
-        )
-        if ruled := ruled_on_script(row, mishap, calls, is_all_right):
+        rows = [each for *_, each in judged]
+        if ruled := ruled_on_script(row, mishap, [*rows, *again[:1]], calls):
             yield [ruled]
 
 
@@ -275,6 +276,8 @@ def _outcome(run: Run, call: Call, written: frozenset[str]) -> Outcome:
 
 def _unless_a_fault(row: Row, doubt: Reason | None) -> Row:
     if not doubt or row.verdict.is_fault or row.stage == "parse":
+        return row
+    if doubt.kind is Because.NO_ORACLE and row.reason:  # Its own reason says more.
         return row
     if row.reason:
         doubt = replace(doubt, text=f"{doubt}. {row.reason}")

@@ -19,6 +19,7 @@ from kit.forms import Form
 from kit.ir import nodes as n
 from kit.ir.traverse import walk
 from kit.ir.types import FLOATS, is_dynamic
+from kit.ops.doubts import Kind
 from kit.ops.tensor import Array, Tensor
 from kit.runner.account import Mishap, Source
 from kit.runner.case import Case, Run
@@ -143,23 +144,30 @@ def ruled_on_unbuilt(row: Row, build: Build, rebuild: Callable[[Build], Row]) ->
 
 
 def ruled_on_script(
-    row: Row, mishap: Mishap, calls: Sequence[tuple[Run, Sequence[Array]]], is_all_right: bool
+    row: Row, mishap: Mishap, judged: Sequence[Row], calls: Sequence[tuple[Run, Sequence[Array]]]
 ) -> Row | None:
-    """For a failure in a trusted script. `calls` are those that an oracle found no fault in.
+    """For a failure in a trusted script, given the rows of its builds and the calls in them.
 
     None if the script caught a failure that is not TVM's, as when it tries another release's name.
     """
-    error = str(mishap.symptom)
+    error, reasons = str(mishap.symptom), [each.reason for each in judged if each.reason]
+    if mishap.source is Source.CHECK or row.verdict is Verdict.CRASH:
+        for reason in (each for each in reasons if each.kind is Because.UNDEFINED):
+            return _excused(row, reason)
     if mishap.source is Source.CHECK:
-        if mishap.was_caught and is_all_right:
+        excuses = [each for each in reasons if each.kind is Because.BY_DESIGN]
+        outputs = (output for run, _ in calls for output in run.expected.outputs)
+        for doubt in (x for output in outputs for x in output.doubts if x.kind is Kind.NO_ANSWER):
+            excuses.append(Reason(Because.UNDEFINED, f"Part of the result is undefined: {doubt}"))
+        if any(_differs_by_rounding(*call, array) for call in calls for array in mishap.arrays):
+            text = "The two values differ by no more than rounding explains"
+            excuses.append(Reason(Because.ROUNDING, text))
+        elif mishap.was_caught and judged and not reasons:
             text = (
                 "The oracle finds every result right, and the script goes on after the difference"
             )
-            return _excused(row, Reason(Because.DOUBTFUL, text))
-        if not any(_differs_by_rounding(*call, array) for call in calls for array in mishap.arrays):
-            return row
-        text = "The two values differ by no more than rounding explains"
-        return _excused(row, Reason(Because.ROUNDING, text))
+            excuses.append(Reason(Because.DOUBTFUL, text))
+        return _excused(row, excuses[0]) if excuses else row
     if _NO_SUCH_NAME.search(error):
         reason = Reason(Because.MISSING, f"TVM {row.tvm} lacks a name that the script uses")
     elif mishap.source is Source.SCRIPT or _NO_PACKAGE.search(error):
@@ -179,6 +187,13 @@ def ruled_on_script(
     else:
         return row
     return None if mishap.was_caught else _excused(row, reason)
+
+
+def may_change_results(pass_name: str) -> bool:
+    """Whether a rule here could excuse what the pass does."""
+    build = Build({}, (pass_name,))
+    is_listed = pass_name in (*_MOVE_THE_WEIGHTS, *_ADD_A_CALLBACK, "DecomposeOpsForTraining")
+    return is_listed or build.fast_math or build.regrouping_pass is not None
 
 
 def _excused(row: Row, reason: Reason) -> Row:
@@ -291,7 +306,8 @@ def _changes_the_meaning(evidence: Evidence) -> Reason | None:
     if evidence.row.verdict is not Verdict.MISMATCH:
         return None
     for name in build.pass_names:
-        if constructs.intersection(_REDEFINED_BY.get(name, ())):
+        is_unread = evidence.program.form is Form.ONNX and name == "DecomposeOpsForTraining"
+        if is_unread or constructs.intersection(_REDEFINED_BY.get(name, ())):
             without = replace(build, disabled_passes=(*build.disabled_passes, name))
             if evidence.rebuild(without).verdict is not Verdict.MISMATCH:
                 return Reason(

@@ -141,6 +141,27 @@ OWN_PASS = """
 def halve(module, context):
     {body}
 """
+GRADIENT = """\
+@I.ir_module
+class Module:
+    @R.function
+    def main(x: R.Tensor((2,), "float32")):
+        with R.dataflow():
+            y = R.sum(x)
+            R.output(y)
+        return y
+built = relax.build(relax.transform.Gradient("main")(Module), "llvm")
+relax.VirtualMachine(built, tvm.cpu())["main_adjoint"](tvm.nd.array(np.float32([1, 2])))
+"""
+UNWRITTEN = """\
+@T.prim_func
+def kernel(A: T.Buffer((2,), "float32")):
+    scratch = T.alloc_buffer((2,), "float32")
+    for i in range(2):
+        A[i] = scratch[i]
+tvm.build(kernel, target="llvm")(a := tvm.nd.array(np.float32([1, 2])))
+np.testing.assert_allclose(a.numpy(), 77)
+"""
 EXTERN = f"""{IMPORTS}import numpy as np
 tvm.register_global_func("test.twice", lambda x, y: y.copyfrom(x.numpy() * 2))
 {MODULE.replace("R.add(x, x)", 'R.call_dps_packed("test.twice", (x,), R.Tensor((2,), "float32"))')}
@@ -177,6 +198,8 @@ run = lambda: vm["main"](tvm.nd.array(np.float32([1, 2]))).numpy()
         (RUNS + "relax.build(mod, 'cuda'); tvm.nd.array(x, tvm.cuda())", "unsupported", ""),
         (BUILDER + OWN_PASS.format(body="return 1 / 0") + "halve(mod)", "inconclusive", "by zero"),
         (BUILDER + "def test_it(size):\n    pass", "inconclusive", "Nothing calls test_it"),
+        (GRADIENT, "inconclusive", "cannot judge main_adjoint"),
+        (UNWRITTEN, "inconclusive", "undefined"),
         (EXTERN + "print(run())", "inconclusive", ""),
         (EXTERN + "np.testing.assert_allclose(run(), run())", "inconclusive", ""),
         (EXTERN + "assert run().shape == (2,)", "inconclusive", ""),

@@ -1,7 +1,8 @@
 """Follows each program through the script's importers, schedules and passes, to its builds.
 
 A step has the `start` program and the `passes` that the kit can apply to it again. After one that
-the kit cannot repeat, the result is a new start, and `meaning` still names the first program.
+the kit cannot repeat, the result is a new start. `meaning` still names the first program, and
+`since` the passes between the two.
 """
 
 from __future__ import annotations
@@ -34,7 +35,8 @@ IMPORTED = "The importer's result was judged, but nothing checked it against the
 
 
 class Builds:
-    def __init__(self, watcher: Watcher) -> None:
+    def __init__(self, watcher: Watcher, source: str) -> None:
+        self.source = source
         self.watcher, self.journal = watcher, watcher.journal
         #: By id, each object that the script holds, with its step and its hash at the time.
         self.steps: dict[int, tuple[Any, dict[str, Any], int | None]] = {}
@@ -45,8 +47,8 @@ class Builds:
         self.caveat: str | None = None
         self.count = 0
 
-    def install(self, source: str) -> None:
-        watch = self.watcher.watch
+    def install(self) -> None:
+        watch, source = self.watcher.watch, self.source
         for home, prefix in PASS_HOMES.items():
             for name, make in vars(named(f"tvm.{home}.transform") or object).copy().items():
                 if name[0].isupper() and inspect.isfunction(make):
@@ -90,7 +92,7 @@ class Builds:
         if step := self.step_of(value):
             return step
         start = self.taken(value)
-        step = {"meaning": start, "start": start, "passes": [], "caveat": self.caveat}
+        step = {"meaning": start, "start": start, "since": [], "passes": [], "caveat": self.caveat}
         self.link(value, step)
         return step
 
@@ -107,12 +109,17 @@ class Builds:
         self.journal.write("step", **{k: v for k, v in step.items() if k != "bound"})
         return step
 
-    def restarted(self, earlier: dict[str, Any], result: Any, keeps_meaning: bool = True) -> Any:
+    def restarted(
+        self, earlier: dict[str, Any], result: Any, names: Any = (), keeps_meaning: bool = True
+    ) -> Any:
+        """`names` are those of the passes that the kit cannot repeat."""
         module = result[0] if type(result) is tuple else result
         start = self.taken(module)
-        meaning = earlier["meaning"] if keeps_meaning else start
-        step = self.after(earlier, meaning=meaning, start=start, passes=[], pipeline=None)
-        self.link(module, step)
+        since = [*earlier["since"], *(each["name"] for each in earlier["passes"]), *names]
+        fresh = {"start": start, "passes": [], "pipeline": None, "since": since}
+        if not keeps_meaning:  # The steps before it are then judged by themselves.
+            fresh.update(meaning=start, since=[], parent=None)
+        self.link(module, self.after(earlier, **fresh))
         return result
 
     def made(self, name: str, call: Any) -> Any:
@@ -126,7 +133,7 @@ class Builds:
         return made
 
     def specs(self, pass_: Any) -> Iterator[dict[str, Any]]:
-        """Those that will run. One that TVM did not make is the script's own, and has no name."""
+        """Those that will run. One that the kit could not make again has no `arguments`."""
         known = (spec for each, spec in self.passes if pass_.same_as(each))
         if spec := next(known, None):
             yield spec
@@ -138,10 +145,9 @@ class Builds:
                 if is_on and name not in context.disabled_pass:
                     yield from self.specs(each)
         else:
-            is_tvms = type(pass_).__module__.startswith("tvm") and named(
-                f"tvm.relax.transform.{pass_.info.name}"
-            )
-            yield {"name": str(pass_.info.name), "arguments": None, "is_own": not is_tvms}
+            name = str(pass_.info.name)
+            is_own = re.search(rf"(?:def |class |name=.){re.escape(name)}\b", self.source)
+            yield {"name": name, "arguments": None, "is_own": bool(is_own)}
 
     def applying(self, call: Any) -> Any:
         if sys._getframe(2).f_code.co_filename.startswith(tvm_folders()):
@@ -157,7 +163,8 @@ class Builds:
         if not is_repeatable:
             with self.watcher.doing(stage, None):
                 result = call()
-            return self.restarted(earlier, result, not any(each.get("is_own") for each in specs))
+            is_own = any(each.get("is_own") for each in specs)
+            return self.restarted(earlier, result, [each["name"] for each in specs], not is_own)
         pipeline = specs.pop() if any(is_pipeline) else None
         step = self.after(
             earlier,
@@ -173,7 +180,7 @@ class Builds:
         earlier = self.origin(next(iter([*call.args, *call.keywords.values()])))
         with self.watcher.doing(call.func.__name__, None):
             result = call()
-        return self.restarted(earlier, result, earlier["meaning"] is not None)
+        return self.restarted(earlier, result, keeps_meaning=earlier["meaning"] is not None)
 
     def importing(self, call: Any) -> Any:
         """Whatever the script makes of the result, other than by steps, is as unchecked as it."""
@@ -198,7 +205,7 @@ class Builds:
         if earlier and not self.watcher.is_busy:
             trace = str(schedule.trace)
             keeps_meaning = not REDEFINING.search(trace)
-            self.link(schedule, self.step_of(self.restarted(earlier, module, keeps_meaning)))
+            self.link(schedule, self.step_of(self.restarted(earlier, module, (), keeps_meaning)))
             self.traces[id(schedule)] = trace
         return module
 

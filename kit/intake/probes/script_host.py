@@ -75,12 +75,12 @@ class Host:
     def __init__(self, file: str, scratch: str, source: str, tree: ast.Module) -> None:
         self.journal = Journal(scratch, file)
         self.watcher = Watcher(self.journal)
-        self.builds = Builds(self.watcher)
+        self.builds = Builds(self.watcher, source)
         self.checks = Checks(self.watcher, tree, USUAL_NAMES)
         self.asserting = self.checks.asserting
         #: The variables of each of the script's functions, as it last returned.
         self.leftovers: dict[str, dict[str, Any]] = {}
-        self.builds.install(source)
+        self.builds.install()
         Runs(self.builds).install()
         self.checks.install(source)
         # They would load the file again, unobserved. Its tests are called below.
