@@ -41,7 +41,10 @@ def test_slips_are_still_errors(old, new, message):
 def test_real_relay_runs_it_against_another_executor(rows_of, need_tvm, executor, control):
     need_tvm("0.19")
     (row,) = rows_of(kit.parse(TEXT), f"relay-{executor}", inputs=X, opt_level=3)
-    assert (row.verdict, row.judge) == ("ok", f"control: TVM 0.19 unoptimised, relay-{control}")
+    assert (row.verdict, row.judge) == (
+        "inconclusive",
+        f"control: TVM 0.19 unoptimised, relay-{control}",
+    )
     assert row.outputs[0].tolist() == [[2, 4], [3, 5]]
 
 

@@ -77,8 +77,7 @@ def vectorize(schedule, block, loops, rng):
 
 
 def parallel(schedule, block, loops, rng):
-    if not tvm.__version__.startswith("0.19"):  # See third-party-build-dbg-declare.
-        schedule.parallel(loops[0])
+    schedule.parallel(loops[0])
 
 
 RESTRUCTURING = (split, split, reorder, fuse, cache_write, cache_read, rfactor, inline)

@@ -55,5 +55,8 @@ def test_legalised_operators():
 @pytest.mark.parametrize("release", [None, *OTHER_RELEASES])
 def test_scheduled_operators(need_tvm, release):
     environment = need_tvm(release) if release else Environment()
+    # These have a let of a float, which meets the fault third-party-build-dbg-declare.
+    unbuilt = ("R.argmax", "R.nn.layer_norm") if release == "0.19" else ()
+    calls = [call for call in SCHEDULED if not call.startswith(unbuilt)]
     for seed in range(2):
-        check(SCHEDULED, environment, "scheduled", seed=seed)
+        check(calls, environment, "scheduled", seed=seed)
