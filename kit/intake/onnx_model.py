@@ -17,6 +17,7 @@ from kit.backends.script import RELAY_TEMPLATE, Entry, module_script
 from kit.draw.parts import Scene
 from kit.errors import InputError
 from kit.forms import Form
+from kit.intake.onnx_domains import stays_defined
 from kit.intake.onnx_graph import graph_scene, messages_in, tensor_type
 from kit.intake.onnx_importers import declared_limit, needs_decomposing, shapes_to_state
 from kit.intake.onnx_judge import Answer, ask, float_dtypes
@@ -157,8 +158,11 @@ class OnnxModel(Subject):
 
     @cached_property
     def _seeded_sets(self) -> tuple[Inputs, ...]:
+        oracles = Oracles(self.proto, self._parameters, lambda: None)
+
         def expected(inputs: Inputs) -> Evaluation | None:
-            return self._answer(inputs).expected
+            is_defined = inputs is self._seeded or stays_defined(oracles, inputs)
+            return self._answer(inputs).expected if is_defined else None
 
         return with_extra_sets(self._seeded, expected, knows_undefined=False)
 
