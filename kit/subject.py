@@ -113,6 +113,10 @@ class Subject(ABC):
         """Those that a run is meant to change."""
         return frozenset()
 
+    def is_repeatable(self, inputs: Inputs) -> bool:
+        """Whether it is safe to run again on tensors that it has changed, as timing does."""
+        return True
+
     @property
     def unrunnable(self) -> str | None:
         """Why the kit can build it but not call it. It then has no input sets."""

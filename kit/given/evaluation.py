@@ -1,6 +1,6 @@
 """Running the reading of a module that calls prim_funcs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,13 @@ import numpy as np
 from kit.given.kernels import KernelCall
 from kit.ir import nodes as n
 from kit.ir.types import TupleType
-from kit.kernels import Argument, call_kernel
+from kit.kernels import Argument, NotEvaluated, call_kernel
+from kit.ops.doubts import Doubt, Kind
 from kit.ops.tensor import Array, Tensor, Undefined
 from kit.semantics.interpreter import Checked, Environment, LimitedInterpreter, Steps
 from kit.semantics.values import Value, tensors_in
+
+_UNKNOWN = Doubt("an earlier run may have changed it", Kind.NO_ANSWER)
 
 
 class KernelInterpreter(LimitedInterpreter):
@@ -29,6 +32,19 @@ class KernelInterpreter(LimitedInterpreter):
         result = super().run(root, environment)
         self._check_intact(result)
         return result
+
+    def is_defined_whatever(self, inputs: Mapping[str, Array], unknown: Collection[str]) -> bool:
+        """Whether the run has a meaning whatever values the inputs named in `unknown` hold."""
+        main = self.module.functions["main"]
+        environment: Environment = {
+            param: Tensor(inputs[param.name], None, _UNKNOWN if param.name in unknown else None)
+            for param in main.params
+        }
+        try:
+            self.run(main.body, environment)
+        except (Undefined, NotEvaluated):
+            return False
+        return True
 
     def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
         self._check_intact(tuple(args))

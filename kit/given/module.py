@@ -134,6 +134,13 @@ class GivenModule(Subject):
         wide = self._in_float64._evaluated(wide_inputs, checkpoint)
         return widening.with_wide_values(expected, wide, self.traits.float_dtypes)
 
+    def is_repeatable(self, inputs: Inputs) -> bool:
+        reading = self._read(inputs)
+        if not (reading.program and reading.kernel_calls and self.written_inputs):
+            return True
+        interpreter = KernelInterpreter(reading.program, reading.kernel_calls)
+        return interpreter.is_defined_whatever(inputs, self.written_inputs)
+
     def why_unread(self, inputs: Inputs | None) -> str:
         return self._read(inputs).unread
 

@@ -60,7 +60,7 @@ def try_build(
                 late_ms = max(first["seconds"] - answer["seconds"], 0) * 1000
                 row = replace(row, compile_ms=(row.compile_ms or 0) + late_ms)
             seconds.append(answer["seconds"])
-        if alone and seconds:
+        if alone and seconds and case.program.is_repeatable(case.defined_runs[0].inputs):
             run = case.defined_runs[0]
             row = _timed(row, job, run, seconds[0], alone, repeats)
     except Failure as failure:

@@ -168,6 +168,20 @@ def test_lone_kernel(given, rows_of):
     assert "prim_func" in module.svg()
 
 
+@pytest.mark.parametrize(("index", "is_timed"), [("a[0]", False), ("1", True)])
+def test_a_kernel_is_timed_only_if_it_can_run_again_on_its_own_result(
+    given, rows_of, index, is_timed
+):
+    module = given(f"""
+    @T.prim_func
+    def main(a: T.Buffer((2,), "int32")):
+        a[{index}] = 7
+        a[0] = a[0] + 100000000
+    """)
+    (row,) = rows_of(module, inputs={"a": [1, 0]}, timed=True)
+    assert (row.verdict, row.run_ms is not None) == ("ok", is_timed)
+
+
 def test_a_kernel_s_return_value_is_judged(given, rows_of):
     module = given("""
     @T.prim_func
@@ -198,7 +212,7 @@ def test_a_bad_module_is_not_tvm_s_fault(given, rows_of, line, verdict, words):
 def test_dtypes_that_the_kit_lacks(given, rows_of):
     inside = f"@R.function\ndef main(x: {F3}):\n    return R.astype(x, 'bfloat16')"
     (row,) = rows_of(given(inside), inputs=X)
-    assert (row.verdict, row.outputs[0].tolist()) == ("ok", [1, -2, 3])
+    assert (row.verdict, row.outputs[0].tolist()) == ("inconclusive", [1, -2, 3])
     (row,) = rows_of(given(inside.replace("float32", "bfloat16")))
     assert row.verdict == "inconclusive"
     assert row.message.startswith("Built, but not run: the kit cannot make an input for x")
@@ -212,7 +226,7 @@ def test_an_overflow_on_the_way_hides_no_answer(given, rows_of, call, verdict):
     module = given(f'@R.function\ndef main(x: R.Tensor((2,), "float16")):\n    return {call}')
     (row,) = rows_of(module, inputs={"x": [300, -300]})
     assert row.verdict == verdict
-    assert verdict == "ok" or "At face value, output 0: expected 300.0" in row.message
+    assert verdict == "ok" or "output 0: expected 300.0" in row.message
 
 
 def test_known_fault_is_named_through_the_reading(given, rows_of):
