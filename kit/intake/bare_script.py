@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kit.backends import Unsupported
 from kit.backends.build import Build
-from kit.draw.parts import Box, Kind, Scene
+from kit.draw.parts import Box, Kind, Scene, Vertex
 from kit.errors import InputError
 from kit.ir.types import TensorType
 from kit.semantics.inputs import GivenInputs, Inputs
@@ -42,7 +42,8 @@ class BareScript(Subject):
         return self.source
 
     def scene(self) -> Scene:
-        return Scene(Box("script", Kind.FUNCTION, ""), [])
+        script = Box("script", Kind.FUNCTION, "script", [Vertex("none", Kind.CALL, "no module")])
+        return Scene(Box("root", Kind.GROUP, "", [script]), [])
 
     def __str__(self) -> str:
         return self.source

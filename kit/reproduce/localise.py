@@ -152,8 +152,11 @@ def guilty_pass(bench: Bench, trial: Trial) -> Localisation:
 
 
 def with_node(bench: Bench, found: Localisation) -> Localisation:
-    wrong_value = found.trial.row.verdict is Verdict.MISMATCH and not found.trial.program.driver
-    node = divergence(bench, found.trial) if wrong_value else None
+    trial = found.trial
+    # A node can differ only from the oracle, and only in a build of the kit's.
+    has_none = trial.program.driver or trial.case.only_the_user_objects(trial.row)
+    wrong_value = trial.row.verdict is Verdict.MISMATCH and not has_none
+    node = divergence(bench, trial) if wrong_value else None
     if isinstance(node, NotFound):
         return replace(found, not_found=node, is_complete=True)
     return replace(found, node=node, is_complete=True)

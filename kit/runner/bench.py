@@ -45,6 +45,9 @@ class Bench:
             rows: list[Row] = case.program.driver.rows(self, case, target)
             return rows
         first, *rest = self._own_rows(case, target)
+        if case.only_the_user_objects(first):
+            remark = "The kit's oracle agrees with TVM, so check the expected outputs"
+            first = replace(first, remarks=(remark, *first.remarks))
         is_judged_otherwise = case.given_outputs is not None
         return [
             replace(first, replay=Replay(case, target)) if is_judged_otherwise else first,

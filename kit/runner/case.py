@@ -10,6 +10,7 @@ from kit.errors import InputError
 from kit.ir.types import FLOATS, TensorType
 from kit.ops.conventions import Conventions, as_documented_by
 from kit.ops.tensor import Array
+from kit.runner.rows import Row
 from kit.runner.supervisor import Checkpoint, Failure
 from kit.runner.symptoms import Symptom
 from kit.runner.target import Target
@@ -19,6 +20,7 @@ from kit.semantics.expected import JUDGE, GivenOutputs, expected_outputs
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.interpreter import Evaluation
 from kit.semantics.judge import judge
+from kit.semantics.mismatches import WrongValue
 from kit.semantics.reasons import Because, Reason
 from kit.semantics.typed import TypedProgram
 from kit.subject import Subject
@@ -54,6 +56,8 @@ class Run:
     caveat: Reason | None = None
     #: Whether it is a seeded set after the first. Such a set counts only if it shows a fault.
     is_extra: bool = False
+    #: What the oracle gave, if the user's own outputs have taken its place.
+    overruled: Evaluation | None = None
 
     def judged(self, outputs: Sequence[Array]) -> Outcome:
         if self.expected is UNJUDGED:
@@ -115,8 +119,9 @@ class Case:
         with stoppable(checkpoint):
             input_sets = program.inputs(inputs)
         expected = [program.expected(each, checkpoint) for each in input_sets]
+        oracles = expected
         if outputs is not None:
-            expected = [*expected_outputs(outputs, expected)]
+            expected = [*expected_outputs(outputs, oracles)]
         is_judged = bool(expected) and None not in expected
         runs = (
             Run(
@@ -125,6 +130,7 @@ class Case:
                 _kept(expected[index], is_judged),
                 program.as_given,
                 is_extra=seeded and index > 0,
+                overruled=None if outputs is None else oracles[index],
             )
             for index, each in enumerate(input_sets)
         )
@@ -149,6 +155,12 @@ class Case:
         pairs = zip(self.runs, expected, strict=True)
         runs = (replace(run, expected=closer or run.expected) for run, closer in pairs)
         return replace(self, runs=tuple(runs))
+
+    def only_the_user_objects(self, row: Row) -> bool:
+        """Whether the oracle finds right what the user's own outputs find wrong."""
+        oracle = None if row.input_set is None else self.runs[row.input_set].overruled
+        is_wrong = row.verdict is Verdict.MISMATCH and isinstance(row.symptom, WrongValue)
+        return bool(oracle and is_wrong and judge(oracle, row.outputs or ()).verdict == "ok")
 
     @property
     def vouched_for(self) -> bool:

@@ -167,6 +167,9 @@ def ruled_on_script(
                 "The oracle finds every result right, and the script goes on after the difference"
             )
             excuses.append(Reason(Because.DOUBTFUL, text))
+        if judged and not reasons and not any(each.verdict.is_fault for each in judged):
+            remark = "The kit's oracle agrees with TVM, so check the script's expected values"
+            row = replace(row, remarks=(remark, *row.remarks))
         return _excused(row, excuses[0]) if excuses else row
     if _NO_SUCH_NAME.search(error):
         reason = Reason(Because.MISSING, f"TVM {row.tvm} lacks a name that the script uses")

@@ -226,7 +226,7 @@ def _input_sets(program: Subject, name: str, data: bytes) -> tuple[Inputs, ...]:
 
 def _notes(report: intake.Report, inputs: object, usable: Collection[str]) -> list[str]:
     notes = list(report.notes)
-    if report.subject.driver:
+    if report.suggestion:
         notes.append("It is built as its own code builds it, unless you change the fields below.")
     if report.subject.form is Form.RELAY and _REAL_RELAY not in usable:
         notes.append("Real Relay needs TVM 0.19: install it below. Other versions get it as Relax.")

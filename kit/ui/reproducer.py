@@ -141,8 +141,11 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
             self.repro_panel.following = False
             return
         self._aimed_at, program = cell, self.program
-        fault = cell and program and Fault(program, cell.target, cell.row, self.report_panel.inputs)
-        self.repro_panel.aim(fault or None)
+        # A fault that only the report's own script shows cannot be reduced.
+        can_build = cell and program and (cell.row.replay or not program.driver)
+        inputs = self.report_panel.inputs
+        fault = can_build and cell and program and Fault(program, cell.target, cell.row, inputs)
+        self.repro_panel.aim(fault if isinstance(fault, Fault) else None)
 
     def _show_reduced(self, program: Subject) -> None:
         if self._is_showing_the_report:

@@ -7,10 +7,12 @@ from playwright.sync_api import expect
 
 import kit
 from tests.browser.lab import open_reproducer, press, running_lab
+from tests.reports.drivers import SOUND
 
 pytestmark = pytest.mark.slow
 
 REPORT = (Path(kit.__file__).parent / "ui" / "example_report.md").read_text()
+PADDED = "x = np.pad(np.ones((1, 1), 'float32'), (0, 1))\nvm['main'](*map(tvm.nd.array, (x, x[0])))"
 
 
 @pytest.fixture(scope="module")
@@ -87,3 +89,41 @@ def test_an_uploaded_script_waits_for_trust_and_its_text_stays_text(reproducer, 
     expect(reproducer.get_by_role("button", name="Reduce")).to_be_disabled()
     press(reproducer, "Run this code with my rights")
     expect(reproducer.locator(".rl-canvas")).to_contain_text("def main")
+    press(reproducer, "remove <img src=x>.py")
+
+
+def test_code_that_is_not_understood_has_no_verdict_until_it_is_trusted(reproducer, tmp_path):
+    paste(
+        reproducer,
+        f"{SOUND.module}\nvm = relax.VirtualMachine(tvm.compile(Module), tvm.cpu())\n{PADDED}",
+    )
+    expect(reproducer.locator(".rl-reading")).to_contain_text("does not know numpy.pad")
+    press(reproducer, "Reproduce")
+    expect(reproducer.locator(".rl-matrix")).to_contain_text("No verdict on 0.27.")
+    press(reproducer, "Run this code with my rights")
+    expect(reproducer.locator(".rl-trust")).to_have_count(0)
+    press(reproducer, "Reproduce")
+    expect(reproducer.locator(".rl-matrix")).to_contain_text("Does not reproduce on 0.27.")
+
+    reproducer.get_by_label("inputs", exact=True).fill('{"x": [[1, 2], [3, 4]], "y": [0, 0]}')
+    reproducer.get_by_label("expected").fill('{"out": [[1, 4], [9, 17]]}')
+    reproducer.page.wait_for_timeout(1500)
+    press(reproducer, "Reproduce")
+    expect(reproducer.get_by_label("finding")).to_contain_text("expected 17.0")
+    expect(reproducer.get_by_role("button", name="Stop").first).to_be_disabled()
+    for field in ("expected", "inputs"):
+        reproducer.get_by_label(field, exact=True).fill("")
+
+
+def test_stop_ends_a_script_that_is_being_read(reproducer):
+    paste(reproducer, "import tvm, time\ntime.sleep(100)\n")
+    press(reproducer, "Run this code with my rights")
+    expect(reproducer.locator(".rl-reading")).to_contain_text("Reading")
+    reproducer.locator(".rl-report").get_by_role("button", name="Stop").click()
+    expect(reproducer.locator(".rl-problem")).to_contain_text("Stopped")
+    paste(reproducer, "import tvm\ntvm.tir.IntImm('int8', 1000)\n")
+    press(reproducer, "Run this code with my rights")
+    press(reproducer, "Reproduce")
+    expect(reproducer.get_by_label("finding")).to_contain_text("Only the report's own script")
+    expect(reproducer.locator(".rl-canvas")).to_contain_text("no module")
+    expect(reproducer.get_by_role("button", name="Reduce")).to_be_disabled()

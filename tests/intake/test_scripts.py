@@ -199,7 +199,7 @@ run = lambda: vm["main"](tvm.nd.array(np.float32([1, 2]))).numpy()
         (BUILDER + OWN_PASS.format(body="return 1 / 0") + "halve(mod)", "inconclusive", "by zero"),
         (BUILDER + "def test_it(size):\n    pass", "inconclusive", "Nothing calls test_it"),
         (GRADIENT, "inconclusive", "cannot judge main_adjoint"),
-        (UNWRITTEN, "inconclusive", "undefined"),
+        (UNWRITTEN, "inconclusive", "nothing wrote"),
         (EXTERN + "print(run())", "inconclusive", ""),
         (EXTERN + "np.testing.assert_allclose(run(), run())", "inconclusive", ""),
         (EXTERN + "assert run().shape == (2,)", "inconclusive", ""),

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,7 @@ def runs():
 @pytest.mark.parametrize(("folder", "case", "run"), list(runs()))
 def test_verdict(folder, case, run, need_tvm):
     if "torch" in folder.name and not importlib.util.find_spec("torch"):
-        pytest.skip("PyTorch is not installed")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PyTorch is not installed")
     tvm = [] if run["tvm"] == "0.27" else ["--tvm", need_tvm(run["tvm"]).name]
     arguments = ["run", str(next(folder.glob("program.*"))), "--json", *tvm, *run["options"]]
     result = CliRunner().invoke(app, [*arguments, "--repeats", "3"], catch_exceptions=False)

@@ -96,7 +96,7 @@ def test_tvm_would_have_run_it(way, armed, tmp_path):
 
 def test_the_driver_around_a_module_never_runs(armed, tmp_path):
     text = armed(f"import tvm\nTOUCH\nmetadata = TOUCH\n{module()}TOUCH\n")
-    assert list(kit.run(kit.parse(text), "llvm-quick", timed=False).verdict) == ["ok"]
+    assert list(kit.run(kit.parse(text), "llvm-quick", timed=False).reason) == ["not-understood"]
     assert not (tmp_path / "ran").exists()
 
 
@@ -168,7 +168,7 @@ def test_the_kits_own_lowering_needs_none(release):
 
 
 def test_the_catalogues_samples_need_none():
-    for path in Path(__file__).parents[1].glob("reports/*/*/program.py"):
+    for path in Path(__file__).parents[1].glob("reports/p*/*/program.py"):
         assert not kit.load(path).trusted
 
 

@@ -112,7 +112,7 @@ function render({ model, el }) {
   }, holdBack);
   const inputs = h("input", { type: "text", "aria-label": "inputs", placeholder: 'as {"x": [1, 2]}, or upload', spellcheck: "false" });
   typedField(model, inputs, "typed_inputs", (text) => ask(model, "type_inputs", { text }), holdBack);
-  const expected = h("input", { type: "text", "aria-label": "expected", placeholder: 'your own right outputs, as {"y": [3]}', spellcheck: "false" });
+  const expected = h("input", { type: "text", "aria-label": "expected", placeholder: 'right outputs, as {"y": [3]}', spellcheck: "false" });
   typedField(model, expected, "typed_expected", (text) => ask(model, "type_expected", { text }), holdBack);
   const [reportFile, inputsFile] = [h("div", { class: "rl-file" }), h("div", { class: "rl-file" })];
   watch(model, "files", (files) => {
