@@ -6,13 +6,14 @@ has mistakes of its own. So an element on which they disagree has no answer, wha
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from kit.intake.onnx_graph import messages_in
 from kit.intake.onnx_oracles import REFERENCE, RUNTIME, Opinion, Oracles
+from kit.intake.onnx_precision import at_onnx_tolerance
 from kit.ops.doubts import Doubt, Kind
 from kit.ops.tensor import Array, Tensor
 from kit.ops.tolerance import tolerance
@@ -55,9 +56,18 @@ def ask(oracles: Oracles, inputs: Inputs) -> Answer:
             neighbours += oracles.with_nudged_weights(inputs, NUDGES[dtype], seed).outputs
     tensors = approximate(outputs, neighbours, dtype).outputs
     others = _second_opinions(oracles, inputs, first, tensors)
-    if not others and first is runtime and dtype not in ("float32", "float64"):
+    is_narrow = dtype not in ("float32", "float64")
+    if not others and first is runtime and is_narrow:
         tensors = tuple(Tensor(x.data, x.error, (x.doubts, _WIDENED)) for x in tensors)
-    return Answer(_reconciled(tensors, others, first.oracle), first.oracle)
+    expected = _reconciled(tensors, others, first.oracle)
+    # ONNX Runtime approximates functions such as Sigmoid, but is the more precise in narrow floats.
+    precise = next((x for x in others[::-1] if _has_shapes(x, tensors) and not is_narrow), outputs)
+    nearby = [each for each in neighbours if len(each) == len(outputs)]
+    strict = (
+        at_onnx_tolerance(tensor, precise[at], [each[at] for each in nearby], dtype)
+        for at, tensor in enumerate(expected.outputs)
+    )
+    return Answer(replace(expected, strict=tuple(strict)), first.oracle)
 
 
 def _second_opinions(

@@ -42,6 +42,8 @@ class Evaluation:
     call_depth: int = 0
     #: `LIMIT` if the run is `undefined` only because the reference could not afford it.
     because: Because = Because.UNDEFINED
+    #: The outputs with narrower bounds, if `ok` needs those. A result between is inconclusive.
+    strict: tuple[Tensor, ...] = ()
 
     @property
     def doubt(self) -> str | None:

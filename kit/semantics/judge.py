@@ -49,11 +49,14 @@ def _compared(expected: Evaluation, actual: Sequence[Array], reported: bool) -> 
     judgement = _within_bounds(expected, actual)
     if judgement.verdict == "inconclusive" and reported:
         judgement = _at_face_value(expected, actual, judgement)
+    reason = Reason(Because.ROUNDING, "Rounding may or may not explain the difference")
     if judgement.verdict == "ok" and judgement.max_error:
         for number, (wanted, got) in enumerate(zip(expected.outputs, actual, strict=True)):
             if gap := _visible_difference(number, wanted, got, reported):
-                reason = Reason(Because.ROUNDING, "Rounding may or may not explain the difference")
                 return Judgement("inconclusive", gap, reason, judgement.max_error)
+    is_held_closer = judgement.verdict == "ok" and expected.strict
+    if is_held_closer and (loss := _within_bounds(Evaluation(expected.strict), actual).mismatch):
+        return Judgement("inconclusive", loss, reason, judgement.max_error)
     return judgement
 
 

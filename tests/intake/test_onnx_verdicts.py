@@ -64,6 +64,22 @@ def test_only_the_element_on_which_the_oracles_disagree_is_in_doubt(outputs, ver
     assert judge(expected, [np.array(outputs, "float16")], reported=True).verdict == verdict
 
 
+def test_a_small_element_that_has_lost_its_digits_is_not_ok():
+    """TVM gives 0 for the first, which is -1.5e-08."""
+    model = model_of("g (float[2] x) => (float[2] y) { y = LogSoftmax(x) }")
+    row = row_of(model, {"x": [0, -18]})
+    assert (row.verdict, row.reason) == ("inconclusive", "rounding")
+
+
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+def test_small_elements_that_come_of_cancellation_are_ok(dtype):
+    model = model_of(
+        f"g ({dtype}[64,32] a, {dtype}[32,64] b) => ({dtype}[] y) {{ y = MatMul(a, b) }}"
+    )
+    a, b = np.random.default_rng(0).normal(size=(2, 64, 32)).astype(model.input_types["a"].dtype)
+    assert row_of(model, {"a": a, "b": b.T}).verdict == "ok"
+
+
 def test_a_cast_out_of_range_has_no_answer():
     model = model_of("g (float[3] x) => (uint8[3] y) { y = Cast<to = 2>(x) }")
     [tensor] = expected_of(model, x=[2.5, -2.5, 300.5]).outputs
