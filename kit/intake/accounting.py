@@ -1,4 +1,4 @@
-"""From what a trusted script was seen to do, to the experiments and mishaps that are judged."""
+"""From what a trusted script was seen to do, to the experiments and failures that are judged."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ from kit.intake.calls import entered_at, fitted, is_kernel
 from kit.intake.observations import Captured, Event, Observation, symptom_of
 from kit.intake.onnx_model import OnnxModel
 from kit.ir.types import DTYPES
-from kit.runner.account import Account, Call, Experiment, Mishap, Source
+from kit.runner.account import Account, Call, Experiment, ScriptFailure, Source
 from kit.runner.rulings import may_change_results
 from kit.semantics.reasons import Because, Reason
 from kit.subject import Subject
@@ -43,14 +43,14 @@ class Accounting:
             for number, step in steps.items()
             if "executor" in step or number not in parents
         }
-        mishaps = tuple(self._mishaps(experiments))
-        failing = [each.experiment for each in mishaps if each.experiment]
+        failures = tuple(self._failures(experiments))
+        failing = [each.experiment for each in failures if each.experiment]
         listed = [each for found in experiments.values() for each in found]
         return Account(
             (*listed, *(each for each in failing if each not in listed)),
             Reason(Because.NOT_UNDERSTOOD, self._gaps[0]) if self._gaps else None,
             is_observed=True,
-            mishaps=mishaps,
+            failures=failures,
             has_passed_a_check=any(each["event"] == "passed" for each in events),
         )
 
@@ -178,7 +178,7 @@ class Accounting:
         changed = tuple(name for name, before, after in places if before != after)
         return Call(inputs, tuple(arrays[each] for each in outputs), changed)
 
-    def _mishaps(self, experiments: dict[Any, list[Experiment]]) -> Iterator[Mishap]:
+    def _failures(self, experiments: dict[Any, list[Experiment]]) -> Iterator[ScriptFailure]:
         ending, steps = self.seen.ending, self.seen.steps
         for failure in (each for each in self.seen.events if each["event"] == "failure"):
             step = failure.get("step")
@@ -193,7 +193,7 @@ class Accounting:
                 if source is Source.CHECK
                 else failure is not ending
             )
-            yield Mishap(
+            yield ScriptFailure(
                 source,
                 symptom_of(failure),
                 failure["line"],

@@ -50,7 +50,7 @@ class Source(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Mishap:
+class ScriptFailure:
     """A failure while a script ran. The script may have caught it and gone on."""
 
     source: Source
@@ -70,9 +70,9 @@ class Account:
     experiments: tuple[Experiment, ...] = ()
     #: Why the account may be incomplete. Then nothing in it is `ok`.
     gap: Reason | None = None
-    #: Whether the script ran. Only then can there be mishaps and passed checks.
+    #: Whether the script ran. Only then can there be failures and passed checks.
     is_observed: bool = False
-    mishaps: tuple[Mishap, ...] = ()
+    failures: tuple[ScriptFailure, ...] = ()
     has_passed_a_check: bool = False
 
     @property

@@ -7,7 +7,7 @@ from functools import partial
 
 from kit.backends.build import Build
 from kit.errors import InputError
-from kit.runner.account import Account, Call, Experiment, Mishap, Source, distinct_inputs
+from kit.runner.account import Account, Call, Experiment, ScriptFailure, Source, distinct_inputs
 from kit.runner.bench import Bench, blank_row, unsupported_row
 from kit.runner.case import Case, Outcome, Replay, Run, worst
 from kit.runner.environment import Environment
@@ -51,11 +51,11 @@ class Driver(ABC):
         if target.as_reported and target.on_any_tvm and self.home:
             target = replace(target, environment=self.home)
         account = self.account(target.environment, bench)
-        return _Hearing(bench, case, target, account).rows()
+        return _ReportRows(bench, case, target, account).rows()
 
 
 @dataclass(frozen=True)
-class _Hearing:
+class _ReportRows:
     bench: Bench
     #: The report's program, with any inputs and outputs that the user gave.
     case: Case
@@ -63,7 +63,11 @@ class _Hearing:
     account: Account
 
     def rows(self) -> Rows:
-        found = list(self._observed() if self._takes_the_scripts_word else self._repeated())
+        found = list(self._observed() if self._is_the_scripts_own_run else self._repeated())
+        if not found:
+            text = "The script builds no module and checks no value, so nothing was judged"
+            row = blank_row(self.case.program, self.target)
+            found = [[_unless_a_fault(row, Reason(Because.NO_ORACLE, text))]]
         first, *rest = max(found, key=lambda rows: rows[0].verdict.severity)
         is_all_given = self.case.given_inputs is not None and not self.target.as_reported
         if self.account.gap and not is_all_given:
@@ -79,7 +83,7 @@ class _Hearing:
         return self.case.given_inputs is not None or self.case.given_outputs is not None
 
     @property
-    def _takes_the_scripts_word(self) -> bool:
+    def _is_the_scripts_own_run(self) -> bool:
         """Whether the script's own run is what the user asked about."""
         account, asked = self.account, self.target.build
         if not (account.is_observed and asked):
@@ -95,7 +99,7 @@ class _Hearing:
 
     @property
     def _keeps_its_builds(self) -> bool:
-        return self.target.as_reported or self._takes_the_scripts_word
+        return self.target.as_reported or self._is_the_scripts_own_run
 
     def _repeated(self) -> Iterator[Rows]:
         """The kit makes each build itself."""
@@ -111,6 +115,17 @@ class _Hearing:
         for each in experiments:
             rows = self._made_again(each)
             yield [_unless_a_fault(rows[0], each.caveat), *rows[1:]]
+        for failure in self.account.failures:
+            # What the script meets before any build, it meets whatever the options are.
+            if failure.source is Source.TVM and failure.stage in ("parse", "import", "script"):
+                yield from self._of_failure(failure, [])
+            elif not failure.experiment and self.target.as_reported and not self._has_given_values:
+                text = f"As it stands, the script fails on line {failure.line}"
+                row = blank_row(self.case.program, self.target)
+                is_harmless = failure.was_caught and failure.source is Source.SCRIPT
+                yield [
+                    row if is_harmless else _unless_a_fault(row, Reason(Because.NO_ORACLE, text))
+                ]
 
     def _made_again(self, experiment: Experiment, timed: bool = True) -> Rows:
         target, obstacle = self._target_for(experiment.build)
@@ -165,10 +180,8 @@ class _Hearing:
 
     def _placed(self, row: Row, experiment: Experiment, target: Target) -> Row:
         """Says which of the report's builds it is, unless that is plain."""
-        is_reported = self._keeps_its_builds
-        if not (
-            is_reported and experiment.line and (target.options or self.account.experiments[1:])
-        ):
+        is_plain = not (target.options or self.account.experiments[1:])
+        if is_plain or not (self._keeps_its_builds and experiment.line):
             return row
         how = f", with {target.options_text}" if target.options else ""
         return replace(row, remarks=(f"As on line {experiment.line}{how}", *row.remarks))
@@ -176,7 +189,7 @@ class _Hearing:
     def _observed(self) -> Iterator[Rows]:
         """The script's own calls and failures. The kit builds only what the script left undone."""
         account = self.account
-        failing = [each.experiment for each in account.mishaps]
+        failing = [each.experiment for each in account.failures]
         judged: list[tuple[Case, Experiment, Row]] = []
         for each in account.experiments:
             if returned := tuple(call for call in each.calls if call.outputs is not None):
@@ -186,15 +199,10 @@ class _Hearing:
             elif each not in failing:
                 first, *rest = self._made_again(each)
                 yield [self._vouched_for(_unless_a_fault(first, each.caveat), each), *rest]
-        for mishap in account.mishaps:
-            yield from self._of_mishap(mishap, judged)
-        if not account.experiments:
-            row = blank_row(self.case.program, self.target)
-            text = "The script builds no module and checks no value, so nothing was judged"
-            if account.has_passed_a_check:
-                yield [replace(row, judge=OWN_CHECKS)]
-            elif all(each.was_caught for each in account.mishaps):
-                yield [_unless_a_fault(row, Reason(Because.NO_ORACLE, text))]
+        for failure in account.failures:
+            yield from self._of_failure(failure, judged)
+        if account.has_passed_a_check and not account.experiments:
+            yield [replace(blank_row(self.case.program, self.target), judge=OWN_CHECKS)]
 
     def _judged(self, experiment: Experiment) -> tuple[Case, Experiment, Row]:
         target, _ = self._target_for(experiment.build)
@@ -234,24 +242,24 @@ class _Hearing:
         times = ("compile_ms", "run_ms", "run_spread_ms", "repeats", "timing", "llvm")
         return [replace(seen, **{name: getattr(timed, name) for name in times})]
 
-    def _of_mishap(
-        self, mishap: Mishap, judged: Sequence[tuple[Case, Experiment, Row]]
+    def _of_failure(
+        self, failure: ScriptFailure, judged: Sequence[tuple[Case, Experiment, Row]]
     ) -> Iterator[Rows]:
-        experiment, target, again = mishap.experiment, self.target, []
-        if mishap.source is Source.TVM and experiment:
+        experiment, target, again = failure.experiment, self.target, []
+        if failure.source is Source.TVM and experiment:
             again = self._made_again(experiment, timed=False)
             # The kit's own build has a finer stage, and all the evidence that the rules ask for.
-            if again[0].symptom and again[0].symptom.__class__ is mishap.symptom.__class__:
+            if again[0].symptom and again[0].symptom.__class__ is failure.symptom.__class__:
                 yield again
                 return
             target, _ = self._target_for(experiment.build)
-        is_check = mishap.source is Source.CHECK
-        place = f"Line {mishap.line} of the script" if mishap.line else "The script"
+        is_check = failure.source is Source.CHECK
+        place = f"Line {failure.line} of the script" if failure.line else "The script"
         row = replace(
             blank_row(self.case.program, target),
-            verdict=Verdict.MISMATCH if is_check else mishap.symptom.verdict,
-            stage="run" if is_check else mishap.stage,
-            symptom=mishap.symptom,
+            verdict=Verdict.MISMATCH if is_check else failure.symptom.verdict,
+            stage="run" if is_check else failure.stage,
+            symptom=failure.symptom,
             judge=OWN_CHECKS if is_check else None,
             remarks=(f"{place} fails{' its own check' * is_check}",),
         )
@@ -262,7 +270,7 @@ class _Hearing:
             if case.vouched_for and not its_row.verdict.is_fault
         ]
         rows = [each for *_, each in judged]
-        if ruled := ruled_on_script(row, mishap, [*rows, *again[:1]], calls):
+        if ruled := ruled_on_script(row, failure, [*rows, *again[:1]], calls):
             yield [ruled]
 
 

@@ -21,7 +21,7 @@ from kit.ir.traverse import walk
 from kit.ir.types import FLOATS, is_dynamic
 from kit.ops.doubts import Kind
 from kit.ops.tensor import Array, Tensor
-from kit.runner.account import Mishap, Source
+from kit.runner.account import ScriptFailure, Source
 from kit.runner.case import Case, Run
 from kit.runner.rows import Row
 from kit.runner.supervisor import KitBug
@@ -144,25 +144,28 @@ def ruled_on_unbuilt(row: Row, build: Build, rebuild: Callable[[Build], Row]) ->
 
 
 def ruled_on_script(
-    row: Row, mishap: Mishap, judged: Sequence[Row], calls: Sequence[tuple[Run, Sequence[Array]]]
+    row: Row,
+    failure: ScriptFailure,
+    judged: Sequence[Row],
+    calls: Sequence[tuple[Run, Sequence[Array]]],
 ) -> Row | None:
     """For a failure in a trusted script, given the rows of its builds and the calls in them.
 
     None if the script caught a failure that is not TVM's, as when it tries another release's name.
     """
-    error, reasons = str(mishap.symptom), [each.reason for each in judged if each.reason]
-    if mishap.source is Source.CHECK or row.verdict is Verdict.CRASH:
+    error, reasons = str(failure.symptom), [each.reason for each in judged if each.reason]
+    if failure.source is Source.CHECK or row.verdict is Verdict.CRASH:
         for reason in (each for each in reasons if each.kind is Because.UNDEFINED):
             return _excused(row, reason)
-    if mishap.source is Source.CHECK:
+    if failure.source is Source.CHECK:
         excuses = [each for each in reasons if each.kind is Because.BY_DESIGN]
         outputs = (output for run, _ in calls for output in run.expected.outputs)
         for doubt in (x for output in outputs for x in output.doubts if x.kind is Kind.NO_ANSWER):
             excuses.append(Reason(Because.UNDEFINED, f"Part of the result is undefined: {doubt}"))
-        if any(_differs_by_rounding(*call, array) for call in calls for array in mishap.arrays):
+        if any(_differs_by_rounding(*call, array) for call in calls for array in failure.arrays):
             text = "The two values differ by no more than rounding explains"
             excuses.append(Reason(Because.ROUNDING, text))
-        elif mishap.was_caught and judged and not reasons:
+        elif failure.was_caught and judged and not reasons:
             text = (
                 "The oracle finds every result right, and the script goes on after the difference"
             )
@@ -173,23 +176,23 @@ def ruled_on_script(
         return _excused(row, excuses[0]) if excuses else row
     if _NO_SUCH_NAME.search(error):
         reason = Reason(Because.MISSING, f"TVM {row.tvm} lacks a name that the script uses")
-    elif mishap.source is Source.SCRIPT or _NO_PACKAGE.search(error):
+    elif failure.source is Source.SCRIPT or _NO_PACKAGE.search(error):
         kind = Because.INVALID if row.verdict in (Verdict.ERROR, Verdict.CRASH) else Because.LIMIT
         reason = Reason(kind, f"This is not TVM's failure: {error}")
         row = replace(row, symptom=None)
     elif _NO_DEVICE.search(error):
         reason = Reason(Because.MISSING, "This machine or this TVM lacks the script's device")
-    elif mishap.stage == "import" and _IMPORTER_LACKS.search(error):
+    elif failure.stage == "import" and _IMPORTER_LACKS.search(error):
         reason = Reason(Because.MISSING, "The importer does not support it")
-    elif mishap.stage == "script" and _MISUSED.search(error):
+    elif failure.stage == "script" and _MISUSED.search(error):
         reason = Reason(Because.INVALID, "The script gives TVM an argument that it does not take")
-    elif mishap.stage == "parse" and row.verdict is Verdict.ERROR and "InternalError" not in error:
+    elif failure.stage == "parse" and row.verdict is Verdict.ERROR and "InternalError" not in error:
         reason = Reason(Because.INVALID, "TVM's parser refuses the module, which may be invalid")
-    elif mishap.stage == "run" and row.verdict is Verdict.ERROR and not mishap.experiment:
+    elif failure.stage == "run" and row.verdict is Verdict.ERROR and not failure.experiment:
         reason = Reason(Because.INVALID, "The script's arguments may not fit the function")
     else:
         return row
-    return None if mishap.was_caught else _excused(row, reason)
+    return None if failure.was_caught else _excused(row, reason)
 
 
 def may_change_results(pass_name: str) -> bool:

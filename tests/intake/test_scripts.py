@@ -211,6 +211,13 @@ def test_how_a_script_ends_counts(script, verdict, words):
     assert (row.verdict, words in row.message) == (verdict, True), row.message
 
 
+def test_a_scripts_ending_counts_under_other_options_too():
+    raising = kit.parse(RUNS + "tvm.tir.IntImm('int8', 1000)", trust=True)
+    assert kit.run(raising, "llvm-quick", timed=False).verdict[0] == "error"
+    checking = kit.parse(RUNS + "assert got[0] == 7", trust=True)
+    assert kit.run(checking, opt_level=0, timed=False).verdict[0] == "inconclusive"
+
+
 def test_a_signal_in_tvm_is_a_crash_though_there_is_no_module():
     script = "import tvm\nvalue = tvm.tir.Var('k', 'int32')\nfor _ in range(10**6):\n"
     script += "    value = tvm.tir.Add(value, value)\ntvm.arith.Analyzer().simplify(value)"
