@@ -3,7 +3,11 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
 from typing import Any
+
+import numpy as np
 
 from kit.backends.build import Build
 from kit.backends.pass_specs import spec_of
@@ -56,28 +60,55 @@ class Accounting:
 
     def _calls(self) -> dict[int, list[Event]]:
         """By step, each distinct call with its result."""
-        calls: list[Event] = []
-        for event in self.seen.events:
-            if event["event"] == "call":
-                calls.append(event)
-            elif event["event"] == "return":
-                calls[-1] = calls[-1] | event
         by_step: dict[int, dict[str, Event]] = {}
-        for call in calls:
+        for call in (each for each in self._timeline if each["event"] == "call"):
             key = repr(
                 [call.get(each) for each in ("function", "arguments", "keywords", "outputs")]
             )
             by_step.setdefault(call["step"], {}).setdefault(key, call)
         return {step: list(distinct.values()) for step, distinct in by_step.items()}
 
+    @cached_property
+    def _timeline(self) -> list[Event]:
+        """The events, with each call's result in the call."""
+        events: list[Event] = []
+        latest = 0
+        for event in self.seen.events:
+            if event["event"] == "return":
+                events[latest] = events[latest] | event | {"event": "call"}
+            else:
+                latest = len(events) if event["event"] == "call" else latest
+                events.append(event)
+        return events
+
     def _is_checked(self, step: Event) -> bool:
-        """Whether one of the script's own checks passed after the step, and after all its calls."""
-        for event in reversed(self.seen.events):
-            if event is step or (event["event"] == "call" and event["step"] == step["id"]):
-                return False
-            if event["event"] == "passed":
-                return True
-        return False
+        """Whether the script's own checks passed on the result of each of the step's calls."""
+        later = self._timeline[self._timeline.index(step) :]
+        calls = [each for each in self._timeline if each["event"] == "call"]
+        elsewhere = {x for call in calls if call["step"] != step["id"] for x in _results(call)}
+        unchecked: list[Event] = []
+        has_passed = False
+        for event in later:
+            if event["event"] == "call" and event["step"] == step["id"]:
+                unchecked.append(event)
+            elif event["event"] == "passed":
+                has_passed = True
+                # Two builds that agree may both be wrong.
+                unchecked = [
+                    call
+                    for call in unchecked
+                    if not self._covers(event, call)
+                    or (event["is_two_sided"] and elsewhere.intersection(_results(call)))
+                ]
+        return has_passed and not unchecked
+
+    def _covers(self, check: Event, call: Event) -> bool:
+        """A call that gives no tensor can only have acted through the script's callbacks."""
+        arrays, results = self.seen.arrays, _results(call)
+        pairs = product(check["arrays"], results)
+        return not results or any(
+            np.array_equal(arrays[a].ravel(), arrays[b].ravel(), equal_nan=True) for a, b in pairs
+        )
 
     def _unjudged(self, step: Event, why: str) -> None:
         if not self._is_checked(step):
@@ -164,7 +195,11 @@ class Accounting:
             is_number = arguments[at].ndim == 0 and arguments[at].dtype.name in ("int64", "float64")
             if is_number and type_.dtype in DTYPES:
                 arguments[at] = arguments[at].astype(type_.dtype)
-        if (inputs := fitted(program, arguments, keywords)) is None:
+        inputs = fitted(program, arguments, keywords)
+        # The reference gives each buffer of a kernel its own memory.
+        is_aliased = call["is_aliased"] and program.written_inputs
+        # Without a virtual machine, a library has only kernels.
+        if inputs is None or is_aliased or (call["is_direct"] and not is_kernel(program)):
             why = f"The kit cannot match the call on line {call['line']} to the program"
             self._unjudged(self.seen.steps[call["step"]], why)
             return None
@@ -202,3 +237,9 @@ class Accounting:
                 tuple(self.seen.arrays[each] for each in failure.get("arrays", ())),
                 was_caught,
             )
+
+
+def _results(call: Event) -> list[str]:
+    """The arrays that it returned, or else those that it changed."""
+    changed = (x for x in call.get("afterwards", ()) if x not in call["arguments"])
+    return call.get("outputs") or list(changed)

@@ -22,7 +22,7 @@ from kit.runner.symptoms import Died, Raised
 
 Event: TypeAlias = dict[str, Any]
 
-_PROBES = ("aliases", "journal", "watcher", "builds", "runs", "checks", "script_host")
+_PROBES = ("aliases", "journal", "watcher", "builds", "runs", "checks", "uncalled", "script_host")
 _FRAME = re.compile(r'^  File "(.*)", line (\d+)', re.MULTILINE)
 
 
@@ -114,7 +114,7 @@ def observed(
             death = failure
         lines = (scratch / "events").read_text("utf-8").split("\n")[:-1]
         events = list(map(json.loads, lines))
-        if death:
+        if death and getattr(death.symptom, "status", None) != 0:
             stack = (scratch / "stack").read_text("utf-8", errors="replace")
             events += [_last_words(death, events, stack, str(file)), {"event": "fatal", "id": -1}]
         programs = {

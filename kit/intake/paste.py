@@ -4,15 +4,17 @@ Every line keeps its number, so that messages point into what the user sees.
 """
 
 import ast
+import builtins
 import html
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 
 from kit import limits
 from kit.errors import InputError
 from kit.tvmscript import parse
+from kit.tvmscript.syntax import bound_names
 
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\ufeff\u200b-\u200f\u2060\xad\x1a\ud800-\udfff]")
 _ODD_SPACE = re.compile(r"[\xa0\u2000-\u200a\u202f\u3000]")
@@ -62,6 +64,11 @@ class Paste:
             for start, lines in _statements(self.lines[region.start : region.stop]):
                 first = region.start + start
                 kept[first : first + len(lines)] = lines
+        fenced = [region for region in self.regions if any(kept[region.start : region.stop])]
+        if fenced[1:]:
+            tree = parse("\n".join(kept), self.name)
+            for region in _printed(tree, fenced):
+                kept[region.start : region.stop] = [""] * len(region)
         return kept
 
     @cached_property
@@ -69,11 +76,13 @@ class Paste:
         return parse("\n".join(self.python), self.name)
 
     def broken_lines(self, within: range) -> list[int]:
-        """From 1, the lines that stand among Python's statements and look like one, but are not."""
+        """From 1, the lines that stand with Python's statements and look like one, but are not."""
         found = []
         for region in self.regions:
             code = [n for n in region if n in within and self.python[n].strip()]
-            among = range(code[0], code[-1]) if code else ()
+            below = range(code[-1] + 1, region.stop) if code else ()
+            is_more = lambda n: self.lines[n].strip() and "Traceback" not in self.lines[n]  # noqa: E731
+            among = [*range(code[0], code[-1]), *takewhile(is_more, below)] if code else ()
             found += [
                 n + 1 for n in among if not self.python[n] and _LIKE_CODE.search(self.lines[n])
             ]
@@ -163,6 +172,26 @@ def _statement_at(lines: list[str], start: int) -> list[str]:
             return _statement_at([lines[start]], 0) if end - start > 1 else []
         return candidate[: body[-1].end_lineno] if any(map(_is_code, body)) else []
     return []
+
+
+def _printed(tree: ast.Module, regions: list[range]) -> Iterator[range]:
+    """Those that only happen to parse, as `array([1, 2])` and `OS = Ubuntu` do."""
+    imported = {x.asname or x.name for x in ast.walk(tree) if isinstance(x, ast.alias)}
+    variables = bound_names(tree) - imported
+    known = variables | imported | set(dir(builtins))
+
+    def is_output(statement: ast.stmt) -> bool:
+        match statement:
+            case ast.Assign(_, ast.Name(name)):
+                return name not in known
+            case ast.Expr(ast.Call(ast.Name(name), [_, *_]) as call):
+                used = {each.id for each in ast.walk(call) if isinstance(each, ast.Name)}
+                return name not in known and not used & variables
+        return False
+
+    for region in regions:
+        if all(is_output(each) for each in tree.body if each.lineno - 1 in region):
+            yield region
 
 
 def _is_code(statement: ast.stmt) -> bool:

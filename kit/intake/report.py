@@ -75,9 +75,11 @@ def read(
         subject = _with_its_driver(paste, found, request)
     except Ambiguous:
         acting = [each for each in scripts_in(paste) if each.last_action]
-        if not (trust and choose is None and len(acting) == 1):
+        if not (trust and choose is None and acting):
             raise
-        subject = captured(acting[0], "", None, request)
+        subject = captured(
+            Script(paste, range(acting[0].lines.start, acting[-1].lines.stop)), "", None, request
+        )
     return Report(subject, tuple(request.notes))
 
 

@@ -55,7 +55,7 @@ _TEMPLATES = jinja2.Environment(
 def repro_script(trial: Trial, limits: Limits) -> str:
     """The very script that failed, less its timer, with a check in the place of its printing."""
     runs, built = trial.judged.defined_runs, _failing_script(trial)
-    expected = [[_expectation(tensor) for tensor in run.expected.outputs] for run in runs]
+    expected = [[_expectation(tensor) for tensor in run.demanded.outputs] for run in runs]
     arrays = [array for tensors in expected for pair in tensors for array in pair]
     runtime = trial.target.build and trial.target.build.arm_runtime
     names = list(trial.program.input_types)

@@ -19,7 +19,7 @@ from kit.semantics.budget import stoppable
 from kit.semantics.expected import JUDGE, GivenOutputs, expected_outputs
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.interpreter import Evaluation
-from kit.semantics.judge import judge
+from kit.semantics.judge import as_reported, judge
 from kit.semantics.mismatches import WrongValue
 from kit.semantics.reasons import Because, Reason
 from kit.semantics.typed import TypedProgram
@@ -58,6 +58,11 @@ class Run:
     is_extra: bool = False
     #: What the oracle gave, if the user's own outputs have taken its place.
     overruled: Evaluation | None = None
+
+    @property
+    def demanded(self) -> Evaluation:
+        """`expected`, with only the doubts that excuse a difference in this run."""
+        return as_reported(self.expected) if self.reported and not self.is_extra else self.expected
 
     def judged(self, outputs: Sequence[Array]) -> Outcome:
         if self.expected is UNJUDGED:

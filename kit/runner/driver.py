@@ -15,6 +15,7 @@ from kit.runner.environments import relay_environment
 from kit.runner.options import takes, with_options
 from kit.runner.rows import Row
 from kit.runner.rulings import ruled_on_script, ruled_on_unbuilt
+from kit.runner.symptoms import Raised
 from kit.runner.target import Target
 from kit.runner.targets import target_of
 from kit.runner.trial import with_outcome
@@ -246,10 +247,12 @@ class _ReportRows:
         self, failure: ScriptFailure, judged: Sequence[tuple[Case, Experiment, Row]]
     ) -> Iterator[Rows]:
         experiment, target, again = failure.experiment, self.target, []
+        if failure.stage == "parse" and self.case.runs and not self.account.experiments:
+            experiment = Experiment(self.case.program.without_driver(), PLAIN, 0)
         if failure.source is Source.TVM and experiment:
             again = self._made_again(experiment, timed=False)
             # The kit's own build has a finer stage, and all the evidence that the rules ask for.
-            if again[0].symptom and again[0].symptom.__class__ is failure.symptom.__class__:
+            if _fails_alike(again[0], failure):
                 yield again
                 return
             target, _ = self._target_for(experiment.build)
@@ -272,6 +275,14 @@ class _ReportRows:
         rows = [each for *_, each in judged]
         if ruled := ruled_on_script(row, failure, [*rows, *again[:1]], calls):
             yield [ruled]
+
+
+def _fails_alike(row: Row, failure: ScriptFailure) -> bool:
+    if "parse" in (row.stage, failure.stage) or not isinstance(failure.symptom, Raised):
+        is_reading = (row.stage == "parse") == (failure.stage in ("parse", "import"))
+        return is_reading and type(row.symptom) is type(failure.symptom)
+    # The rest of the text may hold names and addresses.
+    return str(row.symptom)[:30] == str(failure.symptom)[:30]
 
 
 def _outcome(run: Run, call: Call, written: frozenset[str]) -> Outcome:

@@ -42,6 +42,12 @@ _DIVISION_BY_ZERO = re.compile("divide by zero", re.IGNORECASE)
 _NO_SUCH_NAME = re.compile(
     r"^(?:AttributeError: module|ModuleNotFoundError: No module named|ImportError: .* from) 'tvm\b"
 )
+_NO_SUCH_THING = re.compile(
+    r"^(?:Value|Attribute|Runtime|TVM|Schedule)Error.*(?:Target kind \S+ is not defined"
+    r"|has no function|Cannot find global var|Cannot find an? s?block with the name"
+    r"|cannot find file)",
+    re.DOTALL,
+)
 _NO_PACKAGE = re.compile("^(?:ModuleNotFound|Import|FileNotFound|Permission)Error")
 _NO_DEVICE = re.compile(
     r"(?:Device API|[Tt]arget|target\.build\.)\W*\w+\W* is not (?:enabled|registered)|nvcc"
@@ -186,6 +192,8 @@ def ruled_on_script(
         reason = Reason(Because.MISSING, "The importer does not support it")
     elif failure.stage == "script" and _MISUSED.search(error):
         reason = Reason(Because.INVALID, "The script gives TVM an argument that it does not take")
+    elif _NO_SUCH_THING.search(error) and failure.stage in ("script", "jit", "build"):
+        reason = Reason(Because.INVALID, "The script asks TVM for something that is not there")
     elif failure.stage == "parse" and row.verdict is Verdict.ERROR and "InternalError" not in error:
         reason = Reason(Because.INVALID, "TVM's parser refuses the module, which may be invalid")
     elif failure.stage == "run" and row.verdict is Verdict.ERROR and not failure.experiment:

@@ -60,9 +60,13 @@ def _compared(expected: Evaluation, actual: Sequence[Array], reported: bool) -> 
     return judgement
 
 
+def as_reported(expected: Evaluation) -> Evaluation:
+    """Without the doubts that only keep the kit's own programs clear of a known fault."""
+    return _keeping(expected, set(Kind) - {Kind.AVOIDED})
+
+
 def _at_face_value(expected: Evaluation, actual: Sequence[Array], doubtful: Judgement) -> Judgement:
-    disputed = _keeping(expected, set(Kind) - {Kind.AVOIDED})
-    if (undisputed := _within_bounds(disputed, actual)).verdict != "inconclusive":
+    if (undisputed := _within_bounds(as_reported(expected), actual)).verdict != "inconclusive":
         return undisputed
     plain = _within_bounds(_keeping(expected, {Kind.NO_ANSWER}), actual)
     return replace(doubtful, mismatch=plain.mismatch) if plain.verdict == "mismatch" else plain

@@ -112,6 +112,7 @@ def test_arrays_that_do_not_fit_are_not_its_inputs():
         ("n = 10**10**10", "too large a number"),
         ("assert vm['main'](x).numpy()[0] == 3", "fails even on the reference's values"),
         ("vm['main'](x, x)", "do not fit"),
+        ("tvm.compile(Module)['main'](x)", "without a virtual machine"),
         ("mod = relax.transform.FuseOps()(Module", "not valid Python"),
     ],
 )
@@ -179,6 +180,11 @@ def test_a_script_of_the_kits_own_is_read_back():
     assert np.array_equal(report.subject.constants, module.constants)
     assert np.array_equal(report.subject.inputs()[0]["x"], inputs["x"])
     assert report.suggestion == Suggestion(("FoldConstant",))
+
+
+def test_a_repro_demands_what_the_verdict_did():
+    module = kit.parse(MODULE.replace("R.add(x, x)", "R.argmax(x, axis=0)"))
+    assert kit.export(module, inputs={"x": [-np.inf, -np.inf]}).confirmed
 
 
 def test_an_exported_repro_is_understood_completely(tmp_path):

@@ -141,6 +141,26 @@ OWN_PASS = """
 def halve(module, context):
     {body}
 """
+IN_A_THREAD = """\
+import threading
+def check():
+    assert got[0] == 7
+(thread := threading.Thread(target=check)).start()
+thread.join()
+"""
+WITH_UNITTEST = """\
+import unittest
+class Case(unittest.TestCase):
+    def test_it(self):
+        self.assertEqual(got[0], 7)
+unittest.main()
+"""
+WITH_PARAMETERS = """\
+import pytest
+@pytest.mark.parametrize("at, least", [(0, 1), (1, 9)])
+def test_it(at, least):
+    assert got[at] > least
+"""
 GRADIENT = """\
 @I.ir_module
 class Module:
@@ -166,7 +186,7 @@ EXTERN = f"""{IMPORTS}import numpy as np
 tvm.register_global_func("test.twice", lambda x, y: y.copyfrom(x.numpy() * 2))
 {MODULE.replace("R.add(x, x)", 'R.call_dps_packed("test.twice", (x,), R.Tensor((2,), "float32"))')}
 vm = relax.VirtualMachine(relax.build(Module, "llvm"), tvm.cpu())
-run = lambda: vm["main"](tvm.nd.array(np.float32([1, 2]))).numpy()
+run = lambda first=1: vm["main"](tvm.nd.array(np.float32([first, 2]))).numpy()
 """
 
 
@@ -198,6 +218,24 @@ run = lambda: vm["main"](tvm.nd.array(np.float32([1, 2]))).numpy()
         (RUNS + "relax.build(mod, 'cuda'); tvm.nd.array(x, tvm.cuda())", "unsupported", ""),
         (BUILDER + OWN_PASS.format(body="return 1 / 0") + "halve(mod)", "inconclusive", "by zero"),
         (BUILDER + "def test_it(size):\n    pass", "inconclusive", "Nothing calls test_it"),
+        (RUNS + "raise SystemExit(0 if got[0] == 7 else 1)", "mismatch", "own check"),
+        (RUNS + "np.testing.assert_array_less(got, 0)", "mismatch", "own check"),
+        (RUNS + IN_A_THREAD, "mismatch", "own check"),
+        (
+            RUNS + "class TestIt:\n    def test_it(self):\n        assert got[0] == 7",
+            "mismatch",
+            "",
+        ),
+        (RUNS + WITH_UNITTEST, "mismatch", "own check"),
+        (RUNS + WITH_PARAMETERS, "mismatch", "own check"),
+        (RUNS + "vm['forward']()", "inconclusive", "not there"),
+        (RUNS + "relax.build(mod, 'lvm')", "inconclusive", "not there"),
+        (RUNS + "import os; os._exit(0)", "ok", ""),
+        (RUNS + "np.testing.assert_allclose(got, 3 * x", "inconclusive", "not valid Python"),
+        (f"```\narray([1.], dtype=float32)\n```\n```python\n{RUNS}```", "ok", ""),
+        (f"```\n{RUNS}```\nBut:\n```\n{RUNS}assert got[0] == 7\n```", "mismatch", "own check"),
+        (EXTERN + "print(run(5)); np.testing.assert_allclose(run(), [2, 4])", "inconclusive", ""),
+        (EXTERN + "assert run().tolist() == [2, 4]", "ok", ""),
         (GRADIENT, "inconclusive", "cannot judge main_adjoint"),
         (UNWRITTEN, "inconclusive", "nothing wrote"),
         (EXTERN + "print(run())", "inconclusive", ""),

@@ -20,6 +20,7 @@ SAME = (
     ("tvm.runtime.tensor", "tvm.nd.array"),
     ("tvm.runtime.empty", "tvm.nd.empty"),
     ("tvm.runtime.Tensor", "tvm.nd.NDArray", "tvm.runtime.NDArray"),
+    ("tvm.runtime.Tensor.numpy", "tvm.runtime.Tensor.asnumpy"),
     ("tvm.register_global_func", "tvm.register_func"),
     ("tvm.relax.build", "tvm.compile"),
     ("builtins.RuntimeError", "tvm.TVMError", "tvm.error.TVMError"),

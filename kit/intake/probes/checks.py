@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import re
 import sys
+import traceback
 import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -23,9 +25,21 @@ RAISING = (
 )
 ASKING = ("numpy.allclose", "numpy.array_equal")
 #: An assertion that uses one of these says nothing about a value.
-NOT_VALUES = {"shape", "dtype", "ndim", "len", "isinstance", "hasattr", "callable"}
+NOT_VALUES = {
+    "shape",
+    "dtype",
+    "ndim",
+    "size",
+    "strides",
+    "len",
+    "isinstance",
+    "hasattr",
+    "callable",
+}
 OF_THE_MACHINE = {"__version__", "exist", "enabled", "libinfo"}
 MOST_COMPARED = 32
+#: Where an exception may come from, below the script, and still be the script's own verdict.
+CHECKING_FILE = re.compile(r"/(?:unittest|testing|_pytest)/|_sitebuiltins")
 
 
 def words_in(node: ast.AST) -> set[str]:
@@ -85,18 +99,27 @@ class Checks:
         #: By line, each assertion about TVM, and the test above each `raise` or exit that is one.
         self.tests: dict[int, ast.expr] = {}
         self.calls_about_tvm: set[int] = set()
+        #: The lines on which both sides of a comparison may come from TVM.
+        self.two_sided: set[int] = set()
         for node in ast.walk(tree):
+            sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
+            if isinstance(node, ast.Call) and re.search("close|equal", ast.unparse(node.func)):
+                sides = node.args[:2]
+            if sides[1:] and all(map(is_about_tvm, sides)):
+                self.two_sided.update(lines_of(node))
             if isinstance(node, ast.Assert) and is_about_tvm(node.test):
                 self.tests.update(dict.fromkeys(lines_of(node), node.test))
             elif isinstance(node, ast.If) and is_about_tvm(node.test):
                 for each in (*node.body, *node.orelse):
                     if isinstance(each, ast.Raise) or (
-                        isinstance(each, ast.Expr) and "exit" in words_in(each)
+                        isinstance(each, ast.Expr) and words_in(each) & {"exit", "quit", "fail"}
                     ):
                         self.tests.update(dict.fromkeys(lines_of(each), node.test))
-            elif isinstance(node, ast.Call) and is_about_tvm(node):
+            elif isinstance(node, (ast.Call, ast.Expr)) and is_about_tvm(node):
                 self.calls_about_tvm.update(lines_of(node))
         self.from_tvm: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        #: The last array from TVM, with the lines that were running then.
+        self.last_fetched: tuple[set[int], Any] = set(), None
 
     def install(self, source: str) -> None:
         watch = self.watcher.watch
@@ -110,6 +133,7 @@ class Checks:
     def fetching(self, call: Any) -> Any:
         array = call()
         self.from_tvm[id(array)] = array
+        self.last_fetched = {frame.f_lineno for frame in self.journal.frames()}, array
         return array
 
     def count_from_tvm(self, values: Iterable[Any]) -> int:
@@ -145,44 +169,43 @@ class Checks:
                 is_negated or words_in(test) & NOT_VALUES
             ):
                 variables = self.variables(next(self.journal.frames()))
-                self.passed([variables.get(name) for name in names_in(test)])
+                lines, fetched = self.last_fetched
+                values = [variables.get(name) for name in names_in(test)]
+                self.passed([*values, *([fetched] if lines & {*lines_of(test)} else [])])
         return holds
 
-    def passed(self, values: Iterable[Any]) -> None:
+    def passed(self, values: Any) -> None:
         """That TVM agrees with itself is no check."""
         if self.count_from_tvm(values) < 2:
-            self.journal.write("passed")
+            is_two_sided = self.journal.line in self.two_sided
+            self.journal.write("passed", arrays=self.saved(values), is_two_sided=is_two_sided)
 
     def raised(self, error: BaseException) -> dict[str, Any]:
         """Records an exception, which may be the script's way to say that a value is wrong."""
-        place: Any = error.__traceback__
-        while place.tb_next:
-            place = place.tb_next
-        frame, test = place.tb_frame, self.tests.get(place.tb_lineno)
-        is_own = frame.f_code.co_filename == self.journal.script
-        is_meant = isinstance(error, (AssertionError, SystemExit)) or not self.is_an_assertion(
-            test, place.tb_lineno
-        )
-        if not (is_own and test is not None and is_meant):
+        stack = list(traceback.walk_tb(error.__traceback__))
+        files = [frame.f_code.co_filename for frame, _ in stack]
+        last = max((at for at, file in enumerate(files) if file == self.journal.script), default=-1)
+        frame, line = stack[last]
+        test = self.tests.get(line)
+        if isinstance(error, (AssertionError, SystemExit)) or type(error).__name__ == "Failed":
+            is_meant = test is not None or line in self.calls_about_tvm
+        else:  # It was raised below an `if`, and not by the test of an assertion.
+            is_meant = test is not None and line not in lines_of(test)
+        if last < 0 or not (is_meant and all(map(CHECKING_FILE.search, files[last + 1 :]))):
             return self.watcher.failed(error)
-        text = ": ".join(filter(None, (ast.unparse(test), str(error))))
-        return self.failed(error, place.tb_lineno, self.variables(frame).values(), text=text)
+        text = ": ".join(filter(None, (ast.unparse(test) if test else "", str(error))))
+        return self.failed(error, line, list(self.variables(frame).values()), text=text)
 
-    def is_an_assertion(self, test: Any, line: int) -> bool:
-        return test is not None and line in lines_of(test)
-
-    def failed(
-        self, error: BaseException, line: int, values: Iterable[Any], **more: Any
-    ) -> dict[str, Any]:
-        arrays = []
-        with contextlib.suppress(Exception), self.watcher.unseen():
-            tensors = [
-                x
-                for x in values
-                if isinstance(x, (np.ndarray, np.generic, float)) or hasattr(type(x), "numpy")
-            ]
-            arrays = [self.journal.array(x) for x in arrays_in(tensors[-MOST_COMPARED:])]
+    def failed(self, error: BaseException, line: int, values: Any, **more: Any) -> dict[str, Any]:
+        arrays = self.saved(values)
         return self.watcher.failed(error, source="CHECK", line=line, arrays=arrays, **more)
+
+    def saved(self, values: Iterable[Any]) -> list[str]:
+        with contextlib.suppress(Exception), self.watcher.unseen():
+            kinds = (np.ndarray, np.generic, float)
+            tensors = [x for x in values if isinstance(x, kinds) or hasattr(type(x), "numpy")]
+            return [self.journal.array(x) for x in arrays_in(tensors[-MOST_COMPARED:])]
+        return []
 
     def variables(self, frame: Any) -> dict[str, Any]:
         return {**frame.f_globals, **frame.f_locals}

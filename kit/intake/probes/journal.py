@@ -6,7 +6,7 @@
     step {id, parent, line, ...}       a program with its passes so far, and its build if it has one
     doing {stage, line, step}          TVM is at work, until the next `done`
     call {step, function, arguments, keywords}, and then return {outputs, afterwards}
-    passed {}                          one of the script's own checks
+    passed {arrays, is_two_sided}      one of the script's own checks, and the values in it
     failure {id, source, error, text, line, stage, step, arrays}, and fatal {id} if none catches it
     gap {why}                          something went unobserved
 """

@@ -62,7 +62,8 @@ class Runs:
             result = call()
         made = call.args[0] if result is None else result
         if result is None and step and step["executor"] == "relax":
-            self.builds.link(made.module, step)
+            self.builds.link(made.module, {**step, "has_a_machine": True})
+            step = self.builds.step_of(made.module)
         self.builds.link(made, step)
         if not step:
             self.journal.write(
@@ -166,7 +167,6 @@ class Runs:
         )
 
     def recorded(self, step: Any, function: str, arguments: Any, keywords: Any, call: Any) -> Any:
-        self.watcher.has_run_code = True
         is_full = len(self.distinct) >= MOST_CALLS or self.journal.array_bytes > MOST_ARRAY_BYTES
         if is_full:
             self.journal.write("gap", why="The script makes more calls than the kit records")
@@ -174,10 +174,13 @@ class Runs:
             with self.watcher.doing("run", None):
                 return call()
         named_arrays = {**step["bound"], **keywords}
-        inputs = {
+        inputs: dict[str, Any] = {
             "arguments": self.saved(arguments),
             "keywords": {str(name): self.saved(value) for name, value in named_arrays.items()},
         }
+        tensors = [id(each) for each in arguments if hasattr(each, "numpy")]
+        inputs["is_aliased"] = len(set(tensors)) < len(tensors)
+        inputs["is_direct"] = step["executor"] == "relax" and "has_a_machine" not in step
         self.distinct.add(repr((step["id"], function, inputs)))
         self.journal.write(
             "call", step=step["id"], function=function, line=self.journal.line, **inputs

@@ -7,10 +7,10 @@ import builtins
 import contextlib
 import faulthandler
 import gc
-import inspect
 import os
 import re
 import sys
+import threading
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from kit.intake.probes.checks import Checks
     from kit.intake.probes.journal import Journal, kind_of
     from kit.intake.probes.runs import Runs
+    from kit.intake.probes.uncalled import TEST_RUNNERS, calls_of, own_functions
     from kit.intake.probes.watcher import Watcher, tvm_folders
 
 #: For a script whose imports were left out.
@@ -56,7 +57,8 @@ class Hooks(ast.NodeTransformer):
         if any(COMPILED_DECORATOR.search(ast.unparse(each)) for each in node.decorator_list):
             return [node, self.hook("defined", node, f"{node.name!r}, {node.name}")]
         if isinstance(node, ast.ClassDef):  # PyTorch traces a model's methods.
-            return node
+            has_tests = any(getattr(each, "name", "").startswith("test") for each in node.body)
+            return self.generic_visit(node) if has_tests else node
         self.generic_visit(node)
         leaving = self.hook("leaving", node, f"{node.name!r}, locals()")
         node.body = [ast.copy_location(ast.Try(node.body, [], [], [leaving]), node)]
@@ -83,10 +85,10 @@ class Host:
         self.builds.install()
         Runs(self.builds).install()
         self.checks.install(source)
-        # They would load the file again, unobserved. Its tests are called below.
-        for runner in ("tvm.testing.main", "pytest.main"):
-            if runner in source:
+        for runner in TEST_RUNNERS:
+            if runner.partition(".")[0] in source and ".main" in source:
                 self.watcher.watch(runner, lambda call: 0)
+        threading.excepthook = lambda failure: self.ended_by(failure.exc_value)
 
     def caught(self) -> None:
         error = sys.exc_info()[1]
@@ -102,28 +104,31 @@ class Host:
     def attempt(self, action: Callable[[], Any]) -> bool:
         """Whether it ran to its end."""
         try:
-            self.leftovers["result"] = {"result": action()}
+            if (result := action()) is not None:
+                self.leftovers["result"] = {"result": result}
         except BaseException as error:
-            if isinstance(error, SystemExit) and not error.code:
-                return True
-            self.journal.write("fatal", id=self.checks.raised(error)["id"])
-            return False
+            return not self.ended_by(error)
         return True
+
+    def ended_by(self, error: Any) -> bool:
+        """Whether it is a failure, and not just an exit."""
+        is_failure = not (isinstance(error, SystemExit) and not error.code)
+        if is_failure:
+            self.journal.write("fatal", id=self.checks.raised(error)["id"])
+        return is_failure
 
     def call_the_uncalled(self, variables: dict[str, Any]) -> None:
         """Its tests, as pytest would, or all its functions if it has done nothing else."""
-        is_idle = not (self.builds.count or self.leftovers.keys() - {"result"})
-        own = {
-            name: value
-            for name, value in variables.items()
-            if inspect.isfunction(value) and value.__code__.co_filename == self.journal.script
-        }
-        due = [name for name in own if is_idle or name.startswith("test")]
-        for name in due:
-            takes_nothing = own[name].__code__.co_argcount == len(own[name].__defaults__ or ())
-            if takes_nothing and name not in self.leftovers:
-                self.attempt(own[name])
-        for name in due:
+        called = set(self.leftovers) - {"result"}
+        is_idle = not (self.builds.count or called)
+        needing_arguments = []
+        for name, function in own_functions(variables, self.journal.script):
+            is_test = name.startswith("test")
+            if name not in (called if is_test else self.leftovers) and (is_test or is_idle):
+                needing_arguments += [] if (calls := calls_of(function)) else [name]
+                for call in calls:
+                    self.attempt(call)
+        for name in needing_arguments:
             if name not in self.leftovers and (name.startswith("test") or not self.builds.count):
                 self.journal.write("gap", why=f"Nothing calls {name}, and it needs arguments")
 
@@ -192,6 +197,6 @@ def observe(
         host.journal.write("gap", why="The script starts other processes, which are not observed")
     code = compile(Hooks().visit(ast.parse(source, file)), file, "exec", dont_inherit=True)
     if host.attempt(lambda: exec(code, vars(script))):
-        host.call_the_uncalled(vars(script))
+        host.attempt(lambda: host.call_the_uncalled(vars(script)))
     host.take_leftovers(vars(script))
     gc.collect()

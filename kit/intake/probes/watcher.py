@@ -28,7 +28,6 @@ class Watcher:
         self.journal = journal
         #: Whether TVM is at work for the script. What it calls meanwhile is its own business.
         self.is_busy = False
-        self.has_run_code = False
         self.failures: list[tuple[BaseException, dict[str, Any]]] = []
 
     def watch(self, path: str, replacement: Callable[..., Any], always: bool = False) -> None:
@@ -61,7 +60,11 @@ class Watcher:
             with self.unseen():
                 yield
         except Exception as error:
-            self.failed(error, stage=stage, step=step, line=self.journal.line)
+            frames = traceback.extract_tb(error.__traceback__)
+            if not any(each.filename == self.journal.script for each in frames):
+                self.failed(error, stage=stage, step=step, line=self.journal.line)
+            else:  # TVM had called the script back, as for a pass of the script's own.
+                self.failed(error)
             raise
         finally:
             self.journal.write("done")

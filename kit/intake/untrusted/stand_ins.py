@@ -111,6 +111,8 @@ class Built(StandIn):
     #: Inputs that were bound at the build, or set ahead of a run.
     bound: dict[str, Any] = field(default_factory=dict)
     calls: dict[str | None, dict[Any, Inputs]] = field(default_factory=dict)
+    #: Whether a virtual machine has been made for it, as functions of Relax need.
+    is_loaded: bool = False
     _latest: Any = OPAQUE
 
     def experiments(self) -> Iterator[Experiment]:
@@ -146,6 +148,11 @@ class Built(StandIn):
         self._latest = _result(program, inputs, flat) if is_whole else OPAQUE
         if not is_whole:
             raise NotUnderstood("the kit cannot work out all of its arguments")
+        if self.build.executor == "relax" and not (self.is_loaded or is_kernel(program)):
+            raise NotUnderstood("it calls a function of Relax without a virtual machine")
+        tensors = [id(each) for each in flat if isinstance(each, Tensor)]
+        if program.written_inputs and len(set(tensors)) < len(tensors):
+            raise NotUnderstood("it gives a kernel the same tensor twice")
         return self._latest
 
     def py_set_input(self, *arguments: Any, **keywords: Any) -> None:
@@ -166,7 +173,17 @@ class Built(StandIn):
         return self._latest
 
     def py_get_output(self, index: int) -> Any:
-        return self._latest[index] if isinstance(self._latest, tuple) else self._latest
+        """It is the executor's own memory, which the next run overwrites."""
+
+        def contents() -> Any:
+            output = self._latest[index] if isinstance(self._latest, tuple) else self._latest
+            return output if output is OPAQUE else output.contents()
+
+        return Tensor(contents)
+
+    def loaded(self) -> Built:
+        self.is_loaded = True
+        return self
 
     def py_jit(self) -> Built:
         return self

@@ -54,7 +54,8 @@ class Tvm:
         self._builds: list[Built] = []
         #: Arrays that fit the program, and were given to a function that is not known.
         self.loose_inputs: list[Inputs] = []
-        same = lambda value, *_, **__: value  # noqa: E731
+        #: The first line that uses a GPU.
+        self._gpu_line: int | None = None
         table: dict[str, Callable[..., Any]] = {
             "nd.array runtime.tensor runtime.ndarray.array nd.from_dlpack": Tensor.of,
             "nd.empty runtime.empty": _empty,
@@ -69,16 +70,16 @@ class Tvm:
             ),
             "relax.get_pipeline relax.pipeline.get_pipeline": self._pipeline,
             "relax.get_default_pipeline": lambda _: self._pipeline("target"),
-            "target.Target": lambda x, host=None: Setting(
-                {"target": _target_in(x)}, self._settings
-            ),
+            "target.Target": self._target,
             "compile build relax.build tir.build tirx.build": self._build,
             "relay.build relay.build_module.build": partial(self._build_relay, "graph"),
             "relay.vm.compile relay.backend.vm.compile": partial(self._build_relay, "vm"),
             "relay.create_executor relay.build_module.create_executor": self._executor,
-            "relax.VirtualMachine runtime.vm.VirtualMachine runtime.relax_vm.VirtualMachine": same,
-            "contrib.graph_executor.GraphModule": same,
-            " ".join((*_DEVICES, "cpu", "gpu", "device", "runtime.cpu")): lambda *_: OPAQUE,
+            "relax.VirtualMachine runtime.vm.VirtualMachine runtime.relax_vm.VirtualMachine": _load,
+            "contrib.graph_executor.GraphModule": _load,
+            "cpu runtime.cpu": lambda *_: OPAQUE,
+            "device": self._device,
+            **{name: partial(self._device, name) for name in _DEVICES},
             "ir.load_json relax.const testing.main": lambda *_, **__: OPAQUE,
             "script.relax.const script.relax.Tensor script.tir.int64": lambda *_, **__: OPAQUE,
             "testing.assert_allclose": _assert_allclose,
@@ -87,6 +88,8 @@ class Tvm:
 
     def experiments(self) -> Iterator[Experiment]:
         """Each build, and each chain of passes that ends in none."""
+        if self._gpu_line and not any(x.build.target["kind"] in _DEVICES for x in self._builds):
+            self.note("it uses a GPU, but builds for none", self._gpu_line)
         for built in self._builds:
             yield from built.experiments()
         for module in self._modules:
@@ -127,6 +130,16 @@ class Tvm:
         arrays = [each for each in values if isinstance(each, np.ndarray)]
         if arrays and (inputs := fitted(self._program, arrays, {})):
             self.loose_inputs.append({name: array.copy() for name, array in inputs.items()})
+
+    def _target(self, given: Any, host: Any = "llvm") -> Setting:
+        if host not in (None, "llvm"):
+            self.note("the kit does not follow the option host")
+        return Setting({"target": _target_in(given)}, self._settings)
+
+    def _device(self, kind: Any, *_: Any) -> Any:
+        if any(each in str(getattr(kind, "changes", kind)) for each in _DEVICES):
+            self._gpu_line = self._gpu_line or self.line
+        return OPAQUE
 
     def _fresh(self) -> Module:
         return Module(self._program, _RELAY if self._program.form is Form.RELAY else PLAIN)
@@ -230,7 +243,9 @@ class Tvm:
         if (name := getattr(pipeline, "name", pipeline)) == "target":
             changes["pipeline"] = name
         built = self._built(mod, target, changes)
-        is_usual = name in ("default", "default_build", "target")
+        is_usual = name in ("default", "default_build", "target") and keywords.get(
+            "tir_pipeline", 1
+        )
         if not is_usual or changes["vm_mode"] not in ("bytecode", "compiled"):
             built.build = replace(built.build, vm_mode="bytecode")
             self.note("the kit does not know that pipeline or mode")
@@ -288,6 +303,10 @@ class _Executor(StandIn):
 
     def py_evaluate(self, *expr: Any) -> Built:
         return self._evaluate(*expr)
+
+
+def _load(built: Any, *_: Any, **__: Any) -> Any:
+    return built.loaded() if isinstance(built, Built) else OPAQUE
 
 
 def _target_in(given: Any) -> dict[str, Any]:
