@@ -35,7 +35,9 @@ def command_rows(folder, *options):
     arguments += ["--repeats", "3", "--no-localise"]
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
     rows = list(map(json.loads, result.stdout.splitlines()))
-    assert result.exit_code == any(row["verdict"] in ("mismatch", "error", "crash") for row in rows)
+    verdicts = {row["verdict"] for row in rows}
+    is_fault = verdicts & {"mismatch", "error", "crash"}
+    assert result.exit_code == (1 if is_fault else 4 if "inconclusive" in verdicts else 0)
     return rows
 
 

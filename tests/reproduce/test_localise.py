@@ -196,7 +196,7 @@ def test_a_node_that_is_not_found_is_not_named(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_module_with_a_prim_func_is_localised_against_its_control():
+def test_a_module_with_a_prim_func_is_localised():
     module = kit.parse("""
 @I.ir_module
 class Module:
@@ -219,6 +219,6 @@ class Module:
 """)
     inputs = {"x": [[600, 800]], "w": [[256], [128]]}
     found = kit.localise(module, "llvm-quick", inputs, passes=["ExpandMatmulOfSum"])
-    assert found.row.judge.startswith("control")
+    assert found.row.judge == "reference"
     assert (found.guilty_pass, found.node.label) == ("ExpandMatmulOfSum", "out = matmul")
     assert found.node.expected.tolist() == [[256000]]

@@ -98,6 +98,8 @@ class Runs:
 
     def setting(self, call: Any) -> Any:
         self.waiting[id(call.args[0])] = call.args[2:], call.keywords
+        if step := self.builds.step_of(call.args[0]):  # The kit calls it, if the script does not.
+            self.note_call(step, call.args[1], call.args[2:], call.keywords)
         with self.watcher.unseen():
             return call()
 
@@ -173,22 +175,25 @@ class Runs:
         if is_full or not step:
             with self.watcher.doing("run", None):
                 return call()
-        named_arrays = {**step["bound"], **keywords}
-        inputs: dict[str, Any] = {
-            "arguments": self.saved(arguments),
-            "keywords": {str(name): self.saved(value) for name, value in named_arrays.items()},
-        }
-        tensors = [id(each) for each in arguments if hasattr(each, "numpy")]
-        inputs["is_aliased"] = len(set(tensors)) < len(tensors)
-        inputs["is_direct"] = step["executor"] == "relax" and "has_a_machine" not in step
-        self.distinct.add(repr((step["id"], function, inputs)))
-        self.journal.write(
-            "call", step=step["id"], function=function, line=self.journal.line, **inputs
-        )
+        self.note_call(step, function, arguments, keywords)
         with self.watcher.doing("run", step["id"]):
             result = call()
         self.journal.write("return", outputs=self.saved(result), afterwards=self.saved(arguments))
         return result
+
+    def note_call(self, step: Any, function: str, arguments: Any, keywords: Any) -> None:
+        named_arrays = {**step["bound"], **keywords}
+        tensors = [id(each) for each in arguments if hasattr(each, "numpy")]
+        call = {
+            "step": step["id"],
+            "function": function,
+            "arguments": self.saved(arguments),
+            "keywords": {str(name): self.saved(value) for name, value in named_arrays.items()},
+            "is_aliased": len(set(tensors)) < len(tensors),
+            "is_direct": step["executor"] == "relax" and "has_a_machine" not in step,
+        }
+        self.distinct.add(repr(call))
+        self.journal.write("call", line=self.journal.line, **call)
 
     def saved(self, value: Any) -> list[str]:
         with self.watcher.unseen():
