@@ -26,6 +26,8 @@ from kit.ir.types import DTYPES
 LOG = "log.jsonl"
 #: The oracles answer for this many tests in a row, so that their process is started less often.
 BATCH = 25
+#: Of ONNX's tests. A few allow none.
+DEFAULT_ATOL = 1e-7
 
 
 def plain_tests():
@@ -72,12 +74,14 @@ def tried(test, model, given, options):
     name, _, _, outputs, tolerances = test
     row = kit.run(model, options.target, given, tvm=options.tvm, timed=False).iloc[0]
     is_right = None if row.outputs is None else bool(agrees(row.outputs, outputs, tolerances))
+    usual = tolerances | {"atol": max(tolerances["atol"], DEFAULT_ATOL)}
     return {
         "name": name,
         "on": [options.target, options.tvm],
         "verdict": str(row.verdict),
         "judge": row.judge if isinstance(row.judge, str) else None,
         "tvm_is_right": is_right,
+        "is_within_default": is_right is not None and bool(agrees(row.outputs, outputs, usual)),
         "message": " ".join(row.message.split())[:300],
     }
 
@@ -104,6 +108,10 @@ def summarise(records):
     for record in filter(contradicts, records):
         print(f"Contradiction: {record['name']} is {record['verdict']} {record['message']}")
     print(f"{sum(map(contradicts, records))} contradictions")
+    slight = sum(
+        x["verdict"] == "ok" and x["is_within_default"] for x in filter(contradicts, records)
+    )
+    print(f"{slight} of them are an ok within the absolute tolerance that ONNX's other tests have")
 
 
 def main():

@@ -132,7 +132,10 @@ def _print_table(
                 stage = f"in {row.stage}" if row.stage else ""
                 if row.guilty_pass not in (None, row.stage):
                     stage += f" (guilty pass {row.guilty_pass})"
-                if note := ": ".join(filter(None, (known, stage, judge, row.message))):
+                # A report's own build has options that the user did not give.
+                is_asked_for = (row.target, row.options, row.tvm) in names
+                how = "" if is_asked_for or not row.options else f"with {row.options}"
+                if note := ": ".join(filter(None, (known, how, stage, judge, row.message))):
                     notes.append(f"[{len(notes) + 1}] {note}")
                 verdict = f"{row.verdict}{', stepped around' if row.stepped_around else ''}"
                 mark = "" if row.timing in (None, "native") else f" {row.timing}"

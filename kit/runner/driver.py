@@ -184,8 +184,7 @@ class _ReportRows:
         is_plain = not (target.options or self.account.experiments[1:])
         if is_plain or not (self._keeps_its_builds and experiment.line):
             return row
-        how = f", with {target.options_text}" if target.options else ""
-        return replace(row, remarks=(f"As on line {experiment.line}{how}", *row.remarks))
+        return replace(row, remarks=(f"As built on line {experiment.line}", *row.remarks))
 
     def _observed(self) -> Iterator[Rows]:
         """The script's own calls and failures. The kit builds only what the script left undone."""

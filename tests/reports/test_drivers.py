@@ -47,4 +47,4 @@ def test_a_sound_report(name, style, tmp_path):
     (read, why), (observed, message) = verdicts(file)
     assert observed == "ok", message
     assert read in ("ok", *["inconclusive"] * bool(BEYOND_READING.intersection(style))), why
-    assert read == "ok" or why.startswith("Line ") or "As on line" in why
+    assert read == "ok" or "of the report is not understood" in why
