@@ -48,11 +48,23 @@ class Driver(ABC):
     @abstractmethod
     def account(self, environment: Environment, bench: Bench) -> Account: ...
 
+    def failed_check(self, environment: Environment, bench: Bench) -> int | None:
+        """The line of a check of its own that fails on TVM's results, if no account shows that."""
+        return None
+
     def rows(self, bench: Bench, case: Case, target: Target) -> Rows:
         if target.as_reported and target.on_any_tvm and self.home:
             target = replace(target, environment=self.home)
         account = self.account(target.environment, bench)
-        return _ReportRows(bench, case, target, account).rows()
+        rows = _ReportRows(bench, case, target, account).rows()
+        is_clear = (
+            rows[0].verdict is Verdict.OK and target.as_reported and case.given_inputs is None
+        )
+        untimed = replace(bench, timed=False)
+        if is_clear and (line := self.failed_check(target.environment, untimed)):
+            text = f"The report's check on line {line} fails, but rounding explains the difference"
+            return [_unless_a_fault(rows[0], Reason(Because.ROUNDING, text))]
+        return rows
 
 
 @dataclass(frozen=True)

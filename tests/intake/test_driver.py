@@ -134,6 +134,16 @@ def test_what_is_not_understood_is_never_ok_until_the_user_gives_it_all():
     assert kit.survey(program, tvm="0.27").summary == "No verdict on 0.27."
 
 
+@pytest.mark.parametrize("trust", [False, True])
+def test_a_check_that_is_stricter_than_rounding_allows_is_not_ok(trust):
+    module = MODULE.replace("R.add(x, x)", "R.sum(x)").replace("(2,)", "(3,)")
+    values = "np.float32([1, 2**-24, 2**-24])"
+    run = RUN.replace('np.ones(2, "float32")', values)
+    check = f"got, want = vm['main'](x).numpy(), np.float32({values}.sum(dtype='float64'))\n"
+    row = kit.run(kit.parse(f"{module}{run}{check}assert got == want", trust=trust), timed=False)
+    assert (row.verdict[0], row.reason[0]) == ("inconclusive", "rounding"), row.message[0]
+
+
 def test_a_module_is_not_given_an_array_as_it_was_before_a_change():
     module = MODULE.replace("(x, x)", "(x, R.const(w))")
     report = intake.read(f"w = np.zeros(2, 'float32')\nv = w\nv[0] = 5\n{module}")

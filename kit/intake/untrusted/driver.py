@@ -1,24 +1,32 @@
 """The driver of a report that is not trusted: what the interpreter makes of its code."""
 
+import ast
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from kit.backends.build import Build
 from kit.intake.candidate import Candidate
+from kit.intake.literals import driver_nodes
 from kit.intake.paste import Paste
 from kit.intake.untrusted.interpreter import Interpreter
-from kit.intake.untrusted.stand_ins import inputs_for
+from kit.intake.untrusted.stand_ins import Compute, inputs_for
 from kit.intake.untrusted.tvm_functions import Tvm
 from kit.intake.untrusted.values import Budget, NotUnderstood
+from kit.ops.tensor import Array
 from kit.runner.account import Account, Call, Experiment
 from kit.runner.bench import Bench
+from kit.runner.case import Case
 from kit.runner.driver import PLAIN, Driver
 from kit.runner.environment import Environment
+from kit.runner.targets import target_of
 from kit.semantics.inputs import Inputs
 from kit.semantics.reasons import Because, Reason
 from kit.subject import Subject
+from kit.tvmscript.syntax import callee
 
 #: How scripts name the array for a parameter `x`.
 _ARRAY_NAMES = ("{}", "{}_np", "np_{}", "{}_data", "{}_val", "{}_value", "{}_in", "{}_input")
@@ -27,21 +35,14 @@ _ARRAY_NAMES = ("{}", "{}_np", "np_{}", "{}_data", "{}_val", "{}_value", "{}_in"
 @dataclass(frozen=True)
 class ReadDriver(Driver):
     read: Account
+    #: Follows the code again, on other results. None if the code checks nothing.
+    follow: Callable[[Compute], tuple[Tvm, Interpreter]] | None
 
     @classmethod
     def of(cls, paste: Paste, program: Subject, written: Candidate, is_alone: bool) -> Self | None:
         """None if the code does nothing with the program, and all of it is understood."""
-        tvm = Tvm(program, written, is_alone, paste.tree)
-        interpreter = Interpreter(tvm, Budget())
-        interpreter.run(paste.tree)
-        is_idle = not any(tvm.experiments())
-        for node, function in list(interpreter.uncalled.items()):
-            is_due = node in interpreter.uncalled and (is_idle or node.name.startswith("test"))
-            if is_due and len(node.args.args) == len(node.args.defaults):
-                interpreter.attempt(function)
-        for node in interpreter.uncalled:
-            if node.name.startswith("test") or not any(tvm.experiments()):
-                tvm.note(f"nothing calls {node.name}, and it needs arguments", node.lineno)
+        follow = partial(_followed, paste, program, written, is_alone)
+        tvm, interpreter = follow(_by_the_reference)
         own = range(written.line + 1, written.text.rstrip().count("\n") + 2)
         for line in (
             each for each in paste.broken_lines(range(len(paste.lines))) if each not in own
@@ -58,7 +59,9 @@ class ReadDriver(Driver):
             f"Line {tvm.gap[0]} of the report is not understood: {tvm.gap[1]}."
             " With trust, its code is run and observed",
         )
-        return cls(Account(tuple(experiments), gap)) if experiments or gap else None
+        has_checks = any(map(_is_a_check, driver_nodes(paste.tree)))
+        account = Account(tuple(experiments), gap)
+        return cls(account, follow if has_checks else None) if experiments or gap else None
 
     @property
     def typical_build(self) -> Build:
@@ -66,6 +69,42 @@ class ReadDriver(Driver):
 
     def account(self, environment: Environment, bench: Bench) -> Account:
         return self.read
+
+    def failed_check(self, environment: Environment, bench: Bench) -> int | None:
+        def by_tvm(program: Subject, build: Build, inputs: Inputs) -> Sequence[Array] | None:
+            case = Case.of(program, inputs, bench.checkpoint)
+            return bench.attempt(case, target_of(build, environment), build).outputs
+
+        gap = self.follow and self.follow(by_tvm)[0].gap
+        return gap[0] if gap else None
+
+
+def _by_the_reference(program: Subject, build: Build, inputs: Inputs) -> Sequence[Array] | None:
+    expected = program.expected(inputs, lambda: None)
+    return [x.data for x in expected.outputs] if expected and not expected.undefined else None
+
+
+def _followed(
+    paste: Paste, program: Subject, written: Candidate, is_alone: bool, compute: Compute
+) -> tuple[Tvm, Interpreter]:
+    """With its tests called, or all its functions if it does nothing else."""
+    tvm = Tvm(program, written, is_alone, paste.tree, compute)
+    interpreter = Interpreter(tvm, Budget())
+    interpreter.run(paste.tree)
+    is_idle = not any(tvm.experiments())
+    for node, function in list(interpreter.uncalled.items()):
+        is_due = node in interpreter.uncalled and (is_idle or node.name.startswith("test"))
+        if is_due and len(node.args.args) == len(node.args.defaults):
+            interpreter.attempt(function)
+    for node in interpreter.uncalled:
+        if node.name.startswith("test") or not any(tvm.experiments()):
+            tvm.note(f"nothing calls {node.name}, and it needs arguments", node.lineno)
+    return tvm, interpreter
+
+
+def _is_a_check(node: ast.AST) -> bool:
+    called = callee(node).rpartition(".")[2]
+    return isinstance(node, ast.Assert | ast.Raise) or called.startswith(("assert", "exit"))
 
 
 def _named_arrays(program: Subject, interpreter: Interpreter) -> list[Inputs]:

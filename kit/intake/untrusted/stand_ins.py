@@ -1,15 +1,15 @@
 """Objects that take the place of TVM's. They note each build and call, and compute nothing.
 
-A call gives the reference's result, so that the script's own checks can be followed.
+A call's result comes from a `Compute`, so that the script's own checks can be followed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from kit.ir.types import TensorType
 from kit.runner.account import Call, Experiment
 from kit.semantics.inputs import Inputs
 from kit.subject import Subject
+
+#: The outputs of a program, so built, on these inputs. None if they cannot be had.
+Compute: TypeAlias = Callable[[Subject, Build, Inputs], Sequence[Any] | None]
 
 _MOST_CALLS = 64
 
@@ -53,6 +56,17 @@ class Tensor(StandIn):
     @property
     def py_dtype(self) -> Any:
         return getattr(self.contents(), "dtype", OPAQUE)
+
+
+class _TensorOrTuple(Tensor):
+    """A result whose type the kit does not know."""
+
+    def __init__(self, output: Callable[[int], Any]) -> None:
+        super().__init__(partial(output, 0))
+        self._output = output
+
+    def py_item(self, index: int) -> Tensor:
+        return Tensor(partial(self._output, index))
 
 
 @dataclass(eq=False)
@@ -108,6 +122,7 @@ class Built(StandIn):
     program: Subject | None
     build: Build
     line: int
+    compute: Compute
     #: Inputs that were bound at the build, or set ahead of a run.
     bound: dict[str, Any] = field(default_factory=dict)
     calls: dict[str | None, dict[Any, Inputs]] = field(default_factory=dict)
@@ -145,7 +160,8 @@ class Built(StandIn):
         if key not in sets and len(sets) == _MOST_CALLS:
             raise NotUnderstood(f"it calls one function on more than {_MOST_CALLS} sets of inputs")
         sets[key] = inputs
-        self._latest = _result(program, inputs, flat) if is_whole else OPAQUE
+        outputs = cache(partial(self.compute, program, self.build, inputs))
+        self._latest = _result(program, inputs, flat, outputs) if is_whole else OPAQUE
         if not is_whole:
             raise NotUnderstood("the kit cannot work out all of its arguments")
         if self.build.executor == "relax" and not (self.is_loaded or is_kernel(program)):
@@ -212,20 +228,23 @@ def _array(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
-def _result(program: Subject, inputs: Inputs, arguments: list[Any]) -> Any:
-    """The reference runs only if the script looks at a value."""
-    evaluation = cache(lambda: program.expected(inputs, lambda: None))
+def _result(
+    program: Subject, inputs: Inputs, arguments: list[Any], outputs: Callable[[], Any]
+) -> Any:
+    """`outputs` is called only if the script looks at a value."""
 
     def output(index: int) -> Any:
-        expected = evaluation()
-        return expected.outputs[index].data if expected and not expected.undefined else OPAQUE
+        return OPAQUE if outputs() is None else outputs()[index]
 
     named = zip(program.input_types, arguments, strict=False)
     written = [x for name, x in named if name in program.written_inputs and isinstance(x, Tensor)]
     for index, tensor in enumerate(written):
         tensor.contents = partial(output, index) if is_kernel(program) else lambda: OPAQUE
-    reading = None if is_kernel(program) else program.reading_at(inputs)
-    result = reading and reading.signature.result
+    if is_kernel(program):
+        return OPAQUE
+    if not (reading := program.reading_at(inputs)):
+        return _TensorOrTuple(output)
+    result = reading.signature.result
     if isinstance(result, TensorType):
         return Tensor(partial(output, 0))
     fields = getattr(result, "fields", ())

@@ -17,7 +17,7 @@ from kit.intake.candidate import Candidate
 from kit.intake.literals import Literals
 from kit.intake.untrusted.arrays import numpy_function
 from kit.intake.untrusted.expressions import Scope
-from kit.intake.untrusted.stand_ins import Built, Module, Setting, Tensor
+from kit.intake.untrusted.stand_ins import Built, Compute, Module, Setting, Tensor
 from kit.intake.untrusted.values import OPAQUE, NotUnderstood, StandIn, parts_of
 from kit.runner.account import Experiment
 from kit.runner.driver import PLAIN
@@ -41,13 +41,18 @@ _FULL_OPT_LEVEL = 3
 
 class Tvm:
     def __init__(
-        self, program: Subject, written: Candidate, is_alone: bool, tree: ast.Module
+        self,
+        program: Subject,
+        written: Candidate,
+        is_alone: bool,
+        tree: ast.Module,
+        compute: Compute,
     ) -> None:
         """`written` is where the program stands, and `is_alone` whether the report has no other."""
         self.line = 0
         #: The first line that was not understood, and why.
         self.gap: tuple[int, str] | None = None
-        self._is_alone = is_alone
+        self._is_alone, self._compute = is_alone, compute
         self._program, self._written, self._tree = program, written, tree
         self._settings: list[Setting] = []
         self._modules: list[Module] = []
@@ -279,7 +284,7 @@ class Tvm:
             build = replace(
                 build, target=target.changes["target"] if is_made else _target_in(target)
             )
-        self._builds.append(built := Built(module.program, build, self.line))
+        self._builds.append(built := Built(module.program, build, self.line, self._compute))
         return built
 
     def _refuse(self, keywords: Mapping[str, Any]) -> None:
