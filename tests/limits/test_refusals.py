@@ -30,4 +30,4 @@ def test_the_limit_is_named_before_memory_runs_out(outcomes, name):
     _, pattern = (oversized.REFUSED | oversized.GIVEN_UP)[name]
     status, said = outcomes[name]
     assert re.search(pattern, said), said
-    assert status == (2 if name in oversized.REFUSED else 4)
+    assert status == (2 if name in oversized.REFUSED else 0 if "unsupported" in pattern else 4)
