@@ -33,7 +33,7 @@ _MAKES = re.compile(
 )
 #: Calls that TVM prints above a module.
 _DECLARES = re.compile(
-    r"(?:typing\.)?TypeVar|tvm\.ir\.load_json|[TR]\..*|(?:np|base64)\..*|relax\.const"
+    r"(?:typing\.)?TypeVar|tvm\.ir\.load_json|[TR]\..*|(?:np|base64)\.(?!testing).*|relax\.const"
 )
 _USES_RELAY = re.compile(r"\brelay\.|import .*\brelay\b|tvm\.parser")
 
@@ -65,9 +65,10 @@ class Script:
     @property
     def last_action(self) -> int | None:
         """The last line on which it does more than to write out a program."""
-        return max(
-            (x.lineno for x in self.calls if not _DECLARES.fullmatch(callee(x))), default=None
-        )
+        nodes = driver_nodes(self.paste.tree)
+        checks = [x.lineno for x in nodes if isinstance(x, ast.Assert | ast.Raise)]
+        calls = [x.lineno for x in self.calls if not _DECLARES.fullmatch(callee(x))]
+        return max((line for line in (*checks, *calls) if line - 1 in self.lines), default=None)
 
     def without_its_output(self) -> "Script":
         """A later fence that only holds a module is what the script printed."""

@@ -236,6 +236,8 @@ run = lambda first=1: vm["main"](tvm.nd.array(np.float32([first, 2]))).numpy()
         (f"```\n{RUNS}```\nBut:\n```\n{RUNS}assert got[0] == 7\n```", "mismatch", "own check"),
         (EXTERN + "print(run(5)); np.testing.assert_allclose(run(), [2, 4])", "inconclusive", ""),
         (EXTERN + "assert run().tolist() == [2, 4]", "ok", ""),
+        (f"```\n{RUNS}```\nThen:\n```\nassert got[0] == 7\n```", "mismatch", "own check"),
+        (f"```\n{RUNS}```\nThen:\n```\nnp.testing.assert_equal(got, 7)\n```", "mismatch", "own"),
         (GRADIENT, "inconclusive", "cannot judge main_adjoint"),
         (UNWRITTEN, "inconclusive", "nothing wrote"),
         (EXTERN + "print(run())", "inconclusive", ""),
