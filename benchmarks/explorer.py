@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 import kit
 from kit.generator.settings import Settings
-from tests.browser.lab import new_page, open_explorer, running_lab
+from tests.ui.views.lab import new_page, open_explorer, running_lab
 
 NODES = range(36, 46)
 PROGRAMS = 20

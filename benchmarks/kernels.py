@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 import kit
-from kit.runner.environment import Environment
-from kit.runner.pool import call_script
+from kit.workers.environment import Environment
+from kit.workers.pool import call_script
 
 LEGALISE = """
 def legalised(source):
@@ -43,7 +43,7 @@ def measured(call: str, *shapes: tuple[int, ...]) -> dict[str, object]:
         "call": call,
         "shapes": " and ".join("×".join(map(str, shape)) for shape in shapes),
         "CPU seconds": round(time.process_time() - start, 2),
-        "outcome": (expected.doubt or "judged") if expected else "gives up",
+        "outcome": (expected.uncertainty or "judged") if expected else "gives up",
     }
 
 

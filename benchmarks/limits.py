@@ -14,14 +14,14 @@ import pandas as pd
 
 import kit
 from kit import intake
-from kit.given import GivenModule
+from kit.formats.tvmscript.module import TvmScriptModule
+from kit.formats.tvmscript.porting.rules import port
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.parser import parse_module
 from kit.ir.printer import listing
 from kit.semantics import prelude
 from kit.semantics.interpreter import evaluate
-from kit.tvmscript import respell
 
 USUAL = 200
 VECTOR = "Tensor[(4), float32]"
@@ -100,11 +100,11 @@ def relay_stages(text: str) -> dict[str, Callable[[], object]]:
 
 def tvmscript_stages(text: str) -> dict[str, Callable[[], object]]:
     module = kit.parse(text)
-    assert isinstance(module, GivenModule) and module.reading
+    assert isinstance(module, TvmScriptModule) and module.reading
     return {
         "parse": lambda: kit.parse(text),
         "check": lambda: replace(module, _readings={}).reading,
-        "lower": lambda: respell.__wrapped__(text, "0.19"),
+        "lower": lambda: port.__wrapped__(text, "0.19"),
         "draw": module.svg,
     }
 

@@ -25,10 +25,11 @@ import kit
 from kit.ir.types import DTYPES
 from kit.reproduce.confirmation import confirm
 from kit.reproduce.reduction import Reduction
-from kit.reproduce.signature import Signature
-from kit.reproduce.trials import Trials
-from kit.runner.pool import shared_pool
-from kit.runner.supervisor import Limits
+from kit.reproduce.trials import run_trial
+from kit.runner.runner import Runner
+from kit.runner.signature import Signature
+from kit.workers.pool import shared_pool
+from kit.workers.supervisor import Limits
 
 LEAST_NODES = 100
 MOST_OF_A_KIND = 2
@@ -50,14 +51,14 @@ RECIPES: list[tuple[str, dict[str, Any], str | None]] = [
 
 
 def failing_programs() -> Iterator[tuple[kit.Program, str]]:
-    trials = Trials(shared_pool(), Limits(), lambda: None, timed=False)
+    runner = Runner(shared_pool(), Limits(), lambda: None, timed=False)
     taken: Counter[Signature] = Counter()
     for number, (name, settings, verdict) in enumerate(RECIPES):
         for seed in count(1000 * number):
             program = kit.generate(seed, for_targets=name, **settings)
             if program.summary.nodes < LEAST_NODES:
                 continue
-            trial = trials.trial(program, list(program.input_sets), kit.target(name))
+            trial = run_trial(runner, program, list(program.input_sets), kit.target(name))
             is_wanted = (
                 trial and trial.row.verdict.is_fault and verdict in (None, trial.row.verdict)
             )

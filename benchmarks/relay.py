@@ -19,10 +19,10 @@ import kit
 from benchmarks import verdicts
 from kit.generator.settings import CONSTRUCTS, FEATURES
 from kit.ir.nodes import Constant
-from kit.runner.pool import Pool, default_size
 from kit.runner.session import stream
-from kit.runner.supervisor import Failure
-from tests.relay.real_relay import type_differences
+from kit.workers.pool import Pool, default_size
+from kit.workers.supervisor import Failure
+from tests.backends.real_relay import type_differences
 
 TARGETS = ("relay-interpreter", "relay-vm")
 

@@ -20,13 +20,13 @@ import kit
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.traverse import rewrite, walk
-from kit.runner.bench import Bench
 from kit.runner.case import Case
-from kit.runner.pool import shared_pool
-from kit.runner.supervisor import Limits
+from kit.runner.runner import Runner
 from kit.runner.targets import find_targets
+from kit.semantics.comparison import compare_outputs
 from kit.semantics.interpreter import evaluate
-from kit.semantics.judge import judge
+from kit.workers.pool import shared_pool
+from kit.workers.supervisor import Limits
 
 COMMUTATIVE = {"add", "multiply", "maximum", "minimum", "equal", "not_equal"} | {
     f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")
@@ -113,7 +113,7 @@ def small_error_caught(case, dice):
         return None
     array, at = dice.choice(places)
     array.flat[at] *= 1.001
-    return judge(expected, outputs).verdict == "mismatch"
+    return compare_outputs(expected, outputs).verdict == "mismatch"
 
 
 def main():
@@ -124,7 +124,7 @@ def main():
     # With the planner off, one of TVM's own faults cannot pass for a catch.
     (quick,) = find_targets("llvm-quick")
     target = replace(quick, build=replace(quick.build, disabled_passes=("StaticPlanBlockMemory",)))
-    bench = Bench(shared_pool(), Limits(seconds=10), lambda: None, timed=False)
+    runner = Runner(shared_pool(), Limits(seconds=10), lambda: None, timed=False)
     tried, caught, small = Counter(), Counter(), []
     for seed in count():
         wanted = [mutation for mutation in MUTATIONS if tried[mutation] < each_kind]
@@ -134,10 +134,10 @@ def main():
         case = Case.of(program, None, lambda: None)
         small.append(small_error_caught(case, dice))
         mutants = {each: found for each in wanted if (found := mutant_of(program, each, dice))}
-        if not mutants or bench.rows(case, target)[0].verdict != "ok":
+        if not mutants or runner.rows(case, target)[0].verdict != "ok":
             continue
         for mutation, mutant in mutants.items():
-            verdict = bench.rows(replace(case, program=mutant), target)[0].verdict
+            verdict = runner.rows(replace(case, program=mutant), target)[0].verdict
             tried[mutation] += 1
             caught[mutation] += verdict in ("mismatch", "crash", "timeout")
 

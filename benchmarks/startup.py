@@ -11,7 +11,7 @@ import sys
 import sysconfig
 import time
 
-from kit.runner.host import host_cpu
+from kit.workers.host import host_cpu
 
 ROUNDS = 11
 GOAL_MS = 500

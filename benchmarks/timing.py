@@ -7,7 +7,7 @@ import sys
 import time
 
 import kit
-from kit.runner.host import host_cpu
+from kit.workers.host import host_cpu
 
 
 def same_code_twice(count: int, scale: int | None) -> None:

@@ -20,9 +20,9 @@ from pathlib import Path
 import kit
 from kit.generator.settings import FEATURES
 from kit.ir.types import DTYPES
-from kit.runner.pool import Pool, default_size
 from kit.runner.session import stream
-from kit.runner.supervisor import KitBug
+from kit.workers.pool import Pool, default_size
+from kit.workers.supervisor import KitBug
 
 LOG = "log.jsonl"
 DTYPE_SETS = (("float32", "int32"), ("float32", "float64", "int32", "int64", "bool"), DTYPES)

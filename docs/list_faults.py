@@ -3,7 +3,7 @@
 from itertools import product
 from pathlib import Path
 
-from kit.runner.faults import Kind, known_faults
+from kit.runner.faults.records import FaultKind, known_faults
 
 PAGE = Path(__file__).with_name("faults.md")
 INTRODUCTION = """\
@@ -37,7 +37,7 @@ def line_for(fault):
     cells = (
         f"[`{fault.name}`]({program})",
         fault.description
-        + ("" if fault.step_around else " No step-around.")
+        + ("" if fault.workaround else " No step-around.")
         + "".join(f" Also called `{name}`." for name in fault.former_names),
         f"`{fault.target}`",
         ", ".join(fault.versions),
@@ -52,7 +52,9 @@ def page():
     hunted = [fault for fault in faults if fault.hunted]
     wrong = sum(fault.signature.verdicts[0] == "mismatch" for fault in hunted)
     text = INTRODUCTION.format(hunted=len(hunted), wrong=wrong)
-    for kind, (language, on_relay) in product(Kind, {"Relax": False, "real Relay": True}.items()):
+    for kind, (language, on_relay) in product(
+        FaultKind, {"Relax": False, "real Relay": True}.items()
+    ):
         listed = (f for f in faults if (f.kind, f.target.startswith("relay-")) == (kind, on_relay))
         title = f"{kind.capitalize()}s on {language}"
         text += f"\n## {title}\n\n{HEADINGS}{''.join(map(line_for, listed))}"

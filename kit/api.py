@@ -9,22 +9,21 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from kit import intake
 from kit.errors import InputError
-from kit.generator.assemble import assemble
+from kit.formats.relay.program import Program
+from kit.formats.subject import Subject
 from kit.generator.choices import Policy
 from kit.generator.policy import RandomPolicy
-from kit.generator.settings import Settings, whole_number
+from kit.generator.settings import SEEDS, Settings, whole_number
 from kit.ir import nodes as n
 from kit.ir.types import TensorType, walk_type
-from kit.program import Program
-from kit.runner.environment import Environment
-from kit.runner.environments import TvmName, add_environment
 from kit.runner.options import OPTIONS
 from kit.runner.rows import Row, to_frame
 from kit.runner.session import stream
 from kit.runner.targets import TargetLike, described_targets, list_targets
 from kit.semantics.expected import GivenOutputs
 from kit.semantics.inputs import GivenInputs
-from kit.subject import Subject
+from kit.workers.environment import Environment
+from kit.workers.tvms import TvmName, add_environment
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 Targets: TypeAlias = TargetLike | Sequence[TargetLike]
 
 RUN_OPTIONS = ("time_limit", "memory_limit_mb", "timed", "repeats", "tvm", *OPTIONS)
-SEEDS = range(2**63 - 1)
 SCALES = (1, 16, 256, 4096, 65536)
 
 #: What the last batch that ended early had given.
@@ -57,8 +55,7 @@ def generate(
         checked = checked.without(
             {gap for each in described_targets(for_targets) for gap in each.lacks}
         )
-    generated = assemble(checked, policy(seed, checked))
-    return Program.from_module(generated.module, generated.input_sets, f"seed-{seed}")
+    return Program.generated(seed, checked, policy(seed, checked))
 
 
 def parse(

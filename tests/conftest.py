@@ -1,16 +1,16 @@
 import os
 import signal
-from pathlib import Path
 
 import platformdirs
 import pytest
 
 from kit.errors import InputError
-from kit.program import Program
-from kit.runner.environments import add_environment
+from kit.formats.relay.program import Program
 from kit.runner.session import stream
+from kit.workers.tvms import add_environment
+from tests.paths import PROGRAMS
 
-SAMPLES = sorted((Path(__file__).parent / "programs").iterdir())
+SAMPLES = sorted(PROGRAMS.iterdir())
 
 # Kept between runs, and apart from the TVMs that the user has added.
 os.environ.setdefault("RELAY_LAB_CACHE", str(platformdirs.user_cache_path("relay-lab-tests")))
@@ -33,7 +33,7 @@ def need_tvm():
 
 @pytest.fixture(params=SAMPLES, ids=lambda folder: folder.name)
 def sample(request):
-    """Each folder of tests/programs, with `program.relay`, `inputs.json` and `expected.json`."""
+    """Each sample's folder, with `program.relay`, `inputs.json` and `expected.json`."""
     return request.param
 
 
@@ -44,5 +44,13 @@ def run_text():
     def run(text, target="llvm-quick", **options):
         program = Program.from_text(text)
         return list(stream([program], [target], **{"timed": False} | options))
+
+    return run
+
+
+@pytest.fixture
+def rows_of():
+    def run(module, target="llvm-quick", **options):
+        return list(stream([module], [target], **{"timed": False} | options))
 
     return run

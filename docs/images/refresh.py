@@ -25,7 +25,7 @@ from kit.ir import nodes as n
 from kit.ir.types import TensorType
 from kit.ui.controls import PRESETS
 from kit.ui.launch import FIRST_NOTEBOOK, notebook_folder
-from tests.browser.lab import (
+from tests.ui.views.lab import (
     new_page,
     open_dashboard,
     open_explorer,
@@ -34,14 +34,14 @@ from tests.browser.lab import (
     running_lab,
     set_theme,
 )
-from tests.browser.lessons import LESSONS, go_to, run_lesson
+from tests.ui.views.lessons import LESSONS, go_to, run_lesson
 
 COMPARISON = "02-compare.ipynb"
 WIDGET = "application/vnd.jupyter.widget-view+json"
 # JupyterLab shows no SVG in a notebook that it does not trust yet.
 WITH_PNG = (
     "get_ipython().display_formatter.formatters['image/png']"
-    ".for_type_by_name('kit.subject', 'Subject', lambda program: program.png())"
+    ".for_type_by_name('kit.formats.subject', 'Subject', lambda program: program.png())"
 )
 #: The step on which each widget of a lesson's notebook is shown.
 LESSON_STEPS = {"05": [3], "06": [6, 4], "07": [10, 12], "08": [-1], "09": [3, 1]}

@@ -1,18 +1,11 @@
 """How TVM is asked to build a program."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
+from kit.backends.operator_rewrites import OperatorRewrite
 from kit.backends.pass_specs import name_of
-from kit.backends.respelling import Respelling
-
-_APPROXIMATING = ("FastMath", "FastMathTransform", "ToMixedPrecision")
-_REGROUPING = ("AdjustMatmulOrder", "ExpandMatmulOfSum")
-#: Relay's passes that are sequences, and so would skip their members above the opt level.
-_SEQUENCES = {
-    "FoldScaleAxis": ("BackwardFoldScaleAxis", "ForwardFoldScaleAxis", "FoldConstant"),
-    "BatchingOps": ("CombineParallelConv2D", "CombineParallelDense", "CombineParallelBatchMatmul"),
-}
+from kit.upstream.passes import Language, PassFacts, facts_of, passes_where
 
 
 @dataclass(frozen=True)
@@ -26,8 +19,8 @@ class Build:
     #: Options of the pass context.
     config: Mapping[str, object] = field(default_factory=dict)
     #: The first that covers a call spells it. On Relay, its `usual` goes on to the next.
-    respellings: tuple[Respelling, ...] = ()
-    #: Names in `kit.backends.rewrites`, applied to the program in order.
+    operator_rewrites: tuple[OperatorRewrite, ...] = ()
+    #: Names in `kit.backends.program_rewrites`, applied to the program in order.
     rewrites: tuple[str, ...] = ()
     #: "relax", or one of real Relay's: "interpreter", "vm", "graph" or "aot".
     executor: str = "relax"
@@ -53,6 +46,10 @@ class Build:
         return self.executor != "relax"
 
     @property
+    def language(self) -> Language:
+        return "relay" if self.needs_relay else "relax"
+
+    @property
     def compiles_as_it_runs(self) -> bool:
         return self.executor == "interpreter"
 
@@ -63,28 +60,29 @@ class Build:
     @property
     def passes_to_run(self) -> list[str]:
         asked = (spec for spec in self.passes if name_of(spec) not in self.disabled_passes)
-        members = (each for spec in asked for each in _SEQUENCES.get(spec, (spec,)))
+        members = (x for spec in asked for x in facts_of(spec, self.language).members or (spec,))
         return [name for name in members if name not in self.disabled_passes]
 
-    @property
-    def regrouping_pass(self) -> str | None:
-        """One that is meant to sum in another order than the program's, and so rounds otherwise."""
-        return next((name for name in self.passes_to_run if name in _REGROUPING), None)
+    def passes_that(self, condition: Callable[[PassFacts], object]) -> list[str]:
+        """The names of the passes that are to run and whose records meet the condition."""
+        names = map(name_of, self.passes_to_run)
+        return [name for name in names if condition(facts_of(name, self.language))]
+
+    def without_passes(self, *names: str) -> "Build":
+        """The same build with these passes disabled, in `passes` and in TVM's own pipeline."""
+        return replace(self, disabled_passes=tuple(dict.fromkeys((*self.disabled_passes, *names))))
 
     @property
     def fast_math(self) -> bool:
         """Whether LLVM may break any of IEEE's rules, or TVM may approximate or narrow floats."""
-        passes = {*self.pass_names, *(["FastMath"] if (self.opt_level or 0) >= 4 else [])}
-        return bool(passes.intersection(_APPROXIMATING).difference(self.disabled_passes)) or any(
-            on for key, on in self.target.items() if key.startswith("fast-math")
-        )
+        by_level = (self.opt_level or 0) >= 4 and "FastMath" not in self.disabled_passes
+        in_llvm = any(on for key, on in self.target.items() if key.startswith("fast-math"))
+        return by_level or in_llvm or bool(self.passes_that(lambda facts: facts.approximates))
 
     def without_fast_math(self) -> "Build":
-        return replace(
-            self,
-            target={key: self.target[key] for key in self.target if "fast-math" not in key},
-            disabled_passes=(*self.disabled_passes, *_APPROXIMATING),
-        )
+        target = {key: value for key, value in self.target.items() if "fast-math" not in key}
+        approximating = passes_where(self.language, lambda facts: facts.approximates)
+        return replace(self, target=target).without_passes(*approximating)
 
     @property
     def needs_c_compiler(self) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from kit.backends.build import Build
+from kit.upstream.releases import release_for
 
 #: By the kind of TVM's target, what its code generator writes.
 GPU_LANGUAGES: dict[object, str] = {
@@ -22,7 +23,7 @@ def device_template(build: Build, tvm_version: str | None) -> dict[str, Any]:
     if build.arm_runtime:
         return {"template": "arm.py.jinja"}
     if kind == "cuda":
-        always_fast_math = (tvm_version or "").startswith("0.25")
+        always_fast_math = release_for(tvm_version).cuda_always_uses_fast_math
         return {"template": "cuda.py.jinja", "always_fast_math": always_fast_math}
     if kind in GPU_LANGUAGES:
         return {"template": "gpu.py.jinja", "language": GPU_LANGUAGES[kind]}

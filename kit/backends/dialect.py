@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-from kit.backends.respelling import Respelling
+from kit.backends.operator_rewrites import OperatorRewrite
 from kit.ir.types import ANY, TensorType, TupleType, Type
+from kit.upstream.releases import NEWEST, Release, release_for
 
 #: The symbolic variable that stands for Relay's `?`.
 RUN_TIME_EXTENT = "batch"
 
-# Most generated programs have one of these.
-_BEFORE_FFI = (
-    Respelling(
+# For the releases that lack these operators, which most generated programs use.
+_COMPOSITIONS = (
+    OperatorRewrite(
         ["take"],
         when="mode != 'fast' and args[1].type.dtype != 'uint64'"
         " and args[0].type.shape | min | default(1) > 0",
@@ -21,7 +22,7 @@ _BEFORE_FFI = (
             {% set wrapped = 'R.floor_mod(%s, R.const(%d, "int64"))' % (wide, extent) %}
             {{ usual(args[0], wrapped if mode == "wrap" else clipped, mode="fast") }}""",
     ),
-    Respelling(
+    OperatorRewrite(
         ["trunc"],
         when="dtype.startswith('float')",
         spelling="""
@@ -33,47 +34,37 @@ _BEFORE_FFI = (
 
 @dataclass(frozen=True)
 class Dialect:
-    """The defaults are those of TVM 0.26 and later."""
-
-    any_type: str = "R.Any"
-    type_args: str = "ty_args"
-    #: Before the FFI was a library of its own, builtins had other names and there was no list.
-    has_ffi: bool = True
+    release: Release = NEWEST
 
     @classmethod
     def of(cls, tvm_version: str | None) -> "Dialect":
         """For a version such as "0.25" or "0.19.0". None is the newest."""
-        if tvm_version is None:
-            return cls()
-        release = tuple(map(int, tvm_version.split(".")[:2]))
-        if release >= (0, 26):
-            return cls()
-        return cls("R.Object", "sinfo_args", has_ffi=release >= (0, 25))
+        return cls(release_for(tvm_version))
 
     @property
-    def tensor(self) -> str:
-        """The function that makes TVM's tensor from NumPy's."""
-        return "tvm.runtime.tensor" if self.has_ffi else "tvm.nd.array"
+    def any_type(self) -> str:
+        return "R.Object" if self.release.has_struct_info else "R.Any"
 
     def option(self, name: str) -> str:
-        """An option of the pass context, given as the newest TVM spells it."""
-        return name if self.has_ffi else name.replace("tirx.", "tir.")
+        """This release's name for an option of the pass context, given the newest one's."""
+        return name if self.release.has_tirx else name.replace("tirx.", "tir.")
 
     @property
     def giving_any(self) -> str:
         """The last argument of a call of a closure or a packed function."""
-        return f"{self.type_args}=({self.any_type}(),)"
+        keyword = "sinfo_args" if self.release.has_struct_info else "ty_args"
+        return f"{keyword}=({self.any_type}(),)"
 
     @property
     def spellings(self) -> dict[str, str]:
         """For the templates of `helpers.py`."""
-        builtins = "ffi" if self.has_ffi else "runtime"
+        builtins = self.release.container_namespace
         return {"any": self.any_type, "giving_any": self.giving_any, "builtins": builtins}
 
     @property
-    def respellings(self) -> tuple[Respelling, ...]:
-        """For operators that this version lacks, and that others can stand in for."""
-        return () if self.has_ffi else _BEFORE_FFI
+    def operator_rewrites(self) -> tuple[OperatorRewrite, ...]:
+        lacking = self.release.composed_operators
+        return tuple(rewrite for rewrite in _COMPOSITIONS if rewrite.operators[0] in lacking)
 
     def annotation(self, type_: Type | None) -> str:
         """Relax has tensors and tuples. All else is erased, as is `None`, the type of our own data.

@@ -1,13 +1,13 @@
 """What a back end lacks by design. An internal error of TVM's does not belong here."""
 
 from kit.backends.build import Build
-from kit.backends.dialect import Dialect
 from kit.ir import nodes as n
 from kit.ir.traverse import walk
 from kit.ir.types import UNIT, TensorType, is_dynamic, walk_type
 from kit.ops import lookup
 from kit.semantics.dynamic import needs_the_extent
 from kit.semantics.typed import TypedProgram
+from kit.upstream.releases import Release
 
 #: By the kind of TVM's target, the dtypes for which its code generator has no type.
 MISSING_DTYPES: dict[object, tuple[str, ...]] = {
@@ -51,17 +51,16 @@ def check_dtypes(program: TypedProgram, build: Build) -> None:
             raise Unsupported(f"Target {kind} has no int64, which {call.op} uses in Relax")
 
 
-def check_version(program: TypedProgram, dialect: Dialect) -> None:
+def check_version(program: TypedProgram, release: Release) -> None:
     """What Relax did not have yet. A missing function or keyword is found by asking the TVM."""
-    if dialect.has_ffi:
-        return
-    if any(isinstance(node, n.RefCreate) for node in program.module.walk()):
+    nodes = program.module.walk()
+    if not release.has_mutable_lists and any(isinstance(node, n.RefCreate) for node in nodes):
         raise Unsupported("This TVM's Relax has no mutable list, of which refs are made")
     for call in _operator_calls(program):
-        if call.op in ("isnan", "isinf", "isfinite"):
+        if call.op in release.unlowered_operators:
             raise Unsupported(f"This TVM's Relax has no lowering of {call.op}")
         mode = {"nn.pad": call.attrs.get("pad_mode"), "nn.mirror_pad": call.attrs.get("mode")}
-        if mode.get(call.op) in ("edge", "reflect", "REFLECT"):
+        if release.pads_only_with_constants and mode.get(call.op) in ("edge", "reflect", "REFLECT"):
             raise Unsupported(f"This TVM's Relax pads only with a constant, unlike this {call.op}")
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from kit.errors import InputError
+from kit.upstream.passes import TIR_NAMESPACES
 
-#: Releases move TIR's passes among these, so a name in any of them stands for all.
-TIR_NAMESPACES = ("tir", "tirx", "s_tir")
 _NAME = re.compile(rf"(?:(?:{'|'.join(TIR_NAMESPACES)})\.)?\w+", re.ASCII)
 
 

@@ -10,14 +10,14 @@ from kit.semantics.typed import TypedProgram
 
 
 @dataclass(frozen=True)
-class Place:
+class FieldPath:
     """A variable, or a field within it, such as `pair[0][1]`."""
 
     variable: Variable
     path: str = ""
 
-    def field(self, index: int) -> "Place":
-        return Place(self.variable, f"{self.path}[{index}]")
+    def field(self, index: int) -> "FieldPath":
+        return FieldPath(self.variable, f"{self.path}[{index}]")
 
 
 def tag_text(program: TypedProgram, constructor: str) -> str:
@@ -32,11 +32,11 @@ class Patterns:
     def can_fail(self, pattern: n.Node) -> bool:
         return self._has_rivals(pattern) or any(map(self.can_fail, children(pattern)))
 
-    def test(self, pattern: n.Pattern, place: Place) -> str:
+    def test(self, pattern: n.Pattern, place: FieldPath) -> str:
         """Write the test of a pattern that can fail, and give the condition that it fits."""
         return self._test_all([(pattern, place)])
 
-    def bind(self, pattern: n.Pattern, place: Place, scope: dict[n.Var, Variable]) -> None:
+    def bind(self, pattern: n.Pattern, place: FieldPath, scope: dict[n.Var, Variable]) -> None:
         if isinstance(pattern, n.Var):
             scope[pattern] = self._writer.variable(pattern.name, self._program.types[pattern])
             self._writer.bind(scope[pattern], self._text(place))
@@ -44,7 +44,7 @@ class Patterns:
             for part, where in self._parts(pattern, place):
                 self.bind(part, where, scope)
 
-    def _test_all(self, pending: list[tuple[n.Pattern, Place]]) -> str:
+    def _test_all(self, pending: list[tuple[n.Pattern, FieldPath]]) -> str:
         """Each test stands within the last, since a field exists only once its tag is known."""
         writer = self._writer
         pattern, place = pending.pop()
@@ -62,18 +62,20 @@ class Patterns:
             writer.bind(fits, 'R.const(False, "bool")')
         return fits.name
 
-    def _parts_to_test(self, pattern: n.Pattern, place: Place) -> list[tuple[n.Pattern, Place]]:
+    def _parts_to_test(
+        self, pattern: n.Pattern, place: FieldPath
+    ) -> list[tuple[n.Pattern, FieldPath]]:
         if not any(map(self.can_fail, children(pattern))):
             return []
         return [part for part in self._parts(pattern, place) if self.can_fail(part[0])][::-1]
 
-    def _parts(self, pattern: n.Pattern, place: Place) -> list[tuple[n.Pattern, Place]]:
+    def _parts(self, pattern: n.Pattern, place: FieldPath) -> list[tuple[n.Pattern, FieldPath]]:
         assert isinstance(pattern, n.ConstructorPattern | n.TuplePattern)
         if isinstance(pattern, n.ConstructorPattern):
             payload = TupleType(tuple(self._program.types[each] for each in pattern.fields))
             fields = self._writer.variable(pattern.constructor.lower(), payload)
             self._writer.bind_erased(fields, self._writer.helper("fields_of", self._text(place)))
-            place = Place(fields)
+            place = FieldPath(fields)
         return [(part, place.field(index)) for index, part in enumerate(pattern.fields)]
 
     def _has_rivals(self, pattern: n.Node) -> bool:
@@ -82,7 +84,7 @@ class Patterns:
             and len(self._program.module.owners[pattern.constructor].constructors) > 1
         )
 
-    def _text(self, place: Place) -> str:
+    def _text(self, place: FieldPath) -> str:
         return self._writer.use(place.variable) + place.path
 
 

@@ -18,13 +18,13 @@ from typing import cast
 
 from kit.backends.dialect import Dialect
 from kit.backends.gaps import check_operators
-from kit.backends.patterns import Patterns, Place, tag_text
-from kit.backends.respelling import Respelling
+from kit.backends.operator_rewrites import OperatorRewrite
+from kit.backends.patterns import FieldPath, Patterns, tag_text
 from kit.backends.writer import Variable, Writer, safe_name, tuple_text
 from kit.ir import nodes as n
 from kit.ir.types import FuncType, TensorType, TupleType, Type
 from kit.ops import Operand, lookup
-from kit.ops.spelling import relax_constant
+from kit.ops.emit import relax_constant
 from kit.semantics.typed import TypedProgram
 
 # In comments, as TVM prints them: `from_source` supplies these names, and refuses imports.
@@ -44,18 +44,20 @@ _HINTS: dict[type[n.Expr], str] = {
 
 
 def relax_module(
-    program: TypedProgram, dialect: Dialect | None = None, respellings: Sequence[Respelling] = ()
+    program: TypedProgram,
+    dialect: Dialect | None = None,
+    operator_rewrites: Sequence[OperatorRewrite] = (),
 ) -> str:
     """A bare TVMScript module, which `tvm.script.from_source` accepts. Raises `Unsupported`."""
     check_operators(program)
-    return IMPORTS + Lowering(program, Writer(dialect or Dialect()), respellings).module()
+    return IMPORTS + Lowering(program, Writer(dialect or Dialect()), operator_rewrites).module()
 
 
 class Lowering:
     def __init__(
-        self, program: TypedProgram, writer: Writer, respellings: Sequence[Respelling]
+        self, program: TypedProgram, writer: Writer, operator_rewrites: Sequence[OperatorRewrite]
     ) -> None:
-        self.respellings = (*respellings, *writer.dialect.respellings)
+        self.operator_rewrites = (*operator_rewrites, *writer.dialect.operator_rewrites)
         self.program = program
         self.types = program.types
         self.writer = writer
@@ -192,9 +194,9 @@ class Lowering:
 
     def operator_call(self, call: n.OpCall) -> str:
         operands = [self.operand(each) for each in call.args]
-        for respelling in self.respellings:
-            if respelling.covers(call, self.program):
-                return respelling.spell(call, operands)
+        for rewrite in self.operator_rewrites:
+            if rewrite.covers(call, self.program):
+                return rewrite.spell(call, operands)
         return lookup(call.op).to_relax(operands, call.attrs)
 
     def operand(self, expr: n.Expr) -> Operand | tuple[Operand, ...]:
@@ -233,7 +235,7 @@ class Lowering:
     def match(self, target: Variable, match: n.Match) -> None:
         """Each arm stands in the `else` of the one before."""
         writer = self.writer
-        subject = Place(self.variable(match.subject))
+        subject = FieldPath(self.variable(match.subject))
         with ExitStack() as elses:
             for arm in match.arms:
                 is_last_case = arm is match.arms[-1] and not match.partial
@@ -246,7 +248,7 @@ class Lowering:
                 elses.enter_context(writer.branch("else:", target))
             writer.bind_erased(target, writer.helper("no_arm_fits"))
 
-    def arm(self, target: Variable, arm: n.Arm, subject: Place) -> None:
+    def arm(self, target: Variable, arm: n.Arm, subject: FieldPath) -> None:
         self.patterns.bind(arm.pattern, subject, self.scope)
         self.assign(target, arm.body)
 

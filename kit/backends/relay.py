@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from kit.backends.respelling import Respelling, in_relay
+from kit.backends.operator_rewrites import OperatorRewrite, in_relay
 from kit.ir import nodes as n
 from kit.ir.module import DataDefinition, Module
 from kit.ir.names import NameSupply
@@ -23,10 +23,10 @@ class RelayText:
 
 
 def relay_text(
-    program: TypedProgram, respellings: Sequence[Respelling] = (), input_prefix: str = ""
+    program: TypedProgram, operator_rewrites: Sequence[OperatorRewrite] = (), input_prefix: str = ""
 ) -> RelayText:
     """`input_prefix` goes before the name of each of `main`'s parameters."""
-    writer = _Writer(program, respellings, input_prefix)
+    writer = _Writer(program, operator_rewrites, input_prefix)
     module = program.module
     functions = {name: rewrite(each, writer.node) for name, each in module.functions.items()}
     data_types = {name: writer.data(each) for name, each in module.data_types.items()}
@@ -38,10 +38,10 @@ def relay_text(
 
 class _Writer:
     def __init__(
-        self, program: TypedProgram, respellings: Sequence[Respelling], input_prefix: str
+        self, program: TypedProgram, operator_rewrites: Sequence[OperatorRewrite], input_prefix: str
     ) -> None:
         self.program = program
-        self.respellings = respellings
+        self.operator_rewrites = operator_rewrites
         self.input_prefix = input_prefix
         self.variables: dict[n.Var, n.Var] = {}
         self.wrote_ref_type = False
@@ -73,7 +73,9 @@ class _Writer:
                 return replace(node, result_annotation=self.type(annotation))
             case n.OpCall() if isinstance(original, n.OpCall):
                 call = replace(node, attrs=_spelled_out(node))
-                if covering := [x for x in self.respellings if x.covers(original, self.program)]:
+                if covering := [
+                    x for x in self.operator_rewrites if x.covers(original, self.program)
+                ]:
                     types = [self.program.types[arg] for arg in original.args]
                     return in_relay(covering, call, types, self.program.types[original])
                 return call

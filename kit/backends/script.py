@@ -23,11 +23,12 @@ from kit.backends.build import Build
 from kit.backends.devices import device_template
 from kit.backends.dialect import Dialect
 from kit.backends.gaps import check_dtypes, check_version
+from kit.backends.program_rewrites import rewritten
 from kit.backends.relax import relax_module
 from kit.backends.relay import relay_text
-from kit.backends.rewrites import rewritten
 from kit.ops.tensor import Array
 from kit.semantics.typed import TypedProgram
+from kit.upstream.passes import TIR_NAMESPACES
 
 _MOST_STACK_MB = 1024
 #: Under `ulimit -v` or `-d`, the stack takes at most one part in so many of the limit.
@@ -45,7 +46,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["literal"] = repr
 _TEMPLATES.filters |= {"pass_code": pass_specs.pass_code, "pass_name": pass_specs.name_of}
 _TEMPLATES.tests["tir_pass"] = pass_specs.is_tir_pass
-_TEMPLATES.globals["tir_namespaces"] = pass_specs.TIR_NAMESPACES
+_TEMPLATES.globals["tir_namespaces"] = TIR_NAMESPACES
 
 
 def _stack_mb() -> int:
@@ -90,7 +91,7 @@ _compiled = functools.cache(_TEMPLATES.from_string)
 
 
 @dataclass(frozen=True)
-class Entry:
+class EntryPoint:
     """How a script parses and calls a Relax module. The defaults suit those that we write."""
 
     name: str = "main"
@@ -117,8 +118,8 @@ def script_for(
     dialect = Dialect.of(tvm_version)
     if build.needs_relay:
         return relay_script(program, build, arguments, dialect)
-    check_version(program, dialect)
-    module = relax_module(program, dialect, build.respellings)
+    check_version(program, dialect.release)
+    module = relax_module(program, dialect, build.operator_rewrites)
     return module_script(module, build, arguments, dialect, **device_template(build, tvm_version))
 
 
@@ -129,7 +130,7 @@ def module_script(
     dialect: Dialect | None = None,
     template: str = "relax.py.jinja",
     *,
-    entry: Entry | None = None,
+    entry: EntryPoint | None = None,
     constants: Sequence[Array] = (),
     **variables: object,
 ) -> Script:
@@ -146,13 +147,13 @@ def module_script(
     return Script.of(
         template,
         module=_quoted(module),
-        entry=entry or Entry(),
-        constants=list(map(spell_array, constants)),
+        entry=entry or EntryPoint(),
+        constants=list(map(emit_array, constants)),
         build=build,
         dialect=dialect,
         target=target,
         config={dialect.option(name): value for name, value in build.config.items()},
-        input_sets=[list(map(spell_array, inputs)) for inputs in input_sets],
+        input_sets=[list(map(emit_array, inputs)) for inputs in input_sets],
         uses_base64=not all(map(is_legible, arrays)),
         stack_mb=STACK_MB,
         **variables,
@@ -167,7 +168,7 @@ def relay_script(
     relay_gaps.check_operators(program)
     # These two name their constants p0, p1... beside the inputs, and AOT makes C of the names.
     prefix = "in_" if build.executor in ("graph", "aot") else ""
-    module = relay_text(program, build.respellings, prefix)
+    module = relay_text(program, build.operator_rewrites, prefix)
     return module_script(
         module.text, build, input_sets, dialect, RELAY_TEMPLATE, ref_stand_in=module.ref_stand_in
     )
@@ -182,11 +183,11 @@ def _quoted(module: str) -> str:
 
 
 def is_legible(array: Array) -> bool:
-    """Whether `spell_array` does without `base64`."""
+    """Whether `emit_array` does without `base64`."""
     return array.size <= _LONGEST_LITERAL
 
 
-def spell_array(array: Array) -> str:
+def emit_array(array: Array) -> str:
     if not array.size:
         return f'np.zeros({array.shape}, "{array.dtype}")'
     if is_legible(array):

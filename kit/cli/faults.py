@@ -18,8 +18,8 @@ def faults(
     force: Force = False,
 ) -> None:
     """List the known faults of TVM, or export their scripts."""
-    from kit.runner.environments import list_environments
-    from kit.runner.faults import find_fault, known_faults
+    from kit.runner.faults.records import find_fault, known_faults
+    from kit.workers.tvms import list_environments
 
     chosen = [*map(find_fault, names)] if names else known_faults()
     installed = {each.name for each in list_environments() if each.installed}

@@ -14,7 +14,7 @@ from kit.cli.tables import print_table
 from kit.errors import InputError
 
 if TYPE_CHECKING:
-    from kit.passes.record import Trace
+    from kit.reproduce.passes.record import Trace
     from kit.runner.target import Target
 
 
@@ -39,7 +39,7 @@ def passes(
     trust: reports.Trust = False,
 ) -> None:
     """Show what each pass does to a program. With no file, list TVM's passes and pipelines."""
-    from kit.passes.tracing import one_target, trace
+    from kit.reproduce.passes.tracing import one_target, trace
 
     views = {"diff": diff, "ir": ir, "ast": ast, "code": code}
     asked = {view: value for view, value in views.items() if value is not None}
@@ -83,11 +83,11 @@ def _print_offer(target: Target) -> None:
 
 
 def _print_steps(trace: Trace, every: bool) -> None:
-    from kit.ui.pass_panes import spell_step
+    from kit.ui.pass_panes import format_step
 
     columns = ["name", "within", "language", "change", "time"]
     rows = [
-        [str(number), *map(spell_step(step).__getitem__, columns)]
+        [str(number), *map(format_step(step).__getitem__, columns)]
         for number, step in enumerate(trace.steps)
         if every or step.changed or step.failure
     ]

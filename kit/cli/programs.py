@@ -13,20 +13,18 @@ from kit.cli.options import Force, option
 from kit.cli.settings import settings
 from kit.cli.tables import print_table
 from kit.errors import Ambiguous, InputError
-from kit.forms import Form
 
 if TYPE_CHECKING:
-    from kit.subject import Subject
+    from kit.formats.subject import Subject
 
 
-AsForm = Annotated[
-    Form | None, option(f"One of {', '.join(Form)}; its own by default.", "FORM", "--as")
-]
+_FORMS = "relay, types, ast, relax, onnx, dot, svg or png"
+AsForm = Annotated[str | None, option(f"One of {_FORMS}; its own by default.", "FORM", "--as")]
 
 
 def examples(name: Annotated[str | None, typer.Argument(help="Print this one.")] = None) -> None:
     """List the example programs, or print one."""
-    from kit.gallery import find_example, list_examples
+    from kit.formats.relay.gallery import find_example, list_examples
 
     if name is None:
         rows = ((each.name, each.title, each.notice) for each in list_examples())
@@ -46,7 +44,6 @@ def generate(
     settings: Given,
 ) -> None:
     """Print a random well-typed program, or write one for each seed."""
-    form = form or Form.RELAY
     if out is None and count > 1:
         raise InputError("--count needs --out, the folder for the files")
     for each in range(seed, seed + count):
@@ -54,7 +51,8 @@ def generate(
         if out is None:
             _print(program, form)
         else:
-            print(program.save(out / f"{program.name}{form.suffix}", form, force))
+            suffix = program.find_form(form or program.form.name).suffix
+            print(program.save(out / f"{program.name}{suffix}", form, force))
 
 
 def show(
@@ -68,13 +66,13 @@ def show(
     """Check a program, and show it. It need not have a main."""
     program = _load_with_or_without_main(file, choose, trust)
     if out is None:
-        _print(program, form or program.form)
+        _print(program, form)
     else:
         program.save(out, form, force)
 
 
 def _load_with_or_without_main(file: Path, choose: str | None, trust: bool) -> "Subject":
-    from kit.intake.libraries import read_library
+    from kit.intake.report import read_library
     from kit.ir.span import ProgramError
 
     try:
@@ -85,8 +83,8 @@ def _load_with_or_without_main(file: Path, choose: str | None, trust: bool) -> "
         raise
 
 
-def _print(program: "Subject", form: Form) -> None:
-    if form is Form.PNG and sys.stdout.isatty():
+def _print(program: "Subject", form: str | None) -> None:
+    if form == "png" and sys.stdout.isatty():
         raise InputError("a PNG cannot be shown in a terminal; give --out")
-    sys.stdout.buffer.write(program.render(form))
+    sys.stdout.buffer.write(program.render(form or program.form.name))
     sys.stdout.flush()

@@ -1,7 +1,5 @@
 """`relay-lab reduce`."""
 
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,7 +35,6 @@ def reduce(
     from rich.console import Console
 
     from kit.reproduce.export import check_folder
-    from kit.reproduce.localise import with_guilty_pass
     from kit.runner.targets import find_targets
 
     check_folder(out, force)
@@ -50,10 +47,6 @@ def reduce(
         else:
             keywords["progress"] = lambda progress: status.update(f"Reducing: {progress}")
             repro = kit.reduce(program, max_builds=max_builds, **keywords)
-        if not getattr(repro, "stopped", False):
-            status.update("Looking for the guilty pass")
-            with suppress(KeyboardInterrupt):
-                repro = replace(repro, trial=with_guilty_pass(repro.trial, repro.limits))
         status.update("Confirming in a fresh process")
         written = repro.save(out, force)
     print(repro, "", f"Wrote {', '.join(map(str, written))}", sep="\n")

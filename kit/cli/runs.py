@@ -15,9 +15,11 @@ from kit.cli.groups import Given, with_groups
 from kit.cli.statuses import FAULT_SEEN, INCONCLUSIVE
 from kit.cli.tables import table_console
 from kit.errors import InputError
+from kit.upstream import stages
 
 if TYPE_CHECKING:
-    from kit.runner.rows import Row, Variant
+    from kit.runner.rows import Row
+    from kit.runner.target import Variant
 
 #: A row, and the columns that a baseline adds to it.
 Compared = tuple["Row", dict[str, Any]]
@@ -48,10 +50,10 @@ def run(
     --target and --tvm may be repeated.
     """
     from kit.reproduce.localise import with_guilty_passes
-    from kit.runner.comparison import baseline_label
     from kit.runner.session import stream
-    from kit.runner.supervisor import Limits
+    from kit.runner.speedups import baseline_label
     from kit.runner.targets import find_targets
+    from kit.workers.supervisor import Limits
 
     targets = find_targets(target or None, **build)
     programs = [reports.load(file, choose, trust, targets, **limits) for file in files]
@@ -79,14 +81,14 @@ def run(
 
 def _check_parsed(rows: list[Row]) -> None:
     """A module that no TVM takes, through no fault of TVM's, is a bad file."""
-    if rows and all(row.stage == "parse" for row in rows):
+    if rows and all(row.stage == stages.PARSE for row in rows):
         raise InputError(f"{rows[0].program}: {rows[0].message}")
 
 
 def _compared(rows: Iterable[Row], baseline: str | None) -> Iterator[Compared]:
     """With a baseline, a program's rows wait for each other."""
-    from kit.runner.comparison import COMPARISON_COLUMNS, compare
     from kit.runner.rows import to_frame
+    from kit.runner.speedups import COMPARISON_COLUMNS, compare
 
     if baseline is None:
         yield from ((row, {}) for row in rows)
@@ -112,8 +114,7 @@ def _print_table(
     from rich.table import Table
     from rich.text import Text
 
-    from kit.runner.rows import labels_of
-    from kit.ui.table import duration
+    from kit.runner.rows import duration, labels_of
 
     shown: list[Row] = []
     # Two builds of the user's may differ in nothing but their options.

@@ -16,7 +16,7 @@ def add(
         str,
         typer.Argument(
             metavar="VERSION_OR_PYTHON",
-            help="0.26, 0.25, 0.19 (a third party's build, with Relay), aarch64, or your Python.",
+            help="A release that `relay-lab tvm list` shows, aarch64, or the path of your Python.",
         ),
     ],
 ) -> None:
@@ -29,10 +29,10 @@ def add(
 @app.command("list")
 def list_() -> None:
     """Show the TVMs that are here, and those that can be added."""
-    from kit.runner.arm import ARM_RUNTIME
-    from kit.runner.environment import Environment
-    from kit.runner.environments import list_environments
     from kit.runner.targets import list_targets
+    from kit.workers.arm import ARM_RUNTIME
+    from kit.workers.environment import Environment
+    from kit.workers.tvms import list_environments
 
     lines = [
         (each.name, each.version, _yes(each.installed), _yes(each.has_relay), each.note)

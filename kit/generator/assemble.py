@@ -7,12 +7,12 @@ from itertools import count
 from kit.errors import InputError
 from kit.generator import bodies, glue, types
 from kit.generator.batch import BATCH, is_batched, row_of, with_batch_extent
-from kit.generator.builder import Builder, Purse, uses
+from kit.generator.builder import BudgetSplitter, Builder, uses
 from kit.generator.choices import Choices, Hole, Policy
+from kit.generator.fitting import settle
 from kit.generator.rules import RULES
 from kit.generator.rules.tensors import new_input
 from kit.generator.settings import Settings
-from kit.generator.settle import settle
 from kit.generator.tidy import tidy
 from kit.generator.values import input_set
 from kit.ir import nodes as n
@@ -89,11 +89,11 @@ def _stages(b: Builder, result: t.Type) -> n.Var:
         b.scope.unused.append(new_input(b, outputs[0]))
     built: list[n.Var] = []
     largest = 6 + 8 * b.settings.depth
-    purse = Purse(b, b.settings.operator_budget)
+    budgets = BudgetSplitter(b, b.settings.operator_budget)
     for number in count():
         missing = b.missing_features
         # A stage may build no operator at all, so each counts as at least one.
-        left = min(purse.left, b.settings.operator_budget - number)
+        left = min(budgets.left, b.settings.operator_budget - number)
         unbuilt = len(outputs) - len(built)
         if not (missing or unbuilt or left > 1):
             break

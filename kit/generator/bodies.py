@@ -10,9 +10,9 @@ from itertools import cycle
 
 from kit.generator import glue
 from kit.generator.batch import row_of
-from kit.generator.builder import Builder, Purse, hint_for
+from kit.generator.builder import BudgetSplitter, Builder, hint_for
 from kit.generator.choices import Hole
-from kit.generator.patterns import Case, covering_cases, pattern_for
+from kit.generator.patterns import ValueSet, covering_cases, pattern_for
 from kit.generator.scope import Scope
 from kit.generator.types import tensor_type
 from kit.ir import nodes as n
@@ -99,8 +99,8 @@ def digest(b: Builder, var: n.Var, like: t.TensorType) -> n.Var | None:
 def match_on(
     b: Builder,
     subject: n.Var,
-    cases: Sequence[Case],
-    reached: Sequence[Case],
+    cases: Sequence[ValueSet],
+    reached: Sequence[ValueSet],
     hole: Hole,
     recur: str | None = None,
 ) -> n.Var:
@@ -111,10 +111,10 @@ def match_on(
     if isinstance(b.types[subject], t.DataType):
         b.features_built.add("adt")
     folded = b.types[subject] if recur else None
-    purse, waiting = Purse(b, hole.budget), len(reached)
+    budgets, waiting = BudgetSplitter(b, hole.budget), len(reached)
     arms: list[n.Arm] = []
 
-    def names_field(case: Case) -> bool:
+    def names_field(case: ValueSet) -> bool:
         # A match without a budget is there only to read its subject, so it skips nothing.
         return case in reached and (hole.budget <= 0 or b.flip("bind the field"))
 
@@ -123,7 +123,7 @@ def match_on(
         names = [node for node in walk(pattern) if isinstance(node, n.Var)]
         if case is cases[-1] and arms and not names and b.flip("last arm is a wildcard"):
             pattern = n.Wildcard()
-        budget = purse.share(waiting) if case in reached else 0
+        budget = budgets.share(waiting) if case in reached else 0
         waiting -= case in reached
         scope = b.nested("arm")
         with b.inside(scope):
@@ -138,7 +138,7 @@ def match_on(
     return b.bind(hint_for(hole.type), n.Match(n.Local(subject), tuple(arms)), hole.type)
 
 
-def fold(b: Builder, subject: n.Var, cases: Sequence[Case], hole: Hole) -> n.Var:
+def fold(b: Builder, subject: n.Var, cases: Sequence[ValueSet], hole: Hole) -> n.Var:
     """Match in a new global function, which recurs over the value where the settings allow."""
     type_ = b.types[subject]
     recursive = bool(b.settings.recursion) and _recurs(cases, type_)
@@ -155,7 +155,7 @@ def _unaliased(b: Builder, var: n.Var) -> n.Var:
     return b.operator("copy", var) if is_copied else var
 
 
-def _recurs(cases: Sequence[Case], type_: t.Type) -> bool:
+def _recurs(cases: Sequence[ValueSet], type_: t.Type) -> bool:
     return any(
         case.type == type_ if case.fields is None else _recurs(case.fields, type_) for case in cases
     )

@@ -116,10 +116,10 @@ class Builder:
 
     def build_each(self, holes: Sequence[Hole], budget: int) -> list[n.Var]:
         """Fill holes that share a budget. What one leaves or overspends falls to the rest."""
-        purse = Purse(self, budget)
+        budgets = BudgetSplitter(self, budget)
         built: list[n.Var] = []
         for number, hole in enumerate(holes):
-            share = purse.share(len(holes) - number)
+            share = budgets.share(len(holes) - number)
             built.append(self.build(replace(hole, budget=share, unlike=tuple(built))))
         return built
 
@@ -200,7 +200,7 @@ class Builder:
         return type_
 
 
-class Purse:
+class BudgetSplitter:
     """A budget that several parts spend in turn, charged with what they really built."""
 
     def __init__(self, builder: Builder, budget: int) -> None:

@@ -69,7 +69,7 @@ class Choices:
         return self.pick(topic, (False, True))
 
 
-class Replay:
+class ReplayPolicy:
     """A policy that repeats recorded answers, and then takes the simplest option."""
 
     def __init__(self, record: Sequence[int]) -> None:

@@ -12,17 +12,17 @@ _MOST_CASES = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class ValueSet:
     """A set of values of a type: all of them while `fields` is None."""
 
     type: t.Type
     constructor: str | None = None
-    fields: tuple["Case", ...] | None = None
+    fields: tuple["ValueSet", ...] | None = None
 
 
-def covering_cases(b: Builder, type_: t.Type) -> list[Case]:
+def covering_cases(b: Builder, type_: t.Type) -> list[ValueSet]:
     """Cases that do not overlap, and together hold every value of an ADT or tuple type."""
-    cases = _split(b, Case(type_))
+    cases = _split(b, ValueSet(type_))
     for _ in range(b.pick("refinements", range(_MOST_REFINEMENTS + 1))):
         places = [(at, part) for at, case in enumerate(cases) for part in _splittable(case)]
         if b.avoids("nested_constructors"):
@@ -40,7 +40,7 @@ def covering_cases(b: Builder, type_: t.Type) -> list[Case]:
 
 def pattern_for(
     b: Builder,
-    case: Case,
+    case: ValueSet,
     names_field: Callable[[], bool],
     folded: t.Type | None,
     around: tuple[t.Type, ...] = (),
@@ -64,25 +64,28 @@ def pattern_for(
     return n.Wildcard()
 
 
-def _split(b: Builder, whole: Case) -> list[Case]:
+def _split(b: Builder, whole: ValueSet) -> list[ValueSet]:
     if isinstance(whole.type, t.DataType):
         constructors = b.constructors(whole.type).items()
-        return [Case(whole.type, name, tuple(map(Case, fields))) for name, fields in constructors]
-    return [Case(whole.type, None, tuple(map(Case, t.components(whole.type))))]
+        return [
+            ValueSet(whole.type, name, tuple(map(ValueSet, fields)))
+            for name, fields in constructors
+        ]
+    return [ValueSet(whole.type, None, tuple(map(ValueSet, t.components(whole.type))))]
 
 
-def _splittable(case: Case) -> Iterator[Case]:
+def _splittable(case: ValueSet) -> Iterator[ValueSet]:
     if case.fields is None and isinstance(case.type, t.DataType | t.TupleType):
         yield case
     for field in case.fields or ():
         yield from _splittable(field)
 
 
-def _has_constructor(case: Case) -> bool:
+def _has_constructor(case: ValueSet) -> bool:
     return bool(case.constructor) or any(map(_has_constructor, case.fields or ()))
 
 
-def _with(case: Case, old: Case, new: Case) -> Case:
+def _with(case: ValueSet, old: ValueSet, new: ValueSet) -> ValueSet:
     if case is old:
         return new
     if case.fields is None:

@@ -54,7 +54,7 @@ class Repair:
 
 
 @dataclass(frozen=True)
-class Site:
+class CallSite:
     """What is known of a call before it runs."""
 
     args: tuple[t.Type, ...]
@@ -78,7 +78,7 @@ def is_sound(outcome: Value | Undefined, in_scale: bool) -> bool:
 
 
 def repairs_for(
-    site: Site, args: Sequence[Any], outcome: Value | Undefined, current: Repair
+    site: CallSite, args: Sequence[Any], outcome: Value | Undefined, current: Repair
 ) -> Iterator[Repair]:
     """Repairs that go further than `current`, the mildest first."""
     if current.instead is None:
@@ -105,7 +105,7 @@ def _clipping(repair: Repair, args: Sequence[Any], ranges: Mapping[int, Range]) 
 
 def _rescaling(repair: Repair, outcome: Value | Undefined) -> Repair | None:
     """The repair, also scaling down a result whose only fault is its size."""
-    if not isinstance(outcome, Tensor) or outcome.doubt:
+    if not isinstance(outcome, Tensor) or outcome.uncertainty:
         return None
     dtype, size = outcome.data.dtype.name, _magnitude(outcome)
     if not _LARGEST.get(dtype, math.inf) < size < math.inf:
@@ -126,8 +126,8 @@ def _magnitude(tensor: Tensor) -> float:
 
 def _is_sound(tensor: Tensor, in_scale: bool) -> bool:
     dtype = tensor.data.dtype.name
-    if tensor.doubt or dtype not in _LARGEST:
-        return not tensor.doubt
+    if tensor.uncertainty or dtype not in _LARGEST:
+        return not tensor.uncertainty
     size = _magnitude(tensor)
     if not math.isfinite(size) or (in_scale and size > _LARGEST[dtype]):
         return False

@@ -12,6 +12,7 @@ from kit.ops.operator import hint
 
 #: Each is the chance that a program has that feature: at 0 none has, at 1 all have.
 CONSTRUCTS = ("adt", "closures", "refs", "recursion", "branches")
+SEEDS = range(2**63 - 1)
 FEATURES = (*CONSTRUCTS, "motifs", "extremes", "dynamic")
 #: Ways of writing that can be avoided without giving up a construct.
 IDIOMS = ("function_type_arguments", "aliases_in_arms", "nested_constructors")

@@ -5,19 +5,19 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from kit.errors import NoTvm
-from kit.hunter.checking import bench_for
-from kit.hunter.plan import Plan
-from kit.runner.pool import installation_of
+from kit.hunter.checking import runner_for
+from kit.hunter.plan import HuntPlan
+from kit.workers.pool import installation_of
 
 T = TypeVar("T")
 
 
-def on_planned_builds(task: Callable[..., T], plan: Plan, *arguments: Any) -> T:
+def on_planned_builds(task: Callable[..., T], plan: HuntPlan, *arguments: Any) -> T:
     """Run a task, and withhold its result if TVM was rebuilt meanwhile or this node has another."""
     result = task(plan, *arguments)
-    for environment in dict.fromkeys(aim.target.environment for aim in plan.aims):
+    for environment in dict.fromkeys(spec.target.environment for spec in plan.specs):
         planned = plan.fingerprints[environment.name]
-        found = installation_of(environment, bench_for(plan).pool).fingerprint()
+        found = installation_of(environment, runner_for(plan).pool).fingerprint()
         if found != planned:
             raise NoTvm(
                 f"The hunt is on the build {planned} of TVM {environment.name}, but "
@@ -27,8 +27,8 @@ def on_planned_builds(task: Callable[..., T], plan: Plan, *arguments: Any) -> T:
     return result
 
 
-def own_builds_modified(plan: Plan) -> dict[str, float]:
+def own_builds_modified(plan: HuntPlan) -> dict[str, float]:
     """When each of the user's own builds last changed, by its name."""
-    environments = dict.fromkeys(aim.target.environment for aim in plan.aims)
+    environments = dict.fromkeys(spec.target.environment for spec in plan.specs)
     own = (environment for environment in environments if environment.is_own_build)
     return {environment.name: installation_of(environment).last_modified() for environment in own}

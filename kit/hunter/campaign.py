@@ -17,12 +17,12 @@ from kit.errors import InputError
 from kit.generator.settings import whole_number
 from kit.hunter.builds import on_planned_builds, own_builds_modified
 from kit.hunter.checking import check
+from kit.hunter.executors import TaskPool, task_pool
 from kit.hunter.findings import Hunt, Tally
-from kit.hunter.plan import Plan
-from kit.hunter.records import Checked, Triage
+from kit.hunter.plan import HuntPlan
+from kit.hunter.records import SeedResult, Triage
 from kit.hunter.store import RESUME, Store, sole_writer
 from kit.hunter.triage import triage
-from kit.hunter.workforce import Workforce, workforce
 
 _COUNTS = range(1, 2**40)
 #: Results are recorded together, at most this often, since each record waits for the disk.
@@ -58,8 +58,8 @@ def hunt(
     if minutes is not None and not (isinstance(minutes, Real) and float(minutes) > 0):
         raise InputError(f"minutes must be a positive number, not {minutes!r}")
     goal = math.inf if count is None else whole_number("count", count, _COUNTS)
-    hired = workforce(workers, scheduler)
-    planned = Plan.of(**plan)
+    hired = task_pool(workers, scheduler)
+    planned = HuntPlan.of(**plan)
     with sole_writer(store):
         opened = Store.for_hunt(store, planned.record(), own_builds_modified(planned))
         result = Hunt(opened)
@@ -75,7 +75,13 @@ def hunt(
 
 class _Campaign:
     def __init__(
-        self, plan: Plan, store: Store, force: Workforce, goal: float, seconds: float, examine: bool
+        self,
+        plan: HuntPlan,
+        store: Store,
+        force: TaskPool,
+        goal: float,
+        seconds: float,
+        examine: bool,
     ) -> None:
         self._plan, self._store, self._force, self._goal = plan, store, force, goal
         self._may_examine = examine
@@ -84,7 +90,7 @@ class _Campaign:
         self._origin, self._deadline = self._recorded_at - earlier, self._recorded_at + seconds
         self._size = force.size()
         self._is_idle = False
-        self._checks: deque[Future[Checked]] = deque()
+        self._checks: deque[Future[SeedResult]] = deque()
         #: By cause, with the id of the sighting that is being examined.
         self._triages: dict[str, tuple[int, Future[Triage]]] = {}
         self._examine(store.causes())
@@ -112,16 +118,16 @@ class _Campaign:
             self._staffed_at = now
         elif now > min(self._deadline, self._staffed_at + _UNSTAFFED_SECONDS):
             raise InputError(f"The cluster has no workers. {RESUME}")
-        batch: list[Checked] = []
+        batch: list[SeedResult] = []
         while self._checks and self._checks[0].done():
             batch.append(self._checks.popleft().result())
         if batch:
             self._store.record(batch, now - self._origin)
         examined = [cause for cause, (_, future) in self._triages.items() if future.done()]
         for cause in examined:
-            sighting, future = self._triages.pop(cause)
-            self._store.record_triage(sighting, future.result())
-        seen = (sighting.cause for each in batch for sighting in each.sightings)
+            occurrence, future = self._triages.pop(cause)
+            self._store.record_triage(occurrence, future.result())
+        seen = (occurrence.cause for each in batch for occurrence in each.occurrences)
         self._examine(dict.fromkeys([*examined, *seen]))
         return bool(batch or examined)
 
@@ -132,8 +138,8 @@ class _Campaign:
     def _examine(self, causes: Iterable[str]) -> None:
         for cause in causes if self._may_examine else ():
             if cause not in self._triages and (found := self._store.to_triage(cause)):
-                number, text, sighting = found
-                self._triages[cause] = number, self._submit(triage, text, sighting)
+                number, text, occurrence = found
+                self._triages[cause] = number, self._submit(triage, text, occurrence)
 
     def _submit(self, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
         return self._force.executor.submit(on_planned_builds, task, self._plan, *arguments)

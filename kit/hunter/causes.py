@@ -10,29 +10,32 @@ from dataclasses import replace
 
 from kit.backends.build import Build
 from kit.errors import InputError
+from kit.formats.relay.program import Program
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.types import TensorType
-from kit.program import Program
+from kit.reproduce.localise import guilty_pass
 from kit.reproduce.reduction import shrunk
 from kit.reproduce.signature import signature_of
-from kit.reproduce.trials import Trial, Trials
+from kit.reproduce.trials import Trial, run_trial
 from kit.runner.case import Case
 from kit.runner.rows import Row
-from kit.runner.symptoms import Died, Raised
+from kit.runner.runner import Runner
 from kit.runner.target import Target
-from kit.runner.verdict import Verdict
 from kit.semantics.mismatches import WrongType
 from kit.semantics.typed import TypedProgram
+from kit.semantics.verdict import Verdict
+from kit.upstream import stages
+from kit.upstream.passes import (
+    passes_where,
+)
+from kit.workers.symptoms import Died, Raised
 
-#: By executor. These come first, because any other change can hide a fault of memory by luck.
-_MEMORY_PLANNERS = {"relax": "StaticPlanBlockMemory", "vm": "ManifestLifetimes"}
 _CONTROL_FLOW = frozenset({"If", "Match", "Call", "RefWrite"})
 #: Operators that one piece of TVM implements together, and what to call them all.
 _KIN = {r"[123]d": "", "min": "max", r"nn\.(layer|group|instance)_norm": "a norm"}
 _INTRINSIC = re.compile(r"\btirx?\.\w+")
-#: Where TVM compares an operator's real result with the type that it had inferred.
-_RETYPING_STAGES = ("LegalizeOps", "FoldConstant", "run")
+_RETYPING_STAGES = (*passes_where("relax", lambda facts: facts.checks_result_types), stages.RUN)
 _MOST_BUILDS = 60
 
 
@@ -40,46 +43,52 @@ def known_cause(name: str) -> str:
     return f"known fault {name}"
 
 
-def cause_of(bench: Trials, case: Case, target: Target, row: Row, may_reduce: bool) -> str:
+def cause_of(runner: Runner, case: Case, target: Target, row: Row, may_reduce: bool) -> str:
     assert target.build
-    language = "Relay" if target.build.needs_relay else "Relax"
-    return f"{language}: {_cause(bench, case, target, target.build, row, may_reduce)}"
+    language = target.build.language.capitalize()
+    return f"{language}: {_cause(runner, case, target, target.build, row, may_reduce)}"
 
 
 def _cause(
-    bench: Trials, case: Case, target: Target, build: Build, row: Row, may_reduce: bool
+    runner: Runner, case: Case, target: Target, build: Build, row: Row, may_reduce: bool
 ) -> str:
     signature = signature_of(row)
     is_error = row.verdict is Verdict.ERROR
     # One check in TVM can be reached from many passes, but a failed check of ours blames one.
     said = _INTRINSIC.sub("_", signature.message) if is_error else str(signature)
-    if (row.stage or "").startswith("WellFormed"):
+    if (row.stage or "").startswith(stages.WELL_FORMED):
         return f"ill-formed IR{(row.stage or '').removeprefix('WellFormed')}"
-    if is_error and _may_be_downstream(row) and (culprit := _mistyping(bench, case, target, build)):
+    if (
+        is_error
+        and _may_be_downstream(row)
+        and (culprit := _mistyping(runner, case, target, build))
+    ):
         return f"{WrongType.kind}, from {_essence(frozenset({culprit}))}"
-    if row.verdict is Verdict.CRASH and row.stage != "run":
+    if row.verdict is Verdict.CRASH and row.stage != stages.RUN:
         function = row.symptom.function if isinstance(row.symptom, Died) else ""
         return f"{said}, in {function}" if function else said
-    if row.stage != "run" or (is_error and build.compiles_as_it_runs):
+    if row.stage != stages.RUN or (is_error and build.compiles_as_it_runs):
         return said
 
     def is_cured(changed: Build) -> bool:
-        return not bench.attempt(case, target, changed).verdict.is_fault
+        return not runner.attempt(case, target, changed).verdict.is_fault
 
-    planner = _MEMORY_PLANNERS.get(build.executor)
+    # The memory planner comes first, because any other change can hide a memory fault by luck.
+    planners = passes_where(build.language, lambda facts: facts.plans_memory_for == build.executor)
+    planner = next(iter(planners), None)
     if planner and planner not in build.disabled_passes:
-        build = replace(build, disabled_passes=(*build.disabled_passes, planner))
+        build = build.without_passes(planner)
         if is_cured(build):
             return f"a failed run, from {planner}"
-        return _cause(bench, case, target, build, bench.attempt(case, target, build), may_reduce)
+        return _cause(runner, case, target, build, runner.attempt(case, target, build), may_reduce)
+    trial = Trial(case, replace(target, build=build), row, case)
     if build.passes and is_cured(replace(build, passes=())):
-        # From the last, since earlier ones often only prepare for it.
-        for name in dict.fromkeys(reversed(build.passes)):
-            if is_cured(replace(build, passes=tuple(x for x in build.passes if x != name))):
-                return f"a failed run, from {name}"
+        guilty = guilty_pass(runner, trial).blame.guilty
+        if guilty and guilty.place is not None:
+            return f"a failed run, from {guilty.name}"
     if is_error or not may_reduce or row.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY):
         return said
-    least = shrunk(bench, Trial(case, replace(target, build=build), row, case), _MOST_BUILDS)
+    least = shrunk(runner, trial, _MOST_BUILDS)
     return f"{signature.message}, from {_essence(least.program.constructs)}"
 
 
@@ -89,12 +98,12 @@ def _may_be_downstream(row: Row) -> bool:
     return row.stage in _RETYPING_STAGES and not is_internal
 
 
-def _mistyping(bench: Trials, case: Case, target: Target, build: Build) -> str | None:
+def _mistyping(runner: Runner, case: Case, target: Target, build: Build) -> str | None:
     """The first operator whose call, in a program by itself, gives the wrong type."""
     assert case.reading
     for call in case.reading.module.walk():
         if isinstance(call, n.OpCall) and (alone := _by_itself(call, case.reading)):
-            trial = bench.trial(alone, [], replace(target, build=replace(build, passes=())))
+            trial = run_trial(runner, alone, [], replace(target, build=replace(build, passes=())))
             if trial and trial.row.verdict.is_fault and isinstance(trial.row.symptom, WrongType):
                 return call.op
     return None

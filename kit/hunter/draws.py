@@ -5,10 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from kit.generator.settings import Settings
-from kit.hunter.aims import Aim
 from kit.hunter.pass_lists import relax_passes, relay_passes
-from kit.hunter.plan import Plan
+from kit.hunter.plan import HuntPlan
 from kit.ir.types import DTYPES, NUMBERS
+from kit.runner.target_spec import TargetSpec
 
 #: Lower than the explorer's for constructs, since most faults need none, and they cost builds.
 _CHANCES = {
@@ -25,7 +25,7 @@ _CHANCES = {
 _ROUND_TRIP_SHARE = 0.25
 
 
-def settings_for(plan: Plan, seed: int) -> dict[str, Any]:
+def settings_for(plan: HuntPlan, seed: int) -> dict[str, Any]:
     """Each seed has a few dtypes, so that its operators meet each other rather than casts."""
     dice = random.Random(f"settings {seed}")
     drawn: dict[str, Any] = {
@@ -36,7 +36,7 @@ def settings_for(plan: Plan, seed: int) -> dict[str, Any]:
         "max_extent": dice.choice((3, 4, 4, 6, 9)),
         **_CHANCES,
     }
-    lacks = {gap for aim in plan.aims for gap in aim.target.lacks}
+    lacks = {gap for spec in plan.specs for gap in spec.target.lacks}
     first = dice.choice([each for each in (*NUMBERS, "float32") if each not in lacks])
     drawn["dtypes"] = (first, *dice.sample(DTYPES, dice.randint(0, 2)))
     fixed = plan.settings
@@ -47,18 +47,18 @@ def settings_for(plan: Plan, seed: int) -> dict[str, Any]:
     return asdict(Settings(**{**drawn, **fixed}).without(lacks))
 
 
-def aims_for(plan: Plan, seed: int) -> list[Aim]:
+def specs_for(plan: HuntPlan, seed: int) -> list[TargetSpec]:
     """The plan's own, and then those with random passes, on targets that have none already."""
     dice = random.Random(f"passes {seed}")
-    bases = list(zip(plan.aims, plan.passes, strict=True))
+    bases = list(zip(plan.specs, plan.passes, strict=True))
     bases = [each for each in bases if not each[0].build.passes] or bases
-    return [*plan.aims, *(_varied(dice, *dice.choice(bases)) for _ in range(plan.random_passes))]
+    return [*plan.specs, *(_varied(dice, *dice.choice(bases)) for _ in range(plan.random_passes))]
 
 
-def _varied(dice: random.Random, aim: Aim, offered: tuple[str, ...]) -> Aim:
-    asked = aim.options.get("passes", ())
-    if aim.build.needs_relay:
-        level = aim.options.get("opt_level", dice.randint(1, 3))
-        return aim.with_options(passes=(*asked, *relay_passes(dice, offered)), opt_level=level)
+def _varied(dice: random.Random, spec: TargetSpec, offered: tuple[str, ...]) -> TargetSpec:
+    asked = spec.overrides.get("passes", ())
+    if spec.build.needs_relay:
+        level = spec.overrides.get("opt_level", dice.randint(1, 3))
+        return spec.with_options(passes=(*asked, *relay_passes(dice, offered)), opt_level=level)
     checks = ["well-formed", *["round-trip"] * (dice.random() < _ROUND_TRIP_SHARE)]
-    return aim.with_options(passes=(*asked, *relax_passes(dice, offered)), checks=checks)
+    return spec.with_options(passes=(*asked, *relax_passes(dice, offered)), checks=checks)

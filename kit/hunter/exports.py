@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,20 +12,26 @@ from kit.errors import InputError
 from kit.runner.rows import to_csv
 
 if TYPE_CHECKING:
-    from kit.hunter.findings import Finding, Hunt
+    import pandas as pd
 
 _LONGEST_NAME = 48
 
 
-def export_hunt(hunt: Hunt, folder: str | PathLike[str], overwrite: bool) -> list[Path]:
+def export_hunt(
+    tables: Mapping[str, pd.DataFrame],
+    findings: Mapping[str, Mapping[str, str]],
+    folder: str | PathLike[str],
+    overwrite: bool,
+) -> list[Path]:
+    """`findings` holds each finding's files, under the title from which its folder is named."""
     files: dict[Path, bytes] = {}
-    for name, table in (("findings", hunt.to_frame()), ("results", hunt.results())):
+    for name, table in tables.items():
         # With a byte-order mark, Excel reads it as UTF-8.
         files[Path(folder, f"{name}.csv")] = to_csv(table).encode("utf-8-sig")
         files[Path(folder, f"{name}.parquet")] = table.to_parquet()
-    for finding in hunt.findings():
-        for name, text in (finding.files or {"program.relay": finding.text}).items():
-            files[Path(folder, _folder_of(finding), Path(name).name)] = text.encode()
+    for title, texts in findings.items():
+        subfolder = "-".join(re.findall("[a-z0-9]+", title.lower()))[:_LONGEST_NAME].rstrip("-")
+        files |= {Path(folder, subfolder, Path(x).name): text.encode() for x, text in texts.items()}
     try:
         for path, contents in files.items():
             if not overwrite and path.exists() and path.read_bytes() != contents:
@@ -35,8 +42,3 @@ def export_hunt(hunt: Hunt, folder: str | PathLike[str], overwrite: bool) -> lis
     except OSError as error:
         raise InputError(f"cannot write {error.filename or folder}: {error.strerror}") from None
     return list(files)
-
-
-def _folder_of(finding: Finding) -> str:
-    words = re.findall("[a-z0-9]+", (finding.known or finding.cause).lower())
-    return f"{finding.number:03}-{'-'.join(words)}"[:_LONGEST_NAME].rstrip("-")

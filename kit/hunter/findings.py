@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kit.errors import InputError
+from kit.formats.relay.program import Program
 from kit.generator.coverage import Coverage
-from kit.hunter.aims import Aim
 from kit.hunter.exports import export_hunt
 from kit.hunter.records import Status
-from kit.hunter.store import NOT_SETTINGS, Store, sighting_in
-from kit.program import Program
-from kit.runner.environment import label_of
+from kit.hunter.store import NOT_SETTINGS, Store, occurrence_in
 from kit.runner.options import checked_options
 from kit.runner.target import Target
+from kit.runner.target_spec import TargetSpec
+from kit.workers.environment import label_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +59,7 @@ class Finding:
     seconds: float
     nodes: int
     text: str
-    aim: Aim
+    spec: TargetSpec
     #: That of the TVM on which it was found. None in a store of format 1.
     fingerprint: str | None = None
     #: The verdict on that TVM, and on each other that was installed.
@@ -74,17 +74,17 @@ class Finding:
     @property
     def target(self) -> Target:
         """The one on which `program` fails."""
-        return self.aim.target
+        return self.spec.target
 
     def as_json(self) -> dict[str, Any]:
-        aim = self.aim
+        spec = self.spec
         derived = {
             "status": self.status.value,
-            "target": aim.base,
-            "options": dict(aim.options),
-            "tvm": aim.tvm_label,
-            "stepped_around": list(aim.around),
-            "shortcut": aim.shortcut,
+            "target": spec.base,
+            "options": dict(spec.overrides),
+            "tvm": spec.tvm_label,
+            "stepped_around": list(spec.workarounds),
+            "shortcut": spec.shortcut,
             "program": self.text,
         }
         return {name: (vars(self) | derived)[name] for name in _FINDING_COLUMNS}
@@ -212,7 +212,13 @@ class Hunt:
 
     def export(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
         """Tables, and a folder for each finding. Nothing is written if a file would change."""
-        return export_hunt(self, folder, overwrite)
+        tables = {"findings": self.to_frame(), "results": self.results()}
+        files = {
+            f"{found.number:03} {found.known or found.cause}": found.files
+            or {"program.relay": found.text}
+            for found in self.findings()
+        }
+        return export_hunt(tables, files, folder, overwrite)
 
     def _table(self, query: str) -> pd.DataFrame:
         import pandas as pd
@@ -239,7 +245,7 @@ def _finding(
     (seconds,) = db.execute(
         "SELECT seconds FROM programs WHERE seed = ?", [cause["seed"]]
     ).fetchone()
-    sighting = sighting_in(row)
+    occurrence = occurrence_in(row)
     return Finding(
         number=number,
         status=Status(row["status"]) if examined else Status.WAITING,
@@ -248,14 +254,14 @@ def _finding(
         seconds=seconds,
         nodes=row["nodes"],
         text=row["text"],
-        fingerprint=fingerprints.get(sighting.aim.tvm),
-        **vars(sighting),
+        fingerprint=fingerprints.get(occurrence.spec.tvm),
+        **vars(occurrence),
         **{name: json.loads(row[name]) for name in ("versions", "files") if examined},
     )
 
 
 def _target_here(target: str, tvm: str, version: str, **options: Any) -> Target:
-    return Aim(target, tvm, version, checked_options(options)).target
+    return TargetSpec(target, tvm, version, checked_options(options)).target
 
 
 def _cell(value: Any) -> Any:

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterable
 
 from kit.hunter.records import Status
-from kit.runner.environment import label_of
+from kit.workers.environment import label_of
 
 _MERGED_IN_FORMAT_2 = {
     "fuse-opaque-fields": "fuse-only-projections",
@@ -16,13 +16,15 @@ _MERGED_IN_FORMAT_2 = {
 def _to_format_2(db: sqlite3.Connection) -> None:
     """Format 2 has fingerprints in its plan, which the hunt that resumes a store adds."""
     _rename_faults(db, _MERGED_IN_FORMAT_2)
+    for table in ("sightings", "triages"):
+        db.execute(f"UPDATE {table} SET cause = replace(cause, 'a spoilt heap', 'heap corruption')")
     # Format 1 listed the releases' verdicts on a finding, but not that of the user's own build.
     for row in db.execute(
         "SELECT sighting, status, aim, verdict, versions FROM triages"
     ).fetchall():
         if Status(row["status"]).is_final:
-            aim = json.loads(row["aim"])
-            own = {label_of(aim["tvm"], aim["version"]): row["verdict"]}
+            spec = json.loads(row["aim"])
+            own = {label_of(spec["tvm"], spec["version"]): row["verdict"]}
             versions = json.dumps(json.loads(row["versions"]) | own)
             statement = "UPDATE triages SET versions = ? WHERE sighting = ?"
             db.execute(statement, [versions, row["sighting"]])
@@ -50,15 +52,15 @@ def _rename_faults(db: sqlite3.Connection, new_names: dict[str, str]) -> None:
     def renamed(names: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(new_names.get(name, name) for name in names))
 
-    def renamed_aim(text: str) -> str:
-        aim = json.loads(text)
-        return json.dumps(aim | {"around": renamed(aim["around"])})
+    def renamed_spec(text: str) -> str:
+        spec = json.loads(text)
+        return json.dumps(spec | {"around": renamed(spec["around"])})
 
     db.create_function("renamed", 1, lambda known: ", ".join(renamed(known.split(", "))))
-    db.create_function("renamed_aim", 1, renamed_aim)
+    db.create_function("renamed_spec", 1, renamed_spec)
     db.execute("UPDATE results SET known = renamed(known) WHERE known IS NOT NULL")
     for table in ("sightings", "triages"):
-        db.execute(f"UPDATE {table} SET aim = renamed_aim(aim)")
+        db.execute(f"UPDATE {table} SET aim = renamed_spec(aim)")
         db.executemany(
             f"UPDATE {table} SET known = :new, cause = 'known fault ' || :new WHERE known = :old",
             [{"old": old, "new": new} for old, new in new_names.items()],

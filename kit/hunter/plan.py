@@ -8,17 +8,17 @@ from dataclasses import asdict, dataclass
 from importlib import metadata
 from typing import Any
 
-from kit.api import SEEDS
 from kit.errors import InputError
-from kit.generator.settings import Settings, whole_number
-from kit.hunter.aims import QUICK, Aim
+from kit.generator.settings import SEEDS, Settings, whole_number
 from kit.hunter.pass_lists import drawable
 from kit.runner.discovery import passes_of
 from kit.runner.options import OPTIONS
-from kit.runner.pool import installation_of
-from kit.runner.supervisor import Limits
+from kit.runner.target import Target
+from kit.runner.target_spec import QUICK, TargetSpec
 from kit.runner.targets import TargetLike, TvmChoice, find_targets
-from kit.runner.vetting import vet
+from kit.runner.validation import validate
+from kit.workers.pool import installation_of
+from kit.workers.supervisor import Limits
 
 DEFAULT_TARGETS = (QUICK, "llvm-fused")
 #: In seconds. Hunts make small programs, and each hang costs this much.
@@ -27,8 +27,8 @@ _RANDOM_LISTS = range(17)
 
 
 @dataclass(frozen=True)
-class Plan:
-    aims: tuple[Aim, ...]
+class HuntPlan:
+    specs: tuple[TargetSpec, ...]
     #: For each aim, the passes that its TVM has for a random list.
     passes: tuple[tuple[str, ...], ...]
     #: How many random lists of passes each program gets.
@@ -55,7 +55,7 @@ class Plan:
         time_limit: float = TIME_LIMIT,
         memory_limit_mb: float = Limits.memory_mb,
         **keywords: Any,
-    ) -> Plan:
+    ) -> HuntPlan:
         """`keywords` are the options of a target, and the generator's settings."""
         options = {name: keywords.pop(name) for name in OPTIONS if name in keywords}
         checked = asdict(Settings.from_keywords(keywords))
@@ -67,11 +67,11 @@ class Plan:
         for target in chosen:
             if target.build is None:
                 raise InputError(f"{target.name!r} judges every hunt, and cannot be hunted itself.")
-            vet(target)
+            validate(target)
         tvms = dict.fromkeys(target.environment for target in chosen)
         return cls(
-            tuple(map(Aim.of, chosen)),
-            tuple(drawable(each, passes_of(each)) if random_passes else () for each in chosen),
+            tuple(map(TargetSpec.of, chosen)),
+            tuple(_drawable(target) if random_passes else () for target in chosen),
             random_passes,
             {name: checked[name] for name in sorted(keywords)},
             seed,
@@ -84,7 +84,7 @@ class Plan:
     def record(self) -> dict[str, Any]:
         """As JSON would give it back. `Store.for_hunt` says what a resumed hunt must repeat."""
         plain = {
-            "targets": [_described(aim) for aim in self.aims],
+            "targets": [_described(spec) for spec in self.specs],
             "random_passes": self.random_passes,
             "settings": self.settings,
             "seed": self.seed,
@@ -98,5 +98,10 @@ class Plan:
         return dict(json.loads(json.dumps(plain)))
 
 
-def _described(aim: Aim) -> dict[str, Any]:
-    return {"target": aim.base, "tvm": aim.tvm, "version": aim.version, **aim.options}
+def _drawable(target: Target) -> tuple[str, ...]:
+    assert target.build
+    return drawable(target.build.language, passes_of(target))
+
+
+def _described(spec: TargetSpec) -> dict[str, Any]:
+    return {"target": spec.base, "tvm": spec.tvm, "version": spec.version, **spec.overrides}

@@ -4,25 +4,33 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from kit.hunter.aims import Aim
+from kit.runner.signature import Signature, normalised
+from kit.runner.target_spec import TargetSpec
+from kit.semantics.verdict import Verdict
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Occurrence:
     """One failure of one program, put down to one cause."""
 
     #: The same text for all failures that seem to be one fault.
     cause: str
     #: The build that shows it, with other known faults stepped around.
-    aim: Aim
+    spec: TargetSpec
     verdict: str
     stage: str | None
     message: str
     known: str | None = None
 
+    @property
+    def signature(self) -> Signature:
+        """A store keeps no symptom, but the message of an error is TVM's own text."""
+        is_error = self.verdict == Verdict.ERROR
+        return Signature(Verdict(self.verdict), self.stage, normalised(self.message) * is_error)
+
 
 @dataclass(frozen=True)
-class Checked:
+class SeedResult:
     """All that came of one seed."""
 
     seed: int
@@ -32,7 +40,7 @@ class Checked:
     nodes: int | None = None
     #: With the columns of the store's table `results`.
     results: list[dict[str, Any]] = field(default_factory=list)
-    sightings: list[Sighting] = field(default_factory=list)
+    occurrences: list[Occurrence] = field(default_factory=list)
     #: Counts by kind ("nestings" or "operators") and the pair that `kit.Coverage` counts.
     coverage: dict[tuple[str, str, str], int] = field(default_factory=dict)
     #: Why no TVM got to build it, if none did.
@@ -61,7 +69,7 @@ class Triage:
 
     status: Status
     #: With the build and the failure of `text`.
-    sighting: Sighting
+    occurrence: Occurrence
     text: str
     nodes: int
     #: The outcome on the hunted TVM, and on each other that is installed, by their labels.

@@ -20,10 +20,10 @@ from typing import Any
 import filelock
 
 from kit.errors import InputError
-from kit.hunter.aims import Aim
 from kit.hunter.migrations import FORMAT, format_of, migrate
-from kit.hunter.records import Checked, Sighting, Status, Triage
-from kit.runner.installs import cache_folder
+from kit.hunter.records import Occurrence, SeedResult, Status, Triage
+from kit.runner.target_spec import TargetSpec
+from kit.workers.cache import cache_folder
 
 RESUME = "All that was recorded is intact, and the same call resumes."
 #: What a plan records beside its settings. A newer kit may resume an older one's hunt.
@@ -148,7 +148,7 @@ class Store:
             last = db.execute("SELECT seed, seconds FROM programs ORDER BY seed DESC").fetchone()
         return (last["seed"] + 1 - self.plan["seed"], last["seconds"]) if last else (0, 0.0)
 
-    def record(self, batch: Sequence[Checked], seconds: float) -> None:
+    def record(self, batch: Sequence[SeedResult], seconds: float) -> None:
         with self.connected() as db:
             for each in batch:
                 program = {
@@ -160,21 +160,23 @@ class Store:
                 )
                 for result in each.results:
                     _insert(db, "results", seed=each.seed, **result)
-                for sighting in each.sightings:
-                    _insert(db, "sightings", seed=each.seed, **_columns(sighting))
+                for occurrence in each.occurrences:
+                    _insert(db, "sightings", seed=each.seed, **_columns(occurrence))
                 db.executemany(
                     "INSERT INTO coverage VALUES (?, ?, ?, ?, ?) "
                     "ON CONFLICT DO UPDATE SET count = count + excluded.count",
                     [(*key, count, each.seed) for key, count in each.coverage.items()],
                 )
 
-    def record_triage(self, sighting: int, triage: Triage) -> None:
+    def record_triage(self, occurrence: int, triage: Triage) -> None:
         with self.connected() as db:
             plain = {"status": triage.status.value, "text": triage.text, "nodes": triage.nodes}
             coded = {"versions": json.dumps(triage.versions), "files": json.dumps(triage.files)}
-            _insert(db, "triages", sighting=sighting, **plain, **coded, **_columns(triage.sighting))
+            _insert(
+                db, "triages", sighting=occurrence, **plain, **coded, **_columns(triage.occurrence)
+            )
 
-    def to_triage(self, cause: str) -> tuple[int, str, Sighting] | None:
+    def to_triage(self, cause: str) -> tuple[int, str, Occurrence] | None:
         """The id, program and sighting to examine next for that cause, unless it is settled."""
         with self.connected() as db:
             tried = db.execute("SELECT status FROM triages WHERE cause = ?", [cause]).fetchall()
@@ -185,7 +187,7 @@ class Store:
                 "WHERE cause = ? AND id NOT IN (SELECT sighting FROM triages) ORDER BY id LIMIT 1",
                 [cause],
             ).fetchone()
-        return (row["id"], row["text"], sighting_in(row)) if row else None
+        return (row["id"], row["text"], occurrence_in(row)) if row else None
 
     def causes(self) -> list[str]:
         with self.connected() as db:
@@ -208,13 +210,14 @@ def sole_writer(path: str | PathLike[str]) -> Iterator[None]:
         lock.release()
 
 
-def sighting_in(row: sqlite3.Row) -> Sighting:
+def occurrence_in(row: sqlite3.Row) -> Occurrence:
     plain = {name: row[name] for name in ("cause", "verdict", "stage", "message", "known")}
-    return Sighting(aim=Aim.from_json(row["aim"]), **plain)
+    return Occurrence(spec=TargetSpec.from_json(row["aim"]), **plain)
 
 
-def _columns(sighting: Sighting) -> dict[str, Any]:
-    return vars(sighting) | {"aim": sighting.aim.as_json()}
+def _columns(occurrence: Occurrence) -> dict[str, Any]:
+    plain = {name: value for name, value in vars(occurrence).items() if name != "spec"}
+    return plain | {"aim": occurrence.spec.as_json()}
 
 
 def _insert(db: sqlite3.Connection, table: str, **columns: Any) -> None:

@@ -11,16 +11,16 @@ import numpy as np
 
 from kit.backends.build import Build
 from kit.backends.pass_specs import spec_of
+from kit.backends.target_strings import parsed_target
 from kit.errors import InputError
-from kit.intake.calls import entered_at, fitted, is_kernel
+from kit.formats.subject import Subject
+from kit.intake.calls import fitted
 from kit.intake.observations import Captured, Event, Observation, symptom_of
-from kit.intake.onnx_model import OnnxModel
 from kit.ir.types import DTYPES
-from kit.runner.account import Account, Call, Experiment, ScriptFailure, Source
-from kit.runner.rulings import may_change_results
-from kit.semantics.reasons import Because, Reason
-from kit.subject import Subject
-from kit.tvmscript.respelling import parsed_target
+from kit.runner.account import Account, Culprit, Experiment, ScriptCall, ScriptFailure
+from kit.runner.false_positives import may_change_results
+from kit.semantics.reasons import Reason, ReasonKind
+from kit.upstream import stages
 
 _USUAL_OPT_LEVEL = 2
 _KNOWN_PIPELINES = ("default", "default_build", "get_default_pipeline")
@@ -52,7 +52,7 @@ class Accounting:
         listed = [each for found in experiments.values() for each in found]
         return Account(
             (*listed, *(each for each in failing if each not in listed)),
-            Reason(Because.NOT_UNDERSTOOD, self._gaps[0]) if self._gaps else None,
+            Reason(ReasonKind.NOT_UNDERSTOOD, self._gaps[0]) if self._gaps else None,
             is_observed=True,
             failures=failures,
             has_passed_a_check=any(each["event"] == "passed" for each in events),
@@ -127,11 +127,11 @@ class Accounting:
             meaning, why = None, f"Only the module after {changing} was judged"
         elif not calls and step.get("build_pipeline", "default") not in _KNOWN_PIPELINES:
             why = "The script does not call what its own pipeline built"
-        caveat = why and Reason(Because.NO_ORACLE, why)
-        build, is_built = self._build(step), "executor" in step
+        caveat = why and Reason(ReasonKind.NO_ORACLE, why)
+        build, is_built = self._build(step, program), "executor" in step
         for function in dict.fromkeys(each["function"] for each in calls) or [None]:
             own = [each for each in calls if each["function"] == function]
-            if not (entered := entered_at(program, function)):
+            if not (entered := program.entered_at(function)):
                 self._unjudged(step, f"The kit cannot judge {function}, on line {own[0]['line']}")
                 continue
             yield Experiment(
@@ -140,7 +140,7 @@ class Accounting:
                 step["line"],
                 tuple(filter(None, (self._call(entered, each) for each in own))),
                 is_built,
-                meaning and entered_at(meaning, function) if meaning is not program else None,
+                meaning and meaning.entered_at(function) if meaning is not program else None,
                 caveat,
                 (bool(own) or not is_built) and self._is_checked(step),
             )
@@ -155,9 +155,8 @@ class Accounting:
         self._unjudged(step, f"The kit cannot read the program on line {step['line']}: {why}")
         return None
 
-    def _build(self, step: Event) -> Build:
-        is_relay = self.seen.programs[step["start"]].kind == "relay"
-        executor = step.get("executor", "vm" if is_relay else "relax")
+    def _build(self, step: Event, program: Subject) -> Build:
+        executor = step.get("executor", "vm" if program.language == "relay" else "relax")
         specs = (spec_of(x["name"], x["arguments"], x["keywords"]) for x in step["passes"])
         pipeline = step.get("pipeline")
         if pipeline:
@@ -184,11 +183,11 @@ class Accounting:
             passes_see_target=step.get("sees_target", True),
         )
 
-    def _call(self, program: Subject, call: Event) -> Call | None:
+    def _call(self, program: Subject, call: Event) -> ScriptCall | None:
         arrays = self.seen.arrays
         arguments = [arrays[each] for each in call["arguments"]]
         keywords = {name: arrays[files[0]] for name, files in call["keywords"].items() if files}
-        if isinstance(program, OnnxModel):  # Its importer may leave the weights as parameters.
+        if program.traits.is_imported:  # The importer may leave the weights as parameters.
             arguments = arguments[: len(program.input_types)]
         for at, type_ in enumerate(list(program.input_types.values())[: len(arguments)]):
             # A number of Python's has no dtype until it meets its parameter.
@@ -199,19 +198,19 @@ class Accounting:
         # The reference gives each buffer of a kernel its own memory.
         is_aliased = call["is_aliased"] and program.written_inputs
         # Without a virtual machine, a library has only kernels.
-        if inputs is None or is_aliased or (call["is_direct"] and not is_kernel(program)):
+        if inputs is None or is_aliased or (call["is_direct"] and not program.is_kernel):
             why = f"The kit cannot match the call on line {call['line']} to the program"
             self._unjudged(self.seen.steps[call["step"]], why)
             return None
         if "outputs" not in call:
-            return Call(inputs)
+            return ScriptCall(inputs)
         names = [name for name in program.input_types if name not in keywords]
         places = list(zip(names, call["arguments"], call["afterwards"], strict=False))
         outputs = call["outputs"]
-        if is_kernel(program):
+        if program.is_kernel:
             outputs = [after for name, _, after in places if name in program.written_inputs]
         changed = tuple(name for name, before, after in places if before != after)
-        return Call(inputs, tuple(arrays[each] for each in outputs), changed)
+        return ScriptCall(inputs, tuple(arrays[each] for each in outputs), changed)
 
     def _failures(self, experiments: dict[Any, list[Experiment]]) -> Iterator[ScriptFailure]:
         ending, steps = self.seen.ending, self.seen.steps
@@ -220,12 +219,12 @@ class Accounting:
             found: Iterable[Experiment] = experiments.get(step, ())
             if step and step not in experiments:
                 found = self._experiments(steps[step], [])
-            if failure["stage"] == "run":
+            if failure["stage"] == stages.RUN:
                 found = (x for x in found if any(call.outputs is None for call in x.calls))
-            source = Source[failure["source"]]
+            source = Culprit[failure["source"]]
             was_caught = (
                 failure.get("is_only_asked", False)
-                if source is Source.CHECK
+                if source is Culprit.CHECK
                 else failure is not ending
             )
             yield ScriptFailure(

@@ -7,9 +7,10 @@ from kit.backends import Unsupported
 from kit.backends.build import Build
 from kit.draw.parts import Box, Kind, Scene, Vertex
 from kit.errors import InputError
+from kit.formats.forms import RELAX
+from kit.formats.subject import Subject
 from kit.ir.types import TensorType
 from kit.semantics.inputs import GivenInputs, Inputs
-from kit.subject import Subject
 
 _NO_MODULE = "the script makes no module"
 
@@ -22,6 +23,8 @@ class BareScript(Subject):
     source: str
     input_sets: tuple[Inputs, ...] = ()
 
+    form = RELAX
+
     @property
     def input_types(self) -> dict[str, TensorType]:
         return {}
@@ -32,7 +35,7 @@ class BareScript(Subject):
         return ()
 
     @property
-    def unrunnable(self) -> str:
+    def why_unrunnable(self) -> str:
         return _NO_MODULE
 
     def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
@@ -45,8 +48,9 @@ class BareScript(Subject):
         script = Box("script", Kind.FUNCTION, "script", [Vertex("none", Kind.CALL, "no module")])
         return Scene(Box("root", Kind.GROUP, "", [script]), [])
 
-    def __str__(self) -> str:
-        return self.source
+    @property
+    def node_count(self) -> int:
+        return 0
 
     def __repr__(self) -> str:
         return f"<{self.name}: a script that makes no module>"

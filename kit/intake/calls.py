@@ -1,33 +1,12 @@
 """From the arguments of a script's call to the inputs of a program."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from kit.errors import InputError
-from kit.given import GivenModule
+from kit.formats.subject import Subject
 from kit.ir.names import identifier
 from kit.semantics.inputs import Inputs
-from kit.subject import Subject
-
-
-def entered_at(program: Subject, function: str | None) -> Subject | None:
-    """The program with that function as its entry. None stands for a library's only function."""
-    if not isinstance(program, GivenModule):
-        return program if function in (None, "main") else None
-    names = [*program.syntax.functions, *program.syntax.kernels]
-    # A library gives a lone function one of these names, whatever it had.
-    is_alias = function in ("main", "default_function", "__tvm_main__") and len(names) == 1
-    if function in (None, program.entry) or is_alias:
-        return program
-    if function not in names:
-        return None
-    return replace(program, entry=function, input_sets=(), _readings={})
-
-
-def is_kernel(program: Subject) -> bool:
-    """A kernel gives its results in the buffers that it writes."""
-    return isinstance(program, GivenModule) and program.entry in program.syntax.kernels
 
 
 def by_name(program: Subject, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Inputs:

@@ -1,6 +1,5 @@
 """Runs a trusted script, and reads its journal. `probes/journal.py` has the format."""
 
-import base64
 import json
 import re
 import site
@@ -12,17 +11,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kit import tvmscript
-from kit.intake.probes import probe
+from kit.formats.registry import FORMATS
 from kit.ops.tensor import Array
-from kit.runner.environment import Environment
-from kit.runner.pool import Pool, call_script
-from kit.runner.supervisor import Checkpoint, Failure, Limits
-from kit.runner.symptoms import Died, Raised
+from kit.upstream import stages
+from kit.workers.environment import Environment
+from kit.workers.pool import Pool, call_script
+from kit.workers.probes import with_probe
+from kit.workers.supervisor import CancelCheck, Failure, Limits
+from kit.workers.symptoms import Died, Raised
 
 Event: TypeAlias = dict[str, Any]
 
-_PROBES = ("aliases", "journal", "watcher", "builds", "runs", "checks", "uncalled", "script_host")
 _FRAME = re.compile(r'^  File "(.*)", line (\d+)', re.MULTILINE)
 
 
@@ -32,13 +31,9 @@ class Captured:
 
     name: str
     line: int
-    #: "tvmscript", "relay", or "onnx" in base64.
+    #: The name of its format.
     kind: str
     text: str
-
-    @property
-    def data(self) -> bytes:
-        return base64.b64decode(self.text)
 
 
 @dataclass(frozen=True)
@@ -79,17 +74,17 @@ def observed(
     folder: str,
     environment: Environment,
     limits: Limits,
-    checkpoint: Checkpoint,
+    check_cancel: CancelCheck,
     pool: Pool | None = None,
 ) -> Observation:
     """Runs the script, in `folder`."""
+    for known in FORMATS:
+        text = known.port_script(text, environment.release)
     with tempfile.TemporaryDirectory(prefix="relay-lab-") as name:
         scratch = Path(name)
         for each in ("events", "stack"):
             (scratch / each).touch()
-        (file := scratch / "report.py").write_text(
-            tvmscript.respell(text, environment.release).text, "utf-8"
-        )
+        (file := scratch / "report.py").write_text(text, "utf-8")
         arguments: dict[str, Any] = {
             "file": str(file),
             "folder": folder,
@@ -100,13 +95,13 @@ def observed(
         }
         death = None
         try:
-            script = probe(*_PROBES)
+            script = with_probe("kit.workers.probes.scripts.script_host")
             call_script(
                 environment,
                 script,
                 "observe",
                 pool,
-                checkpoint=checkpoint,
+                check_cancel=check_cancel,
                 limits=limits,
                 **arguments,
             )
@@ -140,11 +135,15 @@ def _last_words(death: Failure, events: list[Event], stack: str, script: str) ->
     is_inside = bool(frames) and frames[0][0].startswith(folders)
     if isinstance(died := death.symptom, Died):
         has_run = any(each["event"] == "call" for each in events)
-        is_stray = died.signal == "SIGSEGV" or bool(died.signal and died.last_words)
+        is_stray = died.signal == "SIGSEGV" or bool(died.signal and died.last_line)
         is_inside = died.signal is not None and (
             is_inside or bool(died.function) or (has_run and is_stray)
         )
-    return failure | {"source": "TVM" if is_inside else "SCRIPT", "line": line, "stage": "script"}
+    return failure | {
+        "source": "TVM" if is_inside else "SCRIPT",
+        "line": line,
+        "stage": stages.SCRIPT,
+    }
 
 
 def symptom_of(failure: Event) -> Any:

@@ -8,22 +8,21 @@ from functools import partial
 
 from kit.backends.build import Build
 from kit.errors import InputError, NeedsTrust
+from kit.formats.common.found import FoundProgram, Request, chosen, distinct
+from kit.formats.common.literals import driver_nodes
+from kit.formats.common.paste import Paste
+from kit.formats.common.python import callee
+from kit.formats.registry import FORMATS
+from kit.formats.subject import Subject
 from kit.intake.accounting import Accounting
 from kit.intake.bare_script import BareScript
-from kit.intake.candidate import Candidate, Request, chosen, distinct
-from kit.intake.literals import driver_nodes
 from kit.intake.observations import Captured, Observation, observed
-from kit.intake.onnx_files import model_from_bytes
-from kit.intake.paste import Paste
-from kit.intake.relay_text import relay_candidate
 from kit.runner.account import Account
-from kit.runner.bench import Bench
 from kit.runner.driver import PLAIN, Driver
-from kit.runner.environment import Environment
-from kit.runner.environments import list_environments, relay_environment
-from kit.semantics.reasons import Because, Reason
-from kit.subject import Subject
-from kit.tvmscript.syntax import callee
+from kit.runner.runner import Runner
+from kit.semantics.reasons import Reason, ReasonKind
+from kit.workers.environment import Environment
+from kit.workers.tvms import list_environments, relay_environment
 
 _IMPORTS_TVM = re.compile(r"(?:import|from) (?:tvm|onnx)\b")
 #: Calls that make a program, as opposed to those that build or run one.
@@ -39,7 +38,7 @@ _USES_RELAY = re.compile(r"\brelay\.|import .*\brelay\b|tvm\.parser")
 
 
 @dataclass(frozen=True)
-class Script:
+class PastedScript:
     paste: Paste
     lines: range
 
@@ -70,7 +69,7 @@ class Script:
         calls = [x.lineno for x in self.calls if not _DECLARES.fullmatch(callee(x))]
         return max((line for line in (*checks, *calls) if line - 1 in self.lines), default=None)
 
-    def without_its_output(self) -> "Script":
+    def without_its_output(self) -> "PastedScript":
         """A later fence that only holds a module is what the script printed."""
         last = self.last_action
         end = min(self.paste.region_of(last - 1).stop, self.lines.stop) if last else self.lines.stop
@@ -79,7 +78,7 @@ class Script:
 
 @dataclass(frozen=True, eq=False)
 class ScriptDriver(Driver):
-    script: Script
+    script: PastedScript
     folder: str
     #: The name of the one program that the user asked about.
     only: str | None = None
@@ -98,9 +97,14 @@ class ScriptDriver(Driver):
     def home(self) -> Environment | None:
         return self.first_tvm or next(iter(_relay_if_needed(self.script)), None)
 
-    def account(self, environment: Environment, bench: Bench) -> Account:
+    def account(self, environment: Environment, runner: Runner) -> Account:
         seen = self._unused.pop(environment, None) or observed(
-            self.script.text, self.folder, environment, bench.limits, bench.checkpoint, bench.pool
+            self.script.text,
+            self.folder,
+            environment,
+            runner.limits,
+            runner.check_cancel,
+            runner.pool,
         )
         return self.account_of(seen)
 
@@ -108,7 +112,7 @@ class ScriptDriver(Driver):
         account = Accounting(seen, self.program, self.only).account()
         if broken := self.script.paste.broken_lines(self.script.lines):
             text = f"Line {broken[0]} is not valid Python, and the script ran without it"
-            return replace(account, gap=Reason(Because.NOT_UNDERSTOOD, text))
+            return replace(account, gap=Reason(ReasonKind.NOT_UNDERSTOOD, text))
         return account
 
     def program(self, captured: Captured, entry: str | None = None) -> Subject:
@@ -121,36 +125,37 @@ class ScriptDriver(Driver):
         return self._programs[captured.text]
 
 
-def building_scripts(paste: Paste, beside_others: bool) -> Iterator[Candidate]:
+def building_scripts(paste: Paste, beside_others: bool) -> Iterator[FoundProgram]:
     """One that only drives a program that is written out is not offered, but can be chosen."""
     for script in scripts_in(paste):
         why = f"{paste.name} has a Python script, whose program is there only once it has run"
         offered = script.makes_a_program or not beside_others
         make = partial(captured, script, why, None)
-        yield Candidate("script", script.lines.start, f"#{script.text}", make, None, offered)
+        yield FoundProgram("script", script.lines.start, f"#{script.text}", make, None, offered)
 
 
-def module_from_script(paste: Paste, line: int, name: str, why: str, request: Request) -> Subject:
-    """The module called `name`, which begins on that line and cannot be had without its script."""
-    around = (each for each in scripts_in(paste) if line in each.lines)
-    return captured(next(around, Script(paste, range(len(paste.lines)))), why, name, request)
+def module_from_script(paste: Paste, found: FoundProgram, why: str, request: Request) -> Subject:
+    """Run the script around a program that cannot be read without it, and capture that program."""
+    around = (script for script in scripts_in(paste) if found.line in script.lines)
+    script = next(around, PastedScript(paste, range(len(paste.lines))))
+    return captured(script, why, found.name.partition(":")[0], request)
 
 
-def scripts_in(paste: Paste) -> list[Script]:
+def scripts_in(paste: Paste) -> list[PastedScript]:
     """A script may go on over several fences, until one of them imports TVM anew."""
     starts = [
         region.start
         for region in paste.regions
         if any(_IMPORTS_TVM.match(paste.python[number]) for number in region)
     ]
-    whole = Script(paste, range(len(paste.lines)))
+    whole = PastedScript(paste, range(len(paste.lines)))
     if not starts:
         return [whole] if whole.makes_a_program else []
     ends = [*starts[1:], len(paste.lines)]
-    return [Script(paste, range(*bounds)) for bounds in zip(starts, ends, strict=True)]
+    return [PastedScript(paste, range(*bounds)) for bounds in zip(starts, ends, strict=True)]
 
 
-def captured(script: Script, why: str, wanted: str | None, request: Request) -> Subject:
+def captured(script: PastedScript, why: str, wanted: str | None, request: Request) -> Subject:
     """Runs the script once, so that its program can be shown. `wanted` is that program's name."""
     name = script.paste.name
     if not request.trust:
@@ -179,7 +184,7 @@ def captured(script: Script, why: str, wanted: str | None, request: Request) -> 
     return account.with_own_inputs(program).with_driver(driver)
 
 
-def _first_run(script: Script, request: Request) -> Observation:
+def _first_run(script: PastedScript, request: Request) -> Observation:
     """On the TVM that the user chose, or else on the first that has all that the script uses."""
     if request.tvm:
         environments = [request.tvm]
@@ -193,7 +198,7 @@ def _first_run(script: Script, request: Request) -> Observation:
     runs = []
     for environment in environments:
         runs.append(
-            observed(script.text, request.folder, environment, request.limits, request.checkpoint)
+            observed(script.text, request.folder, environment, request.limits, request.check_cancel)
         )
         ending = runs[-1].ending
         if not (
@@ -205,26 +210,20 @@ def _first_run(script: Script, request: Request) -> Observation:
     return runs[0]
 
 
-def _relay_if_needed(script: Script) -> list[Environment]:
+def _relay_if_needed(script: PastedScript) -> list[Environment]:
     relay = relay_environment()
     return [relay] if _USES_RELAY.search(script.text) and relay.installed else []
 
 
-def _offer(driver: ScriptDriver, program: Captured) -> Candidate:
+def _offer(driver: ScriptDriver, program: Captured) -> FoundProgram:
     inner = _candidate(program, driver.script.paste.name)
     make = lambda request: driver.program(program, request.choose)  # noqa: E731
     return replace(inner, name=program.name, line=program.line - 1, text=program.text, make=make)
 
 
-def _candidate(program: Captured, name: str) -> Candidate:
-    # Each is read as a paste of its own, so this module and that one need each other.
-    from kit.intake.modules import tvmscript_modules
-
+def _candidate(program: Captured, name: str) -> FoundProgram:
     printed = f"{name} (as captured)"
-    if program.kind == "onnx":
-        return Candidate("", 0, program.text, lambda _: model_from_bytes(program.data, name, None))
-    if program.kind == "relay":
-        return relay_candidate(program.text, printed)
-    if not (found := next(tvmscript_modules(Paste(program.text, printed)), None)):
+    (known,) = (known for known in FORMATS if known.name == program.kind)
+    if not (found := known.read_captured(program.text, printed)):
         raise InputError(f"{printed} has no functions")
     return found

@@ -76,7 +76,7 @@ def spell_constant(constant: Constant) -> str | None:
     return _spell_float(exact) + _SUFFIXES[dtype]
 
 
-def spell_attribute(value: AttrValue) -> str:
+def format_attribute(value: AttrValue) -> str:
     """A plain attribute's spelling. Tensors are the printer's job, as they need the metadata."""
     match value:
         case str():
@@ -85,7 +85,7 @@ def spell_attribute(value: AttrValue) -> str:
             wide = math.isfinite(value) and abs(value) > _FLOAT32_LIMIT
             return _spell_float(value) + ("f64" if wide else "f")
         case tuple():
-            return f"[{', '.join(map(spell_attribute, value))}]"
+            return f"[{', '.join(map(format_attribute, value))}]"
         case int() if not -(2**31) <= value < 2**31:
             return f"{value}i64"
     return str(value)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from kit.ir import nodes as n
-from kit.ir.literals import spell_attribute, spell_constant
+from kit.ir.literals import format_attribute, spell_constant
 from kit.ir.metadata import CONSTANT, write_metadata
 from kit.ir.module import DataDefinition, Module
 from kit.ir.names import NameSupply, identifier
@@ -160,7 +160,7 @@ class _Printer:
         return f"meta[{CONSTANT}][{len(self.constants) - 1}]"
 
     def attribute(self, value: n.AttrValue) -> str:
-        return self.constant(value) if isinstance(value, n.Constant) else spell_attribute(value)
+        return self.constant(value) if isinstance(value, n.Constant) else format_attribute(value)
 
     def function(self, opening: str, function: n.Function) -> None:
         opening += f"{_generic(function.type_params)}("

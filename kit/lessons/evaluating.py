@@ -8,11 +8,11 @@ from kit.backends import Unsupported
 from kit.backends.origins import relax_lines
 from kit.draw.labels import shorten
 from kit.errors import InputError
+from kit.formats.relay.program import Program
 from kit.ir import nodes as n
 from kit.lessons.moments import Moment, moments
 from kit.lessons.player import Lesson
 from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, Text, dot_of, relay_text
-from kit.program import Program
 from kit.semantics.inputs import GivenInputs
 
 PROGRAMS = {

@@ -8,6 +8,8 @@ from typing import Any
 
 from kit.draw import Diagram
 from kit.draw.dot_text import to_dot
+from kit.formats.relay.program import Program
+from kit.formats.subject import Subject
 from kit.lessons.player import Lesson
 from kit.lessons.slides import (
     Control,
@@ -21,16 +23,14 @@ from kit.lessons.slides import (
     dot_of,
     relay_text,
 )
-from kit.program import Program
 from kit.reproduce.localise import guilty_pass, trial_of, with_node
 from kit.reproduce.reduction import Progress, reduce
-from kit.runner.bench import Bench
-from kit.runner.pool import shared_pool
 from kit.runner.rows import Row
+from kit.runner.runner import Runner
 from kit.runner.session import stream
-from kit.runner.supervisor import Limits, checkpoint_of
 from kit.runner.targets import target
-from kit.subject import Subject
+from kit.workers.pool import shared_pool
+from kit.workers.supervisor import Limits, cancel_check_of
 
 # Nothing is planted: each is a valid program on which TVM 0.27 goes wrong.
 PROGRAMS = {
@@ -82,7 +82,7 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     yield Slide(opening, _shown(program))
 
     rows = list(stream([program], ["reference", _TARGET], inputs=inputs, timed=False, stop=stop))
-    checkpoint_of(stop)()
+    cancel_check_of(stop)()
     expected, row = rows[:2]
     verdict = (
         f"Run it twice: on the NumPy reference, and compiled by TVM. The verdict is {row.verdict}."
@@ -91,9 +91,9 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     if not row.verdict.is_fault:
         return
 
-    bench = Bench(shared_pool(), Limits(), checkpoint_of(stop), timed=False)
-    trial = trial_of(bench, program, inputs, target(_TARGET), row)
-    found = with_node(bench, guilty_pass(bench, trial))
+    runner = Runner(shared_pool(), Limits(), cancel_check_of(stop), timed=False)
+    trial = trial_of(runner, program, inputs, target(_TARGET), row)
+    found = with_node(runner, guilty_pass(runner, trial))
     diagram = Diagram(program.scene())
     if found.node:
         diagram.mark(found.node.key, found.node.caption)

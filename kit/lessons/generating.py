@@ -24,7 +24,7 @@ from kit.lessons.slides import (
     name_in,
     relay_text,
 )
-from kit.lessons.unfinished import Steps, Unfinished
+from kit.lessons.unfinished import DerivationSteps, Unfinished
 from kit.semantics.typed import TypedProgram
 
 WANTED = (
@@ -88,7 +88,7 @@ def slides(
     wanted: str, budget: int, seed: int, answers: Sequence[int] = (), **_: Any
 ) -> Iterator[Slide]:
     derivation = Derivation(Hole(read_type(wanted), budget), seed, _SETTINGS, answers)
-    steps = Steps(derivation)
+    steps = DerivationSteps(derivation)
     opening = f"The program starts as one hole, ?1, of which only the type is known: {wanted}."
     yield _slide(opening, steps.after(0), [])
     for filling in derivation.fillings:

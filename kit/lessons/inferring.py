@@ -11,7 +11,7 @@ from kit.draw.parts import Box
 from kit.errors import InputError
 from kit.ir import nodes as n
 from kit.ir import types as t
-from kit.ir.literals import spell_attribute
+from kit.ir.literals import format_attribute
 from kit.ir.parser import parse_module
 from kit.ir.span import ProgramError
 from kit.lessons.player import Lesson
@@ -139,7 +139,7 @@ def _rule(node: n.Node | None, known: Mapping[n.Node, t.Type], style: Style) -> 
         for number, arg in enumerate(node.args):
             entries.append(Entry(f"operand {number}", str(known.get(arg, "?"))))
         for name, value in node.attrs.items():
-            shown = "a constant" if isinstance(value, n.Constant) else spell_attribute(value)
+            shown = "a constant" if isinstance(value, n.Constant) else format_attribute(value)
             entries.append(Entry(name, shown))
         entries.append(Entry("gives", str(known.get(node, "no type")), style))
     return Table("What the operator's rule sees", entries, "This step is at no operator.")

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from kit.formats.relay.program import Program
 from kit.lessons.player import Lesson
 from kit.lessons.slides import Control, Entry, Slide, Table
 from kit.ops.tolerance import tolerance
-from kit.program import Program
 from kit.runner.session import stream
+from kit.semantics.comparison import compare_outputs
 from kit.semantics.interpreter import evaluate
-from kit.semantics.judge import judge
 
 NUMBERS = ("ordinary", "large, and they cancel", "tiny")
 CONTROLS = (
@@ -44,7 +44,7 @@ def slides(
         got = np.asarray(row.outputs[0] * (1 + percent / 100), "float32")
         passes_fixed = bool(np.allclose(got, wanted.data, rtol=_FIXED, atol=_FIXED))
         fixed = "ok" if passes_fixed else "mismatch"
-        bounded = judge(expected, [got]).verdict
+        bounded = compare_outputs(expected, [got]).verdict
         sums = [
             Entry("the reference", str(wanted.data)),
             Entry(f"TVM, with {percent}% added" if percent else "TVM", str(got)),

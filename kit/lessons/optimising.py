@@ -10,20 +10,19 @@ import numpy as np
 
 from kit.draw.parts import Kind, Scene
 from kit.errors import InputError
-from kit.given.outline import outline
-from kit.given.syntax import Syntax
+from kit.formats.relay.program import Program
+from kit.formats.tvmscript.outline import outline
+from kit.formats.tvmscript.syntax import Syntax
 from kit.ir import nodes as n
 from kit.ir.metadata import write_metadata
 from kit.lessons.player import Lesson
 from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, counted, dot_of
-from kit.passes.tracing import one_target, trace_build
-from kit.program import Program
-from kit.runner.comparison import compare
-from kit.runner.rows import Row, to_frame
+from kit.reproduce.passes.tracing import one_target, trace_build
+from kit.runner.rows import Row, duration, to_frame
 from kit.runner.session import stream
-from kit.runner.supervisor import Limits, checkpoint_of
-from kit.runner.verdict import Verdict
-from kit.ui.table import duration
+from kit.runner.speedups import compare
+from kit.semantics.verdict import Verdict
+from kit.workers.supervisor import Limits, cancel_check_of
 
 # A position encoding, which needs no input, and then a run of elementwise operators.
 ENCODING = """
@@ -92,7 +91,7 @@ def slides(
     for stage in [_KERNELS, *[_FOLDED] * fold, *[_FUSED] * fuse]:
         names += stage.passes
         target = one_target("llvm", passes=names, label=stage.name)
-        trace = trace_build(program, target, Limits(), checkpoint_of(stop))
+        trace = trace_build(program, target, Limits(), cancel_check_of(stop))
         modules = [step.after for step in trace.steps if step.call == len(names) - 1]
         if not (modules and modules[-1] and modules[-1].text):
             yield Slide(f"TVM gave no module for this step: {trace.summary}.", [[before]])
@@ -102,7 +101,7 @@ def slides(
         after = Graph(f"{stage.name.capitalize()}: {counted(calls, 'call')}", dot_of(scene))
         # The last row has any known fault stepped around.
         rows = list(stream([program], [target], stop=stop))
-        checkpoint_of(stop)()
+        cancel_check_of(stop)()
         timings.append(rows[-1])
         yield Slide(stage.story, [[before], [after], [_times(timings)]])
         before = after

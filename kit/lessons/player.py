@@ -15,7 +15,7 @@ from kit.draw import layout
 from kit.draw.dot_text import LOOKS
 from kit.errors import InputError
 from kit.lessons.slides import Choice, Control, Graph, Pane, Slide
-from kit.ui.background import Job, Lane
+from kit.ui.background import Lane, Task
 from kit.ui.panel import Banner, Panel, view_files
 
 #: Takes the controls' values by name, and `stop`, an event that says when they are out of date.
@@ -97,7 +97,7 @@ class Player(Panel):
         self._play(self._script(stop=self._stop, **self.values, **more))
 
     def _play(self, slides: Iterator[Slide]) -> None:
-        def work(job: Job) -> None:
+        def work(job: Task) -> None:
             for slide in slides:
                 if job.stop.is_set():
                     return

@@ -62,7 +62,7 @@ class _Use(NamedTuple):
     time: float
 
 
-class Steps:
+class DerivationSteps:
     """Rules hand each other variables, so the place of a hole has to be found again."""
 
     def __init__(self, derivation: Derivation) -> None:
@@ -102,7 +102,7 @@ class Steps:
 
 
 class _Cutter:
-    def __init__(self, steps: Steps, step: int) -> None:
+    def __init__(self, steps: DerivationSteps, step: int) -> None:
         self._steps, self._step = steps, step
         self._derivation = derivation = steps.derivation
         later = derivation.fillings[step:]

@@ -1,9 +1,9 @@
 """Relay's operators: one record each, in its family's module."""
 
 from kit.ops.checks import Mistyped
+from kit.ops.emit import Operand
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand
 from kit.ops.table import OPERATORS, lookup, register
 from kit.ops.tensor import Tensor, Undefined
 

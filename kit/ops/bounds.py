@@ -14,11 +14,11 @@ from typing import Any, NamedTuple, ParamSpec
 import numpy as np
 
 from kit.ir.types import FLOATS
-from kit.ops.doubts import NOT_FINITE as NOT_FINITE
-from kit.ops.doubts import OVERFLOW as OVERFLOW
-from kit.ops.doubts import TOO_CLOSE as TOO_CLOSE
-from kit.ops.doubts import UNORDERED, Doubt, Doubts
 from kit.ops.tensor import Array, Tensor
+from kit.ops.uncertainty import NOT_FINITE as NOT_FINITE
+from kit.ops.uncertainty import OVERFLOW as OVERFLOW
+from kit.ops.uncertainty import TOO_CLOSE as TOO_CLOSE
+from kit.ops.uncertainty import UNORDERED, Uncertainties, Uncertainty
 
 Operands = ParamSpec("Operands")
 
@@ -49,19 +49,19 @@ def slack(x: Tensor) -> Any:
     return 0.0 if x.error is None else x.error
 
 
-def exactly(data: Any, doubt: Doubts = None) -> Tensor:
-    return Tensor(np.asarray(data), None, doubt)
+def exactly(data: Any, uncertainty: Uncertainties = None) -> Tensor:
+    return Tensor(np.asarray(data), None, uncertainty)
 
 
-def bounded(data: Any, error: Any, doubt: Doubts = None) -> Tensor:
+def bounded(data: Any, error: Any, uncertainty: Uncertainties = None) -> Tensor:
     """A tensor from its data and an error that broadcasts to it."""
     data = np.asarray(data)
     if error is None or not np.count_nonzero(error):
-        return Tensor(data, None, doubt)
+        return Tensor(data, None, uncertainty)
     error = np.asarray(error)
     if error.shape != data.shape:
         error = np.broadcast_to(error, data.shape)
-    return Tensor(data, error, doubt)
+    return Tensor(data, error, uncertainty)
 
 
 def rounded(
@@ -89,8 +89,8 @@ def rounded(
     in_range = size + error <= precision.largest
     if every(in_range):
         return bounded(data, error)
-    doubt = NOT_FINITE.at(~(in_range | settled))
-    return bounded(data, np.where(in_range, error, 0.0), doubt)
+    uncertainty = NOT_FINITE.at(~(in_range | settled))
+    return bounded(data, np.where(in_range, error, 0.0), uncertainty)
 
 
 def constant(value: float, dtype: str) -> Tensor:
@@ -114,12 +114,12 @@ def swing(function: Callable[[Array], Array], x: Tensor, value: Array) -> Any:
 
 def stepped(function: Callable[[Array], Array], x: Tensor) -> Tensor:
     """A rising step function, such as floor: exact, unless the error reaches across a step."""
-    doubt = None
+    uncertainty = None
     if x.error is not None:
         centre = wide(x)
         crosses = function(centre - x.error) != function(centre + x.error)
-        doubt = TOO_CLOSE.at(crosses & (x.error > 0))
-    return exactly(function(x.data), (x.doubts, doubt))
+        uncertainty = TOO_CLOSE.at(crosses & (x.error > 0))
+    return exactly(function(x.data), (x.uncertainties, uncertainty))
 
 
 def overflow_limit(data: Array) -> float | None:
@@ -139,24 +139,28 @@ def wrapped(data: Any, estimate: Callable[[], Any]) -> Tensor:
 def moved(move: Callable[..., Any], *sources: Tensor) -> Tensor:
     """The result of a function that only copies elements. Their errors and doubts go along."""
     data = np.asarray(move(*(x.data for x in sources)))
-    doubts = []
-    for doubt in {(d.text, d.operator): d for x in sources for d in x.doubts}.values():
-        doubts.append(doubt.at(move(*(_share_of(doubt, x) for x in sources))))
+    uncertainties = []
+    for uncertainty in {(d.text, d.operator): d for x in sources for d in x.uncertainties}.values():
+        uncertainties.append(uncertainty.at(move(*(_share_of(uncertainty, x) for x in sources))))
     if all(x.error is None for x in sources):
-        return Tensor(data, None, doubts)
+        return Tensor(data, None, uncertainties)
     errors = (np.zeros(x.data.shape) if x.error is None else x.error for x in sources)
-    return bounded(data, move(*errors), doubts)
+    return bounded(data, move(*errors), uncertainties)
 
 
-def _share_of(doubt: Doubt, x: Tensor) -> Any:
+def _share_of(uncertainty: Uncertainty, x: Tensor) -> Any:
     """The elements of `x` that have the same doubt."""
-    alike = (own for own in x.doubts if (own.text, own.operator) == (doubt.text, doubt.operator))
+    alike = (
+        own
+        for own in x.uncertainties
+        if (own.text, own.operator) == (uncertainty.text, uncertainty.operator)
+    )
     return next((own.where for own in alike), np.broadcast_to(False, x.data.shape))
 
 
-def doubting(x: Tensor, *doubts: Doubts) -> Tensor:
+def with_uncertainty(x: Tensor, *uncertainties: Uncertainties) -> Tensor:
     """The tensor with these doubts ahead of its own. Their masks must broadcast to it."""
-    return Tensor(x.data, x.error, (doubts, x.doubts)) if any(doubts) else x
+    return Tensor(x.data, x.error, (uncertainties, x.uncertainties)) if any(uncertainties) else x
 
 
 def pointwise(rule: Callable[Operands, Tensor]) -> Callable[Operands, Tensor]:
@@ -164,15 +168,17 @@ def pointwise(rule: Callable[Operands, Tensor]) -> Callable[Operands, Tensor]:
 
     @functools.wraps(rule)
     def passing_on(*args: Operands.args, **attrs: Operands.kwargs) -> Tensor:
-        return doubting(rule(*args, **attrs), *(x.doubts for x in args if isinstance(x, Tensor)))
+        return with_uncertainty(
+            rule(*args, **attrs), *(x.uncertainties for x in args if isinstance(x, Tensor))
+        )
 
     return passing_on
 
 
-def nan_doubt(*operands: Tensor) -> list[Doubt]:
+def nan_uncertainty(*operands: Tensor) -> list[Uncertainty]:
     """For operators that order their operands, which NaN has no agreed place among."""
-    doubts = (UNORDERED.at(np.isnan(x.data)) for x in operands if x.dtype in FLOATS)
-    return [doubt for doubt in doubts if doubt]
+    uncertainties = (UNORDERED.at(np.isnan(x.data)) for x in operands if x.dtype in FLOATS)
+    return [uncertainty for uncertainty in uncertainties if uncertainty]
 
 
 # On small arrays these are several times quicker than `any` and `all`.

@@ -7,33 +7,24 @@ what that release promises.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+
+from kit.upstream.releases import Release
+
+_release: ContextVar[Release | None] = ContextVar("release", default=None)
 
 
-@dataclass(frozen=True)
-class Conventions:
-    #: Since 0.25, `topi.round` says that a half goes to the even neighbour.
-    rounds_ties_to_even: bool = False
-
-    @classmethod
-    def of(cls, release: str) -> "Conventions":
-        return cls(rounds_ties_to_even=tuple(map(int, release.split(".")[:2])) >= (0, 25))
-
-    @property
-    def operators(self) -> frozenset[str]:
-        """Those whose meaning these conventions narrow."""
-        return frozenset(["round"] if self.rounds_ties_to_even else [])
+def narrowed_operators(release: Release) -> frozenset[str]:
+    """The operators for which this release promises more than others do."""
+    return frozenset(["round"] if release.rounds_ties_to_even else [])
 
 
-_release: ContextVar[str] = ContextVar("release", default="0.0")
-
-
-def in_force() -> Conventions:
-    return Conventions.of(_release.get())
+def rounds_ties_to_even() -> bool:
+    release = _release.get()
+    return release is not None and release.rounds_ties_to_even
 
 
 @contextmanager
-def as_documented_by(release: str) -> Iterator[None]:
+def as_documented_by(release: Release) -> Iterator[None]:
     token = _release.set(release)
     try:
         yield

@@ -8,10 +8,10 @@ from kit.ir.types import TensorType
 from kit.ops.attributes import Attribute
 from kit.ops.bounds import pointwise
 from kit.ops.checks import broadcast, common_dtype
+from kit.ops.emit import call
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import pick_broadcast, pick_dtype
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import call
 from kit.ops.tensor import Tensor
 
 #: From the operands' dtype to `Plan.ranges`.

@@ -10,12 +10,12 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType, TupleType, Type
 from kit.ops.attributes import REQUIRED, Attribute, written
-from kit.ops.bounds import doubting
+from kit.ops.bounds import with_uncertainty
 from kit.ops.checks import Mistyped, Unimplemented
-from kit.ops.doubts import everywhere
+from kit.ops.emit import Operand
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand
 from kit.ops.tensor import BeyondLimits, Tensor
+from kit.ops.uncertainty import everywhere
 
 Attrs: TypeAlias = Mapping[str, AttrValue]
 Value: TypeAlias = Tensor | tuple[Tensor, ...]
@@ -85,7 +85,7 @@ class Operator:
     gaps: Mapping[str, Callable[..., str | None]] = field(default_factory=dict, repr=False)
     family: str = "custom"
     #: Whether `reference` passes on its operands' doubts. If not, one covers the whole result.
-    traces_doubts: bool = False
+    traces_uncertainty: bool = False
 
     def result_type(self, arg_types: Sequence[Type], attrs: Attrs) -> Type:
         try:
@@ -111,8 +111,8 @@ class Operator:
                 result = self.reference(*args, **self._filled(attrs))
         except MemoryError:
             raise BeyondLimits(f"{self.name}: too large for the reference's memory") from None
-        if not self.traces_doubts:
-            result = wholly_doubted(result, args)
+        if not self.traces_uncertainty:
+            result = wholly_uncertain(result, args)
         if isinstance(result, tuple):
             return tuple(map(self._signed, result))
         return self._signed(result)
@@ -125,10 +125,13 @@ class Operator:
         return gap(*self._checked(arg_types), **self._filled(attrs)) if gap else None
 
     def _signed(self, result: Tensor) -> Tensor:
-        if not result.doubts:
+        if not result.uncertainties:
             return result
-        doubts = [replace(doubt, operator=doubt.operator or self.name) for doubt in result.doubts]
-        return Tensor(result.data, result.error, doubts)
+        uncertainties = [
+            replace(uncertainty, operator=uncertainty.operator or self.name)
+            for uncertainty in result.uncertainties
+        ]
+        return Tensor(result.data, result.error, uncertainties)
 
     def _checked(self, arg_types: Sequence[Type]) -> list[Any]:
         if len(arg_types) != len(self.inputs):
@@ -164,10 +167,10 @@ def hint(name: str, known: Iterable[str]) -> str:
     return f"; did you mean {close[0]}?" if close else ""
 
 
-def wholly_doubted(result: Value, args: Sequence[Value]) -> Value:
+def wholly_uncertain(result: Value, args: Sequence[Value]) -> Value:
     """The result, with every element in doubt if any element of an argument is."""
     tensors = (x for arg in args for x in (arg if isinstance(arg, tuple) else (arg,)))
-    doubts = everywhere([x.doubts for x in tensors if x.doubts])
+    uncertainties = everywhere([x.uncertainties for x in tensors if x.uncertainties])
     if isinstance(result, tuple):
-        return tuple(doubting(x, doubts) for x in result)
-    return doubting(result, doubts)
+        return tuple(with_uncertainty(x, uncertainties) for x in result)
+    return with_uncertainty(result, uncertainties)

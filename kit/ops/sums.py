@@ -9,22 +9,29 @@ import numpy as np
 from kit.ir.types import FLOATS
 from kit.ops.bounds import (
     PRECISION,
-    doubting,
     exactly,
     overflow_limit,
     rounded,
     slack,
     some,
     wide,
+    with_uncertainty,
 )
-from kit.ops.doubts import NOT_FINITE, OVERFLOW, Doubt, Doubts, Kind, carried
 from kit.ops.tensor import Array, Tensor
+from kit.ops.uncertainty import (
+    NOT_FINITE,
+    OVERFLOW,
+    Uncertainties,
+    Uncertainty,
+    UncertaintyKind,
+    carried,
+)
 
 # Worst cases compound from layer to layer until they bound nothing. So where a call has this many
 # products, in one result or in all, as in a network, rounding errors are taken to be independent.
 _MANY_TERMS, _MANY_PRODUCTS = 64, 2**16
 
-_NO_TERMS = Doubt("the mean of no elements", Kind.NO_ANSWER)
+_NO_TERMS = Uncertainty("the mean of no elements", UncertaintyKind.NO_ANSWER)
 
 
 def summed(combine: Callable[..., Any], operands: Sequence[Tensor], terms: int) -> Tensor:
@@ -34,7 +41,7 @@ def summed(combine: Callable[..., Any], operands: Sequence[Tensor], terms: int) 
     """
     dtype = operands[0].dtype
     if dtype not in FLOATS:
-        return doubting(_integer_sum(combine, operands), _among_terms(combine, operands))
+        return with_uncertainty(_integer_sum(combine, operands), _among_terms(combine, operands))
     precision = PRECISION[dtype]
     values = [wide(x) for x in operands]
     sizes = [np.abs(x) for x in values]
@@ -56,19 +63,19 @@ def summed(combine: Callable[..., Any], operands: Sequence[Tensor], terms: int) 
     scale = mass + (drift * precision.roundoff + underflow) / precision.step
     result = rounded(value, dtype, spread, scale=scale, exact=exact)
     overflow = NOT_FINITE.at(~(mass <= precision.largest))
-    return doubting(result, _among_terms(combine, operands), overflow)
+    return with_uncertainty(result, _among_terms(combine, operands), overflow)
 
 
 def multiplied(combine: Callable[[Array], Any], x: Tensor, terms: int) -> Tensor:
     """`combine` multiplies at most `terms` elements together, per result."""
     values = wide(x)
     sizes = np.abs(values)
-    inherited = carried(x.doubts, lambda mask: combine(mask + 1.0) > 1)
+    inherited = carried(x.uncertainties, lambda mask: combine(mask + 1.0) > 1)
     # Some order of the factors reaches each of these on the way.
     highest = combine(np.maximum(sizes + slack(x), 1.0))
     if x.dtype not in FLOATS:
         data = np.asarray(combine(x.data.astype(np.int64))).astype(x.dtype)
-        return Tensor(data, None, (inherited, _overflow_doubt(data, lambda: highest)))
+        return Tensor(data, None, (inherited, _overflow_uncertainty(data, lambda: highest)))
     precision = PRECISION[x.dtype]
     value = combine(values)
     spread = 0.0 if x.error is None else np.abs(combine(sizes + x.error) - np.abs(value))
@@ -81,32 +88,38 @@ def multiplied(combine: Callable[[Array], Any], x: Tensor, terms: int) -> Tensor
     drift = np.abs(value) * precision.roundoff + underflows * highest * precision.floor
     scale = np.abs(value) + terms * drift / precision.step
     result = rounded(value, x.dtype, spread, scale=scale, exact=exact)
-    return doubting(result, inherited, NOT_FINITE.at(~(highest <= precision.largest)))
+    return with_uncertainty(result, inherited, NOT_FINITE.at(~(highest <= precision.largest)))
 
 
 def averaged(total: Tensor, count: Any) -> Tensor:
     """A sum divided by how many terms it has. An integer mean truncates."""
-    doubt = total.doubts, _NO_TERMS.at(np.asarray(count) <= 0)
+    uncertainty = total.uncertainties, _NO_TERMS.at(np.asarray(count) <= 0)
     count = np.maximum(count, 1)
     if total.dtype not in FLOATS:
         if some(count > np.iinfo(total.data.dtype).max):
-            return exactly(total.data, (doubt, f"the count of elements does not fit {total.dtype}"))
+            return exactly(
+                total.data, (uncertainty, f"the count of elements does not fit {total.dtype}")
+            )
         count = count.astype(total.dtype)
-        return exactly((total.data - np.fmod(total.data, count)) // count, doubt)
+        return exactly((total.data - np.fmod(total.data, count)) // count, uncertainty)
     exact = (count & (count - 1) == 0) | (total.data == 0)
-    return doubting(
-        rounded(wide(total) / count, total.dtype, slack(total) / count, exact=exact), doubt
+    return with_uncertainty(
+        rounded(wide(total) / count, total.dtype, slack(total) / count, exact=exact), uncertainty
     )
 
 
-def _among_terms(combine: Callable[..., Any], operands: Sequence[Tensor]) -> Doubts:
+def _among_terms(combine: Callable[..., Any], operands: Sequence[Tensor]) -> Uncertainties:
     """The operands' doubts, at each result that has a doubted element in one of its terms."""
 
     def reach(position: int) -> Callable[[Array], Any]:
         ones = [np.broadcast_to(1.0, x.data.shape) for x in operands]
         return lambda mask: combine(*ones[:position], mask * 1.0, *ones[position + 1 :]) > 0
 
-    return [carried(x.doubts, reach(position)) for position, x in enumerate(operands) if x.doubts]
+    return [
+        carried(x.uncertainties, reach(position))
+        for position, x in enumerate(operands)
+        if x.uncertainties
+    ]
 
 
 def _integer_sum(combine: Callable[..., Any], operands: Sequence[Tensor]) -> Tensor:
@@ -117,10 +130,10 @@ def _integer_sum(combine: Callable[..., Any], operands: Sequence[Tensor]) -> Ten
 
     total = combine(*(x.data.astype(np.int64) for x in operands))
     data = np.asarray(total).astype(operands[0].dtype)
-    return Tensor(data, None, _overflow_doubt(data, reach))
+    return Tensor(data, None, _overflow_uncertainty(data, reach))
 
 
-def _overflow_doubt(data: Array, reach: Callable[[], Any]) -> Doubt | None:
+def _overflow_uncertainty(data: Array, reach: Callable[[], Any]) -> Uncertainty | None:
     """`reach` bounds the magnitude of the partial results."""
     limit = overflow_limit(data)
     return OVERFLOW.at(~(reach() < limit * (1 - 2.0**-40))) if limit else None

@@ -12,7 +12,7 @@ from kit.ops.checks import UnknownOperator
 from kit.ops.operator import Operator, hint
 
 _table: dict[str, Operator] = {
-    operator.name: replace(operator, family=module.name, traces_doubts=True)
+    operator.name: replace(operator, family=module.name, traces_uncertainty=True)
     for module in pkgutil.iter_modules(families.__path__)
     for operator in importlib.import_module(f"{families.__name__}.{module.name}").OPERATORS
 }

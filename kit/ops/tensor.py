@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kit.ir.types import DTYPES, TensorType
-from kit.ops.doubts import Doubts, Kind, gathered
+from kit.ops.uncertainty import Uncertainties, UncertaintyKind, gathered
 
 Array: TypeAlias = NDArray[Any]
 
@@ -16,31 +16,34 @@ _NAMES = {np.dtype(name): name for name in DTYPES}
 
 @final
 class Tensor:
-    __slots__ = ("data", "doubts", "error")
+    __slots__ = ("data", "error", "uncertainties")
 
     def __init__(
-        self, data: Array, error: NDArray[np.float64] | None = None, doubt: Doubts = None
+        self,
+        data: Array,
+        error: NDArray[np.float64] | None = None,
+        uncertainty: Uncertainties = None,
     ) -> None:
         self.data: Final = data
         #: Per element, the absolute error that rounding can explain. None where there can be none.
         self.error: Final = error
         #: Which elements cannot be judged, and why. The others are certain whatever those hold.
-        self.doubts: Final = gathered(doubt, data.shape) if doubt else ()
+        self.uncertainties: Final = gathered(uncertainty, data.shape) if uncertainty else ()
 
     def __repr__(self) -> str:
-        return f"Tensor({self.data!r}, error={self.error!r}, doubt={self.doubt!r})"
+        return f"Tensor({self.data!r}, error={self.error!r}, uncertainty={self.uncertainty!r})"
 
     @property
-    def doubt(self) -> str | None:
+    def uncertainty(self) -> str | None:
         """The first reason why some element cannot be judged, if there is one."""
-        return str(self.doubts[0]) if self.doubts else None
+        return str(self.uncertainties[0]) if self.uncertainties else None
 
-    def doubted(self, *kinds: Kind) -> NDArray[np.bool_]:
+    def uncertain(self, *kinds: UncertaintyKind) -> NDArray[np.bool_]:
         """A mask of the elements with a doubt of one of these kinds, or by default of any."""
         mask = np.zeros(self.data.shape, bool)
-        for doubt in self.doubts:
-            if not kinds or doubt.kind in kinds:
-                mask |= doubt.where
+        for uncertainty in self.uncertainties:
+            if not kinds or uncertainty.kind in kinds:
+                mask |= uncertainty.where
         return mask
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from kit.reducer.beliefs import SUSPECT_WEIGHT, Part
+from kit.reducer.probabilities import SUSPECT_WEIGHT, Part
 from kit.reducer.search import windows
 
 
@@ -35,11 +35,11 @@ class PassList:
     def checked(self, parent: PassList) -> PassList:
         return self
 
-    def cuts(self) -> Sequence[Iterable[PassList]]:
+    def deletions(self) -> Sequence[Iterable[PassList]]:
         others = [step for step in self.steps if step[1] != self.suspect]
         return [map(self._without, windows(steps)) for steps in (others, self.steps)]
 
-    def polishes(self) -> Iterable[tuple[Hashable, PassList]]:
+    def simplifications(self) -> Iterable[tuple[Hashable, PassList]]:
         return ()
 
     def _without(self, dropped: Sequence[tuple[int, str]]) -> PassList:

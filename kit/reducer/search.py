@@ -2,7 +2,7 @@
 
 A trial is a build, which costs far more than an edit. So many edits are made, and the one that is
 tried is that with the best expected gain: the size that it saves, times the chance that the fault
-needs none of the parts that it removes. `beliefs.py` learns that chance from the trials so far.
+needs none of the parts that it removes. `probabilities.py` learns that chance from earlier trials.
 
 The contract between the loop and a kind of draft:
 
@@ -18,7 +18,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from itertools import chain, islice, zip_longest
 from typing import Generic, Protocol, Self, TypeVar
 
-from kit.reducer.beliefs import Beliefs, Part
+from kit.reducer.probabilities import Part, Probabilities
 
 #: How many more edits are made before each choice. A large program has too many to make them all.
 _EDITS_AT_A_TIME = 60
@@ -26,7 +26,7 @@ _EDITS_AT_A_TIME = 60
 _WORTHWHILE = 0.04
 
 
-class Draft(Protocol):
+class Candidate(Protocol):
     @property
     def size(self) -> int:
         """How much code it has."""
@@ -46,18 +46,18 @@ class Draft(Protocol):
     def checked(self, parent: Self) -> Self | None:
         """None unless it is valid, and as well defined as the draft that it was made from."""
 
-    def cuts(self) -> Sequence[Iterable[Self]]:
+    def deletions(self) -> Sequence[Iterable[Self]]:
         """Drafts with less code: a lazy series for each kind of edit, the boldest first."""
 
-    def polishes(self) -> Iterable[tuple[Hashable, Self]]:
+    def simplifications(self) -> Iterable[tuple[Hashable, Self]]:
         """Simpler drafts with much the same code, each with a name for the edit."""
 
 
-D = TypeVar("D", bound=Draft)
+D = TypeVar("D", bound=Candidate)
 T = TypeVar("T")
 
 
-def is_simpler(one: Draft, other: Draft) -> bool:
+def is_simpler(one: Candidate, other: Candidate) -> bool:
     return one.details < other.details if one.size == other.size else one.size < other.size
 
 
@@ -73,26 +73,26 @@ class Search(Generic[D]):
 
     def shrink(self) -> None:
         """Most of the way, leaving out the cuts that earlier trials speak against."""
-        while self._cut(doubtful_too=False):
+        while self._delete(uncertain_too=False):
             pass
 
     def finish(self, thorough: bool = True) -> None:
         """Shrink and polish. To be `thorough` is to go on until no single cut keeps the fault."""
         self.shrink()
-        self._polish()
-        while thorough and self._cut(doubtful_too=True):
-            while self._cut(doubtful_too=True):
+        self._simplify()
+        while thorough and self._delete(uncertain_too=True):
+            while self._delete(uncertain_too=True):
                 pass
-            if not self._polish():
+            if not self._simplify():
                 return
 
-    def _cut(self, doubtful_too: bool) -> bool:
-        return self._advance(self._ranked_cuts(doubtful_too), self._losses.append)
+    def _delete(self, uncertain_too: bool) -> bool:
+        return self._advance(self._ranked_deletions(uncertain_too), self._losses.append)
 
-    def _polish(self) -> bool:
+    def _simplify(self) -> bool:
         start = self.best
         futile: set[Hashable] = set()
-        while self._advance(self._polishes(frozenset(futile)), futile.add):
+        while self._advance(self._simplifications(frozenset(futile)), futile.add):
             pass
         return self.best is not start
 
@@ -100,56 +100,56 @@ class Search(Generic[D]):
         """Learn only from the drafts before the chosen one, however far the trials read ahead."""
         offered: list[tuple[T, D]] = []
 
-        def drafts() -> Iterator[D]:
+        def candidates() -> Iterator[D]:
             for offer in offers:
                 offered.append(offer)
                 yield offer[1]
 
-        chosen = self._first_failing(drafts())
-        for lesson, draft in offered:
-            if draft is chosen:
-                self.best = draft
+        chosen = self._first_failing(candidates())
+        for lesson, candidate in offered:
+            if candidate is chosen:
+                self.best = candidate
                 return True
             learn(lesson)
-            self._passed.add(draft.key)
+            self._passed.add(candidate.key)
         return False
 
-    def _ranked_cuts(self, doubtful_too: bool) -> Iterator[tuple[frozenset[Part], D]]:
+    def _ranked_deletions(self, uncertain_too: bool) -> Iterator[tuple[frozenset[Part], D]]:
         """Each is chosen on the assumption that those before it lost the fault."""
         best = self.best
-        beliefs = Beliefs(best.parts, self._losses)
+        probabilities = Probabilities(best.parts, self._losses)
         seen = set(self._passed)
-        pending = (each for each in _in_turn(best.cuts()) if is_simpler(each, best))
+        pending = (each for each in _in_turn(best.deletions()) if is_simpler(each, best))
         pool: list[tuple[frozenset[Part], D]] = []
 
         def worth(offer: tuple[frozenset[Part], D]) -> float:
-            removed, draft = offer
-            return beliefs.chance_without(removed) * (1 + best.size - draft.size)
+            removed, candidate = offer
+            return probabilities.chance_without(removed) * (1 + best.size - candidate.size)
 
         while True:
             more = list(islice(pending, _EDITS_AT_A_TIME))
             pool += ((frozenset(best.parts.keys() - each.parts.keys()), each) for each in more)
-            if not doubtful_too:
-                pool = [offer for offer in pool if not beliefs.objections(offer[0])]
+            if not uncertain_too:
+                pool = [offer for offer in pool if not probabilities.objections(offer[0])]
             if not (pool or more):
                 return
             pool.sort(key=worth, reverse=True)
             while pool and (not more or worth(pool[0]) >= _WORTHWHILE * best.size):
-                removed, draft = pool.pop(0)
-                if checked := self._novel(draft, seen):
+                removed, candidate = pool.pop(0)
+                if checked := self._novel(candidate, seen):
                     yield removed, checked
-                    beliefs.lost_without(removed)
+                    probabilities.lost_without(removed)
                     break
 
-    def _polishes(self, futile: frozenset[Hashable]) -> Iterator[tuple[Hashable, D]]:
+    def _simplifications(self, futile: frozenset[Hashable]) -> Iterator[tuple[Hashable, D]]:
         seen = set(self._passed)
-        for name, draft in self.best.polishes():
-            wanted = name not in futile and is_simpler(draft, self.best)
-            if wanted and (checked := self._novel(draft, seen)):
+        for name, candidate in self.best.simplifications():
+            wanted = name not in futile and is_simpler(candidate, self.best)
+            if wanted and (checked := self._novel(candidate, seen)):
                 yield name, checked
 
-    def _novel(self, draft: D, seen: set[Hashable]) -> D | None:
-        checked = draft.checked(self.best)
+    def _novel(self, candidate: D, seen: set[Hashable]) -> D | None:
+        checked = candidate.checked(self.best)
         if checked is None or checked.key in seen:
             return None
         seen.add(checked.key)

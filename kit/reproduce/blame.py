@@ -10,17 +10,19 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from kit.backends.build import Build
-from kit.passes.record import Trace
+from kit.reproduce.passes.record import Trace
 from kit.reproduce.signature import signature_of
 from kit.reproduce.suspects import Pass, keeping, passes_in, suspects_among, without
 from kit.runner.rows import Row
-from kit.runner.verdict import Verdict
+from kit.semantics.verdict import Verdict
+from kit.upstream import stages
+from kit.upstream.passes import (
+    passes_where,
+)
 
 #: Builds and runs the program again, otherwise.
 Attempt: TypeAlias = Callable[[Build], Row]
 
-#: Those that write an operator's kernel.
-_KERNEL_WRITERS = ("DispatchSortScan", "LegalizeOps", "LowerTE")
 _UNFUSED = {"relay.FuseOps.max_depth": 1}
 
 
@@ -60,15 +62,17 @@ class _Inquiry:
 
     def blame(self) -> Blame:
         row, failure = self._row, self._trace.failure
-        if row.stage != "run" and not (failure and failure.stage == row.stage):
+        if row.stage != stages.RUN and not (failure and failure.stage == row.stage):
             change = "moves" if failure else "vanishes"
             headline = f"The fault {change} when the build is traced, so there is no diff to show."
             return Blame(headline, (f"Untraced, it is {_outcome(row)}.",), vanished=True)
-        if row.stage == "run" and not self._shows(again := self._try(self._build)):
+        if row.stage == stages.RUN and not self._shows(again := self._try(self._build)):
             headline = "The fault comes and goes, so no pass can be named."
             evidence = f"The very same build, run again, is {_outcome(again)}."
             return Blame(headline, (evidence,), vanished=True)
-        failed = next((each for each in self._passes if each.failed and row.stage != "run"), None)
+        failed = next(
+            (each for each in self._passes if each.failed and row.stage != stages.RUN), None
+        )
         return self._ill_forming() or (self._failing(failed) if failed else self._changing())
 
     def _ill_forming(self) -> Blame | None:
@@ -76,7 +80,7 @@ class _Inquiry:
         for each in self._passes:
             if each.flaw and each.optional and not self._shows(self._try_without(each)):
                 found = f"TVM's checker says: {each.flaw}"
-                return self._convict(each, "makes the IR ill-formed", found)
+                return self._blame_on(each, "makes the IR ill-formed", found)
         return None
 
     def _failing(self, failed: Pass) -> Blame:
@@ -90,7 +94,7 @@ class _Inquiry:
         earlier = [each for each in self._suspects if each is not failed]
         if trigger := self._first_to_show(earlier, also=[failed]):
             evidence.append(f"It does not fail until {trigger.name} has changed the module.")
-        return self._convict(failed, "fails", *evidence)
+        return self._blame_on(failed, "fails", *evidence)
 
     def _changing(self) -> Blame:
         asked = [each for each in self._suspects if each.place is not None]
@@ -101,13 +105,15 @@ class _Inquiry:
         if first and first is not guilty:
             evidence.append(f"The fault also needs {first.name}, of TVM's own pipeline.")
         if not guilty:
-            guilty, evidence = self._needed_for_it(), []
+            # The user may have asked for a lowering pass, which can then be left out too.
+            lowering = [x for x in self._passes if x.place is not None and not x.optional]
+            guilty, evidence = self._needed_for_it() or self._first_needed(lowering[::-1]), []
         if not guilty:
             return self._beyond_the_suspects()
         verdict, stage = self._row.verdict, self._row.stage
         wrong_value = verdict is Verdict.MISMATCH
         deed = "changes the value" if wrong_value else f"leads to the {verdict} in {stage}"
-        return self._convict(guilty, deed, *evidence)
+        return self._blame_on(guilty, deed, *evidence)
 
     def _first_to_show(self, suspects: Sequence[Pass], also: Sequence[Pass] = ()) -> Pass | None:
         """Bisects, once the build with none of them passes. One that fails otherwise is skipped."""
@@ -159,8 +165,9 @@ class _Inquiry:
             if _succeeds(self._try(unoptimised)):
                 headline = "No pass of TVM's is to blame: the fault shows only when LLVM optimises."
                 return Blame(headline, (still, "At LLVM's opt level 0, it is gone."))
-        writer = self._first_of(_KERNEL_WRITERS) if row.verdict is Verdict.MISMATCH else None
-        if row.stage != "run":
+        writers = passes_where(plainest.language, lambda facts: facts.writes_kernels)
+        writer = self._first_of(writers) if row.verdict is Verdict.MISMATCH else None
+        if row.stage != stages.RUN:
             return Blame(f"Every pass ends well, and then {row.stage} fails.", (still,))
         headline = "No optimisation is to blame."
         where = "It fails without any, so the fault is in how it is read, lowered or run."
@@ -169,7 +176,7 @@ class _Inquiry:
         )
         return Blame(headline, (where, *advice), suspect=writer)
 
-    def _convict(self, guilty: Pass, deed: str, *evidence: str) -> Blame:
+    def _blame_on(self, guilty: Pass, deed: str, *evidence: str) -> Blame:
         control = None
         if guilty.optional and (build := without([guilty], self._build)) != self._build:
             row = self._try(build)
@@ -196,10 +203,7 @@ class _Inquiry:
         return row
 
     def _shows(self, row: Row) -> bool:
-        """A fault of memory is a crash in one build and a wrong value in the next."""
-        if self._row.stage == "run":
-            return row.verdict.is_fault and row.stage == "run"
-        return row.verdict.is_fault and signature_of(row) == signature_of(self._row)
+        return signature_of(row).matches(signature_of(self._row), across_builds=True)
 
 
 def _succeeds(row: Row) -> bool:

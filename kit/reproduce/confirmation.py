@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import signal
 import subprocess
 import tempfile
@@ -12,11 +11,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kit.reproduce.signature import normalised
+from kit.reproduce.signature import signatures_in
 from kit.reproduce.trials import Trial
-from kit.runner.supervisor import POLL_SECONDS, Checkpoint, Limits
-from kit.runner.symptoms import Died, Raised
-from kit.runner.verdict import Verdict
+from kit.runner.signature import Signature
+from kit.semantics.verdict import Verdict
+from kit.workers.supervisor import POLL_SECONDS, CancelCheck, Limits
+from kit.workers.symptoms import Died
 
 #: A fault that depends on what memory happens to hold may not show every time.
 _ATTEMPTS = 3
@@ -47,16 +47,16 @@ class Confirmation:
 
 
 def confirm(
-    script: str, trial: Trial, limits: Limits, checkpoint: Checkpoint = lambda: None
+    script: str, trial: Trial, limits: Limits, check_cancel: CancelCheck = lambda: None
 ) -> Confirmation:
     for attempt in range(1, _ATTEMPTS + 1):
-        result = replace(_run(script, trial, limits, checkpoint), attempts=attempt)
+        result = replace(_run(script, trial, limits, check_cancel), attempts=attempt)
         if result.status and _is_same_failure(result, trial):
             return replace(result, confirmed=True)
     return result
 
 
-def _run(script: str, trial: Trial, limits: Limits, checkpoint: Checkpoint) -> Confirmation:
+def _run(script: str, trial: Trial, limits: Limits, check_cancel: CancelCheck) -> Confirmation:
     environment = trial.target.environment
     deadline = time.monotonic() + _START_SECONDS + limits.seconds * (1 + len(trial.inputs))
     with tempfile.TemporaryDirectory(prefix="relay-lab-") as folder:
@@ -75,7 +75,7 @@ def _run(script: str, trial: Trial, limits: Limits, checkpoint: Checkpoint) -> C
             )
         try:
             while process.poll() is None and time.monotonic() < deadline:
-                checkpoint()
+                check_cancel()
                 time.sleep(POLL_SECONDS)
         finally:
             _end(process)
@@ -97,18 +97,8 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 
 def _is_same_failure(result: Confirmation, trial: Trial) -> bool:
-    """The output is searched only for what Python and TVM print."""
-    wanted, output = trial.signature, result.output
-    match wanted.verdict:
-        case Verdict.MISMATCH:
-            return trial.row.mismatch in result.mismatches
-        case Verdict.CRASH:
-            return isinstance(death := trial.row.symptom, Died) and death.status == result.status
-        case Verdict.TIMEOUT:
-            return "Timeout (" in output
-        case Verdict.OUT_OF_MEMORY:
-            return result.out_of_memory or Died.of(result.status, output).lacked_memory
-    # Python prints the error's class with its module, and old TVMs put a backtrace after that.
-    starts = (found.end() for found in re.finditer(r"^[\w.]*(Error|Exception): ", output, re.M))
-    kind = trial.row.symptom.error if isinstance(trial.row.symptom, Raised) else ""
-    return any(normalised(f"{kind}: {output[start:]}") == wanted.message for start in starts)
+    wanted = trial.signature
+    seen = [*signatures_in(result.status, result.output)]
+    seen += (Signature(Verdict.MISMATCH, None, kind) for kind in result.mismatches)
+    seen += [Signature(Verdict.OUT_OF_MEMORY, None, "")] * result.out_of_memory
+    return any(map(wanted.matches, seen))

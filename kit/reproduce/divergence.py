@@ -13,24 +13,24 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from kit.backends import Unsupported
-from kit.draw.parts import Vertex
 from kit.errors import InputError
+from kit.formats.registry import format_of
+from kit.formats.relay.program import Program
+from kit.formats.subject import Subject
+from kit.formats.watching import Watcher, WatchPoint
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.traverse import walk
 from kit.ops.tensor import Array, Tensor
-from kit.program import Program
 from kit.reproduce.trials import Trial
-from kit.reproduce.watching import Spot, Watcher, watcher_of
-from kit.runner.bench import Bench
 from kit.runner.case import Case, Run
+from kit.runner.runner import Runner
+from kit.semantics.comparison import compare_outputs
 from kit.semantics.inputs import Inputs
 from kit.semantics.interpreter import Evaluation, evaluate
-from kit.semantics.judge import judge
 from kit.semantics.mismatches import WrongType, WrongValue
 from kit.semantics.typed import TypedProgram
 from kit.semantics.values import tensors_in
-from kit.subject import Subject
 
 _MOST_BUILDS = 16
 #: Of the operators inside a call or a branch, in all and of any one.
@@ -93,47 +93,47 @@ class NotFound:
 
 
 #: What the judge expects and what TVM gave, for each output.
-Sight = list[tuple[Tensor, Array]]
+WatchedValue = list[tuple[Tensor, Array]]
 
 
-def divergence(bench: Bench, trial: Trial) -> Divergence | NotFound | None:
+def divergence(runner: Runner, trial: Trial) -> Divergence | NotFound | None:
     """None if the outputs are right, as when the fault is a changed input."""
     number = trial.row.input_set or 0
     run = trial.judged.runs[number]
     whole = _difference(list(zip(run.expected.outputs, trial.row.outputs or (), strict=False)))
-    watcher = watcher_of(trial.program, run.inputs)
+    watcher = format_of(trial.program).watcher(trial.program, run.inputs)
     if not (whole and watcher):
         return None
-    return _Search(bench, trial, watcher, run).first(whole)
+    return _NodeSearch(runner, trial, watcher, run).first(whole)
 
 
-class _Search:
-    def __init__(self, bench: Bench, trial: Trial, watcher: Watcher, run: Run) -> None:
-        self._bench = bench
+class _NodeSearch:
+    def __init__(self, runner: Runner, trial: Trial, watcher: Watcher, run: Run) -> None:
+        self._runner = runner
         self._trial = trial
         self._watcher = watcher
         self._run = run
         self._vertices = {each.key: each for each in trial.program.scene().root.vertices()}
         #: The earliest spot that was seen to be wrong, and how.
-        self._wrong: Spot | None = None
+        self._wrong: WatchPoint | None = None
         self._difference: Difference | None = None
-        self._right: set[Spot] = set()
+        self._right: set[WatchPoint] = set()
         #: The spots whose observation makes the fault vanish.
-        self._hiding: set[Spot] = set()
+        self._hiding: set[WatchPoint] = set()
         #: Those that TVM cannot give as outputs, or whose values are in doubt.
-        self._unchecked: set[Spot] = set()
+        self._unchecked: set[WatchPoint] = set()
         self._vanished = False
 
     def first(self, whole: Difference) -> Divergence | NotFound:
         self._narrow()
-        spot, difference = self._wrong, self._difference or whole
-        unknown = [each for each in self._watcher.suspects(spot) if each not in self._right]
+        point, difference = self._wrong, self._difference or whole
+        unknown = [each for each in self._watcher.suspects(point) if each not in self._right]
         remarks = self._on_observing(unknown)
-        if unknown and not spot:
+        if unknown and not point:
             return NotFound(self._vanished, (*remarks,))
-        key = spot.key if spot else self._result_key()
-        if spot and spot.node and (reading := self._trial.program.reading_at(self._run.inputs)):
-            alone = self._alone(reading, spot.node)
+        key = point.key if point else self._watcher.result_key(self._trial.program)
+        if point and point.node and (reading := self._trial.program.reading_at(self._run.inputs)):
+            alone = self._alone(reading, point.node)
             wrong = next(((call, found) for call, found in alone if found), None)
             inner = wrong and self._watcher.key_of(wrong[0])
             if wrong and inner and inner != key:
@@ -141,7 +141,7 @@ class _Search:
                 key, difference = inner, wrong[1]
             elif wrong:
                 remarks.append("It is wrong by itself too, given the reference's operands.")
-            elif alone and not self._trial.program.as_given:  # Our spelling may dodge the fault.
+            elif alone and not self._trial.program.is_external:  # Our spelling may dodge the fault.
                 remarks.append("Its operators are right by themselves, so the context matters.")
         values = difference.expected, difference.actual, difference.mismatch
         place = key, self._label(key), self._run.index
@@ -153,50 +153,52 @@ class _Search:
         A wrong value usually spoils what follows it, so a sample that is spread evenly brackets
         the first wrong node as a step of bisection does. That bracket is searched first.
         """
-        size = len(self._watcher.spots)
+        size = len(self._watcher.points)
         for _ in range(_MOST_BUILDS):
             suspects = self._watcher.suspects(self._wrong)
             tried = self._right | self._hiding | self._unchecked
-            pending = [spot for spot in suspects if spot not in tried]
+            pending = [point for point in suspects if point not in tried]
             if not pending:
                 return
-            start = max((at for at, spot in enumerate(suspects) if spot in self._right), default=0)
-            bracket = [spot for spot in suspects[start:] if spot not in tried]
+            start = max(
+                (at for at, point in enumerate(suspects) if point in self._right), default=0
+            )
+            bracket = [point for point in suspects[start:] if point not in tried]
             group = _sample(bracket or pending, size)
             size = max(size, 2 * len(group)) if self._check(group) else math.isqrt(len(group))
 
-    def _check(self, group: Sequence[Spot]) -> bool:
+    def _check(self, group: Sequence[WatchPoint]) -> bool:
         """Record what one build shows of these spots, and return whether it showed anything."""
         sight = self._watch(group)
-        *parts, result = _split(sight or [], [spot.tensors for spot in group])
+        *parts, result = _split(sight or [], [point.tensors for point in group])
         if not _difference(result):
             self._vanished |= bool(sight)
             if len(group) == 1:
                 (self._hiding if sight else self._unchecked).update(group)
             return False
-        for spot, part in zip(group, parts, strict=True):
-            seen = [(x, self._watcher.comparable(spot, x.data, got)) for x, got in part]
+        for point, part in zip(group, parts, strict=True):
+            seen = [(x, self._watcher.comparable(point, x.data, got)) for x, got in part]
             if difference := _difference(seen):
-                self._wrong, self._difference = spot, difference
+                self._wrong, self._difference = point, difference
                 break
-            (self._right if _agrees(seen) else self._unchecked).add(spot)
+            (self._right if _agrees(seen) else self._unchecked).add(point)
         return True
 
-    def _watch(self, spots: Sequence[Spot]) -> Sight | None:
+    def _watch(self, points: Sequence[WatchPoint]) -> WatchedValue | None:
         try:
-            sight = self._look(self._watcher.watching(spots), self._run.inputs)
+            sight = self._look(self._watcher.watching(points), self._run.inputs)
         except InputError:  # As for a main that calls itself, and so cannot give more.
             return None
         # An ONNX sequence gives any number of tensors, which would shift all the later ones.
-        count = sum(spot.tensors for spot in spots) + len(self._run.expected.outputs)
+        count = sum(point.tensors for point in points) + len(self._run.expected.outputs)
         return sight if sight and len(sight) == count else None
 
-    def _look(self, subject: Subject, inputs: Inputs) -> Sight | None:
+    def _look(self, subject: Subject, inputs: Inputs) -> WatchedValue | None:
         target = self._trial.target
         assert target.build
         try:
-            case = self._bench.judged(Case.of(subject, inputs, self._bench.checkpoint), target)
-            outputs = self._bench.attempt(case, target, target.build).outputs
+            case = self._runner.judged(Case.of(subject, inputs, self._runner.check_cancel), target)
+            outputs = self._runner.attempt(case, target, target.build).outputs
         except Unsupported:
             return None
         expected = case.runs[0].expected.outputs
@@ -225,9 +227,9 @@ class _Search:
         parts = _split(sight, [count for _, _, count in calls]) if sight else []
         return [(call, _difference(part)) for (call, _, _), part in zip(calls, parts, strict=False)]
 
-    def _on_observing(self, unknown: Sequence[Spot]) -> list[str]:
+    def _on_observing(self, unknown: Sequence[WatchPoint]) -> list[str]:
         remarks = []
-        if hiding := [spot for spot in self._watcher.spots if spot in self._hiding]:
+        if hiding := [point for point in self._watcher.points if point in self._hiding]:
             remarks.append(
                 f"Observing {self._listed(hiding)} makes the fault vanish, as with faults of "
                 "fusion and of memory."
@@ -238,20 +240,14 @@ class _Search:
             remarks.append(f"The cause may be {self._listed(unknown)}, which went unchecked.")
         return remarks
 
-    def _listed(self, spots: Sequence[Spot]) -> str:
-        labels = [self._label(spot.key) for spot in spots[:_MOST_NAMED]]
-        labels += [f"{len(spots) - _MOST_NAMED} others"] * (len(spots) > _MOST_NAMED)
+    def _listed(self, points: Sequence[WatchPoint]) -> str:
+        labels = [self._label(point.key) for point in points[:_MOST_NAMED]]
+        labels += [f"{len(points) - _MOST_NAMED} others"] * (len(points) > _MOST_NAMED)
         return " or ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
 
     def _label(self, key: str) -> str:
         vertex = self._vertices[key]
         return f"{vertex.name} = {vertex.title}" if vertex.name else vertex.title
-
-    def _result_key(self) -> str:
-        if isinstance(program := self._trial.program, Program):
-            return f"n{program.module.ids[program.main]}"
-        entry = program.scene().root.items[0]
-        return entry.key if isinstance(entry, Vertex) else entry.items[-1].key
 
 
 def _calls_within(
@@ -285,25 +281,25 @@ def _calls_within(
     return found
 
 
-def _sample(spots: Sequence[Spot], size: int) -> list[Spot]:
+def _sample(points: Sequence[WatchPoint], size: int) -> list[WatchPoint]:
     """The middles of that many equal parts."""
-    size = min(size, len(spots))
-    return [spots[(2 * part + 1) * len(spots) // (2 * size)] for part in range(size)]
+    size = min(size, len(points))
+    return [points[(2 * part + 1) * len(points) // (2 * size)] for part in range(size)]
 
 
-def _agrees(sight: Sight) -> bool:
+def _agrees(sight: WatchedValue) -> bool:
     expected = Evaluation(tuple(tensor for tensor, _ in sight))
-    return judge(expected, [actual for _, actual in sight], reported=True).verdict == "ok"
+    return compare_outputs(expected, [actual for _, actual in sight], reported=True).verdict == "ok"
 
 
-def _split(sight: Sight, counts: Sequence[int]) -> list[Sight]:
+def _split(sight: WatchedValue, counts: Sequence[int]) -> list[WatchedValue]:
     """Into parts of those lengths, and the rest."""
     return [sight[start:end] for start, end in pairwise([0, *accumulate(counts), None])]
 
 
-def _difference(sight: Sight) -> Difference | None:
+def _difference(sight: WatchedValue) -> Difference | None:
     for expected, actual in sight:
-        judgement = judge(Evaluation((expected,)), [actual])
+        judgement = compare_outputs(Evaluation((expected,)), [actual])
         mismatch = judgement.mismatch
         if judgement.verdict == "mismatch" and isinstance(mismatch, WrongValue | WrongType):
             return Difference(expected.data, actual, mismatch)

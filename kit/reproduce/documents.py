@@ -7,21 +7,16 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from kit.backends.script import Script, is_legible, spell_array
-from kit.forms import Form
-from kit.given import GivenRelay
-from kit.ir.printer import VERSION_LINE
+from kit.backends.script import Script, emit_array, is_legible
 from kit.ops.tensor import Array, Tensor
 from kit.ops.tolerance import tolerance
 from kit.reproduce.confirmation import RECORD_VARIABLE, Confirmation
-from kit.reproduce.signature import headline
 from kit.reproduce.trials import Trial
 from kit.reproduce.versions import OnVersion, Standing
-from kit.runner.faults import known_faults
-from kit.runner.supervisor import Limits
+from kit.runner.faults.records import known_faults
+from kit.runner.signature import headline
 from kit.semantics.mismatches import ChangedInput, WrongCount, WrongType, WrongValue
-from kit.semantics.typed import TypedProgram
-from kit.subject import Subject
+from kit.workers.supervisor import Limits
 
 #: GitHub takes 65,536 characters in an issue.
 _LONGEST_SCRIPT = 50_000
@@ -81,7 +76,7 @@ def report_text(trial: Trial, script: str, confirmation: Confirmation) -> str:
     row, build = trial.row, trial.target.build
     run = None if row.input_set is None else trial.judged.runs[row.input_set]
     # The script has it in base64.
-    model = listing(trial.program) if trial.program.form is Form.ONNX else ""
+    model = trial.program.excerpt() if trial.program.traits.is_imported else ""
     return _TEMPLATES.get_template("report.md.jinja").render(
         row=row,
         build=build,
@@ -104,14 +99,6 @@ def report_text(trial: Trial, script: str, confirmation: Confirmation) -> str:
         code=_code,
         prose=_prose,
     )
-
-
-def listing(program: Subject) -> str:
-    """Its text, without the inputs and the encoded constants that a file carries."""
-    relay = program.sketch if isinstance(program, GivenRelay) else program
-    if isinstance(relay, TypedProgram):
-        return relay.astext(show_meta_data=False).removeprefix(VERSION_LINE).strip()
-    return program.astext().strip()
 
 
 def _failing_script(trial: Trial) -> Script:
@@ -149,19 +136,19 @@ def _public_name(version: OnVersion) -> str:
 
 
 def _judge(trial: Trial) -> str | None:
-    judge = trial.judged.judge
+    judge = trial.judged.oracle
     if judge == "reference":
         return "a reference interpreter in NumPy"
     # A control's name may hold a folder, and it stands in a comment.
-    article = "" if trial.judged.vouched_for else "the "
+    article = "" if trial.judged.is_validated else "the "
     return judge and article + " ".join(_from_home(judge).split())
 
 
 def _expectation(tensor: Tensor) -> tuple[Array, Array | None]:
     """The values, and how far from them each element may be: None if only the type is known."""
-    if tensor.doubts and tensor.doubted().all():
+    if tensor.uncertainties and tensor.uncertain().all():
         return tensor.data, None
-    allowed = np.where(tensor.doubted(), np.inf, tolerance(tensor))
+    allowed = np.where(tensor.uncertain(), np.inf, tolerance(tensor))
     # Two digits, rounded up, are easier to read, and the script must never be the stricter.
     exact = ~np.isfinite(allowed) | (allowed < np.finfo(float).tiny * 1e3)
     if is_legible(allowed):
@@ -172,7 +159,7 @@ def _expectation(tensor: Tensor) -> tuple[Array, Array | None]:
 
 
 def _spelled(array: Array | None) -> str:
-    return "None" if array is None else spell_array(array)
+    return "None" if array is None else emit_array(array)
 
 
 def _spelled_bound(allowed: Array | None) -> str:

@@ -6,32 +6,30 @@ import html
 import json
 import os
 import threading
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from kit.errors import InputError
+from kit.formats.registry import FORMATS
+from kit.formats.subject import Subject
 from kit.reproduce.confirmation import Confirmation, confirm
-from kit.reproduce.documents import listing, report_text, repro_script
+from kit.reproduce.documents import report_text, repro_script
+from kit.reproduce.localise import guilty_pass
 from kit.reproduce.trials import Trial, first_trial
+from kit.reproduce.versions import on_each_version
 from kit.runner.rows import Row
-from kit.runner.supervisor import Limits
+from kit.runner.runner import Runner
 from kit.runner.target import Target
 from kit.runner.targets import TargetChoice
 from kit.semantics.arrays import array_to_json
 from kit.semantics.inputs import GivenInputs, Inputs
-from kit.subject import Subject
+from kit.workers.supervisor import Limits
 
-_FILE_NAMES = (
-    "program.relay",
-    "program.py",
-    "program.onnx",
-    "inputs.json",
-    "repro.py",
-    "report.md",
-)
+_FILE_NAMES = ("inputs.json", "repro.py", "report.md")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,7 +94,7 @@ class Repro:
             "report.md": self.report,
         }
         form = self.program.form
-        program = {f"program{form.suffix}": self.program.render(form)}
+        program = {f"program{form.suffix}": self.program.render(form.name)}
         return program | {name: text.encode() for name, text in texts.items()}
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
@@ -112,9 +110,9 @@ class Repro:
         return list(files)
 
     def __str__(self) -> str:
-        doubt = "" if self.confirmed else "not "
-        lines = [self.heading, self.row.message, "", listing(self.program), "", self.summary]
-        return "\n".join([*lines, f"repro.py is {doubt}confirmed in a fresh process."])
+        uncertainty = "" if self.confirmed else "not "
+        lines = [self.heading, self.row.message, "", self.program.excerpt(), "", self.summary]
+        return "\n".join([*lines, f"repro.py is {uncertainty}confirmed in a fresh process."])
 
     def __repr__(self) -> str:
         return f"<repro of {self.program.name}: {self.trial.signature}>"
@@ -129,13 +127,23 @@ class Repro:
         return {"text/html": page, "text/plain": repr(self)}
 
 
+def repro_of(runner: Runner, trial: Trial) -> Repro:
+    """Find out all that a report says. The API, the command, the widgets and hunts all use this."""
+    trial = replace(trial, versions=on_each_version(runner, trial.case, trial.target, trial.row))
+    if not trial.row.guilty_pass:
+        with suppress(KeyboardInterrupt):  # The files are still worth having without the pass.
+            trial = replace(trial, row=guilty_pass(runner, trial).row)
+    return Repro(trial, runner.limits, prior=None)
+
+
 def check_folder(folder: str | PathLike[str], overwrite: bool) -> None:
     """Raises what `save` would, so that it can be known before a long reduction."""
     path = Path(folder)
     nearest = next(each for each in (path, *path.absolute().parents) if os.path.lexists(each))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise InputError(f"cannot write to {folder}: {nearest} is not a folder that can be written")
-    taken = [name for name in _FILE_NAMES if (path / name).exists()]
+    programs = [f"program{kind.form.suffix}" for known in FORMATS for kind in known.subjects]
+    taken = [name for name in (*programs, *_FILE_NAMES) if (path / name).exists()]
     if taken and not overwrite:
         raise InputError(f"{path / taken[0]} exists; choose another folder, or overwrite it")
 
@@ -150,5 +158,4 @@ def export(
     **options: Any,
 ) -> Repro:
     """The files for a failing program as it stands. The arguments are those of `kit.reduce`."""
-    trials, trial = first_trial(program, target, inputs, stop, row, **options)
-    return Repro(trials.on_each_version(trial), trials.limits, prior=None)
+    return repro_of(*first_trial(program, target, inputs, stop, row, **options))

@@ -5,40 +5,30 @@ from __future__ import annotations
 import html
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from kit.backends.build import Build
 from kit.draw import Diagram, layout
 from kit.draw.dot_text import to_dot
-from kit.passes.diffs import Diff
-from kit.passes.record import Trace
-from kit.passes.tracing import trace_build
+from kit.formats.subject import Subject
 from kit.reproduce.blame import Blame, blame
 from kit.reproduce.divergence import Divergence, NotFound, divergence
+from kit.reproduce.passes.diffs import Diff
+from kit.reproduce.passes.record import Trace
+from kit.reproduce.passes.tracing import trace_build
 from kit.reproduce.trials import Trial, first_trial
-from kit.runner.bench import Bench
 from kit.runner.case import Case
-from kit.runner.pool import shared_pool
 from kit.runner.rows import Row
-from kit.runner.supervisor import Limits
+from kit.runner.runner import Runner
 from kit.runner.target import Target
 from kit.runner.targets import TargetChoice
-from kit.runner.verdict import Verdict
 from kit.semantics.inputs import GivenInputs
-from kit.subject import Subject
+from kit.semantics.verdict import Verdict
+from kit.upstream import stages
+from kit.workers.pool import shared_pool
+from kit.workers.supervisor import Limits
 
 _AT_A_LIMIT = (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY)
-_NOT_PASSES = (
-    "parse",
-    "codegen",
-    "jit",
-    "run",
-    "script",
-    "import",
-    "build",
-    "export",
-    "Sequential",
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +49,7 @@ class Localisation:
         if self.blame.guilty:
             return self.blame.guilty.name
         stage = self.trial.row.stage
-        return None if stage in _NOT_PASSES else stage
+        return None if stage in stages.NOT_PASSES else stage
 
     @property
     def row(self) -> Row:
@@ -118,25 +108,23 @@ def localise(
     **options: Any,
 ) -> Localisation:
     """The guilty pass and the first wrong node. `options` are those of `kit.run`."""
-    trials, trial = first_trial(program, target, inputs, **options)
-    # One that keeps no rows, since a build is repeated to see that its fault stands.
-    bench = Bench(trials.pool, trials.limits, trials.checkpoint, timed=False)
-    return with_node(bench, guilty_pass(bench, trial))
+    runner, trial = first_trial(program, target, inputs, **options)
+    return with_node(runner.afresh(), guilty_pass(runner, trial))
 
 
 def trial_of(
-    bench: Bench, program: Subject, inputs: GivenInputs | None, target: Target, row: Row
+    runner: Runner, program: Subject, inputs: GivenInputs | None, target: Target, row: Row
 ) -> Trial:
-    case, target = row.replay or (Case.of(program, inputs, bench.checkpoint), target)
-    return Trial(case, target, row, bench.judged(case, target))
+    case, target = row.replay or (Case.of(program, inputs, runner.check_cancel), target)
+    return Trial(case, target, row, runner.judged(case, target))
 
 
-def guilty_pass(bench: Bench, trial: Trial) -> Localisation:
+def guilty_pass(runner: Runner, trial: Trial) -> Localisation:
     row, target = trial.row, trial.target
     if trial.program.driver:
         headline = "Only the report's own script shows the fault, so no pass can be left out."
         return Localisation(trial, Blame(headline), None)
-    if row.stage == "parse":
+    if row.stage == stages.PARSE:
         headline = "TVM fails as it reads the program and infers its types, before any pass."
         return Localisation(trial, Blame(headline), None)
     if row.verdict in _AT_A_LIMIT:
@@ -144,28 +132,21 @@ def guilty_pass(bench: Bench, trial: Trial) -> Localisation:
         evidence = "No other build is tried, since each might take as long, or as much."
         return Localisation(trial, Blame(headline, (evidence,)), None)
 
-    def attempt(build: Build) -> Row:
-        return bench.attempt(trial.case, target, build)
-
-    trace = trace_build(trial.program, target, bench.limits, bench.checkpoint)
+    # The search repeats a build to see whether the fault is still there.
+    attempt = partial(runner.afresh().attempt, trial.case, target)
+    trace = trace_build(trial.program, target, runner.limits, runner.check_cancel, runner.pool)
     return Localisation(trial, blame(row, trace, attempt), trace)
 
 
-def with_node(bench: Bench, found: Localisation) -> Localisation:
+def with_node(runner: Runner, found: Localisation) -> Localisation:
     trial = found.trial
     # A node can differ only from the oracle, and only in a build of the kit's.
-    has_none = trial.program.driver or trial.case.only_the_user_objects(trial.row)
+    has_none = trial.program.driver or trial.row.contradicts_only_the_user(trial.case)
     wrong_value = trial.row.verdict is Verdict.MISMATCH and not has_none
-    node = divergence(bench, trial) if wrong_value else None
+    node = divergence(runner, trial) if wrong_value else None
     if isinstance(node, NotFound):
         return replace(found, not_found=node, is_complete=True)
     return replace(found, node=node, is_complete=True)
-
-
-def with_guilty_pass(trial: Trial, limits: Limits) -> Trial:
-    """The same, with its row's `guilty_pass` filled in."""
-    bench = Bench(shared_pool(), limits, lambda: None, timed=False)
-    return replace(trial, row=guilty_pass(bench, trial).row)
 
 
 def with_guilty_passes(
@@ -176,9 +157,9 @@ def with_guilty_passes(
     limits: Limits,
 ) -> Iterator[Row]:
     """The rows that `stream` gives for these arguments, each fault with its `guilty_pass`."""
-    bench = Bench(shared_pool(), limits, lambda: None, timed=False)
+    runner = Runner(shared_pool(), limits, lambda: None, timed=False)
     for row in rows:
         if row.verdict.is_fault and not row.stepped_around:
             program, target = programs[row.position], targets[row.target_position]
-            row = guilty_pass(bench, trial_of(bench, program, inputs, target, row)).row
+            row = guilty_pass(runner, trial_of(runner, program, inputs, target, row)).row
         yield row

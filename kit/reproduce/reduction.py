@@ -15,26 +15,26 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
+from kit.formats.subject import Subject
 from kit.generator.settings import whole_number
 from kit.reducer.passes import PassList
 from kit.reducer.search import Search
+from kit.reproduce.candidates import converted, reducible, steps_of, with_steps
 from kit.reproduce.confirmation import Confirmation, confirm
-from kit.reproduce.documents import repro_script
-from kit.reproduce.drafts import draft_of, restated, steps_of, with_steps
-from kit.reproduce.export import Repro
-from kit.reproduce.trials import Trial, Trials, first_trial
-from kit.runner.faults import stepped_around
+from kit.reproduce.export import Repro, repro_of
+from kit.reproduce.trials import Trial, first_trial, run_trial
+from kit.runner.faults.records import with_workarounds
 from kit.runner.rows import Row
-from kit.runner.supervisor import Stopped
+from kit.runner.runner import Runner
 from kit.runner.target import Target
 from kit.runner.targets import TargetChoice
-from kit.runner.verdict import Verdict
 from kit.semantics.inputs import GivenInputs, Inputs
-from kit.subject import Subject
+from kit.semantics.verdict import Verdict
+from kit.workers.supervisor import Stopped
 
 D = TypeVar("D")
 #: A program, its inputs, and where to build it.
-Candidate: TypeAlias = tuple[Subject, list[Inputs], Target]
+Proposal: TypeAlias = tuple[Subject, list[Inputs], Target]
 
 _BUILDS = range(1, 10**9)
 #: Nodes: a function, with one operator and its two inputs.
@@ -101,18 +101,18 @@ def reduce(
     started = time.monotonic()
     if max_builds is not None:
         max_builds = whole_number("max_builds", max_builds, _BUILDS)
-    trials, first = first_trial(program, target, inputs, stop, row, **options)
+    runner, first = first_trial(program, target, inputs, stop, row, **options)
 
     def report(best: Trial) -> None:
         assert best.target.build
         if progress:
-            sizes = best.nodes, first.nodes
+            sizes = best.program.node_count, first.program.node_count
             seconds = time.monotonic() - started
             progress(
-                Progress(best.program, *sizes, best.target.build.passes, trials.builds, seconds)
+                Progress(best.program, *sizes, best.target.build.passes, runner.builds, seconds)
             )
 
-    reducer = _Reducer(trials, first, report, max_builds, thorough)
+    reducer = _Reducer(runner, first, report, max_builds, thorough)
     try:
         reducer.reduce()
         best, confirmation = reducer.confirmed()
@@ -120,20 +120,20 @@ def reduce(
         best, confirmation = reducer.best, None
     return Reduction(
         best,
-        trials.limits,
+        runner.limits,
         confirmation,
         original=program,
-        nodes=best.nodes,
-        original_nodes=first.nodes,
-        builds=trials.builds,
+        nodes=best.program.node_count,
+        original_nodes=first.program.node_count,
+        builds=runner.builds,
         seconds=time.monotonic() - started,
         stopped=confirmation is None,
     )
 
 
-def shrunk(trials: Trials, first: Trial, most_builds: int, thorough: bool = False) -> Trial:
+def shrunk(runner: Runner, first: Trial, most_builds: int, thorough: bool = False) -> Trial:
     """Reduced on the caller's own bench, and not confirmed."""
-    reducer = _Reducer(trials, first, lambda _: None, trials.builds + most_builds, thorough)
+    reducer = _Reducer(runner, first, lambda _: None, runner.builds + most_builds, thorough)
     with contextlib.suppress(Stopped):
         reducer.reduce()
     return reducer.best
@@ -142,13 +142,13 @@ def shrunk(trials: Trials, first: Trial, most_builds: int, thorough: bool = Fals
 class _Reducer:
     def __init__(
         self,
-        trials: Trials,
+        runner: Runner,
         first: Trial,
         report: Callable[[Trial], None],
         max_builds: int | None,
         thorough: bool,
     ) -> None:
-        self._trials = trials
+        self._runner = runner
         self._first = first
         self._report = report
         self._max_builds = max_builds
@@ -169,25 +169,29 @@ class _Reducer:
         """
         self._report(self.best)
         self._in_each_form()
-        self._history[-1] = self._trials.explained(self.best)
+        self._history[-1] = self.best.explained(self._runner)
         if self._first.signature.is_vague and self._has_other_cause(self.best):
             last = len(self._history) - 1
             slip = bisect_left(self._history, True, 1, last, key=self._has_other_cause)
             del self._history[slip:]
             self._strict = True
             self._in_each_form()
-            self._history[-1] = self._trials.explained(self.best)
+            self._history[-1] = self.best.explained(self._runner)
 
     def confirmed(self) -> tuple[Trial, Confirmation]:
         """The smallest whose script fails in a fresh process too, going ever further back."""
-        trials, last = self._trials, len(self._history) - 1
+        runner, last = self._runner, len(self._history) - 1
         places = (max(last + 1 - 4**power, 0) for power in range(last.bit_length() + 1))
         tried = []
         for place in dict.fromkeys(places):
-            trial = trials.explained(self._history[place]) if place else self._history[0]
-            trial = trials.on_each_version(trial)
-            script = repro_script(trial, trials.limits)
-            tried.append((trial, confirm(script, trial, trials.limits, trials.checkpoint)))
+            trial = self._history[place].explained(runner) if place else self._history[0]
+            repro = repro_of(runner, trial)
+            tried.append(
+                (
+                    repro.trial,
+                    confirm(repro.script, repro.trial, runner.limits, runner.check_cancel),
+                )
+            )
             if tried[-1][1].confirmed:
                 return tried[-1]
         return tried[0]
@@ -199,76 +203,84 @@ class _Reducer:
         if type(self.best.program) is not kind:  # What the kit could not type has gone.
             self._search()
         given, kept = self.best, len(self._history)
-        if given.nodes <= _SMALL_ENOUGH or not (other := restated(given)):
+        if given.program.node_count <= _SMALL_ENOUGH or not (other := converted(given)):
             return
         try:
             if self._first_failing(iter([other]), partial(self._on_best_target, lambda x: x)):
                 self._in_each_form()
         finally:
-            if self.best.nodes >= given.nodes:
+            if self.best.program.node_count >= given.program.node_count:
                 del self._history[kept:]
 
     def _search(self) -> None:
-        start, realise = draft_of(self.best, f"{self._first.program.name} (reduced)")
-        candidate = partial(self._on_best_target, realise)
-        search = Search(start, lambda drafts: self._first_failing(drafts, candidate))
+        if not (editable := reducible(self.best, f"{self._first.program.name} (reduced)")):
+            self._shorten_passes()
+            return
+        start, realise = editable
+        proposal = partial(self._on_best_target, realise)
+        search = Search(start, lambda candidates: self._first_failing(candidates, proposal))
         search.shrink()
         # By now a build is cheap.
         self._shorten_passes()
         search.finish(self._thorough)
 
-    def _on_best_target(self, realise: Callable[[D], Subject], draft: D) -> Candidate:
-        program = realise(draft)
+    def _on_best_target(self, realise: Callable[[D], Subject], candidate: D) -> Proposal:
+        program = realise(candidate)
         return program, list(program.input_sets), self.best.target
 
     def _shorten_passes(self) -> None:
         best = self.best
 
-        def candidate(passes: PassList) -> Candidate:
+        def proposal(passes: PassList) -> Proposal:
             return best.program, best.inputs, with_steps(best.target, passes.key)
 
         start = PassList(tuple(enumerate(steps_of(best.target))), best.row.stage)
-        Search(start, lambda drafts: self._first_failing(drafts, candidate)).finish()
+        Search(start, lambda candidates: self._first_failing(candidates, proposal)).finish()
 
-    def _first_failing(self, drafts: Iterator[D], candidate: Callable[[D], Candidate]) -> D | None:
+    def _first_failing(
+        self, candidates: Iterator[D], proposal: Callable[[D], Proposal]
+    ) -> D | None:
         """Keeps every worker busy with the drafts that come next, in case the first is no good."""
         settled = threading.Event()
 
-        def checkpoint() -> None:
-            self._trials.checkpoint()
+        def check_cancel() -> None:
+            self._runner.check_cancel()
             if settled.is_set():
                 raise Stopped
 
-        limits = replace(self._trials.limits, seconds=self._patience)
-        trials = replace(self._trials, checkpoint=checkpoint, limits=limits)
+        limits = replace(self._runner.limits, seconds=self._patience)
+        runner = replace(self._runner, check_cancel=check_cancel, limits=limits)
         running: deque[tuple[D, Future[Trial | None]]] = deque()
-        with ThreadPoolExecutor(trials.pool.size) as threads, contextlib.ExitStack() as leaving:
+        with ThreadPoolExecutor(runner.pool.size) as threads, contextlib.ExitStack() as leaving:
             leaving.callback(settled.set)
             while True:
-                checkpoint()
-                for draft in islice(drafts, trials.pool.size - len(running)):
-                    running.append((draft, threads.submit(self._failure, trials, candidate(draft))))
+                check_cancel()
+                for candidate in islice(candidates, runner.pool.size - len(running)):
+                    running.append(
+                        (candidate, threads.submit(self._failure, runner, proposal(candidate)))
+                    )
                 if not running:
                     return None
-                draft, outcome = running.popleft()
+                candidate, outcome = running.popleft()
                 if failure := outcome.result():
                     self._history.append(failure)
-                self._report(min(reversed(self._history), key=attrgetter("nodes")))
+                self._report(min(reversed(self._history), key=attrgetter("program.node_count")))
                 if failure:
-                    return draft
+                    return candidate
 
     @property
     def _patience(self) -> float:
-        limit, slowest = self._trials.limits.seconds, self._trials.first_seconds
+        limit, log = self._runner.limits.seconds, self._runner.log
+        slowest = log.seconds[0] if log and log.seconds else None
         if slowest is None or self._first.row.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY):
             return limit
         return min(limit, max(_LEAST_SECONDS, _PATIENCE * slowest))
 
-    def _failure(self, trials: Trials, candidate: Candidate) -> Trial | None:
-        if self._max_builds and trials.builds >= self._max_builds:
+    def _failure(self, runner: Runner, proposal: Proposal) -> Trial | None:
+        if self._max_builds and runner.builds >= self._max_builds:
             raise Stopped
-        trial = trials.trial(*candidate)
-        if trial is None or trial.signature != self._first.signature:
+        trial = run_trial(runner, *proposal)
+        if trial is None or not trial.signature.matches(self._first.signature):
             return None
         if trial.assurance < self._first.assurance:
             return None
@@ -276,11 +288,11 @@ class _Reducer:
 
     def _has_other_cause(self, trial: Trial) -> bool:
         """Whether it is down to other known faults, or is not cured by what cures the first."""
-        before, now = self._first.known_faults, self._trials.explained(trial).known_faults
+        before, now = self._first.known_faults, trial.explained(self._runner).known_faults
         if now or not before:
             return before != now and not before & now
         # The catalogue looks for a fault only in programs of a certain kind.
         build = trial.target.build
         assert build
-        build = stepped_around(build, [x for x in self._trials.catalogue if x.name in before])
-        return self._trials.attempt(trial.case, trial.target, build).verdict.is_fault
+        build = with_workarounds(build, [x for x in self._runner.catalogue if x.name in before])
+        return self._runner.attempt(trial.case, trial.target, build).verdict.is_fault

@@ -1,97 +1,27 @@
-"""What it is to fail in the same way: all of a failure that does not depend on the program."""
+"""The signatures of a row, and of a script that was run by itself."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from kit.runner.rows import Row
-from kit.runner.symptoms import Died, Raised
-from kit.runner.verdict import Verdict
+from kit.runner.signature import Signature
+from kit.semantics.verdict import Verdict
+from kit.workers.symptoms import Died, Raised
 
-#: Which of these the C library notices first is a matter of luck.
-_SPOILT_HEAP = re.compile(r"malloc|free\(\)|double free|munmap_chunk|realloc\(\)|corrupted")
-_OPERATOR = re.compile(r'ir\.Op\(.*?\bname="([^"]*)".*?support_level=\d+\)|\bOp\(([\w.]+)\)')
-#: The first line of these only announces the one that says what is wrong.
-_ANNOUNCED = re.compile(r"(?:following errors: *\n|Compilation error:(?s:.*?)\berror: )(.*)")
-_CHECK = re.compile(r"(.*?Check failed: .*?)(?: is false ?:| \([^()]* vs\. [^()]*\) ?:|$)(.*)")
-_BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]|\{[^{}]*\}")
-_NAMED = re.compile(r"\b(var|variable|function|primfunc|buffer|parameter) +[^\s,:]+", re.IGNORECASE)
-#: Words with a digit, an underscore or a dot are the program's names, unless they are TVM's.
-_PARTICULAR = re.compile(
-    r"(?!\W*(?:relax|relay|tirx?|vm|ffi)\.)(?:.*(?:[\d_%@/]|\w\.\w).*|\W*bool\W*|`\w+`)"
-)
-_BLANK = "_"
-_WORDS, _WORDS_AFTER_A_CHECK = 14, 5
-
-
-class Signature(NamedTuple):
-    verdict: Verdict
-    stage: str | None
-    message: str
-
-    def __str__(self) -> str:
-        place = f" in {self.stage}" if self.stage else ""
-        return f"{self.verdict}{place}" + (f": {self.message}" if self.message else "")
-
-    @property
-    def is_vague(self) -> bool:
-        """Whether unrelated faults are likely to share it."""
-        return self.verdict is not Verdict.ERROR
+#: Python prints an error's class with its module.
+_ERROR = re.compile(r"^(?:\w+\.)*(\w*(?:Error|Exception)): ", re.MULTILINE)
 
 
 def signature_of(row: Row) -> Signature:
-    """Without names, shapes, dtypes, values, addresses and dumps of IR."""
-    match row.verdict, row.symptom:
-        case Verdict.CRASH, Died() as death:
-            gist = _of_crash(death)
-        case Verdict.ERROR, Raised() as raised:
-            gist = normalised(str(raised))
-        case _:
-            gist = row.mismatch or ""
-    return Signature(row.verdict, row.stage, gist)
+    return Signature.of(row.verdict, row.stage, row.symptom)
 
 
-def headline(message: str) -> str:
-    """What an error says, in a line for people: without its class, or a check that it explains."""
-    line = _telling_line(message)
-    if (check := _CHECK.fullmatch(line)) and check[2].strip():
-        return check[2].strip()
-    return re.sub(r"\A\w*Error: ", "", line).rstrip(": ")
-
-
-def normalised(message: str) -> str:
-    """An error's first line, with a blank for each thing that is the program's own."""
-    line = _telling_line(message)
-    if check := _CHECK.fullmatch(line):
-        # The condition is TVM's own source text, and what follows soon turns into IR.
-        words = [*_words(check[2])[:_WORDS_AFTER_A_CHECK], _BLANK]
-        return " ".join([check[1], *words[: words.index(_BLANK)]])
-    return " ".join(_words(line)[:_WORDS])
-
-
-def _telling_line(message: str) -> str:
-    line = message.partition("\n")[0]
-    if announced := _ANNOUNCED.search(message):
-        line = f"{line.rstrip()} {announced[1]}"
-    return _OPERATOR.sub(lambda found: found[1] or found[2], line)
-
-
-def _of_crash(death: Died) -> str:
-    # Where spoilt memory is stumbled on changes with the program, so the place does not count.
-    ending, last_words = death.ending, death.last_words
-    # Only a process that ends itself says why. Before another signal, its words are chance.
-    if not (last_words and death.signal in ("SIGABRT", None)):
-        return ending
-    gist = "a spoilt heap" if _SPOILT_HEAP.search(last_words) else normalised(last_words)
-    return f"{ending}: {gist}"
-
-
-def _words(text: str) -> list[str]:
-    count = 1
-    while count:
-        text, count = _BRACKETED.subn(_BLANK, text)
-    words: list[str] = []
-    for word in _NAMED.sub(rf"\1 {_BLANK}", text).split():
-        word = _BLANK if _PARTICULAR.fullmatch(word) else word
-        if words[-1:] != [_BLANK] or word != _BLANK:
-            words.append(word)
-    return words
+def signatures_in(status: int, output: str) -> Iterator[Signature]:
+    """The failures that a process's exit status and output show. They have no stage."""
+    death = Died.of(status, output)
+    if "Timeout (" in output:  # From Python's faulthandler.
+        yield Signature(Verdict.TIMEOUT, None, "")
+    if status not in (0, 1) or death.lacked_memory:
+        yield Signature.of(death.verdict, None, death)
+    for error in _ERROR.finditer(output):
+        yield Signature.of(Verdict.ERROR, None, Raised.of(error[1], output[error.end() :]))

@@ -11,24 +11,22 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from kit.backends.build import Build
 from kit.errors import InputError
-from kit.forms import Form
-from kit.intake.bare_script import BareScript
+from kit.formats.subject import Subject
 from kit.reproduce.localise import Localisation, guilty_pass, trial_of, with_node
-from kit.runner.bench import Bench, unsupported_row
-from kit.runner.case import Case, Replay
-from kit.runner.environment import Environment
-from kit.runner.environments import list_environments
-from kit.runner.pool import shared_pool
-from kit.runner.rows import Row, to_frame
-from kit.runner.supervisor import Limits, checkpoint_of
+from kit.runner.case import Case
+from kit.runner.rows import Replay, Row, to_frame
+from kit.runner.runner import Runner, unsupported_row
 from kit.runner.target import Target
 from kit.runner.targets import TargetChoice, TvmChoice, described_targets, find_targets, target_of
 from kit.runner.targets import target as find_target
-from kit.runner.verdict import Verdict
-from kit.runner.vetting import vet
+from kit.runner.validation import validate
 from kit.semantics.expected import GivenOutputs
 from kit.semantics.inputs import GivenInputs
-from kit.subject import Subject
+from kit.semantics.verdict import Verdict
+from kit.workers.environment import Environment
+from kit.workers.pool import shared_pool
+from kit.workers.supervisor import Limits, cancel_check_of
+from kit.workers.tvms import list_environments
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +46,7 @@ Role: TypeAlias = Literal["reported", "control", "other"]
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class SurveyLine:
     """One way to build."""
 
     label: str
@@ -93,14 +91,14 @@ class Survey:
         if reported[0].build is None:
             raise InputError(f"The target {reported[0].name!r} builds nothing, so it cannot fail.")
         self.versions += [x.environment for x in reported if x.environment not in self.versions]
-        self.lines: list[Line] = []
+        self.lines: list[SurveyLine] = []
         typical = reported[0]
         if typical.as_reported and program.driver:
             typical = target_of(program.driver.typical_build, typical.environment)
             with_relay = tuple(each for each in reported if each.environment.has_relay)
             reported = (typical.build and typical.build.needs_relay and with_relay) or reported
         self._add("as reported", "reported", reported, typical)
-        if not isinstance(program, BareScript):
+        if program.node_count:
             self._add_plain_control(typical)
             self._add_others(typical)
         #: The newest version on which the report reproduces, and where the fault lies there.
@@ -109,7 +107,7 @@ class Survey:
         self._refusals: list[InputError] = []
 
     @property
-    def reported(self) -> Line:
+    def reported(self) -> SurveyLine:
         return self.lines[0]
 
     def run(
@@ -117,7 +115,7 @@ class Survey:
     ) -> None:
         """The report first, then why it fails, then the rest. Setting `stop` raises `Stopped`."""
         stop = stop or threading.Event()
-        case = Case.of(self.program, self.inputs, self._bench(stop).checkpoint, self._expected)
+        case = Case.of(self.program, self.inputs, self._runner(stop).check_cancel, self._expected)
         self._fill([self.reported], case, stop, changed)
         if len(self._refusals) == len(self.reported.targets):
             raise self._refusals[0]
@@ -131,20 +129,20 @@ class Survey:
         plain = replace(case, program=self.program.without_driver())
         self._fill(self.lines[1:], plain, stop, changed)
 
-    def failing(self, line: Line) -> list[Environment]:
+    def failing(self, line: SurveyLine) -> list[Environment]:
         return [x for x in self.versions if x in line.rows and line.rows[x].verdict.is_fault]
 
     def localise(
-        self, line: Line, version: Environment, stop: threading.Event
+        self, line: SurveyLine, version: Environment, stop: threading.Event
     ) -> Iterator[Localisation]:
         """First with the guilty pass, and then with the node too, which takes longer."""
-        bench = self._bench(stop)
+        runner = self._runner(stop)
         target, row = line.targets[version], line.rows[version]
-        trial = trial_of(bench, self.program, self.inputs, target, row)
-        found = guilty_pass(bench, trial)
+        trial = trial_of(runner, self.program, self.inputs, target, row)
+        found = guilty_pass(runner, trial)
         line.rows[version] = found.row
         yield found
-        yield with_node(bench, found)
+        yield with_node(runner, found)
 
     @property
     def summary(self) -> str:
@@ -207,7 +205,7 @@ class Survey:
         """Unless another line has that build already."""
         if not (usable := {each.environment: each for each in targets if not each.unavailable}):
             return
-        line = Line(label, role, usable, typical or next(iter(usable.values())), case)
+        line = SurveyLine(label, role, usable, typical or next(iter(usable.values())), case)
         if all(_usual(each.typical) != _usual(line.typical) for each in self.lines):
             self.lines = sorted(
                 [*self.lines, line], key=lambda each: get_args(Role).index(each.role)
@@ -216,7 +214,7 @@ class Survey:
     def _add_others(self, reported: Target) -> None:
         is_relay = reported.build and reported.build.needs_relay
         others = [*(_RELAY_PIPELINES if is_relay else _RELAX_PIPELINES)]
-        for name in others + ["relay-vm"] * (self.program.form is Form.RELAY):
+        for name in others + ["relay-vm"] * (self.program.language == "relay"):
             found = described_targets(name, tvm=self.versions)
             self._add(name, "other", [x for x in found if x.environment in self.versions])
 
@@ -243,31 +241,35 @@ class Survey:
             ]
             self._add(f"control: {label}", "control", targets, case=found.trial.case)
 
-    def _bench(self, stop: threading.Event) -> Bench:
-        return Bench(shared_pool(), self.limits, checkpoint_of(stop), timed=False)
+    def _runner(self, stop: threading.Event) -> Runner:
+        return Runner(shared_pool(), self.limits, cancel_check_of(stop), timed=False)
 
     def _fill(
-        self, lines: list[Line], case: Case, stop: threading.Event, changed: Callable[[], object]
+        self,
+        lines: list[SurveyLine],
+        case: Case,
+        stop: threading.Event,
+        changed: Callable[[], object],
     ) -> None:
-        bench = self._bench(stop)
+        runner = self._runner(stop)
 
-        def fill(line: Line, target: Target) -> None:
-            bench.checkpoint()
+        def fill(line: SurveyLine, target: Target) -> None:
+            runner.check_cancel()
             try:
-                vet(target)
+                validate(target)
             except InputError as refusal:  # As for a pass that this version does not have.
                 line.rows[target.environment] = unsupported_row(self.program, target, str(refusal))
                 self._refusals.append(refusal)
             else:
                 own = line.case or case
-                row = bench.rows(own, target)[0]
+                row = runner.rows(own, target)[0]
                 is_plain = not (own.program.driver or row.replay)
                 line.rows[target.environment] = (
                     replace(row, replay=Replay(own, target)) if is_plain else row
                 )
             changed()
 
-        with ThreadPoolExecutor(bench.pool.size) as threads:
+        with ThreadPoolExecutor(runner.pool.size) as threads:
             cells = [threads.submit(fill, line, x) for line in lines for x in line.targets.values()]
             try:
                 for cell in cells:

@@ -6,30 +6,9 @@ from functools import cached_property
 from itertools import chain
 
 from kit.backends.build import Build
-from kit.backends.pass_specs import TIR_NAMESPACES
-from kit.passes.diffs import Diff
-from kit.passes.steps import Step
-
-#: Without one of these there is no executable. Any other pass on a graph is taken to be optional,
-#: so one that a researcher has added is a suspect too.
-_LOWERING = frozenset(
-    {"DispatchSampling", "DispatchSortScan", "LegalizeOps", "ToNonDataflow", "LambdaLift"}
-    | {"RemovePurityChecking", "CallTIRRewrite", "LowerAllocTensor", "LowerRuntimeBuiltin"}
-    | {"ComputePrimValue", "VMShapeLower", "AttachGlobalSymbol", "ApplyDefaultSchedule"}
-    | {"DecomposeOpsForInference", "DecomposeOpsForTraining", "PrintAndParse"}
-)
-_RELAY_LOWERING = frozenset(
-    {"InferType", "ToBasicBlockNormalForm", "SimplifyInference", "EtaExpand", "PlanDevices"}
-    | {"FuseOps", "ToANormalForm", "LambdaLift", "LabelOps", "LowerTE", "ManifestAlloc"}
-    | {"InlineGlobals", "RemoveUnusedFunctions", "AnnotateUsedMemory", "qnn.Legalize"}
-)
-#: TIR's passes mostly lower, so here it is the optional ones that are listed.
-_TIR_OPTIONAL = frozenset(
-    {"Simplify", "StmtSimplify", "NarrowDataType", "CompactBufferAllocation", "LoopPartition"}
-    | {"VectorizeLoop", "StorageRewrite", "HoistIfThenElse", "UnrollLoop", "RemoveNoOp"}
-    | {"RenormalizeSplitPattern", "RewriteUnsafeSelect", "CommonSubexprElim"}
-    | {"CommonSubexprElimTIR"}
-)
+from kit.reproduce.passes.diffs import Diff
+from kit.reproduce.passes.steps import Step
+from kit.upstream.passes import facts_of, in_every_release
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +60,7 @@ def passes_in(steps: Sequence[Step], build: Build) -> list[Pass]:
         if found and (found[-1].name, found[-1].place) == (name, place):
             found[-1] = replace(found[-1], steps=(*found[-1].steps, step))
         else:
-            found.append(Pass(name, (step,), place, _is_optional(name, build)))
+            found.append(Pass(name, (step,), place, not facts_of(name, build.language).lowers))
     return found
 
 
@@ -107,21 +86,8 @@ def without(left_out: Collection[Pass], build: Build) -> Build:
     # To disable a name would take it from the user's list too.
     still_asked = replace(build, passes=asked).pass_names
     names = [each.name for each in left_out if each.place is None and each.name not in still_asked]
-    disabled = tuple(dict.fromkeys([*build.disabled_passes, *chain(*map(_in_any_version, names))]))
-    return replace(build, passes=asked, disabled_passes=disabled)
-
-
-def _in_any_version(name: str) -> list[str]:
-    home, _, own_name = name.rpartition(".")
-    return [f"{each}.{own_name}" for each in TIR_NAMESPACES] if home in TIR_NAMESPACES else [name]
+    return replace(build, passes=asked).without_passes(*chain(*map(in_every_release, names)))
 
 
 def _switch(each: Pass) -> int | str:
     return each.name if each.place is None else each.place
-
-
-def _is_optional(name: str, build: Build) -> bool:
-    home, _, own_name = name.rpartition(".")
-    if home in TIR_NAMESPACES:
-        return own_name in _TIR_OPTIONAL
-    return name not in (_RELAY_LOWERING if build.needs_relay else _LOWERING)

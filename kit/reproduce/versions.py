@@ -5,16 +5,17 @@ from enum import Enum, auto
 
 from kit.backends import Unsupported
 from kit.errors import InputError
-from kit.runner.bench import Bench
 from kit.runner.case import Case
 from kit.runner.discovery import passes_of
-from kit.runner.environment import Environment, label_of
-from kit.runner.environments import find_environment, list_environments
-from kit.runner.pool import installation_of
 from kit.runner.rows import Row
-from kit.runner.supervisor import Failure, KitBug
+from kit.runner.runner import Runner
 from kit.runner.target import Target
-from kit.runner.verdict import Verdict
+from kit.semantics.verdict import Verdict
+from kit.upstream import stages
+from kit.workers.environment import Environment, label_of
+from kit.workers.pool import installation_of
+from kit.workers.supervisor import Failure, KitBug
+from kit.workers.tvms import find_environment, list_environments
 
 CANNOT_RUN = "cannot run"
 
@@ -42,16 +43,15 @@ class OnVersion:
 
 
 def on_each_version(
-    bench: Bench, case: Case, target: Target, failure: Row
+    runner: Runner, case: Case, target: Target, failure: Row
 ) -> tuple[OnVersion, ...]:
     """First the TVM that gave `failure`, and then each other that is installed."""
     assert target.build
-    # A plain bench, so that these builds do not count towards a reduction's limit.
-    bench = Bench(bench.pool, bench.limits, bench.checkpoint, timed=False)
+    runner = runner.afresh()
     failing = target.environment
-    fingerprint = installation_of(failing, bench.pool, bench.checkpoint).fingerprint()
+    fingerprint = installation_of(failing, runner.pool, runner.check_cancel).fingerprint()
     others = (
-        _tried(bench, case, replace(target, environment=environment), failure)
+        _tried(runner, case, replace(target, environment=environment), failure)
         for environment in list_environments()
         if environment.installed
         and environment.name != failing.name
@@ -60,7 +60,7 @@ def on_each_version(
     return OnVersion(failing, Standing.FAILS, failure.verdict.value, fingerprint), *others
 
 
-def _tried(bench: Bench, case: Case, target: Target, failure: Row) -> OnVersion:
+def _tried(runner: Runner, case: Case, target: Target, failure: Row) -> OnVersion:
     assert target.build
     try:
         # A build that the user has added may be another version by now.
@@ -68,28 +68,28 @@ def _tried(bench: Bench, case: Case, target: Target, failure: Row) -> OnVersion:
         target = replace(target, environment=environment)
         if target.unavailable:
             return OnVersion(environment, Standing.UNKNOWN, CANNOT_RUN)
-        fingerprint = installation_of(environment, bench.pool, bench.checkpoint).fingerprint()
-        return OnVersion(environment, *_compared(bench, case, target, failure), fingerprint)
+        fingerprint = installation_of(environment, runner.pool, runner.check_cancel).fingerprint()
+        return OnVersion(environment, *_compared(runner, case, target, failure), fingerprint)
     except (InputError, Failure, KitBug):
         return OnVersion(target.environment, Standing.UNKNOWN, CANNOT_RUN)
 
 
-def _compared(bench: Bench, case: Case, target: Target, failure: Row) -> tuple[Standing, str]:
+def _compared(runner: Runner, case: Case, target: Target, failure: Row) -> tuple[Standing, str]:
     assert target.build
     try:
-        row = bench.attempt(case, target, target.build)
+        row = runner.attempt(case, target, target.build)
     except Unsupported:
         return Standing.UNKNOWN, Verdict.UNSUPPORTED.value
     except KitBug:  # The script itself fails if it asks for a pass that this version lacks.
-        if set(target.build.passes) <= set(passes_of(target, bench.pool)):
+        if set(target.build.passes) <= set(passes_of(target, runner.pool)):
             raise
         return Standing.UNKNOWN, Verdict.UNSUPPORTED.value
     if not row.verdict.is_fault:
-        got_past = row.verdict is Verdict.COMPILED and failure.stage not in ("jit", "run")
+        got_past = row.verdict is Verdict.COMPILED and failure.stage not in (stages.JIT, stages.RUN)
         is_fine = row.verdict is Verdict.OK or got_past
         return Standing.PASSES if is_fine else Standing.UNKNOWN, row.verdict.value
     if row.stage == failure.stage:
         return Standing.FAILS, row.verdict.value
-    if row.stage == "parse":  # That version probably lacks one of the operators.
+    if row.stage == stages.PARSE:  # That version probably lacks one of the operators.
         return Standing.UNKNOWN, "not parsed"
     return Standing.UNKNOWN, f"{row.verdict} elsewhere, in {row.stage}"

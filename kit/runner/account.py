@@ -1,19 +1,20 @@
 """What the code of a report does with TVM, whether that was read or observed."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 
 from kit.backends.build import Build
+from kit.formats.subject import Subject
 from kit.ops.tensor import Array
-from kit.runner.symptoms import Ending
 from kit.semantics.inputs import Inputs
 from kit.semantics.reasons import Reason
-from kit.subject import Subject
+from kit.upstream import stages
+from kit.workers.symptoms import Ending
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class ScriptCall:
     inputs: Inputs
     #: What it gave, and the inputs that it changed. None unless it was seen to return.
     outputs: tuple[Array, ...] | None = None
@@ -27,7 +28,7 @@ class Experiment:
     program: Subject
     build: Build
     line: int
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ScriptCall, ...] = ()
     #: False if the report stops after the passes.
     is_built: bool = True
     #: The program that says what is right, if `program` was made from it by steps that the kit
@@ -39,7 +40,7 @@ class Experiment:
     is_checked: bool = False
 
 
-class Source(Enum):
+class Culprit(Enum):
     """Where a script's failure came from."""
 
     TVM = auto()
@@ -53,11 +54,11 @@ class Source(Enum):
 class ScriptFailure:
     """A failure while a script ran. The script may have caught it and gone on."""
 
-    source: Source
+    source: Culprit
     symptom: Ending
     line: int | None
     #: As a row has it, or "import", or "script" for any other use of TVM.
-    stage: str = "script"
+    stage: str = stages.SCRIPT
     #: What TVM was working on, with the failing call as its last.
     experiment: Experiment | None = None
     #: The arrays that a failed comparison may have compared.
@@ -85,10 +86,10 @@ class Account:
         """The program, with each set of inputs that the report calls it on."""
         own = (each for each in self.experiments if each.program is program)
         sets = distinct_inputs(call for each in own for call in each.calls)
-        return replace(program, input_sets=sets) if sets else program  # type: ignore[type-var]
+        return program.with_inputs(sets) if sets else program
 
 
-def distinct_inputs(calls: Iterable[Call]) -> tuple[Inputs, ...]:
+def distinct_inputs(calls: Iterable[ScriptCall]) -> tuple[Inputs, ...]:
     sets = (call.inputs for call in calls)
     return tuple(
         {tuple((x.shape, x.tobytes()) for x in each.values()): each for each in sets}.values()

@@ -4,26 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from kit.errors import InputError
+from kit.formats.subject import Subject
 from kit.ir.types import FLOATS, TensorType
-from kit.ops.conventions import Conventions, as_documented_by
+from kit.ops.conventions import as_documented_by, narrowed_operators
 from kit.ops.tensor import Array
-from kit.runner.rows import Row
-from kit.runner.supervisor import Checkpoint, Failure
-from kit.runner.symptoms import Symptom
-from kit.runner.target import Target
-from kit.runner.verdict import Verdict
 from kit.semantics.budget import stoppable
+from kit.semantics.comparison import as_reported, compare_outputs
 from kit.semantics.expected import JUDGE, GivenOutputs, expected_outputs
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.interpreter import Evaluation
-from kit.semantics.judge import as_reported, judge
-from kit.semantics.mismatches import WrongValue
-from kit.semantics.reasons import Because, Reason
+from kit.semantics.reasons import Reason, ReasonKind
 from kit.semantics.typed import TypedProgram
-from kit.subject import Subject
+from kit.semantics.verdict import Verdict
+from kit.upstream import stages
+from kit.upstream.releases import release_for
+from kit.workers.supervisor import CancelCheck, Failure
+from kit.workers.symptoms import Symptom
 
 UNJUDGED = Evaluation()
 
@@ -50,7 +48,7 @@ class Run:
     inputs: dict[str, Array]
     #: `UNJUDGED` until a control has given it, if the subject could not.
     expected: Evaluation
-    #: Whether someone reported a wrong value here, as `judge` takes it.
+    #: Whether someone reported a wrong value here, as `compare_outputs` takes it.
     reported: bool = False
     #: Why it would prove little to agree with `expected`.
     caveat: Reason | None = None
@@ -67,7 +65,7 @@ class Run:
     def judged(self, outputs: Sequence[Array]) -> Outcome:
         if self.expected is UNJUDGED:
             return Outcome(Verdict.INCONCLUSIVE, reason=self.caveat, outputs=tuple(outputs))
-        found = judge(self.expected, outputs, self.reported and not self.is_extra)
+        found = compare_outputs(self.expected, outputs, self.reported and not self.is_extra)
         if self.is_extra and found.verdict != "mismatch":
             return Outcome(Verdict.OK, outputs=tuple(outputs))
         seen = Outcome(Verdict.OK, max_error=found.max_error, outputs=tuple(outputs))
@@ -79,13 +77,13 @@ class Run:
             verdict=Verdict(found.verdict),
             symptom=found.mismatch,
             reason=found.reason,
-            stage="run" if found.verdict == "mismatch" else None,
+            stage=stages.RUN if found.verdict == "mismatch" else None,
             input_set=self.index,
         )
 
     def undefined(self) -> Outcome:
         because = self.expected.because
-        state = "is undefined" if because is Because.UNDEFINED else "cannot be judged"
+        state = "is undefined" if because is ReasonKind.UNDEFINED else "cannot be judged"
         reason = Reason(because, f"The run {state}: {self.expected.undefined}")
         return Outcome(Verdict.INCONCLUSIVE, reason=reason, input_set=self.index)
 
@@ -95,25 +93,25 @@ class Case:
     program: Subject
     runs: tuple[Run, ...]
     #: What gave the runs' expected values. None until a control has, if the subject could not.
-    judge: str | None = "reference"
+    oracle: str | None = "reference"
     #: Whether the kit made up the inputs.
     seeded: bool = False
     #: Why no control could be had, once that has been tried.
-    control_failure: Failure | None = None
+    baseline_failure: Failure | None = None
     #: What each control has given, for all the targets that the case is run on.
-    controls: dict[Hashable, list[Evaluation] | Failure] = field(default_factory=dict)
+    baselines: dict[Hashable, list[Evaluation] | Failure] = field(default_factory=dict)
     #: What the user gave, which overrules what a report's own code has.
     given_inputs: GivenInputs | None = None
     given_outputs: GivenOutputs | None = None
-    #: `judge`, unless that is a control.
-    oracle: str | None = None
+    #: Whether something other than TVM has found the program valid.
+    is_validated: bool = False
 
     @classmethod
     def of(
         cls,
         program: Subject,
         inputs: GivenInputs | None,
-        checkpoint: Checkpoint,
+        check_cancel: CancelCheck,
         outputs: GivenOutputs | None = None,
     ) -> Case:
         seeded = inputs is None and not program.input_sets
@@ -121,9 +119,9 @@ class Case:
             raise InputError(
                 f"Expected outputs need inputs, and {program.name} has none of its own."
             )
-        with stoppable(checkpoint):
+        with stoppable(check_cancel):
             input_sets = program.inputs(inputs)
-        expected = [program.expected(each, checkpoint) for each in input_sets]
+        expected = [program.expected(each, check_cancel) for each in input_sets]
         oracles = expected
         if outputs is not None:
             expected = [*expected_outputs(outputs, oracles)]
@@ -133,44 +131,33 @@ class Case:
                 index,
                 {name: each[name] for name in program.input_types},
                 _kept(expected[index], is_judged),
-                program.as_given,
+                program.is_external,
                 is_extra=seeded and index > 0,
                 overruled=None if outputs is None else oracles[index],
             )
             for index, each in enumerate(input_sets)
         )
-        judge = (program.judge if outputs is None else JUDGE) if is_judged else None
+        oracle = (program.oracle if outputs is None else JUDGE) if is_judged else None
         return cls(
             program,
             tuple(runs),
-            judge,
+            oracle,
             seeded,
             given_inputs=inputs,
             given_outputs=outputs,
-            oracle=judge,
+            is_validated=is_judged,
         )
 
-    def on_release(self, release: str, checkpoint: Checkpoint) -> Case:
+    def on_release(self, release: str, check_cancel: CancelCheck) -> Case:
         """With the closer answers that this release documents, where releases differ."""
-        narrowed = Conventions.of(release).operators
-        if self.judge != "reference" or not narrowed & self.program.constructs:
+        narrowed = narrowed_operators(release_for(release))
+        if self.oracle != "reference" or not narrowed & self.program.constructs:
             return self
-        with as_documented_by(release):
-            expected = [self.program.expected(run.inputs, checkpoint) for run in self.runs]
+        with as_documented_by(release_for(release)):
+            expected = [self.program.expected(run.inputs, check_cancel) for run in self.runs]
         pairs = zip(self.runs, expected, strict=True)
         runs = (replace(run, expected=closer or run.expected) for run, closer in pairs)
         return replace(self, runs=tuple(runs))
-
-    def only_the_user_objects(self, row: Row) -> bool:
-        """Whether the oracle finds right what the user's own outputs find wrong."""
-        oracle = None if row.input_set is None else self.runs[row.input_set].overruled
-        is_wrong = row.verdict is Verdict.MISMATCH and isinstance(row.symptom, WrongValue)
-        return bool(oracle and is_wrong and judge(oracle, row.outputs or ()).verdict == "ok")
-
-    @property
-    def vouched_for(self) -> bool:
-        """Whether something other than TVM has found the subject valid."""
-        return self.oracle is not None
 
     @property
     def reading(self) -> TypedProgram | None:
@@ -179,8 +166,8 @@ class Case:
 
     @property
     def unread(self) -> str:
-        reasons = (self.program.why_unread(run.inputs) for run in self.runs)
-        return next(filter(None, reasons), self.program.unrunnable or "")
+        reasons = (self.program.why_no_reading(run.inputs) for run in self.runs)
+        return next(filter(None, reasons), self.program.why_unrunnable or "")
 
     @property
     def has_floats(self) -> bool:
@@ -202,13 +189,6 @@ class Case:
 def _kept(expected: Evaluation | None, all_judged: bool) -> Evaluation:
     """A row has one judge, but a run that is undefined is so whichever that is."""
     return expected if expected and (all_judged or expected.undefined) else UNJUDGED
-
-
-class Replay(NamedTuple):
-    """What the kit built for a row."""
-
-    case: Case
-    target: Target
 
 
 def worst(outcomes: Sequence[Outcome]) -> Outcome:

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from kit.backends.build import Build
 from kit.backends.devices import GPU_LANGUAGES
-from kit.backends.dialect import Dialect
 from kit.backends.gaps import MISSING_DTYPES
-from kit.runner.arm import ARM_RUNTIME, missing_tools, runtime_folder
-from kit.runner.environment import Environment
 from kit.runner.target import Target
+from kit.upstream.releases import release_for
+from kit.workers.arm import ARM_RUNTIME, missing_tools, runtime_folder
+from kit.workers.environment import Environment
 
 _ARM = {"kind": "llvm", "mtriple": "aarch64-linux-gnu"}
 
@@ -42,7 +42,7 @@ class ArmTarget(Target):
 class GpuTarget(Target):
     @property
     def _has_pipeline(self) -> bool:
-        return Dialect.of(self.environment.release).has_ffi
+        return release_for(self.environment.release).has_gpu_pipeline
 
     @property
     def install(self) -> str | None:

@@ -5,22 +5,21 @@ The first question to an environment borrows a worker, so its asker must not hol
 
 import functools
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from kit.errors import InputError
-from kit.runner.environment import Environment
-from kit.runner.pool import Pool, call_script
-from kit.runner.supervisor import Failure
 from kit.runner.target import Target
+from kit.workers.environment import Environment
+from kit.workers.pool import Pool, call_script
+from kit.workers.probes import with_probe
+from kit.workers.supervisor import Failure
 
 
 def passes_of(target: Target, pool: Pool | None = None) -> Mapping[str, str]:
     """Those that can be made without arguments, each with the start of its documentation."""
     if target.build is None:
         return {}
-    language = "relay" if target.build.needs_relay else "relax"
-    return dict(_discover(target.environment, pool)[language])
+    return dict(_discover(target.environment, pool)[target.build.language])
 
 
 def pipelines_of(target: Target) -> Mapping[str, str]:
@@ -32,7 +31,7 @@ def pipelines_of(target: Target) -> Mapping[str, str]:
 
 @functools.cache
 def _discover(environment: Environment, pool: Pool | None) -> Any:
-    probe = Path(__file__).with_name("discovery_probe.py").read_text("utf-8")
+    probe = with_probe("kit.workers.probes.discovery")
     try:
         return call_script(environment, probe, "discover", pool)
     except Failure as failure:

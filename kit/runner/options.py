@@ -24,6 +24,20 @@ def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value != ()}
 
 
+def options_of(build: Build) -> dict[str, Any]:
+    """The options that a user would give to get a report's build."""
+    opt_level = build.opt_level if build.needs_relay else None
+    vm_mode = None if build.vm_mode == VM_MODES[0] else build.vm_mode
+    return checked_options(
+        {
+            "opt_level": opt_level,
+            "vm_mode": vm_mode,
+            "passes": build.passes,
+            "pipeline": build.pipeline,
+        }
+    )
+
+
 def takes(target: Target, option: str) -> bool:
     build = target.build
     if build is None:

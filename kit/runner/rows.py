@@ -4,22 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from kit.ops.tensor import Array
-from kit.runner.symptoms import Died, Symptom
-from kit.runner.verdict import Verdict
+from kit.runner.case import Case
+from kit.runner.target import Target, Variant
 from kit.semantics.arrays import array_to_json
-from kit.semantics.mismatches import Mismatch
+from kit.semantics.comparison import compare_outputs
+from kit.semantics.mismatches import Mismatch, WrongValue
 from kit.semantics.reasons import Reason
+from kit.semantics.verdict import Verdict
+from kit.upstream.releases import release_of
+from kit.workers.symptoms import Died, Symptom
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from kit.runner.case import Replay
 
-#: A row's `target`, `options` and `tvm`, which together say how it was built.
-Variant: TypeAlias = tuple[str, str, str | None]
+class Replay(NamedTuple):
+    """The case and the target with which the kit can make a row again."""
+
+    case: Case
+    target: Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +99,15 @@ class Row:
             finding = f"Input set {self.input_set + 1} of {self.input_sets}: {finding}"
         return ". ".join(filter(None, (*self.remarks, finding)))
 
+    def contradicts_only_the_user(self, case: Case) -> bool:
+        """Whether the oracle accepts the outputs that the user's expected values reject."""
+        oracle = None if self.input_set is None else case.runs[self.input_set].overruled
+        if not (
+            oracle and self.verdict is Verdict.MISMATCH and isinstance(self.symptom, WrongValue)
+        ):
+            return False
+        return compare_outputs(oracle, self.outputs or ()).verdict == "ok"
+
     def as_json(self) -> dict[str, Any]:
         outputs = None if self.outputs is None else list(map(array_to_json, self.outputs))
         error = self.max_error
@@ -146,8 +163,16 @@ def labels_of(variants: Sequence[Variant], versions: bool = True) -> list[str]:
     return [labels[each] for each in variants]
 
 
-def release_of(version: str) -> str:
-    return ".".join(version.split(".")[:2])
+def duration(ms: float | None, spread_ms: float | None = None) -> str:
+    if ms is None:
+        return ""
+    unit, scale = ("s", 1e-3) if ms >= 1000 else ("ms", 1.0) if ms >= 1 else ("µs", 1e3)
+    spread = "" if spread_ms is None else f" ± {significant(spread_ms * scale, 2)}"
+    return f"{significant(ms * scale, 3)}{spread} {unit}"
+
+
+def significant(number: float, figures: int) -> str:
+    return np.format_float_positional(number, figures, fractional=False, trim="-")
 
 
 def to_csv(frame: pd.DataFrame) -> str:

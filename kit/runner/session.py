@@ -8,18 +8,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
+from kit.formats.subject import Subject
 from kit.generator.settings import whole_number
-from kit.runner.bench import Bench
 from kit.runner.case import Case
-from kit.runner.environments import default_environment
-from kit.runner.pool import Pool, shared_pool
 from kit.runner.rows import Row
-from kit.runner.supervisor import Limits, Stopped
+from kit.runner.runner import Runner
 from kit.runner.targets import TargetChoice, TvmChoice, find_targets
-from kit.runner.vetting import vet
+from kit.runner.validation import validate
 from kit.semantics.expected import GivenOutputs
 from kit.semantics.inputs import GivenInputs
-from kit.subject import Subject
+from kit.workers.pool import Pool, shared_pool
+from kit.workers.supervisor import Limits, Stopped
+from kit.workers.tvms import default_environment
 
 _REPEATS = range(3, 100_001)
 
@@ -55,34 +55,34 @@ def stream(
     if repeats is not None:
         repeats = whole_number("repeats", repeats, _REPEATS)
     for target in chosen:
-        vet(target)
+        validate(target)
     closed = threading.Event()
 
-    def checkpoint() -> None:
+    def check_cancel() -> None:
         if closed.is_set() or (stop and stop.is_set()):
             raise Stopped
 
-    bench = Bench(pool or shared_pool(), limits, checkpoint, timed, repeats)
+    runner = Runner(pool or shared_pool(), limits, check_cancel, timed, repeats)
 
     def numbered_rows(case: Case, position: int, target_position: int) -> list[Row]:
-        rows = bench.rows(case, chosen[target_position])
+        rows = runner.rows(case, chosen[target_position])
         return [replace(row, position=position, target_position=target_position) for row in rows]
 
     def submitted(threads: ThreadPoolExecutor) -> Iterator[Future[list[Row]]]:
-        cases = (Case.of(program, inputs, checkpoint, expected) for program in programs)
+        cases = (Case.of(program, inputs, check_cancel, expected) for program in programs)
         for position in itertools.count():
-            with bench.pool.busy(checkpoint):
+            with runner.pool.busy(check_cancel):
                 case = next(cases, None)
             if case is None:
                 return
             for target_position in range(len(chosen)):
-                checkpoint()
+                check_cancel()
                 yield threads.submit(numbered_rows, case, position, target_position)
 
     def rows() -> Generator[Row, None, None]:
-        with ThreadPoolExecutor(bench.pool.size) as threads:
+        with ThreadPoolExecutor(runner.pool.size) as threads:
             try:
-                for future in _reading_ahead(submitted(threads), 2 * (bench.pool.size - 1)):
+                for future in _reading_ahead(submitted(threads), 2 * (runner.pool.size - 1)):
                     yield from future.result()
             except Stopped:
                 return

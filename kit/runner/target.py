@@ -5,10 +5,13 @@ import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from kit.backends.build import Build
-from kit.runner.environment import Environment
-from kit.runner.rows import Variant
+from kit.workers.environment import Environment
+
+#: The `target`, `options` and `tvm` columns of a table, which together tell targets apart.
+Variant: TypeAlias = tuple[str, str, str | None]
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Target:
     timing: str = "native"
     #: The options that have been applied to it, as they were given.
     options: Mapping[str, object] = field(default_factory=dict)
+    #: The known faults whose workarounds `build` includes.
+    workarounds: tuple[str, ...] = ()
     #: The name or JSON of the target that it is a variant of.
     origin: str | None = None
     #: Whether the user chose no build, so that a report's own takes its place, and chose no TVM.

@@ -6,19 +6,14 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from kit.backends.build import Build
-from kit.backends.dialect import Dialect
 from kit.errors import InputError
 from kit.runner.device_targets import device_targets, on_its_device
-from kit.runner.environment import Environment
-from kit.runner.environments import (
-    TvmName,
-    default_environment,
-    find_environment,
-    relay_environment,
-)
-from kit.runner.options import checked_options, takes, with_options
+from kit.runner.options import checked_options, options_of, takes, with_options
 from kit.runner.relay_targets import RELAY_TARGETS
 from kit.runner.target import Target
+from kit.upstream.releases import release_for
+from kit.workers.environment import Environment
+from kit.workers.tvms import TvmName, default_environment, find_environment, relay_environment
 
 #: A name, or TVM's own description of a target as a dictionary or as JSON.
 TargetLike: TypeAlias = Target | str | Mapping[str, Any]
@@ -107,22 +102,20 @@ def target(
     return replace(variant, name=name, origin=origin, options={**found.options, **options})
 
 
+def named_like(build: Build) -> str:
+    """The name of the target that has this build's executor or code generator."""
+    return f"relay-{build.executor}" if build.needs_relay else str(build.target["kind"])
+
+
 def target_of(build: Build, environment: Environment) -> Target:
     """The target for a report's own build, under the name and options that a user would give."""
     base = _from_json(build.target)
     if build.needs_relay or len(build.target) == 1:
-        name = f"relay-{build.executor}" if build.needs_relay else build.target["kind"]
-        base = next((each for each in list_targets() if each.name == name), base)
+        base = next((named for named in list_targets() if named.name == named_like(build)), base)
     assert base.build
-    shown = {
-        "opt_level": build.opt_level if build.needs_relay else None,
-        "vm_mode": None if build.vm_mode == base.build.vm_mode else build.vm_mode,
-        "passes": build.passes,
-        "pipeline": build.pipeline,
-    }
     build = replace(build, arm_runtime=base.build.arm_runtime)
     return _naming_own_build(
-        _on(replace(base, build=build, options=checked_options(shown)), environment)
+        _on(replace(base, build=build, options=options_of(build)), environment)
     )
 
 
@@ -174,7 +167,7 @@ def _on(base: Target, environment: Environment) -> Target:
     if base.build is None:
         return base
     lacks = base.lacks
-    if not _needs_relay(base) and not Dialect.of(environment.release).has_ffi:
+    if not _needs_relay(base) and not release_for(environment.release).has_mutable_lists:
         lacks |= {"refs"}
     return replace(base, environment=environment, lacks=lacks)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from kit.ops.doubts import NOT_FINITE, TOO_CLOSE
 from kit.ops.tensor import Array, Tensor
+from kit.ops.uncertainty import NOT_FINITE, TOO_CLOSE
 from kit.semantics.interpreter import Evaluation
 
 #: By float dtype, from the coarsest: the relative change that rounding may add up to.

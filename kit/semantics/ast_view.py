@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from kit.ir import nodes as n
 from kit.ir import types as t
-from kit.ir.literals import spell_attribute
+from kit.ir.literals import format_attribute
 from kit.ir.module import Module
 from kit.ir.traverse import CHILD_FIELDS
 from kit.ops.tensor import Tensor
@@ -90,5 +90,5 @@ def _details(node: n.Node, module: Module) -> str:
 
 def _attribute(value: n.AttrValue) -> str:
     return (
-        describe(Tensor(value.array)) if isinstance(value, n.Constant) else spell_attribute(value)
+        describe(Tensor(value.array)) if isinstance(value, n.Constant) else format_attribute(value)
     )

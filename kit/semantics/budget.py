@@ -15,42 +15,46 @@ from kit.semantics.values import Value, tensors_in
 #: Smaller arrays are not worth counting: the limit on steps keeps their sum low.
 _COUNTED_BYTES = 512
 
-_checkpoint: ContextVar[Callable[[], None]] = ContextVar("checkpoint", default=lambda: None)
+_check_cancel: ContextVar[Callable[[], None]] = ContextVar("check_cancel", default=lambda: None)
 
 
 @contextmanager
-def stoppable(checkpoint: Callable[[], None]) -> Iterator[None]:
-    """Every run within, such as those that try seeded inputs, ends when `checkpoint` raises."""
-    outer = _checkpoint.get()
+def stoppable(check_cancel: Callable[[], None]) -> Iterator[None]:
+    """Every run within, such as those that try seeded inputs, ends when `check_cancel` raises."""
+    outer = _check_cancel.get()
 
     def both() -> None:
         outer()
-        checkpoint()
+        check_cancel()
 
-    token = _checkpoint.set(both)
+    token = _check_cancel.set(both)
     try:
         yield
     finally:
-        _checkpoint.reset(token)
+        _check_cancel.reset(token)
 
 
 class Budget:
     """Its methods raise `BeyondLimits` once the run is past a limit."""
 
     def __init__(self) -> None:
-        self._checkpoint = _checkpoint.get()
+        self._check_cancel = _check_cancel.get()
         self._deadline = time.thread_time() + limits.CPU_SECONDS
         self._memory = _Memory()
 
     def check_time(self) -> None:
-        self._checkpoint()
+        self._check_cancel()
         if time.thread_time() > self._deadline:
             raise BeyondLimits(f"the reference did not finish in {limits.CPU_SECONDS} seconds")
 
     def hold(self, result: Value) -> None:
         """Count an operator's result for as long as something refers to it."""
         for tensor in tensors_in(result):
-            for array in (tensor.data, tensor.error, *(doubt.where for doubt in tensor.doubts)):
+            for array in (
+                tensor.data,
+                tensor.error,
+                *(uncertainty.where for uncertainty in tensor.uncertainties),
+            ):
                 if array is not None:
                     self._memory.add(array)
         if self._memory.bytes > limits.MEMORY_BYTES:

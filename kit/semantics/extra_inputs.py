@@ -102,7 +102,7 @@ class _Search:
         if (key := _key(inputs)) not in self._shares:
             expected = self._expected(inputs)
             outputs = expected.outputs if expected else ()
-            certain = sum(int((~tensor.doubted()).sum()) for tensor in outputs)
+            certain = sum(int((~tensor.uncertain()).sum()) for tensor in outputs)
             is_alike = [tensor.data.shape for tensor in outputs] == self.shapes
             size = sum(tensor.data.size for tensor in outputs)
             self._shares[key] = certain / size if is_alike and certain else 0.0

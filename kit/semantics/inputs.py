@@ -34,7 +34,7 @@ def input_sets_for(program: TypedProgram, given: GivenInputs | None = None) -> t
         return checked_sets(given, types)
     if program.input_sets:
         return checked_sets(program.input_sets, types, f"the inputs comment of {program.name}")
-    first = seeded(program.name, types, lambda inputs: not evaluate(program, inputs).doubt)
+    first = seeded(program.name, types, lambda inputs: not evaluate(program, inputs).uncertainty)
     return with_extra_sets(first, partial(evaluate, program))
 
 

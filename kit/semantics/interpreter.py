@@ -13,7 +13,7 @@ from kit.ops.room import require_room
 from kit.ops.tensor import Array, BeyondLimits, Tensor, Undefined
 from kit.semantics import dynamic
 from kit.semantics.budget import Budget
-from kit.semantics.reasons import Because
+from kit.semantics.reasons import ReasonKind
 from kit.semantics.values import Cell, Closure, Data, Value, describe, tensors_in
 
 Environment: TypeAlias = dict[n.Var, Value]
@@ -41,14 +41,16 @@ class Evaluation:
     undefined: str | None = None
     call_depth: int = 0
     #: `LIMIT` if the run is `undefined` only because the reference could not afford it.
-    because: Because = Because.UNDEFINED
+    because: ReasonKind = ReasonKind.UNDEFINED
     #: The outputs with narrower bounds, if `ok` needs those. A result between is inconclusive.
     strict: tuple[Tensor, ...] = ()
 
     @property
-    def doubt(self) -> str | None:
+    def uncertainty(self) -> str | None:
         """Why some of the result cannot be judged."""
-        return self.undefined or next((out.doubt for out in self.outputs if out.doubt), None)
+        return self.undefined or next(
+            (out.uncertainty for out in self.outputs if out.uncertainty), None
+        )
 
 
 def evaluate(
@@ -76,9 +78,11 @@ class Interpreter:
                 self._bind(param, Tensor(inputs[param.name]), environment)
             outputs = tuple(tensors_in(self.run(main.body, environment)))
         except MemoryError:
-            return Evaluation((), "the reference ran out of memory", self._deepest, Because.LIMIT)
+            return Evaluation(
+                (), "the reference ran out of memory", self._deepest, ReasonKind.LIMIT
+            )
         except Undefined as reason:
-            because = Because.LIMIT if isinstance(reason, BeyondLimits) else Because.UNDEFINED
+            because = ReasonKind.LIMIT if isinstance(reason, BeyondLimits) else ReasonKind.UNDEFINED
             return Evaluation((), str(reason), self._deepest, because)
         return Evaluation(outputs, call_depth=self._deepest)
 
@@ -140,8 +144,10 @@ class Interpreter:
                 return fields_held[index]
             case n.If(condition, then, otherwise):
                 flag = yield condition, environment
-                if flag.doubt:
-                    raise Undefined(_placed(f"a branch could go either way: {flag.doubt}", expr))
+                if flag.uncertainty:
+                    raise Undefined(
+                        _placed(f"a branch could go either way: {flag.uncertainty}", expr)
+                    )
                 tail = then if flag.data else otherwise
             case n.Global(name):
                 return Closure(self.module.functions[name], {})

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Because(StrEnum):
+class ReasonKind(StrEnum):
     """The values of a row's `reason` column."""
 
     #: The program has no meaning on these inputs, as with an integer division by zero.
     UNDEFINED = "undefined"
     #: A right compiler may give more than one answer.
-    DOUBTFUL = "doubtful"
+    UNCERTAIN = "doubtful"
     #: The values differ, but rounding may explain that.
     ROUNDING = "rounding"
     #: Nothing that is independent of TVM could say what the answer is.
@@ -29,7 +29,7 @@ class Because(StrEnum):
 
 @dataclass(frozen=True)
 class Reason:
-    kind: Because
+    kind: ReasonKind
     #: A sentence for people, without its full stop. No code reads it.
     text: str
 

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable
 
 from kit.errors import InputError
-from kit.runner.supervisor import Stopped
 from kit.ui.panel import Banner
+from kit.workers.supervisor import Stopped
 
 
 class Background:
@@ -45,7 +45,7 @@ class Background:
             self._thread.join()
 
 
-class Job:
+class Task:
     """What a lane's work is given."""
 
     def __init__(self, lane: "Lane") -> None:
@@ -64,13 +64,13 @@ class Lane:
 
     def __init__(self, banner: Banner) -> None:
         self.banner = banner
-        self.latest: Job | None = None
+        self.latest: Task | None = None
         self._thread: threading.Thread | None = None
 
-    def start(self, work: Callable[[Job], object], end: Callable[[], object]) -> None:
+    def start(self, work: Callable[[Task], object], end: Callable[[], object]) -> None:
         """`end` is called whatever becomes of `work`, unless it is abandoned."""
         self.abandon()
-        self.latest = job = Job(self)
+        self.latest = job = Task(self)
 
         def run() -> None:
             try:

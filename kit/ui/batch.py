@@ -11,28 +11,28 @@ from typing import Any
 import pandas as pd
 
 from kit.errors import InputError
-from kit.runner.comparison import baseline_label, compare
-from kit.runner.rows import Row, Variant, labels_of, to_frame, variant_labels
+from kit.runner.rows import Row, labels_of, to_frame, variant_labels
 from kit.runner.session import stream
-from kit.runner.target import Target
+from kit.runner.speedups import baseline_label, compare
+from kit.runner.target import Target, Variant
 from kit.runner.targets import find_targets
 from kit.ui.controls import SIZE, SLIDERS
-from kit.ui.source import Source, keywords
+from kit.ui.source import ProgramSource, keywords
 
 _MOST_SEEDS = 1000
 
 
 @dataclass(frozen=True)
-class Trial:
+class BatchItem:
     """One program of a batch. It is generated when needed, and not kept."""
 
-    source: Callable[[], Source]
+    source: Callable[[], ProgramSource]
     #: The table's extra columns, such as the seed.
     labels: dict[str, Any] = field(default_factory=dict)
 
 
 class Batch:
-    def __init__(self, title: str, trials: list[Trial], targets: Sequence[Target]) -> None:
+    def __init__(self, title: str, trials: list[BatchItem], targets: Sequence[Target]) -> None:
         self.title = title
         self.trials = trials
         self.targets = find_targets(targets)
@@ -43,17 +43,19 @@ class Batch:
         self.stop = threading.Event()
 
     @classmethod
-    def single(cls, source: Source, targets: Sequence[Target]) -> Batch:
-        return cls(str(source), [Trial(lambda: source)], targets)
+    def single(cls, source: ProgramSource, targets: Sequence[Target]) -> Batch:
+        return cls(str(source), [BatchItem(lambda: source)], targets)
 
     @classmethod
-    def seeds(cls, source: Source, targets: Sequence[Target], count: int) -> Batch:
+    def seeds(cls, source: ProgramSource, targets: Sequence[Target], count: int) -> Batch:
         seeds = _seeds(source, count)
         title = ", ".join([_range_text(seeds), *keywords(source.in_effect)])
         return cls(title, [_generated(source, seed) for seed in seeds], targets)
 
     @classmethod
-    def sweep(cls, source: Source, targets: Sequence[Target], setting: str, count: int) -> Batch:
+    def sweep(
+        cls, source: ProgramSource, targets: Sequence[Target], setting: str, count: int
+    ) -> Batch:
         seeds = _seeds(source, count)
         if setting in source.lacks:
             switch = "generate only what they support"
@@ -114,12 +116,14 @@ def find_baseline(targets: Sequence[Target], baseline: str) -> int | None:
         return None
 
 
-def _generated(source: Source, seed: int, **changed: float) -> Trial:
+def _generated(source: ProgramSource, seed: int, **changed: float) -> BatchItem:
     settings = source.settings | changed
-    return Trial(lambda: Source.generate(seed, settings, source.lacks), changed | {"seed": seed})
+    return BatchItem(
+        lambda: ProgramSource.generate(seed, settings, source.lacks), changed | {"seed": seed}
+    )
 
 
-def _seeds(source: Source, count: int) -> range:
+def _seeds(source: ProgramSource, count: int) -> range:
     if source.seed is None:
         raise InputError(
             "This program was not generated, so it has no seeds. Choose a preset first."

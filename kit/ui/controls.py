@@ -48,7 +48,7 @@ class Slider:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Menu:
     name: str
     label: str
     help: str
@@ -70,7 +70,7 @@ def _share(name: str, label: str, what: str, group: str = _LANGUAGE) -> Slider:
 
 _FAMILIES = operator_families()
 
-CONTROLS: tuple[Slider | Choice, ...] = (
+CONTROLS: tuple[Slider | Menu, ...] = (
     Slider("depth", "depth", "The deepest nesting of branches, arms and functions", 1, 8),
     Slider("arity", "arity", "The most fields or parameters in one place", 1, 6),
     _share("adt", "ADT usage", "Building and matching algebraic data types", group=""),
@@ -90,8 +90,8 @@ CONTROLS: tuple[Slider | Choice, ...] = (
     Slider("max_rank", "max rank", "The most axes in a tensor", 0, 5, group=_TENSORS),
     Slider("max_extent", "max extent", "The longest axis", 1, 16, group=_TENSORS),
     Slider("input_sets", "input sets", "How many inputs each run is judged on", 1, 8, 1, _TENSORS),
-    Choice("families", "operator families", "The operators to use", _FAMILIES, _TENSORS, True),
-    Choice("dtypes", "dtypes", "The element types to use", DTYPES, _TENSORS),
+    Menu("families", "operator families", "The operators to use", _FAMILIES, _TENSORS, True),
+    Menu("dtypes", "dtypes", "The element types to use", DTYPES, _TENSORS),
     _share("motifs", "motifs", "Shapes of code that optimising passes rewrite", _HARD),
     _share("extremes", "extremes", "Empty tensors, and values at the edges of dtypes", _HARD),
     _share(

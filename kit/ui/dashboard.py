@@ -2,7 +2,6 @@
 
 import threading
 import time
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -99,16 +98,10 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             spent = time.thread_time() - began
 
     def _explore(self, finding: Finding) -> None:
-        aim = finding.aim
-        label = f"{aim.base}, as in finding {finding.number}"
-        # Its step-arounds go in by name, so that the explorer's code can give them.
-        failing = target(replace(aim, around=()).target, label=label)
-        self.explorer = explorer(
-            finding.program,
-            targets=[failing if aim.options or aim.around else aim.base],
-            tvm=aim.tvm,
-            step_around={label: aim.around} if aim.around else None,
-        )
+        spec = finding.spec
+        variant = target(spec.target, label=f"{spec.base}, as in finding {finding.number}")
+        failing = variant if spec.overrides or spec.workarounds else spec.base
+        self.explorer = explorer(finding.program, targets=[failing], tvm=spec.tvm)
         self.hunt_panel.exploring = finding.number
         self.children = [self._frame, self.explorer]
 

@@ -8,8 +8,8 @@ from concurrent.futures import Future, wait
 from typing import Generic, TypeVar
 
 from kit import limits
-from kit.runner.supervisor import Stopped
 from kit.semantics.budget import stoppable
+from kit.workers.supervisor import Stopped
 
 T = TypeVar("T")
 
@@ -27,13 +27,13 @@ class Errand(Generic[T]):
         self._patience_ends = time.monotonic() + limits.CLICK_SECONDS
         wanted = weakref.ref(self)
 
-        def checkpoint() -> None:
+        def check_cancel() -> None:
             if wanted() is None:
                 raise Stopped
 
         def run() -> None:
             try:
-                with stoppable(checkpoint):
+                with stoppable(check_cancel):
                     future.set_result(work())
             except Stopped:
                 pass

@@ -11,25 +11,25 @@ import traitlets
 
 from kit.api import Targets
 from kit.errors import InputError
-from kit.program import Program
+from kit.formats.relay.program import Program
+from kit.formats.subject import Subject
 from kit.reproduce.export import Repro
-from kit.runner.comparison import baseline_label
 from kit.runner.rows import Row, to_csv
 from kit.runner.session import warm_up
+from kit.runner.speedups import baseline_label
 from kit.runner.target import Target
 from kit.runner.targets import TvmChoice
-from kit.subject import Subject
 from kit.ui.background import Background
 from kit.ui.batch import find_baseline, variants_of
 from kit.ui.exports import ExportsPanel
 from kit.ui.panel import Banner
 from kit.ui.pass_viewer import PassViewer
-from kit.ui.repro_panel import Fault, ReproPanel
+from kit.ui.repro_panel import FailedRun, ReproPanel
 from kit.ui.results_panel import ResultsPanel
 from kit.ui.run_panel import RunPanel
 from kit.ui.selection import Selection
 from kit.ui.settings_panel import SettingsPanel
-from kit.ui.source import Source, keywords
+from kit.ui.source import ProgramSource, keywords
 from kit.ui.targets_panel import TargetsPanel
 from kit.ui.viewer import PASSES, Viewer
 
@@ -59,7 +59,7 @@ def explorer(
         baseline = baseline_label(variants_of(selection.targets), baseline)
     lacks = selection.lacks if for_targets else frozenset()
     if program is None:
-        source = Source.generate(0 if seed is None else seed, settings, lacks)
+        source = ProgramSource.generate(0 if seed is None else seed, settings, lacks)
     elif isinstance(program, Subject) and not isinstance(program, Program):
         raise InputError("The explorer opens Relay. Give TVMScript or ONNX to kit.reproducer.")
     elif not isinstance(program, Program):
@@ -70,13 +70,13 @@ def explorer(
     elif seed is not None or settings:
         raise InputError("Give the explorer a program, or a seed and settings, but not both.")
     else:
-        source = Source(program)
+        source = ProgramSource(program)
     return Explorer(source, selection, for_targets, baseline)
 
 
 class Explorer(ipywidgets.Box):  # type: ignore[misc]
     def __init__(
-        self, source: Source, selection: Selection, for_targets: bool, baseline: str | None
+        self, source: ProgramSource, selection: Selection, for_targets: bool, baseline: str | None
     ) -> None:
         self._source = source
         self._selection = selection
@@ -145,7 +145,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
     def _stem(self) -> str:
         return Path(self.program.name).stem
 
-    def _show(self, source: Source) -> None:
+    def _show(self, source: ProgramSource) -> None:
         self._source = source
         self.repro_panel.following = False
         self.banner.problem = {}
@@ -168,24 +168,24 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         else:
             self.pass_viewer.stop()
 
-    def _return_to(self, source: Source) -> None:
+    def _return_to(self, source: ProgramSource) -> None:
         """The targets may have changed since its run. The controls must still give its program."""
         if source.seed is not None and source.lacks != self._lacks:
-            source = Source(source.program, source.seed, source.in_effect, self._lacks)
+            source = ProgramSource(source.program, source.seed, source.in_effect, self._lacks)
             if source.overrides:
                 self.targets_panel.for_targets = False
                 source = replace(source, lacks=frozenset())
         self.settings_panel.restore(source)
         self._show(source)
 
-    def _reduce(self, source: Source, target: Target, row: Row) -> None:
+    def _reduce(self, source: ProgramSource, target: Target, row: Row) -> None:
         self._return_to(source)
-        self.repro_panel.aim(Fault(source.program, target, row))
+        self.repro_panel.aim(FailedRun(source.program, target, row))
         self.repro_panel.reduce()
 
     def _show_reduced(self, program: Subject) -> None:
         assert isinstance(program, Program)
-        self._return_to(Source(program, reduced=True))
+        self._return_to(ProgramSource(program, reduced=True))
 
     def _csv(self) -> str:
         if self.results.empty:

@@ -7,11 +7,11 @@ from typing import Any
 
 from kit.hunter.findings import Finding
 from kit.hunter.records import Status
-from kit.runner.faults import Fault, known_faults
-from kit.runner.rows import release_of
-from kit.runner.verdict import Verdict
+from kit.runner.faults.records import KnownFault, known_faults
+from kit.semantics.verdict import Verdict
 from kit.ui.source import keywords
-from kit.ui.table import spell_verdict
+from kit.ui.table import format_verdict
+from kit.upstream.releases import release_of
 
 COLUMNS = [
     ["#", "In the order in which they were first seen"],
@@ -40,17 +40,17 @@ _FILES = {
 
 
 def row_of(finding: Finding) -> dict[str, Any]:
-    fault, shortcut = _known_fault(finding), finding.aim.shortcut
+    fault, shortcut = _known_fault(finding), finding.spec.shortcut
     cause = _described(fault) if fault else finding.cause
     cells = {
         "number": [{"text": str(finding.number)}],
         "status": [{"text": finding.status.value, "meaning": _STATUSES[finding.status]}],
-        "verdict": [spell_verdict(Verdict(finding.verdict))] if _is_judged(finding) else [],
+        "verdict": [format_verdict(Verdict(finding.verdict))] if _is_judged(finding) else [],
         "cause": [{"text": cause, "meaning": cause}],
         "count": [{"text": f"{finding.count:,}"}],
         "nodes": [{"text": str(finding.nodes)}],
         "versions": [_on_version(*each) for each in finding.versions.items()]
-        or [{"text": _short(finding.aim.tvm_label), "meaning": "Tried on no other"}],
+        or [{"text": _short(finding.spec.tvm_label), "meaning": "Tried on no other"}],
         "known": _known(finding.known, fault),
         "shortcut": [{"text": "yes" if shortcut else "no", "meaning": shortcut}],
     }
@@ -58,21 +58,23 @@ def row_of(finding: Finding) -> dict[str, Any]:
 
 
 def details_of(finding: Finding) -> dict[str, Any]:
-    aim, fault = finding.aim, _known_fault(finding)
-    options = {name: ",".join(x) if isinstance(x, tuple) else x for name, x in aim.options.items()}
+    spec, fault = finding.spec, _known_fault(finding)
+    options = {
+        name: ",".join(x) if isinstance(x, tuple) else x for name, x in spec.overrides.items()
+    }
     facts = [
         fault and _described(fault),
         fault and (fault.report or _UNREPORTED),
         options and ", ".join(keywords(options)),
-        aim.around and f"With step-arounds for {', '.join(aim.around)}.",
-        aim.shortcut and f"With a shortcut: {aim.shortcut}.",
+        spec.workarounds and f"With step-arounds for {', '.join(spec.workarounds)}.",
+        spec.shortcut and f"With a shortcut: {spec.shortcut}.",
         f"{_STATUSES[finding.status]}. First seen at seed {finding.seed}.",
     ]
     stage = f" in {finding.stage}" if finding.stage else ""
     failure = f"{finding.verdict}{stage}" if _is_judged(finding) else "a bug in Relay Lab"
     return {
         "number": finding.number,
-        "heading": f"Finding {finding.number}: {failure}, with {aim.base} on TVM {aim.tvm_label}",
+        "heading": f"Finding {finding.number}: {failure}, with {spec.base} on TVM {spec.tvm_label}",
         "program": finding.text,
         "message": finding.message,
         "facts": list(filter(None, facts)),
@@ -92,15 +94,15 @@ def _is_judged(finding: Finding) -> bool:
     return finding.status is not Status.KIT_BUG
 
 
-def _known_fault(finding: Finding) -> Fault | None:
+def _known_fault(finding: Finding) -> KnownFault | None:
     return next((fault for fault in known_faults() if fault.name == finding.known), None)
 
 
-def _described(fault: Fault) -> str:
+def _described(fault: KnownFault) -> str:
     return fault.description.replace("`", "")
 
 
-def _known(name: str | None, fault: Fault | None) -> list[dict[str, Any]]:
+def _known(name: str | None, fault: KnownFault | None) -> list[dict[str, Any]]:
     if fault and fault.report:
         return [{"text": name, "meaning": "Its report in TVM's tracker", "link": fault.report}]
     return [{"text": name, "meaning": fault and _UNREPORTED}] if name else []
@@ -114,6 +116,6 @@ def _short(label: str) -> str:
 def _on_version(version: str, outcome: str) -> dict[str, str]:
     """A failure in another stage is no sign that this fault is there."""
     is_verdict = outcome in list(Verdict)
-    spelt = spell_verdict(Verdict(outcome) if is_verdict else Verdict.INCONCLUSIVE)
+    spelt = format_verdict(Verdict(outcome) if is_verdict else Verdict.INCONCLUSIVE)
     sign = spelt["text"].split()[0]
     return spelt | {"text": f"{sign} {_short(version)}", "meaning": f"{version}: {outcome}"}

@@ -11,11 +11,11 @@ import traitlets
 from kit.errors import InputError
 from kit.hunter.campaign import hunt
 from kit.hunter.findings import Tally
-from kit.runner.rows import release_of
 from kit.ui.background import Background
 from kit.ui.panel import Banner, Panel, view_files
 from kit.ui.source import keywords as spelt_keywords
 from kit.ui.store_watch import StoreWatch
+from kit.upstream.releases import release_of
 
 _DEFAULT_MINUTES = 10
 

@@ -10,14 +10,13 @@ from typing import Any
 from kit.draw.labels import shorten
 from kit.draw.parts import Box, Vertex
 from kit.errors import InputError
-from kit.given import GivenModule, Place
+from kit.formats.subject import Subject
 from kit.ir import nodes as n
 from kit.ir.printer import Listing
 from kit.semantics.inputs import GivenInputs, input_sets_for
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.typed import TypedProgram
 from kit.semantics.values import Value, describe
-from kit.subject import Subject
 from kit.ui.errand import Errand
 
 _LINE_CONTEXT = 60
@@ -156,14 +155,14 @@ class SourceInspection:
 
     def about(self, part: Vertex | Box) -> dict[str, Any]:
         found: dict[str, Any] = {"facts": self._facts(part)}
-        if number := Place.line_of(part.key):
+        if number := self._subject.source_line(part.key):
             line = shorten(self.around(part)[1].strip(), _LONGEST_MARK)
             found["line"] = {"number": number, "parts": ["", line, ""]}
         return found
 
     def around(self, part: Vertex | Box | None) -> list[str]:
         lines = self._subject.astext().splitlines(keepends=True)
-        end = (part and Place.line_of(part.key)) or 0
+        end = (part and self._subject.source_line(part.key)) or 0
         start = max(end - 1, 0)
         return ["".join(each) for each in (lines[:start], lines[start:end], lines[end:])]
 
@@ -191,12 +190,12 @@ def _variables(
     module: Subject, given: GivenInputs | None, input_set: int, finished: Callable[[], object]
 ) -> dict[str, tuple[Inspection, n.Var]]:
     """By the key of their vertex."""
-    if not isinstance(module, GivenModule) or not (sets := module.inputs(given)):
+    if not (sets := module.inputs(given)):
         return {}
     inputs = sets[input_set]
     if not (reading := module.reading_at(inputs)):
         return {}
     # The other sets may have other extents, and so other readings.
     inspection = Inspection(reading, [inputs] * len(sets), input_set, finished)
-    places = module.places(inputs).items()
-    return {place.key: (inspection, var) for var, place in places if var in reading.types}
+    variables = module.reading_variables(inputs).items()
+    return {key: (inspection, var) for key, var in variables if var in reading.types}

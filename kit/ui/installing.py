@@ -5,9 +5,9 @@ from typing import Any
 
 import traitlets
 
-from kit.runner.environments import add_environment
 from kit.ui.background import Background
 from kit.ui.panel import Banner, Panel
+from kit.workers.tvms import add_environment
 
 
 class InstallingPanel(Panel):

@@ -7,10 +7,10 @@ import traitlets
 
 from kit import ops
 from kit.runner.rows import labels_of
-from kit.runner.verdict import Verdict
+from kit.semantics.verdict import Verdict
 from kit.ui.panel import Panel, view_files
 from kit.ui.store_watch import Contents
-from kit.ui.table import spell_verdict
+from kit.ui.table import format_verdict
 
 
 class OverviewPanel(Panel):
@@ -49,7 +49,7 @@ def _by_target(records: list[dict[Any, Any]]) -> dict[str, Any]:
     seen = [verdict for verdict in Verdict if any(verdict in row for row in counts.values())]
     rows = zip(labels_of(list(counts)), counts.values(), strict=True)
     return {
-        "columns": list(map(spell_verdict, seen)),
+        "columns": list(map(format_verdict, seen)),
         "rows": [[label, *(row[verdict] for verdict in seen)] for label, row in rows],
     }
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from kit.draw.labels import shorten
 from kit.errors import InputError
-from kit.passes.diffs import Diff, Hunk
-from kit.passes.record import Trace
-from kit.passes.steps import Step
-from kit.ui.table import duration
+from kit.reproduce.passes.diffs import Diff, Hunk
+from kit.reproduce.passes.record import Trace
+from kit.reproduce.passes.steps import Step
+from kit.runner.rows import duration
 
 DIFF, MODULE, AST = "Diff", "IR", "AST"
 #: More would be slow to lay out, so the rest come when they are asked for.
@@ -24,7 +24,7 @@ def tabs(trace: Trace) -> list[tuple[str, str]]:
     return [*own, *((title, "What TVM generated at the end") for title in trace.code)]
 
 
-def spell_step(step: Step) -> dict[str, Any]:
+def format_step(step: Step) -> dict[str, Any]:
     return {
         "name": step.name,
         "within": step.within[0] if step.within else "",

@@ -8,16 +8,17 @@ import ipywidgets
 import traitlets
 
 from kit.errors import InputError
-from kit.passes import tracing
-from kit.passes.record import Trace
+from kit.formats.subject import Subject
+from kit.reproduce.passes import tracing
+from kit.reproduce.passes.record import Trace
 from kit.runner.discovery import passes_of, pipelines_of
-from kit.runner.supervisor import Limits, Stopped
 from kit.runner.target import Target
 from kit.runner.targets import TargetLike, list_targets
 from kit.runner.targets import target as find_target
-from kit.subject import Subject
+from kit.runner.validation import validate
 from kit.ui import pass_panes
 from kit.ui.panel import Banner, Panel, view_files
+from kit.workers.supervisor import Limits, Stopped
 
 
 class ShownTrace(Trace):
@@ -122,21 +123,22 @@ class PassViewer(Panel):
             self._thread.join()
 
     def _work(self, target: Target, stop: threading.Event) -> None:
-        def checkpoint() -> None:
+        def check_cancel() -> None:
             if stop.is_set():
                 raise Stopped
 
         with self.banner.catching():
             try:
                 self._unless(stop, self._keep_to, self._offer(target))
-                checkpoint()
+                check_cancel()
                 passes, pipeline = self.choice["passes"], self.choice["pipeline"] or None
                 variant = tracing.one_target(target, passes=passes, pipeline=pipeline)
                 assert self._program
-                found = tracing.trace_build(self._program, variant, self._limits, checkpoint)
+                validate(variant)
+                found = tracing.trace_build(self._program, variant, self._limits, check_cancel)
                 for step in found.steps:  # Its diff is made here, where no click waits for it.
-                    checkpoint()
-                    pass_panes.spell_step(step)
+                    check_cancel()
+                    pass_panes.format_step(step)
                 self._unless(stop, self._present, found)
             except Stopped:
                 pass
@@ -178,7 +180,7 @@ class PassViewer(Panel):
         likely = [at for at in changed if found.steps[at].name == watched] or changed or [0]
         self.trace = None  # Or the reactions would pair the old trace with the new numbers.
         with self.hold_sync():
-            self.steps = list(map(pass_panes.spell_step, found.steps))
+            self.steps = list(map(pass_panes.format_step, found.steps))
             self.step = len(found.steps) - 1 if found.failure else likely[0]
             self.tabs = list(tabs := pass_panes.tabs(found))
             if found.failure or self.tab not in dict(tabs):

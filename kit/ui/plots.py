@@ -24,11 +24,10 @@ from matplotlib.ticker import (
 )
 
 from kit.errors import InputError
-from kit.runner.comparison import COMPARISON_COLUMNS
-from kit.runner.rows import COLUMNS, variant_labels
-from kit.runner.verdict import Verdict
+from kit.runner.rows import COLUMNS, duration, variant_labels
+from kit.runner.speedups import COMPARISON_COLUMNS
+from kit.semantics.verdict import Verdict
 from kit.ui.controls import SIZE
-from kit.ui.table import duration
 
 Size: TypeAlias = tuple[float, float]
 

@@ -1,7 +1,7 @@
 """Taking a report in: its text or file, which program is meant, its inputs, and how to build it."""
 
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +10,17 @@ import traitlets
 from kit import intake
 from kit.errors import Ambiguous, InputError, NeedsTrust
 from kit.files import check_size
-from kit.forms import Form
+from kit.formats.subject import Subject
 from kit.intake.scripts import ScriptDriver
 from kit.intake.untrusted.driver import ReadDriver
 from kit.runner.case import Case
-from kit.runner.supervisor import Stopped, checkpoint_of
 from kit.runner.targets import list_targets
 from kit.semantics.expected import GivenOutputs
 from kit.semantics.input_files import read_sets
 from kit.semantics.inputs import Inputs
-from kit.subject import Subject
-from kit.ui.background import Job, Lane
+from kit.ui.background import Lane, Task
 from kit.ui.panel import Banner, Panel, view_files
+from kit.workers.supervisor import Stopped, cancel_check_of
 
 PASTED = "The report"
 BLANK_FORM: dict[str, Any] = {
@@ -151,7 +150,7 @@ class ReportPanel(Panel):
         self._changed()
         self._lane.start(lambda job: self._work(job, given), self._settle)
 
-    def _work(self, job: Job, given: Given) -> None:
+    def _work(self, job: Task, given: Given) -> None:
         if not given.content.strip():
             return
         found: dict[str, Any] = {}
@@ -166,7 +165,7 @@ class ReportPanel(Panel):
             job.show(setattr, self, "inputs", inputs)
             if given.expected:
                 expected = read_sets(given.expected.encode(), "expected")
-                Case.of(report.subject, inputs, checkpoint_of(job.stop), expected)
+                Case.of(report.subject, inputs, cancel_check_of(job.stop), expected)
                 job.show(setattr, self, "expected", expected)
             if isinstance(report.subject.driver, ReadDriver) and report.subject.driver.read.gap:
                 found["trust"] = self._offer_of_trust(given)
@@ -189,7 +188,7 @@ class ReportPanel(Panel):
             "asked": self._readings,
         }
 
-    def _report(self, given: Given, job: Job) -> intake.Report:
+    def _report(self, given: Given, job: Task) -> intake.Report:
         """The last is kept, so that a change of inputs does not run a trusted script again."""
         if not (found := self._latest.get(given)):
             how: dict[str, Any] = {"choose": given.choose, "trust": given.trust, "stop": job.stop}
@@ -201,12 +200,15 @@ class ReportPanel(Panel):
         """Only what the new report suggests otherwise than the last replaces what was typed."""
         self.program = report.subject
         usable = dict(self.targets)
-        is_relay = report.subject.form is Form.RELAY and _REAL_RELAY in usable
+        is_relay = report.subject.language == "relay" and _REAL_RELAY in usable
         offered = BLANK_FORM | {"target": _REAL_RELAY if is_relay else "llvm"}
-        suggested = asdict(report.suggestion) | {"passes": ", ".join(report.suggestion.passes)}
-        if suggested["target"] not in usable:
-            del suggested["target"]
-        offered |= {name: value for name, value in suggested.items() if value is not None}
+        suggested = report.suggestion
+        if suggested.base != "llvm" and suggested.base in usable:
+            offered["target"] = suggested.base
+        offered |= {
+            **suggested.overrides,
+            "passes": ", ".join(suggested.overrides.get("passes", ())),
+        }
         self.form = self.form | {k: v for k, v in offered.items() if v != self.offered[k]}
         self.offered = offered
 
@@ -226,11 +228,11 @@ def _input_sets(program: Subject, name: str, data: bytes) -> tuple[Inputs, ...]:
 
 def _notes(report: intake.Report, inputs: object, usable: Collection[str]) -> list[str]:
     notes = list(report.notes)
-    if report.suggestion:
+    if report.suggestion.options():
         notes.append("It is built as its own code builds it, unless you change the fields below.")
-    if report.subject.form is Form.RELAY and _REAL_RELAY not in usable:
+    if report.subject.language == "relay" and _REAL_RELAY not in usable:
         notes.append("Real Relay needs TVM 0.19: install it below. Other versions get it as Relax.")
-    elif (target := report.suggestion.target) and target not in usable:
+    elif (target := report.suggestion.base) not in usable:
         notes.append(f"The report's target, {target}, cannot run here.")
     is_run = isinstance(report.subject.driver, ScriptDriver)
     if report.subject.input_types and not (inputs or report.subject.input_sets or is_run):

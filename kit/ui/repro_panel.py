@@ -4,19 +4,18 @@ import io
 import time
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import traitlets
 
+from kit.formats.subject import Subject
 from kit.reproduce.export import Repro, export
-from kit.reproduce.localise import with_guilty_pass
 from kit.reproduce.reduction import Progress, Reduction, reduce
 from kit.runner.rows import Row
 from kit.runner.target import Target
 from kit.semantics.inputs import GivenInputs
-from kit.subject import Subject
-from kit.ui.background import Job, Lane
+from kit.ui.background import Lane, Task
 from kit.ui.exports import SAVED, free_path
 from kit.ui.panel import Banner, Panel, view_files
 
@@ -27,7 +26,7 @@ _CONFIRMING = "Confirming repro.py in a fresh process…"
 
 
 @dataclass(frozen=True, eq=False)
-class Fault:
+class FailedRun:
     program: Subject
     target: Target
     row: Row
@@ -50,7 +49,7 @@ class ReproPanel(Panel):
         super().__init__(banner)
         self.repro: Repro | None = None
         self._show = show
-        self._fault: Fault | None = None
+        self._fault: FailedRun | None = None
         self._best: Subject | None = None
         self._lane = Lane(banner)
         self.actions |= {
@@ -62,7 +61,7 @@ class ReproPanel(Panel):
             "save": lambda: self._with_files(self._save),
         }
 
-    def aim(self, fault: Fault | None) -> None:
+    def aim(self, fault: FailedRun | None) -> None:
         """Whatever was made of the fault before is dropped."""
         self._lane.abandon()
         self._fault, self.repro, self._best = fault, None, None
@@ -78,7 +77,7 @@ class ReproPanel(Panel):
         self.phase, self.status, self.following = "reducing", "Reducing…", True
         drawn = 0.0
 
-        def work(job: Job) -> None:
+        def work(job: Task) -> None:
             def progress(now: Progress) -> None:
                 nonlocal drawn
                 job.show(setattr, self, "status", str(now))
@@ -104,17 +103,15 @@ class ReproPanel(Panel):
         elif (fault := self._fault) and self.phase == "ready":
             self.phase, self.status = "confirming", _CONFIRMING
 
-            def work(job: Job) -> None:
+            def work(job: Task) -> None:
                 found = export(fault.program, fault.target, fault.inputs, row=fault.row)
                 job.show(act, self._confirm(job, found))
 
             self._lane.start(work, self._rest)
 
-    def _confirm(self, job: Job, found: Repro) -> Repro:
+    def _confirm(self, job: Task, found: Repro) -> Repro:
         job.show(self.set_trait, "phase", "confirming")
         job.show(self.set_trait, "status", _CONFIRMING)
-        if not (found.row.guilty_pass or job.stop.is_set()):  # The report names it.
-            found = replace(found, trial=with_guilty_pass(found.trial, found.limits))
         found.files()  # This runs the script, which no click should wait for.
         job.show(setattr, self, "repro", found)
         return found

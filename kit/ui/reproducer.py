@@ -9,21 +9,20 @@ import traitlets
 
 from kit.errors import InputError
 from kit.files import read_bytes
-from kit.given import GivenModule
+from kit.formats.subject import Subject
 from kit.reproduce.export import Repro
 from kit.reproduce.localise import Localisation
 from kit.reproduce.survey import Survey
-from kit.runner.environment import Environment
 from kit.runner.session import warm_up
-from kit.subject import Subject
 from kit.ui import sheet_panel
 from kit.ui.panel import Banner
 from kit.ui.pass_viewer import PassViewer
 from kit.ui.report_panel import ReportPanel
-from kit.ui.repro_panel import Fault, ReproPanel
+from kit.ui.repro_panel import FailedRun, ReproPanel
 from kit.ui.sheet_panel import DIFF, EDITS, REPORT, SheetPanel
-from kit.ui.survey_panel import Cell, SurveyPanel
+from kit.ui.survey_panel import SurveyCell, SurveyPanel
 from kit.ui.viewer import PASSES, Viewer
+from kit.workers.environment import Environment
 
 
 def reproducer(
@@ -58,7 +57,7 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         #: The program in the viewer: the report's, or a smaller one.
         self._shown: Subject | None = None
         self._is_showing_the_report = True
-        self._aimed_at: Cell | None = None
+        self._aimed_at: SurveyCell | None = None
         report.actions |= {"reproduce": self.reproduce, "stop": self._stop}
         survey.actions["open"] = self._open
         traitlets.dlink((survey, "running"), (report, "running"))
@@ -135,7 +134,7 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         if has_diff and self.viewer.tab == "Graph":
             self.viewer.tab = DIFF
 
-    def _aim(self, cell: Cell | None) -> None:
+    def _aim(self, cell: SurveyCell | None) -> None:
         """To look at a cell that passes does not cost the user a reduction."""
         if cell and not cell.row.verdict.is_fault:
             self.repro_panel.following = False
@@ -144,8 +143,8 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         # A fault that only the report's own script shows cannot be reduced.
         can_build = cell and program and (cell.row.replay or not program.driver)
         inputs = self.report_panel.inputs
-        fault = can_build and cell and program and Fault(program, cell.target, cell.row, inputs)
-        self.repro_panel.aim(fault if isinstance(fault, Fault) else None)
+        fault = can_build and cell and program and FailedRun(program, cell.target, cell.row, inputs)
+        self.repro_panel.aim(fault if isinstance(fault, FailedRun) else None)
 
     def _show_reduced(self, program: Subject) -> None:
         if self._is_showing_the_report:
@@ -169,7 +168,7 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         program, found = self.program, self.localisation
         offered = {
             DIFF: found and found.trace,
-            EDITS: isinstance(program, GivenModule) and program.respelled(self._release).edits,
+            EDITS: program and program.respelled(self._release).edits,
             REPORT: self.repro,
         }
         self.viewer.add_tabs({tab: sheet_panel.HELP[tab] for tab in offered if offered[tab]})
@@ -180,9 +179,9 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         pane: dict[str, Any] = {}
         if tab == DIFF and found:
             pane = sheet_panel.across_the_pass(found)
-        elif tab == EDITS and isinstance(program, GivenModule):
+        elif tab == EDITS and program:
             respelled = program.respelled(self._release)
-            pane = sheet_panel.respellings(program.source, respelled, self._release)
+            pane = sheet_panel.porting_edits(program.astext(), respelled, self._release)
         elif tab == REPORT and self.repro:
             pane = {"text": self.repro.report}
         self.sheet_panel.show(**pane)

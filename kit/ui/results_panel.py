@@ -11,7 +11,7 @@ from kit.runner.target import Target
 from kit.ui import table
 from kit.ui.batch import Batch, find_baseline, variants_of
 from kit.ui.panel import Banner, Panel, view_files
-from kit.ui.source import Source
+from kit.ui.source import ProgramSource
 
 
 class ResultsPanel(Panel):
@@ -31,8 +31,8 @@ class ResultsPanel(Panel):
     def __init__(
         self,
         banner: Banner,
-        show: Callable[[Source], None],
-        reduce: Callable[[Source, Target, Row], None],
+        show: Callable[[ProgramSource], None],
+        reduce: Callable[[ProgramSource, Target, Row], None],
         baseline: str | None,
     ) -> None:
         super().__init__(banner, baseline=baseline or "")
@@ -83,7 +83,7 @@ class ResultsPanel(Panel):
             size = plots.FULL if self.enlarged else plots.THUMBNAIL
             self.plot = plots.themed_svg(plots.plot(frame, size))
 
-    def compare_with(self, shown: Source) -> None:
+    def compare_with(self, shown: ProgramSource) -> None:
         if self.batch and not self.batch.labels:
             self.stale = not self.batch.trials[0].source().is_same(shown)
 

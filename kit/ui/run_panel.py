@@ -11,7 +11,7 @@ from kit.ui.controls import SIZE, SLIDERS
 from kit.ui.panel import Banner, Panel, view_files
 from kit.ui.results_panel import ResultsPanel
 from kit.ui.selection import Selection
-from kit.ui.source import Source
+from kit.ui.source import ProgramSource
 
 # The whole table is sent each time, so a long one is sent less often.
 _ROWS_PER_SECOND_OF_DELAY = 500
@@ -31,7 +31,7 @@ class RunPanel(Panel):
         self,
         banner: Banner,
         selection: Selection,
-        shown: Callable[[], Source],
+        shown: Callable[[], ProgramSource],
         results: ResultsPanel,
         background: Background,
     ) -> None:

@@ -1,14 +1,13 @@
 """What the explorer runs on: targets, variants of them, and TVM versions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from kit.api import Targets
 from kit.errors import InputError
-from kit.runner.environments import default_environment, find_environment, list_environments
-from kit.runner.faults import find_fault, stepped_around
+from kit.runner.faults.records import find_fault, working_around
 from kit.runner.target import Target
 from kit.runner.targets import TvmChoice, described_targets, find_targets, list_targets
+from kit.workers.tvms import default_environment, find_environment, list_environments
 
 
 class Selection:
@@ -27,17 +26,15 @@ class Selection:
             find_targets(targets, tvm=chosen)
             for each in described_targets(targets):
                 self.add(each)
-        self.step_around = {name: list(faults) for name, faults in step_around.items()}
-        for name, faults in self.step_around.items():
+        for name, faults in step_around.items():
             self._avoid(name, faults)
 
-    def _avoid(self, name: str, faults: list[str]) -> None:
+    def _avoid(self, name: str, faults: Sequence[str]) -> None:
         """Only on a variant, so that a listed target's name always means the same build."""
         known = [*map(find_fault, faults)]
         for at, each in enumerate(self.variants):
             if each.name == name and each.build:
-                build = stepped_around(each.build, known)
-                self.variants[at] = replace(each, build=build)
+                self.variants[at] = working_around(each, known)
                 return
         raise InputError(f"step_around needs the label of a kit.target in targets, not {name!r}.")
 
@@ -73,7 +70,7 @@ class Selection:
         arguments = [f"targets=[{', '.join(each.code for each in self._bases)}]"]
         if self.tvm != [self.default_tvm]:
             arguments.append(f"tvm={self.tvm!r}")
-        if around := {name: each for name, each in self.step_around.items() if name in self.ticked}:
+        if around := {base.name: [*base.workarounds] for base in self._bases if base.workarounds}:
             arguments.append(f"step_around={around!r}")
         return arguments
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 import traitlets
 
 from kit.errors import InputError
-from kit.gallery import find_example, list_examples
+from kit.formats.relay.gallery import find_example, list_examples
 from kit.generator.settings import Settings
 from kit.ui.controls import (
     CONTROLS,
@@ -18,7 +18,7 @@ from kit.ui.controls import (
     to_settings,
 )
 from kit.ui.panel import Banner, Panel, view_files
-from kit.ui.source import Source
+from kit.ui.source import ProgramSource
 
 GIVEN, REDUCED = "Your program", "Reduced program"
 _REROLLED_SEEDS = range(10_000)
@@ -37,18 +37,20 @@ class SettingsPanel(Panel):
     #: Whether the program on show is the one that the seed and the sliders give.
     generated = traitlets.Bool().tag(sync=True)
 
-    def __init__(self, banner: Banner, source: Source, show: Callable[[Source], None]) -> None:
+    def __init__(
+        self, banner: Banner, source: ProgramSource, show: Callable[[ProgramSource], None]
+    ) -> None:
         super().__init__(banner)
         self._show = show
         #: The latest of each, by its entry in the menu.
-        self._own: dict[str | None, Source] = {}
+        self._own: dict[str | None, ProgramSource] = {}
         self._restoring = False
         self._lacks = source.lacks
         self.restore(source)
         self.react("values", self._generate)
         self.actions |= {"reroll": self._reroll, "choose_preset": self._choose_preset}
 
-    def restore(self, source: Source) -> None:
+    def restore(self, source: ProgramSource) -> None:
         """Move the controls to where they give `source`, without generating it again."""
         if (entry := _entry_for(source)) in (GIVEN, REDUCED):
             self._own[entry] = source
@@ -71,7 +73,7 @@ class SettingsPanel(Panel):
             return
         try:
             settings = self._given_settings | to_settings(self.values)
-            source = Source.generate(self.values["seed"], settings, self._lacks)
+            source = ProgramSource.generate(self.values["seed"], settings, self._lacks)
         except InputError:
             # So that choosing the last preset again is a change, and the way back.
             self.presets = self.presets | {"chosen": None}
@@ -85,13 +87,13 @@ class SettingsPanel(Panel):
 
     def _choose_preset(self, name: str) -> None:
         if name in PRESETS:
-            source = Source.generate(self.values["seed"], PRESETS[name], self._lacks)
+            source = ProgramSource.generate(self.values["seed"], PRESETS[name], self._lacks)
         else:
-            source = self._own.get(name) or Source(find_example(name).program)
+            source = self._own.get(name) or ProgramSource(find_example(name).program)
         self.restore(source)
         self._show(source)
 
-    def _describe(self, source: Source) -> None:
+    def _describe(self, source: ProgramSource) -> None:
         positions = to_positions(Settings(**source.in_effect))
         self.held = {name: positions[name] for name in source.overrides if name in positions}
         self.generated = source.seed is not None
@@ -106,7 +108,7 @@ class SettingsPanel(Panel):
         }
 
 
-def _entry_for(source: Source) -> str | None:
+def _entry_for(source: ProgramSource) -> str | None:
     if source.reduced:
         return REDUCED
     if source.seed is None:

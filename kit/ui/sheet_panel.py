@@ -4,9 +4,9 @@ from typing import Any
 
 import traitlets
 
-from kit.passes.diffs import Diff
+from kit.formats.ported import Ported
 from kit.reproduce.localise import Localisation
-from kit.tvmscript import Respelled
+from kit.reproduce.passes.diffs import Diff
 from kit.ui import pass_panes
 from kit.ui.panel import Banner, Panel, view_files
 
@@ -60,7 +60,7 @@ def across_the_pass(found: Localisation) -> dict[str, Any]:
     return {"failure": failure, "note": module and note, "text": module and module.text}
 
 
-def respellings(source: str, respelled: Respelled, release: str) -> dict[str, Any]:
+def porting_edits(source: str, respelled: Ported, release: str) -> dict[str, Any]:
     kinds = dict.fromkeys(edit.why for edit in respelled.edits)
     note = f"Respelled for TVM {release}: {'; '.join(kinds)}."
     return {"note": note, "diff": Diff.between(source, respelled.text)}

@@ -6,14 +6,14 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from kit import api
-from kit.gallery import Example, list_examples
+from kit.formats.relay.gallery import Example, list_examples
+from kit.formats.relay.program import Program
 from kit.generator.settings import Settings
-from kit.program import Program
 from kit.ui.controls import changed_settings
 
 
 @dataclass(frozen=True)
-class Source:
+class ProgramSource:
     """A generated program has a seed. One that the user gave has none."""
 
     program: Program
@@ -28,7 +28,7 @@ class Source:
     @classmethod
     def generate(
         cls, seed: int, settings: dict[str, Any], lacks: frozenset[str] = frozenset()
-    ) -> Source:
+    ) -> ProgramSource:
         chosen = Settings.from_keywords(settings)
         program = api.generate(seed, **changed_settings(chosen.without(lacks)))
         return cls(program, int(seed), changed_settings(chosen), lacks)
@@ -50,7 +50,7 @@ class Source:
         kept = asdict(chosen.without(self.lacks))
         return {name: value for name, value in kept.items() if value != getattr(chosen, name)}
 
-    def is_same(self, other: Source) -> bool:
+    def is_same(self, other: ProgramSource) -> bool:
         if self.seed is None:
             return self.program is other.program
         return (self.seed, self.in_effect) == (other.seed, other.in_effect)

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 import traitlets
 
 from kit.reproduce.localise import Localisation
-from kit.reproduce.survey import Line, Survey, outcome
-from kit.runner.environment import Environment
-from kit.runner.environments import list_environments
+from kit.reproduce.survey import Survey, SurveyLine, outcome
 from kit.runner.rows import Row
 from kit.runner.target import Target
-from kit.runner.verdict import Verdict
+from kit.semantics.verdict import Verdict
 from kit.ui import table
-from kit.ui.background import Background, Job, Lane
+from kit.ui.background import Background, Lane, Task
 from kit.ui.installing import InstallingPanel
 from kit.ui.panel import Banner, view_files
+from kit.workers.environment import Environment
+from kit.workers.tvms import list_environments
 
 
-class Cell(NamedTuple):
-    line: Line
+class SurveyCell(NamedTuple):
+    line: SurveyLine
     version: Environment
 
     @property
@@ -59,10 +59,10 @@ class SurveyPanel(InstallingPanel):
         self._surveying.abandon()
         self._localising.abandon()
         self.survey: Survey | None = None
-        self.chosen: Cell | None = None
-        self._found: dict[Cell, Localisation] = {}
-        self._finished: set[Cell] = set()
-        self._pending: Cell | None = None
+        self.chosen: SurveyCell | None = None
+        self._found: dict[SurveyCell, Localisation] = {}
+        self._finished: set[SurveyCell] = set()
+        self._pending: SurveyCell | None = None
         self._is_surveying = False
         self._publish()
 
@@ -70,7 +70,7 @@ class SurveyPanel(InstallingPanel):
         self.clear()
         self.survey, self._is_surveying = survey, True
 
-        def work(job: Job) -> None:
+        def work(job: Task) -> None:
             survey.run(job.stop, lambda: job.show(self._follow, survey))
 
         def end() -> None:
@@ -94,9 +94,9 @@ class SurveyPanel(InstallingPanel):
         for each in self.survey.lines if self.survey else ():
             for environment in list(each.rows):
                 if (each.label, environment.name) == (line, version):
-                    self._choose(Cell(each, environment))
+                    self._choose(SurveyCell(each, environment))
 
-    def _choose(self, cell: Cell) -> None:
+    def _choose(self, cell: SurveyCell) -> None:
         self.chosen = cell
         is_in_hand = cell in (self._pending, *self._finished, self._surveyed)
         if self.survey and cell.row.verdict.is_fault and not is_in_hand:
@@ -105,14 +105,14 @@ class SurveyPanel(InstallingPanel):
         self._changed()
 
     @property
-    def _surveyed(self) -> Cell | None:
+    def _surveyed(self) -> SurveyCell | None:
         """The one that the survey localises by itself, while it may still do so."""
         survey = self.survey
         version = survey.first_failure if survey and self._is_surveying else None
-        return Cell(survey.reported, version) if survey and version else None
+        return SurveyCell(survey.reported, version) if survey and version else None
 
-    def _localise(self, survey: Survey, cell: Cell) -> None:
-        def work(job: Job) -> None:
+    def _localise(self, survey: Survey, cell: SurveyCell) -> None:
+        def work(job: Task) -> None:
             for found in survey.localise(*cell, job.stop):
                 job.show(self._take, cell, found)
 
@@ -126,15 +126,15 @@ class SurveyPanel(InstallingPanel):
     def _follow(self, survey: Survey) -> None:
         """Unless the user has chosen, the first failure is chosen, or at the end any first cell."""
         if survey.localisation and survey.first_failure:
-            self._take(Cell(survey.reported, survey.first_failure), survey.localisation)
+            self._take(SurveyCell(survey.reported, survey.first_failure), survey.localisation)
         if not self.chosen and self._surveyed:
             self._choose(self._surveyed)
         elif not (self.chosen or self._is_surveying) and survey.reported.rows:
-            self.chosen = Cell(survey.reported, next(iter(survey.reported.rows)))
+            self.chosen = SurveyCell(survey.reported, next(iter(survey.reported.rows)))
             self._changed()
         self._publish()
 
-    def _take(self, cell: Cell, found: Localisation) -> None:
+    def _take(self, cell: SurveyCell, found: Localisation) -> None:
         if found is not self._found.get(cell):
             self._found[cell] = found
             self._finished |= {cell} if found.is_complete else set()
@@ -161,13 +161,13 @@ class SurveyPanel(InstallingPanel):
             }
             self.finding = self._spell_finding(self.chosen) if self.chosen else {}
 
-    def _spell_line(self, line: Line) -> dict[str, Any]:
+    def _spell_line(self, line: SurveyLine) -> dict[str, Any]:
         cells: list[dict[str, Any] | None] = []
         for version in self._environments:
             if row := line.rows.get(version):
                 chosen = self.chosen == (line, version)
                 cells.append(
-                    table.spell_verdict(row.verdict) | {"help": outcome(row), "chosen": chosen}
+                    table.format_verdict(row.verdict) | {"help": outcome(row), "chosen": chosen}
                 )
             else:
                 cells.append({"waiting": self._is_surveying} if version in line.targets else None)
@@ -182,12 +182,12 @@ class SurveyPanel(InstallingPanel):
             "cells": cells,
         }
 
-    def _spell_finding(self, cell: Cell) -> dict[str, Any]:
+    def _spell_finding(self, cell: SurveyCell) -> dict[str, Any]:
         row, found = cell.row, self._found.get(cell)
         _, details = table.note_on(row)
         about = [f"on {cell.version.name}, {cell.line.label}"]
         about += [f"judge: {row.judge}"] * bool(row.judge)
-        verdict = table.spell_verdict(row.verdict)
+        verdict = table.format_verdict(row.verdict)
         meaning = verdict["meaning"].replace("the reference", "the judge")
         spelt: dict[str, Any] = {
             "text": verdict["text"].replace(row.verdict, outcome(row)),

@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any
 
-import numpy as np
-
-from kit.runner.faults import known_faults
-from kit.runner.rows import Row, release_of
-from kit.runner.verdict import Verdict
+from kit.runner.faults.records import known_faults
+from kit.runner.rows import Row, duration, significant
+from kit.semantics.verdict import Verdict
+from kit.upstream.releases import release_of
 
 _MEANINGS = {
     Verdict.OK: "Agrees with the reference in dtype, shape and values",
@@ -45,13 +44,13 @@ def columns(leave_out: Collection[str]) -> list[dict[str, Any]]:
     ]
 
 
-def spell_verdict(verdict: Verdict) -> dict[str, str]:
+def format_verdict(verdict: Verdict) -> dict[str, str]:
     tone = "fault" if verdict.is_fault else "good" if verdict is Verdict.OK else "neutral"
     return {"text": f"{_SIGNS[tone]} {verdict}", "tone": tone, "meaning": _MEANINGS[verdict]}
 
 
 def spell_row(row: Row, labels: dict[str, Any], target: str) -> dict[str, Any]:
-    verdict = spell_verdict(row.verdict)
+    verdict = format_verdict(row.verdict)
     note, details = note_on(row)
     if row.timing == "emulated":
         note = _joined("emulated time", note)
@@ -84,18 +83,10 @@ def with_speedup(
         cells = {"speedup": "baseline"}
     elif within_noise:
         note = _joined("within noise", spelt["cells"]["note"])
-        cells = {"speedup": f"≈ {_figures(speedup, 2)}×", "note": note}
+        cells = {"speedup": f"≈ {significant(speedup, 2)}×", "note": note}
     else:
-        cells = {"speedup": f"{_figures(speedup, 2)}×"}
+        cells = {"speedup": f"{significant(speedup, 2)}×"}
     return spelt | {"cells": spelt["cells"] | cells}
-
-
-def duration(ms: float | None, spread_ms: float | None = None) -> str:
-    if ms is None:
-        return ""
-    unit, scale = ("s", 1e-3) if ms >= 1000 else ("ms", 1.0) if ms >= 1 else ("µs", 1e3)
-    spread = "" if spread_ms is None else f" ± {_figures(spread_ms * scale, 2)}"
-    return f"{_figures(ms * scale, 3)}{spread} {unit}"
 
 
 def tally(rows: Iterable[Row]) -> str:
@@ -110,10 +101,6 @@ def tally(rows: Iterable[Row]) -> str:
 
 def _joined(*notes: str) -> str:
     return " · ".join(filter(None, notes))
-
-
-def _figures(number: float, figures: int) -> str:
-    return np.format_float_positional(number, figures, fractional=False, trim="-")
 
 
 def note_on(row: Row) -> tuple[str, str]:

@@ -11,13 +11,13 @@ from kit.draw.dot_text import LOOKS, to_dot
 from kit.draw.folding import Diagram
 from kit.draw.parts import Box, Kind, Vertex, owner_key
 from kit.errors import InputError
-from kit.gallery import Example
+from kit.formats.relay.gallery import Example
+from kit.formats.relay.program import Program
+from kit.formats.subject import Subject
 from kit.ops.tensor import Tensor
-from kit.passes.tracing import relax_ast
-from kit.program import Program
 from kit.reproduce.divergence import Divergence
+from kit.reproduce.passes.tracing import relax_ast
 from kit.semantics.inputs import GivenInputs
-from kit.subject import Subject
 from kit.ui.inspection import Inspection, SourceInspection, described
 from kit.ui.panel import Banner, Panel, view_files
 

@@ -51,7 +51,7 @@ def test_dialect_holds_every_spelling_that_differs():
       let %r = ref(fn () { Some(%x) }); let %u = ref_write(%r, fn () { None });
       let %f = ref_read(%r); match? (%f()) { Some(_) => () }
     }"""
-    module = lowered(text, Dialect("R.Object", "sinfo_args"))
+    module = lowered(text, Dialect.of("0.25"))
     assert "sinfo_args=(R.Object(),)" in module
     assert "R.Any" not in module
     assert "ty_args" not in module

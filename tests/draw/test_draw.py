@@ -1,5 +1,4 @@
 import random
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -8,13 +7,14 @@ from kit.draw.flow import data_flow
 from kit.draw.folding import Diagram
 from kit.draw.labels import short_type
 from kit.draw.parts import Box, Kind, Link
+from kit.formats.relay.program import Program
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.types import INT32, DataType, FuncType, RefType, TensorType, TupleType
 from kit.limits import SHAPES_SHOWN
-from kit.program import Program
+from tests.paths import PROGRAMS
 
-SAMPLES = sorted((Path(__file__).parents[1] / "programs").glob("*/program.relay"))
+SAMPLES = sorted(PROGRAMS.glob("*/program.relay"))
 
 
 def main(body):

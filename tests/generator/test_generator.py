@@ -9,7 +9,7 @@ import pytest
 import kit
 from kit import ops
 from kit.generator.assemble import assemble
-from kit.generator.choices import Replay
+from kit.generator.choices import ReplayPolicy
 from kit.generator.settings import CONSTRUCTS, FEATURES
 from kit.ir import nodes as n
 from kit.ir import types as t
@@ -59,7 +59,7 @@ def check_program(seed):
     assert kit.parse(program.astext()).same_as(program)
     assert program.input_types
     assert program.first_order_result
-    assert [evaluate(program, inputs).doubt for inputs in program.input_sets] == [None] * 4
+    assert [evaluate(program, inputs).uncertainty for inputs in program.input_sets] == [None] * 4
     assert program.summary.depth <= settings["depth"]
     widths = [len(node.fields) for node in nodes(program, n.Tuple, n.Construct, n.TuplePattern)]
     widths += [len(function.params) for function in nodes(program, n.Function)]
@@ -153,7 +153,7 @@ def test_the_same_seed_gives_the_same_program_in_any_process():
 def test_the_recorded_choices_rebuild_the_program():
     settings = kit.Settings(**ALL)
     first = assemble(settings, kit.RandomPolicy(5, settings))
-    assert structurally_equal(assemble(settings, Replay(first.choices)).module, first.module)
+    assert structurally_equal(assemble(settings, ReplayPolicy(first.choices)).module, first.module)
 
 
 @pytest.mark.parametrize("position", [0, 0.5, 1])
@@ -195,11 +195,13 @@ def test_a_loop_runs_no_more_often_than_its_count_was_clipped_to():
 
 
 def test_a_program_that_is_settled_in_stretches_is_defined_on_its_inputs(monkeypatch):
-    monkeypatch.setattr("kit.generator.settle._STRETCH", 3)
+    monkeypatch.setattr("kit.generator.fitting._STRETCH", 3)
     for seed in range(12):
         program = kit.generate(seed, ops=40, refs=1, closures=1, recursion=1, extremes=0.5)
         assert len(program.main.body.bindings) > 3
-        assert [evaluate(program, inputs).doubt for inputs in program.input_sets] == [None] * 4
+        assert [evaluate(program, inputs).uncertainty for inputs in program.input_sets] == [
+            None
+        ] * 4
 
 
 def test_empty_batches_of_different_lengths_are_not_taken_for_one_another():
@@ -207,4 +209,4 @@ def test_empty_batches_of_different_lengths_are_not_taken_for_one_another():
     features |= {"extremes": 1, "dynamic": 1}
     program = kit.generate(323, depth=4, arity=3, dtypes=t.DTYPES, **features)
     assert any(0 in type_.shape for type_ in program.input_types.values())
-    assert [evaluate(program, inputs).doubt for inputs in program.input_sets] == [None] * 4
+    assert [evaluate(program, inputs).uncertainty for inputs in program.input_sets] == [None] * 4

@@ -9,31 +9,31 @@ import pytest
 import kit
 from kit.generator.settings import FEATURES
 from kit.hunter.causes import cause_of
-from kit.hunter.checking import bench_for, check, sightings_on
-from kit.hunter.draws import aims_for, settings_for
+from kit.hunter.checking import check, occurrences_on, runner_for
+from kit.hunter.draws import settings_for, specs_for
 from kit.hunter.pass_lists import relax_passes
-from kit.hunter.plan import Plan
+from kit.hunter.plan import HuntPlan
 from kit.runner.case import Case
-from kit.runner.faults import known_faults
-from kit.runner.trial import try_build
+from kit.runner.execution import try_build
+from kit.runner.faults.records import known_faults
 
 BRANCHING = "if (%flag) { negative(negative(%x)) } else { abs(abs(%x)) }"
 
 
 @pytest.fixture(scope="module", autouse=True)
 def plan():
-    plan = Plan.of()
+    plan = HuntPlan.of()
     yield plan
-    bench_for(plan).pool.close()  # Or its shared process would outlive these tests.
+    runner_for(plan).pool.close()  # Or its shared process would outlive these tests.
 
 
 def case_of(text, **inputs):
     return Case.of(kit.parse(text), inputs or None, lambda: None)
 
 
-def cause(plan, case, aim=None):
-    bench, aim = bench_for(replace(plan, catalogue=False)), aim or plan.aims[0]
-    return cause_of(bench, case, aim.target, bench.attempt(case, aim.target, aim.build), True)
+def cause(plan, case, spec=None):
+    runner, spec = runner_for(replace(plan, catalogue=False)), spec or plan.specs[0]
+    return cause_of(runner, case, spec.target, runner.attempt(case, spec.target, spec.build), True)
 
 
 def test_a_crash_in_the_run_is_put_down_to_the_memory_planner(plan):
@@ -65,19 +65,22 @@ def test_a_fault_behind_a_known_one_is_found(plan):
     """With only the crash in the catalogue, the wrong dtype behind it is news."""
     text = f"def @main(%flag: bool, %x: Tensor[(2), int32]) {{ mean({BRANCHING}) }}"
     crash = tuple(fault for fault in known_faults() if fault.name == "if-branch-storage")
-    bench, aim = replace(bench_for(plan), catalogue=crash), plan.aims[0]
+    runner, spec = replace(runner_for(plan), catalogue=crash), plan.specs[0]
     case = case_of(text, flag=False, x=[2, 4])
-    (found,) = sightings_on(bench, case, aim, bench.rows(case, aim.target)[0], True)
-    assert (found.cause, found.aim.around) == ("Relax: a wrong type, from mean", (crash[0].name,))
+    (found,) = occurrences_on(runner, case, spec, runner.rows(case, spec.target)[0], True)
+    assert (found.cause, found.spec.workarounds) == (
+        "Relax: a wrong type, from mean",
+        (crash[0].name,),
+    )
 
 
 def test_programs_share_a_process_until_one_may_have_spoilt_it(plan):
-    bench, aim = bench_for(plan), plan.aims[0]
+    runner, spec = runner_for(plan), plan.specs[0]
 
     def verdict_and_processes(body):
         text = f"def @main(%flag: bool, %x: Tensor[(2), int32]) {{ {body} }}"
-        row = bench.attempt(case_of(text, flag=False, x=[2, 4]), aim.target, aim.build)
-        with bench.pool.borrow(aim.target.environment, bench.checkpoint) as worker:
+        row = runner.attempt(case_of(text, flag=False, x=[2, 4]), spec.target, spec.build)
+        with runner.pool.borrow(spec.target.environment, runner.check_cancel) as worker:
             return row.verdict, psutil.Process(worker.process.pid).children()
 
     assert verdict_and_processes("mean(%x)") == ("mismatch", [])
@@ -88,7 +91,7 @@ def test_programs_share_a_process_until_one_may_have_spoilt_it(plan):
 
 
 def test_a_result_says_which_shortcuts_it_took():
-    plan = Plan.of(["llvm-quick", "llvm"], **dict.fromkeys(FEATURES, 0), ops=1, dtypes="int32")
+    plan = HuntPlan.of(["llvm-quick", "llvm"], **dict.fromkeys(FEATURES, 0), ops=1, dtypes="int32")
     assert [result["shortcut"] for result in check(plan, 0).results] == [
         "no argument checks, LLVM's opt level 0, a shared process",
         "a shared process",
@@ -96,13 +99,13 @@ def test_a_result_says_which_shortcuts_it_took():
 
 
 def test_a_seed_decides_all_that_is_drawn_and_the_users_settings_hold(plan):
-    assert aims_for(plan, 5) == aims_for(Plan.of(), 5) != aims_for(plan, 6)
-    fixed = Plan.of(["c"], adt=1, max_rank=0)
+    assert specs_for(plan, 5) == specs_for(HuntPlan.of(), 5) != specs_for(plan, 6)
+    fixed = HuntPlan.of(["c"], adt=1, max_rank=0)
     drawn = [settings_for(fixed, seed) for seed in range(200)]
     assert {(each["adt"], each["max_rank"]) for each in drawn} == {(1, 0)}
     dtypes = {dtype for each in drawn for dtype in each["dtypes"]}
     assert dtypes == set(kit.ir.types.DTYPES) - {"float16"}
-    assert len(aims_for(fixed, 0)) == 1
+    assert len(specs_for(fixed, 0)) == 1
 
 
 def test_fusion_comes_whole_and_after_legalising(plan):
@@ -147,7 +150,7 @@ def test_a_bad_call_makes_no_store(tmp_path, keywords, message):
 
 
 def test_a_program_that_no_target_can_build_is_no_all_clear():
-    checked = check(Plan.of("llvm-quick", returns="fn (int32) -> int32"), 0)
+    checked = check(HuntPlan.of("llvm-quick", returns="fn (int32) -> int32"), 0)
     assert "only tensors and tuples" in checked.skipped
 
 
@@ -155,10 +158,10 @@ def test_a_program_that_no_target_can_build_is_no_all_clear():
 def test_only_an_unforeseen_wrong_value_is_built_again_alone(
     plan, monkeypatch, has_catalogue, builds
 ):
-    bench, aim = bench_for(replace(plan, catalogue=has_catalogue)), plan.aims[0]
-    bench.attempt(case_of("def @main(%x: int32) { %x }"), aim.target, aim.build)
+    runner, spec = runner_for(replace(plan, catalogue=has_catalogue)), plan.specs[0]
+    runner.attempt(case_of("def @main(%x: int32) { %x }"), spec.target, spec.build)
     tried = []
-    monkeypatch.setattr("kit.runner.bench.try_build", lambda *a: tried.append(a) or try_build(*a))
+    monkeypatch.setattr("kit.runner.runner.try_build", lambda *a: tried.append(a) or try_build(*a))
     fault = next(each for each in known_faults() if each.name == "norm-ignores-flags")
-    row = bench.attempt(case_of(fault.program_path.read_text()), aim.target, aim.build)
+    row = runner.attempt(case_of(fault.program_path.read_text()), spec.target, spec.build)
     assert (row.verdict, len(tried)) == ("mismatch", builds)

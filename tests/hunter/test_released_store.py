@@ -10,11 +10,11 @@ import pytest
 
 import kit
 from kit.hunter import migrations
-from kit.hunter.plan import Plan
+from kit.hunter.plan import HuntPlan
 from kit.hunter.store import Store
-from kit.runner.faults import known_faults
+from kit.runner.faults.records import known_faults
+from tests.paths import STORES
 
-STORES = Path(__file__).with_name("stores")
 TABLES = ("programs", "results", "sightings", "triages", "coverage")
 
 
@@ -33,7 +33,7 @@ def rows_of(path):
 
 
 def migrated(path):
-    return Store.for_hunt(path, Plan.of(seed=300).record())
+    return Store.for_hunt(path, HuntPlan.of(seed=300).record())
 
 
 def test_it_opens_whole_and_reading_leaves_it_unchanged(path, tmp_path):
@@ -60,7 +60,7 @@ def test_the_migration_keeps_every_row_and_adds_fingerprints(path):
 
 
 def test_a_newer_kit_resumes_an_older_ones_hunt(path):
-    Store.for_hunt(path, Plan.of(seed=300).record() | {"kit": "9.0"})
+    Store.for_hunt(path, HuntPlan.of(seed=300).record() | {"kit": "9.0"})
     assert kit.Hunt(path).plan["kit"] == "0.1.0"
 
 

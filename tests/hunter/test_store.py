@@ -10,20 +10,9 @@ import pandas as pd
 import pytest
 
 import kit
-from kit.hunter.aims import Aim
-from kit.hunter.records import Checked, Sighting
 from kit.hunter.store import FORMAT, Store, sole_writer
 from tests.hunter.hunts import recorded, run_command, wait_until
-
-PLAN = {"seed": 0, "settings": {"depth": 2}}
-FORMULA = '=HYPERLINK("x","é"); DROP TABLE results; <b>'
-
-
-def checked(seed):
-    result = {"target": "llvm", "options": "", "verdict": "error", "message": FORMULA}
-    sighting = Sighting(f"../{FORMULA}", Aim("llvm", "0.27", "0.27"), "error", "run", FORMULA)
-    text = "def @main(%x: int32) { %x }\n" + "// padding\n" * 500
-    return Checked(seed, {}, text, 2, [result | {"stepped_around": False}], [sighting])
+from tests.hunter.records import FORMULA, PLAN, checked
 
 
 @pytest.fixture
@@ -109,7 +98,8 @@ def test_an_export_changes_no_file_unasked(store, tmp_path):
 
 WRITER = """
 import sys
-from tests.hunter.test_store import PLAN, Store, checked
+from kit.hunter.store import Store
+from tests.hunter.records import PLAN, checked
 store = Store.for_hunt(sys.argv[1], PLAN)
 while True:
     count, _ = store.extent()

@@ -1,16 +1,15 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import kit
 from kit import intake
-from kit.intake import Suggestion
 from kit.runner.targets import find_targets
+from tests.intake.drivers import FAULTY
+from tests.intake.drivers import report as written_report
 from tests.intake.samples import IMPORTS, MODULE, RELAY, issue
-from tests.reports.drivers import FAULTY
-from tests.reports.drivers import report as written_report
+from tests.paths import REPORTS
 
 RUN = """\
 vm = relax.VirtualMachine(tvm.compile(Module, "llvm"), tvm.cpu())
@@ -26,22 +25,22 @@ RELAY_SCRIPT = f'import tvm\nmod = tvm.relay.parse("""\n{RELAY}""")\n'
         (
             "m = relax.transform.FuseOps()(relax.transform.LegalizeOps()(Module))\n"
             "m = Sequential([tvm.relax.transform.FuseTIR(), transform.ToNonDataflow()])(m)",
-            Suggestion(("LegalizeOps", "FuseOps", "FuseTIR", "ToNonDataflow")),
+            {"passes": ("LegalizeOps", "FuseOps", "FuseTIR", "ToNonDataflow")},
         ),
         (
             "from tvm.relax.transform import FoldConstant as Fold\nFold()(Module)",
-            Suggestion(("FoldConstant",)),
+            {"passes": ("FoldConstant",)},
         ),
         (
             'relax.build(relax.get_pipeline()(Module), "llvm", exec_mode="compiled")',
-            Suggestion(pipeline="zero", vm_mode="compiled"),
+            {"pipeline": "zero", "vm_mode": "compiled"},
         ),
-        ('target = "cuda -arch=sm_80"\ntvm.compile(Module, target)', Suggestion(target="cuda")),
-        ("with PassContext(opt_level=3):\n    relax.build(Module, 'llvm')", Suggestion()),
+        ('target = "cuda -arch=sm_80"\ntvm.compile(Module, target)', {"targets": "cuda"}),
+        ("with PassContext(opt_level=3):\n    relax.build(Module, 'llvm')", {}),
     ],
 )
 def test_how_a_module_was_built_is_suggested(script, suggestion):
-    assert intake.read(issue(f"{IMPORTS}{MODULE}\n{script}\n")).suggestion == suggestion
+    assert intake.read(issue(f"{IMPORTS}{MODULE}\n{script}\n")).suggestion.options() == suggestion
 
 
 def test_relays_executor_and_level_are_suggested():
@@ -53,7 +52,7 @@ def test_relays_executor_and_level_are_suggested():
 
 def test_a_pass_keeps_its_arguments():
     report = intake.read(f"{MODULE}relax.transform.FuseOps(fuse_opt_level=2)(Module)")
-    assert report.suggestion.passes == ("FuseOps(fuse_opt_level=2)",)
+    assert report.suggestion.overrides["passes"] == ("FuseOps(fuse_opt_level=2)",)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +150,7 @@ def test_a_module_is_not_given_an_array_as_it_was_before_a_change():
 
 
 def test_passes_that_are_not_built_are_blamed_only_for_their_own_errors():
-    folder = Path(__file__).parents[1] / "reports" / "public" / "kill-then-fold-constant"
+    folder = REPORTS / "public" / "kill-then-fold-constant"
     module, case = (
         (folder / "program.py").read_text(),
         json.loads((folder / "case.json").read_text()),
@@ -189,7 +188,7 @@ def test_a_script_of_the_kits_own_is_read_back():
     assert report.subject.source == module.source
     assert np.array_equal(report.subject.constants, module.constants)
     assert np.array_equal(report.subject.inputs()[0]["x"], inputs["x"])
-    assert report.suggestion == Suggestion(("FoldConstant",))
+    assert report.suggestion.options() == {"passes": ("FoldConstant",)}
 
 
 def test_a_repro_demands_what_the_verdict_did():

@@ -7,7 +7,7 @@ import pytest
 
 import kit
 from kit import intake
-from kit.given import GivenModule
+from kit.formats.tvmscript.module import TvmScriptModule
 from tests.intake.samples import IMPORTS, MODULE, PASTED, RELAY, issue
 
 OTHER = MODULE.replace("Module", "Other").replace("add", "multiply")
@@ -22,7 +22,7 @@ def test_a_paste_gives_what_the_clean_text_gives(way):
     relay, script = (intake.read(PASTED[way](text)) for text in (RELAY, MODULE))
     assert relay.subject.same_as(kit.parse(RELAY))
     assert lines_of(script.subject.source) == lines_of(MODULE)
-    assert not relay.suggestion and not script.suggestion
+    assert relay.suggestion.options() == script.suggestion.options() == {}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
@@ -166,7 +166,7 @@ def with_constant(expression):
 def test_arrays_that_are_written_out_become_constants(tmp_path):
     text = 'w = np.arange(2).astype("float32") + 0.5\n' + with_constant("R.const(w)")
     module = kit.parse(text)
-    assert isinstance(module, GivenModule)
+    assert isinstance(module, TvmScriptModule)
     assert [(each.tolist(), each.dtype) for each in module.constants] == [([0.5, 1.5], np.float32)]
     again = kit.load(module.save(tmp_path / "saved.py"))
     assert again.source == module.source

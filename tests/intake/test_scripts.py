@@ -10,7 +10,7 @@ import pytest
 
 import kit
 from kit import intake
-from kit.program import Program
+from kit.formats.relay.program import Program
 from kit.runner.session import stream
 from tests.intake.samples import IMPORTS, MODULE, issue
 
@@ -41,7 +41,7 @@ def test_a_builders_module_is_captured_before_its_passes_with_its_inputs():
     report = intake.read(issue(BUILDER + DRIVER), trust=True)
     assert "R.add(x, metadata" in report.subject.source
     assert report.notes[0].endswith("On TVM 0.27, it ran to its end.")
-    assert report.suggestion.passes == ("LegalizeOps",)
+    assert report.suggestion.overrides["passes"] == ("LegalizeOps",)
     row = kit.run(report.subject, "llvm-quick", timed=False).iloc[0]
     assert (row.verdict, row.judge, row.outputs[0].tolist()) == ("ok", "reference", [11, 22])
 
@@ -319,7 +319,7 @@ def test_relay_built_in_python_is_captured(need_tvm, driver):
     )
     report = intake.read(script + driver, trust=True)
     assert isinstance(report.subject, Program)
-    assert report.suggestion.target.startswith("relay-")
+    assert report.suggestion.base.startswith("relay-")
     assert kit.run(report.subject, "reference").outputs[0][0].tolist() == [2, 6]
     row = kit.run(report.subject, timed=False).iloc[0]
-    assert (row.verdict, row.target, row.judge) == ("ok", report.suggestion.target, "reference")
+    assert (row.verdict, row.target, row.judge) == ("ok", report.suggestion.base, "reference")

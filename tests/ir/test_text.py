@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,8 +15,9 @@ from kit.ir.printer import listing
 from kit.ir.span import ProgramError
 from kit.ir.types import DTYPES
 from kit.semantics.interpreter import evaluate
+from tests.paths import PROGRAMS
 
-SAMPLES = sorted((Path(__file__).parents[1] / "programs").glob("*/program.relay"))
+SAMPLES = sorted(PROGRAMS.glob("*/program.relay"))
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 
 

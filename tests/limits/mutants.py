@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import kit
-from kit.given import GivenModule
+from kit.formats.tvmscript.module import TvmScriptModule
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.printer import listing
@@ -20,10 +20,10 @@ from kit.ir.types import ANY, DTYPES, TensorType, TupleType, components, with_ex
 from kit.ops import Tensor
 from kit.ops.table import BUILT_IN, OPERATORS
 from kit.semantics.interpreter import evaluate
-from tests.given.calls import CALLS, module_of
+from tests.formats.tvmscript.calls import CALLS, module_of
 from tests.ops.sampling import samples
 
-TESTS = Path(__file__).parents[1]
+TESTS = Path(__file__).parents[1] / "data"
 #: A mutant may well loop or grow, and to reach the real limits takes long.
 LOWERED = {"STEPS": 3000, "TENSOR_ELEMENTS": 20_000}
 
@@ -212,7 +212,7 @@ def is_accepted(text):
                 _check_soundness(reading, inputs)
         if isinstance(subject, kit.Program):
             subject.relax()
-        elif isinstance(subject, GivenModule):
+        elif isinstance(subject, TvmScriptModule):
             subject.respelled("0.19")
             subject.respelled()
     return True

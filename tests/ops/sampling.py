@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kit.formats.relay.program import Program
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.types import DTYPES, FLOATS, TensorType, TupleType, components
 from kit.ops import Operator, Plan, Space, Tensor, Undefined
-from kit.program import Program
 
 STYLES = ("quarters", "normal", "extremes")
 
@@ -73,7 +73,7 @@ class Sample:
             for arg in self.plan.args
         ]
         try:
-            if not self.result(args).doubt:
+            if not self.result(args).uncertainty:
                 return args
         except Undefined:
             pass

@@ -9,7 +9,7 @@ from kit.ir.printer import listing
 from kit.ops import OPERATORS
 from kit.ops.attributes import REQUIRED
 from kit.ops.table import BUILT_IN
-from kit.runner.pool import call_script
+from kit.workers.pool import call_script
 from tests.ops.sampling import samples
 
 pytestmark = pytest.mark.slow

@@ -60,7 +60,7 @@ def check(calls, target, styles):
     # A doubt leaves a program's other outputs to be judged, but an undefined run leaves none.
     runs = [evaluate(program, inputs) for program in programs for inputs in program.input_sets]
     assert not any(run.undefined for run in runs)
-    assert np.mean([not output.doubt for run in runs for output in run.outputs]) > 0.97
+    assert np.mean([not output.uncertainty for run in runs for output in run.outputs]) > 0.97
 
 
 def test_two_calls_of_each_operator():

@@ -11,37 +11,23 @@ from kit.ir.types import TensorType, TupleType
 from kit.ops import (
     OPERATORS,
     Mistyped,
-    Tensor,
     Undefined,
     lookup,
     register,
     table,
 )
 from kit.ops.tolerance import tolerance
+from tests.ops.calls import INF, INT32_MAX, INT32_MIN, NAN, apply, f16, f32, i8, i32, i64, of, u8
 from tests.ops.sampling import samples
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-NAN, INF = float("nan"), float("inf")
-INT32_MAX, INT32_MIN = 2**31 - 1, -(2**31)
-
-
-def of(dtype):
-    return lambda values: Tensor(np.array(values, dtype))
-
-
-i8, u8, i32, i64 = map(of, ("int8", "uint8", "int32", "int64"))
-f16, f32, f64 = map(of, ("float16", "float32", "float64"))
-
-
-def apply(name, *args, **attrs):
-    operator = lookup(name)
-    operator.result_type([x.type for x in args], attrs)
-    return operator.apply(args, attrs)
-
 
 def accepts(tensor, values):
-    return not tensor.doubt and (abs(tensor.data - np.float64(values)) <= tolerance(tensor)).all()
+    return (
+        not tensor.uncertainty
+        and (abs(tensor.data - np.float64(values)) <= tolerance(tensor)).all()
+    )
 
 
 WHOLE = {"axes": None, "strides": (1,)}
@@ -95,7 +81,7 @@ TENTHS = apply("multiply", f32([0.1, 0.2]), f32(10))
 )
 def test_exact_answers(name, args, attrs, expected):
     result = apply(name, *args, **attrs)
-    assert (result.data.tolist(), result.error, result.doubt) == (expected, None, None)
+    assert (result.data.tolist(), result.error, result.uncertainty) == (expected, None, None)
 
 
 @pytest.mark.parametrize(
@@ -127,9 +113,9 @@ def test_exact_answers(name, args, attrs, expected):
     ],
 )
 def test_doubts(name, args, attrs, reason):
-    doubt = apply(name, *args, **attrs).doubt
-    assert doubt.startswith(f"{name}: ")
-    assert reason in doubt
+    uncertainty = apply(name, *args, **attrs).uncertainty
+    assert uncertainty.startswith(f"{name}: ")
+    assert reason in uncertainty
 
 
 @pytest.mark.parametrize(
@@ -185,13 +171,13 @@ def test_a_half_may_round_either_way():
 
 def test_a_result_that_fits_may_not_overflow_early():
     assert not accepts(result := apply("sinh", f32(89.1)), INF)
-    assert not result.doubt
+    assert not result.uncertainty
 
 
 def test_nan_from_a_function_is_judged():
     result = apply("sqrt", f32([-1, 4]))
     assert np.isnan(result.data[0])
-    assert not result.doubt
+    assert not result.uncertainty
 
 
 def test_a_large_product_keeps_a_useful_bound():

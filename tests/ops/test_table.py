@@ -8,8 +8,8 @@ import pytest
 from kit.ir.nodes import Constant
 from kit.ir.types import FLOATS, RefType, TensorType, TupleType, walk_type
 from kit.ops import OPERATORS, Mistyped, Operand, Tensor, Undefined
-from kit.ops.doubts import Doubt, Kind
 from kit.ops.tolerance import tolerance
+from kit.ops.uncertainty import Uncertainty, UncertaintyKind
 from tests.ops.sampling import STYLES, each_tensor, random_array, samples, tensors_in
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -54,7 +54,7 @@ def test_plans_give_the_wanted_type_and_values_have_it(operator):
                     allowed = tolerance(tensor)
                     assert isinstance(tensor.data, np.ndarray), sample
                     assert allowed.shape == tensor.data.shape, sample
-                    assert tensor.doubt or (allowed >= 0).all(), sample
+                    assert tensor.uncertainty or (allowed >= 0).all(), sample
                     assert tensor.error is None or tensor.dtype in FLOATS, sample
 
 
@@ -82,7 +82,7 @@ def test_ranges_make_the_call_conclusive(operator):
     for sample in calls:
         args = sample.clipped(sample.arguments(rng, "quarters"))
         result = sample.result(args)
-        assert not result.doubt, sample
+        assert not result.uncertainty, sample
         assert np.isfinite(result.data).all(), sample
 
 
@@ -105,11 +105,11 @@ def test_the_bound_covers_inputs_that_move_within_theirs(operator):
     for sample in samples(operator, 12, max_extent=3):
         args = [each_tensor(blurred, arg) for arg in sample.arguments(rng, "normal")]
         claimed = sample.result(args)
-        for _ in range(0 if claimed.doubt else 3):
+        for _ in range(0 if claimed.uncertainty else 3):
             other = sample.result([each_tensor(shaken, arg) for arg in args])
             allowed = (tolerance(claimed) + tolerance(other)) / 2
             near = np.isclose(other.data, claimed.data, rtol=0, atol=allowed, equal_nan=True)
-            assert other.doubt or near.all(), sample
+            assert other.uncertainty or near.all(), sample
 
 
 @every_operator
@@ -126,11 +126,11 @@ def test_certain_elements_do_not_depend_on_doubted_ones(operator):
     rng = np.random.default_rng(4)
 
     def partly_doubted(x):
-        return Tensor(x.data, None, Doubt("why").at(rng.random(x.data.shape) < 0.15))
+        return Tensor(x.data, None, Uncertainty("why").at(rng.random(x.data.shape) < 0.15))
 
     def otherwise(x):
         style = rng.choice(STYLES)
-        return Tensor(np.where(x.doubted(), random_array(rng, x.type, style), x.data))
+        return Tensor(np.where(x.uncertain(), random_array(rng, x.type, style), x.data))
 
     for sample in samples(operator, 8, max_extent=3):
         args = [each_tensor(partly_doubted, arg) for arg in sample.arguments(rng, "quarters")]
@@ -143,7 +143,9 @@ def test_certain_elements_do_not_depend_on_doubted_ones(operator):
             other = sample.result([each_tensor(otherwise, arg) for arg in args])
             same = (other.data == claimed.data) | np.isnan(other.data) & np.isnan(claimed.data)
             # The reference's own sums may multiply an infinity by zero, and then say so.
-            assert (same | claimed.doubted() | other.doubted(Kind.NOT_FINITE)).all(), sample
+            assert (
+                same | claimed.uncertain() | other.uncertain(UncertaintyKind.NOT_FINITE)
+            ).all(), sample
 
 
 def near_misses(sample, chance):

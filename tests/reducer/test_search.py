@@ -12,13 +12,13 @@ def reduced(needed, suspect=None, read_ahead=0):
     """The passes that are left, and the trials up to each choice."""
     trials = []
 
-    def first_failing(drafts):
-        for draft in drafts:
-            trials.append(draft.key)
-            if needed <= set(draft.key):
+    def first_failing(candidates):
+        for candidate in candidates:
+            trials.append(candidate.key)
+            if needed <= set(candidate.key):
                 for _ in range(read_ahead):
-                    next(drafts, None)
-                return draft
+                    next(candidates, None)
+                return candidate
         return None
 
     search = Search(PassList(tuple(enumerate(NAMES)), suspect), first_failing)

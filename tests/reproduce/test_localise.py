@@ -1,15 +1,15 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import kit
 from kit.cli import main
-from kit.reproduce.watching import watcher_of
-from kit.runner.faults import known_faults
+from kit.formats.registry import format_of
+from kit.runner.faults.records import known_faults
+from tests.paths import REPORTS
 
-REPORTS = Path(__file__).parents[1] / "reports" / "public"
+PUBLIC = REPORTS / "public"
 
 # TVM's `layer_norm` scales and centres even when it is told not to.
 WITHIN_A_CALL = """
@@ -28,11 +28,11 @@ SCATTERED = {"x": [[[1], [2]], [[3], [4]]], "at": [[[0]], [[0]]], "y": [[[10]], 
 
 
 def localised(name, **options):
-    case = json.loads((REPORTS / name / "case.json").read_text())
-    [file] = (REPORTS / name).glob("program.*")
+    case = json.loads((PUBLIC / name / "case.json").read_text())
+    [file] = (PUBLIC / name).glob("program.*")
     target = f"relay-{case['executor']}" if "executor" in case else "llvm-quick"
     options = {"passes": case["passes"], "opt_level": case.get("opt_level")} | options
-    return kit.localise(kit.load(file), target, REPORTS / name / "inputs.json", **options)
+    return kit.localise(kit.load(file), target, PUBLIC / name / "inputs.json", **options)
 
 
 def test_a_pass_that_fails_is_named():
@@ -71,10 +71,10 @@ def test_a_program_that_does_not_fail_is_refused():
 def test_watching_keeps_a_programs_result_and_the_order_of_its_effects(sample):
     program = kit.load(sample / "program.relay")
     [inputs, *_] = program.inputs(sample / "inputs.json")
-    watcher = watcher_of(program, inputs)
+    watcher = format_of(program).watcher(program, inputs)
     own = program.expected(inputs, lambda: None).outputs
-    outputs = watcher.watching(watcher.spots).expected(inputs, lambda: None).outputs
-    assert len(outputs) == sum(spot.tensors for spot in watcher.spots) + len(own)
+    outputs = watcher.watching(watcher.points).expected(inputs, lambda: None).outputs
+    assert len(outputs) == sum(point.tensors for point in watcher.points) + len(own)
     for before, after in zip(own, outputs[-len(own) :], strict=True):
         np.testing.assert_array_equal(before.data, after.data)
 
@@ -96,14 +96,16 @@ class Module:
         return R.add(z, x)
 """)
     [inputs] = module.inputs({"c": True, "x": 3})
-    watcher = watcher_of(module, inputs)
-    [row] = kit.run(watcher.watching(watcher.spots), "llvm-quick", inputs, timed=False).itertuples()
+    watcher = format_of(module).watcher(module, inputs)
+    [row] = kit.run(
+        watcher.watching(watcher.points), "llvm-quick", inputs, timed=False
+    ).itertuples()
     assert (row.verdict, [each.item() for each in row.outputs]) == ("ok", [6, 36, -36, -33])
 
 
 @pytest.mark.slow
 def test_the_command_fills_in_the_guilty_pass_of_the_run_as_asked(monkeypatch, capsys):
-    folder = REPORTS / "if-branch-storage"
+    folder = PUBLIC / "if-branch-storage"
     arguments = [folder / "program.py", "--inputs", folder / "inputs.json", "--json"]
     targets = ["--target", "reference", "--target", "llvm-quick"]
     monkeypatch.setattr("sys.argv", ["relay-lab", "run", *map(str, arguments), *targets])

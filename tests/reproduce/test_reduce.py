@@ -14,10 +14,10 @@ import kit
 from kit.cli import app
 from kit.reproduce.confirmation import confirm
 from kit.reproduce.documents import repro_script
-from kit.runner.faults import known_faults
-from kit.runner.pool import Pool
-from kit.runner.symptoms import Raised
-from kit.runner.verdict import Verdict
+from kit.runner.faults.records import known_faults
+from kit.semantics.verdict import Verdict
+from kit.workers.pool import Pool
+from kit.workers.symptoms import Raised
 
 UNSIGNED = """
 def @twice(%f: fn (Tensor[(2, 3), uint8]) -> Tensor[(2, 3), uint8], %v: Tensor[(2, 3), uint8]) {
@@ -166,7 +166,7 @@ def test_a_script_fails_while_the_fault_stands_and_passes_once_it_is_gone(name, 
     repro = kit.export(*catalogued(name))
     assert repro.confirmed
     (fault,) = (each for each in known_faults() if each.name == name)
-    mended = replace(repro.target, build=fault.stepped_around(repro.target.build))
+    mended = replace(repro.target, build=fault.with_workaround(repro.target.build))
     script = repro_script(replace(repro.trial, target=mended), repro.limits)
     done = run_script(script, tmp_path)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "The fault does not show.")
@@ -208,7 +208,7 @@ def test_ctrl_c_in_the_search_for_the_guilty_pass_keeps_the_files(tmp_path, monk
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("kit.reproduce.localise.with_guilty_pass", interrupted)
+    monkeypatch.setattr("kit.reproduce.export.guilty_pass", interrupted)
     (tmp_path / "bug.py").write_text(KILLED_CONSTANT)
     line = ["reduce", str(tmp_path / "bug.py"), "--as-is", "--out", str(tmp_path / "out")]
     done = CliRunner().invoke(app, [*line, "--passes", "KillAfterLastUse,FoldConstant"])
@@ -219,7 +219,7 @@ def test_ctrl_c_in_the_search_for_the_guilty_pass_keeps_the_files(tmp_path, monk
 def test_a_control_on_the_users_own_build_does_not_give_away_their_home():
     repro = kit.export(kit.parse(KILLED_CONSTANT), passes="KillAfterLastUse,FoldConstant")
     judge = f"control: TVM {Path.home()}/tvm/bin/python unoptimised"
-    trial = replace(repro.trial, judged=replace(repro.trial.judged, judge=judge))
+    trial = replace(repro.trial, judged=replace(repro.trial.judged, oracle=judge))
     assert "TVM ~/tvm/bin/python" in repro_script(trial, repro.limits)
 
 

@@ -3,9 +3,9 @@ import pytest
 from kit.ir.types import TensorType
 from kit.reproduce.signature import signature_of
 from kit.runner.rows import Row
-from kit.runner.symptoms import Died, Raised
-from kit.runner.verdict import Verdict
 from kit.semantics.mismatches import ChangedInput, WrongCount, WrongType, WrongValue
+from kit.semantics.verdict import Verdict
+from kit.workers.symptoms import Died, Raised
 
 OPERATOR = 'ir.Op(span=None, name="{}", arguments=(), num_inputs=1, support_level=10)'
 UNDEFINED = "InternalError: Check failed: (it != map.end()) is false: Var {} is not defined"
@@ -31,9 +31,9 @@ def signature(symptom, stage="run", **fields):
         ("ValueError: got R.Tensor((3, 2), 'int8')", "ValueError: got R.Tensor((), 'bool')"),
         (LLVM.format("Invalid types\n %9 = fcmp"), LLVM.format("Invalid types\n %12 = fcmp")),
         (GCC.format("abc", 15), GCC.format("xyz", 230)),
-        (Died(-11), Died(-11, last_words="a stray warning")),
+        (Died(-11), Died(-11, last_line="a stray warning")),
         (Died(-11), Died(-11, "tvm::relax::F")),
-        (Died(-6, last_words="free(): invalid size"), Died(-6, last_words="corrupted size")),
+        (Died(-6, last_line="free(): invalid size"), Died(-6, last_line="corrupted size")),
         (WRONG_VALUE, WrongValue(2, (1,), float("nan"), 3.5, 0.1, 2, 4)),
     ],
 )

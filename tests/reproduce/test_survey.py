@@ -1,15 +1,14 @@
-from pathlib import Path
-
 import pytest
 
 import kit
+from tests.paths import REPORTS
 
-REPORTS = Path(__file__).parents[1] / "reports" / "public"
+PUBLIC = REPORTS / "public"
 
 
 def surveyed(name, **options):
-    [file] = (REPORTS / name).glob("program.*")
-    return kit.survey(kit.load(file), inputs=REPORTS / name / "inputs.json", **options)
+    [file] = (PUBLIC / name).glob("program.*")
+    return kit.survey(kit.load(file), inputs=PUBLIC / name / "inputs.json", **options)
 
 
 def test_a_pass_that_no_version_has_is_the_users_mistake():

@@ -4,7 +4,7 @@ import json
 import numpy as np
 
 from kit.runner.rows import Row, to_csv, to_frame
-from kit.runner.verdict import Verdict
+from kit.semantics.verdict import Verdict
 
 
 def test_json_is_strict():

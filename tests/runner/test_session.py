@@ -14,13 +14,13 @@ import pytest
 from kit import ops
 from kit.backends.script import script_for
 from kit.errors import InputError
+from kit.formats.relay.program import Program
 from kit.ops.table import _table
-from kit.program import Program
-from kit.runner.environment import Environment
-from kit.runner.pool import Pool, shared_pool
 from kit.runner.session import stream
-from kit.runner.supervisor import KitBug, Limits
 from kit.runner.targets import find_targets, list_targets
+from kit.workers.environment import Environment
+from kit.workers.pool import Pool, shared_pool
+from kit.workers.supervisor import KitBug, Limits
 
 DOUBLE = "def @main(%x: int32) { %x * 2 }"
 DIVIDE = "def @main(%x: int32) { 12 / %x }"

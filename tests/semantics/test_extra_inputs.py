@@ -85,8 +85,8 @@ def test_contested_elements_do_not_make_the_row_inconclusive():
 def test_sets_on_which_the_program_is_undefined_are_dropped(program):
     runs = [evaluate(program, inputs) for inputs in program.inputs()]
     assert len(runs) > 4
-    assert not runs[0].doubt
-    assert all(not run.undefined and not run.outputs[0].doubted().all() for run in runs)
+    assert not runs[0].uncertainty
+    assert all(not run.undefined and not run.outputs[0].uncertain().all() for run in runs)
 
 
 def test_a_count_does_not_grow_until_the_run_is_long():

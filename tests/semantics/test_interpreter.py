@@ -4,8 +4,8 @@ import pytest
 import kit
 from kit import limits
 from kit.ops import Tensor
+from kit.semantics.comparison import compare_outputs
 from kit.semantics.interpreter import Evaluation, evaluate
-from kit.semantics.judge import judge
 from tests.semantics.prelude_cases import CASES, text_for
 
 
@@ -67,12 +67,12 @@ def test_undefined_runs_say_why(body, reason, monkeypatch):
 
 
 def test_a_doubtful_value_matters_only_if_it_is_used():
-    assert run("let %unused = 2147483647 + %x; %x").doubt is None
-    assert "overflow" in run("2147483647 + %x").doubt
+    assert run("let %unused = 2147483647 + %x; %x").uncertainty is None
+    assert "overflow" in run("2147483647 + %x").uncertainty
 
 
 def verdict(expected, actual):
-    return judge(Evaluation(tuple(expected)), [np.asarray(each) for each in actual])
+    return compare_outputs(Evaluation(tuple(expected)), [np.asarray(each) for each in actual])
 
 
 class TestJudge:
@@ -101,6 +101,6 @@ class TestJudge:
         assert verdict([Tensor(np.asarray(actual))], [actual]).verdict == "ok"
 
     def test_doubt_in_one_output_does_not_excuse_another(self):
-        expected = [Tensor(np.asarray(1), doubt="a tie"), Tensor(np.asarray(2))]
+        expected = [Tensor(np.asarray(1), uncertainty="a tie"), Tensor(np.asarray(2))]
         assert verdict(expected, [0, 2]).verdict == "inconclusive"
         assert verdict(expected, [1, 3]).verdict == "mismatch"

@@ -6,33 +6,35 @@ from dataclasses import replace
 import pytest
 
 import kit
-from kit.hunter.aims import Aim
-from kit.hunter.plan import Plan
-from kit.hunter.records import Checked, Sighting, Status, Triage
+from kit.hunter.plan import HuntPlan
+from kit.hunter.records import Occurrence, SeedResult, Status, Triage
 from kit.hunter.store import Store
-from kit.runner.environment import Environment
-from kit.runner.faults import known_faults
+from kit.runner.faults.records import known_faults
+from kit.runner.target_spec import TargetSpec
+from kit.workers.environment import Environment
 from tests.hunter.hunts import SMALL, wait_until
 from tests.ui.messages import ask
 
 TVM = Environment()
-QUICK = Aim("llvm-quick", TVM.name, TVM.version)
+QUICK = TargetSpec("llvm-quick", TVM.name, TVM.version)
 PROGRAM = "def @main(%x: uint8) { sign(%x) }"
 REPORTED = next(fault for fault in known_faults() if fault.report)
-NEW = Sighting("Relax: a check", QUICK, "error", "FuseOps", "Check failed: <b>Ünheard</b> of")
-KNOWN = Sighting(f"known fault {REPORTED.name}", QUICK, "mismatch", "run", "1 ≠ 2", REPORTED.name)
+NEW = Occurrence("Relax: a check", QUICK, "error", "FuseOps", "Check failed: <b>Ünheard</b> of")
+KNOWN = Occurrence(f"known fault {REPORTED.name}", QUICK, "mismatch", "run", "1 ≠ 2", REPORTED.name)
 
 
-def checked(seed, *sightings, options=""):
-    verdict = sightings[0].verdict if sightings else "ok"
+def checked(seed, *occurrences, options=""):
+    verdict = occurrences[0].verdict if occurrences else "ok"
     result = {"target": "llvm-quick", "tvm": TVM.version, "options": options, "verdict": verdict}
     results = [result | {"message": "", "stepped_around": False}]
-    return Checked(seed, {}, PROGRAM, 2, results, list(sightings), {("operators", "sign", "u"): 1})
+    return SeedResult(
+        seed, {}, PROGRAM, 2, results, list(occurrences), {("operators", "sign", "u"): 1}
+    )
 
 
 @pytest.fixture
 def store(tmp_path):
-    store = Store.for_hunt(tmp_path / "hunt.db", Plan.of(**SMALL).record())
+    store = Store.for_hunt(tmp_path / "hunt.db", HuntPlan.of(**SMALL).record())
     store.record([checked(0), checked(1, NEW)], 15)
     store.record([checked(2, KNOWN), checked(3, NEW, options="passes=FuseOps")], 60)
     return store
@@ -93,7 +95,7 @@ def test_it_follows_another_writer_by_itself_and_keeps_out_of_its_way(dashboard,
     assert [text for *_, text in panel.details["files"]] == [None, None]
     versions = {"0.27.0": "error", "0.26.0": "ok", "0.25.0": "crash elsewhere, in run"}
     files = {"repro.py": "import tvm", "report.md": "# A check"}
-    plain = replace(NEW, aim=QUICK.at_default_settings)
+    plain = replace(NEW, spec=QUICK.at_default_settings)
     store.record_triage(1, Triage(Status.CONFIRMED, plain, "def @main() { 1 }", 1, versions, files))
     wait_until(lambda: panel.details["program"] == "def @main() { 1 }")
     assert [text for *_, text in panel.details["files"]] == list(files.values())
@@ -113,7 +115,7 @@ def test_it_follows_another_writer_by_itself_and_keeps_out_of_its_way(dashboard,
 def test_bugs_of_the_kit_are_no_verdicts(dashboard, store):
     assert "Kit bugs" not in dashboard.findings_panel.tabs
     trace = "Traceback:\n  somewhere\nKeyError: 'x'\n"
-    store.record([Checked(seed, {}, kit_bug=trace) for seed in (4, 5)], 70)
+    store.record([SeedResult(seed, {}, kit_bug=trace) for seed in (4, 5)], 70)
     store.record_triage(1, Triage(Status.KIT_BUG, replace(NEW, message=trace), PROGRAM, 2))
     dashboard.refresh()
     panel = dashboard.findings_panel
@@ -126,10 +128,10 @@ def test_bugs_of_the_kit_are_no_verdicts(dashboard, store):
 
 
 def test_a_finding_opens_in_the_explorer_on_the_very_build_that_failed(dashboard, store):
-    aim = replace(QUICK.with_options(passes=["FuseOps"]), around=("unsigned-sign",))
-    store.record([checked(4, replace(NEW, cause="another", aim=aim))], 70)
+    spec = replace(QUICK.with_options(passes=["FuseOps"]), workarounds=("unsigned-sign",))
+    store.record([checked(4, replace(NEW, cause="another", spec=spec))], 70)
     dashboard.refresh()
-    for number, failing in ((1, QUICK), (3, aim)):
+    for number, failing in ((1, QUICK), (3, spec)):
         ask(dashboard.findings_panel, "explore", number=number)
         assert dashboard.banner.problem == {}
         assert "sign(%x)" in dashboard.explorer.program.astext()
@@ -143,9 +145,9 @@ def test_a_finding_opens_in_the_explorer_on_the_very_build_that_failed(dashboard
 
 def test_a_store_is_resumed_with_its_own_settings_and_never_with_others(tmp_path):
     path = tmp_path / "empty.db"
-    record = Plan.of(**SMALL, seed=7, time_limit=9).record()
+    record = HuntPlan.of(**SMALL, seed=7, time_limit=9).record()
     Store.for_hunt(path, record)
-    assert Plan.of(**kit.Hunt(path).keywords()).record() == record
+    assert HuntPlan.of(**kit.Hunt(path).keywords()).record() == record
     with closing(kit.dashboard(long_ago(path), **SMALL)) as dashboard:
         assert dashboard.hunt_panel.state["verb"] == "Resume"
         ask(dashboard.hunt_panel, "start", count=1)

@@ -4,12 +4,12 @@ import pytest
 
 import kit
 from kit.errors import InputError
-from kit.gallery import find_example
-from kit.runner.faults import known_faults
+from kit.formats.relay.gallery import find_example
+from kit.runner.faults.records import known_faults
+from kit.runner.rows import duration
 from kit.ui import plots
 from kit.ui.controls import PRESETS, SLIDERS
 from kit.ui.exports import save_new
-from kit.ui.table import duration
 from tests.ui.messages import ask, finish, move
 
 BRANCHING = """
@@ -145,7 +145,7 @@ def test_a_known_fault_and_its_second_try_are_explained():
     assert fault.name in failed["cells"]["note"]
     assert fault.description.strip() in failed["details"]
     assert retried["cells"]["verdict"] == "✓ ok"
-    assert fault.step_around.description.strip() in retried["details"]
+    assert fault.workaround.description.strip() in retried["details"]
     assert explorer.results_panel.progress["done"] == 2
 
 

@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 import kit
-from kit.runner.faults import known_faults
+from kit.runner.faults.records import known_faults
 from tests.ui.messages import ask, finish
 
 TWO_FUNCTIONS = """

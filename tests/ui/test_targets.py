@@ -12,9 +12,9 @@ from kit.errors import InputError
 from kit.ir.types import ANY, TensorType
 from kit.runner.rows import Row, to_frame
 from kit.runner.targets import list_targets
-from kit.runner.verdict import Verdict
+from kit.semantics.verdict import Verdict
 from kit.ui.batch import Batch
-from kit.ui.source import Source
+from kit.ui.source import ProgramSource
 from tests.ui.messages import ask, finish, move
 
 DOUBLING = "def @main(%x: Tensor[(4), float32]) { %x + %x }"
@@ -102,7 +102,7 @@ def test_a_row_leads_back_to_its_program_after_the_targets_have_changed():
 
 
 def test_a_slider_that_the_targets_hold_is_not_swept():
-    source = Source.generate(0, {"depth": 1}, frozenset({"refs"}))
+    source = ProgramSource.generate(0, {"depth": 1}, frozenset({"refs"}))
     with pytest.raises(InputError, match="lacks refs"):
         Batch.sweep(source, [kit.target("llvm")], "refs", 1)
 
@@ -111,7 +111,7 @@ def test_the_table_compares_with_the_chosen_baseline():
     explorer = kit.explorer(kit.parse(DOUBLING))
     panel = explorer.results_panel
     names = ["llvm", "llvm-fused", "llvm-native", "llvm-quick"]
-    batch = Batch.single(Source(explorer.program), list(map(kit.target, names)))
+    batch = Batch.single(ProgramSource(explorer.program), list(map(kit.target, names)))
     batch.rows = [
         *map(timed_row, names[:3], [2, 1, 2.02]),
         timed_row(names[3], 9, timing="emulated"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kit.generator import glue
 from kit.generator.bodies import absorb, body
-from kit.generator.builder import Builder, Purse, Rule, hint_for, is_unbatched, uses
+from kit.generator.builder import BudgetSplitter, Builder, Rule, hint_for, is_unbatched, uses
 from kit.generator.choices import Hole
 from kit.generator.types import any_type, tensor_type, tuple_type
 from kit.ir import nodes as n
@@ -22,10 +22,10 @@ def variable(b: Builder, hole: Hole) -> n.Var:
 
 def let(b: Builder, hole: Hole) -> n.Var:
     """A value of any type, which the rest then has to use."""
-    purse = Purse(b, hole.budget)
-    var = b.build(Hole(any_type(b, hole.type), purse.share(2)))
+    budgets = BudgetSplitter(b, hole.budget)
+    var = b.build(Hole(any_type(b, hole.type), budgets.share(2)))
     b.scope.unused.append(var)
-    return b.build(replace(hole, budget=purse.left))
+    return b.build(replace(hole, budget=budgets.left))
 
 
 def tuple_(b: Builder, hole: Hole) -> n.Var:
@@ -64,13 +64,13 @@ def choose(
 
 def if_(b: Builder, hole: Hole) -> n.Var:
     b.features_built.add("branches")
-    purse = Purse(b, hole.budget + 1)
-    test = condition(b, purse.share(8), hole.type)
+    budgets = BudgetSplitter(b, hole.budget + 1)
+    test = condition(b, budgets.share(8), hole.type)
     return choose(
         b,
         test,
-        lambda: b.build(Hole(hole.type, max(1, purse.share(2)), unfoldings=hole.unfoldings)),
-        lambda: b.build(Hole(hole.type, purse.left, unfoldings=hole.unfoldings)),
+        lambda: b.build(Hole(hole.type, max(1, budgets.share(2)), unfoldings=hole.unfoldings)),
+        lambda: b.build(Hole(hole.type, budgets.left, unfoldings=hole.unfoldings)),
         hole.type,
     )
 

@@ -4,9 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kit.generator import bodies
-from kit.generator.builder import RISKED, Builder, Purse, Rule, hint_for, is_unbatched, uses
+from kit.generator.builder import (
+    RISKED,
+    BudgetSplitter,
+    Builder,
+    Rule,
+    hint_for,
+    is_unbatched,
+    uses,
+)
 from kit.generator.choices import Hole
-from kit.generator.patterns import Case, covering_cases
+from kit.generator.patterns import ValueSet, covering_cases
 from kit.generator.rules.control import choose, condition
 from kit.generator.types import data_type, tensor_type
 from kit.ir import nodes as n
@@ -31,20 +39,20 @@ def constructor(b: Builder, hole: Hole) -> n.Var:
     return constructed(b, type_, name, b.build_each(holes, min(hole.budget, RISKED)))
 
 
-def fitting(b: Builder, case: Case, budget: int) -> n.Var:
+def fitting(b: Builder, case: ValueSet, budget: int) -> n.Var:
     """A value that falls under the case."""
     if case.fields is None:
         return b.build(Hole(case.type, budget, unfoldings=1))
-    purse = Purse(b, budget)
+    budgets = BudgetSplitter(b, budget)
     count = len(case.fields)
-    fields = [fitting(b, field, purse.share(count - at)) for at, field in enumerate(case.fields)]
+    fields = [fitting(b, field, budgets.share(count - at)) for at, field in enumerate(case.fields)]
     if case.constructor and isinstance(case.type, t.DataType):
         return constructed(b, case.type, case.constructor, fields)
     return b.bind("parts", n.Tuple(uses(fields)), case.type)
 
 
 def match(b: Builder, hole: Hole) -> n.Var:
-    purse = Purse(b, hole.budget)
+    budgets = BudgetSplitter(b, hole.budget)
     type_: t.Type = data_type(b, hole.type)
     if b.settings.arity > 1 and b.flip("match a pair"):
         type_ = t.TupleType((type_, tensor_type(b, hole.type)))
@@ -53,28 +61,28 @@ def match(b: Builder, hole: Hole) -> n.Var:
     reached = [b.pick("case", fuller)]
     if b.pick("subject", ("fitting", "any")) == "any":
         # Which arms it reaches is unknown, so they get little.
-        subject, reached = b.build(Hole(type_, min(purse.left, 2))), cases
-        purse = Purse(b, min(purse.left, len(cases) + 1))
+        subject, reached = b.build(Hole(type_, min(budgets.left, 2))), cases
+        budgets = BudgetSplitter(b, min(budgets.left, len(cases) + 1))
     elif "branches" in b.features and len(cases) > 1:
         reached.append(b.pick("case", [case for case in cases if case not in reached]))
         subject = choose(
             b,
             condition(b, 0, hole.type),
-            lambda: fitting(b, reached[0], purse.share(4)),
-            lambda: fitting(b, reached[1], purse.share(3)),
+            lambda: fitting(b, reached[0], budgets.share(4)),
+            lambda: fitting(b, reached[1], budgets.share(3)),
             type_,
         )
     else:
-        subject = fitting(b, reached[0], purse.share(2))
-    return bodies.match_on(b, subject, cases, reached, replace(hole, budget=purse.left))
+        subject = fitting(b, reached[0], budgets.share(2))
+    return bodies.match_on(b, subject, cases, reached, replace(hole, budget=budgets.left))
 
 
 def fold(b: Builder, hole: Hole) -> n.Var:
     """A global function that recurs over a value of a recursive ADT."""
-    purse = Purse(b, hole.budget)
+    budgets = BudgetSplitter(b, hole.budget)
     type_ = data_type(b, hole.type, recursive=True)
-    subject = b.build(Hole(type_, purse.share(2), unfoldings=3))
-    return bodies.fold(b, subject, covering_cases(b, type_), replace(hole, budget=purse.left))
+    subject = b.build(Hole(type_, budgets.share(2), unfoldings=3))
+    return bodies.fold(b, subject, covering_cases(b, type_), replace(hole, budget=budgets.left))
 
 
 RULES = (

@@ -1,7 +1,7 @@
 """Function literals, global functions and calls."""
 
 from kit.generator import bodies
-from kit.generator.builder import Builder, Purse, Rule, is_unbatched
+from kit.generator.builder import BudgetSplitter, Builder, Rule, is_unbatched
 from kit.generator.choices import Hole
 from kit.generator.rules.control import choose, condition
 from kit.generator.scope import Scope
@@ -44,20 +44,20 @@ def call_with_arguments(b: Builder, callee: n.Var | str, type_: t.FuncType, budg
 
 def call(b: Builder, hole: Hole) -> n.Var:
     """Define a function, and call it."""
-    purse = Purse(b, hole.budget + 1)
+    budgets = BudgetSplitter(b, hole.budget + 1)
     local = b.pick("callee", ["local"] + ["global"] * _may_be_global(b, hole)) == "local"
     type_ = function_type(b, hole.type, fewest=0 if local else 1)
-    budget = max(1, min(hole.budget, 2 * purse.left // 3) - len(type_.params) // 2)
+    budget = max(1, min(hole.budget, 2 * budgets.left // 3) - len(type_.params) // 2)
     callee = literal(b, type_, budget) if local else global_function(b, type_, budget)
-    return call_with_arguments(b, callee, type_, min(hole.budget, purse.left))
+    return call_with_arguments(b, callee, type_, min(hole.budget, budgets.left))
 
 
 def call_value(b: Builder, hole: Hole) -> n.Var:
     """Call a function that comes out of a branch, a tuple, a ref or another call."""
-    purse = Purse(b, hole.budget)
+    budgets = BudgetSplitter(b, hole.budget)
     type_ = function_type(b, hole.type, nesting=1)
-    callee = b.build(Hole(type_, 3 * purse.left // 4))
-    return call_with_arguments(b, callee, type_, purse.left)
+    callee = b.build(Hole(type_, 3 * budgets.left // 4))
+    return call_with_arguments(b, callee, type_, budgets.left)
 
 
 def _callable_for(b: Builder, hole: Hole) -> list[n.Var]:
@@ -77,10 +77,10 @@ def polymorphic_call(b: Builder, hole: Hole) -> n.Var:
     """Define a function that chooses between two values of any type, and call it."""
     param, steering = t.TypeParam("A"), tensor_type(b, hole.type)
     params = bodies.parameters(b, (steering, param, param))
-    purse = Purse(b, hole.budget)
+    budgets = BudgetSplitter(b, hole.budget)
 
     def chosen() -> n.Var:
-        test = condition(b, purse.share(4), steering)
+        test = condition(b, budgets.share(4), steering)
         return choose(b, test, lambda: params[1], lambda: params[2], param)
 
     name = b.names.fresh("choose")
@@ -88,7 +88,7 @@ def polymorphic_call(b: Builder, hole: Hole) -> n.Var:
         params, bodies.body(b, Scope(), params[:1], chosen), param, (param,)
     )
     instance = t.FuncType((steering, hole.type, hole.type), hole.type)
-    return call_with_arguments(b, name, instance, purse.left)
+    return call_with_arguments(b, name, instance, budgets.left)
 
 
 def _may_be_global(b: Builder, hole: Hole) -> bool:

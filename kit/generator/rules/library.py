@@ -5,7 +5,7 @@ from functools import cache
 from typing import cast
 
 from kit.generator import bodies, glue
-from kit.generator.builder import RISKED, Builder, Purse, Rule, is_unbatched
+from kit.generator.builder import RISKED, BudgetSplitter, Builder, Rule, is_unbatched
 from kit.generator.choices import Hole
 from kit.generator.rules.control import choose
 from kit.generator.rules.data import constructed
@@ -128,11 +128,11 @@ def prelude_call(b: Builder, hole: Hole) -> n.Var:
         arguments[signature.type_params[0]] = t.INT32
     for param in signature.type_params:
         arguments[param] = arguments.get(param) or type_argument(b, hole.type, 1)
-    purse = Purse(b, min(hole.budget, RISKED))
+    budgets = BudgetSplitter(b, min(hole.budget, RISKED))
     args = []
     for at, param_type in enumerate(signature.params):
         build = _PRECONDITIONS.get(name, {}).get(at, Builder.build)
-        share = purse.share(len(signature.params) - at)
+        share = budgets.share(len(signature.params) - at)
         args.append(build(b, Hole(t.substitute(param_type, arguments), share)))
     result = b.call(name, args, t.substitute(signature.result, arguments))
     if not isinstance(hole.type, t.TensorType):

@@ -22,7 +22,7 @@ _BINARY = ("add", "multiply", "subtract", "maximum", "minimum")
 
 
 @dataclass(frozen=True)
-class Site:
+class MotifSite:
     """Where a motif goes."""
 
     b: Builder
@@ -67,7 +67,7 @@ class Site:
         return self.type.dtype, {}
 
 
-def matmul_chain(s: Site) -> n.Var:
+def matmul_chain(s: MotifSite) -> n.Var:
     (rows, columns), first, second = s.type.shape, s.b.space.extent(), s.b.space.extent()
     x, y, z = s.operands((rows, first), (first, second), (second, columns))
     if s.b.flip("permute a factor"):
@@ -77,7 +77,7 @@ def matmul_chain(s: Site) -> n.Var:
     )
 
 
-def parallel_matmuls(s: Site) -> n.Var:
+def parallel_matmuls(s: MotifSite) -> n.Var:
     (rows, columns), inner = s.type.shape, s.b.space.extent()
     x, *weights = s.operands((rows, inner), (inner, columns), (inner, columns))
     branches = [s.matmul(x, weight) for weight in weights]
@@ -89,14 +89,14 @@ def parallel_matmuls(s: Site) -> n.Var:
     return s.binary(*branches)
 
 
-def matmul_of_sum(s: Site) -> n.Var:
+def matmul_of_sum(s: MotifSite) -> n.Var:
     (rows, columns), inner = s.type.shape, s.b.space.extent()
     dtype, attrs = s.widening()
     x, y, z = s.operands((rows, inner), (inner, columns), (inner, columns), dtype=dtype)
     return s.matmul(x, s.b.operator("add", y, z), **attrs)
 
 
-def take_with_matmul(s: Site) -> n.Var:
+def take_with_matmul(s: MotifSite) -> n.Var:
     """Columns are picked from the product, or from the weights before it."""
     (rows, columns), inner, offered = s.type.shape, s.b.space.extent(), s.b.space.extent()
     x, weights = s.operands((rows, inner), (inner, offered))
@@ -110,7 +110,7 @@ def take_with_matmul(s: Site) -> n.Var:
     return s.b.operator("take", s.matmul(x, weights), indices, axis=1, mode=mode)
 
 
-def permute_with_concat(s: Site) -> n.Var:
+def permute_with_concat(s: MotifSite) -> n.Var:
     shape, rank = s.type.shape, s.type.rank
     axis = s.b.pick("axis", [at for at, extent in enumerate(shape) if extent > 1])
     cut = s.b.pick("cut", range(1, shape[axis]))
@@ -122,14 +122,14 @@ def permute_with_concat(s: Site) -> n.Var:
     return s.b.operator("concatenate", permuted, axis=axis - rank * s.b.flip("negative axis"))
 
 
-def reshape_chain(s: Site) -> n.Var:
+def reshape_chain(s: MotifSite) -> n.Var:
     x, size = s.operand(), s.type.size
     for shape in ((size,), s.b.pick("shape", ((1, size), (size, 1), s.type.shape[::-1]))):
         x = s.b.operator("reshape", x, newshape=shape)
     return s.b.operator("reshape", x, newshape=s.type.shape)
 
 
-def view_and_source(s: Site) -> n.Var:
+def view_and_source(s: MotifSite) -> n.Var:
     """A reshape may share its source's memory, which an operator may then overwrite in place."""
     source = s.unary(s.operand())
     view = s.b.operator("reshape", source, newshape=(s.type.size,))
@@ -137,7 +137,7 @@ def view_and_source(s: Site) -> n.Var:
     return s.binary(s.b.operator("reshape", s.unary(view), newshape=s.type.shape), later)
 
 
-def _aliased(s: Site, checked: bool) -> n.Var:
+def _aliased(s: MotifSite, checked: bool) -> n.Var:
     x = s.operand()
     source = s.binary(x, x if s.b.flip("square") else s.unary(x))
     alias = s.b.bind("checked" if checked else "alias", n.Local(source), s.type, annotated=checked)
@@ -145,7 +145,7 @@ def _aliased(s: Site, checked: bool) -> n.Var:
     return s.b.operator("subtract", alias, s.unary(x))
 
 
-def common_subexpression(s: Site) -> n.Var:
+def common_subexpression(s: MotifSite) -> n.Var:
     x, y = s.operands(s.type.shape, s.type.shape)
     name = s.b.pick("binary", _BINARY)
     first = s.unary(s.b.operator(name, x, y))
@@ -154,7 +154,7 @@ def common_subexpression(s: Site) -> n.Var:
     return s.b.operator("add", first, second)
 
 
-def foldable_constants(s: Site) -> n.Var:
+def foldable_constants(s: MotifSite) -> n.Var:
     shape = s.b.pick("shape", ((),) if is_batched(s.type) else ((), s.type.shape))
     one, other = (glue.constant(s.b, t.TensorType(shape, s.type.dtype)) for _ in range(2))
     if s.b.flip("constants apart"):
@@ -163,14 +163,14 @@ def foldable_constants(s: Site) -> n.Var:
     return s.binary(s.operand(), s.binary(s.unary(one), other))
 
 
-def fusible_run(s: Site) -> n.Var:
+def fusible_run(s: MotifSite) -> n.Var:
     start = x = s.operand()
     for _ in range(s.b.pick("length", range(2, 5))):
         x = s.binary(x, start) if s.b.flip("join") and x is not start else s.unary(x)
     return s.b.operator("add", x, start)
 
 
-def nested_tuples(s: Site) -> n.Var:
+def nested_tuples(s: MotifSite) -> n.Var:
     x, y = s.operands(s.type.shape, s.type.shape)
     outer = s.tuple_of(s.tuple_of(s.unary(x), y), x)
     inner = s.field(outer, 0)
@@ -193,7 +193,7 @@ def _joinable(b: Builder, type_: t.TensorType) -> bool:
     return b.settings.arity > 1 and type_.rank > 1 and type_.size > 1 and _reshapable(b, type_)
 
 
-MOTIFS: dict[str, tuple[Callable[[Builder, t.TensorType], bool], Callable[[Site], n.Var]]] = {
+MOTIFS: dict[str, tuple[Callable[[Builder, t.TensorType], bool], Callable[[MotifSite], n.Var]]] = {
     "fusible run": (_anywhere, fusible_run),
     "common subexpression": (_anywhere, common_subexpression),
     "foldable constants": (_anywhere, foldable_constants),
@@ -218,7 +218,7 @@ def motif(b: Builder, hole: Hole) -> n.Var:
     numeric = replace(wanted, dtype="int32") if wanted.dtype == "bool" else wanted
     name = b.pick("motif", [name for name, (fits, _) in MOTIFS.items() if fits(b, numeric)])
     with b.without_empty_extents():
-        built = MOTIFS[name][1](Site(b, numeric, hole.budget - _OWN_CALLS))
+        built = MOTIFS[name][1](MotifSite(b, numeric, hole.budget - _OWN_CALLS))
     return glue.convert(b, built, wanted)
 
 

@@ -1,7 +1,7 @@
 """Local, global and mutual recursion. Each function counts down, so every loop ends."""
 
 from kit.generator import bodies, glue
-from kit.generator.builder import Builder, Purse, Rule, is_unbatched
+from kit.generator.builder import BudgetSplitter, Builder, Rule, is_unbatched
 from kit.generator.choices import Hole
 from kit.generator.rules.control import choose
 from kit.generator.scope import Scope
@@ -32,7 +32,7 @@ def _looping(b: Builder, scope: Scope, onward: n.Var | str, hole: Hole) -> n.Fun
     """A function of a count, and of a carried value if arity allows, that calls `onward`."""
     counter = b.variable("n", t.INT32, annotated=True)
     carried = [b.variable("acc", hole.type, annotated=True)][: b.settings.arity - 1]
-    purse = Purse(b, hole.budget)
+    budgets = BudgetSplitter(b, hole.budget)
 
     def from_values(values: list[n.Var], budget: int) -> n.Var:
         b.scope.unused += values
@@ -41,11 +41,11 @@ def _looping(b: Builder, scope: Scope, onward: n.Var | str, hole: Hole) -> n.Fun
         return bodies.absorb(b, result, leftovers)
 
     def step() -> n.Var:
-        args = [from_values([var], max(1, purse.share(2))) for var in carried]
+        args = [from_values([var], max(1, budgets.share(2))) for var in carried]
         b.steps.update(args)
         lower = b.operator("subtract", counter, b.scalar(1))
         answer = b.call(onward, [lower, *args], hole.type)
-        return from_values([answer], purse.left) if purse.left or not carried else answer
+        return from_values([answer], budgets.left) if budgets.left or not carried else answer
 
     def branch() -> n.Var:
         for var in (counter, *carried):
@@ -57,11 +57,11 @@ def _looping(b: Builder, scope: Scope, onward: n.Var | str, hole: Hole) -> n.Fun
 
 def loop(b: Builder, hole: Hole) -> n.Var:
     b.features_built.add("recursion")
-    purse = Purse(b, hole.budget)
+    budgets = BudgetSplitter(b, hole.budget)
     may_be_local = b.room >= 2 and "closures" in b.features
     kind = b.pick("recursion kind", ["global", "mutual"] + ["local"] * may_be_local)
     params = (t.INT32, hole.type)[: b.settings.arity]
-    inner = Hole(hole.type, 2 * purse.left // 3)
+    inner = Hole(hole.type, 2 * budgets.left // 3)
     callee: n.Var | str
     if kind == "local":
         # Never put in scope: only the calls made here are known to count down.
@@ -76,7 +76,7 @@ def loop(b: Builder, hole: Hole) -> n.Var:
             share = Hole(hole.type, inner.budget // len(ring))
             b.functions[name] = _looping(b, Scope(), onward, share)
         callee = ring[0]
-    start = b.build_each([Hole(param) for param in params[1:]], purse.left)
+    start = b.build_each([Hole(param) for param in params[1:]], budgets.left)
     return b.call(callee, [count(b), *start], hole.type)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kit.generator.bodies import absorb, body
-from kit.generator.builder import RISKED, Builder, Purse, Rule, hint_for
+from kit.generator.builder import RISKED, BudgetSplitter, Builder, Rule, hint_for
 from kit.generator.choices import Hole
 from kit.generator.scope import Scope
 from kit.generator.types import any_type
@@ -50,15 +50,15 @@ def _update(b: Builder, cell: n.Var, budget: int) -> None:
 def ref(b: Builder, hole: Hole) -> n.Var:
     """A ref's whole life: it is made, written at least once, and read after the last write."""
     b.features_built.add("refs")
-    purse = Purse(b, hole.budget)
+    budgets = BudgetSplitter(b, hole.budget)
     beside = isinstance(hole.type, t.TensorType) and hole.budget > 2
     held = any_type(b, hole.type, 1) if beside else hole.type
-    cell = new_ref(b, Hole(t.RefType(held), purse.share(4)))
+    cell = new_ref(b, Hole(t.RefType(held), budgets.share(4)))
     # Meanwhile, branches and closures have their chance to write it.
-    meanwhile = b.build(Hole(hole.type, purse.share(2))) if beside else None
+    meanwhile = b.build(Hole(hole.type, budgets.share(2))) if beside else None
     b.scope.hide(cell)
     if cell not in b.written:
-        _update(b, cell, purse.left)
+        _update(b, cell, budgets.left)
     last = _read(b, cell)
     return absorb(b, meanwhile, [last]) if meanwhile else last
 
@@ -69,9 +69,9 @@ def _writable(b: Builder) -> list[n.Var]:
 
 
 def write(b: Builder, hole: Hole) -> n.Var:
-    purse = Purse(b, hole.budget)
-    _update(b, b.pick("variable", _writable(b)), purse.share(2))
-    return b.build(replace(hole, budget=purse.left))
+    budgets = BudgetSplitter(b, hole.budget)
+    _update(b, b.pick("variable", _writable(b)), budgets.share(2))
+    return b.build(replace(hole, budget=budgets.left))
 
 
 RULES = (

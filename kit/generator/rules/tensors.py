@@ -7,7 +7,7 @@ from kit import ops
 from kit.generator import glue
 from kit.generator.batch import BATCH, is_batched, suits_any_batch
 from kit.generator.bodies import digest
-from kit.generator.builder import Builder, Purse, Rule, uses
+from kit.generator.builder import BudgetSplitter, Builder, Rule, uses
 from kit.generator.candidates import operators_giving
 from kit.generator.choices import Hole
 from kit.ir import nodes as n
@@ -108,12 +108,12 @@ def _call(b: Builder, operator: ops.Operator, plan: ops.Plan, hole: Hole) -> n.V
             if not input_.type_only and (not holes or _is_familiar(b, each, hole)):
                 worth_it.append(len(holes))
             holes.append(each)
-    purse = Purse(b, hole.budget)
+    budgets = BudgetSplitter(b, hole.budget)
     operands: list[n.Var] = []
     for number, each in enumerate(holes):
         waiting = [at for at in worth_it if at >= number]
         with nullcontext() if number in waiting else b.without_unused():
-            budget = purse.share(len(waiting)) if number in waiting else 0
+            budget = budgets.share(len(waiting)) if number in waiting else 0
             operands.append(b.build(replace(each, budget=budget, unlike=tuple(operands))))
     built = iter(operands)
     args = [

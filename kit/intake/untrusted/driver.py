@@ -9,24 +9,24 @@ from typing import Self
 import numpy as np
 
 from kit.backends.build import Build
-from kit.intake.candidate import Candidate
-from kit.intake.literals import driver_nodes
-from kit.intake.paste import Paste
-from kit.intake.untrusted.interpreter import Interpreter
+from kit.formats.common.found import FoundProgram
+from kit.formats.common.literals import driver_nodes
+from kit.formats.common.paste import Paste
+from kit.formats.common.python import callee
+from kit.formats.common.static_values import NotUnderstood, WorkLimit
+from kit.formats.subject import Subject
+from kit.intake.untrusted.interpreter import ScriptInterpreter
 from kit.intake.untrusted.stand_ins import Compute, inputs_for
 from kit.intake.untrusted.tvm_functions import Tvm
-from kit.intake.untrusted.values import Budget, NotUnderstood
 from kit.ops.tensor import Array
-from kit.runner.account import Account, Call, Experiment
-from kit.runner.bench import Bench
+from kit.runner.account import Account, Experiment, ScriptCall
 from kit.runner.case import Case
 from kit.runner.driver import PLAIN, Driver
-from kit.runner.environment import Environment
+from kit.runner.runner import Runner
 from kit.runner.targets import target_of
 from kit.semantics.inputs import Inputs
-from kit.semantics.reasons import Because, Reason
-from kit.subject import Subject
-from kit.tvmscript.syntax import callee
+from kit.semantics.reasons import Reason, ReasonKind
+from kit.workers.environment import Environment
 
 #: How scripts name the array for a parameter `x`.
 _ARRAY_NAMES = ("{}", "{}_np", "np_{}", "{}_data", "{}_val", "{}_value", "{}_in", "{}_input")
@@ -36,10 +36,12 @@ _ARRAY_NAMES = ("{}", "{}_np", "np_{}", "{}_data", "{}_val", "{}_value", "{}_in"
 class ReadDriver(Driver):
     read: Account
     #: Follows the code again, on other results. None if the code checks nothing.
-    follow: Callable[[Compute], tuple[Tvm, Interpreter]] | None
+    follow: Callable[[Compute], tuple[Tvm, ScriptInterpreter]] | None
 
     @classmethod
-    def of(cls, paste: Paste, program: Subject, written: Candidate, is_alone: bool) -> Self | None:
+    def of(
+        cls, paste: Paste, program: Subject, written: FoundProgram, is_alone: bool
+    ) -> Self | None:
         """None if the code does nothing with the program, and all of it is understood."""
         follow = partial(_followed, paste, program, written, is_alone)
         tvm, interpreter = follow(_by_the_reference)
@@ -49,13 +51,13 @@ class ReadDriver(Driver):
         ):
             if not tvm.gap or line < tvm.gap[0]:
                 tvm.gap = line, "it is not valid Python"
-        spare = tuple(map(Call, tvm.loose_inputs or _named_arrays(program, interpreter)))
+        spare = tuple(map(ScriptCall, tvm.loose_inputs or _named_arrays(program, interpreter)))
         experiments = [
             each if each.calls or each.program is not program else replace(each, calls=spare)
             for each in list(tvm.experiments()) or [Experiment(program, PLAIN, 0)] * bool(spare)
         ]
         gap = tvm.gap and Reason(
-            Because.NOT_UNDERSTOOD,
+            ReasonKind.NOT_UNDERSTOOD,
             f"Line {tvm.gap[0]} of the report is not understood: {tvm.gap[1]}."
             " With trust, its code is run and observed",
         )
@@ -67,13 +69,13 @@ class ReadDriver(Driver):
     def typical_build(self) -> Build:
         return self.read.typical.build if self.read.typical else PLAIN
 
-    def account(self, environment: Environment, bench: Bench) -> Account:
+    def account(self, environment: Environment, runner: Runner) -> Account:
         return self.read
 
-    def failed_check(self, environment: Environment, bench: Bench) -> int | None:
+    def failed_check(self, environment: Environment, runner: Runner) -> int | None:
         def by_tvm(program: Subject, build: Build, inputs: Inputs) -> Sequence[Array] | None:
-            case = Case.of(program, inputs, bench.checkpoint)
-            return bench.attempt(case, target_of(build, environment), build).outputs
+            case = Case.of(program, inputs, runner.check_cancel)
+            return runner.attempt(case, target_of(build, environment), build).outputs
 
         gap = self.follow and self.follow(by_tvm)[0].gap
         return gap[0] if gap else None
@@ -85,11 +87,11 @@ def _by_the_reference(program: Subject, build: Build, inputs: Inputs) -> Sequenc
 
 
 def _followed(
-    paste: Paste, program: Subject, written: Candidate, is_alone: bool, compute: Compute
-) -> tuple[Tvm, Interpreter]:
+    paste: Paste, program: Subject, written: FoundProgram, is_alone: bool, compute: Compute
+) -> tuple[Tvm, ScriptInterpreter]:
     """With its tests called, or all its functions if it does nothing else."""
     tvm = Tvm(program, written, is_alone, paste.tree, compute)
-    interpreter = Interpreter(tvm, Budget())
+    interpreter = ScriptInterpreter(tvm, WorkLimit())
     interpreter.run(paste.tree)
     is_idle = not any(tvm.experiments())
     for node, function in list(interpreter.uncalled.items()):
@@ -107,7 +109,7 @@ def _is_a_check(node: ast.AST) -> bool:
     return isinstance(node, ast.Assert | ast.Raise) or called.startswith(("assert", "exit"))
 
 
-def _named_arrays(program: Subject, interpreter: Interpreter) -> list[Inputs]:
+def _named_arrays(program: Subject, interpreter: ScriptInterpreter) -> list[Inputs]:
     """A report that calls nothing may still write out arrays under its parameters' names."""
     variables = interpreter.variables
     named = {

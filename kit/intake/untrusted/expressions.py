@@ -9,15 +9,16 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from kit.intake.untrusted import arrays, library
-from kit.intake.untrusted.values import (
+from kit.formats.common import safe_numpy
+from kit.formats.common.static_values import (
     OPAQUE,
-    Budget,
     Named,
     NotUnderstood,
     StandIn,
+    WorkLimit,
     elements_in,
 )
+from kit.intake.untrusted import library
 
 Scope: TypeAlias = ChainMap[str, Any]
 
@@ -54,9 +55,9 @@ class World(Protocol):
 
 
 class Evaluator(ABC):
-    def __init__(self, world: World, budget: Budget) -> None:
+    def __init__(self, world: World, budget: WorkLimit) -> None:
         self._world, self._budget = world, budget
-        self._library = library.Library(budget)
+        self._library = library.SafeLibrary(budget)
 
     @abstractmethod
     def _closure(self, node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Callable[..., Any]: ...
@@ -105,7 +106,7 @@ class Evaluator(ABC):
                 if self._budget.has_opaque(place, [value] if is_array else []):
                     bool(OPAQUE)
                 if is_array:
-                    arrays.indexed(container, place)
+                    safe_numpy.indexed(container, place)
                     self._budget.spend(0 if isinstance(place, int) else container.size // 64)
                 container[place] = value
             case _ if ast.unparse(target) != "sys.excepthook":
@@ -148,10 +149,10 @@ class Evaluator(ABC):
             case ast.Slice(lower, upper, step):
                 return slice(*(self._value(each, scope) for each in (lower, upper, step)))
             case ast.UnaryOp(sign, operand):
-                return self._operate(arrays.OPERATORS[type(sign)], self._value(operand, scope))
+                return self._operate(safe_numpy.OPERATORS[type(sign)], self._value(operand, scope))
             case ast.BinOp(left, sign, right):
                 return self._operate(
-                    arrays.OPERATORS[type(sign)], *self._values([left, right], scope)
+                    safe_numpy.OPERATORS[type(sign)], *self._values([left, right], scope)
                 )
             case ast.Compare(left, signs, rights):
                 operands = self._values([left, *rights], scope)
@@ -203,7 +204,7 @@ class Evaluator(ABC):
         return OPAQUE
 
     def _named(self, path: str) -> Any:
-        return arrays.CONSTANTS.get(path, Named(path, self._call_named))
+        return safe_numpy.CONSTANTS.get(path, Named(path, self._call_named))
 
     def _attribute(self, owner: Any, name: str) -> Any:
         if owner is OPAQUE or name in ("__version__", "__name__"):
@@ -222,7 +223,7 @@ class Evaluator(ABC):
         if not isinstance(owner, np.ndarray | list | tuple | dict | str | range):
             raise NotUnderstood("the kit does not know what is indexed there")
         if isinstance(owner, np.ndarray):
-            arrays.indexed(owner, index)
+            safe_numpy.indexed(owner, index)
         item = owner[index]
         self._budget.spend(elements_in(item))
         return item
@@ -231,12 +232,12 @@ class Evaluator(ABC):
         if any(isinstance(each, Named) for each in operands):
             raise NotUnderstood("it depends on a value that the kit cannot work out")
         if name in ("add", "iadd") and all(isinstance(each, list) for each in operands):
-            return self._library.paid(arrays.operate)(name, *operands)
-        return self._library.strict(arrays.operate)(name, *operands)
+            return self._library.paid(safe_numpy.operate)(name, *operands)
+        return self._library.strict(safe_numpy.operate)(name, *operands)
 
     def _compare(self, sign: ast.cmpop, left: Any, right: Any) -> Any:
         if not isinstance(sign, ast.In | ast.NotIn):
-            return self._operate(arrays.OPERATORS[type(sign)], left, right)
+            return self._operate(safe_numpy.OPERATORS[type(sign)], left, right)
         found = self._operate("contains", right, left)
         return found if isinstance(sign, ast.In) else self._operate("not_", found)
 

@@ -14,16 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from kit.intake.literals import is_tvmscript
-from kit.intake.untrusted import arrays
+from kit.formats.common import safe_numpy
+from kit.formats.common.literals import is_tvmscript
+from kit.formats.common.static_values import OPAQUE, Exhausted, NotUnderstood, StandIn, WorkLimit
 from kit.intake.untrusted.expressions import YIELDED, Evaluator, Scope, World
-from kit.intake.untrusted.values import (
-    OPAQUE,
-    Budget,
-    Exhausted,
-    NotUnderstood,
-    StandIn,
-)
 
 #: To import one of these changes nothing that TVM does.
 _INERT = {*sys.stdlib_module_names, "numpy", "onnx", "onnxruntime", "pytest", "scipy", "torch"}
@@ -35,8 +29,8 @@ class _Leaving(Exception):
     value: Any = None
 
 
-class Interpreter(Evaluator):
-    def __init__(self, world: World, budget: Budget) -> None:
+class ScriptInterpreter(Evaluator):
+    def __init__(self, world: World, budget: WorkLimit) -> None:
         super().__init__(world, budget)
         self.variables: Scope = ChainMap({"__name__": "__main__"})
         #: The functions that nothing has called.
@@ -79,7 +73,7 @@ class Interpreter(Evaluator):
             case ast.AnnAssign(target, _, value):
                 self._assign(target, self._value(value, scope), scope)
             case ast.AugAssign(target, sign, value):
-                name = f"i{arrays.OPERATORS[type(sign)].rstrip('_')}"
+                name = f"i{safe_numpy.OPERATORS[type(sign)].rstrip('_')}"
                 old, change = self._value(target, scope), self._value(value, scope)
                 if isinstance(old, np.ndarray) and change is OPAQUE:
                     bool(change)

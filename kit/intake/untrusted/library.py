@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kit.intake.untrusted.arrays import (
+from kit.formats.common.safe_numpy import (
     RANDOM,
     broadcast,
     call_numpy,
@@ -19,13 +19,7 @@ from kit.intake.untrusted.arrays import (
     numpy_function,
     operate,
 )
-from kit.intake.untrusted.values import (
-    OPAQUE,
-    Budget,
-    NotUnderstood,
-    StandIn,
-    elements_in,
-)
+from kit.formats.common.static_values import OPAQUE, NotUnderstood, StandIn, WorkLimit, elements_in
 
 _METHODS: dict[type, str] = {
     np.ndarray: "all any argmax argmin astype clip copy cumsum fill flatten item max mean min prod"
@@ -112,7 +106,7 @@ class _Threads(StandIn):
 class Random(StandIn):
     """A script that sets no seed would get any numbers, so those of seed 0 will do."""
 
-    def __init__(self, library: "Library", source: Any) -> None:
+    def __init__(self, library: "SafeLibrary", source: Any) -> None:
         self._library, self._source = library, source
 
     def member(self, name: str) -> Any:
@@ -124,8 +118,8 @@ class Random(StandIn):
         return self._library.strict(functools.partial(call_numpy, function, RANDOM[name]))
 
 
-class Library:
-    def __init__(self, budget: Budget) -> None:
+class SafeLibrary:
+    def __init__(self, budget: WorkLimit) -> None:
         self._budget = budget
         self._random = Random(self, np.random.RandomState(0))
 

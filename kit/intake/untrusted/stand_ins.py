@@ -15,12 +15,12 @@ import numpy as np
 
 from kit.backends.build import Build
 from kit.errors import InputError
-from kit.intake.calls import by_name, entered_at, is_kernel
-from kit.intake.untrusted.values import OPAQUE, NotUnderstood, StandIn
+from kit.formats.common.static_values import OPAQUE, NotUnderstood, StandIn
+from kit.formats.subject import Subject
+from kit.intake.calls import by_name
 from kit.ir.types import TensorType
-from kit.runner.account import Call, Experiment
+from kit.runner.account import Experiment, ScriptCall
 from kit.semantics.inputs import Inputs
-from kit.subject import Subject
 
 #: The outputs of a program, so built, on these inputs. None if they cannot be had.
 Compute: TypeAlias = Callable[[Subject, Build, Inputs], Sequence[Any] | None]
@@ -28,17 +28,17 @@ Compute: TypeAlias = Callable[[Subject, Build, Inputs], Sequence[Any] | None]
 _MOST_CALLS = 64
 
 
-class Tensor(StandIn):
+class TensorStandIn(StandIn):
     def __init__(self, contents: Callable[[], Any]) -> None:
         self.contents = contents
 
     @classmethod
-    def of(cls, source: Any, *_: Any, **__: Any) -> Tensor:
+    def of(cls, source: Any, *_: Any, **__: Any) -> TensorStandIn:
         tensor = cls(lambda: OPAQUE)
         return tensor.py_copyfrom(source)
 
-    def py_copyfrom(self, source: Any) -> Tensor:
-        array = source.py_numpy() if isinstance(source, Tensor) else source
+    def py_copyfrom(self, source: Any) -> TensorStandIn:
+        array = source.py_numpy() if isinstance(source, TensorStandIn) else source
         array = array if array is OPAQUE else np.array(array)
         self.contents = lambda: array
         return self
@@ -58,15 +58,15 @@ class Tensor(StandIn):
         return getattr(self.contents(), "dtype", OPAQUE)
 
 
-class _TensorOrTuple(Tensor):
+class _TensorOrTuple(TensorStandIn):
     """A result whose type the kit does not know."""
 
     def __init__(self, output: Callable[[int], Any]) -> None:
         super().__init__(partial(output, 0))
         self._output = output
 
-    def py_item(self, index: int) -> Tensor:
-        return Tensor(partial(self._output, index))
+    def py_item(self, index: int) -> TensorStandIn:
+        return TensorStandIn(partial(self._output, index))
 
 
 @dataclass(eq=False)
@@ -86,7 +86,7 @@ class Setting(StandIn):
 
 
 @dataclass(eq=False)
-class Module(StandIn):
+class ModuleStandIn(StandIn):
     #: None for one of the report's other programs, which the user did not choose.
     program: Subject | None
     #: The passes that it has been through.
@@ -95,13 +95,13 @@ class Module(StandIn):
     #: Whether it has been built, or has been through another pass.
     is_used: bool = False
 
-    def py_item(self, name: str) -> Module:
-        entered = self.program and entered_at(self.program, name)
+    def py_item(self, name: str) -> ModuleStandIn:
+        entered = self.program and self.program.entered_at(name)
         return (
             replace(self, program=entered, is_used=False) if entered is not self.program else self
         )
 
-    def py_with_attr(self, key: str, value: Any) -> Module:
+    def py_with_attr(self, key: str, value: Any) -> ModuleStandIn:
         if key != "global_symbol":
             raise NotUnderstood("it changes the program")
         return self
@@ -111,7 +111,7 @@ class Module(StandIn):
 
     py_script = py_astext = py_show
 
-    def py_clone(self) -> Module:
+    def py_clone(self) -> ModuleStandIn:
         return self
 
 
@@ -132,8 +132,10 @@ class Built(StandIn):
 
     def experiments(self) -> Iterator[Experiment]:
         for function, sets in self.calls.items() or [(None, {})]:
-            if program := self.program and entered_at(self.program, function):
-                yield Experiment(program, self.build, self.line, tuple(map(Call, sets.values())))
+            if program := self.program and self.program.entered_at(function):
+                yield Experiment(
+                    program, self.build, self.line, tuple(map(ScriptCall, sets.values()))
+                )
 
     def py_item(self, name: str) -> Callable[..., Any]:
         if name == "default" and self.build.needs_relay:
@@ -150,7 +152,7 @@ class Built(StandIn):
     def py_invoke(self, function: str | None, /, *arguments: Any, **keywords: Any) -> Any:
         if not self.program:
             return OPAQUE
-        if not (program := entered_at(self.program, function)):
+        if not (program := self.program.entered_at(function)):
             raise NotUnderstood(f"the program has no function {function}")
         flat = list(_flat(arguments))
         named = {name: _array(value) for name, value in (self.bound | keywords).items()}
@@ -164,9 +166,9 @@ class Built(StandIn):
         self._latest = _result(program, inputs, flat, outputs) if is_whole else OPAQUE
         if not is_whole:
             raise NotUnderstood("the kit cannot work out all of its arguments")
-        if self.build.executor == "relax" and not (self.is_loaded or is_kernel(program)):
+        if self.build.executor == "relax" and not (self.is_loaded or program.is_kernel):
             raise NotUnderstood("it calls a function of Relax without a virtual machine")
-        tensors = [id(each) for each in flat if isinstance(each, Tensor)]
+        tensors = [id(each) for each in flat if isinstance(each, TensorStandIn)]
         if program.written_inputs and len(set(tensors)) < len(tensors):
             raise NotUnderstood("it gives a kernel the same tensor twice")
         return self._latest
@@ -180,7 +182,7 @@ class Built(StandIn):
                 keywords[list(self.program.input_types)[key] if isinstance(key, int) else key] = (
                     value
                 )
-            self.bound |= {name: Tensor.of(value) for name, value in keywords.items()}
+            self.bound |= {name: TensorStandIn.of(value) for name, value in keywords.items()}
 
     def py_invoke_stateful(self, function: str) -> None:
         """`set_input` has noted the call."""
@@ -195,7 +197,7 @@ class Built(StandIn):
             output = self._latest[index] if isinstance(self._latest, tuple) else self._latest
             return output if output is OPAQUE else output.contents()
 
-        return Tensor(contents)
+        return TensorStandIn(contents)
 
     def loaded(self) -> Built:
         self.is_loaded = True
@@ -224,7 +226,7 @@ def _flat(values: Any) -> Iterator[Any]:
 
 
 def _array(value: Any) -> Any:
-    value = value.py_numpy() if isinstance(value, Tensor) else value
+    value = value.py_numpy() if isinstance(value, TensorStandIn) else value
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
@@ -237,17 +239,19 @@ def _result(
         return OPAQUE if outputs() is None else outputs()[index]
 
     named = zip(program.input_types, arguments, strict=False)
-    written = [x for name, x in named if name in program.written_inputs and isinstance(x, Tensor)]
+    written = [
+        x for name, x in named if name in program.written_inputs and isinstance(x, TensorStandIn)
+    ]
     for index, tensor in enumerate(written):
-        tensor.contents = partial(output, index) if is_kernel(program) else lambda: OPAQUE
-    if is_kernel(program):
+        tensor.contents = partial(output, index) if program.is_kernel else lambda: OPAQUE
+    if program.is_kernel:
         return OPAQUE
     if not (reading := program.reading_at(inputs)):
         return _TensorOrTuple(output)
     result = reading.signature.result
     if isinstance(result, TensorType):
-        return Tensor(partial(output, 0))
+        return TensorStandIn(partial(output, 0))
     fields = getattr(result, "fields", ())
     if fields and all(isinstance(each, TensorType) for each in fields):
-        return tuple(Tensor(partial(output, index)) for index in range(len(fields)))
+        return tuple(TensorStandIn(partial(output, index)) for index in range(len(fields)))
     return OPAQUE

@@ -11,19 +11,18 @@ import numpy as np
 
 from kit.backends.build import Build
 from kit.backends.pass_specs import spec_of
-from kit.forms import Form
+from kit.backends.target_strings import parsed_target
+from kit.formats.common.found import FoundProgram
+from kit.formats.common.literals import Literals
+from kit.formats.common.safe_numpy import numpy_function
+from kit.formats.common.static_values import OPAQUE, NotUnderstood, StandIn, parts_of
+from kit.formats.subject import Subject
 from kit.intake.calls import fitted
-from kit.intake.candidate import Candidate
-from kit.intake.literals import Literals
-from kit.intake.untrusted.arrays import numpy_function
 from kit.intake.untrusted.expressions import Scope
-from kit.intake.untrusted.stand_ins import Built, Compute, Module, Setting, Tensor
-from kit.intake.untrusted.values import OPAQUE, NotUnderstood, StandIn, parts_of
+from kit.intake.untrusted.stand_ins import Built, Compute, ModuleStandIn, Setting, TensorStandIn
 from kit.runner.account import Experiment
 from kit.runner.driver import PLAIN
 from kit.semantics.inputs import Inputs
-from kit.subject import Subject
-from kit.tvmscript.respelling import parsed_target
 
 _PASS = re.compile(r"tvm\.(?:(relax|relay|tirx?|s_tir)\.)?transform\.([A-Z]\w*)", re.ASCII)
 #: These write files or start other programs.
@@ -43,7 +42,7 @@ class Tvm:
     def __init__(
         self,
         program: Subject,
-        written: Candidate,
+        written: FoundProgram,
         is_alone: bool,
         tree: ast.Module,
         compute: Compute,
@@ -55,14 +54,14 @@ class Tvm:
         self._is_alone, self._compute = is_alone, compute
         self._program, self._written, self._tree = program, written, tree
         self._settings: list[Setting] = []
-        self._modules: list[Module] = []
+        self._modules: list[ModuleStandIn] = []
         self._builds: list[Built] = []
         #: Arrays that fit the program, and were given to a function that is not known.
         self.loose_inputs: list[Inputs] = []
         #: The first line that uses a GPU.
         self._gpu_line: int | None = None
         table: dict[str, Callable[..., Any]] = {
-            "nd.array runtime.tensor runtime.ndarray.array nd.from_dlpack": Tensor.of,
+            "nd.array runtime.tensor runtime.ndarray.array nd.from_dlpack": TensorStandIn.of,
             "nd.empty runtime.empty": _empty,
             "runtime.ShapeTuple runtime.container.ShapeTuple": lambda x: np.array(x, "int64"),
             "IRModule ir.IRModule IRModule.from_expr ir.IRModule.from_expr": self._as_module,
@@ -117,9 +116,9 @@ class Tvm:
     def is_program(self, node: ast.stmt) -> bool:
         first = self._written.line + 1
         last = self._written.text.rstrip().count("\n") + 1
-        return first <= node.lineno <= last and self._program.form is Form.RELAX
+        return first <= node.lineno <= last and self._program.language == "relax"
 
-    def defined(self, node: ast.FunctionDef | ast.ClassDef, scope: Scope) -> Module:
+    def defined(self, node: ast.FunctionDef | ast.ClassDef, scope: Scope) -> ModuleStandIn:
         if not self.is_program(node):
             return self._other()
         for name in (each for each in ast.walk(node) if isinstance(each, ast.Name)):
@@ -131,7 +130,9 @@ class Tvm:
         return self._fresh()
 
     def note_unknown_call(self, arguments: list[Any]) -> None:
-        values = (each.py_numpy() if isinstance(each, Tensor) else each for each in arguments)
+        values = (
+            each.py_numpy() if isinstance(each, TensorStandIn) else each for each in arguments
+        )
         arrays = [each for each in values if isinstance(each, np.ndarray)]
         if arrays and (inputs := fitted(self._program, arrays, {})):
             self.loose_inputs.append({name: array.copy() for name, array in inputs.items()})
@@ -146,33 +147,33 @@ class Tvm:
             self._gpu_line = self._gpu_line or self.line
         return OPAQUE
 
-    def _fresh(self) -> Module:
-        return Module(self._program, _RELAY if self._program.form is Form.RELAY else PLAIN)
+    def _fresh(self) -> ModuleStandIn:
+        return ModuleStandIn(self._program, _RELAY if self._program.language == "relay" else PLAIN)
 
-    def _other(self) -> Module:
-        return self._module(OPAQUE) if self._is_alone else Module(None, PLAIN)
+    def _other(self) -> ModuleStandIn:
+        return self._module(OPAQUE) if self._is_alone else ModuleStandIn(None, PLAIN)
 
-    def _module(self, given: Any) -> Module:
-        if isinstance(given, Module):
+    def _module(self, given: Any) -> ModuleStandIn:
+        if isinstance(given, ModuleStandIn):
             return given
         self.note("the kit cannot tell which module that is")
         return self._fresh()
 
-    def _parse(self, text: Any, *_: Any, **__: Any) -> Module:
+    def _parse(self, text: Any, *_: Any, **__: Any) -> ModuleStandIn:
         if not isinstance(text, str):
             raise NotUnderstood("it parses a text that the kit cannot work out")
         is_chosen = "".join(self._written.text.split()) in "".join(text.split())
         module = self._fresh() if is_chosen else self._other()
         return self._kept(module) if module.build.needs_relay else module
 
-    def _as_module(self, value: Any) -> Module:
+    def _as_module(self, value: Any) -> ModuleStandIn:
         if isinstance(value, dict) and len(value) == 1:
             (value,) = value.values()
-        if not isinstance(value, Module):
+        if not isinstance(value, ModuleStandIn):
             raise NotUnderstood("it makes a module that is not written out")
         return value
 
-    def _kept(self, module: Module) -> Module:
+    def _kept(self, module: ModuleStandIn) -> ModuleStandIn:
         if module.program and module not in self._modules:
             self._check_count()
             module.line = self.line
@@ -186,17 +187,17 @@ class Tvm:
     def _current(self) -> dict[str, Any]:
         return {key: value for each in self._settings for key, value in each.changes.items()}
 
-    def _after(self, given: Any, change: Callable[[Build], Build]) -> Module:
+    def _after(self, given: Any, change: Callable[[Build], Build]) -> ModuleStandIn:
         module = self._module(given)
         if module.build.pipeline:
             raise NotUnderstood("it runs a pass after a pipeline")
         current = self._current()
         build = replace(change(module.build), passes_see_target="target" in current, **current)
         module.is_used = True
-        return self._kept(Module(module.program, build))
+        return self._kept(ModuleStandIn(module.program, build))
 
     def _pass(self, home: str | None, name: str, /, *arguments: Any, **keywords: Any) -> Any:
-        language = "relay" if self._program.form is Form.RELAY else "relax"
+        language = self._program.language
         is_tirs = home not in (None, "relax", "relay")
         spec = spec_of(f"tir.{name}" if is_tirs else name, arguments, keywords)
         texts = (each for each in parts_of((arguments, keywords)) if isinstance(each, str))
@@ -213,7 +214,7 @@ class Tvm:
             for each in passes:
                 module = each(module)
             level = self._current().get("opt_level") or 0
-            if self._program.form is Form.RELAY and level < _FULL_OPT_LEVEL:
+            if self._program.language == "relay" and level < _FULL_OPT_LEVEL:
                 self.note("at this opt level, TVM may skip some of the sequence")
             return module
 
@@ -223,7 +224,7 @@ class Tvm:
         if name not in ("zero", "default", "default_build", "target"):
             raise NotUnderstood(f"the pipeline {name} is run only with trust")
 
-        def apply(module: Any) -> Module:
+        def apply(module: Any) -> ModuleStandIn:
             if name != "zero":  # The kit has it in the place of the build's own, not before that.
                 self.note("it lowers the module before it builds it")
             return self._after(module, partial(replace, pipeline=name))
@@ -322,10 +323,10 @@ def _target_in(given: Any) -> dict[str, Any]:
     return target
 
 
-def _empty(shape: Any, dtype: str = "float32", *_: Any, **__: Any) -> Tensor:
+def _empty(shape: Any, dtype: str = "float32", *_: Any, **__: Any) -> TensorStandIn:
     zeros = numpy_function("zeros")
     assert zeros
-    return Tensor.of(zeros(shape, dtype))
+    return TensorStandIn.of(zeros(shape, dtype))
 
 
 def _assert_allclose(actual: Any, desired: Any, rtol: float = 1e-7, atol: float = 1e-7) -> None:

@@ -6,16 +6,16 @@ import numpy as np
 
 from kit.ir.types import FLOATS, NUMBERS, TensorType, TupleType
 from kit.ops import attributes as attr
-from kit.ops.bounds import bounded, constant, doubting, exactly, moved, rounded, slack, wide
+from kit.ops.bounds import bounded, constant, exactly, moved, rounded, slack, wide, with_uncertainty
 from kit.ops.checks import axis_in, common_dtype, require_shape
-from kit.ops.doubts import carried
 from kit.ops.elementwise import unary
+from kit.ops.emit import Operand, call, display, reshaped
 from kit.ops.families.arithmetic import add, maximum, minimum, multiply
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_axis, pick_spelling
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call, display, reshaped
 from kit.ops.tensor import Tensor
+from kit.ops.uncertainty import carried
 
 _MODEST = (-64.0, 64.0)
 
@@ -38,7 +38,7 @@ def _relu(x: Tensor) -> Tensor:
 def _leaky(x: Tensor, slope: Tensor) -> Tensor:
     above, scaled = _relu(x), multiply(minimum(x, exactly(np.zeros((), x.dtype))), slope)
     data = np.where(x.data > 0, x.data, scaled.data)
-    return bounded(data, slack(above) + slack(scaled), scaled.doubts)
+    return bounded(data, slack(above) + slack(scaled), scaled.uncertainties)
 
 
 def _plan_per_channel(wanted: TensorType, space: Space, negative_axes: bool) -> Plan:
@@ -69,7 +69,9 @@ def _softmax(x: Tensor, axis: int, logarithm: bool) -> Tensor:
             spread = np.exp(np.minimum(logs + spread, 0.0)) - np.exp(logs - spread)
     masked = np.isneginf(x.data) & ~np.isnan(logs)
     result = rounded(value, x.dtype, spread, scale=scale, settled=masked)
-    return doubting(result, carried(x.doubts, lambda mask: mask.any(axis, keepdims=True)))
+    return with_uncertainty(
+        result, carried(x.uncertainties, lambda mask: mask.any(axis, keepdims=True))
+    )
 
 
 def _softmax_member(name: str, logarithm: bool) -> Operator:

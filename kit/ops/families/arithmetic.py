@@ -9,10 +9,9 @@ from kit.ir.types import FLOATS, NUMBERS, SIGNED, WIDE_UNSIGNED
 from kit.ops.bounds import (
     PRECISION,
     bounded,
-    doubting,
     every,
     exactly,
-    nan_doubt,
+    nan_uncertainty,
     pointwise,
     rounded,
     short,
@@ -20,17 +19,18 @@ from kit.ops.bounds import (
     some,
     stepped,
     wide,
+    with_uncertainty,
     wrapped,
 )
-from kit.ops.doubts import TOO_CLOSE, Doubt, Kind
 from kit.ops.elementwise import binary, unary
+from kit.ops.emit import Operand, call
 from kit.ops.planning import LIMITS
-from kit.ops.spelling import Operand, call
 from kit.ops.tensor import Array, Tensor, Undefined
+from kit.ops.uncertainty import TOO_CLOSE, Uncertainty, UncertaintyKind
 
 Ranges = dict[int, tuple[float, float]]
 
-_NEGATIVE_POWER = Doubt("a negative power of an integer", Kind.NO_ANSWER)
+_NEGATIVE_POWER = Uncertainty("a negative power of an integer", UncertaintyKind.NO_ANSWER)
 
 
 def _stays_infinite(value: Array, a: Tensor, b: Tensor) -> Any:
@@ -98,8 +98,8 @@ def divide(a: Tensor, b: Tensor) -> Tensor:
 
 def _integer_remainder(a: Tensor, b: Tensor, function: np.ufunc) -> Array:
     if a.data.size and b.data.size:
-        if b.doubt:
-            raise Undefined(f"an integer divisor may be zero ({b.doubt})")
+        if b.uncertainty:
+            raise Undefined(f"an integer divisor may be zero ({b.uncertainty})")
         if not every(b.data != 0):
             raise Undefined("integer division by zero")
         if a.dtype in SIGNED and some((b.data == -1) & (a.data == LIMITS[a.dtype][0])):
@@ -138,7 +138,7 @@ def _power(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype not in FLOATS:
         exponent = np.maximum(b.data, 0)
         result = wrapped(a.data**exponent, lambda: wide(a) ** exponent)
-        return doubting(result, _NEGATIVE_POWER.at(b.data < 0))
+        return with_uncertainty(result, _NEGATIVE_POWER.at(b.data < 0))
     x, y = wide(a), wide(b)
     value = x**y
     spread: Any = 0.0
@@ -149,7 +149,7 @@ def _power(a: Tensor, b: Tensor) -> Tensor:
     scale = np.abs(value) * (2 + np.abs(np.log(np.abs(value) + (value == 0))))
     near_pole = (np.abs(x) <= slack(a)) & (slack(a) + slack(b) > 0) & (y <= slack(b))
     result = rounded(value, a.dtype, spread, scale=scale)
-    return doubting(result, TOO_CLOSE.at(near_pole))
+    return with_uncertainty(result, TOO_CLOSE.at(near_pole))
 
 
 def extreme(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
@@ -159,9 +159,9 @@ def extreme(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
     def reference(a: Tensor, b: Tensor) -> Tensor:
         data = function(a.data, b.data)
         if a.error is None and b.error is None:
-            return exactly(data, nan_doubt(a, b))
+            return exactly(data, nan_uncertainty(a, b))
         reach_a, reach_b = (slack(x) - np.abs(wide(x) - data) for x in (a, b))
-        return bounded(data, np.fmax(np.fmax(reach_a, reach_b), 0.0), nan_doubt(a, b))
+        return bounded(data, np.fmax(np.fmax(reach_a, reach_b), 0.0), nan_uncertainty(a, b))
 
     return reference
 

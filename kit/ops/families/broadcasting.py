@@ -8,6 +8,7 @@ from kit.ir.types import NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import moved
 from kit.ops.checks import broadcast, common_dtype, require
+from kit.ops.emit import call, shape_of
 from kit.ops.families.reduction import total
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import (
@@ -16,7 +17,6 @@ from kit.ops.planning import (
     pick_narrower,
 )
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import call, shape_of
 from kit.ops.tensor import Tensor
 
 

@@ -9,21 +9,21 @@ from kit.ir.types import DTYPES, FLOATS, NUMBERS, UNSIGNED, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import (
     exactly,
-    nan_doubt,
+    nan_uncertainty,
     pointwise,
     rounded,
     slack,
     stepped,
     wide,
 )
-from kit.ops.doubts import TOO_CLOSE, Doubt, Kind
 from kit.ops.elementwise import unary
+from kit.ops.emit import Operand, call
 from kit.ops.families.arithmetic import maximum, minimum
 from kit.ops.operator import Input, Operator
 from kit.ops.planning import LIMITS, like, pick_shape
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call
 from kit.ops.tensor import Tensor
+from kit.ops.uncertainty import TOO_CLOSE, Uncertainty, UncertaintyKind
 
 
 @pointwise
@@ -39,12 +39,14 @@ def cast(x: Tensor, dtype: str) -> Tensor:
         return exactly(x.data.astype(dtype))
     if dtype == "bool":
         close = x.error is not None and (np.abs(x.data) <= x.error) & (x.error > 0)
-        return exactly(x.data != 0, (TOO_CLOSE.at(close), nan_doubt(x)))
+        return exactly(x.data != 0, (TOO_CLOSE.at(close), nan_uncertainty(x)))
     whole = stepped(np.trunc, x)
     least, greatest = LIMITS[dtype]
     fits = (wide(whole) >= least) & (wide(whole) < greatest + 1.0)
-    outside = Doubt(f"a value is outside the range of {dtype}", Kind.NO_ANSWER).at(~fits)
-    return exactly(np.where(fits, whole.data, 0).astype(dtype), (outside, whole.doubts))
+    outside = Uncertainty(f"a value is outside the range of {dtype}", UncertaintyKind.NO_ANSWER).at(
+        ~fits
+    )
+    return exactly(np.where(fits, whole.data, 0).astype(dtype), (outside, whole.uncertainties))
 
 
 def _plan_cast(wanted: TensorType, space: Space) -> Plan:

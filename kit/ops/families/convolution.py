@@ -9,9 +9,9 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import doubting
+from kit.ops.bounds import with_uncertainty
 from kit.ops.checks import require, require_implemented, require_rank
-from kit.ops.doubts import NOT_FINITE, everywhere
+from kit.ops.emit import Operand, call
 from kit.ops.families.linear import (
     FACTOR_RANGES,
     OUT_DTYPE,
@@ -23,8 +23,8 @@ from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import pick_divisor
 from kit.ops.room import matmul, require_room
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call
 from kit.ops.tensor import Array, Tensor
+from kit.ops.uncertainty import NOT_FINITE, everywhere
 from kit.ops.windows import (
     Ints,
     Window,
@@ -215,8 +215,10 @@ def _reference(x: Tensor, weight: Tensor, **attrs: Any) -> Tensor:
     # A kernel multiplies the weights by the zeros that pad the data, and the data by any zeros
     # that dilate the weights. So an infinity there may reach results that do not depend on it.
     exposed = (weight, x) if any(move.dilation > 1 for move in geometry.moves) else (weight,)
-    doubts = [(each.doubts, NOT_FINITE.at(~np.isfinite(each.data))) for each in exposed]
-    return doubting(result, everywhere(doubts))
+    uncertainties = [
+        (each.uncertainties, NOT_FINITE.at(~np.isfinite(each.data))) for each in exposed
+    ]
+    return with_uncertainty(result, everywhere(uncertainties))
 
 
 def _convolution(dims: int, transposed: bool) -> Operator:

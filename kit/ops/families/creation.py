@@ -9,16 +9,16 @@ import numpy as np
 from kit.ir.nodes import Constant
 from kit.ir.types import DTYPES, FLOATS, NUMBERS, SIGNED, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import doubting, exactly, moved, rounded
+from kit.ops.bounds import exactly, moved, rounded, with_uncertainty
 from kit.ops.checks import axis_in, require, require_rank
-from kit.ops.doubts import carried
 from kit.ops.elementwise import unary
+from kit.ops.emit import Operand, call, converted, relax_constant, shape_of
 from kit.ops.families.conversion import cast
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_dtype, pick_index_dtype, pick_shape
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call, converted, relax_constant, shape_of
 from kit.ops.tensor import Array, Tensor
+from kit.ops.uncertainty import carried
 
 _INDEX_DTYPES = ("int32", "int64")
 
@@ -73,8 +73,8 @@ def _plan_one_hot(wanted: TensorType, space: Space) -> Plan:
 def _one_hot(indices: Tensor, on: Tensor, off: Tensor, depth: int, axis: int, dtype: str) -> Tensor:
     hot = np.moveaxis(indices.data[..., None] == np.arange(depth), -1, axis)
     on, off = cast(on, dtype), cast(off, dtype)
-    unsure = carried(indices.doubts, lambda mask: np.expand_dims(mask, axis))
-    return doubting(moved(lambda *values: np.where(hot, *values), on, off), unsure)
+    unsure = carried(indices.uncertainties, lambda mask: np.expand_dims(mask, axis))
+    return with_uncertainty(moved(lambda *values: np.where(hot, *values), on, off), unsure)
 
 
 def _relax_one_hot(
@@ -113,12 +113,12 @@ def _arange(*limits: Tensor, start: Array, stop: Array, step: Array, dtype: str)
     steps = np.arange(math.ceil((float(stop) - float(start)) / float(step))) * float(step)
     agree = all(x.data == own for x, own in zip(limits, (start, stop, step), strict=True))
     conflict = None if agree else "the arguments differ from the attributes that repeat them"
-    doubt = [x.doubts for x in limits], conflict
+    uncertainty = [x.uncertainties for x in limits], conflict
     if dtype not in FLOATS:
-        return exactly((steps + start).astype(dtype), doubt)
+        return exactly((steps + start).astype(dtype), uncertainty)
     exact = np.bool_(float(start) * 256 % 1 == 0 and float(step) * 256 % 1 == 0)
     scale = (np.abs(steps) + abs(float(start))) * 2
-    return doubting(rounded(steps + start, dtype, scale=scale, exact=exact), doubt)
+    return with_uncertainty(rounded(steps + start, dtype, scale=scale, exact=exact), uncertainty)
 
 
 def _relax_arange(*limits: Operand, start: Array, stop: Array, step: Array, dtype: str) -> str:

@@ -8,15 +8,15 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import doubting, moved, rounded, wide
+from kit.ops.bounds import moved, rounded, wide, with_uncertainty
 from kit.ops.checks import require, require_implemented
-from kit.ops.doubts import Doubt, carried
+from kit.ops.emit import Operand, call, shape_of
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_divisor, pick_extent, pick_flag
 from kit.ops.room import require_room
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call, shape_of
 from kit.ops.tensor import Array, Tensor
+from kit.ops.uncertainty import Uncertainty, carried
 from kit.ops.windows import (
     along_image,
     checked_image,
@@ -74,8 +74,10 @@ def _interpolated(x: Tensor, size: Shape, layout: str, mode: str) -> Tensor:
     if x.error is not None:
         spread += along_image(x.error, layout, weights)
     result = rounded(along_image(wide(x), layout, weights), x.dtype, spread, scale=3 * nearby)
-    inherited = carried(x.doubts, lambda mask: along_image(mask * 1.0, layout, neighbours) > 0)
-    return doubting(result, inherited)
+    inherited = carried(
+        x.uncertainties, lambda mask: along_image(mask * 1.0, layout, neighbours) > 0
+    )
+    return with_uncertainty(result, inherited)
 
 
 def _resize(
@@ -97,7 +99,7 @@ def _resize(
     result = moved(lambda each: each.take(rows, down).take(columns, across), x)
     between = np.logical_or.outer(open_rows, open_columns)
     between = between.reshape(with_image((1,) * x.data.ndim, layout, size))
-    return doubting(result, Doubt("a pixel lies between two sources").at(between))
+    return with_uncertainty(result, Uncertainty("a pixel lies between two sources").at(between))
 
 
 def _resize_type(

@@ -8,9 +8,9 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import INTEGERS, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import doubting, every, moved
+from kit.ops.bounds import every, moved, with_uncertainty
 from kit.ops.checks import axis_in, common_dtype, require, require_shape, splice
-from kit.ops.doubts import Doubt, carried
+from kit.ops.emit import Code, Operand, call, converted
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import (
     like,
@@ -21,19 +21,19 @@ from kit.ops.planning import (
     pick_spelling,
 )
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Code, Operand, call, converted
 from kit.ops.sums import summed
 from kit.ops.tensor import Array, Tensor, Undefined
+from kit.ops.uncertainty import Uncertainty, carried
 
 _DATA, _INDICES = Input("data"), Input("indices", INTEGERS)
 _RANKED = giving(ranks=range(1, 64))
 _FILLED = giving(ranks=range(1, 64), empty=False)
-_CLASH = Doubt("two updates go to one place, in no fixed order")
+_CLASH = Uncertainty("two updates go to one place, in no fixed order")
 
 
 def _certain(indices: Tensor) -> Array:
-    if indices.doubt:
-        raise Undefined(f"an index may be out of range ({indices.doubt})")
+    if indices.uncertainty:
+        raise Undefined(f"an index may be out of range ({indices.uncertainty})")
     return indices.data
 
 
@@ -79,8 +79,8 @@ def _take(x: Tensor, indices: Tensor, axis: int | None, mode: str, batch_dims: i
         at = at % extent if mode == "wrap" else np.minimum(np.maximum(at, 0), extent - 1)
     at = _within(at, extent)
     trailing = () if axis is None else (1,) * (x.data.ndim - 1 - axis % x.data.ndim)
-    unsure = carried(indices.doubts, lambda mask: mask.reshape(mask.shape + trailing))
-    return doubting(moved(lambda each: each.take(at, axis), x), unsure)
+    unsure = carried(indices.uncertainties, lambda mask: mask.reshape(mask.shape + trailing))
+    return with_uncertainty(moved(lambda each: each.take(at, axis), x), unsure)
 
 
 def _relax_take(x: Operand, indices: Operand, axis: int | None, mode: str, batch_dims: int) -> str:
@@ -151,7 +151,7 @@ def _scattered(x: Tensor, at: tuple[Array, ...], updates: Tensor, mode: str) -> 
         return target
 
     if mode == "update":
-        return doubting(moved(written, x, updates), _CLASH.at(hits > 1))
+        return with_uncertainty(moved(written, x, updates), _CLASH.at(hits > 1))
 
     def added(joined: Array) -> Array:
         target = joined[: x.data.size].reshape(x.data.shape).copy()

@@ -11,10 +11,10 @@ from kit.limits import TYPE_PARTS
 from kit.ops import attributes as attr
 from kit.ops.bounds import moved
 from kit.ops.checks import axis_in, common_dtype, require, require_rank, splice
+from kit.ops.emit import Operand, call, display
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_axis, pick_divisor, pick_extent, pick_flag, pick_spelling
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call, display
 from kit.ops.tensor import Tensor
 
 Ints = tuple[int, ...]

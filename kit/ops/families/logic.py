@@ -4,26 +4,26 @@ import numpy as np
 
 from kit.ir.types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType
 from kit.ops.bounds import (
-    doubting,
     exactly,
     moved,
-    nan_doubt,
+    nan_uncertainty,
     slack,
     wide,
+    with_uncertainty,
     wrapped,
 )
 from kit.ops.checks import broadcast, common_dtype
-from kit.ops.doubts import TOO_CLOSE, Doubt, Kind
 from kit.ops.elementwise import binary, unary
+from kit.ops.emit import call, converted
 from kit.ops.families.conversion import cast
 from kit.ops.operator import Input, Operator
 from kit.ops.planning import like, pick_broadcast, pick_narrower
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import call, converted
 from kit.ops.tensor import Tensor
+from kit.ops.uncertainty import TOO_CLOSE, Uncertainty, UncertaintyKind
 
 _BOOL = ("bool",)
-_BAD_COUNT = Doubt("a shift count is out of range", Kind.NO_ANSWER)
+_BAD_COUNT = Uncertainty("a shift count is out of range", UncertaintyKind.NO_ANSWER)
 
 
 def _comparison(name: str, dtypes: tuple[str, ...] = NUMBERS) -> Operator:
@@ -34,7 +34,7 @@ def _comparison(name: str, dtypes: tuple[str, ...] = NUMBERS) -> Operator:
         if a.error is not None or b.error is not None:
             reach = slack(a) + slack(b)
             close = TOO_CLOSE.at((np.abs(wide(a) - wide(b)) <= reach) & (reach > 0))
-        return exactly(function(a.data, b.data), (close, nan_doubt(a, b)))
+        return exactly(function(a.data, b.data), (close, nan_uncertainty(a, b)))
 
     return binary(name, dtypes, reference, result="bool")
 
@@ -51,17 +51,17 @@ def _classifier(name: str) -> Operator:
     return unary(name, FLOATS, lambda x: exactly(function(x.data)), result="bool")
 
 
-def _count_doubt(count: Tensor) -> Doubt | None:
+def _count_uncertainty(count: Tensor) -> Uncertainty | None:
     return _BAD_COUNT.at((count.data < 0) | (count.data >= 8 * count.data.itemsize))
 
 
 def _left_shift(a: Tensor, b: Tensor) -> Tensor:
     result = wrapped(a.data << b.data, lambda: wide(a) * 2.0 ** wide(b))
-    return doubting(result, _count_doubt(b))
+    return with_uncertainty(result, _count_uncertainty(b))
 
 
 def _right_shift(a: Tensor, b: Tensor) -> Tensor:
-    return exactly(a.data >> b.data, _count_doubt(b))
+    return exactly(a.data >> b.data, _count_uncertainty(b))
 
 
 def _left_shift_ranges(dtype: str) -> dict[int, tuple[float, float]]:
@@ -80,7 +80,9 @@ def _where_plan(wanted: TensorType, space: Space) -> Plan:
 
 def _where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     truth = cast(condition, "bool")
-    return doubting(moved(lambda *values: np.where(truth.data, *values), x, y), truth.doubts)
+    return with_uncertainty(
+        moved(lambda *values: np.where(truth.data, *values), x, y), truth.uncertainties
+    )
 
 
 OPERATORS = (

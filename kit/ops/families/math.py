@@ -10,8 +10,7 @@ from kit.ir.types import FLOATS, NUMBERS
 from kit.ops.bounds import (
     PRECISION,
     bounded,
-    doubting,
-    nan_doubt,
+    nan_uncertainty,
     pointwise,
     rounded,
     short,
@@ -19,13 +18,14 @@ from kit.ops.bounds import (
     stepped,
     swing,
     wide,
+    with_uncertainty,
 )
-from kit.ops.conventions import in_force
-from kit.ops.doubts import TOO_CLOSE
+from kit.ops.conventions import rounds_ties_to_even
 from kit.ops.elementwise import unary
+from kit.ops.emit import Operand, call, scalar
 from kit.ops.operator import Operator
-from kit.ops.spelling import Operand, call, scalar
 from kit.ops.tensor import Array, Tensor
+from kit.ops.uncertainty import TOO_CLOSE
 
 Function = Callable[[Array], Array]
 #: From argument and result to the size that an implementation's error is relative to.
@@ -84,7 +84,7 @@ def _sqrt(x: Tensor) -> Tensor:
 
 def _tan(x: Tensor) -> Tensor:
     near_pole = x.error is not None and np.abs(np.cos(wide(x))) <= 2 * x.error
-    return doubting(_approximated(np.tan, _absolute)(x), TOO_CLOSE.at(near_pole))
+    return with_uncertainty(_approximated(np.tan, _absolute)(x), TOO_CLOSE.at(near_pole))
 
 
 def _sigmoid(x: Tensor) -> Tensor:
@@ -105,13 +105,15 @@ def _erf(x: Array) -> Array:
 def _round(x: Tensor) -> Tensor:
     """Relax rounds a half to even and Relay away from zero, so by default the bound spans both."""
     even = stepped(np.rint, x)
-    if in_force().rounds_ties_to_even:
+    if rounds_ties_to_even():
         return even
-    return bounded(even.data, 1.0 * (np.abs(wide(x)) - np.abs(even.data) == 0.5), even.doubts)
+    return bounded(
+        even.data, 1.0 * (np.abs(wide(x)) - np.abs(even.data) == 0.5), even.uncertainties
+    )
 
 
 def _sign(x: Tensor) -> Tensor:
-    return doubting(stepped(np.sign, x), nan_doubt(x))
+    return with_uncertainty(stepped(np.sign, x), nan_uncertainty(x))
 
 
 def _logarithm(name: str, base: int) -> Operator:

@@ -8,6 +8,7 @@ from kit.ir.types import FLOATS, TensorType, TupleType
 from kit.ops import attributes as attr
 from kit.ops.bounds import constant, moved
 from kit.ops.checks import axes_in, require, splice
+from kit.ops.emit import Operand, call, scalar
 from kit.ops.families.activation import along, per_channel_type
 from kit.ops.families.arithmetic import add, maximum, multiply, subtract
 from kit.ops.families.math import rsqrt
@@ -15,7 +16,6 @@ from kit.ops.families.reduction import mean, total
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_divisor, pick_flag, pick_some
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call, scalar
 from kit.ops.tensor import Tensor
 
 Axes = tuple[int, ...]

@@ -7,17 +7,17 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, NUMBERS, TensorType, TupleType, Type
 from kit.ops import attributes as attr
-from kit.ops.bounds import bounded, exactly, moved, nan_doubt, wide
+from kit.ops.bounds import bounded, exactly, moved, nan_uncertainty, wide
 from kit.ops.checks import axis_in, require, splice
-from kit.ops.doubts import TOO_CLOSE, carried
+from kit.ops.emit import Operand, call
 from kit.ops.families.conversion import cast
 from kit.ops.families.linear import pick_factor_dtype
 from kit.ops.operator import Input, Operator, Value, giving
 from kit.ops.planning import pick_dtype, pick_flag
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call
 from kit.ops.sums import multiplied, summed
 from kit.ops.tensor import Array, Tensor
+from kit.ops.uncertainty import TOO_CLOSE, carried
 
 #: TVM sorts in its runtime library, which has these dtypes.
 _SORTABLE = ("int32", "int64", *FLOATS)
@@ -30,7 +30,9 @@ def _sorted(x: Tensor, axis: int, is_ascend: bool, dtype: str) -> tuple[Tensor, 
     keys = x.data if is_ascend else -x.data if x.dtype in FLOATS else ~x.data
     positions = np.argsort(keys, axis, stable=True)
     values = moved(lambda each: np.take_along_axis(each, positions, axis), x)
-    doubts = carried((x.doubts, nan_doubt(x)), lambda mask: mask.any(axis, keepdims=True))
+    uncertainties = carried(
+        (x.uncertainties, nan_uncertainty(x)), lambda mask: mask.any(axis, keepdims=True)
+    )
     error, close = values.error, None
     if error is not None:
         # Any element may have taken another's place, unless all in its row are clearly apart.
@@ -39,7 +41,9 @@ def _sorted(x: Tensor, axis: int, is_ascend: bool, dtype: str) -> tuple[Tensor, 
         crowded = ((gaps <= 2 * worst) & (worst > 0)).any(axis, keepdims=True)
         if close := TOO_CLOSE.at(crowded):
             error = worst
-    return bounded(values.data, error, doubts), exactly(positions.astype(dtype), (doubts, close))
+    return bounded(values.data, error, uncertainties), exactly(
+        positions.astype(dtype), (uncertainties, close)
+    )
 
 
 def _sort_gap(x: TensorType, **_: Any) -> str | None:

@@ -10,16 +10,16 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import ANY, FLOATS, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import doubting, some
-from kit.ops.doubts import UNBEATEN, Doubt, carried
+from kit.ops.bounds import some, with_uncertainty
+from kit.ops.emit import Operand, call
 from kit.ops.families.reduction import greatest, mean
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import LIMITS, like, pick_extent, pick_flag
 from kit.ops.room import require_room
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call
 from kit.ops.sums import averaged, summed
 from kit.ops.tensor import Array, Tensor
+from kit.ops.uncertainty import UNBEATEN, Uncertainty, carried
 from kit.ops.windows import (
     Ints,
     Window,
@@ -89,18 +89,20 @@ def _pool(x: Tensor, count_include_pad: bool | None = None, **attrs: Any) -> Ten
         return np.reshape(grid, with_image((1,) * x.data.ndim, layout, positions))
 
     elements = counts(with_padding=False)
-    doubt = Doubt("a window lies wholly in the padding").at(elements == 0)
+    uncertainty = Uncertainty("a window lies wholly in the padding").at(elements == 0)
     if count_include_pad is None:
         lowest = np.finfo(x.dtype).min if x.dtype in FLOATS else LIMITS[x.dtype][0]
         error = None if x.error is None else patches(x.error)
-        seen = Tensor(patches(x.data, lowest), error, carried(x.doubts, patches))
+        seen = Tensor(patches(x.data, lowest), error, carried(x.uncertainties, patches))
         result = greatest(seen, offsets, False)
         if some(x.data < lowest):  # The padding hides an infinity from `greatest`.
             hidden = (seen.data < lowest).any(offsets) & (result.data == lowest)
-            result = doubting(result, UNBEATEN.at(hidden))
-        return doubting(result, doubt)
+            result = with_uncertainty(result, UNBEATEN.at(hidden))
+        return with_uncertainty(result, uncertainty)
     total = summed(lambda each: patches(each).sum(offsets), (x,), math.prod(attrs["pool_size"]))
-    return doubting(averaged(total, counts(True) if count_include_pad else elements), doubt)
+    return with_uncertainty(
+        averaged(total, counts(True) if count_include_pad else elements), uncertainty
+    )
 
 
 def _pool_gap(x: TensorType, **attrs: Any) -> str | None:

@@ -14,24 +14,31 @@ from kit.ops.bounds import (
     bounded,
     exactly,
     moved,
-    nan_doubt,
+    nan_uncertainty,
     wide,
 )
 from kit.ops.checks import axes_in, common_dtype, require, require_shape
-from kit.ops.doubts import TOO_CLOSE, UNBEATEN, Doubt, Doubts, Kind, carried
+from kit.ops.emit import Code, Operand, call, reshaped, scalar
 from kit.ops.families.arithmetic import multiply, subtract
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_dtype, pick_extent, pick_flag, pick_some, pick_spelling
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Code, Operand, call, reshaped, scalar
 from kit.ops.sums import averaged, multiplied, summed
 from kit.ops.tensor import Tensor
+from kit.ops.uncertainty import (
+    TOO_CLOSE,
+    UNBEATEN,
+    Uncertainties,
+    Uncertainty,
+    UncertaintyKind,
+    carried,
+)
 
 Axes = tuple[int, ...]
 Axis = Axes | None
 
 _ATTRIBUTES = {"axis": attr.integers(None), "keepdims": attr.flag(), "exclude": attr.flag()}
-_NO_IDENTITY = Doubt("no elements to choose from", Kind.NO_ANSWER)
+_NO_IDENTITY = Uncertainty("no elements to choose from", UncertaintyKind.NO_ANSWER)
 
 
 def _reduced(rank: int, axis: Axis, exclude: bool) -> Axes:
@@ -117,9 +124,9 @@ def _reduction(
     )
 
 
-def _among(doubts: Doubts, axes: Axes, shape: Shape) -> Doubts:
+def _among(uncertainties: Uncertainties, axes: Axes, shape: Shape) -> Uncertainties:
     """The doubts about an operand, at the results that it is reduced to."""
-    return carried(doubts, lambda mask: np.reshape(mask.any(axes), shape))
+    return carried(uncertainties, lambda mask: np.reshape(mask.any(axes), shape))
 
 
 def total(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
@@ -148,8 +155,8 @@ def _extreme(function: np.ufunc) -> Callable[[Tensor, Axes, bool], Tensor]:
             error = error.reshape(shape)
         # TVM starts from the dtype's extreme finite value, which an infinity does not displace.
         unbeaten = UNBEATEN.at(np.isinf(best) & (function(best, 0) == 0))
-        doubts = x.doubts, nan_doubt(x), unbeaten
-        return bounded(best.reshape(shape), error, _among(doubts, axes, shape))
+        uncertainties = x.uncertainties, nan_uncertainty(x), unbeaten
+        return bounded(best.reshape(shape), error, _among(uncertainties, axes, shape))
 
     return reduce
 
@@ -166,7 +173,7 @@ def _truth(name: str) -> Operator:
 
     def reduce(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
         data = getattr(x.data, name)(axes, keepdims=keepdims)
-        return exactly(data, _among(x.doubts, axes, data.shape))
+        return exactly(data, _among(x.uncertainties, axes, data.shape))
 
     return _reduction(name, ("bool",), reduce, relax=relax)
 
@@ -204,8 +211,13 @@ def _position(name: str) -> Operator:
             gap = np.abs(wide(rows) - rows.data[chosen][:, None])
             close = TOO_CLOSE.at((gap <= reach) & (reach > 0) & ~chosen)
         found = count - 1 - found if select_last_index else found
-        doubts = rows.doubts, nan_doubt(rows), close, UNBEATEN.at(np.isinf(rows.data))
-        return exactly(found.astype("int32").reshape(shape), _among(doubts, (1,), shape))
+        uncertainties = (
+            rows.uncertainties,
+            nan_uncertainty(rows),
+            close,
+            UNBEATEN.at(np.isinf(rows.data)),
+        )
+        return exactly(found.astype("int32").reshape(shape), _among(uncertainties, (1,), shape))
 
     def relax(
         x: Operand, axis: Axis, keepdims: bool, exclude: bool, select_last_index: bool

@@ -6,6 +6,7 @@ from kit.ir.types import DTYPES, Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import moved
 from kit.ops.checks import axes_in, axis_in, require, splice
+from kit.ops.emit import Operand, call, reshaped
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import (
     like,
@@ -17,7 +18,6 @@ from kit.ops.planning import (
     pick_spelling,
 )
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Operand, call, reshaped
 from kit.ops.tensor import Tensor
 
 Axes = tuple[int, ...]

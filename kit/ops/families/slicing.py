@@ -9,11 +9,11 @@ from kit.ir.types import DTYPES, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.bounds import moved
 from kit.ops.checks import axes_in, require, require_rank
+from kit.ops.emit import Code, Operand, call, converted, relax_constant
 from kit.ops.families.conversion import cast
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_dtype, pick_flag, pick_some
 from kit.ops.space import Plan, Space
-from kit.ops.spelling import Code, Operand, call, converted, relax_constant
 from kit.ops.tensor import Array, Tensor
 from kit.ops.windows import padded
 

@@ -1,0 +1,93 @@
+"""Showing and saving a program in each of its forms, such as Relay text or an SVG picture."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+from kit.draw import Diagram, layout
+from kit.draw.dot_text import to_dot
+from kit.draw.parts import Scene
+from kit.errors import InputError
+
+
+class Form(NamedTuple):
+    #: What `--as` calls it.
+    name: str
+    suffix: str
+
+
+RELAX = Form("relax", ".py")
+DOT, SVG, PNG = Form("dot", ".dot"), Form("svg", ".svg"), Form("png", ".png")
+
+#: For each form, a function that gives the contents of its file.
+Forms: TypeAlias = dict[Form, Callable[[], str | bytes]]
+
+
+class Displayable(ABC):
+    name: str
+    #: The form that `kit.load` reads back.
+    form: ClassVar[Form]
+
+    @abstractmethod
+    def astext(self) -> str: ...
+
+    @abstractmethod
+    def scene(self) -> Scene:
+        """Its graph, with nothing folded."""
+
+    def excerpt(self) -> str:
+        """Its text for a reader, without the inputs and encoded constants that a file carries."""
+        return self.astext().strip()
+
+    def dot(self) -> str:
+        return to_dot(Diagram(self.scene()).scene())
+
+    def svg(self) -> str:
+        return layout.svg(self.dot())
+
+    def png(self) -> bytes:
+        return layout.png(self.dot())
+
+    def forms(self) -> Forms:
+        return {self.form: self.astext, DOT: self.dot, SVG: self.svg, PNG: self.png}
+
+    def find_form(self, name: str) -> Form:
+        forms = {form.name: form for form in self.forms()}
+        if name not in forms:
+            raise InputError(f"{self.name} has no form {name!r}. Choose from {', '.join(forms)}.")
+        return forms[name]
+
+    def render(self, form: str) -> bytes:
+        """The contents of a file that holds it in the named form."""
+        contents = self.forms()[self.find_form(form)]()
+        return contents.encode() if isinstance(contents, str) else contents
+
+    def save(
+        self, path: str | PathLike[str], form: str | None = None, overwrite: bool = False
+    ) -> Path:
+        """Write it to a file, in the form that the suffix stands for unless `form` names one."""
+        file = Path(path)
+        contents = self.render(form or self._form_for(file).name)
+        try:
+            if file.is_file() and not overwrite and file.read_bytes() != contents:
+                raise InputError(f"{file} exists with other contents; overwrite it or rename")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(contents)
+        except OSError as error:
+            raise InputError(f"cannot write {file}: {error.strerror}") from None
+        return file
+
+    def __str__(self) -> str:
+        return self.astext()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"image/svg+xml": self.svg(), "text/plain": repr(self)}
+
+    def _form_for(self, file: Path) -> Form:
+        fitting = [form for form in self.forms() if file.name.lower().endswith(form.suffix)]
+        if file.suffix and not fitting:
+            known = ", ".join(form.suffix for form in self.forms())
+            raise InputError(f"{file}: no form has this suffix; use one of {known}, or name a form")
+        return max(fitting, key=lambda form: len(form.suffix), default=self.form)

@@ -1,0 +1,1 @@
+"""ONNX models, which each TVM imports with its own importer."""

@@ -1,0 +1,59 @@
+"""ONNX as a format."""
+
+import base64
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kit.errors import InputError
+from kit.formats.common.found import FoundProgram, Request
+from kit.formats.common.paste import Paste
+from kit.formats.format import Format, Reducible
+from kit.formats.onnx.edits import OnnxCandidate
+from kit.formats.onnx.finding import is_onnx, model_from_bytes, written_models
+from kit.formats.onnx.model import OnnxModel
+from kit.formats.onnx.watching import ModelWatcher
+from kit.formats.subject import Subject
+from kit.formats.tvmscript.finding import tvmscript_modules
+from kit.formats.watching import Watcher
+from kit.semantics.inputs import Inputs
+
+
+class OnnxFormat(Format):
+    name = "onnx"
+    description = "an ONNX model"
+    subjects = (OnnxModel,)
+
+    def read_file(self, content: bytes, name: str, folder: Path | None) -> FoundProgram | None:
+        if not is_onnx(content, name):
+            return None
+        return FoundProgram("model", 0, "", lambda _: model_from_bytes(content, name, folder))
+
+    def find(self, paste: Paste) -> Iterable[FoundProgram]:
+        return written_models(paste)
+
+    def read_captured(self, text: str, name: str) -> FoundProgram:
+        content = base64.b64decode(text)
+        return FoundProgram("model", 0, text, lambda _: model_from_bytes(content, name, None))
+
+    def reducible(
+        self, program: OnnxModel, input_sets: Sequence[Inputs], hints: Collection[str], name: str
+    ) -> Reducible:
+        def realise(candidate: OnnxCandidate) -> Subject:
+            model = OnnxModel.of(candidate.model(), name)
+            inputs = dict(zip(model.input_types, candidate.inputs, strict=True))
+            return replace(model, input_sets=(inputs,))
+
+        return Reducible(OnnxCandidate.of(program.proto, input_sets[0]), realise)
+
+    def converted(self, program: OnnxModel, inputs: Inputs) -> Subject | None:
+        try:
+            (imported,) = tvmscript_modules(Paste(program.imported(), program.name))
+            module = imported.make(Request())
+            renamed = dict(zip(module.input_types, inputs.values(), strict=False))
+            return module.with_inputs(module.inputs(renamed))
+        except InputError:
+            return None
+
+    def watcher(self, program: OnnxModel, inputs: Inputs) -> Watcher:
+        return ModelWatcher(program)

@@ -1,0 +1,13 @@
+"""The formats that the kit reads. To add one, list it here."""
+
+from kit.formats.format import Format
+from kit.formats.onnx.format import OnnxFormat
+from kit.formats.relay.format import RelayFormat
+from kit.formats.subject import Subject
+from kit.formats.tvmscript.format import TvmScriptFormat
+
+FORMATS: list[Format] = [RelayFormat(), TvmScriptFormat(), OnnxFormat()]
+
+
+def format_of(program: Subject) -> Format:
+    return next(known for known in FORMATS if isinstance(program, known.subjects))

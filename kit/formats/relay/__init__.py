@@ -1,0 +1,1 @@
+"""Relay programs, in the kit's own IR."""

@@ -1,0 +1,83 @@
+"""A program as users hold it: it can be drawn, lowered, run and saved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from kit import backends
+from kit.backends.build import Build
+from kit.backends.dialect import Dialect
+from kit.backends.script import script_for
+from kit.draw.flow import data_flow
+from kit.draw.parts import Scene
+from kit.errors import InputError
+from kit.formats.forms import RELAX, Form, Forms
+from kit.formats.subject import Subject, constructs_of
+from kit.generator.assemble import assemble
+from kit.generator.choices import Policy
+from kit.generator.settings import Settings
+from kit.ir.printer import VERSION_LINE
+from kit.semantics.inputs import GivenInputs, Inputs, input_sets_for
+from kit.semantics.typed import TypedProgram
+
+RELAY, TYPES, AST = Form("relay", ".relay"), Form("types", ".types.relay"), Form("ast", ".txt")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Program(TypedProgram, Subject):
+    is_external = False
+    form = RELAY
+    language = "relay"
+
+    @classmethod
+    def generated(cls, seed: int, settings: Settings, policy: Policy) -> Self:
+        generated = assemble(settings, policy)
+        return cls.from_module(generated.module, generated.input_sets, f"seed-{seed}")
+
+    @property
+    def node_count(self) -> int:
+        return self.summary.nodes
+
+    def relax(self) -> str:
+        """The program as a TVMScript module."""
+        try:
+            return backends.relax_module(self)
+        except backends.Unsupported as reason:
+            raise InputError(f"{self.name} cannot be lowered to Relax: {reason}") from None
+
+    def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
+        return input_sets_for(self, given)
+
+    def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
+        return script_for(self, build, input_sets, release)
+
+    def relax_for(self, build: Build, release: str | None) -> str | None:
+        if build.needs_relay:
+            return None
+        return backends.relax_module(self, Dialect.of(release), build.operator_rewrites)
+
+    def reading_at(self, inputs: Inputs) -> Self:
+        return self
+
+    @property
+    def constructs(self) -> frozenset[str]:
+        return constructs_of(self)
+
+    def scene(self) -> Scene:
+        return data_flow(self)
+
+    def excerpt(self) -> str:
+        return relay_excerpt(self)
+
+    def forms(self) -> Forms:
+        texts: Forms = {
+            RELAY: self.astext,
+            TYPES: self.typed_text,
+            AST: self.ast,
+            RELAX: self.relax,
+        }
+        return texts | super().forms()
+
+
+def relay_excerpt(program: TypedProgram) -> str:
+    return program.astext(show_meta_data=False).removeprefix(VERSION_LINE).strip()

@@ -1,0 +1,48 @@
+"""TVMScript as a format."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from kit.formats.common.found import FoundProgram
+from kit.formats.common.paste import Paste
+from kit.formats.format import Format, Reducible
+from kit.formats.subject import Subject
+from kit.formats.tvmscript.edits.candidate import ModuleCandidate
+from kit.formats.tvmscript.finding import tvmscript_modules
+from kit.formats.tvmscript.module import TvmScriptModule
+from kit.formats.tvmscript.porting.rules import port
+from kit.formats.tvmscript.watching import ModuleWatcher
+from kit.formats.watching import Watcher
+from kit.semantics.inputs import Inputs
+
+
+class TvmScriptFormat(Format):
+    name = "tvmscript"
+    description = "TVMScript"
+    subjects = (TvmScriptModule,)
+
+    def find(self, paste: Paste) -> Iterable[FoundProgram]:
+        return tvmscript_modules(paste)
+
+    def port_script(self, script: str, release: str) -> str:
+        return port(script, release).text
+
+    def reducible(
+        self,
+        program: TvmScriptModule,
+        input_sets: Sequence[Inputs],
+        hints: Collection[str],
+        name: str,
+    ) -> Reducible:
+        def realise(candidate: ModuleCandidate) -> Subject:
+            assert candidate.module
+            return replace(candidate.module, name=name, input_sets=(candidate.edit.inputs,))
+
+        return Reducible(ModuleCandidate.of(program, input_sets[0], hints), realise)
+
+    def converted(self, program: TvmScriptModule, inputs: Inputs) -> Subject | None:
+        reading = program.reading_at(inputs)
+        return reading and replace(reading, name=program.name, input_sets=(inputs,))
+
+    def watcher(self, program: TvmScriptModule, inputs: Inputs) -> Watcher | None:
+        return None if program.is_kernel else ModuleWatcher(program, inputs)

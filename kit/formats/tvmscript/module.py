@@ -1,0 +1,337 @@
+"""A TVMScript module that runs as it was given, respelled only for the TVM at hand."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from kit.backends import Unsupported
+from kit.backends.build import Build
+from kit.backends.devices import device_template
+from kit.backends.dialect import Dialect
+from kit.backends.script import EntryPoint, emit_array, module_script
+from kit.draw.parts import Scene
+from kit.errors import InputError
+from kit.formats.common.python import CONSTANT_KEY, checks_well_formed
+from kit.formats.forms import RELAX, Forms
+from kit.formats.ported import Ported
+from kit.formats.relay.program import Program
+from kit.formats.subject import Subject, constructs_of
+from kit.formats.traits import Traits
+from kit.formats.tvmscript.kernels import NotEvaluated
+from kit.formats.tvmscript.outline import outline
+from kit.formats.tvmscript.permitted import check_permitted
+from kit.formats.tvmscript.porting.rules import port
+from kit.formats.tvmscript.syntax import BindingSite, Syntax, head
+from kit.formats.tvmscript.traits import traits_of
+from kit.formats.tvmscript.translation import widening
+from kit.formats.tvmscript.translation.evaluation import KernelInterpreter
+from kit.formats.tvmscript.translation.kernels import with_caller
+from kit.formats.tvmscript.translation.parameters import Parameters
+from kit.formats.tvmscript.translation.reader import Translation, read
+from kit.formats.tvmscript.trees import count_nodes
+from kit.ir import nodes as n
+from kit.ir.names import identifier
+from kit.ir.types import TensorType, Type, is_dynamic
+from kit.ops.tensor import Array
+from kit.semantics.budget import stoppable
+from kit.semantics.extra_inputs import with_extra_sets
+from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded, unguided
+from kit.semantics.interpreter import Evaluation
+from kit.upstream.releases import NEWEST
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TvmScriptModule(Subject):
+    """Make one with `from_source`. Where a method takes `inputs`, None means the default ones."""
+
+    name: str
+    source: str
+    #: The function to call: a public Relax function, or else a prim_func.
+    entry: str
+    #: What `metadata[...][i]` stands for. The script makes them, so TVM never loads a given table.
+    constants: tuple[Array, ...]
+    #: Whether it may hold more than the allow-list permits.
+    trusted: bool
+    input_sets: tuple[Inputs, ...]
+    syntax: Syntax
+    _readings: dict[Hashable, Translation] = field(default_factory=dict)
+
+    form = RELAX
+
+    @classmethod
+    def from_source(
+        cls,
+        source: str,
+        name: str = "<text>",
+        entry: str | None = None,
+        constants: Sequence[Array] = (),
+        trusted: bool = False,
+        input_sets: Sequence[Inputs] = (),
+        line_shift: int = 0,
+    ) -> Self:
+        """`source` is one bare module. Raises `NeedsTrust`, `Ambiguous` or another `InputError`."""
+        if not trusted:
+            check_permitted(source, name, line_shift)
+        syntax = Syntax(source, name, line_shift)
+        entry = syntax.entry(entry).name
+        return cls(name, source, entry, tuple(constants), trusted, tuple(input_sets), syntax)
+
+    def with_source(self, source: str) -> Self:
+        """An edited module, with the same name, entry, constants and trust, and no inputs."""
+        return self.from_source(source, self.name, self.entry, self.constants, self.trusted)
+
+    def entered_at(self, function: str | None) -> Self | None:
+        names = [*self.syntax.functions, *self.syntax.kernels]
+        # A built library gives its only function one of these names, whatever name it had.
+        is_alias = function in ("main", "default_function", "__tvm_main__") and len(names) == 1
+        if function in (None, self.entry) or is_alias:
+            return self
+        if function not in names:
+            return None
+        return replace(self, entry=function, input_sets=(), _readings={})
+
+    def respelled(self, release: str | None = None) -> Ported:
+        respelled = port(self.source, release or NEWEST.name)
+        if respelled.edits and not self.trusted:  # This is the text that TVM will evaluate.
+            check_permitted(respelled.text, f"{self.name} (respelled)")
+        edits = (replace(edit, line=edit.line + self.syntax.line_shift) for edit in respelled.edits)
+        return replace(respelled, edits=tuple(edits))
+
+    @property
+    def input_types(self) -> dict[str, TensorType]:
+        """An extent that is not fixed is `?`, though two of them need not be the same."""
+        return self._parameters.types
+
+    def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
+        if self.why_unrunnable:
+            return ()
+        if given is None and not self.input_sets:
+            return self._seeded_sets
+        origin = f"the inputs of {self.name}" if given is None else "inputs"
+        sets = self.input_sets if given is None else given
+        return checked_sets(sets, self.input_types, origin, self._parameters.fit)
+
+    @property
+    def why_unrunnable(self) -> str | None:
+        beyond = self._parameters.beyond_us
+        return beyond and f"the kit cannot make an input for {beyond}"
+
+    @property
+    def written_inputs(self) -> frozenset[str]:
+        if self.is_kernel:
+            return frozenset(map(identifier, self.syntax.written_buffers(self._function)))
+        return frozenset(self.input_types if self.syntax.works_in_place else ())
+
+    @property
+    def reading(self) -> Program | None:
+        return self.reading_at(None)
+
+    @property
+    def unread(self) -> str:
+        return self.why_no_reading(None)
+
+    def reading_at(self, inputs: Inputs | None) -> Program | None:
+        """A Relay program cannot hold a prim_func, so a module that calls one has no reading."""
+        reading = self._read(inputs)
+        return None if reading.kernel_calls else reading.program
+
+    def expected(self, inputs: Inputs, check_cancel: Callable[[], None]) -> Evaluation | None:
+        expected = self._evaluated(inputs, check_cancel)
+        if not (expected and widening.has_overflowed(expected)):
+            return expected
+        wide_inputs = {name: widening.widened(array) for name, array in inputs.items()}
+        wide = self._in_float64._evaluated(wide_inputs, check_cancel)
+        return widening.with_wide_values(expected, wide, self.traits.float_dtypes)
+
+    def is_repeatable(self, inputs: Inputs) -> bool:
+        reading = self._read(inputs)
+        if not (reading.program and reading.kernel_calls and self.written_inputs):
+            return True
+        interpreter = KernelInterpreter(reading.program, reading.kernel_calls)
+        return interpreter.is_defined_whatever(inputs, self.written_inputs)
+
+    def why_no_reading(self, inputs: Inputs | None) -> str:
+        return self._read(inputs).unread
+
+    def why_invalid(self, inputs: Inputs | None = None) -> str | None:
+        return self._read(inputs).why_invalid
+
+    def translator_failure(self, inputs: Inputs) -> Exception | None:
+        return self._read(inputs).failure
+
+    def places(self, inputs: Inputs | None = None) -> Mapping[n.Var, BindingSite]:
+        """Where the module binds each of the reading's variables, but for those of its own."""
+        return self._read(inputs).places
+
+    def reading_variables(self, inputs: Inputs) -> Mapping[str, n.Var]:
+        return {site.key: var for var, site in self.places(inputs).items()}
+
+    def source_line(self, key: str) -> int | None:
+        return BindingSite.line_of(key)
+
+    def variable_types(self, inputs: Inputs | None = None) -> Mapping[BindingSite, Type]:
+        """Of as many variables as can be typed, even where there is no reading."""
+        return self._read(inputs).types
+
+    @property
+    def constructs(self) -> frozenset[str]:
+        if self.reading:
+            return constructs_of(self.reading)
+        nodes = [node for each in self.syntax.functions.values() for node in ast.walk(each)]
+        calls = {head(each).removeprefix("R.") for each in nodes if isinstance(each, ast.Call)}
+        kinds = {ast.If: "If", ast.Tuple: "Tuple", ast.Subscript: "Project"}
+        return frozenset(calls | {kinds[type(each)] for each in nodes if type(each) in kinds})
+
+    @cached_property
+    def traits(self) -> Traits:
+        return traits_of(self.syntax, self.trusted)
+
+    def relax_for(self, build: Build, release: str | None) -> str:
+        return self.respelled(release).text
+
+    def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
+        if build.needs_relay:
+            raise Unsupported("Relay's executors take Relay, and this is TVMScript")
+        text, called = self.relax_for(build, release), self.entry
+        if self.is_kernel:
+            text, called = with_caller(text, self.entry, self.written_inputs)
+        entry = EntryPoint(
+            called,
+            self._parameters.python,
+            gives_anything=True,
+            well_formed=checks_well_formed(self.source),
+        )
+        if build.arm_runtime and (entry.name != "main" or entry.arguments):
+            raise Unsupported("The emulator calls only a main that takes tensors")
+        return module_script(
+            text,
+            build,
+            [[inputs[name] for name in self.input_types] for inputs in input_sets],
+            Dialect.of(release),
+            entry=entry,
+            constants=self.constants,
+            **device_template(build, release),
+        )
+
+    def astext(self) -> str:
+        return self.source
+
+    def forms(self) -> Forms:
+        return super().forms() | {RELAX: self._with_constants}
+
+    def _with_constants(self) -> str:
+        """A file that `kit.load` reads back."""
+        rows = [f'    R.const({emit_array(each)}, "{each.dtype}"),\n' for each in self.constants]
+        table = f'metadata = {{"{CONSTANT_KEY}": [\n{"".join(rows)}]}}\n\n'
+        return table + self.source if rows else self.source
+
+    def scene(self) -> Scene:
+        """If its types depend on the inputs, it shows those that the module states."""
+        is_static = not any(map(is_dynamic, self.input_types.values()))
+        return outline(self.syntax, self._function, self.variable_types() if is_static else {})
+
+    @property
+    def node_count(self) -> int:
+        return count_nodes(self.syntax)
+
+    def __repr__(self) -> str:
+        counts = {"function": len(self.syntax.functions), "prim_func": len(self.syntax.kernels)}
+        parts = [f"{count} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count]
+        return f"<{self.name}: TVMScript with {' and '.join(parts)}>"
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.entry in self.syntax.kernels
+
+    @property
+    def _function(self) -> ast.FunctionDef:
+        return self.syntax.entry(self.entry)
+
+    @cached_property
+    def _parameters(self) -> Parameters:
+        return Parameters(self._function)
+
+    @cached_property
+    def _in_float64(self) -> Self:
+        """It is only ever read, so it needs no leave to run."""
+        source, constants = (
+            widening.widened_text(self.source),
+            map(widening.widened, self.constants),
+        )
+        return self.from_source(source, self.name, self.entry, list(constants), trusted=True)
+
+    @cached_property
+    def _seeded_sets(self) -> tuple[Inputs, ...]:
+        leaves = self._parameters.leaves
+        fixed = [name for name, leaf in leaves.items() if leaf.kind in ("shape", "number")]
+        return with_extra_sets(self._seeded, lambda each: self.expected(each, lambda: None), fixed)
+
+    @cached_property
+    def _seeded(self) -> Inputs:
+        parameters = self._parameters
+
+        def is_defined(inputs: Inputs) -> bool:
+            expected = self.expected(parameters.completed(inputs), lambda: None)
+            return expected is not None and not expected.uncertainty
+
+        inputs = seeded(self.name, parameters.seeded_types, is_defined)
+        if not is_defined(inputs):
+            inputs = unguided(self.name, parameters.seeded_types)
+        return parameters.completed(inputs)
+
+    def _evaluated(self, inputs: Inputs, check_cancel: Callable[[], None]) -> Evaluation | None:
+        reading = self._read(inputs)
+        if reading.program is None:
+            return None
+        try:
+            with stoppable(check_cancel):
+                found = KernelInterpreter(reading.program, reading.kernel_calls).run_main(inputs)
+        except NotEvaluated as reason:
+            reading.unread = str(reason)
+            if not reading.has_run:  # Other inputs would most likely fail too, and as slowly.
+                reading.program = None
+            return None
+        reading.has_run = True
+        return found
+
+    def _read(self, inputs: Inputs | None) -> Translation:
+        if self.why_unrunnable:
+            return Translation(unread=self.why_unrunnable)
+        inputs = self._default_inputs if inputs is None else inputs
+        inputs = {name: inputs[name] for name in self.input_types}
+        leaves = self._parameters.leaves
+        key = tuple(
+            (
+                x.shape,
+                x.dtype.name,
+                x.tobytes() if leaves[name].kind in ("shape", "number") else b"",
+            )
+            for name, x in inputs.items()
+        )
+        if key not in self._readings:
+            self._readings[key] = read(self.syntax, self._function, self.constants, inputs)
+        if not self._readings[key].used_elements:
+            return self._readings[key]
+        # A default input is one element, repeated to a size that may not fit in memory.
+        exact = (key, *((x if any(x.strides) else x.flat[:1]).tobytes() for x in inputs.values()))
+        if exact not in self._readings:
+            self._readings[exact] = read(self.syntax, self._function, self.constants, inputs)
+        return self._readings[exact]
+
+    @cached_property
+    def _default_inputs(self) -> Inputs:
+        """Its own, or else ones that take no memory: a module may be too big to run."""
+        if self.input_sets:
+            return self.inputs()[0]
+        types = self._parameters.seeded_types.items()
+        try:
+            ones = {name: np.broadcast_to(np.ones((), x.dtype), x.shape) for name, x in types}
+        except ValueError:
+            raise InputError(f"{self.name}: no tensor can have the shape of an input") from None
+        return self._parameters.completed(ones)

@@ -1,0 +1,1 @@
+"""Porting a module from one release's TVMScript to another's."""

@@ -1,0 +1,147 @@
+"""TVMScript's annotations, which may leave out a rank or dtype, and name extents."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping, MutableMapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from kit.formats.common.python import argument, elements
+from kit.formats.tvmscript.syntax import head
+from kit.formats.tvmscript.translation.numbers import extent, unquoted
+from kit.formats.tvmscript.translation.terms import (
+    Extents,
+    Invalid,
+    Term,
+    Untranslatable,
+    fields_of,
+)
+from kit.ir.types import DTYPES, TensorType, TupleType, Type
+
+
+@dataclass(frozen=True)
+class Annotation:
+    kind: Literal["tensor", "shape", "number", "tuple", "other"]
+    text: str
+    #: An entry is None where only the rank is given.
+    extents: tuple[ast.expr | None, ...] | None = None
+    dtype: str | None = None
+    fields: tuple[Annotation, ...] = ()
+
+    @classmethod
+    def of(cls, node: ast.expr | None) -> Annotation:
+        if node is None:
+            return cls("other", "")
+        name, text = head(node), ast.unparse(node)
+        call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+        if isinstance(node, ast.Subscript):
+            call = ast.Call(node.value, _listed(node.slice) or [node.slice], [])
+        if name in ("R.Tensor", "T.Buffer"):
+            shape, dtype = argument(call, 0, "shape"), _string(argument(call, 1, "dtype"))
+            if dtype is None and (dtype := _string(shape)):
+                shape = None
+            if name == "T.Buffer":
+                return cls("tensor", text, tuple(elements(shape)), dtype or "float32")
+            return cls("tensor", text, _extents(shape, argument(call, 3, "ndim")), dtype)
+        if name == "R.Shape":
+            extents = _extents(argument(call, 0, "values"), argument(call, 1, "ndim"))
+            return cls("shape", text, extents, "int64")
+        if name == "R.Prim":
+            value = argument(call, 1, "value")
+            return cls("number", text, (value,), _string(argument(call, 0, "dtype")) or "int64")
+        if name.removeprefix("T.") in DTYPES:
+            return cls("number", text, (None,), name.removeprefix("T."))
+        if name == "R.Tuple" or isinstance(node, ast.List | ast.Tuple):
+            fields = _listed(node) or (len(call.args) == 1 and _listed(call.args[0])) or call.args
+            return cls("tuple", text, fields=tuple(map(cls.of, fields)))
+        return cls("other", text)
+
+    def type(self, known: Mapping[str, Any]) -> Type:
+        """Raises `Untranslatable` unless it says all that a type does."""
+        if self.kind == "tuple":
+            return TupleType(tuple(each.type(known) for each in self.fields))
+        extents = self.extents
+        if self.kind != "tensor" or extents is None or None in extents or self.dtype not in DTYPES:
+            raise Untranslatable(f"a value of which only {self.text or 'its name'} is known")
+        return TensorType(tuple(extent(each, known) for each in extents if each), self.dtype)
+
+    def match(self, value: Any, known: MutableMapping[str, Any]) -> None:
+        """Gives the extents that it names their values. Raises `Invalid` if it does not fit."""
+        match_all([(self, value)], known)
+
+    def _pairs(self, value: Any) -> list[tuple[ast.expr, float]] | None:
+        """Each extent that it states, with the actual one. None if the rest does not fit."""
+        if self.kind == "other":
+            return []
+        if self.kind == "tuple":
+            is_tuple = isinstance(getattr(value, "type", None), TupleType)
+            fields = fields_of(value) if is_tuple else value
+            if not isinstance(fields, list | tuple) or len(fields) != len(self.fields):
+                return None
+            each = [own._pairs(field) for own, field in zip(self.fields, fields, strict=True)]
+            return None if None in each else [pair for pairs in each for pair in pairs or ()]
+        actual: tuple[Any, ...]
+        match self.kind, value:
+            case "tensor", Term(type=TensorType(actual, dtype)) if self.dtype in (None, dtype):
+                pass
+            case "shape", Extents():
+                actual = value
+            case "number", int() | float():
+                actual = (value,)
+            case _:
+                return None
+        if self.extents is None:
+            return []
+        if len(self.extents) != len(actual):
+            return None
+        return [(unquoted(own), n) for own, n in zip(self.extents, actual, strict=True) if own]
+
+
+def declared(call: ast.expr) -> Annotation | None:
+    """What a call of a kernel or a packed function, or a cast, says that it gives."""
+    if not isinstance(call, ast.Call) or not head(call).startswith("R."):
+        return None
+    positions = {"R.match_cast": 1, "R.call_tir_inplace": 3}
+    positions |= dict.fromkeys(("R.call_tir", "R.call_tir_with_grad", "R.call_dps_packed"), 2)
+    keywords = ("out_sinfo", "out_ty", "sinfo_args", "ty_args")
+    node = argument(call, positions.get(head(call), len(call.args)), *keywords)
+    if node is None:
+        return None
+    return Annotation.of(_listed(node)[0] if len(_listed(node)) == 1 else node)
+
+
+def match_all(matches: list[tuple[Annotation, Any]], known: MutableMapping[str, Any]) -> None:
+    """A parameter's extent may be computed from one that a later parameter names."""
+    found = [(annotation, value, annotation._pairs(value)) for annotation, value in matches]
+    for _, _, pairs in found:
+        for own, actual in pairs or ():
+            if isinstance(own, ast.Name) and not isinstance(known.get(own.id), int):
+                known[own.id] = actual
+    for annotation, value, pairs in found:
+        if pairs is None or any(extent(own, known) != actual for own, actual in pairs):
+            named = {own.id: known[own.id] for own, _ in pairs or () if isinstance(own, ast.Name)}
+            where = ", ".join(f"{name} is {number}" for name, number in named.items())
+            misfit = f"{getattr(value, 'type', value)} does not fit {annotation.text}"
+            raise Invalid(f"{misfit}, where {where}" if where else misfit)
+
+
+def _extents(shape: ast.expr | None, rank: ast.expr | None) -> tuple[ast.expr | None, ...] | None:
+    if isinstance(shape, ast.Call) and head(shape) == "R.shape" and shape.args:
+        shape = shape.args[0]
+    if isinstance(shape, ast.List | ast.Tuple):
+        return tuple(shape.elts)
+    if isinstance(rank, ast.Constant) and isinstance(rank.value, int) and rank.value in range(64):
+        return (None,) * rank.value
+    return None
+
+
+def _listed(node: ast.expr | None) -> list[ast.expr]:
+    return node.elts if isinstance(node, ast.List | ast.Tuple) else []
+
+
+def _string(node: ast.expr | None) -> str | None:
+    match node:
+        case ast.Constant(value=str() as text) if text not in ("", "void"):
+            return text
+    return None

@@ -1,0 +1,175 @@
+"""The value of a TVMScript expression: a term, or something that is known while reading."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kit.formats.common.python import argument, dotted
+from kit.formats.tvmscript.translation import numbers
+from kit.formats.tvmscript.translation.annotations import Annotation
+from kit.formats.tvmscript.translation.operators import rule_for
+from kit.formats.tvmscript.translation.signatures import check_arguments
+from kit.formats.tvmscript.translation.terms import (
+    Extents,
+    Invalid,
+    RuleFailed,
+    Term,
+    Untranslatable,
+    as_term,
+    constant,
+    field_of,
+    op,
+)
+from kit.ir import nodes as n
+from kit.ir.types import FuncType
+from kit.ops import Mistyped, Undefined
+from kit.ops.tensor import Array
+
+#: The value of a variable whose binding could not be read, and that of `cls`.
+UNKNOWN, MODULE = object(), object()
+
+OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Pow: "power",
+    ast.USub: "negative",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+}
+
+
+@dataclass(frozen=True)
+class Callee:
+    """One of the module's functions, with what `R.make_closure` has given it."""
+
+    name: str
+    captured: tuple[Any, ...] = ()
+
+
+@dataclass
+class RelaxScope:
+    constants: Sequence[Array]
+    #: Gives the term for a call of one of the module's functions.
+    call: Callable[[str, list[Any]], Any]
+    #: Gives the term for `R.call_tir` or one of its kin.
+    call_kernel: Callable[[ast.Call, RelaxScope], Term]
+    names: dict[str, Any] = field(default_factory=dict)
+    #: TVMScript keeps symbolic extents apart from variables.
+    extents: dict[str, int] = field(default_factory=dict)
+
+    def value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return self._named(name)
+            case ast.Tuple(items) | ast.List(items):
+                return tuple(map(self.value, items))
+            case ast.Attribute(ast.Name(owner), name) if self.names.get(owner) is MODULE:
+                return Callee(name)
+            case ast.Subscript(ast.Subscript(ast.Name("metadata")), ast.Constant(int() as index)):
+                if index >= len(self.constants):
+                    raise Invalid(f"there is no constant {index} in the metadata")
+                return constant(self.constants[index], self.constants[index].dtype.name)
+            case ast.Subscript(whole, index):
+                return _item(self.value(whole), self.value(index))
+            case ast.UnaryOp(sign, operand):
+                return _operated(sign, self.value(operand))
+            case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
+                return _operated(sign, self.value(left), self.value(right))
+            case ast.Call():
+                return self._called(node)
+        raise Untranslatable(f"the kit does not follow `{ast.unparse(node)[:40]}`")
+
+    def _named(self, name: str) -> Any:
+        value = self.names.get(name, self.extents.get(name, UNKNOWN))
+        if value is UNKNOWN:
+            raise Untranslatable(f"nothing is known of {name}")
+        if isinstance(value, Invalid):
+            raise value
+        return value
+
+    def _called(self, call: ast.Call) -> Any:
+        name = dotted(call.func)
+        if name in numbers.FUNCTIONS:
+            args = list(map(self.value, call.args))
+            spelled = name == "float" or name.startswith("T.float")
+            args = [numbers.not_finite(each) if spelled else each for each in args]
+            return numbers.calculated(numbers.FUNCTIONS[name], *args)
+        if name == "R.match_cast" and (operand := argument(call, 0, "value")):
+            value = self.value(operand)
+            Annotation.of(argument(call, 1, "struct_info", "ty")).match(value, self.extents)
+            return value
+        if name in ("R.make_closure", "R.invoke_closure", "R.invoke_pure_closure"):
+            return self._closure(name, call)
+        if name.startswith("R.call_tir") and call.args:
+            return self.call_kernel(call, self)
+        if not name.startswith("R."):
+            return self._applied(self.value(call.func), list(map(self.value, call.args)))
+        rule = rule_for(name.removeprefix("R."))
+        args = list(map(self.value, call.args))
+        keywords = {str(each.arg): self.value(each.value) for each in call.keywords}
+        if name == "R.nn.pad" and len(args) == 2 and "pad_width" in keywords:
+            keywords["pad_value"] = args.pop()  # TVM 0.19 prints it so, but cannot parse it.
+        try:
+            check_arguments(rule, args, keywords)
+            return rule(*args, **keywords)
+        except Invalid:
+            raise
+        except (Untranslatable, Mistyped, Undefined) as reason:
+            raise Untranslatable(f"the reference lacks this use of {name} ({reason})") from None
+        except MemoryError:
+            raise Untranslatable(f"this use of {name} is too large for the reference") from None
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # Rules do not check every rank and axis, so the call may be one that TVM refuses too.
+            raise RuleFailed(f"the kit's rule for {name} raised {error!r}") from error
+
+    def _closure(self, name: str, call: ast.Call) -> Any:
+        match list(map(self.value, call.args[:2])):
+            case [Callee() as function, tuple() as args] if name == "R.make_closure":
+                return Callee(function.name, args)
+            case [Callee() as function, tuple() as args]:
+                return self._applied(function, list(args))
+        raise Untranslatable("a closure that is chosen at run time")
+
+    def _applied(self, function: Any, args: list[Any]) -> Any:
+        if isinstance(function, Callee):
+            return self.call(function.name, [*args, *function.captured])
+        parts = tuple(map(as_term, (function, *args)))
+        type_ = parts[0].type
+        if not isinstance(type_, FuncType) or type_.params != tuple(x.type for x in parts[1:]):
+            raise Untranslatable(f"a call of {type_} with other arguments")
+        return Term(type_.result, lambda callee, *nodes: n.Call(callee, nodes), parts)
+
+
+def _item(whole: Any, index: Any) -> Any:
+    if isinstance(index, int) and isinstance(whole, Term):
+        return field_of(whole, index)
+    if isinstance(index, int) and isinstance(whole, tuple) and -len(whole) <= index < len(whole):
+        return whole[index]
+    raise Untranslatable("such a subscript")
+
+
+def _operated(sign: ast.AST, *operands: Any) -> Any:
+    if all(isinstance(each, Term) for each in operands) and type(sign) in OPERATORS:
+        try:
+            return op(OPERATORS[type(sign)], *operands)
+        except Mistyped as reason:
+            raise Untranslatable(str(reason)) from None
+    if type(sign) not in numbers.ARITHMETIC:
+        raise Untranslatable(f"the operator {type(sign).__name__}")
+    return numbers.calculated(numbers.ARITHMETIC[type(sign)], *operands)
+
+
+def is_run_time(value: Any) -> bool:
+    """Whether a variable of the kit's IR can hold it."""
+    is_tuple = isinstance(value, tuple) and not isinstance(value, Extents)
+    return isinstance(value, Term) or (is_tuple and all(map(is_run_time, value)))

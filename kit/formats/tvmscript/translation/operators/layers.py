@@ -1,0 +1,262 @@
+"""Relax's convolutions, pools, norms, resizing and attention."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kit.formats.tvmscript.translation.operators.rule import (
+    Ints,
+    Rule,
+    affordable,
+    along,
+    axes_of,
+    by_name,
+    dtype_or,
+    listed,
+    permuted,
+    reshaped,
+    sliced,
+    unless,
+)
+from kit.formats.tvmscript.translation.operators.sums import matmul
+from kit.formats.tvmscript.translation.terms import Term, constant, op
+from kit.ops.checks import axis_in
+from kit.ops.windows import data_layouts, order, sides, spatial_axes, windows
+
+
+def _laid_out(x: Term, source: str, target: str) -> Term:
+    unless(sorted(source) == sorted(target) and len(source) == x.rank, "such a layout")
+    return permuted(x, order(source, target))
+
+
+def _convolution(dims: int, transposed: bool) -> Rule:
+    usual, kernel = data_layouts(dims)[0], ("IO" if transposed else "OI") + spatial_axes(dims)
+
+    def spreading(
+        data: Term,
+        weight: Term,
+        strides: Ints = 1,
+        padding: Ints = 0,
+        output_padding: Ints = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        data_layout: str = usual,
+        kernel_layout: str = kernel,
+        out_layout: str | None = None,
+        out_dtype: str | None = None,
+    ) -> Term:
+        data, weight = _laid_out(data, data_layout, usual), _laid_out(weight, kernel_layout, kernel)
+        steps, gaps = listed(strides, dims), listed(dilation, dims)
+        widths = sides(windows(weight.shape[2:], steps, gaps, _padding(padding, dims)))
+        attrs: dict[str, Any] = {"strides": steps, "padding": widths, "dilation": gaps}
+        attrs |= {"output_padding": listed(output_padding, dims)} if transposed else {}
+        name = f"nn.conv{dims}d{'_transpose' * transposed}"
+        result = op(name, data, weight, **attrs, groups=groups, out_dtype=dtype_or(out_dtype, ""))
+        return _laid_out(result, usual, out_layout or data_layout)
+
+    def sliding(
+        data: Term, weight: Term, strides: Ints = 1, padding: Ints = 0, *rest: Any, **named: Any
+    ) -> Term:
+        """It has no `output_padding`."""
+        return spreading(data, weight, strides, padding, 0, *rest, **named)
+
+    return spreading if transposed else sliding
+
+
+def _padding(padding: Ints, dims: int) -> tuple[int, ...]:
+    unless(len(listed(padding)) in (1, dims, 2 * dims), "padding of that length")
+    return listed(padding)
+
+
+def _pool(kind: str, dims: int) -> Rule:
+    usual = data_layouts(dims)[0]
+
+    def rule(
+        data: Term,
+        pool_size: Ints = 1,
+        strides: Ints = 1,
+        padding: Ints = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        count_include_pad: bool | None = None,
+        layout: str = usual,
+        out_layout: str | None = None,
+    ) -> Term:
+        x = _laid_out(data, layout, usual)
+        sizes, steps, gaps = (listed(each, dims) for each in (pool_size, strides, dilation))
+        moves = windows(sizes, steps, gaps, _padding(padding, dims))
+        attrs: dict[str, Any] = {"pool_size": sizes, "strides": steps, "dilation": gaps}
+        if kind == "avg":
+            settled = count_include_pad is not None or dims == 2 or not any(sides(moves))
+            unless(settled, "no count_include_pad, on whose default versions disagree")
+            attrs["count_include_pad"] = bool(count_include_pad)
+        for index, move in enumerate(moves if ceil_mode else ()):
+            extent = x.shape[2 + index]
+            last = (move.positions(extent, ceil_mode=True) - 1) * move.stride - move.before
+            if last >= extent:  # Relax drops this window, so the axis ends with the one before.
+                end = last - move.stride + move.span
+                x = sliced(x, {2 + index: slice(end)})
+                moves[index] = move._replace(after=max(end - extent, 0))
+        result = op(f"nn.{kind}_pool{dims}d", x, **attrs, padding=sides(moves), ceil_mode=ceil_mode)
+        return _laid_out(result, usual, out_layout or layout)
+
+    return rule
+
+
+def _adaptive_pool(dims: int) -> Rule:
+    usual = data_layouts(dims)[0]
+
+    def rule(
+        data: Term,
+        output_size: Ints | None = None,
+        layout: str = usual,
+        out_layout: str | None = None,
+    ) -> Term:
+        size = None if output_size is None else listed(output_size, dims)
+        result = op(
+            f"nn.adaptive_avg_pool{dims}d", _laid_out(data, layout, usual), output_size=size
+        )
+        return _laid_out(result, usual, out_layout or layout)
+
+    return rule
+
+
+def _resize2d(
+    data: Term,
+    size: Ints,
+    roi: Any = None,
+    layout: str = "NCHW",
+    method: str = "linear",
+    coordinate_transformation_mode: str = "half_pixel",
+    rounding_method: str = "round",
+    cubic_alpha: float = -0.75,
+    cubic_exclude: int = 0,
+    extrapolation_value: float = 0.0,
+    out_dtype: str | None = None,
+) -> Term:
+    """Only methods and modes that the kit lacks read `roi` and the three that precede the dtype."""
+    unless(dtype_or(out_dtype, data.dtype) == data.dtype, "a result of another dtype")
+    mode = coordinate_transformation_mode
+    if mode == "pytorch_half_pixel" and min(listed(size)) > 1:
+        mode = "half_pixel"
+    attrs = {"coordinate_transformation_mode": mode, "rounding_method": rounding_method}
+    return op("image.resize2d", data, size=listed(size, 2), layout=layout, method=method, **attrs)
+
+
+def _batch_norm(
+    data: Term,
+    gamma: Term,
+    beta: Term,
+    moving_mean: Term,
+    moving_var: Term,
+    axis: int,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+    momentum: float = 0.1,
+    training: bool = True,
+) -> Term:
+    unless(not training, "training mode, which DecomposeOpsForInference takes for inference")
+    attrs = {"axis": axis_in(data.rank, axis), "epsilon": epsilon, "center": center, "scale": scale}
+    return op("nn.batch_norm", data, gamma, beta, moving_mean, moving_var, **attrs)
+
+
+def _layer_norm(
+    data: Term,
+    gamma: Term,
+    beta: Term,
+    axes: Ints,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+) -> Term:
+    attrs, named = {"epsilon": epsilon, "center": center, "scale": scale}, axes_of(data, axes)
+    if len(named) == 1:
+        return op("nn.layer_norm", data, gamma, beta, axis=named[0], **attrs)
+    others = [axis for axis in range(data.rank) if axis not in named]
+    last = permuted(data, [*others, *named])
+    rows = reshaped(last, (*last.shape[: len(others)], math.prod(gamma.shape)))
+    vectors = (reshaped(along(data, each, named), rows.shape[-1:]) for each in (gamma, beta))
+    result = reshaped(op("nn.layer_norm", rows, *vectors, **attrs), last.shape)
+    return permuted(result, np.argsort([*others, *named]).tolist())
+
+
+def _group_norm(
+    data: Term,
+    gamma: Term,
+    beta: Term,
+    num_groups: int,
+    channel_axis: int,
+    axes: Ints,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+) -> Term:
+    channel, named = axis_in(data.rank, channel_axis), axes_of(data, axes)
+    arranged = [*(a for a in range(data.rank) if a not in (channel, *named)), channel, *named]
+    attrs = {"num_groups": num_groups, "epsilon": epsilon, "center": center, "scale": scale}
+    x = permuted(data, arranged)
+    result = op("nn.group_norm", x, gamma, beta, axis=arranged.index(channel), **attrs)
+    return permuted(result, np.argsort(arranged).tolist())
+
+
+def _instance_norm(
+    data: Term,
+    gamma: Term,
+    beta: Term,
+    channel_axis: int,
+    axes: Ints,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+) -> Term:
+    channel = axis_in(data.rank, channel_axis)
+    unless(set(axes_of(data, axes)) == set(range(1, data.rank)) - {channel}, "those axes")
+    attrs = {"axis": channel, "epsilon": epsilon, "center": center, "scale": scale}
+    return op("nn.instance_norm", data, gamma, beta, **attrs)
+
+
+def _rms_norm(data: Term, weight: Term, axes: Ints = -1, epsilon: float = 1e-5) -> Term:
+    named = axes_of(data, axes)
+    power = op("mean", data * data, axis=named, keepdims=True)
+    return data * op("rsqrt", power + epsilon) * along(data, weight, named)
+
+
+def _attention(
+    query: Term,
+    key: Term,
+    value: Term,
+    bias: Term | None = None,
+    scale: float | None = None,
+    causal_mask: str | None = None,
+    window_size: Sequence[int] | None = None,
+) -> Term:
+    unless(window_size is None, "a sliding window")
+    unless(query.shape[::2] == key.shape[::2] == value.shape[::2], "heads that are shared")
+    scores = matmul(permuted(query, (0, 2, 1, 3)), permuted(key, (0, 2, 3, 1)))
+    affordable(scores.shape)
+    scores = scores / op("sqrt", query.like(query.shape[3])) if scale is None else scores * scale
+    scores = scores if bias is None else scores + bias
+    if causal_mask is not None:
+        rows, columns = scores.shape[2:]
+        offset = {"TopLeft": 0, "BottomRight": columns - rows}[causal_mask]
+        unless(offset >= 0, "a query that sees no key")
+        seen = constant(np.tri(rows, columns, offset), "bool")
+        scores = op("where", seen, scores, query.like(float(np.finfo(query.dtype).min) / 4))
+    return permuted(matmul(op("nn.softmax", scores), permuted(value, (0, 2, 1, 3))), (0, 2, 1, 3))
+
+
+_DIMS = (1, 2, 3)
+
+RULES: dict[str, Rule] = {
+    **{f"nn.conv{dims}d": _convolution(dims, transposed=False) for dims in _DIMS},
+    **{f"nn.conv{dims}d_transpose": _convolution(dims, transposed=True) for dims in _DIMS},
+    **{f"nn.{kind}_pool{dims}d": _pool(kind, dims) for kind in ("max", "avg") for dims in _DIMS},
+    **{f"nn.adaptive_avg_pool{dims}d": _adaptive_pool(dims) for dims in _DIMS},
+    **by_name(_batch_norm, _layer_norm, _group_norm, _instance_norm, _rms_norm, prefix="nn."),
+    "nn.attention": _attention,
+    "nn.attention_bias": _attention,
+    "image.resize2d": _resize2d,
+}

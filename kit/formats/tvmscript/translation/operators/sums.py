@@ -1,0 +1,159 @@
+"""Relax's operators that combine or order the elements along axes."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from kit.formats.tvmscript.translation.operators.rule import (
+    Ints,
+    Rule,
+    affordable,
+    axes_of,
+    by_name,
+    cast,
+    dtype_or,
+    permuted,
+    reshaped,
+    stretched,
+    unless,
+)
+from kit.formats.tvmscript.translation.terms import Term, fields_of, op
+from kit.ops.checks import broadcast
+
+
+def _reduction(name: str) -> Rule:
+    def rule(x: Term, axis: Ints | None = None, keepdims: bool = False) -> Term:
+        own = {"max": "any", "min": "all"}.get(name, name) if x.dtype == "bool" else name
+        return op(own, x, axis=axes_of(x, axis) or None, keepdims=keepdims)
+
+    return rule
+
+
+def _position(name: str) -> Rule:
+    def rule(x: Term, axis: int | None = None, keepdims: bool = False) -> Term:
+        return cast(op(name, x, axis=None if axis is None else [axis], keepdims=keepdims), "int64")
+
+    return rule
+
+
+def _scan(name: str) -> Rule:
+    def rule(
+        data: Term, axis: int | None = None, dtype: str | None = None, exclusive: bool = False
+    ) -> Term:
+        return op(name, data, axis=axis, dtype=dtype_or(dtype, ""), exclusive=bool(exclusive))
+
+    return rule
+
+
+def _variance(x: Term, axis: Ints | None = None, keepdims: bool = False) -> Term:
+    axes = axes_of(x, axis)
+    return op("variance", x, op("mean", x, axis=axes, keepdims=True), axis=axes, keepdims=keepdims)
+
+
+def _std(x: Term, axis: Ints | None = None, keepdims: bool = False) -> Term:
+    return op("sqrt", _variance(x, axis, keepdims))
+
+
+def _collapse_sum_like(data: Term, collapse_target: Term) -> Term:
+    return _collapse_sum_to(data, collapse_target.shape)
+
+
+def _collapse_sum_to(data: Term, shape: Sequence[int]) -> Term:
+    return op("collapse_sum_like", data, op("zeros", shape=shape, dtype=data.dtype))
+
+
+def _sort(x: Term, axis: int = -1, descending: bool = False) -> Term:
+    return op("sort", x, axis=axis, is_ascend=not descending)
+
+
+def _argsort(data: Term, axis: int = -1, descending: bool = False, dtype: str = "int32") -> Term:
+    return op("argsort", data, axis=axis, is_ascend=not descending, dtype=dtype)
+
+
+def _topk(
+    data: Term,
+    k: int = 1,
+    axis: int = -1,
+    ret_type: str = "both",
+    largest: bool = True,
+    dtype: str = "int32",
+) -> Term:
+    unless(k > 0, "a k of less than 1")
+    return op("topk", data, k=k, axis=axis, ret_type=ret_type, is_ascend=not largest, dtype=dtype)
+
+
+def matmul(x1: Term, x2: Term, out_dtype: str | None = None) -> Term:
+    """With NumPy's rules for vectors and for batches."""
+    dtype = dtype_or(out_dtype, "")
+    if x2.rank == 1:
+        product = matmul(x1, op("expand_dims", x2, axis=1), dtype)
+        return op("squeeze", product, axis=[product.rank - 1])
+    if x2.rank == 2:
+        return op("nn.matmul", x1, x2, units=None, out_dtype=dtype)
+    if x1.rank == 1:
+        product = matmul(op("expand_dims", x1, axis=0), x2, dtype)
+        return op("squeeze", product, axis=[product.rank - 2])
+    batch = broadcast(x1.shape[:-2], x2.shape[:-2])
+    a, b = (
+        reshaped(stretched(x, batch + x.shape[-2:]), (math.prod(batch), *x.shape[-2:]))
+        for x in (x1, x2)
+    )
+    product = op("nn.batch_matmul", a, b, out_dtype=dtype)
+    return reshaped(product, batch + product.shape[-2:])
+
+
+def _linear(
+    data: Term, weight: Term, bias: Term | None = None, out_dtype: str | None = None
+) -> Term:
+    product = matmul(data, op("transpose", weight, axes=None), out_dtype)
+    return product if bias is None else product + bias
+
+
+def _outer(x1: Term, x2: Term) -> Term:
+    unless(x1.rank == x2.rank == 1, "an outer product of matrices")
+    return op("expand_dims", x1, axis=1) * x2
+
+
+def _einsum(operands: Any, subscripts: str) -> Term:
+    """All the products, then their sums."""
+    left, arrow, kept = subscripts.replace(" ", "").partition("->")
+    counts = Counter(left.replace(",", ""))
+    kept = kept if arrow else "".join(sorted(letter for letter in counts if counts[letter] == 1))
+    letters = [*kept, *(letter for letter in counts if letter not in kept)]
+    factors = []
+    for x, own in zip(fields_of(operands), left.split(","), strict=True):
+        unless(len(set(own)) == len(own) == x.rank and "." not in own, "a diagonal or an ellipsis")
+        extents = dict(zip(own, x.shape, strict=True))
+        ordered = permuted(x, [own.index(letter) for letter in letters if letter in own])
+        factors.append(reshaped(ordered, [extents.get(letter, 1) for letter in letters]))
+    unless(len(set(kept)) == len(kept) and set(kept) <= set(counts), "such a result")
+    products = reduce(Term.__mul__, factors)
+    affordable(products.shape)
+    summed = range(len(kept), len(letters))
+    return op("sum", products, axis=summed) if summed else products
+
+
+def _softmax(data: Term, axis: int = -1) -> Term:
+    return op("nn.softmax", data, axis=axis)
+
+
+def _log_softmax(data: Term, axis: int = -1) -> Term:
+    return op("nn.log_softmax", data, axis=axis)
+
+
+def _cross_entropy_with_logits(predictions: Term, labels: Term) -> Term:
+    unless(predictions.shape == labels.shape, "labels of another shape")
+    total = op("negative", op("sum", predictions * labels))
+    return total / predictions.shape[0] if predictions.rank > 1 else total
+
+
+RULES = {
+    **{name: _reduction(name) for name in ("sum", "mean", "prod", "max", "min")},
+    **{name: _position(name) for name in ("argmax", "argmin")},
+    **{name: _scan(name) for name in ("cumsum", "cumprod")},
+    **by_name(_variance, _std, _collapse_sum_like, _collapse_sum_to, _sort, _argsort, _topk),
+    **by_name(matmul, _linear, _outer, _einsum),
+    **by_name(_softmax, _log_softmax, _cross_entropy_with_logits, prefix="nn."),
+}

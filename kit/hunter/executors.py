@@ -1,0 +1,93 @@
+"""Where a hunt's tasks run: in processes of this machine, or on a Dask cluster.
+
+Either way a task only supervises TVM, which runs in a process of its own. So a segfault is a
+verdict, and not a lost task for Dask to try again.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Executor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from kit.errors import InputError
+from kit.generator.settings import whole_number
+from kit.hunter.store import RESUME
+from kit.workers.host import usable_cores
+
+_WORKERS = range(1, 1025)
+_CONNECT_SECONDS = 15
+_FOLLOW_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class TaskPool:
+    executor: Executor
+    #: How many tasks it can run at once, just now.
+    size: Callable[[], int]
+
+
+def task_pool(workers: int | None, scheduler: Any) -> AbstractContextManager[TaskPool]:
+    if scheduler is not None and workers is not None:
+        raise InputError("Give workers or a scheduler, not both: a cluster has its own workers.")
+    if scheduler is not None:
+        return _cluster(scheduler)
+    count = usable_cores() if workers is None else whole_number("workers", workers, _WORKERS)
+    return _local(count)
+
+
+@contextmanager
+def _local(count: int) -> Iterator[TaskPool]:
+    # Unlike the standard library's, its processes do not run the user's script again.
+    import loky
+
+    executor = loky.ProcessPoolExecutor(
+        count, initializer=_serve, initargs=[os.getpid()], env={"OPENBLAS_NUM_THREADS": "1"}
+    )
+    try:
+        yield TaskPool(executor, lambda: count)
+    except BrokenExecutor:
+        raise InputError(f"A worker of the hunt was ended from outside. {RESUME}") from None
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def _serve(hunter: int) -> None:
+    """Leave Ctrl-C to the hunt's own process, and end when that does, however it ends."""
+
+    def follow() -> None:
+        while os.getppid() == hunter:
+            time.sleep(_FOLLOW_SECONDS)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow, daemon=True).start()
+
+
+@contextmanager
+def _cluster(scheduler: Any) -> Iterator[TaskPool]:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError('A hunt on a cluster needs Dask: install the extra "dask".') from None
+
+    with ExitStack() as leaving:
+        client: Any = scheduler
+        if not isinstance(client, distributed.Client):
+            try:
+                client = distributed.Client(
+                    scheduler, timeout=_CONNECT_SECONDS, set_as_default=False
+                )
+            except (OSError, RuntimeError, TypeError, ValueError) as error:
+                raise InputError(f"cannot join the Dask scheduler {scheduler}: {error}") from None
+            leaving.enter_context(client)
+        executor = client.get_executor(pure=False)
+        leaving.callback(executor.shutdown, wait=False)
+        try:
+            yield TaskPool(executor, lambda: sum(client.nthreads().values()))
+        except (OSError, CancelledError, distributed.KilledWorker) as error:
+            raise InputError(f"The cluster failed ({error}). {RESUME}") from None

@@ -1,0 +1,30 @@
+"""What can be given as `passes` and `pipeline`, as tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from kit.reproduce.passes.tracing import one_target
+from kit.runner.discovery import passes_of, pipelines_of
+from kit.runner.targets import TargetLike
+from kit.workers.tvms import TvmName
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def list_passes(target: TargetLike = "llvm", tvm: TvmName | None = None) -> pd.DataFrame:
+    """The `name` and `summary` of each pass that the target's TVM can make without arguments."""
+    return _table(passes_of(one_target(target, tvm=tvm)))
+
+
+def list_pipelines(target: TargetLike = "llvm", tvm: TvmName | None = None) -> pd.DataFrame:
+    """Likewise, of its named pipelines."""
+    return _table(pipelines_of(one_target(target, tvm=tvm)))
+
+
+def _table(summaries: Mapping[str, str]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(summaries.items(), columns=["name", "summary"])

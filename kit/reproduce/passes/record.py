@@ -1,0 +1,109 @@
+"""A finished trace: the steps of one build, and the code that came of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from kit.errors import InputError
+from kit.formats.subject import Subject
+from kit.reproduce.passes.steps import Step
+from kit.runner.target import Target
+from kit.workers.supervisor import Failure, Limits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_UNPRINTED = "The module here was not printed: the trace had spent its budget for printing."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace:
+    """Where a method takes a step, it takes its number or a pass's name."""
+
+    program: Subject
+    target: Target
+    limits: Limits
+    #: The first is the module as parsed. If the build failed, the last says how.
+    steps: tuple[Step, ...]
+    #: The generated code by title, such as "LLVM IR", "Assembly", "C" or "CUDA".
+    code: Mapping[str, str]
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.steps[-1].failure
+
+    def step(self, which: int | str) -> Step:
+        """Of several runs of a pass, a name means the first that failed or changed something."""
+        if isinstance(which, int) and -len(self.steps) <= which < len(self.steps):
+            return self.steps[which]
+        named = [step for step in self.steps if which in (step.name, step.name.split(".")[-1])]
+        if not named:
+            raise InputError(
+                f"There is no step {which!r}. Give a number from 0 to {len(self.steps) - 1}, "
+                "or the name of a pass that ran."
+            )
+        return max(named, key=lambda step: step.changed or bool(step.failure))
+
+    def ir(self, which: int | str) -> str:
+        """The module after the step or, if it failed, before it."""
+        step = self.step(which)
+        if not step.module:
+            raise InputError(f"There is no module to show for {step.name}.")
+        if step.module.text is None:
+            raise InputError(_UNPRINTED)
+        return step.module.text
+
+    def ast(self, which: int | str) -> str:
+        """That module as a tree of TVM's nodes, if it is Relax."""
+        self.ir(which)
+        module = self.step(which).module
+        if not module or module.tree is None:
+            raise InputError("The tree is for Relax modules, and this one has no Relax function.")
+        return module.tree
+
+    def diff(self, which: int | str) -> str:
+        """What the step changed, as lines marked + and -. It is empty if there are none."""
+        step = self.step(which)
+        if not step.before or not step.after:
+            reason = "it failed" if step.failure else "it is the first"
+            raise InputError(f"The step {step.name} has no diff, since {reason}.")
+        if step.diff is None:
+            raise InputError(_UNPRINTED)
+        return str(step.diff)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each step. `added` and `removed` count lines."""
+        import pandas as pd
+
+        rows = [
+            {
+                "name": step.name,
+                "within": " / ".join(step.within),
+                "language": step.module and step.module.language,
+                "ms": step.ms,
+                "changed": step.changed,
+                "added": step.diff and step.diff.count("+"),
+                "removed": step.diff and step.diff.count("-"),
+                "failure": step.failure and f"{step.failure.verdict}: {step.failure.message}",
+            }
+            for step in self.steps
+        ]
+        types = {"ms": "float64", "added": "Int64", "removed": "Int64"}
+        return pd.DataFrame(rows).astype(types).rename_axis("step")
+
+    @property
+    def summary(self) -> str:
+        passes = [step for step in self.steps if step.ms is not None]
+        parts = [
+            f"{self.target.name} on TVM {self.target.environment.version}",
+            f"{len(passes)} passes in {sum(step.ms or 0 for step in passes):.0f} ms",
+            f"{sum(step.changed for step in passes)} changed the module",
+        ]
+        if self.failure:
+            parts.append(f"{self.failure.verdict} in {self.steps[-1].name}")
+        return " · ".join(parts)
+
+    def __repr__(self) -> str:
+        return f"<trace of {self.program.name}: {self.summary}>"

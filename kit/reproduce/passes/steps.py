@@ -1,0 +1,145 @@
+"""The steps of a build, read from the journal that `probes/recorder.py` writes."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from kit.reproduce.passes.diffs import Diff
+from kit.upstream import stages
+from kit.workers.supervisor import Failure
+
+#: TVM's names for a list of passes that has no name of its own.
+_NAMELESS = ("sequential", "_pipeline", "f_zero_pipeline")
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A module at one moment. Two that print and hash alike are one object."""
+
+    language: str
+    #: None if the trace had spent its budget for printing.
+    text: str | None = field(repr=False)
+    #: For Relax, as `kit.relax_ast` gives it.
+    tree: str | None = field(repr=False)
+    #: Why TVM's own checker finds it ill-formed, if it does.
+    flaw: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    name: str
+    #: The named passes that ran this one, outermost first.
+    within: tuple[str, ...] = ()
+    ms: float | None = None
+    before: Snapshot | None = None
+    after: Snapshot | None = None
+    failure: Failure | None = None
+    #: Which of the script's own calls of a pass or a pipeline it belongs to, from 0.
+    call: int | None = None
+
+    @property
+    def changed(self) -> bool:
+        return self.after is not None and self.after is not self.before
+
+    @property
+    def module(self) -> Snapshot | None:
+        """What the step gave or, if it failed, what it was given."""
+        return self.after or self.before
+
+    @property
+    def flaw(self) -> str | None:
+        """Why the module is ill-formed, if this step made it so."""
+        return None if not self.after or (self.before and self.before.flaw) else self.after.flaw
+
+    @cached_property
+    def diff(self) -> Diff | None:
+        if self.before and self.before.text and self.after and self.after.text:
+            return Diff.between(self.before.text, self.after.text) if self.changed else Diff(())
+        return None
+
+
+@dataclass
+class _OpenPass:
+    name: str
+    #: Where its work stands: its input, or what the last pass within gave. None for one aside.
+    module: Snapshot | None
+    has_steps: bool = False
+    seconds_within: float = 0
+    worked_aside: bool = False
+
+
+class BuildJournal:
+    """Steps are the innermost passes. One that runs others is a step only for its own work."""
+
+    def __init__(self, lines: Iterable[str], failure: Failure | None) -> None:
+        self.steps: list[Step] = []
+        self.code: dict[str, str] = {}
+        self._modules: list[Snapshot] = []
+        self._open: list[_OpenPass] = []
+        self._stage = stages.PARSE
+        self._call = -1
+        self._printing = False
+        #: The pass that has ended, and its seconds, until its result comes.
+        self._ended: tuple[_OpenPass, float] | None = None
+        for line in lines:
+            if line.endswith("\n"):  # A death can cut the last one short.
+                self._take(json.loads(line))
+        if failure:
+            self.steps.append(self._failed_step(failure))
+
+    def _take(self, event: dict[str, Any]) -> None:
+        self._printing = event["event"] == "printing"
+        match event:
+            case {"event": "stage", "name": name}:
+                self._stage = name
+            case {"event": "module", "language": language, "text": text, "tree": tree}:
+                self._modules.append(Snapshot(language, text, tree, event["flaw"]))
+            case {"event": "enter", "name": name, "module": None}:
+                self._open[-1].worked_aside = True
+                self._open.append(_OpenPass(name, None))
+            case {"event": "enter", "name": name, "module": number}:
+                self._call += not self._open
+                self._open.append(_OpenPass(name, self._modules[number]))
+            case {"event": "leave", "depth": depth, "seconds": seconds}:
+                self._ended = (self._open[depth], seconds) if self._open[depth].module else None
+                del self._open[depth:]
+            case {"event": "result", "module": number}:
+                self._finish(self._modules[number])
+            case {"event": "code", "title": title, "text": text}:
+                self.code[title] = f"{self.code[title]}\n{text}" if title in self.code else text
+
+    def _finish(self, result: Snapshot) -> None:
+        if not self._ended:
+            self.steps.append(Step("parse", after=result))
+            return
+        (ended, seconds), self._ended = self._ended, None
+        if not ended.has_steps or ended.worked_aside or result is not ended.module:
+            ms = (seconds - ended.seconds_within) * 1000
+            within = _names(self._open)
+            self.steps.append(Step(ended.name, within, ms, ended.module, result, call=self._call))
+        if self._open:
+            outer = self._open[-1]
+            outer.module = result
+            outer.has_steps = True
+            outer.seconds_within += seconds
+
+    def _failed_step(self, failure: Failure) -> Step:
+        """Its failure's stage is the innermost pass, as in `kit.run`'s table, even one aside."""
+        outer = [each for each in self._open if each.module]
+        given = outer[-1].module if outer else self.steps[-1].after if self.steps else None
+        if self._printing:
+            name = f"printing what {self._ended[0].name} gave" if self._ended else "printing"
+            stage, given = name, None
+        elif outer:
+            name, stage = outer.pop().name, self._open[-1].name
+        else:
+            name = stage = self._stage
+        located = Failure(stage, failure.symptom)
+        call = self._call if self._open else None
+        return Step(name, _names(outer), before=given, failure=located, call=call)
+
+
+def _names(passes: list[_OpenPass]) -> tuple[str, ...]:
+    return tuple(each.name for each in passes if each.name not in _NAMELESS)

@@ -1,0 +1,120 @@
+"""Having a worker look inside a build."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from kit.backends import Unsupported
+from kit.errors import InputError
+from kit.formats.subject import Subject
+from kit.reproduce.passes.record import Trace
+from kit.reproduce.passes.steps import BuildJournal
+from kit.runner import targets
+from kit.runner.target import Target
+from kit.runner.validation import missing_name, validate
+from kit.workers.environment import Environment
+from kit.workers.pool import Pool, call_script, shared_pool
+from kit.workers.probes import TRACING, with_probe
+from kit.workers.supervisor import CancelCheck, Failure, Limits
+from kit.workers.tvms import TvmName
+
+#: Printing is given this share of the time limit, on top of it.
+_PRINTING_SHARE = 0.25
+
+
+def one_target(given: targets.TargetLike, **options: Any) -> Target:
+    """It builds something, and this machine has what it needs."""
+    [target] = targets.find_targets([targets.target(given, **options)])
+    if target.build is None:
+        raise InputError(f"The target {target.name!r} builds nothing, so it has no passes.")
+    return target
+
+
+def trace(
+    program: Subject,
+    target: targets.TargetLike = "llvm",
+    *,
+    time_limit: float = Limits.seconds,
+    memory_limit_mb: float = Limits.memory_mb,
+    **options: Any,
+) -> Trace:
+    """Build the program as `kit.run` would, and keep the module after each pass."""
+    limits = Limits(time_limit, memory_limit_mb)
+    validate(chosen := one_target(target, **options))
+    return trace_build(program, chosen, limits, lambda: None)
+
+
+def trace_build(
+    program: Subject,
+    target: Target,
+    limits: Limits,
+    check_cancel: CancelCheck,
+    pool: Pool | None = None,
+) -> Trace:
+    journal = record_script(
+        _script(program, target), target.environment, limits, check_cancel, pool
+    )
+    if journal.steps[0].failure:
+        _check_spellings(program, target)
+    return Trace(program, target, limits, tuple(journal.steps), journal.code)
+
+
+def record_script(
+    script: str,
+    environment: Environment,
+    limits: Limits,
+    check_cancel: CancelCheck,
+    pool: Pool | None = None,
+) -> BuildJournal:
+    """The steps of any back end's script."""
+    printing = limits.seconds * _PRINTING_SHARE
+    failure = None
+    with tempfile.TemporaryDirectory(prefix="relay-lab-") as folder:
+        path = Path(folder, "journal")
+        path.touch()
+        with (
+            (pool or shared_pool()).borrow(environment, check_cancel) as worker,
+            worker.job(with_probe(TRACING, script), limits, check_cancel) as job,
+        ):
+            try:
+                allowance, arguments = limits.seconds + printing, [str(path), printing]
+                job.ask("call", within=allowance, name="record_build", arguments=arguments)
+            except Failure as ending:
+                failure = ending
+        with path.open(encoding="utf-8") as lines:
+            return BuildJournal(lines, failure)
+
+
+def relax_ast(program: Subject, tvm: TvmName | Environment | None = None) -> str:
+    """The program's Relax module as a tree of TVM's nodes, with the types that TVM infers."""
+    target = one_target("llvm", tvm=tvm)
+    script = with_probe(TRACING, _script(program, target))
+    try:
+        return str(call_script(target.environment, script, "parsed_tree"))
+    except Failure as failure:
+        _check_spellings(program, target)
+        raise InputError(f"TVM cannot parse {program.name} as Relax: {failure.message}") from None
+
+
+def _script(program: Subject, target: Target) -> str:
+    """Nothing is run, so it has no inputs."""
+    if not isinstance(program, Subject):
+        kind = type(program).__name__
+        raise InputError(f"Give a program from kit.generate, kit.load or kit.parse, not a {kind}.")
+    assert target.build
+    try:
+        return program.script(target.build, [], target.environment.release)
+    except Unsupported as gap:
+        raise _unsupported(program, target, str(gap)) from None
+
+
+def _check_spellings(program: Subject, target: Target) -> None:
+    """An older TVM that cannot parse an operator which it never had is not at fault."""
+    environment = target.environment
+    module = target.build and program.relax_for(target.build, environment.release)
+    if module and (missing := missing_name(environment, module)):
+        raise _unsupported(program, target, f"TVM {environment.version} has no {missing}")
+
+
+def _unsupported(program: Subject, target: Target, reason: str) -> InputError:
+    return InputError(f"{program.name} is unsupported on {target.name}: {reason}")

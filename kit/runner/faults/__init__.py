@@ -1,0 +1,1 @@
+"""Recognising the known faults of TVM, which `kit/runner/catalogue` describes."""

@@ -1,0 +1,214 @@
+"""The known faults of TVM. Each is a folder of `catalogue/`, with `fault.toml` and `program.relay`.
+
+An entry states the fault's trigger, its symptom and its workaround. `search.py` names a fault
+only when all three are confirmed.
+"""
+
+import functools
+import re
+import tomllib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from kit.backends.build import Build
+from kit.backends.operator_rewrites import Calls, OperatorRewrite
+from kit.backends.program_rewrites import rewritten
+from kit.errors import InputError
+from kit.formats.subject import Subject
+from kit.ir import nodes as n
+from kit.runner.faults.evidence import FaultEvidence
+from kit.runner.faults.triggers import Trigger
+from kit.runner.faults.wrong_results import WrongResult
+from kit.runner.rows import Row
+from kit.runner.target import Target
+from kit.semantics.typed import TypedProgram
+from kit.semantics.verdict import Verdict
+from kit.workers.symptoms import Died
+
+_CATALOGUE = Path(__file__).parents[1] / "catalogue"
+
+
+class FaultKind(StrEnum):
+    BUG = "bug"
+    #: TVM does not implement something, and says so with an error.
+    MISSING_FEATURE = "missing feature"
+
+
+@dataclass(frozen=True)
+class SymptomPattern:
+    #: The first is the one that the minimal program gets.
+    verdicts: list[Verdict]
+    #: Regular expressions: for the whole stage, and for any part of an error or a crash.
+    stage: str = ".*"
+    message: str = ""
+    #: A regular expression for TVM's innermost function, where a crash leaves a backtrace.
+    function: str = ""
+    #: Operators and kinds of node, of which the program must have one, if any are listed.
+    uses: list[str] = field(default_factory=list)
+    #: Passes of which the build must have been asked for one, if any are listed.
+    passes: list[str] = field(default_factory=list)
+    #: Those of `Build.executor` on which it can show.
+    executors: list[str] = field(default_factory=lambda: ["relax"])
+    #: Whether it is too specific to be anything else.
+    conclusive: bool = False
+
+    def fits(self, row: Row, program: Subject, build: Build) -> bool:
+        function = row.symptom.function if isinstance(row.symptom, Died) else ""
+        return (
+            row.verdict in self.verdicts
+            and build.executor in self.executors
+            and (not self.passes or not set(self.passes).isdisjoint(build.passes))
+            and re.fullmatch(self.stage, row.stage or "") is not None
+            and (bool(row.mismatch) or re.search(self.message, str(row.symptom)) is not None)
+            and (not function or re.search(self.function, function) is not None)
+            and (not self.uses or not program.constructs.isdisjoint(self.uses))
+        )
+
+
+@dataclass(frozen=True)
+class Workaround:
+    description: str
+    disabled_passes: list[str] = field(default_factory=list)
+    operator_rewrites: list[OperatorRewrite] = field(default_factory=list)
+    rewrites: list[str] = field(default_factory=list)
+    #: They run after the user's own.
+    passes: list[str] = field(default_factory=list)
+    #: Options of the pass context.
+    config: dict[str, Any] = field(default_factory=dict)
+    #: Relay's, in the place of the one that was asked for.
+    opt_level: int | None = None
+
+    def changes(self, program: Subject) -> bool:
+        """False if it is meant for calls or constructs that the program does not have."""
+        if not isinstance(program, TypedProgram):  # Its text is not ours to change.
+            return not (self.operator_rewrites or self.rewrites)
+        if self.operator_rewrites:
+            calls = (node for node in program.module.walk() if isinstance(node, n.OpCall))
+            return any(
+                each.covers(call, program) for call in calls for each in self.operator_rewrites
+            )
+        return not self.rewrites or rewritten(program, self.rewrites) is not program
+
+    def applied_to(self, build: Build) -> Build:
+        return replace(
+            build,
+            disabled_passes=tuple(dict.fromkeys([*build.disabled_passes, *self.disabled_passes])),
+            operator_rewrites=(*build.operator_rewrites, *self.operator_rewrites),
+            rewrites=tuple(dict.fromkeys([*build.rewrites, *self.rewrites])),
+            passes=(*build.passes, *self.passes),
+            config={**build.config, **self.config},
+            opt_level=build.opt_level if self.opt_level is None else self.opt_level,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class KnownFault:
+    name: str
+    description: str
+    #: Those on which it has been seen. It is looked for on every version.
+    versions: list[str]
+    #: The target on which its minimal program shows it.
+    target: str
+    trigger: Trigger
+    signature: SymptomPattern
+    #: It applies where the signature allows a mismatch.
+    wrong_result: WrongResult
+    #: None where there is none. The signature is then conclusive.
+    workaround: Workaround | None
+    kind: FaultKind = FaultKind.BUG
+    #: The entries that were merged into this one. Stores and users' code may still name them.
+    former_names: list[str] = field(default_factory=list)
+    #: Its page in TVM's tracker. None where no report was found.
+    report: str | None = None
+    #: Whether a hunt has met it.
+    hunted: bool = False
+    #: Those of `kit.target` that the minimal program needs, such as an `opt_level`.
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def may_explain(self, found: FaultEvidence) -> bool:
+        """Whether its trigger is present, and it can cause a failure of this kind in this place."""
+        if not self.signature.fits(found.row, found.case.program, found.build):
+            return False
+        if found.reading is None and self._needs_a_reading(found.row):
+            return False
+        return self.trigger.is_in(found) and (
+            not found.row.mismatch
+            or self.wrong_result.is_possible(found, self.trigger.sites(found))
+        )
+
+    def _needs_a_reading(self, row: Row) -> bool:
+        """A wrong result has no message, and a crash has little, so the trigger must be seen."""
+        return bool(row.mismatch) or (row.verdict is Verdict.CRASH and not self.signature.uses)
+
+    def explains(self, found: FaultEvidence, catalogue: Iterable["KnownFault"]) -> bool:
+        """Whether the symptom is this fault's own, down to the values where the entry has them."""
+        if not self.may_explain(found):
+            return False
+        if not self.wrong_result.computes:
+            return True
+        suspects = (fault for fault in catalogue if fault.may_explain(found))
+        together = [mistake for fault in suspects for mistake in fault.wrong_result.computes]
+        return self.wrong_result.is_exact(found, together)
+
+    def predicts(self, found: FaultEvidence) -> bool:
+        """Whether the result is wrong in just the way that one of the build's calls makes it."""
+        operator_rewrites = self.workaround.operator_rewrites if self.workaround else []
+        unmended = any(
+            rewrite not in found.build.operator_rewrites for rewrite in operator_rewrites
+        )
+        return bool(found.row.mismatch) and unmended and self.explains(found, ())
+
+    def with_workaround(self, build: Build) -> Build:
+        return self.workaround.applied_to(build) if self.workaround else build
+
+    @property
+    def program_path(self) -> Path:
+        return _CATALOGUE / self.name / "program.relay"
+
+
+@functools.cache
+def known_faults() -> tuple[KnownFault, ...]:
+    return tuple(map(_read, sorted(_CATALOGUE.glob("*/fault.toml"))))
+
+
+def find_fault(name: str) -> KnownFault:
+    """The entry that has this name, or that an entry of this name was merged into."""
+    for fault in known_faults():
+        if name in (fault.name, *fault.former_names):
+            return fault
+    raise InputError(f"There is no known fault {name!r}; `relay-lab faults` lists them.")
+
+
+def with_workarounds(build: Build, faults: Iterable[KnownFault]) -> Build:
+    for fault in faults:
+        build = fault.with_workaround(build)
+    return build
+
+
+def working_around(target: Target, faults: Sequence[KnownFault]) -> Target:
+    assert target.build
+    names = (*target.workarounds, *(fault.name for fault in faults))
+    return replace(target, build=with_workarounds(target.build, faults), workarounds=names)
+
+
+def _read(path: Path) -> KnownFault:
+    entry = tomllib.loads(path.read_text(encoding="utf-8"))
+    signature, step_around = entry.pop("signature"), entry.pop("step_around", None)
+    trigger, wrong_result = entry.pop("trigger", {}), entry.pop("wrong_result", {})
+    operator_rewrites = [
+        OperatorRewrite(**table) for table in (step_around or {}).pop("respellings", [])
+    ]
+    computes = [OperatorRewrite(**table) for table in wrong_result.pop("computes", [])]
+    calls = [Calls(**table) for table in trigger.pop("calls", [])]
+    return KnownFault(
+        name=path.parent.name,
+        kind=FaultKind(entry.pop("kind", FaultKind.BUG)),
+        trigger=Trigger(calls=calls or computes or operator_rewrites, **trigger),
+        signature=SymptomPattern(list(map(Verdict, signature.pop("verdicts"))), **signature),
+        wrong_result=WrongResult(computes=computes, **wrong_result),
+        workaround=step_around and Workaround(operator_rewrites=operator_rewrites, **step_around),
+        **entry,
+    )

@@ -1,0 +1,221 @@
+"""The rows of one program on one target: the run as asked, and one that steps around its faults."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from kit.backends import Unsupported
+from kit.backends.build import Build
+from kit.formats.subject import Subject
+from kit.runner.baseline import with_baseline
+from kit.runner.case import Case, worst
+from kit.runner.execution import try_build, with_outcome
+from kit.runner.false_positives import Evidence, filtered, filtered_own_module
+from kit.runner.faults.evidence import FaultEvidence
+from kit.runner.faults.records import KnownFault, known_faults
+from kit.runner.faults.search import FaultSearch
+from kit.runner.rows import Replay, Row
+from kit.runner.target import Target
+from kit.runner.validation import missing_name
+from kit.semantics.reasons import Reason, ReasonKind
+from kit.semantics.verdict import Verdict
+from kit.upstream import stages
+from kit.workers.environment import Environment
+from kit.workers.host import host_cpu
+from kit.workers.pool import Pool
+from kit.workers.supervisor import CancelCheck, Job, Limits
+
+
+@dataclass(frozen=True)
+class BuildLog:
+    """The builds that a runner has made, so that it counts them and makes none twice."""
+
+    rows: WeakKeyDictionary[Case, dict[str, Row]] = field(default_factory=WeakKeyDictionary)
+    seconds: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where, and within what limits, programs are run."""
+
+    pool: Pool
+    limits: Limits
+    check_cancel: CancelCheck
+    timed: bool
+    #: None leaves it to the length of a run.
+    repeats: int | None = None
+    catalogue: tuple[KnownFault, ...] = field(default_factory=known_faults)
+    #: Whether programs may share a process. One that may have met another's damage runs again.
+    sharing: bool = False
+    log: BuildLog | None = None
+
+    @property
+    def builds(self) -> int:
+        return len(self.log.seconds) if self.log else 0
+
+    def afresh(self) -> "Runner":
+        """An untimed runner that really makes each build, in a process of its own."""
+        return replace(self, timed=False, sharing=False, log=None)
+
+    def rows(self, case: Case, target: Target) -> list[Row]:
+        if case.program.driver and target.build:
+            return case.program.driver.rows(self, case, target)
+        first, *rest = self._own_rows(case, target)
+        if first.contradicts_only_the_user(case):
+            remark = "The kit's oracle agrees with TVM, so check the expected outputs"
+            first = replace(first, remarks=(remark, *first.remarks))
+        is_judged_otherwise = case.given_outputs is not None
+        return [
+            replace(first, replay=Replay(case, target)) if is_judged_otherwise else first,
+            *rest,
+        ]
+
+    def _own_rows(self, case: Case, target: Target) -> list[Row]:
+        program = case.program
+        if case.reading and not case.reading.first_order_result:
+            result = case.reading.signature.result
+            gap = f"@main gives {result}, and only tensors and tuples of them can be judged"
+            return [unsupported_row(program, target, gap)]
+        if target.build is None:
+            with self.pool.busy(self.check_cancel):
+                return [_reference_row(case, target)]
+        try:
+            asked = self.attempt(case, target, target.build)
+        except Unsupported as gap:
+            return [unsupported_row(program, target, str(gap))]
+        rows = self.fault_search(case, target).explained(asked)
+        is_refusal = (asked.verdict, asked.stage) == (Verdict.ERROR, stages.PARSE)
+        if is_refusal and not (program.is_external or rows[0].faults):
+            missing = partial(_missing_name, program, target.build, target.environment)
+            parses = partial(self._parses_on_own_tvm, case, target)
+            return [filtered_own_module(asked, missing, parses)]
+        return rows
+
+    def attempt(self, case: Case, target: Target, build: Build) -> Row:
+        """The row of that one build, with no fault stepped around. Raises `Unsupported`."""
+        if not self.log:
+            return self._attempt(case, target, build)
+        rows, key = self.log.rows.setdefault(case, {}), repr((target.environment, build))
+        if key not in rows:
+            started = time.monotonic()
+            rows[key] = self._attempt(case, target, build)
+            self.log.seconds.append(time.monotonic() - started)
+        return rows[key]
+
+    def _attempt(self, case: Case, target: Target, build: Build) -> Row:
+        try:
+            return self._judged_row(case, target, build)
+        except Unsupported:
+            if not (build.needs_relay and build.passes):
+                raise
+            # The passes come first. They may fail, or remove what the executor lacks.
+            row = self._judged_row(case, target, replace(build, despite_gaps=True))
+            if row.verdict.is_fault and row.stage not in build.pass_names:
+                raise
+            return row
+
+    def judged(self, case: Case, target: Target, build: Build | None = None) -> Case:
+        """With a control's results as its expected values, if it has no others."""
+        build = build or target.build
+        case = case.on_release(target.environment.release, self.check_cancel)
+        if case.oracle or case.baseline_failure or not case.runs or not build:
+            return case
+        return with_baseline(case, build, target.environment, self._started)
+
+    def filtered(self, row: Row, case: Case, target: Target, build: Build) -> Row:
+        """The row, after the rules that say what is not TVM's fault."""
+        rebuild = partial(replace(self, timed=False).attempt, case, target)
+        missing = partial(_missing_name, case.program, build, target.environment)
+        return filtered(Evidence(row, case, build, rebuild, missing))
+
+    def fault_search(self, case: Case, target: Target) -> FaultSearch:
+        assert target.build
+        return FaultSearch(
+            self.catalogue,
+            case,
+            target.build,
+            lambda case, build: self.attempt(case, target, build),
+        )
+
+    def is_predicted(self, row: Row, case: Case, build: Build) -> bool:
+        """Such a failure needs no fresh process to show that it is the program's own."""
+        found = FaultEvidence(row, case, build)
+        return any(fault.predicts(found) for fault in self.catalogue)
+
+    def _judged_row(self, case: Case, target: Target, build: Build) -> Row:
+        input_sets = [run.inputs for run in case.runs]
+        with self.pool.busy(self.check_cancel):
+            script = case.program.script(build, input_sets, target.environment.release)
+        case = self.judged(case, target, build)
+        row = self.filtered(self._script_row(case, target, build, script), case, target, build)
+        return row if row.run_ms is None else replace(row, timing=target.timing)
+
+    def _script_row(self, case: Case, target: Target, build: Build, script: str) -> Row:
+        exclusive = partial(self.pool.exclusive, self.check_cancel) if self.timed else None
+        with (
+            self.pool.borrow(target.environment, self.check_cancel) as worker,
+            worker.job(script, self.limits, self.check_cancel, self.sharing) as job,
+        ):
+            row = replace(_case_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
+            row = try_build(case, build, job, row, exclusive, self.repeats)
+            job.keep = self.sharing and leaves_process_sound(row) and not case.undefined_runs
+        if job.predecessors and not (job.keep or self.is_predicted(row, case, build)):
+            return self._script_row(case, target, build, script)
+        return row
+
+    @contextmanager
+    def _started(self, environment: Environment, script: str) -> Iterator[Job]:
+        with (
+            self.pool.borrow(environment, self.check_cancel) as worker,
+            worker.job(script, self.limits, self.check_cancel) as job,
+        ):
+            yield job
+
+    def _parses_on_own_tvm(self, case: Case, target: Target) -> bool:
+        if target.environment == Environment() or (target.build and target.build.needs_relay):
+            return False
+        # This raises `KitBug` if the kit's own TVM refuses the module too.
+        replace(self, timed=False).rows(case, Target(target.name, "", Build({"kind": "llvm"})))
+        return True
+
+
+def leaves_process_sound(row: Row) -> bool:
+    """Whether it passed, or TVM refused it in an orderly way before any of its code ran."""
+    return row.stage is None or (row.verdict is Verdict.ERROR and row.stage != stages.RUN)
+
+
+def blank_row(program: Subject, target: Target) -> Row:
+    name, options, tvm = target.variant
+    return Row(program.name, name, tvm, Verdict.OK, options=options, cpu=host_cpu())
+
+
+def unsupported_row(program: Subject, target: Target, gap: str) -> Row:
+    reason = Reason(ReasonKind.MISSING, gap)
+    return replace(blank_row(program, target), verdict=Verdict.UNSUPPORTED, reason=reason)
+
+
+def _case_row(case: Case, target: Target) -> Row:
+    return replace(blank_row(case.program, target), judge=case.oracle, input_sets=len(case.runs))
+
+
+def _missing_name(program: Subject, build: Build, environment: Environment) -> str | None:
+    if not program.is_external and environment == Environment():
+        return None
+    module = program.relax_for(build, environment.release)
+    return module and missing_name(environment, module)
+
+
+def _reference_row(case: Case, target: Target) -> Row:
+    """It is not timed: most of its work goes into error bounds."""
+    if not case.oracle:
+        return unsupported_row(case.program, target, f"The reference cannot read it: {case.unread}")
+    outcomes = [
+        run.undefined()
+        if run.expected.undefined
+        else run.judged([tensor.data for tensor in run.expected.outputs])
+        for run in case.runs
+    ]
+    return with_outcome(_case_row(case, target), worst(outcomes))

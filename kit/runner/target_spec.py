@@ -1,0 +1,104 @@
+"""A target as plain data. Stores, clusters, widgets and reports all describe a build with this."""
+
+from __future__ import annotations
+
+import functools
+import json
+import platform
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kit.backends.build import Build
+from kit.errors import InputError, NoTvm
+from kit.runner.faults.records import known_faults, working_around
+from kit.runner.options import checked_options, options_of, with_options
+from kit.runner.target import Target
+from kit.runner.targets import find_targets, named_like
+from kit.workers.environment import label_of
+
+QUICK, DEFAULT = "llvm-quick", "llvm"
+
+
+@dataclass(frozen=True)
+class TargetSpec:
+    #: A target's name, or its JSON.
+    base: str
+    #: The environment's name, and the version that its TVM had.
+    tvm: str = ""
+    version: str = ""
+    #: The options of `kit.target` that are applied to it.
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    #: The known faults whose workarounds are applied.
+    workarounds: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, target: Target) -> TargetSpec:
+        overrides = {name: value for name, value in target.options.items() if name != "tvm"}
+        tvm, base = target.environment, target.origin or target.name
+        return cls(base, tvm.name, tvm.version, overrides, target.workarounds)
+
+    @classmethod
+    def like(cls, build: Build) -> TargetSpec:
+        """The named target and the options that come closest to a report's build, on any TVM."""
+        return cls(named_like(build), overrides=options_of(build))
+
+    @classmethod
+    def from_json(cls, text: str) -> TargetSpec:
+        plain = json.loads(text)
+        overrides, workarounds = checked_options(plain.pop("options")), tuple(plain.pop("around"))
+        return cls(**plain, overrides=overrides, workarounds=workarounds)
+
+    def as_json(self) -> str:
+        plain = {"base": self.base, "tvm": self.tvm, "version": self.version}
+        return json.dumps(plain | {"options": dict(self.overrides), "around": self.workarounds})
+
+    def with_options(self, **options: Any) -> TargetSpec:
+        return replace(self, overrides=checked_options({**self.overrides, **options}))
+
+    def options(self) -> dict[str, Any]:
+        """How it departs from the default target, as keywords for `kit.run`."""
+        return {**self.overrides, **({} if self.base == DEFAULT else {"targets": self.base})}
+
+    def __str__(self) -> str:
+        """The same departures, as options of the command."""
+        words = []
+        for name, value in self.options().items():
+            flag = "target" if name == "targets" else name.replace("_", "-")
+            words += [f"--{flag}", ",".join(value) if isinstance(value, tuple) else str(value)]
+        return shlex.join(words)
+
+    @property
+    def tvm_label(self) -> str:
+        return label_of(self.tvm, self.version)
+
+    @property
+    def shortcut(self) -> str | None:
+        return "no argument checks, LLVM's opt level 0" if self.base == QUICK else None
+
+    @property
+    def at_default_settings(self) -> TargetSpec:
+        return replace(self, base=DEFAULT) if self.shortcut else self
+
+    @property
+    def target(self) -> Target:
+        target = with_options(_found(self.base, self.tvm, self.version), self.overrides)
+        faults = {fault.name: fault for fault in known_faults()}
+        return working_around(target, [faults[name] for name in self.workarounds if name in faults])
+
+    @property
+    def build(self) -> Build:
+        build = self.target.build
+        assert build
+        return build
+
+
+@functools.cache
+def _found(base: str, tvm: str, version: str) -> Target:
+    """`version` only keys the cache, since a rebuilt TVM may have another."""
+    try:
+        (target,) = find_targets(base, tvm=tvm)
+    except InputError as error:
+        raise NoTvm(f"On {platform.node()}: {error}") from None
+    return target

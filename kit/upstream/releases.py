@@ -1,0 +1,112 @@
+"""The releases of TVM that the kit supports. Each record says how one differs from the next."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Release:
+    """The defaults describe the newest release."""
+
+    name: str
+    #: `tvm.__version__`.
+    version: str
+    note: str
+    #: A build from source counts as the oldest release whose two lists of Python names it fits.
+    defines: tuple[str, ...] = ()
+    does_not_define: tuple[str, ...] = ()
+    has_relay: bool = False
+    #: The versions of the `onnx` package that its importer works with.
+    onnx_requirement: str = "onnx>=1.17,<2"
+
+    # Names in Python and in TVMScript.
+
+    tensor_function: str = "tvm.runtime.tensor"
+    #: The prefix of the packed functions that make and read containers.
+    container_namespace: str = "ffi"
+    #: Whether TIR is split into TIRx and schedulable TIR, with `tirx.` options and `T.sblock`.
+    has_tirx: bool = True
+    #: Whether Relax has `StructInfo`, `R.Object` and `sinfo_args` in the place of types.
+    has_struct_info: bool = False
+    #: Whether a symbolic extent is declared with `TypeVar`.
+    has_type_variables: bool = True
+    #: Whether a kernel's signature may hold a quoted extent.
+    has_quoted_buffer_extents: bool = True
+    #: Whether the parser prints the cause of an error, and leaves it out of the exception.
+    prints_diagnostics: bool = False
+
+    # What Relax can do.
+
+    #: The kit lowers refs to these.
+    has_mutable_lists: bool = True
+    has_gpu_pipeline: bool = True
+    #: The operators, by Relay's names, that the kit must compose from others.
+    composed_operators: tuple[str, ...] = ()
+    #: The operators that parse but have no legalisation.
+    unlowered_operators: tuple[str, ...] = ()
+    pads_only_with_constants: bool = False
+    #: Whether its ONNX importer emits operators that `DecomposeOpsForInference` must remove.
+    imports_undecomposed_onnx: bool = False
+    #: Whether `topi.round` documents that a half goes to the even neighbour.
+    rounds_ties_to_even: bool = True
+    cuda_always_uses_fast_math: bool = False
+
+    @property
+    def pins(self) -> Path:
+        """The requirements file from which `relay-lab tvm add` installs it."""
+        return Path(__file__).with_name("pins") / f"{self.name}.txt"
+
+
+_0_27 = Release("0.27", "0.27.0.post1", "Comes with the kit")
+_0_26 = Release(
+    "0.26", "0.26.0", "Apache's own wheel", defines=("tvm.arith",), has_type_variables=False
+)
+_0_25 = replace(
+    _0_26,
+    name="0.25",
+    version="0.25.0.post1",
+    defines=("tvm.relax.TensorStructInfo",),
+    has_struct_info=True,
+    has_quoted_buffer_extents=False,
+    cuda_always_uses_fast_math=True,
+)
+_0_19 = replace(
+    _0_25,
+    name="0.19",
+    version="0.19.0",
+    note="The last with Relay. A third party's build (xtc-tvm-python-bindings), pinned by hash",
+    does_not_define=("tvm.runtime.tensor",),
+    has_relay=True,
+    onnx_requirement="onnx>=1.17,<1.19",
+    tensor_function="tvm.nd.array",
+    container_namespace="runtime",
+    has_tirx=False,
+    prints_diagnostics=True,
+    has_mutable_lists=False,
+    has_gpu_pipeline=False,
+    composed_operators=("take", "trunc"),
+    unlowered_operators=("isnan", "isinf", "isfinite"),
+    pads_only_with_constants=True,
+    imports_undecomposed_onnx=True,
+    rounds_ties_to_even=False,
+    cuda_always_uses_fast_math=False,
+)
+
+#: From the newest, which comes with the kit, to the oldest.
+RELEASES = (_0_27, _0_26, _0_25, _0_19)
+NEWEST = RELEASES[0]
+
+
+def release_for(version: str | None) -> Release:
+    """The newest release that is not after a version such as "0.25" or "0.19.0"."""
+    earlier = (release for release in RELEASES if _number(release.name) <= _number(version))
+    return next(earlier, RELEASES[-1])
+
+
+def release_of(version: str) -> str:
+    """The first two parts of a version, as "0.25" is of "0.25.0.post1"."""
+    return ".".join(version.split(".")[:2])
+
+
+def _number(version: str | None) -> tuple[int, ...]:
+    return tuple(map(int, release_of(version or NEWEST.name).split(".")))

@@ -1,0 +1,1 @@
+"""The probe that records the module after each pass of a build."""

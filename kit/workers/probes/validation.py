@@ -1,0 +1,81 @@
+"""Asks a TVM whether it takes what it is about to be given. A worker runs this text."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import functools
+import importlib.util
+import inspect
+from typing import Any
+
+import tvm
+
+
+def target_problem(description: dict[str, Any]) -> str | None:
+    try:
+        target = tvm.target.Target(description)
+    except Exception as error:
+        return str(error).strip().rpartition("\n")[2]
+    kind = target.kind.name
+    if tvm.get_global_func(f"target.build.{kind}", allow_missing=True) is None:
+        return f"it was built without a code generator for {kind}"
+    return llvm_problem(description, target) if kind == "llvm" else None
+
+
+def llvm_problem(description: dict[str, Any], target: Any) -> str | None:
+    """LLVM ignores what it does not know, so a row would claim a setting that had no effect."""
+    if description.get("opt-level", 0) not in range(4):
+        return "LLVM's opt level is from 0 to 3"
+    cpus = ["native", "generic", *map(str, tvm.target.codegen.llvm_get_cpu_archlist(target))]
+    if (cpu := description.get("mcpu", "generic")) not in cpus:
+        close = difflib.get_close_matches(cpu, cpus, n=1)
+        return f"LLVM knows no CPU {cpu!r}" + (f"; did you mean {close[0]}?" if close else "")
+    features = set(map(str, tvm.target.codegen.llvm_get_cpu_features(target)))
+    wanted = ",".join(description.get("mattr", [])).split(",")
+    for each in wanted:
+        if each.startswith("+") and each[1:] not in features and f"-{each[1:]}" not in wanted:
+            return f"LLVM knows no feature {each!r}"
+    return None
+
+
+def pass_problem(homes: list[str], call: str) -> str | None:
+    """`call` has only literals for arguments."""
+    makers: dict[str, Any] = {}
+    for home in reversed(homes):
+        if importlib.util.find_spec(f"tvm.{home}"):
+            makers.update(vars(importlib.import_module(f"tvm.{home}.transform")))
+    if call.partition("(")[0] not in makers:
+        return "it has no such pass"
+    try:
+        return None if isinstance(eval(call, makers), tvm.transform.Pass) else "that is not a pass"
+    except Exception as error:
+        return str(error).strip().rpartition("\n")[2]
+
+
+def pipeline_problem(description: dict[str, Any]) -> str | None:
+    from tvm import relax
+
+    try:
+        relax.get_default_pipeline(tvm.target.Target(description))
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def missing_name(module: str) -> str | None:
+    """The first function of `R`, or argument of one, that the TVMScript uses and this TVM lacks."""
+    from tvm.script import relax
+
+    for call in ast.walk(ast.parse(module)):
+        if isinstance(call, ast.Call) and (name := ast.unparse(call.func)).startswith("R."):
+            try:
+                function = functools.reduce(getattr, name.split(".")[1:], relax)
+            except AttributeError:
+                return name
+            keywords = {str(each.arg): None for each in call.keywords}
+            try:
+                inspect.signature(function).bind(*call.args, **keywords)
+            except TypeError as error:
+                return f"such {name} ({error})"
+    return None

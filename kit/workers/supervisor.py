@@ -1,0 +1,287 @@
+"""One worker process, and the limits on the jobs that it runs. `worker.py` has the protocol."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import queue
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import IO, Any, TypeAlias, cast
+
+import psutil
+
+from kit.errors import InputError, NoTvm
+from kit.semantics.verdict import Verdict
+from kit.workers.environment import Environment
+from kit.workers.installation import Installation
+from kit.workers.symptoms import Died, Ending, OutOfMemory, Raised, TimedOut
+from kit.workers.worker import PROTOCOL, Message, stage_in
+
+#: Raises `Stopped` once the user wants no more. Whatever waits calls it every `POLL_SECONDS`.
+CancelCheck: TypeAlias = Callable[[], None]
+
+POLL_SECONDS = 0.02
+_START_SECONDS = 300
+_END_SECONDS = 5
+#: To find a job's children takes a look at every process, which a quick step is spared.
+_CHILDREN_SECONDS = 1
+#: TVM never unloads the code that it has made, so a process grows with each script.
+_MOST_REUSES = 50
+
+
+class Stopped(Exception):
+    pass
+
+
+def cancel_check_of(stop: threading.Event | None) -> CancelCheck:
+    def check_cancel() -> None:
+        if stop and stop.is_set():
+            raise Stopped
+
+    return check_cancel
+
+
+class KitBug(RuntimeError):
+    """The kit wrote a script or a module that is wrong. That says nothing about TVM."""
+
+
+@dataclass
+class Failure(Exception):
+    """A job ended without an answer."""
+
+    stage: str
+    symptom: Ending
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.symptom.verdict
+
+    @property
+    def message(self) -> str:
+        return str(self.symptom)
+
+
+@dataclass(frozen=True)
+class Limits:
+    #: For each step by itself: the build, each run, and the timing.
+    seconds: float = 120
+    #: Resident memory of a job and all that it starts. It is polled, so it is no sandbox.
+    memory_mb: float = 4096
+
+    def __post_init__(self) -> None:
+        for name, value in (("time", self.seconds), ("memory", self.memory_mb)):
+            if not (isinstance(value, int | float) and value > 0):
+                raise InputError(f"The {name} limit must be a positive number, not {value!r}.")
+
+
+class Worker:
+    """Starts at once, in the background. It serves one thread at a time."""
+
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
+        #: TVM's version and its LLVM's, once the worker is ready.
+        self.tvm: str | None = None
+        self.llvm: str | None = None
+        #: The files that it has loaded, once it is ready.
+        self.installation = Installation((), ())
+        self._stamp: str | None = None
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it.
+        self._kept: Job | None = None
+        self._events: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        # A session of its own keeps Ctrl-C and a kernel's restart from killing it before it has
+        # cleared up. It leaves when its input closes, however this process ends.
+        self.process = subprocess.Popen(
+            environment.worker_command,
+            env=environment.variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            encoding="utf-8",
+            start_new_session=True,
+        )
+        self._commands = cast(IO[str], self.process.stdin)
+        threading.Thread(target=self._read_events, daemon=True).start()
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the user's own build has changed since this worker loaded it."""
+        return self._stamp is not None and self._stamp != self.installation.stamp()
+
+    def wait_until_ready(self, check_cancel: CancelCheck) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while self.tvm is None:
+            check_cancel()
+            event = self.next_event()
+            if event and event["event"] == "ready":
+                if event["protocol"] != PROTOCOL:
+                    self.close()
+                    raise NoTvm("The kit has changed since it was imported: restart Python.")
+                self.tvm, self.llvm = event["tvm"], event["llvm"]
+                self.installation = Installation(
+                    *map(tuple, (event["packages"], event["libraries"]))
+                )
+                if self.environment.is_own_build:
+                    self._stamp = self.installation.stamp()
+            elif event or time.monotonic() > deadline:
+                self._log.seek(0)
+                said = self._log.read().decode(errors="replace").strip().splitlines()
+                self.close()
+                reason = said[-1] if said else "it gave no answer"
+                raise NoTvm(f"TVM does not start under {self.environment.python}: {reason}")
+
+    @contextlib.contextmanager
+    def job(
+        self, script: str, limits: Limits, check_cancel: CancelCheck, reuse: bool = False
+    ) -> Iterator[Job]:
+        """A process for `script`, which is gone afterwards, with all that it started.
+
+        Unless the job is marked to `keep`: then the next with `reuse` gets the same process.
+        """
+        self.wait_until_ready(check_cancel)
+        kept, self._kept = self._kept, None
+        if kept and not (reuse and kept.predecessors < _MOST_REUSES):
+            kept.end()
+            kept = None
+        job = Job(self, limits, check_cancel, kept)
+        try:
+            self.send("renew" if kept else "start", script=script)
+            yield job
+            self._kept = job if job.keep else None
+        finally:
+            if not self._kept:
+                job.end()
+
+    def send(self, command: str, **arguments: Any) -> None:
+        with contextlib.suppress(BrokenPipeError):  # The reader reports the death.
+            print(json.dumps({"command": command, **arguments}), file=self._commands, flush=True)
+
+    def next_event(self) -> Message | None:
+        try:
+            return self._events.get(timeout=POLL_SECONDS)
+        except queue.Empty:
+            return None
+
+    def close(self) -> None:
+        self.process.terminate()
+        with contextlib.suppress(BrokenPipeError):
+            self._commands.close()
+        try:
+            self.process.wait(_END_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+        self._log.close()
+
+    def _read_events(self) -> None:
+        with cast(IO[str], self.process.stdout) as lines:
+            for line in lines:
+                if line.endswith("\n"):
+                    self._events.put(json.loads(line))
+        self._events.put({"event": "gone", "status": self.process.wait()})
+
+
+class Job:
+    def __init__(
+        self, worker: Worker, limits: Limits, check_cancel: CancelCheck, after: Job | None
+    ) -> None:
+        self._worker = worker
+        self.limits = limits
+        self._check_cancel = check_cancel
+        self._folder: str | None = after._folder if after else None
+        self._pid: int | None = after._pid if after else None
+        #: How many scripts its process has run before, and whether it is fit for one more.
+        self.predecessors: int = after.predecessors + 1 if after else 0
+        self.keep = False
+        self._ended = False
+        self._mid_command = False
+
+    def ask(self, command: str, *, within: float | None = None, **arguments: Any) -> Message:
+        """The answer to one command, or `Failure`. `within` replaces the time limit."""
+        self._worker.send(command, **arguments)
+        self._mid_command = True
+        seconds = within or self.limits.seconds
+        started = checked = time.monotonic()
+        while True:
+            self._check_cancel()
+            event = self._worker.next_event()
+            if event and self._take(event):
+                return event
+            now = time.monotonic()
+            if now - started > seconds:
+                raise Failure(self._stage, TimedOut(seconds))
+            if now - checked > 5 * POLL_SECONDS:
+                self._check_memory(with_children=now - started > _CHILDREN_SECONDS)
+                # From its end: on a busy machine, checks would leave no time to read events.
+                checked = time.monotonic()
+
+    def end(self) -> None:
+        """Leave the worker ready for the next job, or else closed."""
+        try:
+            if self._mid_command:
+                self._kill_children()
+            self._worker.send("end")
+            deadline = time.monotonic() + _END_SECONDS
+            while not self._ended and self._worker.alive and time.monotonic() < deadline:
+                event = self._worker.next_event()
+                self._ended = event is not None and event["event"] == "ended"
+        finally:
+            if not self._ended:
+                self._worker.close()
+
+    @property
+    def _stage(self) -> str:
+        # Its folder goes when it dies, which may be just as it reaches a limit.
+        with contextlib.suppress(FileNotFoundError):
+            if self._folder:
+                return stage_in(self._folder)
+        return "parse"
+
+    def _take(self, event: Message) -> bool:
+        """Whether the event is the answer."""
+        self._mid_command = event["event"] == "started"
+        match event["event"]:
+            case "started":
+                self._pid, self._folder = event["pid"], event["folder"]
+            case "failed":
+                raise self._raised(event)
+            case "ended":
+                self._ended = True
+                raise Failure(event["stage"], Died.of(event["status"], event["log"]))
+            case "gone":
+                # It runs none of the job's code, so this is no verdict on the program.
+                status = Died(event["status"]).ending
+                raise NoTvm(f"The TVM worker was ended from outside ({status}). Run again.")
+        return bool(event["event"] == "done")
+
+    def _raised(self, event: Message) -> Exception:
+        raised = Raised.of(event["error"], event["message"])
+        if event["in_script"] and raised.verdict is Verdict.ERROR:
+            return KitBug(f"The kit wrote a faulty script for TVM:\n{event['traceback']}")
+        return Failure(event["stage"], raised)
+
+    def _kill_children(self) -> None:
+        """The worker kills the job's process group, which a child may have left."""
+        if self._pid is None:
+            return
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(self._pid).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    child.kill()
+
+    def _check_memory(self, with_children: bool) -> None:
+        if self._pid is None:
+            return
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(self._pid)
+            family = [process, *(process.children(recursive=True) if with_children else ())]
+            if sum(each.memory_info().rss for each in family) > self.limits.memory_mb * 2**20:
+                raise Failure(self._stage, OutOfMemory(self.limits.memory_mb))

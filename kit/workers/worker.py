@@ -1,0 +1,327 @@
+"""A worker: it runs the back ends' scripts on whatever TVM its Python has.
+
+This file is a program by itself. It imports nothing from the kit and keeps to older Pythons.
+
+The worker warms TVM up once, then gives each job a child process. So a crash costs no new import,
+and no job meets memory that another has spoilt. The worker runs no job's code, so it is always
+free to see its standard input close, which is how it learns that the supervisor has gone.
+
+Commands come on standard input and events go to standard output, one JSON object a line:
+
+    (on starting)                 ready {protocol, tvm, llvm, packages, libraries}
+    start {script}                started {pid, folder}
+    renew {script}                (nothing: the job's process goes on with another script)
+    build                         done {seconds, obstacle}
+    call {name, arguments}        done {result}
+    run {index}                   done {outputs, inputs, seconds}
+    measure {index, repeats}      done {seconds}
+    end                           ended {status, stage, log}
+
+`failed {stage, error, message, in_script, traceback}` may take the place of `done`. Each job has
+one `ended`, which comes early if its process dies. A build has hundreds of stages, too many to
+send, so a job keeps its present one in a file of its folder.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import ctypes
+import functools
+import gc
+import hashlib
+import inspect
+import json
+import linecache
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+PROTOCOL = 6
+SCRIPT_NAME = "script.py"
+STAGE_FILE = "stage"
+LOG_PART_LENGTH = 4000
+SEGFAULT_BANNER = "!!!!!!!"
+PR_SET_PDEATHSIG = 1
+
+Message = dict[str, Any]
+Send = Callable[[Message], None]
+
+
+class ScriptSteps:
+    """A script's steps, with a method for each command. It lives in a job's process."""
+
+    def __init__(self, source: str, announce: Callable[[str], object]) -> None:
+        self.source = source
+        self.announce = announce
+        announce("parse")
+
+    @functools.cached_property
+    def script(self) -> dict[str, Any]:
+        lines = self.source.splitlines(keepends=True)
+        linecache.cache[SCRIPT_NAME] = (len(self.source), None, lines, SCRIPT_NAME)
+        names: dict[str, Any] = {"__name__": "script"}
+        exec(compile(self.source, SCRIPT_NAME, "exec", dont_inherit=True), names)
+        return names
+
+    def call(self, name: str, arguments: Sequence[Any] | Message = ()) -> Message:
+        """Any function of the script, with a list of arguments or with keywords."""
+        function = self.script[name]
+        result = function(**arguments) if isinstance(arguments, dict) else function(*arguments)
+        # Whatever is not JSON must fail here, where it is reported, and not in the worker.
+        return {"result": json.loads(json.dumps(result))}
+
+    def build(self) -> Message:
+        module = self.script["parse"]()
+        self.announce("codegen")
+        instruments = [self.pass_announcer()]
+        start = time.perf_counter()
+        executable = self.script["build"](module, instruments)
+        seconds = time.perf_counter() - start
+        if obstacle := self.script.get("obstacle", lambda: None)():
+            return {"seconds": seconds, "obstacle": obstacle}
+        self.announce("jit")
+        start = time.perf_counter()
+        self.vm = self.script["load"](executable)
+        return {"seconds": seconds + time.perf_counter() - start, "obstacle": None}
+
+    def run(self, index: int) -> Message:
+        self.announce("run")
+        start = time.perf_counter()
+        outputs, inputs = self.script["run"](self.vm, self.script["INPUT_SETS"][index])
+        return {
+            "seconds": time.perf_counter() - start,
+            "outputs": list(map(encode, outputs)),
+            "inputs": list(map(digest, inputs)),
+        }
+
+    def measure(self, index: int, repeats: int) -> Message:
+        self.announce("run")
+        seconds = self.script["measure"](self.vm, self.script["INPUT_SETS"][index], repeats)
+        return {"seconds": list(seconds)}
+
+    def pass_announcer(self) -> Any:
+        from tvm.ir.instrument import pass_instrument
+
+        announce = self.announce
+        stages = ["codegen"]
+
+        class Announcer:
+            def run_before_pass(self, module: Any, info: Any) -> None:
+                stages.append(str(info.name))
+                announce(stages[-1])
+
+            def run_after_pass(self, module: Any, info: Any) -> None:
+                # A pass may have swallowed the error of one inside it, which then never ended.
+                while stages.pop() != str(info.name):
+                    pass
+                announce(stages[-1])
+
+        return pass_instrument(Announcer)()
+
+
+def encode(array: Any) -> Message:
+    data = base64.b64encode(array.tobytes()).decode()
+    return {"dtype": array.dtype.name, "shape": array.shape, "data": data}
+
+
+def digest(array: Any) -> str:
+    """Enough to tell whether a run changed an input, which may be large."""
+    return hashlib.sha256(array.tobytes()).hexdigest()
+
+
+def describe(error: Exception) -> Message:
+    # An error of TVM's own has TVM's frames, native or not, below the script's. One that a
+    # script passes on from an emulator has none, and is marked instead.
+    innermost = traceback.extract_tb(error.__traceback__)[-1].filename
+    # The TVMScript parser of 0.19 raises an error that only points to another.
+    cause: BaseException = error
+    while type(cause).__name__ == "DiagnosticError" and cause.__context__:
+        cause = cause.__context__
+    return {
+        "error": type(cause).__name__,
+        "message": str(cause),
+        "in_script": innermost in (SCRIPT_NAME, __file__) and not hasattr(error, "from_tvm"),
+        "traceback": traceback.format_exc(),
+    }
+
+
+def serve_job(source: str, channel: Connection, folder: str) -> None:
+    """The whole life of a job's process."""
+    confine(folder)
+    stage = Path(folder, STAGE_FILE).open("r+b", buffering=0)  # noqa: SIM115 - for its whole life.
+
+    def announce(name: str) -> None:
+        stage.seek(0)
+        stage.write(f"{name}\n".encode())
+
+    steps = ScriptSteps(source, announce)
+    while True:
+        command = channel.recv()
+        if command["command"] == "renew":
+            steps = ScriptSteps(command["script"], announce)
+            continue
+        try:
+            channel.send({"event": "done", **getattr(steps, command.pop("command"))(**command)})
+        except Exception as error:
+            channel.send({"event": "failed", "stage": stage_in(folder), **describe(error)})
+
+
+def stage_in(folder: str) -> str:
+    """What the job with that folder is doing, or was when it died."""
+    return Path(folder, STAGE_FILE).read_text("utf-8", errors="replace").partition("\n")[0]
+
+
+def telling_part(log: str) -> str:
+    """The last that was printed, and the start of a backtrace, which may be very long."""
+    printed, banner, backtrace = log.partition(SEGFAULT_BANNER)
+    return printed[-LOG_PART_LENGTH:] + banner + backtrace[:LOG_PART_LENGTH]
+
+
+def confine(folder: str) -> None:
+    """Keep all that this process starts in one group, and all that it writes in one folder."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if sys.platform != "win32":
+        import resource
+
+        os.setpgid(0, 0)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    os.environ["TMPDIR"] = tempfile.tempdir = folder
+    with Path(folder, "log").open("ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+
+
+class JobProcess:
+    """A job's process, as the worker sees it."""
+
+    def __init__(self, source: str, send: Send) -> None:
+        # Without fork, each job imports TVM afresh: slower, but the same in all else.
+        context: Any = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
+        self.folder = tempfile.TemporaryDirectory(prefix="relay-lab-")
+        self.log = Path(self.folder.name, "log")
+        self.log.touch()
+        Path(self.folder.name, STAGE_FILE).write_text("parse\n", "utf-8")
+        self.channel, far_end = context.Pipe()
+        self.process = context.Process(target=serve_job, args=(source, far_end, self.folder.name))
+        self.process.start()
+        far_end.close()
+        send({"event": "started", "pid": self.process.pid, "folder": self.folder.name})
+        self.relay = threading.Thread(target=self.relay_events, args=(send,))
+        self.relay.start()
+
+    def relay_events(self, send: Send) -> None:
+        with self.folder:
+            with contextlib.suppress(EOFError, OSError):
+                while True:
+                    send(self.channel.recv())
+            # The channel closes a moment before the process is gone, and its own status matters.
+            self.process.join(1)
+            self.kill()
+            self.process.join()
+            log = telling_part(self.log.read_text("utf-8", errors="replace"))
+            stage = stage_in(self.folder.name)
+        with contextlib.suppress(OSError):
+            send({"event": "ended", "status": self.process.exitcode, "stage": stage, "log": log})
+
+    def tell(self, command: Message) -> None:
+        with contextlib.suppress(OSError):  # It has died, and `ended` will say so.
+            self.channel.send(command)
+
+    def kill(self) -> None:
+        self.process.kill()
+        if sys.platform != "win32":
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+
+    def end(self) -> None:
+        if self.relay.is_alive():
+            self.kill()
+        self.relay.join()
+        self.channel.close()
+
+
+def warm_up(source: str) -> None:
+    """Pay once for what TVM loads on first use, which includes the symbols for its first error."""
+    import tvm
+
+    with contextlib.suppress(Exception):
+        tvm.target.Target("no such target")
+    # A TVM that fails even here will show how in its first job.
+    with contextlib.suppress(Exception):
+        ScriptSteps(source, lambda stage: None).build()
+
+
+def llvm_version() -> str | None:
+    import tvm
+
+    major = tvm.target.codegen.llvm_version_major(allow_none=True)
+    return None if major is None else str(major)
+
+
+def loaded_files() -> Message:
+    """Where TVM's code came from. A build from source keeps its libraries outside its package."""
+    modules = [sys.modules[name] for name in ("tvm", "tvm_ffi") if name in sys.modules]
+    packages = [Path(str(module.__file__)).parent for module in modules]
+    handles = [Path(each._name or "") for each in gc.get_objects() if type(each) is ctypes.CDLL]
+    folders = {each.parent for each in handles if "tvm" in each.name and each.is_absolute()}
+    libraries = {
+        library
+        for folder in folders
+        if not any(package in (folder, *folder.parents) for package in packages)
+        for pattern in ("libtvm*.so", "libtvm*.dylib", "tvm*.dll")
+        for library in folder.glob(pattern)
+    }
+    return {"packages": list(map(str, packages)), "libraries": sorted(map(str, libraries))}
+
+
+def main() -> None:
+    # Native code prints and reads too, so the protocol moves to descriptors of its own.
+    commands = os.fdopen(os.dup(0), encoding="utf-8")
+    events = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    def send(event: Message) -> None:
+        print(json.dumps(event), file=events, flush=True)
+
+    import tvm
+
+    files = loaded_files()
+    # For each function, TVMScript's parser has `inspect` seek these among all modules, in vain.
+    inspect.modulesbyfile.update(dict.fromkeys((SCRIPT_NAME, "<ast>"), __name__))
+    for script in sys.argv[1:]:
+        warm_up(script)
+    # A job's collector would otherwise go through, and so copy, all that TVM has loaded.
+    gc.freeze()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    versions = {"protocol": PROTOCOL, "tvm": tvm.__version__, "llvm": llvm_version()}
+    send({"event": "ready", **versions, **files})
+    job = None
+    try:
+        for command in map(json.loads, commands):
+            if command["command"] == "start":
+                job = JobProcess(command["script"], send)
+            elif job and command["command"] == "end":
+                job.end()
+            elif job:
+                job.tell(command)
+    finally:
+        if job:
+            job.end()
+    os._exit(0)  # Unloading TVM takes a while, and nothing is left to save.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""The GPU kinds, on a machine that shows them no GPU."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from kit.backends.script import script_for
+from kit.runner.targets import target
+from kit.semantics.typed import TypedProgram
+from kit.workers.pool import Pool
+
+DOUBLE = "def @main(%x: Tensor[(100), float32]) { add(%x, %x) }"
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="There is no nvcc")
+
+
+@pytest.fixture
+def run_with_nvcc(run_text, monkeypatch, tmp_path):
+    """Runs on `cuda`, in a worker whose only nvcc is that shell script, or which has none."""
+
+    def run(script):
+        if script:
+            (tmp_path / "nvcc").write_text(f"#!/bin/sh\nPATH='{os.environ['PATH']}'\n{script}\n")
+            (tmp_path / "nvcc").chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path))
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        pool = Pool(1)
+        try:
+            return run_text(DOUBLE, "cuda", pool=pool)[0]
+        finally:
+            pool.close()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("kind", "language"), [("opencl", "OpenCL"), ("metal", "Metal"), ("webgpu", "WGSL")]
+)
+def test_built_as_far_as_source(run_text, kind, language):
+    for given in (kind, {"kind": kind, "max_num_threads": 64}):
+        (row,) = run_text(DOUBLE, given, timed=True)
+        assert (row.verdict, row.run_ms, row.outputs) == ("compiled", None, None)
+        assert f"{language} source" in row.message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["cuda", "opencl", "metal", "webgpu"])
+def test_sample(run_text, sample, kind):
+    text = (sample / "program.relay").read_text()
+    # Metal's first matrix product can outlast the usual limit on a busy machine.
+    row = run_text(text, kind, inputs=sample / "inputs.json", time_limit=600)[-1]
+    if row.verdict == "unsupported":
+        assert any(f"has no {dtype}," in row.message for dtype in target(kind).lacks)
+    else:
+        assert row.verdict == "compiled" or (kind, row.verdict) == ("cuda", "ok")
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("metal", "float64"), ("webgpu", "int8")])
+def test_dtype_that_a_kind_lacks(run_text, kind, dtype):
+    assert dtype in target(kind).lacks & target({"kind": kind}).lacks
+    (row,) = run_text(DOUBLE.replace("float32", dtype), kind)
+    assert row.verdict == "unsupported"
+    assert dtype in row.message
+
+
+def test_operator_that_needs_a_dtype_that_a_kind_lacks(run_text):
+    (row,) = run_text("def @main(%x: Tensor[(3), float32]) { argmax(%x) }", "webgpu")
+    assert row.verdict == "unsupported"
+    assert "no int64, which argmax" in row.message
+
+
+@needs_nvcc
+@pytest.mark.slow
+def test_cuda_is_built_to_a_cubin(run_with_nvcc):
+    row = run_with_nvcc('exec nvcc "$@"')
+    assert row.verdict == "compiled"
+    assert row.message == "Built to a cubin for sm_80. Not run: TVM finds no CUDA GPU here"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "reason"), [(None, "no nvcc"), ("echo no host compiler; exit 1", "no host compiler")]
+)
+def test_missing_or_broken_nvcc_is_no_fault(run_with_nvcc, script, reason):
+    row = run_with_nvcc(script)
+    assert row.verdict == "compiled"
+    assert "as far as CUDA source" in row.message
+    assert reason in row.message
+
+
+@needs_nvcc
+@pytest.mark.slow
+def test_nvcc_refusing_tvms_source_is_an_error(run_text):
+    asked, stepped = run_text("def @main(%x: float16) { cosh(%x) }", "cuda")
+    assert (asked.verdict, asked.known) == ("error", "gpu-float16-intrinsics")
+    assert asked.message.startswith("RuntimeError: tvm_kernels.cu(")
+    assert not stepped.verdict.is_fault
+
+
+@pytest.mark.slow
+def test_script_says_how_far_it_got(tmp_path):
+    script = script_for(TypedProgram.from_text(DOUBLE), target("cuda").build, [])
+    (tmp_path / "script.py").write_text(script)
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    said = subprocess.check_output([sys.executable, tmp_path / "script.py"], env=hidden, text=True)
+    assert said.startswith("Built ")

@@ -1,0 +1,76 @@
+from dataclasses import replace
+
+import pytest
+from typer.testing import CliRunner
+
+import kit
+from kit.cli import app
+from kit.ui.panel import Banner
+from kit.ui.pass_viewer import PassViewer
+from tests.paths import CATALOGUE
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+@pytest.fixture
+def viewer():
+    viewer = PassViewer(Banner())
+    yield viewer
+    assert viewer.banner.problem == {}
+
+
+def test_the_newest_program_wins(viewer, small, convnet):
+    viewer.show(convnet, ["llvm"])
+    viewer.show(small, ["reference", "llvm-quick"])
+    assert viewer.busy
+    viewer.wait()
+    assert (viewer.trace.program, viewer.trace.target.name) == (small, "llvm-quick")
+    assert viewer.steps[viewer.step]["name"] == "LegalizeOps"
+    viewer.show(small, ["llvm-quick"])
+    assert not viewer.busy
+
+
+def test_it_stops_and_starts_again(viewer, small):
+    viewer.show(small, ["llvm-quick"])
+    viewer.stop()
+    viewer.wait()
+    assert (viewer.trace, viewer.refusal, viewer.busy) == (None, "Stopped.", False)
+    viewer.choose()
+    viewer.wait()
+    assert viewer.refusal == ""
+    assert viewer.pane["hunks"]
+
+
+def test_a_refusal_is_shown_in_place_of_the_trace(viewer):
+    viewer.show(kit.parse("def @main(%x: float16) { exp(%x) }"), ["c"])
+    viewer.wait()
+    assert "unsupported on c" in viewer.refusal
+
+
+def test_without_a_kernel_there_are_passes_and_excerpts_as_text(fused):
+    page = replace(fused, program=replace(fused.program, name="<b>x"))._repr_mimebundle_()
+    assert "application/vnd.jupyter.widget-view+json" in page
+    assert "&lt;b&gt;x" in page["text/html"]
+    assert "<b>LegalizeOps</b>" in page["text/html"]
+    assert "R.call_tir" in page["text/html"]
+    assert "RewriteCUDAGraph" not in page["text/html"]
+
+
+def test_the_command_lists_passes_and_prints_a_diff(small, fused, tmp_path):
+    assert "Remove dead code" in command("passes").stdout
+    file = small.save(tmp_path / "small.relay")
+    done = command("passes", file, "--target", "llvm-fused", "--diff", "FuseOps")
+    assert (done.exit_code, done.stdout) == (0, fused.diff("FuseOps"))
+    assert "it gave llvm-ir, assembly" in str(command("passes", file, "--code", "c").exception)
+    assert "needs a program" in str(command("passes", "--code", "c").exception)
+
+
+def test_the_command_shows_the_steps_before_a_fault():
+    done = command(
+        "passes", CATALOGUE / "fuse-only-projections/program.relay", "--target", "llvm-fused"
+    )
+    assert done.exit_code == 1
+    assert "ConvertToDataflow" in done.stdout
+    assert done.stderr.startswith("error in Fuse")

@@ -1,0 +1,221 @@
+import re
+import urllib.error
+import urllib.request
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+import kit
+from kit.generator.settings import FEATURES
+from kit.ui.controls import SLIDERS
+from tests.ui.views.lab import WINDOW, expect_picture_of, press, run_cell, set_theme
+
+
+def test_the_server_is_on_loopback_and_wants_its_token(lab):
+    sockets = [each for child in psutil.Process().children() for each in child.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.laddr.port == lab.port} == {"127.0.0.1"}
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        direct.open(f"{lab.origin}/api/contents")
+
+
+def test_it_opens_live_within_the_window_and_leaves_the_notebook_unchanged(page):
+    explorer = page.locator(".rl-explorer").first
+    call = re.search(r"kit.explorer(\(.*\))", page.locator(".cm-content").first.inner_text())
+    expect_picture_of(explorer, eval(f"kit.generate{call[1]}"))
+    expect(explorer).to_be_in_viewport(ratio=1)
+    assert explorer.bounding_box()["width"] > 0.8 * WINDOW["width"]
+    page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty")
+
+
+def test_each_slider_changes_the_graph(explorer):
+    for group in explorer.locator(".rl-settings summary").all():
+        group.click()
+    # A share is a chance, so only its two ends are sure to give different programs.
+    # The size comes before `dynamic`, which hides it behind a question mark.
+    moves = {"depth": (2,), "arity": (2,), "scale": (64,)} | dict.fromkeys(FEATURES, (0, 1))
+    moves |= {"ops": (30,), "max_rank": (1,), "max_extent": (9,), "input_sets": (1,)}
+    assert moves.keys() == SLIDERS.keys()
+    settings = {}
+    for name, values in moves.items():
+        for value in values:
+            before = explorer.locator(".rl-canvas").inner_html()
+            settings[name] = value
+            slider = SLIDERS[name]
+            position = slider.stops.index(value) if slider.stops else value
+            explorer.get_by_role("slider", name=slider.label, exact=True).fill(str(position))
+            expect_picture_of(explorer, kit.generate(**settings))
+        assert explorer.locator(".rl-canvas").inner_html() != before or name == "input_sets"
+    expect(explorer.get_by_label("preset")).to_have_value("Custom")
+    for group in explorer.locator(".rl-settings summary").all():
+        group.click()
+
+
+@pytest.mark.slow
+def test_a_slider_moved_quickly_by_keyboard_ends_on_its_last_value(explorer):
+    slider = explorer.get_by_role("slider", name="ADT usage")
+    slider.press("Home")
+    for _ in range(16):
+        slider.press("ArrowRight")
+    expect_picture_of(explorer, kit.generate(adt=0.8))
+    expect(slider).to_have_value("0.8")
+
+
+@pytest.mark.slow
+def test_keys_pick_nodes_and_leave_the_notebook_alone(explorer, page):
+    expect_picture_of(explorer, kit.generate())
+    cells = "jupyterapp.shell.currentWidget.content.widgets.length"
+    before = page.evaluate(cells)
+    for key in "xxbn":  # To the notebook, X is "cut this cell" and B is "add one below".
+        explorer.locator(".rl-canvas").press(key)
+    expect(explorer.locator(".rl-inspector")).to_contain_text("def @")
+    assert page.evaluate(cells) == before
+
+
+def test_a_clicked_node_shows_its_type_its_value_and_its_text(explorer):
+    program = kit.generate()
+    expect_picture_of(explorer, program)
+    shape = explorer.locator(".node.kind-operator").first
+    node = list(program.module.walk())[int(shape.get_attribute("data-key")[1:])]
+    shape.click()
+    inspector = explorer.locator(".rl-inspector")
+    expect(inspector).to_contain_text(str(program.types[node]))
+    expect(inspector).to_contain_text("value on input set 1")
+    expect(inspector.locator("mark")).to_contain_text(f"{node.op}(")
+    explorer.get_by_role("tab", name="Relay").click()
+    expect(explorer.locator(".rl-text mark")).to_contain_text(f"{node.op}(")
+    explorer.get_by_role("tab", name="Relax").click()
+    expect(explorer.locator(".rl-text")).to_contain_text("@R.function")
+
+
+@pytest.mark.slow
+def test_pan_zoom_and_fit(explorer, page):
+    expect_picture_of(explorer, kit.generate())
+    shape = explorer.locator(".node").first
+    fitted = shape.bounding_box()
+    press(explorer, "zoom in")
+    zoomed = shape.bounding_box()
+    assert zoomed["width"] > 1.2 * fitted["width"]
+    canvas = explorer.locator(".rl-canvas")
+    canvas.drag_to(canvas, source_position={"x": 20, "y": 20}, target_position={"x": 70, "y": 20})
+    assert shape.bounding_box()["x"] == pytest.approx(zoomed["x"] + 50, abs=1)
+    page.keyboard.press("0")
+    assert shape.bounding_box() == pytest.approx(fitted, abs=1)
+
+
+def test_run_fills_the_table_and_the_rows_stay_with_their_program(explorer, lab):
+    explorer.get_by_label("preset").select_option("Small")
+    press(explorer, "Run")
+    expect(explorer.locator(".rl-plot svg")).to_be_visible()
+    rows = [row.locator("td").all_inner_texts() for row in explorer.locator("tbody tr").all()]
+    # Where a known fault strikes, the target's last row is the one that steps around it.
+    last_rows = {target.removeprefix("↳ "): cells for target, *cells in rows}
+    assert list(last_rows) == ["llvm", "llvm-fused"]
+    for verdict, max_error, compile_time, run_time, repeats, speedup, _ in last_rows.values():
+        assert verdict == "✓ ok"
+        assert float(max_error) >= 0
+        assert re.fullmatch(r"[\d.]+ m?s", compile_time)
+        assert re.fullmatch(r"[\d.]+ ± [\d.]+ [µm]s", run_time)
+        assert int(repeats) > 1
+        assert re.fullmatch(r"baseline|(≈ )?[\d.]+×", speedup)
+    expect(explorer).to_be_in_viewport(ratio=1)
+
+    ran = explorer.locator(".rl-canvas text").all_text_contents()
+    press(explorer, "reroll")
+    press(explorer, "Not the program above: show it")
+    expect(explorer.get_by_role("spinbutton", name="seed", exact=True)).to_have_value("0")
+    expect(explorer.locator(".rl-canvas text")).to_have_text(ran)
+
+    press(explorer, "Save table")
+    expect(explorer.locator(".rl-notice")).to_contain_text("results.csv")
+    assert "llvm-fused" in (lab.folder / "saved" / "results.csv").read_text()
+
+
+@pytest.mark.slow
+def test_stop_ends_a_long_run_and_keeps_its_rows(explorer):
+    explorer.get_by_label("How many seeds to run").fill("1000")
+    press(explorer, "Run seeds")
+    expect(explorer.locator(".rl-tally")).to_contain_text(re.compile(r"[1-9]\d* of 2000"))
+    explorer.get_by_role("slider", name="depth").fill("3")
+    expect_picture_of(explorer, kit.generate(depth=3))
+    press(explorer, "Stop")
+    expect(explorer.locator(".rl-tally")).to_contain_text("stopped at")
+    expect(explorer.get_by_role("button", name="Run", exact=True)).to_be_enabled()
+    assert 0 < explorer.locator("tbody tr").count() < 2000
+
+
+@pytest.mark.slow
+def test_an_example_is_run_by_keyboard_and_reduced_and_fits_a_narrow_cell(explorer, page):
+    menu = explorer.get_by_label("preset")
+    menu.select_option("A fault: a wrong value")
+    expect(explorer.get_by_role("note")).to_contain_text("Press Run")
+    expect(explorer.get_by_role("button", name="Run seeds")).to_be_disabled()
+    run = explorer.get_by_role("button", name="Run", exact=True)
+    run.press("Enter")
+    expect(explorer.locator(".rl-tally")).to_have_text("2 mismatch (known)")
+    expect(run).to_be_enabled()
+    expect(run).to_be_focused()
+    explorer.locator("tbody").get_by_role("button", name="Reduce").first.click()
+    expect(explorer.locator(".rl-repro")).to_contain_text("✓ confirmed")
+    expect(menu).to_have_value("Reduced program")
+
+    # The window is wide enough for two columns, but the side bar leaves the cell too narrow.
+    page.set_viewport_size({"width": 900, "height": 800})
+    page.evaluate("jupyterapp.shell.expandLeft()")
+    expect(explorer).to_have_css("grid-template-columns", re.compile(r"^\S+$"))
+    frame = explorer.bounding_box()
+    for name in ("Enlarge", "Full screen", "close the reduction"):
+        box = explorer.get_by_role("button", name=name).bounding_box()
+        assert box["x"] + box["width"] <= frame["x"] + frame["width"]
+    press(explorer, "close the reduction")
+    expect(explorer.locator(".rl-repro")).to_be_hidden()
+    page.evaluate("jupyterapp.shell.collapseLeft()")
+    page.set_viewport_size({"width": 600, "height": 800})
+    expect(explorer).to_have_css("grid-template-columns", re.compile(r"^\S+$"))
+    page.set_viewport_size(WINDOW)
+
+
+@pytest.mark.slow
+def test_impossible_settings_give_a_message(explorer):
+    explorer.get_by_label("How many seeds to run").fill("0")
+    press(explorer, "Run seeds")
+    expect(explorer.get_by_role("alert")).to_contain_text("must be from 1 to 1000")
+    press(explorer, "dismiss")
+    expect(explorer.locator(".rl-banner")).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_the_graph_follows_the_theme(explorer, page):
+    label = explorer.locator(".node text").first
+    expect(label).to_have_css("fill", re.compile(r"\(0, 0, 0"))
+    set_theme(page, "JupyterLab Dark")
+    expect(label).to_have_css("fill", re.compile(r"\(255, 255, 255"))
+
+
+@pytest.mark.slow
+def test_copied_code_opens_a_second_explorer_that_is_its_own(explorer, page):
+    explorer.get_by_role("slider", name="arity").fill("2")
+    expect_picture_of(explorer, kit.generate(arity=2))
+    press(explorer, "Copy as code")
+    expect(explorer.locator(".rl-notice")).to_contain_text("Copied")
+    run_cell(page, page.evaluate("navigator.clipboard.readText()"))
+    second = page.locator(".rl-explorer").nth(1)
+    expect_picture_of(second, kit.generate(arity=2))
+
+    second.get_by_text("operators, dtypes, shapes").click()
+    second.get_by_role("slider", name="operators").fill("200")
+    second.locator(".node.folded.kind-group").first.wait_for()
+    boxes = second.locator(".cluster").count()
+    second.locator(".node.folded").first.click()
+    expect(second.locator(".cluster")).to_have_count(boxes + 1)
+    expect_picture_of(explorer, kit.generate(arity=2))
+
+
+@pytest.mark.slow
+def test_a_reloaded_page_gets_its_explorer_back(explorer, page):
+    explorer.get_by_role("slider", name="depth").fill("1")
+    expect_picture_of(explorer, kit.generate(depth=1))
+    page.on("dialog", lambda leaving: leaving.accept())
+    page.reload()
+    expect_picture_of(explorer, kit.generate(depth=1))
