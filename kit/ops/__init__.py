@@ -1,4 +1,4 @@
-"""Relay's operators: one record each, in its family's module."""
+"""Relay's operators. Each is one `Operator` record, defined in its family's module."""
 
 from kit.ops.checks import Mistyped
 from kit.ops.emit import Operand

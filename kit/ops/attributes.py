@@ -1,4 +1,4 @@
-"""The attributes that an operator may declare, by the values they take."""
+"""Constructors for an operator's attribute declarations, one for each kind of value."""
 
 import math
 from collections.abc import Callable
@@ -8,22 +8,24 @@ from typing import Any, Final, Literal
 from kit.ir.nodes import Constant
 from kit.ir.types import DTYPES
 
-#: The default of an attribute that must be written.
+Ints = tuple[int, ...]
+
+#: The default of an attribute that every call must specify.
 REQUIRED: Final = object()
 
 
 @dataclass(frozen=True, slots=True)
 class Attribute:
     kind: Literal["plain", "shape", "dtype", "tensor"]
-    #: Completes "must be ...".
+    #: A description of the accepted values, which follows "must be" in messages.
     expects: str
     accepts: Callable[[Any], bool]
     default: Any = REQUIRED
-    #: Brings an accepted value other than None into the one form that rules see.
+    #: Converts an accepted value, other than None, to the form that rules receive.
     normalize: Callable[[Any], Any] | None = None
-    #: What real Relay is given in the place of None, where its parser cannot do with that.
+    #: The value that is emitted for real Relay instead of None, if its parser cannot handle None.
     for_none: Any = None
-    #: Whether real Relay has values that the kit does not accept.
+    #: Whether real Relay accepts values that the kit does not implement.
     incomplete: bool = False
 
 
@@ -40,13 +42,13 @@ def number(default: Any = REQUIRED) -> Attribute:
 
 
 def flag(default: Any = False) -> Attribute:
-    """Relay prints some flags as 0 and 1."""
+    """Declare a Boolean. It also accepts 0 and 1, because Relay prints some flags that way."""
     return Attribute("plain", "True or False", lambda value: value in (0, 1), default, bool)
 
 
 def choice(*options: Any) -> Attribute:
-    """One of the values that the kit implements, the first being the default."""
-    expects = " or ".join(map(written, options)) + " (the kit implements no other)"
+    """Declare an attribute of which only `options` are implemented. The first is the default."""
+    expects = " or ".join(map(format_value, options)) + " (the kit implements no other value)"
     return Attribute("plain", expects, lambda value: value in options, options[0], incomplete=True)
 
 
@@ -70,13 +72,13 @@ def shape(default: Any = REQUIRED) -> Attribute:
 
 
 def dtype(default: Any = REQUIRED, among: tuple[str, ...] = DTYPES) -> Attribute:
-    """With a default of "", the operator takes the dtype from its data."""
+    """Declare a dtype. A default of "" means that the operator uses its data's dtype."""
     allowed = ("", *among) if default == "" else among
     return Attribute("dtype", f"one of {', '.join(among)}", lambda value: value in allowed, default)
 
 
 def tensor(default: Any = REQUIRED) -> Attribute:
-    """A constant from the metadata section. Rules see it as an array."""
+    """Declare a constant from the metadata section. Rules receive it as an array."""
     return Attribute(
         "tensor",
         "a constant tensor",
@@ -87,19 +89,19 @@ def tensor(default: Any = REQUIRED) -> Attribute:
 
 
 def nullable(attribute: Attribute) -> Attribute:
-    """For an attribute that must be written, if only as None."""
+    """Also accept None as a value, without making a required attribute optional."""
     return either(attribute, Attribute("plain", "None", lambda value: value is None))
 
 
-def spelled_out(attribute: Attribute, for_none: Any) -> Attribute:
+def none_as(attribute: Attribute, for_none: Any) -> Attribute:
     return replace(attribute, for_none=for_none)
 
 
 def type_key(name: str) -> dict[str, Attribute]:
-    """Relay's parser drops some operators' attributes unless this one names their class."""
+    """Declare `attrs_type_key`, without which Relay's parser drops some operators' attributes."""
     key = f"relay.attrs.{name}"
     attribute = Attribute("plain", f'"{key}"', lambda value: value == key, None)
-    return {"attrs_type_key": spelled_out(attribute, key)}
+    return {"attrs_type_key": none_as(attribute, key)}
 
 
 def either(first: Attribute, second: Attribute) -> Attribute:
@@ -111,10 +113,10 @@ def either(first: Attribute, second: Attribute) -> Attribute:
     )
 
 
-def written(value: Any) -> str:
-    """An attribute's value as a message shows it."""
+def format_value(value: Any) -> str:
+    """Format an attribute's value for a message."""
     if isinstance(value, tuple):
-        return f"[{', '.join(map(written, value))}]"
+        return f"[{', '.join(map(format_value, value))}]"
     if isinstance(value, Constant):
         return f"a constant of type {value.type}"
     return f'"{value}"' if isinstance(value, str) else repr(value)

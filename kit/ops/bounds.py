@@ -1,10 +1,11 @@
-"""Reference values with their error bounds, one element at a time.
+"""Elementwise reference values and their error bounds.
 
-A rule works out its result in float64, and its `spread`: how far the operands' errors can move it.
-`rounded` then narrows the result to its dtype and adds the cost of that rounding. The bound covers
-compilers that round at this point and those that do not, as with FMA or float16 kept in float32.
+A rule computes its result in float64, together with its spread: the most that the operands' errors
+can change that result. `rounded` then narrows the result to its dtype and adds the rounding error.
+The bound holds whether or not a compiler rounds at this point; it may not, for example, with FMA or
+when it keeps float16 in float32.
 
-A rule also passes on its operands' doubts, to just the elements that depend on the doubted ones.
+A rule also propagates its operands' uncertainties, but only to the elements that depend on them.
 """
 
 import functools
@@ -13,22 +14,20 @@ from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
 
-from kit.ir.types import FLOATS
+from kit.ir.types import FLOATS, Shape
 from kit.ops.tensor import Array, Tensor
+from kit.ops.uncertainty import NAN_ORDER, OVERFLOW, TOO_CLOSE, Uncertainties, Uncertainty
 from kit.ops.uncertainty import NOT_FINITE as NOT_FINITE
-from kit.ops.uncertainty import OVERFLOW as OVERFLOW
-from kit.ops.uncertainty import TOO_CLOSE as TOO_CLOSE
-from kit.ops.uncertainty import UNORDERED, Uncertainties, Uncertainty
 
 Operands = ParamSpec("Operands")
 
 
 class Precision(NamedTuple):
-    #: The most that one rounding changes a value, relative to it.
+    #: The largest relative error of one rounding.
     roundoff: float
-    #: What one operation is allowed, relative to its result: two roundings, or more if affordable.
+    #: The relative error allowed for one operation: two roundings, or more in a wide dtype.
     step: float
-    #: What one operation is allowed near 0, where some targets flush subnormal numbers.
+    #: The absolute error allowed near 0, where some targets flush subnormal numbers to zero.
     floor: float
     largest: float
 
@@ -45,7 +44,7 @@ def wide(x: Tensor) -> Array:
 
 
 def slack(x: Tensor) -> Any:
-    """The error, as something that arithmetic takes."""
+    """Return the error bound of `x`, or 0.0 if it is exact."""
     return 0.0 if x.error is None else x.error
 
 
@@ -54,7 +53,7 @@ def exactly(data: Any, uncertainty: Uncertainties = None) -> Tensor:
 
 
 def bounded(data: Any, error: Any, uncertainty: Uncertainties = None) -> Tensor:
-    """A tensor from its data and an error that broadcasts to it."""
+    """Make a tensor from its data and an error bound that broadcasts to the data's shape."""
     data = np.asarray(data)
     if error is None or not np.count_nonzero(error):
         return Tensor(data, None, uncertainty)
@@ -71,13 +70,13 @@ def rounded(
     *,
     scale: Any = None,
     exact: Any = None,
-    settled: Any = False,
+    allow_nonfinite: Any = False,
 ) -> Tensor:
-    """The float64 `value` as a tensor of a float dtype.
+    """Round the float64 `value` to a float dtype, and bound the error.
 
-    Rounding costs one step relative to `scale`, which is the value's own magnitude by default.
-    It costs nothing where `exact` says that `value` is the true result, and the dtype holds it.
-    NaN and infinity are doubted, except where they are `settled`.
+    Rounding adds one step of error relative to `scale`, which defaults to the value's magnitude. It
+    adds none where `exact` marks `value` as the true result and the dtype can represent it. NaN and
+    infinity are marked as uncertain, except where `allow_nonfinite` is true.
     """
     precision = PRECISION[dtype]
     data = np.asarray(value, dtype)
@@ -89,22 +88,22 @@ def rounded(
     in_range = size + error <= precision.largest
     if every(in_range):
         return bounded(data, error)
-    uncertainty = NOT_FINITE.at(~(in_range | settled))
+    uncertainty = NOT_FINITE.at(~(in_range | allow_nonfinite))
     return bounded(data, np.where(in_range, error, 0.0), uncertainty)
 
 
 def constant(value: float, dtype: str) -> Tensor:
-    """A float attribute as an operand. TVM passes some of them through float32."""
+    """Convert a float attribute to an operand, allowing for TVM passing it through float32."""
     return rounded(np.float64(value), dtype, abs(float(np.float32(value)) - value), exact=True)
 
 
-def short(x: Tensor) -> Any:
-    """Where an element has so few digits that float64 holds its product with another."""
+def fits_float32(x: Tensor) -> Any:
+    """Mask the elements that fit float32. The product of two of them is exact in float64."""
     return x.data.astype(np.float32) == x.data if x.dtype == "float64" else True
 
 
-def swing(function: Callable[[Array], Array], x: Tensor, value: Array) -> Any:
-    """The spread of a function that has no turning point within the error of `x`."""
+def monotonic_spread(function: Callable[[Array], Array], x: Tensor, value: Array) -> Any:
+    """Return the spread of a function that is monotonic within the error bound of `x`."""
     if x.error is None:
         return 0.0
     centre = wide(x)
@@ -113,7 +112,7 @@ def swing(function: Callable[[Array], Array], x: Tensor, value: Array) -> Any:
 
 
 def stepped(function: Callable[[Array], Array], x: Tensor) -> Tensor:
-    """A rising step function, such as floor: exact, unless the error reaches across a step."""
+    """Apply a rising step function such as floor. It is uncertain where the bound spans a step."""
     uncertainty = None
     if x.error is not None:
         centre = wide(x)
@@ -123,65 +122,74 @@ def stepped(function: Callable[[Array], Array], x: Tensor) -> Tensor:
 
 
 def overflow_limit(data: Array) -> float | None:
-    """Narrow integers wrap. TVM tells LLVM that the others, even unsigned, stay below this size."""
+    """Return the magnitude at which this dtype overflows, or None if it has no such limit.
+
+    8-bit and 16-bit integers wrap. TVM tells LLVM that wider ones, even unsigned, never overflow.
+    """
     if data.dtype.kind not in "iu" or data.itemsize <= 2:
         return None
     return 2.0 ** (8 * data.itemsize - (data.dtype.kind == "i"))
 
 
-def wrapped(data: Any, estimate: Callable[[], Any]) -> Tensor:
-    """An integer result. `estimate` gives it in float64, where it does not wrap."""
+def int_result(data: Any, estimate: Callable[[], Any]) -> Tensor:
+    """Mark the elements that overflowed. `estimate` computes them in float64, which cannot wrap."""
     data = np.asarray(data)
     limit = overflow_limit(data)
     return exactly(data, OVERFLOW.at(np.abs(estimate() - data) >= limit / 2) if limit else None)
 
 
 def moved(move: Callable[..., Any], *sources: Tensor) -> Tensor:
-    """The result of a function that only copies elements. Their errors and doubts go along."""
+    """Apply a function that only copies elements, and copy their errors and uncertainties too."""
     data = np.asarray(move(*(x.data for x in sources)))
-    uncertainties = []
-    for uncertainty in {(d.text, d.operator): d for x in sources for d in x.uncertainties}.values():
-        uncertainties.append(uncertainty.at(move(*(_share_of(uncertainty, x) for x in sources))))
+    distinct = {(own.text, own.operator): own for x in sources for own in x.uncertainties}
+    uncertainties = [
+        uncertainty.at(move(*(_mask_of(key, x) for x in sources)))
+        for key, uncertainty in distinct.items()
+    ]
     if all(x.error is None for x in sources):
         return Tensor(data, None, uncertainties)
     errors = (np.zeros(x.data.shape) if x.error is None else x.error for x in sources)
     return bounded(data, move(*errors), uncertainties)
 
 
-def _share_of(uncertainty: Uncertainty, x: Tensor) -> Any:
-    """The elements of `x` that have the same doubt."""
-    alike = (
-        own
-        for own in x.uncertainties
-        if (own.text, own.operator) == (uncertainty.text, uncertainty.operator)
-    )
-    return next((own.where for own in alike), np.broadcast_to(False, x.data.shape))
+def _mask_of(key: tuple[str, str], x: Tensor) -> Any:
+    """Mask the elements of `x` whose uncertainty has this text and operator."""
+    masks = (own.where for own in x.uncertainties if (own.text, own.operator) == key)
+    return next(masks, np.broadcast_to(False, x.data.shape))
+
+
+def reshape(x: Tensor, shape: Shape) -> Tensor:
+    return moved(lambda array: array.reshape(shape), x)
+
+
+def along(vector: Tensor, axis: int, rank: int) -> Tensor:
+    """Reshape a vector so that it broadcasts along one axis of a tensor of this rank."""
+    return reshape(vector, vector.data.shape + (1,) * (rank - 1 - axis % rank))
 
 
 def with_uncertainty(x: Tensor, *uncertainties: Uncertainties) -> Tensor:
-    """The tensor with these doubts ahead of its own. Their masks must broadcast to it."""
+    """Put these uncertainties before those of `x`. Their masks must broadcast to its shape."""
     return Tensor(x.data, x.error, (uncertainties, x.uncertainties)) if any(uncertainties) else x
 
 
 def pointwise(rule: Callable[Operands, Tensor]) -> Callable[Operands, Tensor]:
-    """Makes an elementwise rule pass on the doubts of its operands, which may broadcast."""
+    """Make an elementwise rule propagate the uncertainties of its operands, which may broadcast."""
 
     @functools.wraps(rule)
-    def passing_on(*args: Operands.args, **attrs: Operands.kwargs) -> Tensor:
-        return with_uncertainty(
-            rule(*args, **attrs), *(x.uncertainties for x in args if isinstance(x, Tensor))
-        )
+    def propagating(*args: Operands.args, **attrs: Operands.kwargs) -> Tensor:
+        inherited = (x.uncertainties for x in args if isinstance(x, Tensor))
+        return with_uncertainty(rule(*args, **attrs), *inherited)
 
-    return passing_on
+    return propagating
 
 
 def nan_uncertainty(*operands: Tensor) -> list[Uncertainty]:
-    """For operators that order their operands, which NaN has no agreed place among."""
-    uncertainties = (UNORDERED.at(np.isnan(x.data)) for x in operands if x.dtype in FLOATS)
+    """Mark the operands' NaNs as uncertain, for an operator that compares values."""
+    uncertainties = (NAN_ORDER.at(np.isnan(x.data)) for x in operands if x.dtype in FLOATS)
     return [uncertainty for uncertainty in uncertainties if uncertainty]
 
 
-# On small arrays these are several times quicker than `any` and `all`.
+# On small arrays, these are several times faster than NumPy's `any` and `all`.
 def some(mask: Any) -> bool:
     return bool(np.count_nonzero(mask))
 

@@ -1,4 +1,4 @@
-"""What forward type rules share: the checks, and the words for a failed one."""
+"""The checks that forward type rules share, and the errors that they raise."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,11 @@ from kit.ir.types import Shape, TensorType
 
 
 class Mistyped(Exception):
-    """A call has no type. `str` gives the reason, and the type checker adds the place."""
+    """A call is ill-typed. The message says why, and the type checker adds the source location."""
 
 
 class Unimplemented(Mistyped):
-    """Real Relay may type the call, but the kit lacks its operator or an attribute's value."""
+    """Real Relay may accept the call, but the kit lacks the operator or an attribute's value."""
 
 
 class UnknownOperator(Unimplemented):
@@ -61,19 +61,25 @@ def broadcast(left: Shape, right: Shape) -> Shape:
 
 
 def axis_in(rank: int, axis: int) -> int:
-    """The axis counted from the front; a negative one counts from the back."""
+    """Check an axis and return it as non-negative. A negative axis counts from the end."""
     if not -rank <= axis < rank:
         raise Mistyped(f"axis {axis} is out of range for rank {rank}")
     return axis % rank
 
 
+def same_type_along(x: TensorType, axis: int) -> TensorType:
+    """Type a call that works along one axis and keeps its operand's type."""
+    axis_in(x.rank, axis)
+    return x
+
+
 def axes_in(rank: int, axes: Sequence[int]) -> tuple[int, ...]:
     found = tuple(axis_in(rank, axis) for axis in axes)
     if len(set(found)) < len(found):
-        raise Mistyped(f"{list(axes)} names an axis twice")
+        raise Mistyped(f"the list {list(axes)} names the same axis twice")
     return found
 
 
 def splice(shape: Shape, axis: int, *extents: int) -> Shape:
-    """The shape with `extents`, which may be none, in place of one axis."""
+    """Replace one axis of the shape with zero or more extents."""
     return shape[:axis] + extents + shape[axis + 1 :]

@@ -1,7 +1,7 @@
-"""Cases that some releases of TVM document, and others leave open.
+"""Behaviour that some TVM releases document and others leave unspecified.
 
-By default the reference accepts what any release gives. Within `as_documented_by`, it accepts only
-what that release promises.
+By default, the reference accepts the result of any release. Inside `as_documented_by`, it accepts
+only the result that the chosen release documents.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _release: ContextVar[Release | None] = ContextVar("release", default=None)
 
 
 def narrowed_operators(release: Release) -> frozenset[str]:
-    """The operators for which this release promises more than others do."""
+    """Return the operators that this release specifies more strictly than other releases do."""
     return frozenset(["round"] if release.rounds_ties_to_even else [])
 
 

@@ -1,4 +1,4 @@
-"""The type rules that all elementwise operators share."""
+"""Constructors for elementwise operators, which all share their type rules."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -11,11 +11,11 @@ from kit.ops.checks import broadcast, common_dtype
 from kit.ops.emit import call
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import pick_broadcast, pick_dtype
-from kit.ops.space import Plan, Space
+from kit.ops.space import Plan, Ranges, Space
 from kit.ops.tensor import Tensor
 
-#: From the operands' dtype to `Plan.ranges`.
-Ranges: TypeAlias = Callable[[str], Mapping[int, tuple[float, float]]]
+#: Maps the operands' dtype to `Plan.ranges`.
+RangeRule: TypeAlias = Callable[[str], Ranges]
 
 
 def unary(
@@ -25,14 +25,15 @@ def unary(
     *,
     result: str | None = None,
     relax: Callable[..., str] | None = None,
-    ranges: Ranges = lambda _: {},
+    ranges: RangeRule = lambda _: {},
     attributes: Mapping[str, Attribute] | None = None,
     pick_attrs: Callable[[str, Space], dict[str, AttrValue]] = lambda *_: {},
     planned: tuple[str, ...] | None = None,
 ) -> Operator:
-    """`result` is the result's dtype, if not the operand's. Relax's name is Relay's by default.
+    """Declare an operator with one operand. By default, it has the same name in Relax.
 
-    `planned` has the dtypes that plans use, if not all of them.
+    `result` is the result's dtype, if that differs from the operand's. `planned` restricts the
+    dtypes that the generator uses.
     """
 
     def forward(x: TensorType, **_: Any) -> TensorType:
@@ -62,10 +63,10 @@ def binary(
     *,
     result: str | None = None,
     relax: Callable[..., str] | None = None,
-    ranges: Ranges = lambda _: {},
+    ranges: RangeRule = lambda _: {},
     planned: tuple[str, ...] | None = None,
 ) -> Operator:
-    """A broadcasting operator, declared as a unary one is."""
+    """Declare an operator with two operands that broadcast. The options are those of `unary`."""
     planned = planned or dtypes
 
     def forward(lhs: TensorType, rhs: TensorType) -> TensorType:

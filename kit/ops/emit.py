@@ -1,4 +1,4 @@
-"""Pieces of TVMScript, for the operators' Relax spellings."""
+"""Helpers that emit TVMScript expressions for the operators' Relax rules."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from kit.ops.tensor import Array
 
 @dataclass(frozen=True, slots=True)
 class Operand:
-    """A Relax variable. It formats as its name."""
+    """A Relax variable, which formats as its name."""
 
     text: str
     type: TensorType
@@ -22,16 +22,16 @@ class Operand:
 
 
 class Code(str):
-    """TVMScript text, as opposed to a string that it should quote."""
+    """TVMScript source text, which `call` inserts without quotes."""
 
 
 def call(function: str, *args: Any, **keywords: Any) -> Code:
-    """A call of `R.<function>`. Tuples are written as lists."""
-    parts = [*map(_spelled, args), *(f"{key}={_spelled(value)}" for key, value in keywords.items())]
+    """Emit a call to `R.<function>`. Tuples are emitted as lists."""
+    parts = [*map(_format, args), *(f"{key}={_format(value)}" for key, value in keywords.items())]
     return Code(f"R.{function}({', '.join(parts)})")
 
 
-def display(*fields: Operand | Code) -> Code:
+def tuple_of(*fields: Operand | Code) -> Code:
     return Code(f"({', '.join(map(str, fields))}{',' if len(fields) == 1 else ''})")
 
 
@@ -56,17 +56,17 @@ def scalar(value: float, dtype: str) -> Code:
 
 
 def relax_constant(array: Array) -> Code:
-    """An expression with exactly the array's dtype, shape and values."""
+    """Emit an expression with exactly the array's dtype, shape and values."""
     if array.size == 0:
         return call("zeros", shape_of(array.shape), array.dtype.name)
     return call("const", array.tolist(), array.dtype.name)
 
 
-def _spelled(value: Any) -> str:
+def _format(value: Any) -> str:
     if isinstance(value, Operand | Code):
         return str(value)
     if isinstance(value, tuple | list):
-        return f"[{', '.join(map(_spelled, value))}]"
+        return f"[{', '.join(map(_format, value))}]"
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     return f'"{value}"' if isinstance(value, str) else repr(value)

@@ -1,4 +1,4 @@
-"""An operator is one record: its arguments, its two type rules, its meaning and its spellings."""
+"""The `Operator` record: inputs, attributes, type rules, reference semantics and Relax syntax."""
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from kit.ir.nodes import AttrValue
 from kit.ir.types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType, TupleType, Type
-from kit.ops.attributes import REQUIRED, Attribute, written
+from kit.ops.attributes import REQUIRED, Attribute, format_value
 from kit.ops.bounds import with_uncertainty
 from kit.ops.checks import Mistyped, Unimplemented
 from kit.ops.emit import Operand
@@ -28,69 +28,75 @@ _DTYPE_GROUPS = {FLOATS: "a float", INTEGERS: "an integer", NUMBERS: "a numeric"
 @dataclass(frozen=True, slots=True)
 class Input:
     name: str
-    #: Those on which the operator has a meaning.
+    #: The dtypes for which the operator is defined.
     dtypes: tuple[str, ...] = DTYPES
-    #: A list input is written as one tuple of tensors, and rules see it as a Python tuple.
+    #: Whether the input is a tuple of tensors. Rules receive it as a Python tuple.
     many: bool = False
-    #: Only its shape or dtype is read, so the generator spends nothing on its values.
+    #: Whether only the shape or dtype is read, so that the generator need not compute values.
     type_only: bool = False
 
-    def checked(self, given: Type) -> Any:
+    def checked(self, actual: Type) -> Any:
         if not self.many:
-            return self._tensor(given)
-        if not isinstance(given, TupleType) or not given.fields:
-            raise Mistyped(f"argument {self.name} must be a tuple of tensors, not {given}")
-        return tuple(map(self._tensor, given.fields))
+            return self._tensor(actual)
+        if not isinstance(actual, TupleType) or not actual.fields:
+            raise Mistyped(f"argument {self.name} must be a tuple of tensors, not {actual}")
+        return tuple(map(self._tensor, actual.fields))
 
-    def _tensor(self, given: Type) -> TensorType:
-        if not isinstance(given, TensorType):
+    def _tensor(self, actual: Type) -> TensorType:
+        if not isinstance(actual, TensorType):
             wanted = "hold only tensors" if self.many else "be a tensor"
-            raise Mistyped(f"argument {self.name} must {wanted}, not {given}")
-        if given.dtype not in self.dtypes:
+            raise Mistyped(f"argument {self.name} must {wanted}, not {actual}")
+        if actual.dtype not in self.dtypes:
             group = _DTYPE_GROUPS.get(self.dtypes)
             wanted = f"{group} dtype" if group else f"dtype {' or '.join(self.dtypes)}"
-            raise Mistyped(f"argument {self.name} must have {wanted}, not {given.dtype}")
-        return given
+            raise Mistyped(f"argument {self.name} must have {wanted}, not {actual.dtype}")
+        return actual
 
 
 def giving(
     dtypes: tuple[str, ...] = DTYPES, ranks: Sequence[int] = range(64), *, empty: bool = True
 ) -> Filter:
-    """A filter on result types, for `Operator.gives`. `empty` admits an extent of 0."""
+    """Make a filter on result types for `Operator.gives`. `empty` allows an extent of 0."""
     return lambda wanted: (
         wanted.dtype in dtypes and wanted.rank in ranks and (empty or 0 not in wanted.shape)
     )
 
 
+#: Accepts every tensor type of rank 1 or more.
+NON_SCALAR = giving(ranks=range(1, 64))
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Operator:
-    """`forward`, `reference`, `relax` and `gaps` are called as the operator is: one positional
-    argument for each input, and a keyword for each attribute, with the defaults filled in.
+    """A Relay operator.
+
+    `forward`, `reference`, `relax` and `gaps` take one positional argument for each input and one
+    keyword argument for each attribute, with defaults filled in.
     """
 
     name: str
     inputs: tuple[Input, ...]
     attributes: Mapping[str, Attribute] = field(default_factory=dict, repr=False)
-    #: From `TensorType`s to the result's type. Raises `Mistyped`.
+    #: Maps `TensorType`s to the result's type, or raises `Mistyped`.
     forward: Callable[..., Type] = field(repr=False)
-    #: The result types that `backward` is asked for.
+    #: Selects the result types for which `backward` may be called.
     gives: Filter = field(default=giving(), repr=False)
-    #: From a wanted type to a call that gives it.
+    #: Plans a call whose result has the wanted type.
     backward: Backward = field(repr=False)
-    #: From `Tensor`s to the result. Raises `Undefined`.
+    #: Computes the result from `Tensor`s, or raises `Undefined`.
     reference: Callable[..., Value] = field(repr=False)
-    #: From `Operand`s to a TVMScript expression.
+    #: Emits a TVMScript expression from `Operand`s.
     relax: Callable[..., str] = field(repr=False)
-    #: By back end: from `TensorType`s to what that back end lacks by design, if anything.
+    #: For each back end, maps `TensorType`s to the reason why it cannot run the call, or None.
     gaps: Mapping[str, Callable[..., str | None]] = field(default_factory=dict, repr=False)
     family: str = "custom"
-    #: Whether `reference` passes on its operands' doubts. If not, one covers the whole result.
+    #: Whether `reference` propagates uncertainties. If not, `apply` uses `wholly_uncertain`.
     traces_uncertainty: bool = False
 
     def result_type(self, arg_types: Sequence[Type], attrs: Attrs) -> Type:
         try:
             self._check_attributes(attrs)
-            return self.forward(*self._checked(arg_types), **self._filled(attrs))
+            return self.forward(*self._checked(arg_types), **self._with_defaults(attrs))
         except Mistyped as reason:
             raise type(reason)(f"{self.name}: {reason}") from None
 
@@ -98,7 +104,7 @@ class Operator:
         return self.gives(wanted)
 
     def plan(self, wanted: TensorType, space: Space) -> Plan | None:
-        """A call within the space, written without the attributes that have their default."""
+        """Plan a call that fits the space, if possible. Attributes at their default are omitted."""
         plan = self.backward(wanted, space) if self.gives(wanted) else None
         if plan is None or not all(map(space.holds, plan.args)):
             return None
@@ -108,37 +114,35 @@ class Operator:
     def apply(self, args: Sequence[Value], attrs: Attrs) -> Value:
         try:
             with np.errstate(all="ignore"):
-                result = self.reference(*args, **self._filled(attrs))
+                result = self.reference(*args, **self._with_defaults(attrs))
         except MemoryError:
-            raise BeyondLimits(f"{self.name}: too large for the reference's memory") from None
+            raise BeyondLimits(f"{self.name}: the reference ran out of memory") from None
         if not self.traces_uncertainty:
             result = wholly_uncertain(result, args)
         if isinstance(result, tuple):
-            return tuple(map(self._signed, result))
-        return self._signed(result)
+            return tuple(map(self._with_origin, result))
+        return self._with_origin(result)
 
     def to_relax(self, operands: Sequence[Operand | tuple[Operand, ...]], attrs: Attrs) -> str:
-        return self.relax(*operands, **self._filled(attrs))
+        return self.relax(*operands, **self._with_defaults(attrs))
 
     def unsupported(self, backend: str, arg_types: Sequence[Type], attrs: Attrs) -> str | None:
         gap = self.gaps.get(backend)
-        return gap(*self._checked(arg_types), **self._filled(attrs)) if gap else None
+        return gap(*self._checked(arg_types), **self._with_defaults(attrs)) if gap else None
 
-    def _signed(self, result: Tensor) -> Tensor:
+    def _with_origin(self, result: Tensor) -> Tensor:
+        """Record this operator as the origin of the result's new uncertainties."""
         if not result.uncertainties:
             return result
-        uncertainties = [
-            replace(uncertainty, operator=uncertainty.operator or self.name)
-            for uncertainty in result.uncertainties
-        ]
-        return Tensor(result.data, result.error, uncertainties)
+        named = [replace(own, operator=own.operator or self.name) for own in result.uncertainties]
+        return Tensor(result.data, result.error, named)
 
     def _checked(self, arg_types: Sequence[Type]) -> list[Any]:
         if len(arg_types) != len(self.inputs):
-            count, names = len(self.inputs), ", ".join(each.name for each in self.inputs)
+            count, names = len(self.inputs), ", ".join(input_.name for input_ in self.inputs)
             takes = f"{count} argument{'s' * (count > 1)} ({names})" if count else "no arguments"
             raise Mistyped(f"takes {takes}, not {len(arg_types)}")
-        return [each.checked(given) for each, given in zip(self.inputs, arg_types, strict=True)]
+        return list(map(Input.checked, self.inputs, arg_types))
 
     def _check_attributes(self, attrs: Attrs) -> None:
         for name, value in attrs.items():
@@ -148,12 +152,12 @@ class Operator:
                 raise Mistyped(f"has no attribute {name}{hint(name, self.attributes) or known}")
             if not (attribute.accepts(value) or (value is None and attribute.default is None)):
                 error = Unimplemented if attribute.incomplete else Mistyped
-                raise error(f"{name} must be {attribute.expects}, not {written(value)}")
+                raise error(f"{name} must be {attribute.expects}, not {format_value(value)}")
         for name, attribute in self.attributes.items():
             if attribute.default is REQUIRED and name not in attrs:
                 raise Mistyped(f"needs the attribute {name}, which must be {attribute.expects}")
 
-    def _filled(self, attrs: Attrs) -> dict[str, Any]:
+    def _with_defaults(self, attrs: Attrs) -> dict[str, Any]:
         filled = {}
         for name, attribute in self.attributes.items():
             value = attrs.get(name, attribute.default)
@@ -168,7 +172,7 @@ def hint(name: str, known: Iterable[str]) -> str:
 
 
 def wholly_uncertain(result: Value, args: Sequence[Value]) -> Value:
-    """The result, with every element in doubt if any element of an argument is."""
+    """Mark the whole result as uncertain if any element of any argument is uncertain."""
     tensors = (x for arg in args for x in (arg if isinstance(arg, tuple) else (arg,)))
     uncertainties = everywhere([x.uncertainties for x in tensors if x.uncertainties])
     if isinstance(result, tuple):

@@ -1,4 +1,4 @@
-"""The choices that backward rules share. Each lists its simplest option first."""
+"""Random choices that backward rules share. Each lists its simplest option first."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -10,7 +10,8 @@ from kit.ops.space import Space
 
 T = TypeVar("T")
 
-#: The least and greatest value of each integer dtype.
+INDEX_DTYPES = ("int32", "int64")
+#: The minimum and maximum of each integer dtype.
 LIMITS = {name: (int(np.iinfo(name).min), int(np.iinfo(name).max)) for name in INTEGERS}
 
 
@@ -19,16 +20,15 @@ def pick_flag(space: Space, topic: str) -> bool:
 
 
 def pick_dtype(space: Space, among: Sequence[str], fallback: str = "int32") -> str:
-    """A dtype of the space. With none among those given, a fallback that it may still refuse."""
+    """Pick a dtype of the space from `among`. If there is none, the space may reject `fallback`."""
     return space.pick("dtype", [name for name in space.dtypes if name in among] or [fallback])
 
 
 def pick_index_dtype(space: Space) -> str:
-    return space.pick("dtype", ("int32", "int64") if "int64" in space.dtypes else ("int32",))
+    return space.pick("dtype", INDEX_DTYPES if "int64" in space.dtypes else ("int32",))
 
 
 def pick_extent(space: Space, least: int = 1) -> int:
-    """An extent for an axis that cannot be shorter than `least`."""
     least = max(least, space.min_extent)
     return space.pick("extent", range(least, max(least, space.max_extent) + 1))
 
@@ -41,24 +41,23 @@ def pick_axis(space: Space, rank: int) -> int:
     return space.pick("axis", range(rank))
 
 
-def pick_spelling(space: Space, axis: int, rank: int) -> int:
-    """The axis, counted from the front or from the back."""
+def pick_sign(space: Space, axis: int, rank: int) -> int:
+    """Pick whether to write the axis as a non-negative or a negative number."""
     return space.pick("axis spelling", (axis, axis - rank))
 
 
-def pick_some(space: Space, topic: str, items: Sequence[T], count: int) -> list[T]:
-    """`count` of the items, in any order."""
+def pick_distinct(space: Space, topic: str, items: Sequence[T], count: int) -> list[T]:
+    """Pick `count` distinct items, in any order."""
     left = list(items)
     return [left.pop(space.pick(topic, range(len(left)))) for _ in range(count)]
 
 
-def pick_divisor(space: Space, topic: str, number: int, most: int | None = None) -> int:
-    limit = min(number, most or number)
-    return space.pick(topic, [d for d in range(1, limit + 1) if number % d == 0] or [1])
+def pick_divisor(space: Space, topic: str, number: int) -> int:
+    return space.pick(topic, [d for d in range(1, number + 1) if number % d == 0] or [1])
 
 
-def pick_narrower(space: Space, shape: Shape) -> Shape:
-    """A shape that broadcasts to the one given."""
+def pick_broadcastable(space: Space, shape: Shape) -> Shape:
+    """Pick a shape that broadcasts to `shape`."""
     how = space.pick("broadcast", ("none", "scalar", "some axes")) if shape else "none"
     if how != "some axes":
         return shape if how == "none" else ()
@@ -67,8 +66,8 @@ def pick_narrower(space: Space, shape: Shape) -> Shape:
 
 
 def pick_broadcast(space: Space, shape: Shape) -> tuple[Shape, Shape]:
-    """Two shapes that broadcast together to exactly the one given."""
-    narrow = pick_narrower(space, shape)
+    """Pick two shapes that broadcast together to exactly `shape`."""
+    narrow = pick_broadcastable(space, shape)
     if narrow == shape:
         return shape, shape
     how = space.pick("broadcast side", ("right", "left", "both"))

@@ -1,4 +1,4 @@
-"""Where the reference gives up on a call, sooner than exhaust the machine."""
+"""Size limits that stop the reference interpreter before it exhausts the machine."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from kit.ops.tensor import Array, BeyondLimits
 
 
 def require_room(shape: Sequence[int]) -> None:
-    """An empty array counts as if it were not, since a rule may index along its other axes."""
+    """Check an array's size. Extents of 0 are ignored, since a rule may index the other axes."""
     if math.prod(filter(None, shape)) > limits.TENSOR_ELEMENTS:
         raise BeyondLimits(
             f"an array of shape {tuple(shape)} is too large for the reference, "
@@ -24,7 +24,7 @@ def matmul(a: Array, b: Array) -> Array:
         require_room(shape)
         if math.prod(shape) * a.shape[-1] > limits.MULTIPLICATIONS:
             raise BeyondLimits(
-                "this product is too large for the reference, "
+                "this matrix product is too large for the reference, "
                 f"whose limit is {limits.MULTIPLICATIONS:,} multiplications"
             )
     return np.asarray(np.matmul(a, b))

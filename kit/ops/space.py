@@ -1,35 +1,37 @@
-"""What a backward rule may ask for, and what it answers."""
+"""The input of a backward rule (`Space`) and its output (`Plan`)."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 from kit.ir.nodes import AttrValue
 from kit.ir.types import TensorType, Type, components
 
 T = TypeVar("T")
+#: Maps an argument's position to a closed range in which the call is defined and well conditioned.
+Ranges: TypeAlias = Mapping[int, tuple[float, float]]
 
 
 class Pick(Protocol):
-    """The one source of choices. `options` is never empty, and lists the simplest first."""
+    """The source of all random choices. `options` is never empty and lists the simplest first."""
 
     def __call__(self, topic: str, options: Sequence[T]) -> T: ...
 
 
 @dataclass(frozen=True)
 class Space:
-    """The types that a plan's arguments keep to, and the way to choose among them."""
+    """The limits on a plan's argument types, and the function that chooses within them."""
 
     pick: Pick
     #: Arguments may also be bool and int32, which conditions and indices need.
     dtypes: tuple[str, ...]
     max_rank: int
-    #: The range of an extent that a rule is free to choose. A derived one may be larger.
+    #: The range of an extent that a rule chooses freely. A derived extent may be larger.
     min_extent: int
     max_extent: int
-    #: The most elements in one argument. `Operator.plan` refuses a plan that goes past it.
+    #: The maximum number of elements in an argument. `Operator.plan` rejects larger plans.
     max_size: int
-    #: The longest list of inputs or results.
+    #: The maximum length of a list of inputs or results.
     arity: int
 
     def extent(self, topic: str = "extent") -> int:
@@ -49,11 +51,10 @@ class Space:
 
 @dataclass(frozen=True)
 class Plan:
-    """A call that gives a wanted tensor type. A list input is one argument, of tuple type."""
+    """A call that returns a wanted tensor type. A list input is one argument of tuple type."""
 
     args: tuple[Type, ...]
     attrs: dict[str, AttrValue] = field(default_factory=dict)
-    #: Where the call gives a tuple, the index of the wanted tensor in it.
+    #: The index of the wanted tensor, if the call returns a tuple.
     index: int | None = None
-    #: By argument position, a closed range in which the call is defined and well conditioned.
-    ranges: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    ranges: Ranges = field(default_factory=dict)

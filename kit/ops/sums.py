@@ -1,4 +1,4 @@
-"""Reference values of sums and of sums of products, in whatever order a compiler adds them."""
+"""Reference values of sums and products, with bounds that hold in any order of evaluation."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,60 +18,51 @@ from kit.ops.bounds import (
     with_uncertainty,
 )
 from kit.ops.tensor import Array, Tensor
-from kit.ops.uncertainty import (
-    NOT_FINITE,
-    OVERFLOW,
-    Uncertainties,
-    Uncertainty,
-    UncertaintyKind,
-    carried,
-)
+from kit.ops.uncertainty import EMPTY, NOT_FINITE, OVERFLOW, Uncertainties, Uncertainty, propagated
 
-# Worst cases compound from layer to layer until they bound nothing. So where a call has this many
-# products, in one result or in all, as in a network, rounding errors are taken to be independent.
+# Worst-case bounds compound across a network's layers until they are useless. Rounding errors are
+# therefore treated as independent once a call has this many products, per result or in total.
 _MANY_TERMS, _MANY_PRODUCTS = 64, 2**16
-
-_NO_TERMS = Uncertainty("the mean of no elements", UncertaintyKind.NO_ANSWER)
 
 
 def summed(combine: Callable[..., Any], operands: Sequence[Tensor], terms: int) -> Tensor:
-    """`combine` adds up at most `terms` elements of one array, or products of two, per result.
+    """Evaluate a sum that accumulates in the operands' dtype, as TVM's sums do.
 
-    It accumulates in the operands' dtype, as TVM does.
+    For each result, `combine` adds at most `terms` elements of one array, or products of two.
     """
     dtype = operands[0].dtype
     if dtype not in FLOATS:
-        return with_uncertainty(_integer_sum(combine, operands), _among_terms(combine, operands))
+        return with_uncertainty(_integer_sum(combine, operands), _inherited(combine, operands))
     precision = PRECISION[dtype]
     values = [wide(x) for x in operands]
     sizes = [np.abs(x) for x in values]
-    value, mass = combine(*values), combine(*sizes)
-    drift = terms * mass
+    value, abs_sum = combine(*values), combine(*sizes)
+    drift = terms * abs_sum
     if len(operands) == 1:
         spread = 0.0 if operands[0].error is None else combine(operands[0].error)
     elif terms < _MANY_TERMS and value.size * terms < _MANY_PRODUCTS:
         spread = _product_spread(combine, operands, sizes)
     else:
         spread = _product_spread(_independent(combine), operands, values)
-        drift = (terms * np.abs(value) + math.sqrt(terms) * mass) / 2
+        drift = (terms * np.abs(value) + math.sqrt(terms) * abs_sum) / 2
     exact = None
     if some(spread == 0):
-        # Whole multiples of one power of two add up exactly, while the dtype has digits for them.
+        # Integer multiples of one power of two add exactly, as long as the sum fits the mantissa.
         unit = math.prod(map(_unit, values))
-        exact = mass < max(unit / precision.roundoff * (unit >= precision.floor), 5e-324)
+        exact = abs_sum < max(unit / precision.roundoff * (unit >= precision.floor), 5e-324)
     underflow = terms * precision.floor
-    scale = mass + (drift * precision.roundoff + underflow) / precision.step
+    scale = abs_sum + (drift * precision.roundoff + underflow) / precision.step
     result = rounded(value, dtype, spread, scale=scale, exact=exact)
-    overflow = NOT_FINITE.at(~(mass <= precision.largest))
-    return with_uncertainty(result, _among_terms(combine, operands), overflow)
+    overflow = NOT_FINITE.at(~(abs_sum <= precision.largest))
+    return with_uncertainty(result, _inherited(combine, operands), overflow)
 
 
 def multiplied(combine: Callable[[Array], Any], x: Tensor, terms: int) -> Tensor:
-    """`combine` multiplies at most `terms` elements together, per result."""
+    """Evaluate a product. For each result, `combine` multiplies at most `terms` elements."""
     values = wide(x)
     sizes = np.abs(values)
-    inherited = carried(x.uncertainties, lambda mask: combine(mask + 1.0) > 1)
-    # Some order of the factors reaches each of these on the way.
+    inherited = propagated(x.uncertainties, lambda mask: combine(mask + 1.0) > 1)
+    # In some order of the factors, a partial product reaches this magnitude.
     highest = combine(np.maximum(sizes + slack(x), 1.0))
     if x.dtype not in FLOATS:
         data = np.asarray(combine(x.data.astype(np.int64))).astype(x.dtype)
@@ -81,9 +72,9 @@ def multiplied(combine: Callable[[Array], Any], x: Tensor, terms: int) -> Tensor
     spread = 0.0 if x.error is None else np.abs(combine(sizes + x.error) - np.abs(value))
     lowest = combine(np.where(sizes == 0, 1.0, np.minimum(sizes, 1.0)))
     underflows = lowest < precision.floor / precision.roundoff
-    # A product is exact while the dtype holds the product of the factors' odd parts.
-    digits = _digits(values)[0]
-    odd = np.where(sizes == 0, 1.0, np.abs(digits // np.maximum(digits & -digits, 1)))
+    # A product is exact if the product of the factors' odd parts fits the mantissa.
+    mantissas = _mantissas(values)[0]
+    odd = np.where(sizes == 0, 1.0, np.abs(mantissas // np.maximum(mantissas & -mantissas, 1)))
     exact = (combine(odd) < 1 / precision.roundoff) & ~underflows
     drift = np.abs(value) * precision.roundoff + underflows * highest * precision.floor
     scale = np.abs(value) + terms * drift / precision.step
@@ -92,51 +83,49 @@ def multiplied(combine: Callable[[Array], Any], x: Tensor, terms: int) -> Tensor
 
 
 def averaged(total: Tensor, count: Any) -> Tensor:
-    """A sum divided by how many terms it has. An integer mean truncates."""
-    uncertainty = total.uncertainties, _NO_TERMS.at(np.asarray(count) <= 0)
+    """Divide a sum by its number of terms. An integer mean is truncated."""
+    uncertainty = total.uncertainties, EMPTY.at(np.asarray(count) <= 0)
     count = np.maximum(count, 1)
     if total.dtype not in FLOATS:
         if some(count > np.iinfo(total.data.dtype).max):
-            return exactly(
-                total.data, (uncertainty, f"the count of elements does not fit {total.dtype}")
-            )
+            too_many = f"the number of elements to average does not fit in {total.dtype}"
+            return exactly(total.data, (uncertainty, too_many))
         count = count.astype(total.dtype)
         return exactly((total.data - np.fmod(total.data, count)) // count, uncertainty)
     exact = (count & (count - 1) == 0) | (total.data == 0)
-    return with_uncertainty(
-        rounded(wide(total) / count, total.dtype, slack(total) / count, exact=exact), uncertainty
-    )
+    result = rounded(wide(total) / count, total.dtype, slack(total) / count, exact=exact)
+    return with_uncertainty(result, uncertainty)
 
 
-def _among_terms(combine: Callable[..., Any], operands: Sequence[Tensor]) -> Uncertainties:
-    """The operands' doubts, at each result that has a doubted element in one of its terms."""
+def _inherited(combine: Callable[..., Any], operands: Sequence[Tensor]) -> Uncertainties:
+    """Propagate the operands' uncertainties to every result that has an uncertain term."""
 
-    def reach(position: int) -> Callable[[Array], Any]:
+    def mask_map(position: int) -> Callable[[Array], Any]:
         ones = [np.broadcast_to(1.0, x.data.shape) for x in operands]
         return lambda mask: combine(*ones[:position], mask * 1.0, *ones[position + 1 :]) > 0
 
     return [
-        carried(x.uncertainties, reach(position))
+        propagated(x.uncertainties, mask_map(position))
         for position, x in enumerate(operands)
         if x.uncertainties
     ]
 
 
 def _integer_sum(combine: Callable[..., Any], operands: Sequence[Tensor]) -> Tensor:
-    def reach() -> Any:
-        """The terms of one sign may be added first."""
+    def peak() -> Any:
+        """Bound the partial sums. At worst, all terms of one sign are added first."""
         values = [wide(x) for x in operands]
         return (combine(*map(np.abs, values)) + np.abs(combine(*values))) / 2
 
     total = combine(*(x.data.astype(np.int64) for x in operands))
     data = np.asarray(total).astype(operands[0].dtype)
-    return Tensor(data, None, _overflow_uncertainty(data, reach))
+    return Tensor(data, None, _overflow_uncertainty(data, peak))
 
 
-def _overflow_uncertainty(data: Array, reach: Callable[[], Any]) -> Uncertainty | None:
-    """`reach` bounds the magnitude of the partial results."""
+def _overflow_uncertainty(data: Array, peak: Callable[[], Any]) -> Uncertainty | None:
+    """Mark possible overflows. `peak` bounds the magnitude of the partial results."""
     limit = overflow_limit(data)
-    return OVERFLOW.at(~(reach() < limit * (1 - 2.0**-40))) if limit else None
+    return OVERFLOW.at(~(peak() < limit * (1 - 2.0**-40))) if limit else None
 
 
 def _product_spread(
@@ -152,17 +141,17 @@ def _product_spread(
 
 
 def _independent(combine: Callable[..., Any]) -> Callable[..., Any]:
-    """Errors that add in quadrature, or that all lean the same way, whichever gives more."""
+    """Combine errors in quadrature or as a signed sum, whichever is larger."""
     return lambda a, b: np.maximum(np.sqrt(combine(a * a, b * b)), np.abs(combine(a, b)))
 
 
 def _unit(values: Array) -> float:
-    """The greatest power of two that divides every element."""
-    digits, exponent = _digits(values[(values != 0) & np.isfinite(values)])
-    return float(np.ldexp(digits & -digits, exponent).min(initial=2.0**100))
+    """Return the largest power of two that divides every element."""
+    mantissas, exponent = _mantissas(values[(values != 0) & np.isfinite(values)])
+    return float(np.ldexp(mantissas & -mantissas, exponent).min(initial=2.0**100))
 
 
-def _digits(values: Array) -> tuple[Array, Array]:
-    """Each value as an integer and a power of two."""
+def _mantissas(values: Array) -> tuple[Array, Array]:
+    """Split each value into an integer mantissa and a binary exponent."""
     fraction, exponent = np.frexp(values)
     return (fraction * 2.0**53).astype(np.int64), exponent - 53

@@ -29,8 +29,8 @@ def lookup(name: str) -> Operator:
 
 
 def register(operator: Operator) -> Operator:
-    """Adds an operator, or replaces one added earlier, so that a notebook cell can run twice."""
+    """Add an operator. A custom one of the same name is replaced, so that a cell can run twice."""
     if operator.name in BUILT_IN:
-        raise InputError(f"{operator.name} is a built-in operator; give yours another name")
+        raise InputError(f"{operator.name} is a built-in operator; choose another name for yours")
     _table[operator.name] = operator
     return operator

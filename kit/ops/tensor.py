@@ -1,4 +1,4 @@
-"""A tensor as the reference knows it: a value, and how far a right compiler may be from it."""
+"""The reference interpreter's tensor: values, error bounds and uncertainties."""
 
 from typing import Any, Final, TypeAlias, final
 
@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kit.ir.types import DTYPES, TensorType
-from kit.ops.uncertainty import Uncertainties, UncertaintyKind, gathered
+from kit.ops.uncertainty import Uncertainties, UncertaintyKind, merged
 
 Array: TypeAlias = NDArray[Any]
 
-# NumPy works out `dtype.name` anew each time, which costs as much as a small operator.
+# NumPy recomputes `dtype.name` on every access, which costs as much as a small operator.
 _NAMES = {np.dtype(name): name for name in DTYPES}
 
 
@@ -25,21 +25,21 @@ class Tensor:
         uncertainty: Uncertainties = None,
     ) -> None:
         self.data: Final = data
-        #: Per element, the absolute error that rounding can explain. None where there can be none.
+        #: For each element, the absolute error that rounding can explain. None if all are exact.
         self.error: Final = error
-        #: Which elements cannot be judged, and why. The others are certain whatever those hold.
-        self.uncertainties: Final = gathered(uncertainty, data.shape) if uncertainty else ()
+        #: The elements that cannot be checked, and why. The other elements do not depend on them.
+        self.uncertainties: Final = merged(uncertainty, data.shape) if uncertainty else ()
 
     def __repr__(self) -> str:
         return f"Tensor({self.data!r}, error={self.error!r}, uncertainty={self.uncertainty!r})"
 
     @property
     def uncertainty(self) -> str | None:
-        """The first reason why some element cannot be judged, if there is one."""
+        """The first reason why an element cannot be checked, or None if all can."""
         return str(self.uncertainties[0]) if self.uncertainties else None
 
     def uncertain(self, *kinds: UncertaintyKind) -> NDArray[np.bool_]:
-        """A mask of the elements with a doubt of one of these kinds, or by default of any."""
+        """Mask the elements that have an uncertainty of one of these kinds (by default, any)."""
         mask = np.zeros(self.data.shape, bool)
         for uncertainty in self.uncertainties:
             if not kinds or uncertainty.kind in kinds:
@@ -56,8 +56,8 @@ class Tensor:
 
 
 class Undefined(Exception):
-    """The program may trap here, as on an integer division by zero: the whole run means nothing."""
+    """The program may trap, as on integer division by zero, so no result can be checked."""
 
 
 class BeyondLimits(Undefined):
-    """The run may have a meaning, but the reference lacks the time or the memory to find it."""
+    """The run may be well defined, but it exceeds the reference's time or memory limits."""

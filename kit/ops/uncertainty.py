@@ -1,4 +1,4 @@
-"""Why some elements of a reference value cannot be judged."""
+"""Uncertainties: the reasons why some elements of a reference value cannot be checked."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,61 +9,74 @@ import numpy as np
 
 
 class UncertaintyKind(Enum):
-    #: There is a plain answer, but a right compiler may give another.
+    #: The reference has an answer, but a correct compiler may produce a different one.
     CONTESTED = auto()
-    #: As above, because of a NaN or an infinity. A wider dtype may have a finite answer.
+    #: The answer is contested because of a NaN or an infinity. A wider dtype may give a finite one.
     NOT_FINITE = auto()
-    #: There is no answer, so the element's value is only a placeholder.
+    #: The result is undefined, so the element's value is only a placeholder.
     NO_ANSWER = auto()
-    #: No one disputes the answer, but TVM is known to miss it, so the kit does not look for it.
+    #: The answer is well defined, but TVM is known to get it wrong, so the kit does not check it.
     AVOIDED = auto()
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Uncertainty:
-    #: For people. No code reads it.
+    #: The reason, as shown to users. No code parses it.
     text: str
     kind: UncertaintyKind = UncertaintyKind.CONTESTED
-    #: A mask of the elements in doubt. In a tensor it has that tensor's shape.
+    #: A mask of the uncertain elements. Inside a tensor, it has the tensor's shape.
     where: Any = np.True_
-    #: The operator at which it arose, once that is known.
+    #: The operator that caused the uncertainty, once that is known.
     operator: str = ""
 
     def at(self, where: Any) -> Self | None:
-        """The same doubt about the elements of this mask, or None if the mask has none."""
+        """Return this uncertainty for the elements in the mask, or None if the mask is empty."""
         return replace(self, where=where) if np.count_nonzero(where) else None
 
     def __str__(self) -> str:
         return f"{self.operator}: {self.text}" if self.operator else self.text
 
 
-#: Any number of doubts. A plain text contests every element.
+#: Any number of uncertainties. A string marks every element as contested.
 Uncertainties: TypeAlias = Uncertainty | str | Iterable["Uncertainties"] | None
 
 NOT_FINITE = Uncertainty(
-    "NaN or infinity, which compilers may simplify away", UncertaintyKind.NOT_FINITE
+    "a value may be NaN or infinity, which optimisations need not preserve",
+    UncertaintyKind.NOT_FINITE,
 )
-UNBEATEN = Uncertainty(
-    "an infinity, which TVM passes over in its search for an extreme", UncertaintyKind.AVOIDED
+MISHANDLED_INFINITY = Uncertainty(
+    "an operand is infinite, which TVM is known to mishandle when it finds a maximum or minimum",
+    UncertaintyKind.AVOIDED,
 )
-OVERFLOW = Uncertainty("integer overflow", UncertaintyKind.NO_ANSWER)
-TOO_CLOSE = Uncertainty("too close to call, given rounding")
-UNORDERED = Uncertainty("targets differ on how NaN is ordered")
+OVERFLOW = Uncertainty(
+    "integer overflow, which is undefined at 32 and 64 bits", UncertaintyKind.NO_ANSWER
+)
+EMPTY = Uncertainty(
+    "there are no elements to reduce, so the result is undefined", UncertaintyKind.NO_ANSWER
+)
+TOO_CLOSE = Uncertainty(
+    "a value is too close to a tie or a discontinuity, so rounding error could change the result"
+)
+NAN_ORDER = Uncertainty("an operand is NaN, and targets differ in how they compare NaN")
 
 
-def carried(uncertainties: Uncertainties, reach: Callable[[Any], Any]) -> list[Uncertainty | None]:
-    """An operand's doubts as the result's. `reach` maps each mask to the result's."""
-    return [uncertainty.at(reach(uncertainty.where)) for uncertainty in _flattened(uncertainties)]
+def propagated(
+    uncertainties: Uncertainties, mask_map: Callable[[Any], Any]
+) -> list[Uncertainty | None]:
+    """Propagate uncertainties to a result. `mask_map` maps an operand's mask to the result's."""
+    return [
+        uncertainty.at(mask_map(uncertainty.where)) for uncertainty in _flattened(uncertainties)
+    ]
 
 
 def everywhere(uncertainties: Uncertainties) -> list[Uncertainty | None]:
-    return carried(uncertainties, lambda _: np.True_)
+    return propagated(uncertainties, lambda _: np.True_)
 
 
-def gathered(uncertainties: Uncertainties, shape: tuple[int, ...]) -> tuple[Uncertainty, ...]:
-    """The doubts as a tensor of this shape holds them, the oldest first.
+def merged(uncertainties: Uncertainties, shape: tuple[int, ...]) -> tuple[Uncertainty, ...]:
+    """Broadcast the masks to `shape` and merge duplicates, keeping the oldest first.
 
-    An element has each reason once, from where it first arose, so a long chain adds no masks.
+    An element keeps each reason only from its first origin, so a long chain of calls adds no masks.
     """
     kept: dict[tuple[str, str], Uncertainty] = {}
     covered: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""What operators on images share: layouts, padding, and a sliding window."""
+"""Layouts, padding and sliding windows, shared by the operators on images."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -8,12 +8,11 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import Shape, TensorType
 from kit.ops import attributes as attr
+from kit.ops.attributes import Ints
 from kit.ops.checks import require, require_implemented, require_rank
 from kit.ops.room import matmul, require_room
 from kit.ops.space import Space
 from kit.ops.tensor import Array
-
-Ints = tuple[int, ...]
 
 
 def spatial_axes(dims: int) -> str:
@@ -21,12 +20,12 @@ def spatial_axes(dims: int) -> str:
 
 
 def data_layouts(dims: int) -> tuple[str, str]:
-    """Channels first, which is the standard one, and channels last."""
+    """Return the channels-first layout, which is the standard one, and the channels-last layout."""
     return f"NC{spatial_axes(dims)}", f"N{spatial_axes(dims)}C"
 
 
 def order(source: str, target: str) -> Ints:
-    """The permutation that takes one layout to another."""
+    """Return the permutation of axes that converts layout `source` to layout `target`."""
     return tuple(map(source.index, target))
 
 
@@ -47,25 +46,28 @@ def with_image(shape: Shape, layout: str, extents: Shape) -> Shape:
     return shape[:first] + tuple(extents) + shape[first + len(extents) :]
 
 
+def require_same_layout(layout: str, out_layout: str) -> None:
+    reason = f"the kit implements only an out_layout equal to the data's layout, {layout}"
+    require_implemented(out_layout in ("", layout), reason)
+
+
 def checked_image(x: TensorType, layout: str, out_layout: str = "") -> Shape:
     require_rank(x, len(layout))
-    require_implemented(
-        out_layout in ("", layout), "the kit implements no out_layout but the data's"
-    )
+    require_same_layout(layout, out_layout)
     extents = image_extents(x.shape, layout)
-    require(0 not in extents, f"the image in {x} has no elements")
+    require(0 not in extents, f"the data, {x}, has a spatial axis of extent 0")
     return extents
 
 
 def along_image(array: Array, layout: str, matrices: list[Array]) -> Array:
-    """Multiplies each axis of the image by its matrix."""
+    """Multiply each spatial axis by its own matrix."""
     for axis, matrix in zip(image_axes(layout), matrices, strict=True):
         array = matmul(array.swapaxes(axis, -1), matrix.T).swapaxes(axis, -1)
     return array
 
 
 def window_attributes(dims: int) -> dict[str, attr.Attribute]:
-    """Padding is one width, one for each axis, or all those before and then all those after."""
+    """Declare a window. Padding is one width, one per axis, or all leading then all trailing."""
     return {
         "strides": attr.integers((1,) * dims, least=1, lengths=(dims,)),
         "padding": attr.integers((0,) * dims, least=0, lengths=(1, dims, 2 * dims)),
@@ -74,7 +76,7 @@ def window_attributes(dims: int) -> dict[str, attr.Attribute]:
 
 
 class Window(NamedTuple):
-    """How a window moves along one axis."""
+    """The geometry of a sliding window along one axis."""
 
     size: int
     stride: int
@@ -87,12 +89,12 @@ class Window(NamedTuple):
         return (self.size - 1) * self.dilation + 1
 
     def positions(self, extent: int, ceil_mode: bool = False) -> int:
-        room = self.before + extent + self.after - self.span
+        spare = self.before + extent + self.after - self.span
         require(
-            room >= 0 and self.size > 0,
-            f"a window spanning {self.span} does not fit a padded extent of {room + self.span}",
+            spare >= 0 and self.size > 0,
+            f"a window spanning {self.span} does not fit in a padded extent of {spare + self.span}",
         )
-        return (room + (self.stride - 1) * ceil_mode) // self.stride + 1
+        return (spare + (self.stride - 1) * ceil_mode) // self.stride + 1
 
 
 def windows(sizes: Ints, strides: Ints, dilation: Ints, padding: Ints) -> list[Window]:
@@ -101,8 +103,8 @@ def windows(sizes: Ints, strides: Ints, dilation: Ints, padding: Ints) -> list[W
     return list(map(Window, sizes, strides, dilation, sides[:dims], sides[dims:]))
 
 
-def sides(moves: Sequence[Window]) -> Ints:
-    return (*(move.before for move in moves), *(move.after for move in moves))
+def sides(axis_windows: Sequence[Window]) -> Ints:
+    return (*(window.before for window in axis_windows), *(window.after for window in axis_windows))
 
 
 def pick_window(space: Space, *, dilated: bool = True) -> Window:
@@ -114,37 +116,37 @@ def pick_window(space: Space, *, dilated: bool = True) -> Window:
 
 
 def pick_sliding(space: Space, positions: int, ceil_mode: bool = False) -> tuple[Window, int]:
-    """A window, and an extent on which it takes that many positions, each on some element."""
-    move = pick_window(space)
-    reach = (positions - 1) * move.stride + move.span
-    if reach - move.before - move.after < move.dilation:
-        move = move._replace(before=0, after=0)
-    extent = reach - move.before - move.after
+    """Pick a window and an extent that give `positions` outputs, none wholly in the padding."""
+    window = pick_window(space)
+    covered = (positions - 1) * window.stride + window.span
+    if covered - window.before - window.after < window.dilation:
+        window = window._replace(before=0, after=0)
+    extent = covered - window.before - window.after
     if not ceil_mode:
-        return move, extent + space.pick("leftover", range(move.stride))
-    # The last window may hang over the end, if it starts on an element.
-    most = min(move.stride, move.span - move.after, extent - move.dilation + 1)
-    return move, extent - space.pick("overhang", range(most if positions > 1 else 1))
+        return window, extent + space.pick("leftover", range(window.stride))
+    # The last window may extend past the end, provided that it starts on an element.
+    most = min(window.stride, window.span - window.after, extent - window.dilation + 1)
+    return window, extent - space.pick("overhang", range(most if positions > 1 else 1))
 
 
-def written_windows(space: Space, moves: Sequence[Window]) -> dict[str, AttrValue]:
-    padding, dims = sides(moves), len(moves)
+def pick_window_attrs(space: Space, axis_windows: Sequence[Window]) -> dict[str, AttrValue]:
+    padding, dims = sides(axis_windows), len(axis_windows)
     if dims > 1 and padding[:dims] == padding[dims:]:
         padding = space.pick("padding spelling", (padding[:dims], padding))
     return {
-        "strides": tuple(move.stride for move in moves),
+        "strides": tuple(window.stride for window in axis_windows),
         "padding": padding,
-        "dilation": tuple(move.dilation for move in moves),
+        "dilation": tuple(window.dilation for window in axis_windows),
     }
 
 
 def last_axes(slices: Iterable[slice]) -> Any:
-    """An index that cuts the last axes."""
+    """Return an index that applies the slices to the last axes."""
     return (..., *slices)
 
 
 def padded(array: Array, widths: Sequence[tuple[int, int]], fill: Any = 0) -> Array:
-    """Pads the last axes. `np.pad` takes ten times as long on a small array."""
+    """Pad the last axes. `np.pad` takes ten times as long on a small array."""
     lead = array.ndim - len(widths)
     spans = [(w[0], n, w[1]) for n, w in zip(array.shape[lead:], widths, strict=True)]
     require_room(shape := (*array.shape[:lead], *map(sum, spans)))
@@ -153,24 +155,25 @@ def padded(array: Array, widths: Sequence[tuple[int, int]], fill: Any = 0) -> Ar
     return result
 
 
-def unfolded(array: Array, moves: Sequence[Window], positions: Ints, fill: Any = 0) -> Array:
-    """A view with two axes for each of the last ones: all the positions, then all the offsets."""
-    lead = array.ndim - len(moves)
+def unfolded(array: Array, axis_windows: Sequence[Window], positions: Ints, fill: Any = 0) -> Array:
+    """Return a view in which the last axes become the window positions, then the offsets."""
+    lead = array.ndim - len(axis_windows)
     widths = [
-        (move.before, max((count - 1) * move.stride + move.span - move.before - extent, 0))
-        for move, count, extent in zip(moves, positions, array.shape[lead:], strict=True)
+        (window.before, max((count - 1) * window.stride + window.span - window.before - extent, 0))
+        for window, count, extent in zip(axis_windows, positions, array.shape[lead:], strict=True)
     ]
-    require_room(shape := (*array.shape[:lead], *positions, *(move.size for move in moves)))
+    sizes = (window.size for window in axis_windows)
+    require_room(shape := (*array.shape[:lead], *positions, *sizes))
     whole = padded(array, widths, fill)
-    steps = list(zip(whole.strides[lead:], moves, strict=True))
+    steps = list(zip(whole.strides[lead:], axis_windows, strict=True))
     return np.lib.stride_tricks.as_strided(
         whole,
         shape,
         (
             *whole.strides[:lead],
-            # One that is longer than the array is never taken, and could overflow.
-            *(step * min(move.stride, whole.size) for step, move in steps),
-            *(step * min(move.dilation, whole.size) for step, move in steps),
+            # A step longer than the array is never taken, and could overflow.
+            *(step * min(window.stride, whole.size) for step, window in steps),
+            *(step * min(window.dilation, whole.size) for step, window in steps),
         ),
         writeable=False,
     )

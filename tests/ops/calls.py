@@ -1,4 +1,4 @@
-"""Short ways to call an operator on literal values."""
+"""Helpers that call an operator on literal values."""
 
 import numpy as np
 

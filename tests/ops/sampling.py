@@ -14,18 +14,18 @@ from kit.ops import Operator, Plan, Space, Tensor, Undefined
 STYLES = ("quarters", "normal", "extremes")
 
 
-def space_for(chance, **changes):
+def space_for(chooser, **changes):
     limits = {"dtypes": DTYPES, "max_rank": 5, "min_extent": 1, "max_extent": 4}
     limits |= {"max_size": 2000, "arity": 4}
-    return Space(lambda _, options: chance.choice(options), **limits | changes)
+    return Space(lambda _, options: chooser.choice(options), **limits | changes)
 
 
 def tensors_in(value):
     return value if isinstance(value, tuple) else (value,)
 
 
-def each_tensor(change, value):
-    """Applies `change` to a single argument, or to each member of a list."""
+def map_tensors(change, value):
+    """Apply `change` to a single argument, or to each member of a list."""
     parts = value.fields if isinstance(value, TupleType) else value
     return tuple(map(change, parts)) if isinstance(parts, tuple) else change(value)
 
@@ -67,9 +67,9 @@ class Sample:
         return value if self.plan.index is None else value[self.plan.index]
 
     def arguments(self, rng, style):
-        """Clipped to the plan's ranges if the call needs it, as the generator does."""
+        """Draw arguments, and clip them to the plan's ranges if needed, as the generator does."""
         args = [
-            each_tensor(lambda type_: Tensor(random_array(rng, type_, style)), arg)
+            map_tensors(lambda type_: Tensor(random_array(rng, type_, style)), arg)
             for arg in self.plan.args
         ]
         try:
@@ -89,13 +89,13 @@ class Sample:
 
 
 def samples(operator, count, seed=0, **changes):
-    """That many plans, or as many as a fair number of tries finds."""
-    chance = random.Random(f"{operator.name} {seed}")
-    space, found = space_for(chance, **changes), []
+    """Return `count` plans, or fewer if 400 tries for each do not find them."""
+    chooser = random.Random(f"{operator.name} {seed}")
+    space, found = space_for(chooser, **changes), []
     extents = (1, *range(space.min_extent, space.max_extent + 1))
     for _ in range(400 * count):
-        shape = tuple(chance.choices(extents, k=chance.randint(0, space.max_rank)))
-        wanted = TensorType(shape, chance.choice(space.dtypes))
+        shape = tuple(chooser.choices(extents, k=chooser.randint(0, space.max_rank)))
+        wanted = TensorType(shape, chooser.choice(space.dtypes))
         if plan := operator.plan(wanted, space):
             found.append(Sample(operator, wanted, plan))
             if len(found) == count:
@@ -104,7 +104,7 @@ def samples(operator, count, seed=0, **changes):
 
 
 def program_of(calls, rng, styles=STYLES):
-    """A `main` that makes each call on parameters of its own, with an input set for each style."""
+    """Build a `main` that makes each call on its own parameters, with one input set per style."""
     params = []
 
     def parameter(type_):

@@ -1,4 +1,4 @@
-"""Attributes as people write them, which the generator does not, against real Relay."""
+"""Attribute values that people write but the generator does not, checked against real Relay."""
 
 import pytest
 
@@ -33,12 +33,12 @@ def attributes(texts):
     with tvm.transform.PassContext(instruments=[NoTypeInference()]):
         parsed = [relay.parse(text)["main"].body.attrs for text in texts]
     fields = tvm.ir._ffi_api.AttrsListFieldInfo
-    return [{str(f.name): plain(getattr(each, f.name)) for f in fields(each)} for each in parsed]
+    return [{str(f.name): plain(getattr(attrs, f.name)) for f in fields(attrs)} for attrs in parsed]
 """
 
 
-def with_only_what_is_required(operator):
-    """Relay text. It need not be well typed."""
+def minimal_call(operator):
+    """Return Relay text for a call with only its required attributes. It may be ill-typed."""
     (sample,) = samples(operator, 1)
     written = {
         name: sample.plan.attrs.get(name)
@@ -49,12 +49,12 @@ def with_only_what_is_required(operator):
     return listing(Module({"main": n.Function((), call)})).text
 
 
-def test_defaults_are_those_of_relays_parser(need_tvm):
+def test_defaults_match_relays_parser(need_tvm):
     operators = [OPERATORS[name] for name in sorted(BUILT_IN) if OPERATORS[name].attributes]
-    texts = list(map(with_only_what_is_required, operators))
+    texts = list(map(minimal_call, operators))
     parsed = call_script(need_tvm("0.19"), READ_ATTRIBUTES, "attributes", texts=texts)
     for operator, theirs in zip(operators, parsed, strict=True):
-        ours = {name: each.default for name, each in operator.attributes.items()}
+        ours = {name: attribute.default for name, attribute in operator.attributes.items()}
         ours.pop("attrs_type_key", None)
         assert set(ours) == set(theirs), operator.name
         for name, default in ours.items():
@@ -76,14 +76,14 @@ def test_defaults_are_those_of_relays_parser(need_tvm):
         ("cumsum(sum(%x))", "unsupported"),
     ],
 )
-def test_a_call_that_relax_runs_is_no_false_alarm_on_relay(need_tvm, run_text, call, verdict):
+def test_a_call_that_relax_runs_is_not_a_false_positive_on_relay(need_tvm, run_text, call, verdict):
     need_tvm("0.19")
     text = f"def @main(%x: Tensor[(1, 2, 3, 3), float32]) {{ {call} }}"
     rows = run_text(text) + run_text(text, "relay-graph")
     assert [row.verdict for row in rows] == ["ok", verdict]
 
 
-def test_a_sequence_of_passes_runs_whole_at_the_default_opt_level(need_tvm):
+def test_every_pass_of_a_sequence_runs_at_the_default_opt_level(need_tvm):
     need_tvm("0.19")
     program = kit.parse("def @main(%x: float32) { %x }")
     steps = kit.trace(program, "relay-vm", passes=["FoldScaleAxis"]).steps

@@ -1,4 +1,4 @@
-"""Every operator's Relax spelling and reference values, against real TVM."""
+"""Every operator's emitted Relax and reference values, checked against real TVM."""
 
 import itertools
 
@@ -14,8 +14,8 @@ from tests.ops.sampling import STYLES, program_of, samples
 NO_FLOAT16 = ("asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "nn.batch_norm")
 
 
-def meets_a_fault_of_tvm(sample):
-    """Calls that TVM 0.27 gets wrong. They stay in the table, for users to find."""
+def triggers_a_tvm_bug(sample):
+    """Return whether TVM 0.27 gets this call wrong. The generator still emits such calls."""
     args, attrs = sample.plan.args, sample.plan.attrs
     match sample.operator.name:
         case "mean":
@@ -43,21 +43,21 @@ def meets_a_fault_of_tvm(sample):
 
 def sound_calls(count, **space):
     for operator in OPERATORS.values():
-        calls = itertools.filterfalse(meets_a_fault_of_tvm, samples(operator, count + 20, **space))
+        calls = itertools.filterfalse(triggers_a_tvm_bug, samples(operator, count + 20, **space))
         yield from itertools.islice(calls, count)
 
 
 def check(calls, target, styles):
     rng, calls = np.random.default_rng(0), list(calls)
-    assert {each.operator.name for each in calls} == set(OPERATORS)
+    assert {call.operator.name for call in calls} == set(OPERATORS)
     batches = [calls[start : start + 12] for start in range(0, len(calls), 12)]
     programs = [program_of(batch, rng, styles) for batch in batches]
     rows = list(stream(programs, [target], timed=False))
-    # Some catalogued faults depend on values. The row that steps around one is judged in its place.
+    # Some known faults depend on values. For those, check the row that has the workaround.
     final = [row for row in rows if row.stepped_around or not row.known]
     assert len(final) == len(programs)
     assert [(row.program, row.message) for row in final if row.verdict.is_fault] == []
-    # A doubt leaves a program's other outputs to be judged, but an undefined run leaves none.
+    # An uncertain output leaves the others to be checked, but an undefined run leaves none.
     runs = [evaluate(program, inputs) for program in programs for inputs in program.input_sets]
     assert not any(run.undefined for run in runs)
     assert np.mean([not output.uncertainty for run in runs for output in run.outputs]) > 0.97

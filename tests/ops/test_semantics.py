@@ -1,4 +1,4 @@
-"""Known answers, where TVM differs from NumPy or where an answer cannot be judged."""
+"""Known answers, for cases in which TVM differs from NumPy or the result is uncertain."""
 
 import re
 from pathlib import Path
@@ -8,14 +8,7 @@ import pytest
 
 from kit.errors import InputError
 from kit.ir.types import TensorType, TupleType
-from kit.ops import (
-    OPERATORS,
-    Mistyped,
-    Undefined,
-    lookup,
-    register,
-    table,
-)
+from kit.ops import OPERATORS, Mistyped, Undefined, lookup, register, table
 from kit.ops.tolerance import tolerance
 from tests.ops.calls import INF, INT32_MAX, INT32_MIN, NAN, apply, f16, f32, i8, i32, i64, of, u8
 from tests.ops.sampling import samples
@@ -112,7 +105,7 @@ def test_exact_answers(name, args, attrs, expected):
         ("mean", [f32([])], {}, "no elements"),
     ],
 )
-def test_doubts(name, args, attrs, reason):
+def test_uncertain_results(name, args, attrs, reason):
     uncertainty = apply(name, *args, **attrs).uncertainty
     assert uncertainty.startswith(f"{name}: ")
     assert reason in uncertainty
@@ -162,7 +155,7 @@ def test_the_bound_allows_tvms_tanh_near_zero():
     assert accepts(apply("tanh", f32(1e-9)), 0)
 
 
-def test_a_half_may_round_either_way():
+def test_a_tie_may_round_either_way():
     result = apply("round", f32([2.5, 1.5, 2.25]))
     assert result.data.tolist() == [2, 2, 2]
     assert accepts(result, [3, 2, 2])
@@ -174,7 +167,7 @@ def test_a_result_that_fits_may_not_overflow_early():
     assert not result.uncertainty
 
 
-def test_nan_from_a_function_is_judged():
+def test_nan_from_a_function_is_certain():
     result = apply("sqrt", f32([-1, 4]))
     assert np.isnan(result.data[0])
     assert not result.uncertainty
@@ -237,7 +230,7 @@ def test_gaps_are_named():
     assert "int8" in lookup("sort").unsupported("relax", [TensorType((2,), "int8")], {})
     image = TensorType((1, 1, 2), "float32")
     dilated = lookup("nn.conv1d_transpose"), [image, image], {"dilation": (2,)}
-    assert "dilate" in dilated[0].unsupported("relay", *dilated[1:])
+    assert "dilation" in dilated[0].unsupported("relay", *dilated[1:])
     assert dilated[0].unsupported("relax", *dilated[1:]) is None
 
 

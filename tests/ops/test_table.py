@@ -1,4 +1,4 @@
-"""Every operator's facets, checked against each other on random calls."""
+"""Every operator's rules, checked against each other on random calls."""
 
 import random
 
@@ -10,7 +10,7 @@ from kit.ir.types import FLOATS, RefType, TensorType, TupleType, walk_type
 from kit.ops import OPERATORS, Mistyped, Operand, Tensor, Undefined
 from kit.ops.tolerance import tolerance
 from kit.ops.uncertainty import Uncertainty, UncertaintyKind
-from tests.ops.sampling import STYLES, each_tensor, random_array, samples, tensors_in
+from tests.ops.sampling import STYLES, map_tensors, random_array, samples, tensors_in
 
 pytestmark = pytest.mark.filterwarnings("error")
 every_operator = pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
@@ -87,26 +87,26 @@ def test_ranges_make_the_call_conclusive(operator):
 
 
 @every_operator
-def test_the_bound_covers_inputs_that_move_within_theirs(operator):
+def test_the_bound_covers_inputs_perturbed_within_their_bounds(operator):
     rng = np.random.default_rng(2)
 
-    def blurred(x):
+    def with_error(x):
         if x.dtype not in FLOATS:
             return x
         error = np.abs(x.data.astype("float64")) * rng.choice([0, 0.01, 0.1], x.data.shape)
         return Tensor(x.data, np.asarray(error))
 
-    def shaken(x):
+    def perturbed(x):
         if x.error is None:
             return x
         moved = (x.data + x.error * rng.choice([-0.9, 0.9], x.data.shape)).astype(x.dtype)
         return Tensor(np.where(np.abs(moved - x.data) <= x.error, moved, x.data))
 
     for sample in samples(operator, 12, max_extent=3):
-        args = [each_tensor(blurred, arg) for arg in sample.arguments(rng, "normal")]
+        args = [map_tensors(with_error, arg) for arg in sample.arguments(rng, "normal")]
         claimed = sample.result(args)
         for _ in range(0 if claimed.uncertainty else 3):
-            other = sample.result([each_tensor(shaken, arg) for arg in args])
+            other = sample.result([map_tensors(perturbed, arg) for arg in args])
             allowed = (tolerance(claimed) + tolerance(other)) / 2
             near = np.isclose(other.data, claimed.data, rtol=0, atol=allowed, equal_nan=True)
             assert other.uncertainty or near.all(), sample
@@ -116,67 +116,68 @@ def test_the_bound_covers_inputs_that_move_within_theirs(operator):
 def test_a_tenth_of_a_percent_is_outside_the_bound(operator):
     rng = np.random.default_rng(3)
     calls = samples(operator, 12, dtypes=("float32",))
-    results = [each.result(each.clipped(each.arguments(rng, "quarters"))) for each in calls]
+    results = [call.result(call.clipped(call.arguments(rng, "quarters"))) for call in calls]
     caught = [(np.abs(x.data) * 0.001 > tolerance(x)).any() for x in results if x.data.any()]
     assert caught.count(False) <= 1
 
 
 @every_operator
-def test_certain_elements_do_not_depend_on_doubted_ones(operator):
+def test_certain_elements_do_not_depend_on_uncertain_ones(operator):
     rng = np.random.default_rng(4)
 
-    def partly_doubted(x):
+    def partly_uncertain(x):
         return Tensor(x.data, None, Uncertainty("why").at(rng.random(x.data.shape) < 0.15))
 
-    def otherwise(x):
+    def with_uncertain_redrawn(x):
         style = rng.choice(STYLES)
         return Tensor(np.where(x.uncertain(), random_array(rng, x.type, style), x.data))
 
     for sample in samples(operator, 8, max_extent=3):
-        args = [each_tensor(partly_doubted, arg) for arg in sample.arguments(rng, "quarters")]
+        args = [map_tensors(partly_uncertain, arg) for arg in sample.arguments(rng, "quarters")]
         try:
             claimed = sample.result(args)
         except Undefined as trap:
             assert "why" in str(trap), sample
             continue
         for _ in range(3):
-            other = sample.result([each_tensor(otherwise, arg) for arg in args])
+            other = sample.result([map_tensors(with_uncertain_redrawn, arg) for arg in args])
             same = (other.data == claimed.data) | np.isnan(other.data) & np.isnan(claimed.data)
-            # The reference's own sums may multiply an infinity by zero, and then say so.
+            # The reference's own sums may multiply an infinity by zero, which they mark as
+            # uncertain.
             assert (
                 same | claimed.uncertain() | other.uncertain(UncertaintyKind.NOT_FINITE)
             ).all(), sample
 
 
-def near_misses(sample, chance):
+def near_misses(sample, chooser):
     args, attrs = sample.plan.args, sample.plan.attrs
     for name in sample.operator.attributes:
         yield args, {key: value for key, value in attrs.items() if key != name}
         for value in ODD_VALUES:
             yield args, attrs | {name: value}
     for position, arg in enumerate(args):
-        own = next(each for each in walk_type(arg) if isinstance(each, TensorType))
+        own = next(part for part in walk_type(arg) if isinstance(part, TensorType))
         others = [TensorType(own.shape, dtype) for dtype in ("bool", "int8", "uint64", "float16")]
         for rank in (0, 1, 2, 3, 4, own.rank, own.rank):
-            others.append(TensorType(tuple(chance.choices(range(4), k=rank)), own.dtype))
-        for other in (*others, *(TupleType((own, each)) for each in others), TupleType(())):
+            others.append(TensorType(tuple(chooser.choices(range(4), k=rank)), own.dtype))
+        for other in (*others, *(TupleType((own, field)) for field in others), TupleType(())):
             yield (*args[:position], other, *args[position + 1 :]), attrs
 
 
 @every_operator
 def test_a_near_miss_is_refused_or_works(operator):
-    chance, rng = random.Random(5), np.random.default_rng(5)
+    chooser, rng = random.Random(5), np.random.default_rng(5)
     for sample in samples(operator, 2, max_extent=3):
-        for args, attrs in near_misses(sample, chance):
+        for args, attrs in near_misses(sample, chooser):
             try:
                 result = operator.result_type(args, attrs)
             except Mistyped as reason:
                 assert str(reason).startswith(f"{operator.name}: ")
                 continue
-            operands = [each_tensor(lambda type_: Operand("x", type_), arg) for arg in args]
+            operands = [map_tensors(lambda type_: Operand("x", type_), arg) for arg in args]
             compile(operator.to_relax(operands, attrs), "relax", "eval")
             values = [
-                each_tensor(lambda t: Tensor(random_array(rng, t, "normal")), a) for a in args
+                map_tensors(lambda t: Tensor(random_array(rng, t, "normal")), a) for a in args
             ]
             try:
                 assert type_of(operator.apply(values, attrs)) == result, (args, attrs)

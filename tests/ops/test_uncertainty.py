@@ -1,4 +1,4 @@
-"""A doubt covers the elements that depend on its cause, and no others."""
+"""An uncertainty covers the elements that depend on its cause, and no others."""
 
 from dataclasses import replace
 
@@ -40,7 +40,7 @@ ROWS = f32([[NAN, 1], [2, 3]])
         ("nn.softmax", [f32([[1, -INF], [-INF, -INF]])], {}, [[0, 0], [1, 1]]),
     ],
 )
-def test_which_elements_are_doubted(name, args, attrs, uncertain):
+def test_which_elements_are_uncertain(name, args, attrs, uncertain):
     assert apply(name, *args, **attrs).uncertain().astype(int).tolist() == uncertain
 
 
@@ -49,15 +49,15 @@ def test_an_infinite_weight_may_meet_the_padding():
     assert result.uncertain().all()
 
 
-def test_a_doubt_keeps_its_origin_and_kind_down_a_chain():
+def test_an_uncertainty_keeps_its_origin_and_kind_through_a_chain():
     x = SQUARE
     for _ in range(20):
         x = apply("multiply", apply("add", x, x), i32(INT32_MAX // 2**30))
-    assert [str(uncertainty) for uncertainty in x.uncertainties] == ["add: integer overflow"]
+    assert [str(uncertainty) for uncertainty in x.uncertainties] == [f"add: {OVERFLOW.text}"]
     assert x.uncertain(UncertaintyKind.NO_ANSWER).tolist() == [[True, False], [False, False]]
 
 
-def test_an_operator_that_does_not_trace_doubts_gets_them_everywhere():
+def test_an_operator_that_does_not_trace_uncertainty_is_wholly_uncertain():
     custom = replace(lookup("copy"), traces_uncertainty=False, reference=lambda x: Tensor(x.data.T))
     partly = Tensor(np.arange(2), None, OVERFLOW.at(np.array([True, False])))
     assert custom.apply([partly], {}).uncertain(UncertaintyKind.NO_ANSWER).all()

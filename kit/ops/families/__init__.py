@@ -1,1 +1,1 @@
-"""One module for each family of operators. Each lists its members in `OPERATORS`."""
+"""One module for each family of operators. Each module lists its operators in `OPERATORS`."""

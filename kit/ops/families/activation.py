@@ -1,4 +1,4 @@
-"""What networks put between their layers."""
+"""Activation functions, bias addition, softmax and dropout."""
 
 from typing import Any
 
@@ -6,23 +6,18 @@ import numpy as np
 
 from kit.ir.types import FLOATS, NUMBERS, TensorType, TupleType
 from kit.ops import attributes as attr
-from kit.ops.bounds import bounded, constant, exactly, moved, rounded, slack, wide, with_uncertainty
-from kit.ops.checks import axis_in, common_dtype, require_shape
+from kit.ops.bounds import along, bounded, constant, exactly, rounded, slack, wide, with_uncertainty
+from kit.ops.checks import axis_in, common_dtype, require_shape, same_type_along
 from kit.ops.elementwise import unary
-from kit.ops.emit import Operand, call, display, reshaped
+from kit.ops.emit import Operand, call, reshaped, tuple_of
 from kit.ops.families.arithmetic import add, maximum, minimum, multiply
 from kit.ops.operator import Input, Operator, giving
-from kit.ops.planning import like, pick_axis, pick_spelling
+from kit.ops.planning import like, pick_axis, pick_sign
 from kit.ops.space import Plan, Space
 from kit.ops.tensor import Tensor
-from kit.ops.uncertainty import carried
+from kit.ops.uncertainty import propagated
 
-_MODEST = (-64.0, 64.0)
-
-
-def along(vector: Tensor, axis: int, rank: int) -> Tensor:
-    """A vector, shaped to broadcast along one axis."""
-    return moved(lambda each: each.reshape(each.shape + (1,) * (rank - 1 - axis % rank)), vector)
+_SAFE_RANGE = (-64.0, 64.0)
 
 
 def per_channel_type(x: TensorType, *vectors: TensorType, axis: int, role: str) -> TensorType:
@@ -43,9 +38,9 @@ def _leaky(x: Tensor, slope: Tensor) -> Tensor:
 
 def _plan_per_channel(wanted: TensorType, space: Space, negative_axes: bool) -> Plan:
     axis = pick_axis(space, wanted.rank)
-    attrs = {"axis": pick_spelling(space, axis, wanted.rank) if negative_axes else axis}
+    attrs = {"axis": pick_sign(space, axis, wanted.rank) if negative_axes else axis}
     vector = like(wanted, (wanted.shape[axis],))
-    return Plan((wanted, vector), dict(attrs), ranges={0: _MODEST, 1: _MODEST})
+    return Plan((wanted, vector), dict(attrs), ranges={0: _SAFE_RANGE, 1: _SAFE_RANGE})
 
 
 def _relax_bias_add(x: Operand, bias: Operand, axis: int) -> str:
@@ -58,7 +53,7 @@ def _softmax(x: Tensor, axis: int, logarithm: bool) -> Tensor:
     shifted = wide(x)
     shifted -= shifted.max(axis, keepdims=True, initial=-np.inf)
     logs = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
-    # Both of these are absolute in the logarithm, so relative in the probability.
+    # `spread` and `scale` are absolute for the logarithm, and so relative for the probability.
     spread: Any = 0.0 if x.error is None else x.error + x.error.max(axis, keepdims=True)
     scale = np.abs(logs) + x.data.shape[axis] / 2 + 4
     value = logs
@@ -68,26 +63,21 @@ def _softmax(x: Tensor, axis: int, logarithm: bool) -> Tensor:
         if x.error is not None:
             spread = np.exp(np.minimum(logs + spread, 0.0)) - np.exp(logs - spread)
     masked = np.isneginf(x.data) & ~np.isnan(logs)
-    result = rounded(value, x.dtype, spread, scale=scale, settled=masked)
-    return with_uncertainty(
-        result, carried(x.uncertainties, lambda mask: mask.any(axis, keepdims=True))
-    )
+    result = rounded(value, x.dtype, spread, scale=scale, allow_nonfinite=masked)
+    inherited = propagated(x.uncertainties, lambda mask: mask.any(axis, keepdims=True))
+    return with_uncertainty(result, inherited)
 
 
-def _softmax_member(name: str, logarithm: bool) -> Operator:
-    def forward(x: TensorType, axis: int) -> TensorType:
-        axis_in(x.rank, axis)
-        return x
-
+def _softmax_operator(name: str, logarithm: bool) -> Operator:
     def backward(wanted: TensorType, space: Space) -> Plan:
         axis = space.pick("axis", range(-1, wanted.rank))
-        return Plan((wanted,), {"axis": axis}, ranges={0: _MODEST})
+        return Plan((wanted,), {"axis": axis}, ranges={0: _SAFE_RANGE})
 
     return Operator(
         name=name,
         inputs=(Input("data", FLOATS),),
         attributes={"axis": attr.integer(-1)},
-        forward=forward,
+        forward=same_type_along,
         gives=giving(FLOATS, range(1, 64), empty=False),
         backward=backward,
         reference=lambda x, axis: _softmax(x, axis, logarithm),
@@ -96,7 +86,7 @@ def _softmax_member(name: str, logarithm: bool) -> Operator:
 
 
 def _dropout(x: Tensor, rate: float) -> tuple[Tensor, Tensor]:
-    return x, exactly(np.ones_like(x.data), "the mask has no value in inference")
+    return x, exactly(np.ones_like(x.data), "the dropout mask is unspecified at inference time")
 
 
 OPERATORS = (
@@ -108,7 +98,7 @@ OPERATORS = (
         attributes={"alpha": attr.number(0.25)},
         pick_attrs=lambda _, space: {"alpha": space.pick("alpha", (0.25, 0.01, 0.5, 2.0))},
         relax=lambda x, alpha: call("nn.leakyrelu", x, alpha),
-        ranges=lambda _: {0: _MODEST},
+        ranges=lambda _: {0: _SAFE_RANGE},
     ),
     Operator(
         name="nn.prelu",
@@ -130,8 +120,8 @@ OPERATORS = (
         reference=lambda x, bias, axis: add(x, along(bias, axis, x.data.ndim)),
         relax=_relax_bias_add,
     ),
-    _softmax_member("nn.softmax", logarithm=False),
-    _softmax_member("nn.log_softmax", logarithm=True),
+    _softmax_operator("nn.softmax", logarithm=False),
+    _softmax_operator("nn.log_softmax", logarithm=True),
     Operator(
         name="nn.dropout",
         inputs=(Input("data", FLOATS),),
@@ -143,6 +133,6 @@ OPERATORS = (
         ),
         reference=_dropout,
         # TVM 0.25 cannot compile Relax's own dropout.
-        relax=lambda x, rate: display(x, call("ones_like", x)),
+        relax=lambda x, rate: tuple_of(x, call("ones_like", x)),
     ),
 )

@@ -1,4 +1,4 @@
-"""Arithmetic, element by element, with broadcasting."""
+"""Elementwise arithmetic, with broadcasting."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,36 +11,36 @@ from kit.ops.bounds import (
     bounded,
     every,
     exactly,
+    fits_float32,
+    int_result,
     nan_uncertainty,
     pointwise,
     rounded,
-    short,
     slack,
     some,
     stepped,
     wide,
     with_uncertainty,
-    wrapped,
 )
-from kit.ops.elementwise import binary, unary
+from kit.ops.elementwise import RangeRule, binary, unary
 from kit.ops.emit import Operand, call
+from kit.ops.operator import Operator
 from kit.ops.planning import LIMITS
+from kit.ops.space import Ranges
 from kit.ops.tensor import Array, Tensor, Undefined
 from kit.ops.uncertainty import TOO_CLOSE, Uncertainty, UncertaintyKind
 
-Ranges = dict[int, tuple[float, float]]
-
-_NEGATIVE_POWER = Uncertainty("a negative power of an integer", UncertaintyKind.NO_ANSWER)
+_NEGATIVE_POWER = Uncertainty("an integer is raised to a negative power", UncertaintyKind.NO_ANSWER)
 
 
 def _stays_infinite(value: Array, a: Tensor, b: Tensor) -> Any:
-    """Where an infinite operand makes the result infinite, as in a mask. That is no overflow."""
+    """Mask the infinities that come from an operand, as in an attention mask, not from overflow."""
     infinite = np.isinf(value)
     return infinite & (np.isinf(a.data) | np.isinf(b.data)) if some(infinite) else False
 
 
 def _scales_an_infinity(value: Array, a: Tensor, b: Tensor) -> Any:
-    """As `_stays_infinite`, where rounding cannot change the sign of either operand."""
+    """Restrict `_stays_infinite` to where rounding cannot change the sign of either operand."""
     infinite = _stays_infinite(value, a, b)
     if not some(infinite):
         return False
@@ -51,14 +51,14 @@ def _additive(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
     @pointwise
     def reference(a: Tensor, b: Tensor) -> Tensor:
         if a.dtype not in FLOATS:
-            return wrapped(function(a.data, b.data), lambda: function(wide(a), wide(b)))
+            return int_result(function(a.data, b.data), lambda: function(wide(a), wide(b)))
         x, y = wide(a), function(0.0, wide(b))
         value = x + y
         exact = (value - x == y) & (value - y == x)
-        # Regrouped, the sum may be rounded at the size of its terms, however they cancel.
+        # After reassociation, the sum may be rounded at the size of its terms, even if they cancel.
         scale = np.abs(x) + np.abs(y)
-        spread, settled = slack(a) + slack(b), _stays_infinite(value, a, b)
-        return rounded(value, a.dtype, spread, scale=scale, exact=exact, settled=settled)
+        spread, infinite = slack(a) + slack(b), _stays_infinite(value, a, b)
+        return rounded(value, a.dtype, spread, scale=scale, exact=exact, allow_nonfinite=infinite)
 
     return reference
 
@@ -70,14 +70,14 @@ subtract = _additive(np.subtract)
 @pointwise
 def multiply(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype not in FLOATS:
-        return wrapped(a.data * b.data, lambda: wide(a) * wide(b))
+        return int_result(a.data * b.data, lambda: wide(a) * wide(b))
     x, y = wide(a), wide(b)
     spread: Any = 0.0
     if a.error is not None or b.error is not None:
         spread = np.abs(x) * slack(b) + (np.abs(y) + slack(b)) * slack(a)
     value = x * y
-    settled = _scales_an_infinity(value, a, b)
-    return rounded(value, a.dtype, spread, exact=short(a) & short(b), settled=settled)
+    exact, infinite = fits_float32(a) & fits_float32(b), _scales_an_infinity(value, a, b)
+    return rounded(value, a.dtype, spread, exact=exact, allow_nonfinite=infinite)
 
 
 def _quotient(a: Tensor, b: Tensor, exact: Any) -> Tensor:
@@ -86,50 +86,51 @@ def _quotient(a: Tensor, b: Tensor, exact: Any) -> Tensor:
     spread: Any = 0.0
     if a.error is not None or b.error is not None:
         spread = (slack(a) + np.abs(value) * slack(b)) / np.maximum(np.abs(y) - slack(b), 0.0)
-    return rounded(value, a.dtype, spread, exact=exact, settled=_scales_an_infinity(value, a, b))
+    infinite = _scales_an_infinity(value, a, b)
+    return rounded(value, a.dtype, spread, exact=exact, allow_nonfinite=infinite)
 
 
 def divide(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype not in FLOATS:
         return exactly((a.data - _integer_remainder(a, b, np.fmod)) // b.data)
-    # A compiler may multiply by the reciprocal, which only a power of two has exactly.
+    # A compiler may multiply by the reciprocal, which is exact only for a power of two.
     return _quotient(a, b, exact=(np.abs(np.frexp(b.data)[0]) == 0.5) | (a.data == 0))
 
 
 def _integer_remainder(a: Tensor, b: Tensor, function: np.ufunc) -> Array:
     if a.data.size and b.data.size:
         if b.uncertainty:
-            raise Undefined(f"an integer divisor may be zero ({b.uncertainty})")
+            raise Undefined(f"an integer divisor is uncertain, so it may be zero ({b.uncertainty})")
         if not every(b.data != 0):
             raise Undefined("integer division by zero")
         if a.dtype in SIGNED and some((b.data == -1) & (a.data == LIMITS[a.dtype][0])):
-            raise Undefined(f"division of the least {a.dtype} by -1")
+            raise Undefined(f"integer division of the minimum {a.dtype} by -1 overflows")
     return np.asarray(function(a.data, b.data))
 
 
-def _whole_quotient(a: Tensor, b: Tensor, to_whole: np.ufunc) -> Tensor:
-    """TVM rounds the float quotient first, so 1 // 0.1 is 10."""
+def _integral_quotient(a: Tensor, b: Tensor, to_integer: np.ufunc) -> Tensor:
+    """Divide and round to an integer. TVM rounds the float quotient first, so 1 // 0.1 is 10."""
     ratio = wide(a) / wide(b)
-    divides = (ratio.astype(np.float32) == ratio) & (ratio * b.data == a.data) & short(b)
-    return stepped(to_whole, _quotient(a, b, exact=divides))
+    divides = (ratio.astype(np.float32) == ratio) & (ratio * b.data == a.data) & fits_float32(b)
+    return stepped(to_integer, _quotient(a, b, exact=divides))
 
 
 def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype in FLOATS:
-        return _whole_quotient(a, b, np.floor)
+        return _integral_quotient(a, b, np.floor)
     _integer_remainder(a, b, np.mod)
     return exactly(a.data // b.data)
 
 
 def _trunc_divide(a: Tensor, b: Tensor) -> Tensor:
-    return _whole_quotient(a, b, np.trunc) if a.dtype in FLOATS else divide(a, b)
+    return _integral_quotient(a, b, np.trunc) if a.dtype in FLOATS else divide(a, b)
 
 
-def _remainder(on_integers: np.ufunc, to_whole: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
+def _remainder(on_integers: np.ufunc, to_integer: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
     def reference(a: Tensor, b: Tensor) -> Tensor:
         if a.dtype not in FLOATS:
             return exactly(_integer_remainder(a, b, on_integers))
-        return subtract(a, multiply(_whole_quotient(a, b, to_whole), b))
+        return subtract(a, multiply(_integral_quotient(a, b, to_integer), b))
 
     return reference
 
@@ -137,7 +138,7 @@ def _remainder(on_integers: np.ufunc, to_whole: np.ufunc) -> Callable[[Tensor, T
 def _power(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype not in FLOATS:
         exponent = np.maximum(b.data, 0)
-        result = wrapped(a.data**exponent, lambda: wide(a) ** exponent)
+        result = int_result(a.data**exponent, lambda: wide(a) ** exponent)
         return with_uncertainty(result, _NEGATIVE_POWER.at(b.data < 0))
     x, y = wide(a), wide(b)
     value = x**y
@@ -145,42 +146,42 @@ def _power(a: Tensor, b: Tensor) -> Tensor:
     if a.error is not None or b.error is not None:
         corners = [(x + i * slack(a)) ** (y + j * slack(b)) for i in (-1, 1) for j in (-1, 1)]
         spread = np.abs(np.array(corners) - value).max(axis=0)
-    # Some targets work it out as exp(y * log(x)), which magnifies the error of the logarithm.
+    # Some targets compute exp(y * log(x)), which magnifies the error of the logarithm.
     scale = np.abs(value) * (2 + np.abs(np.log(np.abs(value) + (value == 0))))
     near_pole = (np.abs(x) <= slack(a)) & (slack(a) + slack(b) > 0) & (y <= slack(b))
     result = rounded(value, a.dtype, spread, scale=scale)
     return with_uncertainty(result, TOO_CLOSE.at(near_pole))
 
 
-def extreme(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
-    """The greater or the lesser of two. The error of an operand that clearly loses is dropped."""
+def _extremum(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
+    """Make a maximum or minimum rule. It ignores the error of an operand that clearly loses."""
 
     @pointwise
     def reference(a: Tensor, b: Tensor) -> Tensor:
         data = function(a.data, b.data)
         if a.error is None and b.error is None:
             return exactly(data, nan_uncertainty(a, b))
-        reach_a, reach_b = (slack(x) - np.abs(wide(x) - data) for x in (a, b))
-        return bounded(data, np.fmax(np.fmax(reach_a, reach_b), 0.0), nan_uncertainty(a, b))
+        excess_a, excess_b = (slack(x) - np.abs(wide(x) - data) for x in (a, b))
+        return bounded(data, np.fmax(np.fmax(excess_a, excess_b), 0.0), nan_uncertainty(a, b))
 
     return reference
 
 
-maximum = extreme(np.maximum)
-minimum = extreme(np.minimum)
+maximum = _extremum(np.maximum)
+minimum = _extremum(np.minimum)
 
 
 def _sign_change(function: np.ufunc) -> Callable[[Tensor], Tensor]:
     def reference(x: Tensor) -> Tensor:
         if x.dtype in FLOATS:
             return bounded(function(x.data), x.error)
-        return wrapped(function(x.data), lambda: function(wide(x)))
+        return int_result(function(x.data), lambda: function(wide(x)))
 
     return reference
 
 
-def _within(limit: Callable[[float], float], *positions: int) -> Callable[[str], Ranges]:
-    """Ranges that rule out overflow, given how an operand's limit follows from the result's."""
+def _overflow_free(limit: Callable[[float], float], *positions: int) -> RangeRule:
+    """Make ranges that prevent overflow. `limit` maps the result's maximum to an operand's."""
 
     def ranges(dtype: str) -> Ranges:
         if dtype not in (*FLOATS, "int32", "int64", *WIDE_UNSIGNED):
@@ -192,8 +193,11 @@ def _within(limit: Callable[[float], float], *positions: int) -> Callable[[str],
     return ranges
 
 
-def _division_ranges(dtype: str) -> Ranges:
-    return {0: (-64, 64), 1: (0.5, 64)} if dtype in FLOATS else {1: (1, 100)}
+def _division(name: str, reference: Callable[[Tensor, Tensor], Tensor], **options: Any) -> Operator:
+    def ranges(dtype: str) -> Ranges:
+        return {0: (-64, 64), 1: (0.5, 64)} if dtype in FLOATS else {1: (1, 100)}
+
+    return binary(name, NUMBERS, reference, ranges=ranges, **options)
 
 
 def _relax_trunc_divide(a: Operand, b: Operand) -> str:
@@ -202,37 +206,30 @@ def _relax_trunc_divide(a: Operand, b: Operand) -> str:
 
 
 def _difference_ranges(dtype: str) -> Ranges:
-    return {0: (3, 2**30), 1: (0, 3)} if dtype in WIDE_UNSIGNED else _HALF(dtype)
+    return {0: (3, 2**30), 1: (0, 3)} if dtype in WIDE_UNSIGNED else _SUM_RANGES(dtype)
 
 
 def _negation_ranges(dtype: str) -> Ranges:
-    return {0: (0, 0)} if dtype in WIDE_UNSIGNED else _NEGATABLE(dtype)
+    return {0: (0, 0)} if dtype in WIDE_UNSIGNED else _SIGN_CHANGE_RANGES(dtype)
 
 
-_HALF = _within(lambda largest: largest / 2, 0, 1)
-_NEGATABLE = _within(lambda largest: largest, 0)
+_SUM_RANGES = _overflow_free(lambda largest: largest / 2, 0, 1)
+_PRODUCT_RANGES = _overflow_free(lambda largest: largest**0.5, 0, 1)
+_SIGN_CHANGE_RANGES = _overflow_free(lambda largest: largest, 0)
 
 OPERATORS = (
-    binary("add", NUMBERS, add, ranges=_HALF),
+    binary("add", NUMBERS, add, ranges=_SUM_RANGES),
     binary("subtract", NUMBERS, subtract, ranges=_difference_ranges),
-    binary("multiply", NUMBERS, multiply, ranges=_within(lambda largest: largest**0.5, 0, 1)),
-    binary("divide", NUMBERS, divide, ranges=_division_ranges),
-    binary("floor_divide", NUMBERS, _floor_divide, ranges=_division_ranges),
-    binary(
-        "trunc_divide", NUMBERS, _trunc_divide, ranges=_division_ranges, relax=_relax_trunc_divide
-    ),
-    binary("mod", NUMBERS, _remainder(np.fmod, np.trunc), ranges=_division_ranges),
-    binary("floor_mod", NUMBERS, _remainder(np.mod, np.floor), ranges=_division_ranges),
-    binary(
-        "trunc_mod",
-        NUMBERS,
-        _remainder(np.fmod, np.trunc),
-        ranges=_division_ranges,
-        relax=lambda a, b: call("mod", a, b),
-    ),
+    binary("multiply", NUMBERS, multiply, ranges=_PRODUCT_RANGES),
+    _division("divide", divide),
+    _division("floor_divide", _floor_divide),
+    _division("trunc_divide", _trunc_divide, relax=_relax_trunc_divide),
+    _division("mod", _remainder(np.fmod, np.trunc)),
+    _division("floor_mod", _remainder(np.mod, np.floor)),
+    _division("trunc_mod", _remainder(np.fmod, np.trunc), relax=lambda a, b: call("mod", a, b)),
     binary("power", NUMBERS, _power, ranges=lambda _: {0: (0.25, 8), 1: (-3, 3)}, planned=FLOATS),
     binary("maximum", NUMBERS, maximum),
     binary("minimum", NUMBERS, minimum),
     unary("negative", NUMBERS, _sign_change(np.negative), ranges=_negation_ranges),
-    unary("abs", NUMBERS, _sign_change(np.abs), ranges=_NEGATABLE),
+    unary("abs", NUMBERS, _sign_change(np.abs), ranges=_SIGN_CHANGE_RANGES),
 )

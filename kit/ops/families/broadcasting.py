@@ -1,4 +1,4 @@
-"""Operators that stretch a tensor to a larger shape, or sum it back to a smaller one."""
+"""Operators that broadcast a tensor to a larger shape, or sum it back to a smaller one."""
 
 from typing import Any
 
@@ -6,16 +6,12 @@ import numpy as np
 
 from kit.ir.types import NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import moved
+from kit.ops.bounds import moved, reshape
 from kit.ops.checks import broadcast, common_dtype, require
 from kit.ops.emit import call, shape_of
-from kit.ops.families.reduction import total
+from kit.ops.families.reduction import reduce_sum
 from kit.ops.operator import Input, Operator, giving
-from kit.ops.planning import (
-    like,
-    pick_extent,
-    pick_narrower,
-)
+from kit.ops.planning import like, pick_broadcastable, pick_extent
 from kit.ops.space import Plan, Space
 from kit.ops.tensor import Tensor
 
@@ -25,8 +21,12 @@ def _broadcast_type(x: TensorType, shape: Shape, **_: Any) -> TensorType:
     return TensorType(shape, x.dtype)
 
 
+def _pick_data(wanted: TensorType, space: Space) -> TensorType:
+    return like(wanted, pick_broadcastable(space, wanted.shape))
+
+
 def _broadcast(x: Tensor, shape: Shape, **_: Any) -> Tensor:
-    return moved(lambda each: np.broadcast_to(each, shape).copy(), x)
+    return moved(lambda array: np.broadcast_to(array, shape).copy(), x)
 
 
 def _collapse_type(x: TensorType, other: TensorType) -> TensorType:
@@ -42,20 +42,18 @@ def _plan_collapse(wanted: TensorType, space: Space) -> Plan:
 
 def _collapse(x: Tensor, other: Tensor) -> Tensor:
     target = (1,) * (x.data.ndim - other.data.ndim) + other.data.shape
-    result = total(x, tuple(axis for axis, extent in enumerate(target) if extent == 1), True)
-    return moved(lambda each: each.reshape(other.data.shape), result)
+    result = reduce_sum(x, tuple(axis for axis, extent in enumerate(target) if extent == 1), True)
+    return reshape(result, other.data.shape)
 
 
 OPERATORS = (
     Operator(
         name="broadcast_to",
         inputs=(Input("data"),),
-        # Relay prints a dtype here, and never reads it.
+        # Relay prints a dtype here but never reads it.
         attributes={"shape": attr.shape(), "dtype": attr.choice("")},
         forward=_broadcast_type,
-        backward=lambda wanted, space: Plan(
-            (like(wanted, pick_narrower(space, wanted.shape)),), {"shape": wanted.shape}
-        ),
+        backward=lambda wanted, space: Plan((_pick_data(wanted, space),), {"shape": wanted.shape}),
         reference=_broadcast,
         relax=lambda x, shape, dtype: call("broadcast_to", x, shape_of(shape)),
     ),
@@ -63,9 +61,7 @@ OPERATORS = (
         name="broadcast_to_like",
         inputs=(Input("data"), Input("broadcast_type", type_only=True)),
         forward=lambda x, y: TensorType(_broadcast_type(x, y.shape).shape, common_dtype(x, y)),
-        backward=lambda wanted, space: Plan(
-            (like(wanted, pick_narrower(space, wanted.shape)), wanted)
-        ),
+        backward=lambda wanted, space: Plan((_pick_data(wanted, space), wanted)),
         reference=lambda x, y: _broadcast(x, y.data.shape),
         relax=lambda x, y: call("broadcast_to", x, shape_of(y.type.shape)),
     ),

@@ -1,4 +1,4 @@
-"""Casts, and other operators that keep a value if they can."""
+"""Casts, `clip` and `copy`."""
 
 import math
 
@@ -7,15 +7,7 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import DTYPES, FLOATS, NUMBERS, UNSIGNED, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import (
-    exactly,
-    nan_uncertainty,
-    pointwise,
-    rounded,
-    slack,
-    stepped,
-    wide,
-)
+from kit.ops.bounds import exactly, nan_uncertainty, pointwise, rounded, slack, stepped, wide
 from kit.ops.elementwise import unary
 from kit.ops.emit import Operand, call
 from kit.ops.families.arithmetic import maximum, minimum
@@ -33,24 +25,24 @@ def cast(x: Tensor, dtype: str) -> Tensor:
     if dtype in FLOATS:
         value = wide(x)
         if x.dtype in FLOATS:
-            return rounded(value, dtype, slack(x), exact=True, settled=~np.isfinite(value))
+            return rounded(value, dtype, slack(x), exact=True, allow_nonfinite=~np.isfinite(value))
         return rounded(value, dtype, exact=np.abs(value) < 2.0**53)
     if x.dtype not in FLOATS:
         return exactly(x.data.astype(dtype))
     if dtype == "bool":
         close = x.error is not None and (np.abs(x.data) <= x.error) & (x.error > 0)
         return exactly(x.data != 0, (TOO_CLOSE.at(close), nan_uncertainty(x)))
-    whole = stepped(np.trunc, x)
+    truncated = stepped(np.trunc, x)
     least, greatest = LIMITS[dtype]
-    fits = (wide(whole) >= least) & (wide(whole) < greatest + 1.0)
-    outside = Uncertainty(f"a value is outside the range of {dtype}", UncertaintyKind.NO_ANSWER).at(
-        ~fits
-    )
-    return exactly(np.where(fits, whole.data, 0).astype(dtype), (outside, whole.uncertainties))
+    fits = (wide(truncated) >= least) & (wide(truncated) < greatest + 1.0)
+    reason = f"a float is outside the range of {dtype}, so its conversion is undefined"
+    outside = Uncertainty(reason, UncertaintyKind.NO_ANSWER).at(~fits)
+    data = np.where(fits, truncated.data, 0).astype(dtype)
+    return exactly(data, (outside, truncated.uncertainties))
 
 
 def _plan_cast(wanted: TensorType, space: Space) -> Plan:
-    # A cast to the same dtype is the dullest, so it comes last.
+    # A cast to the same dtype is the least interesting, so it comes last.
     sources = [name for name in (*space.dtypes, "bool") if name != wanted.dtype]
     source = space.pick("dtype", list(dict.fromkeys((*sources, wanted.dtype))))
     ranges: dict[int, tuple[float, float]] = {}
@@ -67,7 +59,7 @@ def _plan_cast_like(wanted: TensorType, space: Space) -> Plan:
 
 
 def _limit(value: float, dtype: str) -> float:
-    """A limit of `clip`, as near as the dtype has it."""
+    """Convert a limit of `clip` to a value that the dtype can represent."""
     if dtype in FLOATS:
         return value
     least, greatest = LIMITS[dtype]
@@ -75,7 +67,7 @@ def _limit(value: float, dtype: str) -> float:
 
 
 def _clip(x: Tensor, a_min: float, a_max: float) -> Tensor:
-    low, high = (exactly(np.asarray(_limit(each, x.dtype), x.dtype)) for each in (a_min, a_max))
+    low, high = (exactly(np.asarray(_limit(end, x.dtype), x.dtype)) for end in (a_min, a_max))
     return maximum(minimum(x, high), low)
 
 
@@ -115,6 +107,6 @@ OPERATORS = (
         pick_attrs=_pick_limits,
         relax=_relax_clip,
     ),
-    # Relax's tensors are values, so a copy is the tensor itself.
+    # Relax's tensors are immutable values, so a copy is the tensor itself.
     unary("copy", DTYPES, lambda x: x, relax=str),
 )

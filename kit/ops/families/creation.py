@@ -1,6 +1,7 @@
-"""Operators that make a tensor from a shape and a few values."""
+"""Operators that create a tensor from a shape and a few values."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,13 +15,13 @@ from kit.ops.checks import axis_in, require, require_rank
 from kit.ops.elementwise import unary
 from kit.ops.emit import Operand, call, converted, relax_constant, shape_of
 from kit.ops.families.conversion import cast
-from kit.ops.operator import Input, Operator, giving
-from kit.ops.planning import like, pick_dtype, pick_index_dtype, pick_shape
+from kit.ops.operator import Filter, Input, Operator, giving
+from kit.ops.planning import INDEX_DTYPES, like, pick_dtype, pick_index_dtype, pick_shape
 from kit.ops.space import Plan, Space
 from kit.ops.tensor import Array, Tensor
-from kit.ops.uncertainty import carried
+from kit.ops.uncertainty import propagated
 
-_INDEX_DTYPES = ("int32", "int64")
+_INDEX_VECTOR = giving(INDEX_DTYPES, (1,), empty=False)
 
 
 def _filled_with(name: str, value: int) -> tuple[Operator, Operator]:
@@ -35,11 +36,11 @@ def _filled_with(name: str, value: int) -> tuple[Operator, Operator]:
     )
 
     def filled(x: Tensor) -> Tensor:
-        """Unlike an elementwise rule, it passes on no doubt."""
+        """Fill the shape of `x`. Its values are not read, so its uncertainties are dropped."""
         return Tensor(np.full_like(x.data, value))
 
-    alike = unary(f"{name}_like", DTYPES, filled)
-    return plain, replace(alike, inputs=(Input("data", type_only=True),), reference=filled)
+    like_operator = unary(f"{name}_like", DTYPES, filled)
+    return plain, replace(like_operator, inputs=(Input("data", type_only=True),), reference=filled)
 
 
 def _full_type(value: TensorType, shape: Shape, dtype: str) -> TensorType:
@@ -49,7 +50,7 @@ def _full_type(value: TensorType, shape: Shape, dtype: str) -> TensorType:
 
 def _full(value: Tensor, shape: Shape, dtype: str) -> Tensor:
     value = cast(value, dtype or value.dtype)
-    return moved(lambda each: np.full(shape, each), value)
+    return moved(lambda array: np.full(shape, array), value)
 
 
 def _one_hot_type(
@@ -57,7 +58,7 @@ def _one_hot_type(
 ) -> TensorType:
     require_rank(on, 0, "on value")
     require_rank(off, 0, "off value")
-    require(axis >= -1, f"axis must be -1 or counted from the front, not {axis}")
+    require(axis >= -1, f"axis must be -1 or non-negative, not {axis}")
     at = axis_in(indices.rank + 1, axis)
     return TensorType((*indices.shape[:at], depth, *indices.shape[at:]), dtype)
 
@@ -73,26 +74,26 @@ def _plan_one_hot(wanted: TensorType, space: Space) -> Plan:
 def _one_hot(indices: Tensor, on: Tensor, off: Tensor, depth: int, axis: int, dtype: str) -> Tensor:
     hot = np.moveaxis(indices.data[..., None] == np.arange(depth), -1, axis)
     on, off = cast(on, dtype), cast(off, dtype)
-    unsure = carried(indices.uncertainties, lambda mask: np.expand_dims(mask, axis))
-    return with_uncertainty(moved(lambda *values: np.where(hot, *values), on, off), unsure)
+    inherited = propagated(indices.uncertainties, lambda mask: np.expand_dims(mask, axis))
+    return with_uncertainty(moved(lambda *values: np.where(hot, *values), on, off), inherited)
 
 
 def _relax_one_hot(
     indices: Operand, on: Operand, off: Operand, depth: int, axis: int, dtype: str
 ) -> str:
-    """Relax's on and off values are literals, so it gives a mask that chooses between Relay's."""
+    """Emit a one-hot mask and a `where`, because Relax's on and off values must be literals."""
     hot = call("one_hot", indices, call("prim_value", 1), call("prim_value", 0), depth, axis)
-    values = (converted(each, each.type.dtype, dtype) for each in (on, off))
+    values = (converted(value, value.type.dtype, dtype) for value in (on, off))
     return call("where", call("astype", hot, "bool"), *values)
 
 
 def _arange_type(*limits: TensorType, start: Array, stop: Array, step: Array, dtype: str) -> Any:
     for limit in limits:
         require_rank(limit, 0, "start, stop and step")
-    finite = all(each.ndim == 0 and np.isfinite(each) for each in (start, stop, step))
-    require(finite and step != 0, "start, stop and step must be finite scalars, and step not 0")
+    finite = all(limit.ndim == 0 and np.isfinite(limit) for limit in (start, stop, step))
+    require(finite and step != 0, "start, stop and step must be finite scalars, with step nonzero")
     count = (float(stop) - float(start)) / float(step)
-    require(0 < count < 2**31, f"cannot step by {step} from {start} to {stop}")
+    require(0 < count < 2**31, f"the range from {start} to {stop} by {step} is empty or too long")
     return TensorType((math.ceil(count),), dtype)
 
 
@@ -109,10 +110,10 @@ def _plan_arange(wanted: TensorType, space: Space) -> Plan | None:
 
 
 def _arange(*limits: Tensor, start: Array, stop: Array, step: Array, dtype: str) -> Tensor:
-    """Relay takes the length from the attributes, which repeat the arguments."""
+    """Evaluate `arange`. Relay takes the length from the attributes, which repeat the arguments."""
     steps = np.arange(math.ceil((float(stop) - float(start)) / float(step))) * float(step)
     agree = all(x.data == own for x, own in zip(limits, (start, stop, step), strict=True))
-    conflict = None if agree else "the arguments differ from the attributes that repeat them"
+    conflict = None if agree else "the start, stop and step arguments differ from the attributes"
     uncertainty = [x.uncertainties for x in limits], conflict
     if dtype not in FLOATS:
         return exactly((steps + start).astype(dtype), uncertainty)
@@ -125,8 +126,23 @@ def _relax_arange(*limits: Operand, start: Array, stop: Array, step: Array, dtyp
     return call("arange", start.item(), stop.item(), step.item(), dtype)
 
 
-def _plan_measure(wanted: TensorType, space: Space, shape: Shape) -> Plan:
-    return Plan((TensorType(shape, pick_dtype(space, DTYPES)),), {"dtype": wanted.dtype})
+def _shape_query(name: str, query: Callable[[Shape], Any], gives: Filter) -> Operator:
+    """Declare an operator whose result is a function of its operand's shape alone."""
+
+    def backward(wanted: TensorType, space: Space) -> Plan:
+        shape = [space.extent() for _ in range(wanted.size)] if wanted.rank else pick_shape(space)
+        return Plan((TensorType(tuple(shape), pick_dtype(space, DTYPES)),), {"dtype": wanted.dtype})
+
+    return Operator(
+        name=name,
+        inputs=(Input("data", type_only=True),),
+        attributes={"dtype": attr.dtype(among=INDEX_DTYPES)},
+        forward=lambda x, dtype: TensorType(np.shape(query(x.shape)), dtype),
+        gives=gives,
+        backward=backward,
+        reference=lambda x, dtype: Tensor(np.array(query(x.data.shape), dtype)),
+        relax=lambda x, dtype: relax_constant(np.array(query(x.type.shape), dtype)),
+    )
 
 
 OPERATORS = (
@@ -173,33 +189,11 @@ OPERATORS = (
             "dtype": attr.dtype(among=NUMBERS),
         },
         forward=_arange_type,
-        gives=giving((*_INDEX_DTYPES, "float32", "float64"), (1,), empty=False),
+        gives=giving((*INDEX_DTYPES, "float32", "float64"), (1,), empty=False),
         backward=_plan_arange,
         reference=_arange,
         relax=_relax_arange,
     ),
-    Operator(
-        name="shape_of",
-        inputs=(Input("data", type_only=True),),
-        attributes={"dtype": attr.dtype(among=_INDEX_DTYPES)},
-        forward=lambda x, dtype: TensorType((x.rank,), dtype),
-        gives=lambda wanted: (
-            wanted.dtype in _INDEX_DTYPES and wanted.rank == 1 and 0 < wanted.size < 6
-        ),
-        backward=lambda wanted, space: _plan_measure(
-            wanted, space, tuple(space.extent() for _ in range(wanted.size))
-        ),
-        reference=lambda x, dtype: Tensor(np.array(x.data.shape, dtype)),
-        relax=lambda x, dtype: relax_constant(np.array(x.type.shape, dtype)),
-    ),
-    Operator(
-        name="ndarray_size",
-        inputs=(Input("data", type_only=True),),
-        attributes={"dtype": attr.dtype(among=_INDEX_DTYPES)},
-        forward=lambda x, dtype: TensorType((), dtype),
-        gives=giving(_INDEX_DTYPES, (0,)),
-        backward=lambda wanted, space: _plan_measure(wanted, space, pick_shape(space)),
-        reference=lambda x, dtype: Tensor(np.array(x.data.size, dtype)),
-        relax=lambda x, dtype: relax_constant(np.array(x.type.size, dtype)),
-    ),
+    _shape_query("shape_of", tuple, lambda wanted: _INDEX_VECTOR(wanted) and wanted.size < 6),
+    _shape_query("ndarray_size", math.prod, giving(INDEX_DTYPES, (0,))),
 )

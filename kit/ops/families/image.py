@@ -1,4 +1,4 @@
-"""Resizing an image. TVM works out source coordinates in float32, whatever the dtype."""
+"""Image resizing. TVM computes source coordinates in float32, whatever the data's dtype."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +16,7 @@ from kit.ops.planning import like, pick_divisor, pick_extent, pick_flag
 from kit.ops.room import require_room
 from kit.ops.space import Plan, Space
 from kit.ops.tensor import Array, Tensor
-from kit.ops.uncertainty import Uncertainty, carried
+from kit.ops.uncertainty import Uncertainty, propagated
 from kit.ops.windows import (
     along_image,
     checked_image,
@@ -27,7 +27,7 @@ from kit.ops.windows import (
 )
 
 _MODES = ("half_pixel", "asymmetric", "align_corners")
-#: TVM nudges floor and ceil, so that a coordinate which should be whole counts as whole.
+#: TVM adds an epsilon in floor and ceil, so that a nearly integral coordinate counts as integral.
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round": np.rint,
     "floor": lambda at: np.floor(at + 1e-5),
@@ -35,12 +35,13 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
 }
-_NO_REGION = (0.0,) * 4
-_MODEST = {0: (-64.0, 64.0)}
+_TIE = Uncertainty("a pixel falls on the boundary of two source pixels, so targets may read either")
+_NO_ROI = (0.0,) * 4
+_SAFE_RANGES = {0: (-64.0, 64.0)}
 
 
 def _coordinates(extent: int, size: int, mode: str) -> tuple[Array, float]:
-    """Where each pixel of the result lies in the source, and how far float32 may move that."""
+    """Return each output pixel's source coordinate, and a bound on its float32 error."""
     scale = (extent - 1) / (size - 1) if mode == "align_corners" else extent / size
     shift = 0.5 * (mode == "half_pixel")
     exact = scale * 256 % 1 == 0 and extent < 2**14
@@ -48,12 +49,12 @@ def _coordinates(extent: int, size: int, mode: str) -> tuple[Array, float]:
 
 
 def _nearest(extent: int, size: int, mode: str, rounding: str) -> tuple[Array, Array]:
-    """Each pixel's source, and a mask of the pixels on whose source targets may differ."""
+    """Return each output pixel's source index, and a mask of where targets may disagree on it."""
     rounding = rounding or ("round" if mode == "align_corners" else "floor")
-    at, blur = _coordinates(extent, size, mode)
-    # Versions differ on which way "round" takes a half.
-    blur += 1e-9 * (rounding == "round")
-    low, high = (np.clip(_ROUNDINGS[rounding](at + d), 0, extent - 1) for d in (-blur, blur))
+    at, error = _coordinates(extent, size, mode)
+    # TVM versions differ in how "round" breaks ties.
+    error += 1e-9 * (rounding == "round")
+    low, high = (np.clip(_ROUNDINGS[rounding](at + d), 0, extent - 1) for d in (-error, error))
     return low.astype(np.intp), low != high
 
 
@@ -61,45 +62,34 @@ def _interpolated(x: Tensor, size: Shape, layout: str, mode: str) -> Tensor:
     extents = image_extents(x.data.shape, layout)
     for pair in zip(size, extents, strict=True):
         require_room(pair)
-    distances = [
-        np.abs(
-            np.clip(_coordinates(extent, count, mode)[0], 0, extent - 1)[:, None] - range(extent)
-        )
-        for extent, count in zip(extents, size, strict=True)
-    ]
-    weights = [np.maximum(1 - each, 0) for each in distances]
-    neighbours = [each < 1.001 for each in distances]
+    distances = []
+    for extent, count in zip(extents, size, strict=True):
+        coordinates = np.clip(_coordinates(extent, count, mode)[0], 0, extent - 1)
+        distances.append(np.abs(coordinates[:, None] - range(extent)))
+    weights = [np.maximum(1 - distance, 0) for distance in distances]
+    neighbours = [distance < 1.001 for distance in distances]
     nearby = along_image(np.abs(wide(x)), layout, neighbours)
     spread = nearby * (sum(extents) * 2.0**-22)
     if x.error is not None:
         spread += along_image(x.error, layout, weights)
     result = rounded(along_image(wide(x), layout, weights), x.dtype, spread, scale=3 * nearby)
-    inherited = carried(
+    inherited = propagated(
         x.uncertainties, lambda mask: along_image(mask * 1.0, layout, neighbours) > 0
     )
     return with_uncertainty(result, inherited)
 
 
-def _resize(
-    x: Tensor,
-    size: Shape,
-    layout: str,
-    method: str,
-    coordinate_transformation_mode: str,
-    rounding_method: str,
-    **_: Any,
-) -> Tensor:
+def _resize(x: Tensor, size: Shape, layout: str, method: str, **attrs: Any) -> Tensor:
+    mode, rounding = attrs["coordinate_transformation_mode"], attrs["rounding_method"]
     if method == "linear":
-        return _interpolated(x, size, layout, coordinate_transformation_mode)
+        return _interpolated(x, size, layout, mode)
     (down, across), (height, width) = image_axes(layout), image_extents(x.data.shape, layout)
-    rows, open_rows = _nearest(height, size[0], coordinate_transformation_mode, rounding_method)
-    columns, open_columns = _nearest(
-        width, size[1], coordinate_transformation_mode, rounding_method
-    )
-    result = moved(lambda each: each.take(rows, down).take(columns, across), x)
-    between = np.logical_or.outer(open_rows, open_columns)
-    between = between.reshape(with_image((1,) * x.data.ndim, layout, size))
-    return with_uncertainty(result, Uncertainty("a pixel lies between two sources").at(between))
+    rows, tied_rows = _nearest(height, size[0], mode, rounding)
+    columns, tied_columns = _nearest(width, size[1], mode, rounding)
+    result = moved(lambda array: array.take(rows, down).take(columns, across), x)
+    tied = np.logical_or.outer(tied_rows, tied_columns)
+    tied = tied.reshape(with_image((1,) * x.data.ndim, layout, size))
+    return with_uncertainty(result, _TIE.at(tied))
 
 
 def _resize_type(
@@ -120,9 +110,10 @@ def _plan_resize(wanted: TensorType, space: Space) -> Plan:
     pairs = zip(extents, size, strict=True)
     if method != "linear" and any(_nearest(*pair, mode, rounding)[1].any() for pair in pairs):
         rounding = "floor"
-    attrs: dict[str, AttrValue] = {"size": size, "roi": _NO_REGION, "layout": layout}
+    attrs: dict[str, AttrValue] = {"size": size, "roi": _NO_ROI, "layout": layout}
     attrs |= {"method": method, "coordinate_transformation_mode": mode, "rounding_method": rounding}
-    return Plan((like(wanted, with_image(wanted.shape, layout, extents)),), attrs, ranges=_MODEST)
+    x = like(wanted, with_image(wanted.shape, layout, extents))
+    return Plan((x,), attrs, ranges=_SAFE_RANGES)
 
 
 def _relax_resize(x: Operand, size: Shape, **attrs: Any) -> str:
@@ -133,13 +124,11 @@ def _relax_resize(x: Operand, size: Shape, **attrs: Any) -> str:
 def _as_resize(
     shape: Shape, scale_h: float, scale_w: float, layout: str, method: str, align_corners: bool
 ) -> dict[str, Any]:
-    """The attributes of the resize that an upsampling is."""
+    """Convert an upsampling's attributes to those of the equivalent resize."""
     height, width = image_extents(shape, layout)
     size = (height * scale_h, width * scale_w)
-    whole = all(each >= 1 and each.is_integer() for each in size)
-    require_implemented(
-        whole, f"the kit implements only scales that give whole extents, not {size}"
-    )
+    valid = all(extent >= 1 and extent.is_integer() for extent in size)
+    require_implemented(valid, f"the kit implements only scaling to integer sizes, not {size}")
     return {
         "size": tuple(map(int, size)),
         "layout": layout,
@@ -163,7 +152,7 @@ def _plan_upsampling(wanted: TensorType, space: Space) -> Plan:
     attrs: dict[str, AttrValue] = {"scale_h": float(down), "scale_w": float(across)}
     attrs |= {"layout": layout, "method": method, "align_corners": aligned}
     shape = with_image(wanted.shape, layout, (height // down, width // across))
-    return Plan((like(wanted, shape),), attrs, ranges=_MODEST)
+    return Plan((like(wanted, shape),), attrs, ranges=_SAFE_RANGES)
 
 
 _DATA, _IMAGES = (Input("data", FLOATS),), giving(FLOATS, (4,), empty=False)
@@ -174,12 +163,12 @@ OPERATORS = (
         inputs=_DATA,
         attributes={
             "size": attr.integers(least=1, lengths=(2,)),
-            "roi": attr.spelled_out(attr.choice(None, _NO_REGION), _NO_REGION),
+            "roi": attr.none_as(attr.choice(None, _NO_ROI), _NO_ROI),
             "layout": attr.choice(*data_layouts(2)),
             "method": attr.choice("linear", "nearest_neighbor"),
             "coordinate_transformation_mode": attr.choice(*_MODES),
             "rounding_method": attr.choice(*_ROUNDINGS, ""),
-            # Only methods and modes that the kit lacks read these three, which are often printed.
+            # Relay often prints these three, but only unimplemented methods and modes read them.
             "cubic_alpha": attr.choice(-0.5, -0.75),
             "cubic_exclude": attr.choice(0),
             "extrapolation_value": attr.choice(0.0),

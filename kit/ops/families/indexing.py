@@ -11,36 +11,28 @@ from kit.ops import attributes as attr
 from kit.ops.bounds import every, moved, with_uncertainty
 from kit.ops.checks import axis_in, common_dtype, require, require_shape, splice
 from kit.ops.emit import Code, Operand, call, converted
-from kit.ops.operator import Input, Operator, giving
-from kit.ops.planning import (
-    like,
-    pick_axis,
-    pick_extent,
-    pick_flag,
-    pick_index_dtype,
-    pick_spelling,
-)
+from kit.ops.operator import NON_SCALAR, Input, Operator, giving
+from kit.ops.planning import like, pick_axis, pick_extent, pick_flag, pick_index_dtype, pick_sign
 from kit.ops.space import Plan, Space
 from kit.ops.sums import summed
 from kit.ops.tensor import Array, Tensor, Undefined
-from kit.ops.uncertainty import Uncertainty, carried
+from kit.ops.uncertainty import Uncertainty, propagated
 
 _DATA, _INDICES = Input("data"), Input("indices", INTEGERS)
-_RANKED = giving(ranks=range(1, 64))
-_FILLED = giving(ranks=range(1, 64), empty=False)
-_CLASH = Uncertainty("two updates go to one place, in no fixed order")
+_NON_EMPTY = giving(ranks=range(1, 64), empty=False)
+_DUPLICATE_INDEX = Uncertainty("several updates write the same element, in an unspecified order")
 
 
 def _certain(indices: Tensor) -> Array:
     if indices.uncertainty:
-        raise Undefined(f"an index may be out of range ({indices.uncertainty})")
+        raise Undefined(f"an index is uncertain, so it may be out of range ({indices.uncertainty})")
     return indices.data
 
 
-def _within(indices: Array, extent: int) -> Array:
-    """TVM checks no index, and does not count a negative one from the end."""
+def _in_bounds(indices: Array, extent: int) -> Array:
+    """Reject out-of-range indices. TVM neither checks them nor wraps negative ones."""
     if not every((indices >= 0) & (indices < extent)):
-        raise Undefined(f"an index is outside the range 0 to {extent - 1}")
+        raise Undefined(f"an index is out of bounds for an axis of extent {extent}")
     return indices.astype(np.intp)
 
 
@@ -66,7 +58,7 @@ def _plan_take(wanted: TensorType, space: Space) -> Plan:
         axis = pick_axis(space, wanted.rank - rank + 1)
         positions = wanted.shape[axis : axis + rank]
         shape = (*wanted.shape[:axis], extent, *wanted.shape[axis + rank :])
-        attrs["axis"] = pick_spelling(space, axis, len(shape))
+        attrs["axis"] = pick_sign(space, axis, len(shape))
     ranges = {1: (0, extent - 1)} if mode == "fast" else {}
     return Plan((like(wanted, shape), _pick_indices(space, positions)), attrs, ranges=ranges)
 
@@ -77,15 +69,15 @@ def _take(x: Tensor, indices: Tensor, axis: int | None, mode: str, batch_dims: i
     at = at.astype(np.uint64 if indices.dtype == "uint64" else np.int64)
     if extent and mode != "fast":
         at = at % extent if mode == "wrap" else np.minimum(np.maximum(at, 0), extent - 1)
-    at = _within(at, extent)
+    at = _in_bounds(at, extent)
     trailing = () if axis is None else (1,) * (x.data.ndim - 1 - axis % x.data.ndim)
-    unsure = carried(indices.uncertainties, lambda mask: mask.reshape(mask.shape + trailing))
-    return with_uncertainty(moved(lambda each: each.take(at, axis), x), unsure)
+    inherited = propagated(indices.uncertainties, lambda mask: mask.reshape(mask.shape + trailing))
+    return with_uncertainty(moved(lambda array: array.take(at, axis), x), inherited)
 
 
 def _relax_take(x: Operand, indices: Operand, axis: int | None, mode: str, batch_dims: int) -> str:
     data = call("flatten", x) if axis is None else x
-    # Older versions have no `mode`, and are fast.
+    # Older TVM versions have no `mode`, and always behave as "fast" does.
     return call("take", data, indices, axis or 0, **({} if mode == "fast" else {"mode": mode}))
 
 
@@ -99,29 +91,28 @@ def _gather_type(x: TensorType, indices: TensorType, axis: int) -> TensorType:
 def _plan_gather(wanted: TensorType, space: Space) -> Plan:
     axis, extent = pick_axis(space, wanted.rank), pick_extent(space)
     args = like(wanted, splice(wanted.shape, axis, extent)), _pick_indices(space, wanted.shape)
-    return Plan(
-        args, {"axis": pick_spelling(space, axis, wanted.rank)}, ranges={1: (0, extent - 1)}
-    )
+    axis = pick_sign(space, axis, wanted.rank)
+    return Plan(args, {"axis": axis}, ranges={1: (0, extent - 1)})
 
 
 def _gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    at = _within(_certain(indices), x.data.shape[axis])
-    return moved(lambda each: np.take_along_axis(each, at, axis), x)
+    at = _in_bounds(_certain(indices), x.data.shape[axis])
+    return moved(lambda array: np.take_along_axis(array, at, axis), x)
 
 
 def _indexed_shape(x: TensorType, indices: TensorType) -> Shape:
-    """What `indices` selects, when its first axis runs over the leading axes of `x`."""
+    """Return the shape that `indices` selects. Its first axis indexes the leading axes of `x`."""
     fits = indices.rank > 0 and 0 < indices.shape[0] <= x.rank
     require(fits, f"the first extent of the indices, {indices}, must be from 1 to {x.rank}")
     return indices.shape[1:] + x.shape[indices.shape[0] :]
 
 
 def _coordinates(x: Tensor, indices: Tensor) -> tuple[Array, ...]:
-    return tuple(map(_within, _certain(indices), x.data.shape))
+    return tuple(map(_in_bounds, _certain(indices), x.data.shape))
 
 
 def _relax_coordinates(indices: Operand) -> Code:
-    """Relax wants int64 coordinates, along the last axis."""
+    """Convert coordinates to Relax's form: int64, along the last axis."""
     last = call("permute_dims", indices, [*range(1, indices.type.rank), 0])
     return converted(last, indices.type.dtype, "int64")
 
@@ -137,7 +128,7 @@ def _plan_gather_nd(wanted: TensorType, space: Space) -> Plan:
 
 def _gather_nd(x: Tensor, indices: Tensor, **_: Any) -> Tensor:
     at = _coordinates(x, indices)
-    return moved(lambda each: each[at], x)
+    return moved(lambda array: array[at], x)
 
 
 def _scattered(x: Tensor, at: tuple[Array, ...], updates: Tensor, mode: str) -> Tensor:
@@ -151,14 +142,14 @@ def _scattered(x: Tensor, at: tuple[Array, ...], updates: Tensor, mode: str) -> 
         return target
 
     if mode == "update":
-        return with_uncertainty(moved(written, x, updates), _CLASH.at(hits > 1))
+        return with_uncertainty(moved(written, x, updates), _DUPLICATE_INDEX.at(hits > 1))
 
     def added(joined: Array) -> Array:
         target = joined[: x.data.size].reshape(x.data.shape).copy()
         np.add.at(target, at, joined[x.data.size :].reshape(updates.data.shape))
         return target
 
-    terms = moved(lambda *each: np.concatenate(each, axis=None), x, updates)
+    terms = moved(lambda *arrays: np.concatenate(arrays, axis=None), x, updates)
     return summed(added, (terms,), most + 1)
 
 
@@ -178,12 +169,12 @@ def _plan_scatter_elements(wanted: TensorType, space: Space) -> Plan:
     shape = wanted.shape
     if pick_flag(space, "smaller indices"):
         shape = tuple(space.pick("extent", range(1, extent + 1)) for extent in shape)
-    # One update in each row cannot clash with another.
+    # With one update in each row, no two updates write the same element.
     shape = splice(shape, axis, 1 if reduction == "update" else pick_extent(space))
     return Plan(
         (wanted, _pick_indices(space, shape), like(wanted, shape)),
         {
-            "axis": pick_spelling(space, axis, wanted.rank),
+            "axis": pick_sign(space, axis, wanted.rank),
             "reduction": reduction,
             "attrs_type_key": "relay.attrs.ScatterElementsAttrs",
         },
@@ -197,8 +188,8 @@ def _scatter_elements(
     at: list[Array] = list(np.indices(indices.data.shape, sparse=True))
     extent = x.data.shape[axis]
     # Unlike the other operators here, this one counts a negative index from the end.
-    given = _certain(indices).astype(np.int64)
-    at[axis] = _within(given + extent * (given < 0), extent)
+    signed = _certain(indices).astype(np.int64)
+    at[axis] = _in_bounds(signed + extent * (signed < 0), extent)
     return _scattered(x, tuple(at), updates, reduction)
 
 
@@ -211,12 +202,9 @@ def _plan_scatter_nd(wanted: TensorType, space: Space) -> Plan:
     depth = space.pick("axis count", range(1, wanted.rank + 1))
     mode = space.pick("mode", ("update", "add"))
     count = 1 if mode == "update" else pick_extent(space)
+    updates = like(wanted, (count, *wanted.shape[depth:]))
     return Plan(
-        (
-            wanted,
-            _pick_indices(space, (depth, count)),
-            like(wanted, (count, *wanted.shape[depth:])),
-        ),
+        (wanted, _pick_indices(space, (depth, count)), updates),
         {"mode": mode, "attrs_type_key": "relay.attrs.ScatterNDAttrs"},
         ranges={0: (-64, 64), 1: (0, min(wanted.shape[:depth]) - 1), 2: (-64, 64)},
     )
@@ -244,7 +232,7 @@ OPERATORS = (
         inputs=(_DATA, _INDICES),
         attributes={"axis": attr.integer()},
         forward=_gather_type,
-        gives=_FILLED,
+        gives=_NON_EMPTY,
         backward=_plan_gather,
         reference=_gather,
         relax=lambda x, indices, axis: call("gather_elements", x, indices, axis),
@@ -252,10 +240,10 @@ OPERATORS = (
     Operator(
         name="gather_nd",
         inputs=(_DATA, _INDICES),
-        # `index_rank` only repeats the first extent of the indices, for when that is dynamic.
+        # `index_rank` repeats the first extent of the indices, in case that extent is dynamic.
         attributes={"batch_dims": attr.choice(0), "index_rank": attr.integer(None)},
         forward=lambda x, indices, **_: TensorType(_indexed_shape(x, indices), x.dtype),
-        gives=_RANKED,
+        gives=NON_SCALAR,
         backward=_plan_gather_nd,
         reference=_gather_nd,
         relax=lambda x, indices, **_: call("gather_nd", x, _relax_coordinates(indices)),

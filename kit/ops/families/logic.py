@@ -1,29 +1,29 @@
-"""Comparisons, and operators on truth values and on bits."""
+"""Comparisons, logical and bitwise operators, and `where`."""
 
 import numpy as np
 
 from kit.ir.types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType
 from kit.ops.bounds import (
     exactly,
+    int_result,
     moved,
     nan_uncertainty,
     slack,
     wide,
     with_uncertainty,
-    wrapped,
 )
 from kit.ops.checks import broadcast, common_dtype
 from kit.ops.elementwise import binary, unary
 from kit.ops.emit import call, converted
 from kit.ops.families.conversion import cast
 from kit.ops.operator import Input, Operator
-from kit.ops.planning import like, pick_broadcast, pick_narrower
-from kit.ops.space import Plan, Space
+from kit.ops.planning import like, pick_broadcast, pick_broadcastable
+from kit.ops.space import Plan, Ranges, Space
 from kit.ops.tensor import Tensor
 from kit.ops.uncertainty import TOO_CLOSE, Uncertainty, UncertaintyKind
 
 _BOOL = ("bool",)
-_BAD_COUNT = Uncertainty("a shift count is out of range", UncertaintyKind.NO_ANSWER)
+_BAD_COUNT = Uncertainty("a shift count is out of range for the dtype", UncertaintyKind.NO_ANSWER)
 
 
 def _comparison(name: str, dtypes: tuple[str, ...] = NUMBERS) -> Operator:
@@ -32,14 +32,14 @@ def _comparison(name: str, dtypes: tuple[str, ...] = NUMBERS) -> Operator:
     def reference(a: Tensor, b: Tensor) -> Tensor:
         close = None
         if a.error is not None or b.error is not None:
-            reach = slack(a) + slack(b)
-            close = TOO_CLOSE.at((np.abs(wide(a) - wide(b)) <= reach) & (reach > 0))
+            error = slack(a) + slack(b)
+            close = TOO_CLOSE.at((np.abs(wide(a) - wide(b)) <= error) & (error > 0))
         return exactly(function(a.data, b.data), (close, nan_uncertainty(a, b)))
 
     return binary(name, dtypes, reference, result="bool")
 
 
-def _on_bits(name: str, dtypes: tuple[str, ...]) -> Operator:
+def _exact_operator(name: str, dtypes: tuple[str, ...]) -> Operator:
     function = getattr(np, name)
     if function.nin == 1:
         return unary(name, dtypes, lambda x: exactly(function(x.data)))
@@ -56,7 +56,7 @@ def _count_uncertainty(count: Tensor) -> Uncertainty | None:
 
 
 def _left_shift(a: Tensor, b: Tensor) -> Tensor:
-    result = wrapped(a.data << b.data, lambda: wide(a) * 2.0 ** wide(b))
+    result = int_result(a.data << b.data, lambda: wide(a) * 2.0 ** wide(b))
     return with_uncertainty(result, _count_uncertainty(b))
 
 
@@ -64,25 +64,28 @@ def _right_shift(a: Tensor, b: Tensor) -> Tensor:
     return exactly(a.data >> b.data, _count_uncertainty(b))
 
 
-def _left_shift_ranges(dtype: str) -> dict[int, tuple[float, float]]:
+def _left_shift_ranges(dtype: str) -> Ranges:
     return {0: (-(2**23), 2**23), 1: (0, 7)} if dtype in ("int32", "int64") else {1: (0, 7)}
+
+
+def _right_shift_ranges(dtype: str) -> Ranges:
+    return {1: (0, 8 * np.dtype(dtype).itemsize - 1)}
 
 
 def _where_type(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
     return TensorType(broadcast(condition.shape, broadcast(x.shape, y.shape)), common_dtype(x, y))
 
 
-def _where_plan(wanted: TensorType, space: Space) -> Plan:
+def _plan_where(wanted: TensorType, space: Space) -> Plan:
     x, y = pick_broadcast(space, wanted.shape)
-    condition = TensorType(pick_narrower(space, wanted.shape), "bool")
+    condition = TensorType(pick_broadcastable(space, wanted.shape), "bool")
     return Plan((condition, like(wanted, x), like(wanted, y)))
 
 
 def _where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     truth = cast(condition, "bool")
-    return with_uncertainty(
-        moved(lambda *values: np.where(truth.data, *values), x, y), truth.uncertainties
-    )
+    result = moved(lambda *values: np.where(truth.data, *values), x, y)
+    return with_uncertainty(result, truth.uncertainties)
 
 
 OPERATORS = (
@@ -90,20 +93,15 @@ OPERATORS = (
     _comparison("not_equal", DTYPES),
     *map(_comparison, ("less", "less_equal", "greater", "greater_equal")),
     *map(_classifier, ("isnan", "isinf", "isfinite")),
-    *(_on_bits(f"logical_{name}", _BOOL) for name in ("and", "or", "xor", "not")),
-    *(_on_bits(f"bitwise_{name}", INTEGERS) for name in ("and", "or", "xor", "not")),
+    *(_exact_operator(f"logical_{name}", _BOOL) for name in ("and", "or", "xor", "not")),
+    *(_exact_operator(f"bitwise_{name}", INTEGERS) for name in ("and", "or", "xor", "not")),
     binary("left_shift", INTEGERS, _left_shift, ranges=_left_shift_ranges),
-    binary(
-        "right_shift",
-        INTEGERS,
-        _right_shift,
-        ranges=lambda dtype: {1: (0, 8 * np.dtype(dtype).itemsize - 1)},
-    ),
+    binary("right_shift", INTEGERS, _right_shift, ranges=_right_shift_ranges),
     Operator(
         name="where",
         inputs=(Input("condition"), Input("x"), Input("y")),
         forward=_where_type,
-        backward=_where_plan,
+        backward=_plan_where,
         reference=_where,
         relax=lambda c, x, y: call("where", converted(c, c.type.dtype, "bool"), x, y),
     ),

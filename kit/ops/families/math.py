@@ -10,13 +10,13 @@ from kit.ir.types import FLOATS, NUMBERS
 from kit.ops.bounds import (
     PRECISION,
     bounded,
+    fits_float32,
+    monotonic_spread,
     nan_uncertainty,
     pointwise,
     rounded,
-    short,
     slack,
     stepped,
-    swing,
     wide,
     with_uncertainty,
 )
@@ -28,7 +28,7 @@ from kit.ops.tensor import Array, Tensor
 from kit.ops.uncertainty import TOO_CLOSE
 
 Function = Callable[[Array], Array]
-#: From argument and result to the size that an implementation's error is relative to.
+#: Maps an argument and a result to the magnitude that an implementation's error is relative to.
 Scale = Callable[[Array, Array], Any]
 
 
@@ -37,7 +37,7 @@ def _relative(x: Array, y: Array) -> Any:
 
 
 def _absolute(x: Array, y: Array) -> Any:
-    """TVM builds these from exp or log, and a small result is then a difference of large ones."""
+    """Allow an absolute error. TVM uses exp or log, so a small result comes from cancellation."""
     return 2 * np.abs(y) + 1
 
 
@@ -46,7 +46,9 @@ def _exponential(x: Array, y: Array) -> Any:
 
 
 def _approximated(
-    function: Function, scale: Scale, spread: Callable[[Function, Tensor, Array], Any] = swing
+    function: Function,
+    scale: Scale,
+    spread: Callable[[Function, Tensor, Array], Any] = monotonic_spread,
 ) -> Callable[[Tensor], Tensor]:
     @pointwise
     def reference(x: Tensor) -> Tensor:
@@ -60,26 +62,26 @@ def _approximated(
             spread(function, x, value),
             scale=scale(argument, value),
             exact=exact,
-            settled=_settled(x, value),
+            allow_nonfinite=_ieee_nonfinite(x, value),
         )
 
     return reference
 
 
-def _settled(x: Tensor, value: Array) -> Any:
-    """Where IEEE 754 fixes a result that is not finite, whatever the rounding before it."""
+def _ieee_nonfinite(x: Tensor, value: Array) -> Any:
+    """Mask the non-finite results that IEEE 754 determines, whatever the earlier rounding."""
     return (slack(x) == 0) & (np.isnan(value) | np.isinf(x.data))
 
 
-def _wave_spread(function: Function, x: Tensor, value: Array) -> Any:
+def _sinusoid_spread(function: Function, x: Tensor, value: Array) -> Any:
     return np.minimum(slack(x), 2.0)
 
 
 def _sqrt(x: Tensor) -> Tensor:
     value = np.sqrt(wide(x))
-    exact = (value.astype(np.float32) == value) & (value * value == x.data) & short(x)
-    spread = swing(np.sqrt, x, value)
-    return rounded(value, x.dtype, spread, exact=exact, settled=_settled(x, value))
+    exact = (value.astype(np.float32) == value) & (value * value == x.data) & fits_float32(x)
+    spread = monotonic_spread(np.sqrt, x, value)
+    return rounded(value, x.dtype, spread, exact=exact, allow_nonfinite=_ieee_nonfinite(x, value))
 
 
 def _tan(x: Tensor) -> Tensor:
@@ -89,13 +91,15 @@ def _tan(x: Tensor) -> Tensor:
 
 def _sigmoid(x: Tensor) -> Tensor:
     def spread(function: Function, x: Tensor, value: Array) -> Any:
-        """Where exp overflows, the result is 0."""
-        return swing(function, x, value) + value * (value < 2 / PRECISION[x.dtype].largest)
+        """Also allow a result of 0 where exp overflows."""
+        return monotonic_spread(function, x, value) + value * (
+            value < 2 / PRECISION[x.dtype].largest
+        )
 
     def scale(argument: Array, value: Array) -> Any:
         return _exponential(np.minimum(argument, 0), value)
 
-    return _approximated(lambda each: 1 / (1 + np.exp(-each)), scale, spread)(x)
+    return _approximated(lambda z: 1 / (1 + np.exp(-z)), scale, spread)(x)
 
 
 def _erf(x: Array) -> Array:
@@ -103,13 +107,12 @@ def _erf(x: Array) -> Array:
 
 
 def _round(x: Tensor) -> Tensor:
-    """Relax rounds a half to even and Relay away from zero, so by default the bound spans both."""
+    """Round to nearest. Relax breaks ties to even and Relay away from 0; by default, allow both."""
     even = stepped(np.rint, x)
     if rounds_ties_to_even():
         return even
-    return bounded(
-        even.data, 1.0 * (np.abs(wide(x)) - np.abs(even.data) == 0.5), even.uncertainties
-    )
+    is_tie = np.abs(wide(x)) - np.abs(even.data) == 0.5
+    return bounded(even.data, 1.0 * is_tie, even.uncertainties)
 
 
 def _sign(x: Tensor) -> Tensor:
@@ -120,10 +123,10 @@ def _logarithm(name: str, base: int) -> Operator:
     def relax(x: Operand) -> str:
         return call("divide", call("log", x), scalar(math.log(base), x.type.dtype))
 
-    return _member(name, _approximated(getattr(np, name), _absolute), _POSITIVE, relax)
+    return _float_operator(name, _approximated(getattr(np, name), _absolute), _POSITIVE, relax)
 
 
-def _member(
+def _float_operator(
     name: str,
     reference: Callable[[Tensor], Tensor],
     domain: tuple[float, float] | None = None,
@@ -137,31 +140,31 @@ def _rounding(name: str, reference: Callable[[Tensor], Tensor]) -> Operator:
     return unary(name, NUMBERS, lambda x: reference(x) if x.dtype in FLOATS else x, planned=FLOATS)
 
 
-_POSITIVE, _MODEST, _UNIT = (0.125, 1024.0), (-8.0, 8.0), (-0.875, 0.875)
+_POSITIVE, _SMALL, _UNIT = (0.125, 1024.0), (-8.0, 8.0), (-0.875, 0.875)
 
 rsqrt = _approximated(lambda x: 1 / np.sqrt(x), _relative)
 
 OPERATORS = (
-    _member("exp", _approximated(np.exp, _exponential), _MODEST),
-    _member("log", _approximated(np.log, _absolute), _POSITIVE),
+    _float_operator("exp", _approximated(np.exp, _exponential), _SMALL),
+    _float_operator("log", _approximated(np.log, _absolute), _POSITIVE),
     _logarithm("log2", 2),
     _logarithm("log10", 10),
-    _member("sqrt", _sqrt, _POSITIVE),
-    _member("rsqrt", rsqrt, _POSITIVE),
-    _member("sigmoid", _sigmoid),
-    _member("erf", _approximated(_erf, _absolute)),
-    _member("sin", _approximated(np.sin, _absolute, _wave_spread)),
-    _member("cos", _approximated(np.cos, _absolute, _wave_spread)),
-    _member("tan", _tan, (-1.25, 1.25)),
-    _member("asin", _approximated(np.arcsin, _absolute), _UNIT),
-    _member("acos", _approximated(np.arccos, _absolute), _UNIT),
-    _member("atan", _approximated(np.arctan, _relative)),
-    _member("sinh", _approximated(np.sinh, lambda x, y: _exponential(x, y) + 1), _MODEST),
-    _member("cosh", _approximated(np.cosh, _exponential), _MODEST),
-    _member("tanh", _approximated(np.tanh, _absolute)),
-    _member("asinh", _approximated(np.arcsinh, _absolute)),
-    _member("acosh", _approximated(np.arccosh, _absolute), (1.125, 128.0)),
-    _member("atanh", _approximated(np.arctanh, _absolute), _UNIT),
+    _float_operator("sqrt", _sqrt, _POSITIVE),
+    _float_operator("rsqrt", rsqrt, _POSITIVE),
+    _float_operator("sigmoid", _sigmoid),
+    _float_operator("erf", _approximated(_erf, _absolute)),
+    _float_operator("sin", _approximated(np.sin, _absolute, _sinusoid_spread)),
+    _float_operator("cos", _approximated(np.cos, _absolute, _sinusoid_spread)),
+    _float_operator("tan", _tan, (-1.25, 1.25)),
+    _float_operator("asin", _approximated(np.arcsin, _absolute), _UNIT),
+    _float_operator("acos", _approximated(np.arccos, _absolute), _UNIT),
+    _float_operator("atan", _approximated(np.arctan, _relative)),
+    _float_operator("sinh", _approximated(np.sinh, lambda x, y: _exponential(x, y) + 1), _SMALL),
+    _float_operator("cosh", _approximated(np.cosh, _exponential), _SMALL),
+    _float_operator("tanh", _approximated(np.tanh, _absolute)),
+    _float_operator("asinh", _approximated(np.arcsinh, _absolute)),
+    _float_operator("acosh", _approximated(np.arccosh, _absolute), (1.125, 128.0)),
+    _float_operator("atanh", _approximated(np.arctanh, _absolute), _UNIT),
     _rounding("floor", lambda x: stepped(np.floor, x)),
     _rounding("ceil", lambda x: stepped(np.ceil, x)),
     _rounding("trunc", lambda x: stepped(np.trunc, x)),

@@ -1,4 +1,4 @@
-"""Operators that scale data to unit size, as in inference."""
+"""Normalisation operators, as they behave at inference time."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,22 +6,21 @@ from typing import Any
 from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, TensorType, TupleType
 from kit.ops import attributes as attr
-from kit.ops.bounds import constant, moved
+from kit.ops.attributes import Ints
+from kit.ops.bounds import along, constant, reshape
 from kit.ops.checks import axes_in, require, splice
 from kit.ops.emit import Operand, call, scalar
-from kit.ops.families.activation import along, per_channel_type
+from kit.ops.families.activation import per_channel_type
 from kit.ops.families.arithmetic import add, maximum, multiply, subtract
 from kit.ops.families.math import rsqrt
-from kit.ops.families.reduction import mean, total
+from kit.ops.families.reduction import reduce_mean, reduce_sum
 from kit.ops.operator import Input, Operator, giving
-from kit.ops.planning import like, pick_divisor, pick_flag, pick_some
+from kit.ops.planning import like, pick_distinct, pick_divisor, pick_flag
 from kit.ops.space import Plan, Space
 from kit.ops.tensor import Tensor
 
-Axes = tuple[int, ...]
-
-_MODEST = (-8.0, 8.0)
-_SHORT_FLOATS = ("float16", "float32")
+_SAFE_RANGE = (-8.0, 8.0)
+_NARROW_FLOATS = ("float16", "float32")
 
 
 def _inputs(*names: str) -> tuple[Input, ...]:
@@ -45,7 +44,7 @@ def _plan(wanted: TensorType, space: Space, axis: int, vectors: int, **more: Att
         "scale": not pick_flag(space, "no scale"),
     }
     args = (wanted, *[like(wanted, (wanted.shape[axis],))] * vectors)
-    return Plan(args, attrs | more, ranges=dict.fromkeys(range(len(args)), _MODEST))
+    return Plan(args, attrs | more, ranges=dict.fromkeys(range(len(args)), _SAFE_RANGE))
 
 
 def _plan_batch_norm(wanted: TensorType, space: Space) -> Plan:
@@ -54,31 +53,29 @@ def _plan_batch_norm(wanted: TensorType, space: Space) -> Plan:
 
 
 def _batch_norm_type(x: TensorType, *vectors: TensorType, axis: int, **_: Any) -> TupleType:
-    require(axis >= -1, f"axis must be -1 or counted from the front, not {axis}")
+    require(axis >= -1, f"axis must be -1 or non-negative, not {axis}")
     return TupleType((per_channel_type(x, *vectors, axis=axis, role="vectors"), *vectors[2:]))
 
 
 def _batch_norm(
     x: Tensor, *vectors: Tensor, axis: int, epsilon: float, center: bool, scale: bool
 ) -> tuple[Tensor, ...]:
-    gamma, beta, centre, variance = (along(each, axis, x.data.ndim) for each in vectors)
+    gamma, beta, centre, variance = (along(vector, axis, x.data.ndim) for vector in vectors)
     factor = rsqrt(add(variance, constant(epsilon, x.dtype)))
     if scale:
         factor = multiply(factor, gamma)
-    # Relay scales the data and the mean apart, which rounds worse than subtracting first.
+    # Relay scales the data and the mean separately, which rounds worse than subtracting first.
     result = subtract(multiply(x, factor), multiply(centre, factor))
     return (add(result, beta) if center else result, *vectors[2:])
 
 
-def _standardized(x: Tensor, axes: Axes, epsilon: float) -> Tensor:
-    deviation = subtract(x, mean(x, axes, True))
-    variance = mean(multiply(deviation, deviation), axes, True)
+def _standardized(x: Tensor, axes: Ints, epsilon: float) -> Tensor:
+    deviation = subtract(x, reduce_mean(x, axes, True))
+    variance = reduce_mean(multiply(deviation, deviation), axes, True)
     return multiply(deviation, rsqrt(add(variance, constant(epsilon, x.dtype))))
 
 
-def _reference(
-    standardize: Callable[..., Tensor],
-) -> Callable[..., Tensor]:
+def _reference(standardize: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def reference(
         x: Tensor, gamma: Tensor, beta: Tensor, axis: int, center: bool, scale: bool, **attrs: Any
     ) -> Tensor:
@@ -93,13 +90,12 @@ def _reference(
 
 def _by_group(x: Tensor, axis: int, epsilon: float, num_groups: int) -> Tensor:
     shape = splice(x.data.shape, axis, num_groups, x.data.shape[axis] // num_groups)
-    grouped = moved(lambda each: each.reshape(shape), x)
-    result = _standardized(grouped, tuple(range(axis + 1, len(shape))), epsilon)
-    return moved(lambda each: each.reshape(x.data.shape), result)
+    result = _standardized(reshape(x, shape), tuple(range(axis + 1, len(shape))), epsilon)
+    return reshape(result, x.data.shape)
 
 
-def _instance_axes(rank: int, axis: int) -> Axes:
-    return tuple(each for each in range(1, rank) if each != axis % rank)
+def _instance_axes(rank: int, axis: int) -> Ints:
+    return tuple(other for other in range(1, rank) if other != axis % rank)
 
 
 def _norm_type(x: TensorType, *vectors: TensorType, axis: int, **_: Any) -> TensorType:
@@ -107,9 +103,14 @@ def _norm_type(x: TensorType, *vectors: TensorType, axis: int, **_: Any) -> Tens
 
 
 def _instance_type(x: TensorType, *vectors: TensorType, axis: int, **_: Any) -> TensorType:
-    require(x.rank > 2, f"{x} needs a batch axis, a channel axis and at least one more")
+    require(x.rank > 2, f"{x} needs a batch axis, a channel axis and at least one other axis")
     require(axis not in (0, -x.rank), "axis 0 is the batch, so it cannot hold the channels")
     return _norm_type(x, *vectors, axis=axis)
+
+
+def _relax_instance_norm(x: Operand, *vectors: Operand, axis: int, **attrs: Any) -> str:
+    axes = _instance_axes(x.type.rank, axis)
+    return call("nn.instance_norm", x, *vectors, axis % x.type.rank, axes, **attrs)
 
 
 def _group_type(
@@ -117,7 +118,7 @@ def _group_type(
 ) -> TensorType:
     result = _norm_type(x, *vectors, axis=axis)
     channels = x.shape[axis]
-    require(channels % num_groups == 0, f"{channels} channels do not make {num_groups} groups")
+    require(channels % num_groups == 0, f"num_groups must divide the {channels} channels")
     return result
 
 
@@ -134,29 +135,29 @@ def _relax_group_norm(
     return call("nn.group_norm", x, *vectors, num_groups, axis, rest, **attrs)
 
 
-def _short_floats_only(x: TensorType, *_: TensorType, **attrs: Any) -> str | None:
-    return None if x.dtype in _SHORT_FLOATS else f"Relax has no {x.dtype} version of it"
+def _float64_gap(x: TensorType, *_: TensorType, **attrs: Any) -> str | None:
+    return None if x.dtype in _NARROW_FLOATS else f"Relax has no {x.dtype} group or instance norm"
 
 
-def _l2_type(x: TensorType, eps: float, axis: Axes | None) -> TensorType:
+def _l2_type(x: TensorType, eps: float, axis: Ints | None) -> TensorType:
     require(axes_in(x.rank, range(x.rank) if axis is None else axis), "there is no axis to reduce")
     return x
 
 
 def _plan_l2(wanted: TensorType, space: Space) -> Plan:
     count = space.pick("axis count", range(1, wanted.rank + 1))
-    axes = tuple(pick_some(space, "axis", range(wanted.rank), count))
+    axes = tuple(pick_distinct(space, "axis", range(wanted.rank), count))
     attrs: dict[str, AttrValue] = {"eps": space.pick("epsilon", (0.001, 0.25)), "axis": axes}
-    return Plan((wanted,), attrs, ranges={0: _MODEST})
+    return Plan((wanted,), attrs, ranges={0: _SAFE_RANGE})
 
 
-def _l2_normalize(x: Tensor, eps: float, axis: Axes | None) -> Tensor:
+def _l2_normalize(x: Tensor, eps: float, axis: Ints | None) -> Tensor:
     axes = tuple(range(x.data.ndim)) if axis is None else axis
-    squares = total(multiply(x, x), axes, True)
+    squares = reduce_sum(multiply(x, x), axes, True)
     return multiply(x, rsqrt(maximum(squares, constant(eps, x.dtype))))
 
 
-def _relax_l2(x: Operand, eps: float, axis: Axes | None) -> str:
+def _relax_l2(x: Operand, eps: float, axis: Ints | None) -> str:
     squares = call("sum", call("square", x), axis, True)
     return call("divide", x, call("sqrt", call("maximum", squares, scalar(eps, x.type.dtype))))
 
@@ -178,7 +179,7 @@ OPERATORS = (
         attributes=_attributes(-1),
         forward=_norm_type,
         # TVM 0.25 has no float64 version.
-        gives=giving(_SHORT_FLOATS, range(1, 64), empty=False),
+        gives=giving(_NARROW_FLOATS, range(1, 64), empty=False),
         backward=lambda wanted, space: _plan(
             wanted, space, space.pick("axis", range(-1, wanted.rank)), 2
         ),
@@ -190,31 +191,24 @@ OPERATORS = (
         inputs=_inputs(),
         attributes=_attributes(1),
         forward=_instance_type,
-        gives=giving(_SHORT_FLOATS, range(3, 64), empty=False),
-        gaps={"relax": _short_floats_only},
+        gives=giving(_NARROW_FLOATS, range(3, 64), empty=False),
+        gaps={"relax": _float64_gap},
         backward=lambda wanted, space: _plan(wanted, space, space.pick("axis", (1, -1)), 2),
         reference=_reference(
             lambda x, axis, epsilon: _standardized(x, _instance_axes(x.data.ndim, axis), epsilon)
         ),
-        relax=lambda x, *vectors, axis, **attrs: call(
-            "nn.instance_norm",
-            x,
-            *vectors,
-            axis % x.type.rank,
-            _instance_axes(x.type.rank, axis),
-            **attrs,
-        ),
+        relax=_relax_instance_norm,
     ),
     Operator(
         name="nn.group_norm",
         inputs=_inputs(),
         attributes={"num_groups": attr.integer(least=1), **_attributes(1)},
         forward=_group_type,
-        gives=giving(_SHORT_FLOATS, range(3, 64), empty=False),
+        gives=giving(_NARROW_FLOATS, range(3, 64), empty=False),
         backward=_plan_group_norm,
         reference=_reference(_by_group),
         relax=_relax_group_norm,
-        gaps={"relax": _short_floats_only},
+        gaps={"relax": _float64_gap},
     ),
     Operator(
         name="nn.l2_normalize",

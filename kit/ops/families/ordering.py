@@ -1,4 +1,4 @@
-"""Operators that depend on the order of elements along an axis: sorts and running totals."""
+"""Operators that depend on the order of elements along an axis: sorts and scans."""
 
 from typing import Any
 
@@ -13,44 +13,42 @@ from kit.ops.emit import Operand, call
 from kit.ops.families.conversion import cast
 from kit.ops.families.linear import pick_factor_dtype
 from kit.ops.operator import Input, Operator, Value, giving
-from kit.ops.planning import pick_dtype, pick_flag
+from kit.ops.planning import INDEX_DTYPES, pick_dtype, pick_flag
 from kit.ops.space import Plan, Space
 from kit.ops.sums import multiplied, summed
 from kit.ops.tensor import Array, Tensor
-from kit.ops.uncertainty import TOO_CLOSE, carried
+from kit.ops.uncertainty import TOO_CLOSE, propagated
 
-#: TVM sorts in its runtime library, which has these dtypes.
+#: TVM sorts in its runtime library, which supports only these dtypes.
 _SORTABLE = ("int32", "int64", *FLOATS)
-_POSITIONS = ("int32", "int64")
 _DATA = (Input("data", NUMBERS),)
 
 
 def _sorted(x: Tensor, axis: int, is_ascend: bool, dtype: str) -> tuple[Tensor, Tensor]:
-    """The values and their positions. Equal values keep their order, whichever the direction."""
+    """Return the sorted values and their indices. The sort is stable in both directions."""
     keys = x.data if is_ascend else -x.data if x.dtype in FLOATS else ~x.data
     positions = np.argsort(keys, axis, stable=True)
-    values = moved(lambda each: np.take_along_axis(each, positions, axis), x)
-    uncertainties = carried(
+    values = moved(lambda array: np.take_along_axis(array, positions, axis), x)
+    uncertainties = propagated(
         (x.uncertainties, nan_uncertainty(x)), lambda mask: mask.any(axis, keepdims=True)
     )
     error, close = values.error, None
     if error is not None:
-        # Any element may have taken another's place, unless all in its row are clearly apart.
+        # Rounding may reorder a row, unless all of its elements are clearly separated.
         worst = error.max(axis, keepdims=True)
         gaps = np.abs(np.diff(wide(values), axis=axis))
         crowded = ((gaps <= 2 * worst) & (worst > 0)).any(axis, keepdims=True)
         if close := TOO_CLOSE.at(crowded):
             error = worst
-    return bounded(values.data, error, uncertainties), exactly(
-        positions.astype(dtype), (uncertainties, close)
-    )
+    indices = exactly(positions.astype(dtype), (uncertainties, close))
+    return bounded(values.data, error, uncertainties), indices
 
 
 def _sort_gap(x: TensorType, **_: Any) -> str | None:
-    return None if x.dtype in _SORTABLE else f"TVM's runtime does not sort {x.dtype}"
+    return None if x.dtype in _SORTABLE else f"TVM's runtime cannot sort {x.dtype} tensors"
 
 
-def _sort_type(x: TensorType, axis: int, dtype: str, **_: Any) -> TensorType:
+def _axis_type(x: TensorType, axis: int, dtype: str, **_: Any) -> TensorType:
     axis_in(x.rank, axis)
     return TensorType(x.shape, dtype or x.dtype)
 
@@ -67,14 +65,14 @@ def _plan_argsort(wanted: TensorType, space: Space) -> Plan:
 
 def _topk_type(x: TensorType, k: int, axis: int, ret_type: str, dtype: str, **_: Any) -> Type:
     axis = axis_in(x.rank, axis)
-    require(k <= x.shape[axis], f"k is {k}, but axis {axis} of {x} has only {x.shape[axis]}")
+    require(k <= x.shape[axis], f"k is {k}, but axis {axis} of {x} has extent {x.shape[axis]}")
     shape = splice(x.shape, axis, k) if k > 0 else x.shape
     values, positions = TensorType(shape, x.dtype), TensorType(shape, dtype)
     return {"values": values, "indices": positions}.get(ret_type, TupleType((values, positions)))
 
 
 def _plan_topk(wanted: TensorType, space: Space) -> Plan:
-    parts = ("values", "indices") if wanted.dtype in _POSITIONS else ("values",)
+    parts = ("values", "indices") if wanted.dtype in INDEX_DTYPES else ("values",)
     part, axis = space.pick("result", parts), space.pick("axis", range(-1, wanted.rank))
     both = pick_flag(space, "values and indices")
     k = wanted.shape[axis]
@@ -89,7 +87,7 @@ def _plan_topk(wanted: TensorType, space: Space) -> Plan:
 def _topk(x: Tensor, k: int, axis: int, ret_type: str, is_ascend: bool, dtype: str) -> Value:
     first = (*[slice(None)] * (axis % x.data.ndim), slice(k if k > 0 else None))
     values, positions = (
-        moved(lambda each: each[first], whole) for whole in _sorted(x, axis, is_ascend, dtype)
+        moved(lambda array: array[first], whole) for whole in _sorted(x, axis, is_ascend, dtype)
     )
     return {"values": values, "indices": positions}.get(ret_type, (values, positions))
 
@@ -102,8 +100,7 @@ def _scan(name: str, function: np.ufunc, limit: float) -> Operator:
     def forward(x: TensorType, axis: int | None, dtype: str, **_: Any) -> TensorType:
         if axis is None:
             return TensorType((x.size,), dtype or x.dtype)
-        axis_in(x.rank, axis)
-        return TensorType(x.shape, dtype or x.dtype)
+        return _axis_type(x, axis, dtype)
 
     def backward(wanted: TensorType, space: Space) -> Plan:
         source, dtype = pick_factor_dtype(space, wanted.dtype)
@@ -135,7 +132,7 @@ def _scan(name: str, function: np.ufunc, limit: float) -> Operator:
         attributes={
             "axis": attr.integer(None),
             "dtype": attr.dtype("", NUMBERS),
-            "exclusive": attr.spelled_out(attr.nullable(attr.flag()), False),
+            "exclusive": attr.none_as(attr.nullable(attr.flag()), False),
             **attr.type_key("ScanopAttrs"),
         },
         forward=forward,
@@ -145,7 +142,7 @@ def _scan(name: str, function: np.ufunc, limit: float) -> Operator:
         relax=lambda x, axis, dtype, exclusive, **_: call(
             name, x, axis, dtype or None, bool(exclusive)
         ),
-        gaps={"relay": lambda x, **_: None if x.rank else f"Relay has no {name} of a scalar"},
+        gaps={"relay": lambda x, **_: None if x.rank else f"Relay has no {name} for scalars"},
     )
 
 
@@ -157,7 +154,7 @@ OPERATORS = (
         name="sort",
         inputs=_DATA,
         attributes=_ORDER | {"dtype": attr.choice("")},
-        forward=_sort_type,
+        forward=_axis_type,
         gives=giving(_SORTABLE, range(1, 64), empty=False),
         backward=lambda wanted, space: Plan((wanted,), _pick_order(wanted, space)),
         reference=lambda x, axis, is_ascend, dtype: _sorted(x, axis, is_ascend, "int64")[0],
@@ -167,9 +164,9 @@ OPERATORS = (
     Operator(
         name="argsort",
         inputs=_DATA,
-        attributes=_ORDER | {"dtype": attr.dtype(among=_POSITIONS)},
-        forward=_sort_type,
-        gives=giving(_POSITIONS, range(1, 64), empty=False),
+        attributes=_ORDER | {"dtype": attr.dtype(among=INDEX_DTYPES)},
+        forward=_axis_type,
+        gives=giving(INDEX_DTYPES, range(1, 64), empty=False),
         backward=_plan_argsort,
         reference=lambda x, **attrs: _sorted(x, **attrs)[1],
         relax=lambda x, axis, is_ascend, dtype: call("argsort", x, axis, not is_ascend, dtype),
@@ -183,7 +180,7 @@ OPERATORS = (
             "axis": attr.integer(-1),
             "ret_type": attr.choice("both", "values", "indices"),
             "is_ascend": attr.flag(),
-            "dtype": attr.dtype(among=_POSITIONS),
+            "dtype": attr.dtype(among=INDEX_DTYPES),
         },
         forward=_topk_type,
         gives=giving(_SORTABLE, range(1, 64), empty=False),

@@ -1,4 +1,4 @@
-"""Operators that combine the elements along some axes."""
+"""Reductions along one or more axes."""
 
 import functools
 import math
@@ -10,51 +10,37 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import FLOATS, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import (
-    bounded,
-    exactly,
-    moved,
-    nan_uncertainty,
-    wide,
-)
+from kit.ops.attributes import Ints
+from kit.ops.bounds import bounded, exactly, moved, nan_uncertainty, wide
 from kit.ops.checks import axes_in, common_dtype, require, require_shape
 from kit.ops.emit import Code, Operand, call, reshaped, scalar
 from kit.ops.families.arithmetic import multiply, subtract
 from kit.ops.operator import Input, Operator, giving
-from kit.ops.planning import like, pick_dtype, pick_extent, pick_flag, pick_some, pick_spelling
+from kit.ops.planning import like, pick_distinct, pick_dtype, pick_extent, pick_flag, pick_sign
 from kit.ops.space import Plan, Space
 from kit.ops.sums import averaged, multiplied, summed
 from kit.ops.tensor import Tensor
-from kit.ops.uncertainty import (
-    TOO_CLOSE,
-    UNBEATEN,
-    Uncertainties,
-    Uncertainty,
-    UncertaintyKind,
-    carried,
-)
+from kit.ops.uncertainty import EMPTY, MISHANDLED_INFINITY, TOO_CLOSE, Uncertainties, propagated
 
-Axes = tuple[int, ...]
-Axis = Axes | None
+Axis = Ints | None
 
 _ATTRIBUTES = {"axis": attr.integers(None), "keepdims": attr.flag(), "exclude": attr.flag()}
-_NO_IDENTITY = Uncertainty("no elements to choose from", UncertaintyKind.NO_ANSWER)
 
 
-def _reduced(rank: int, axis: Axis, exclude: bool) -> Axes:
-    """Unlike NumPy, Relay takes an empty list for all the axes."""
-    require(axis is not None or not exclude, "exclude needs a list of axes to leave out")
+def _reduced(rank: int, axis: Axis, exclude: bool) -> Ints:
+    """Return the axes to reduce. Unlike NumPy, Relay treats an empty list as all axes."""
+    require(axis is not None or not exclude, "exclude needs a list of axes, but axis is None")
     if not axis:
         return tuple(range(rank))
     named = axes_in(rank, axis)
-    return tuple(each for each in range(rank) if (each in named) != exclude)
+    return tuple(index for index in range(rank) if (index in named) != exclude)
 
 
-def _count(shape: Shape, axes: Axes) -> int:
+def _count(shape: Shape, axes: Ints) -> int:
     return math.prod(shape[axis] for axis in axes)
 
 
-def _result_shape(shape: Shape, axes: Axes, keepdims: bool) -> Shape:
+def _result_shape(shape: Shape, axes: Ints, keepdims: bool) -> Shape:
     if keepdims:
         return tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
     return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
@@ -62,17 +48,18 @@ def _result_shape(shape: Shape, axes: Axes, keepdims: bool) -> Shape:
 
 def _pick_reduction(
     result: Shape, space: Space, least: int, most_axes: int = 64
-) -> tuple[Shape, Axes, dict[str, AttrValue]] | None:
-    """An operand's shape, the axes to reduce, and attributes that name them."""
+) -> tuple[Shape, Ints, dict[str, AttrValue]] | None:
+    """Pick an operand's shape, the axes to reduce, and the attributes that select those axes."""
     ones = [axis for axis, extent in enumerate(result) if extent == 1]
-    room = space.max_rank - len(result)
-    ways = [keep for keep, possible in ((False, room > 0), (True, ones)) if possible]
+    spare_rank = space.max_rank - len(result)
+    ways = [keep for keep, possible in ((False, spare_rank > 0), (True, ones)) if possible]
     if not ways:
         return None
     keepdims = space.pick("keepdims", ways)
-    count = space.pick("axis count", range(1, min(len(ones) if keepdims else room, most_axes) + 1))
+    most = min(len(ones) if keepdims else spare_rank, most_axes)
+    count = space.pick("axis count", range(1, most + 1))
     rank = len(result) + (0 if keepdims else count)
-    axes = pick_some(space, "axis", ones if keepdims else range(rank), count)
+    axes = pick_distinct(space, "axis", ones if keepdims else range(rank), count)
     shape = list(result)
     for axis in sorted(axes):
         shape[axis : axis + keepdims] = [pick_extent(space, least)]
@@ -80,16 +67,16 @@ def _pick_reduction(
     if count < rank or pick_flag(space, "name every axis"):
         exclude = count < rank and pick_flag(space, "exclude")
         named = [axis for axis in range(rank) if axis not in axes] if exclude else axes
-        attrs |= {"axis": tuple(pick_spelling(space, a, rank) for a in named), "exclude": exclude}
+        attrs |= {"axis": tuple(pick_sign(space, a, rank) for a in named), "exclude": exclude}
     return tuple(shape), tuple(sorted(axes)), attrs
 
 
 def _reduction(
     name: str,
     dtypes: tuple[str, ...],
-    reduce: Callable[[Tensor, Axes, bool], Tensor],
+    reduce: Callable[[Tensor, Ints, bool], Tensor],
     *,
-    relax: Callable[[Operand, Axes, bool], str] | None = None,
+    relax: Callable[[Operand, Ints, bool], str] | None = None,
     has_identity: bool = True,
     limit: float | None = None,
 ) -> Operator:
@@ -102,7 +89,7 @@ def _reduction(
         ranges = {0: (-limit, limit)} if limit else {}
         return picked and Plan((like(wanted, picked[0]),), picked[2], ranges=ranges)
 
-    def spelled(x: Operand, axis: Axis, keepdims: bool, exclude: bool) -> str:
+    def emit(x: Operand, axis: Axis, keepdims: bool, exclude: bool) -> str:
         axes = _reduced(x.type.rank, axis, exclude)
         if not axes:
             return str(x)
@@ -120,66 +107,66 @@ def _reduction(
         reference=lambda x, axis, keepdims, exclude: reduce(
             x, _reduced(x.data.ndim, axis, exclude), keepdims
         ),
-        relax=spelled,
+        relax=emit,
     )
 
 
-def _among(uncertainties: Uncertainties, axes: Axes, shape: Shape) -> Uncertainties:
-    """The doubts about an operand, at the results that it is reduced to."""
-    return carried(uncertainties, lambda mask: np.reshape(mask.any(axes), shape))
+def _inherited(uncertainties: Uncertainties, axes: Ints, shape: Shape) -> Uncertainties:
+    """Propagate an operand's uncertainties through a reduction whose result has this shape."""
+    return propagated(uncertainties, lambda mask: np.reshape(mask.any(axes), shape))
 
 
-def total(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
+def reduce_sum(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
     terms = _count(x.data.shape, axes)
-    return summed(lambda each: each.sum(axes, keepdims=keepdims), (x,), terms)
+    return summed(lambda array: array.sum(axes, keepdims=keepdims), (x,), terms)
 
 
-def mean(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
-    return averaged(total(x, axes, keepdims), _count(x.data.shape, axes))
+def reduce_mean(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
+    return averaged(reduce_sum(x, axes, keepdims), _count(x.data.shape, axes))
 
 
-def _product(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
+def _reduce_product(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
     terms = _count(x.data.shape, axes)
     return multiplied(functools.partial(np.prod, axis=axes, keepdims=keepdims), x, terms)
 
 
-def _extreme(function: np.ufunc) -> Callable[[Tensor, Axes, bool], Tensor]:
-    def reduce(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
+def _extremum(function: np.ufunc) -> Callable[[Tensor, Ints, bool], Tensor]:
+    def reduce(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
         shape = _result_shape(x.data.shape, axes, keepdims)
         if not _count(x.data.shape, axes):
-            return exactly(np.zeros(shape, x.dtype), _NO_IDENTITY)
+            return exactly(np.zeros(shape, x.dtype), EMPTY)
         best = np.asarray(function.reduce(x.data, axes, keepdims=True))
         error = None
         if x.error is not None:
             error = np.fmax.reduce(x.error - np.abs(wide(x) - best), axes, initial=0.0)
             error = error.reshape(shape)
-        # TVM starts from the dtype's extreme finite value, which an infinity does not displace.
-        unbeaten = UNBEATEN.at(np.isinf(best) & (function(best, 0) == 0))
-        uncertainties = x.uncertainties, nan_uncertainty(x), unbeaten
-        return bounded(best.reshape(shape), error, _among(uncertainties, axes, shape))
+        # TVM's initial value is finite, so a maximum of -inf or a minimum of inf comes out wrong.
+        infinite = MISHANDLED_INFINITY.at(np.isinf(best) & (function(best, 0) == 0))
+        uncertainties = x.uncertainties, nan_uncertainty(x), infinite
+        return bounded(best.reshape(shape), error, _inherited(uncertainties, axes, shape))
 
     return reduce
 
 
-greatest = _extreme(np.maximum)
+reduce_max = _extremum(np.maximum)
 
 
-def _truth(name: str) -> Operator:
-    def relax(x: Operand, axes: Axes, keepdims: bool) -> str:
-        """Relax has no reduction of truth values, so they are counted."""
+def _logical_reduction(name: str) -> Operator:
+    def relax(x: Operand, axes: Ints, keepdims: bool) -> str:
+        """Count the true or false elements, because Relax has no Boolean reductions."""
         flags = call("logical_not", x) if name == "all" else x
         count = call("sum", call("astype", flags, "int32"), axes, keepdims)
         return call("equal" if name == "all" else "not_equal", count, scalar(0, "int32"))
 
-    def reduce(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
+    def reduce(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
         data = getattr(x.data, name)(axes, keepdims=keepdims)
-        return exactly(data, _among(x.uncertainties, axes, data.shape))
+        return exactly(data, _inherited(x.uncertainties, axes, data.shape))
 
     return _reduction(name, ("bool",), reduce, relax=relax)
 
 
-def _position(name: str) -> Operator:
-    """Over several axes, the position counts through them as if they were one."""
+def _arg_reduction(name: str) -> Operator:
+    """Declare argmax or argmin. Over several axes, the result is an index into their flattening."""
 
     def forward(x: TensorType, axis: Axis, keepdims: bool, exclude: bool, **_: Any) -> TensorType:
         axes = _reduced(x.rank, axis, exclude)
@@ -199,35 +186,31 @@ def _position(name: str) -> Operator:
         axes = _reduced(x.data.ndim, axis, exclude)
         shape, count = _result_shape(x.data.shape, axes, keepdims), _count(x.data.shape, axes)
         if not count:
-            return exactly(np.zeros(shape, "int32"), _NO_IDENTITY)
-        order = _last(x.data.ndim, axes)
+            return exactly(np.zeros(shape, "int32"), EMPTY)
+        order = _moved_last(x.data.ndim, axes)
         step = -1 if select_last_index else 1
-        rows = moved(lambda each: each.transpose(order).reshape(-1, count)[:, ::step], x)
+        rows = moved(lambda array: array.transpose(order).reshape(-1, count)[:, ::step], x)
         found = getattr(rows.data, name)(axis=1)
         close = None
         if rows.error is not None:
             chosen = np.arange(count) == found[:, None]
-            reach = rows.error + rows.error[chosen][:, None]
+            error = rows.error + rows.error[chosen][:, None]
             gap = np.abs(wide(rows) - rows.data[chosen][:, None])
-            close = TOO_CLOSE.at((gap <= reach) & (reach > 0) & ~chosen)
+            close = TOO_CLOSE.at((gap <= error) & (error > 0) & ~chosen)
         found = count - 1 - found if select_last_index else found
-        uncertainties = (
-            rows.uncertainties,
-            nan_uncertainty(rows),
-            close,
-            UNBEATEN.at(np.isinf(rows.data)),
-        )
-        return exactly(found.astype("int32").reshape(shape), _among(uncertainties, (1,), shape))
+        infinite = MISHANDLED_INFINITY.at(np.isinf(rows.data))
+        uncertainties = rows.uncertainties, nan_uncertainty(rows), close, infinite
+        return exactly(found.astype("int32").reshape(shape), _inherited(uncertainties, (1,), shape))
 
     def relax(
         x: Operand, axis: Axis, keepdims: bool, exclude: bool, select_last_index: bool
     ) -> str:
-        """Relax searches one axis or all, for the first position, and gives int64."""
+        """Work around Relax's limits: one axis or all, the first index only, and int64 results."""
         shape = x.type.shape
         axes = _reduced(len(shape), axis, exclude)
         count, rows, along = _count(shape, axes), Code(x), axes[0]
         if len(axes) > 1:
-            rows = call("permute_dims", x, _last(len(shape), axes))
+            rows = call("permute_dims", x, _moved_last(len(shape), axes))
             merged = (*_result_shape(shape, axes, False), count)
             rows, along = reshaped(rows, merged, x.type.dtype), -1
         if select_last_index:
@@ -251,8 +234,8 @@ def _position(name: str) -> Operator:
     )
 
 
-def _last(rank: int, axes: Axes) -> Axes:
-    """The permutation that puts `axes` last."""
+def _moved_last(rank: int, axes: Ints) -> Ints:
+    """Return the permutation that moves `axes` to the end."""
     return (*(axis for axis in range(rank) if axis not in axes), *axes)
 
 
@@ -271,7 +254,7 @@ def _plan_variance(wanted: TensorType, space: Space) -> Plan | None:
         return None
     shape, axes, attrs = picked
     attrs["unbiased"] = _count(shape, axes) > 1 and pick_flag(space, "unbiased")
-    centre = [1 if axis in axes else extent for axis, extent in enumerate(shape)]
+    centre = _result_shape(shape, axes, True)
     return Plan((like(wanted, shape), like(wanted, centre)), attrs, ranges={0: (-8, 8), 1: (-8, 8)})
 
 
@@ -280,29 +263,29 @@ def _variance(
 ) -> Tensor:
     axes = _reduced(x.data.ndim, axis, exclude)
     deviation = subtract(x, centre)
-    squares = total(multiply(deviation, deviation), axes, keepdims)
+    squares = reduce_sum(multiply(deviation, deviation), axes, keepdims)
     return averaged(squares, _count(x.data.shape, axes) - unbiased)
 
 
 def _relax_variance(
     x: Operand, centre: Operand, axis: Axis, keepdims: bool, exclude: bool, unbiased: bool
 ) -> str:
-    """Relax's own `variance` takes no mean."""
+    """Emit the formula, because Relax's `variance` does not take the mean as an argument."""
     axes = _reduced(x.type.rank, axis, exclude)
     squares = call("sum", call("square", call("subtract", x, centre)), axes, keepdims)
     return call("divide", squares, scalar(_count(x.type.shape, axes) - unbiased, x.type.dtype))
 
 
 OPERATORS = (
-    _reduction("sum", NUMBERS, total, limit=64),
-    _reduction("mean", NUMBERS, mean, has_identity=False, limit=64),
-    _reduction("prod", NUMBERS, _product, limit=1),
-    _reduction("max", NUMBERS, greatest, has_identity=False),
-    _reduction("min", NUMBERS, _extreme(np.minimum), has_identity=False),
-    _truth("all"),
-    _truth("any"),
-    _position("argmax"),
-    _position("argmin"),
+    _reduction("sum", NUMBERS, reduce_sum, limit=64),
+    _reduction("mean", NUMBERS, reduce_mean, has_identity=False, limit=64),
+    _reduction("prod", NUMBERS, _reduce_product, limit=1),
+    _reduction("max", NUMBERS, reduce_max, has_identity=False),
+    _reduction("min", NUMBERS, _extremum(np.minimum), has_identity=False),
+    _logical_reduction("all"),
+    _logical_reduction("any"),
+    _arg_reduction("argmax"),
+    _arg_reduction("argmin"),
     Operator(
         name="variance",
         inputs=(Input("data", FLOATS), Input("mean", FLOATS)),

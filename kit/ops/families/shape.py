@@ -1,47 +1,52 @@
-"""Operators that give one tensor's elements another shape or order."""
+"""Operators that reshape or transpose a tensor."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from kit.ir.types import DTYPES, Shape, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import moved
+from kit.ops.attributes import Ints
+from kit.ops.bounds import moved, reshape
 from kit.ops.checks import axes_in, axis_in, require, splice
 from kit.ops.emit import Operand, call, reshaped
-from kit.ops.operator import Input, Operator, giving
+from kit.ops.operator import NON_SCALAR, Input, Operator, giving
 from kit.ops.planning import (
     like,
     pick_axis,
+    pick_distinct,
     pick_divisor,
     pick_dtype,
     pick_flag,
-    pick_some,
-    pick_spelling,
+    pick_sign,
 )
 from kit.ops.space import Plan, Space
 from kit.ops.tensor import Tensor
 
-Axes = tuple[int, ...]
-
 _DATA = (Input("data"),)
-_RANKED = giving(ranks=range(1, 64))
 
 
-def _with_shape(x: Tensor, shape: Shape) -> Tensor:
-    return moved(lambda each: each.reshape(shape), x)
+def _reshaping(name: str, new_shape: Callable[..., Shape], **fields: Any) -> Operator:
+    """Declare a reshape. `new_shape` maps the operands' shapes and attributes to the result's."""
+
+    def forward(*args: TensorType, **attrs: Any) -> TensorType:
+        x, shape = args[0], new_shape(*(arg.shape for arg in args), **attrs)
+        result = like(x, shape)
+        require(result.size == x.size, f"{x} has {x.size} elements, but {result} has {result.size}")
+        return result
+
+    def reference(*args: Tensor, **attrs: Any) -> Tensor:
+        return reshape(args[0], new_shape(*(arg.data.shape for arg in args), **attrs))
+
+    def relax(*args: Operand, **attrs: Any) -> str:
+        shape = new_shape(*(arg.type.shape for arg in args), **attrs)
+        return reshaped(args[0], shape, args[0].type.dtype)
+
+    return Operator(name=name, forward=forward, reference=reference, relax=relax, **fields)
 
 
-def _relax_reshape(x: Operand, shape: Shape) -> str:
-    return reshaped(x, shape, x.type.dtype)
-
-
-def _same_size(x: TensorType, shape: Shape) -> TensorType:
-    result = TensorType(shape, x.dtype)
-    require(result.size == x.size, f"{x} has {x.size} elements, but {result} has {result.size}")
-    return result
-
-
-def _new_shape(old: Shape, newshape: Axes, allowzero: bool) -> Shape:
-    """0 keeps an extent, -1 infers one, -2 keeps the rest, -3 merges two and -4 splits one."""
+def _new_shape(old: Shape, newshape: Ints, allowzero: bool) -> Shape:
+    """Apply `newshape`: 0 keeps an extent, -1 infers, -2 keeps the rest, -3 merges, -4 splits."""
     new: list[int] = []
     codes, at = iter(newshape), 0
 
@@ -70,12 +75,12 @@ def _inferred(extents: list[int], size: int) -> Shape:
     if -1 not in extents:
         return tuple(extents)
     known = -math.prod(extents)
-    require(known and size % known == 0, f"{size} elements do not fill the shape {tuple(extents)}")
+    require(known and size % known == 0, f"cannot reshape {size} elements to {tuple(extents)}")
     return tuple(size // known if extent == -1 else extent for extent in extents)
 
 
 def _pick_factors(space: Space, size: int, rank: int) -> Shape:
-    """A shape with that many elements."""
+    """Pick a shape of this rank that has `size` elements."""
     if size == 0:
         return (*(space.extent() for _ in range(rank - 1)), 0)
     extents = []
@@ -100,7 +105,7 @@ def _plan_reshape(wanted: TensorType, space: Space) -> Plan:
         newshape = splice(shape, pick_axis(space, len(shape)), -1) if way == "infer" else shape
         return Plan((_pick_reshaped(space, wanted),), {"newshape": newshape})
     axis = pick_axis(space, len(shape) - (way == "split"))
-    codes: Axes
+    codes: Ints
     if way == "merge":
         old = splice(shape, axis, *_pick_factors(space, shape[axis], 2))
         codes, rest = (-3,), shape[axis + 1 :]
@@ -143,12 +148,11 @@ def _flattened(shape: Shape) -> Shape:
 
 def _plan_batch_flatten(wanted: TensorType, space: Space) -> Plan:
     rank = space.pick("rank", range(2, max(space.max_rank, 2) + 1))
-    return Plan(
-        (like(wanted, (wanted.shape[0], *_pick_factors(space, wanted.shape[1], rank - 1))),)
-    )
+    batch, size = wanted.shape
+    return Plan((like(wanted, (batch, *_pick_factors(space, size, rank - 1))),))
 
 
-def _transpose_type(x: TensorType, axes: Axes | None) -> TensorType:
+def _transpose_type(x: TensorType, axes: Ints | None) -> TensorType:
     if axes is None:
         return TensorType(x.shape[::-1], x.dtype)
     require(len(axes) == x.rank, f"axes must list all {x.rank} axes of {x}, not {list(axes)}")
@@ -158,32 +162,31 @@ def _transpose_type(x: TensorType, axes: Axes | None) -> TensorType:
 def _plan_transpose(wanted: TensorType, space: Space) -> Plan:
     if not pick_flag(space, "name every axis"):
         return Plan((like(wanted, wanted.shape[::-1]),), {"axes": None})
-    order = pick_some(space, "axis", range(wanted.rank), wanted.rank)
+    order = pick_distinct(space, "axis", range(wanted.rank), wanted.rank)
     shape = [wanted.shape[order.index(axis)] for axis in range(wanted.rank)]
-    axes = tuple(pick_spelling(space, axis, wanted.rank) for axis in order)
+    axes = tuple(pick_sign(space, axis, wanted.rank) for axis in order)
     return Plan((like(wanted, shape),), {"axes": axes})
 
 
-def _squeeze_type(x: TensorType, axis: Axes | None) -> TensorType:
+def _squeeze_type(x: TensorType, axis: Ints | None) -> TensorType:
     if axis is None:
         return TensorType(tuple(extent for extent in x.shape if extent != 1), x.dtype)
     axes = axes_in(x.rank, axis)
-    for each in axes:
-        require(x.shape[each] == 1, f"axis {each} of {x} has extent {x.shape[each]}, not 1")
-    return TensorType(tuple(x.shape[each] for each in range(x.rank) if each not in axes), x.dtype)
+    for index in axes:
+        require(x.shape[index] == 1, f"axis {index} of {x} has extent {x.shape[index]}, not 1")
+    return like(x, [extent for index, extent in enumerate(x.shape) if index not in axes])
 
 
 def _plan_squeeze(wanted: TensorType, space: Space) -> Plan:
     count = space.pick("axis count", range(1, max(space.max_rank - wanted.rank, 1) + 1))
     rank, shape = wanted.rank + count, list(wanted.shape)
-    axes = pick_some(space, "axis", range(rank), count)
+    axes = pick_distinct(space, "axis", range(rank), count)
     for axis in sorted(axes):
         shape.insert(axis, 1)
     if 1 not in wanted.shape and not pick_flag(space, "name every axis"):
         return Plan((like(wanted, shape),))
-    return Plan(
-        (like(wanted, shape),), {"axis": tuple(pick_spelling(space, a, rank) for a in axes)}
-    )
+    signed = tuple(pick_sign(space, axis, rank) for axis in axes)
+    return Plan((like(wanted, shape),), {"axis": signed})
 
 
 def _expanded(shape: Shape, axis: int, num_newaxis: int) -> Shape:
@@ -197,26 +200,25 @@ def _plan_expand_dims(wanted: TensorType, space: Space) -> Plan:
     axis = space.pick("axis", [axis for axis, extent in enumerate(shape) if extent == 1])
     count = space.pick("axis count", (1, 2) if shape[axis : axis + 2] == (1, 1) else (1,))
     x = like(wanted, shape[:axis] + shape[axis + count :])
-    return Plan((x,), {"axis": pick_spelling(space, axis, x.rank + 1), "num_newaxis": count})
+    return Plan((x,), {"axis": pick_sign(space, axis, x.rank + 1), "num_newaxis": count})
 
 
 def _relax_expand_dims(x: Operand, axis: int, num_newaxis: int) -> str:
     step = -1 if axis < 0 else 1
-    return call("expand_dims", x, [axis + step * each for each in range(num_newaxis)])
+    return call("expand_dims", x, [axis + step * i for i in range(num_newaxis)])
 
 
 OPERATORS = (
-    Operator(
-        name="reshape",
+    _reshaping(
+        "reshape",
+        _new_shape,
         inputs=_DATA,
         attributes={"newshape": attr.integers(least=-4), "allowzero": attr.flag()},
-        forward=lambda x, **attrs: _same_size(x, _new_shape(x.shape, **attrs)),
         backward=_plan_reshape,
-        reference=lambda x, **attrs: _with_shape(x, _new_shape(x.data.shape, **attrs)),
-        relax=lambda x, **attrs: _relax_reshape(x, _new_shape(x.type.shape, **attrs)),
     ),
-    Operator(
-        name="reshape_like",
+    _reshaping(
+        "reshape_like",
+        _shape_like,
         inputs=(Input("data"), Input("shape_like", type_only=True)),
         attributes={
             "lhs_begin": attr.integer(0),
@@ -224,32 +226,23 @@ OPERATORS = (
             "rhs_begin": attr.integer(0),
             "rhs_end": attr.integer(None),
         },
-        forward=lambda x, y, **attrs: _same_size(x, _shape_like(x.shape, y.shape, **attrs)),
         backward=_plan_reshape_like,
-        reference=lambda x, y, **attrs: _with_shape(
-            x, _shape_like(x.data.shape, y.data.shape, **attrs)
-        ),
-        relax=lambda x, y, **attrs: _relax_reshape(
-            x, _shape_like(x.type.shape, y.type.shape, **attrs)
-        ),
     ),
-    Operator(
-        name="nn.batch_flatten",
+    _reshaping(
+        "nn.batch_flatten",
+        _flattened,
         inputs=_DATA,
-        forward=lambda x: TensorType(_flattened(x.shape), x.dtype),
         gives=giving(ranks=(2,)),
         backward=_plan_batch_flatten,
-        reference=lambda x: _with_shape(x, _flattened(x.data.shape)),
-        relax=lambda x: _relax_reshape(x, _flattened(x.type.shape)),
     ),
     Operator(
         name="transpose",
         inputs=_DATA,
         attributes={"axes": attr.nullable(attr.integers())},
         forward=_transpose_type,
-        gives=_RANKED,
+        gives=NON_SCALAR,
         backward=_plan_transpose,
-        reference=lambda x, axes: moved(lambda each: each.transpose(axes), x),
+        reference=lambda x, axes: moved(lambda array: array.transpose(axes), x),
         relax=lambda x, axes: call("permute_dims", x, axes),
     ),
     Operator(
@@ -258,7 +251,7 @@ OPERATORS = (
         attributes={"axis": attr.integers(None)},
         forward=_squeeze_type,
         backward=_plan_squeeze,
-        reference=lambda x, axis: moved(lambda each: each.squeeze(axis), x),
+        reference=lambda x, axis: moved(lambda array: array.squeeze(axis), x),
         relax=lambda x, axis: call("squeeze", x, axis),
     ),
     Operator(
@@ -268,7 +261,7 @@ OPERATORS = (
         forward=lambda x, **attrs: TensorType(_expanded(x.shape, **attrs), x.dtype),
         gives=lambda wanted: 1 in wanted.shape,
         backward=_plan_expand_dims,
-        reference=lambda x, **attrs: _with_shape(x, _expanded(x.data.shape, **attrs)),
+        reference=lambda x, **attrs: reshape(x, _expanded(x.data.shape, **attrs)),
         relax=_relax_expand_dims,
     ),
 )

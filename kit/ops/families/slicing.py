@@ -1,4 +1,4 @@
-"""Operators that cut a tensor down, or pad it out, at fixed positions."""
+"""Operators that slice or pad a tensor at static positions."""
 
 from typing import Any
 
@@ -7,24 +7,23 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import DTYPES, NUMBERS, Shape, TensorType
 from kit.ops import attributes as attr
+from kit.ops.attributes import Ints
 from kit.ops.bounds import moved
 from kit.ops.checks import axes_in, require, require_rank
 from kit.ops.emit import Code, Operand, call, converted, relax_constant
 from kit.ops.families.conversion import cast
-from kit.ops.operator import Input, Operator, giving
-from kit.ops.planning import like, pick_dtype, pick_flag, pick_some
+from kit.ops.operator import NON_SCALAR, Input, Operator, giving
+from kit.ops.planning import like, pick_distinct, pick_dtype, pick_flag
 from kit.ops.space import Plan, Space
 from kit.ops.tensor import Array, Tensor
 from kit.ops.windows import padded
 
-Ints = tuple[int, ...]
 Widths = tuple[tuple[int, int], ...]
 
-_RANKED = giving(ranks=range(1, 64))
 _PADDABLE = giving(NUMBERS, range(1, 64), empty=False)
 _WIDTHS = attr.Attribute(
     "plain",
-    "a list of [before, after] pairs, none negative",
+    "a list of non-negative [before, after] pairs",
     lambda value: (
         isinstance(value, tuple) and all(map(attr.integers(least=0, lengths=(2,)).accepts, value))
     ),
@@ -34,7 +33,10 @@ _WIDTHS = attr.Attribute(
 def _slices(
     shape: Shape, begin: Ints, end: Ints, strides: Ints, slice_mode: str, axes: Ints | None
 ) -> dict[int, slice]:
-    """By axis. Lists may stop short: Relay then takes all of an axis, but walks back only to 0."""
+    """Return the slice for each axis that the attributes mention.
+
+    Where a list is too short, Relay takes the whole axis, except index 0 if the stride is negative.
+    """
     if axes is None:
         axes = tuple(range(max(len(begin), len(end), len(strides))))
     else:
@@ -54,8 +56,8 @@ def _slices(
 
 def _slice_type(x: TensorType, **attrs: Any) -> TensorType:
     shape = list(x.shape)
-    for axis, cut in _slices(x.shape, **attrs).items():
-        kept = range(*cut.indices(shape[axis]))
+    for axis, slice_ in _slices(x.shape, **attrs).items():
+        kept = range(*slice_.indices(shape[axis]))
         require((kept.stop - kept.start) * kept.step >= 0, f"on axis {axis}, end is before begin")
         shape[axis] = len(kept)
     return TensorType(tuple(shape), x.dtype)
@@ -66,11 +68,11 @@ def _relay_gap(
 ) -> str | None:
     if slice_mode == "size" and len(end) < max(len(begin), len(strides)):
         return "Relay's strided_slice needs a size for each begin and stride"
-    return "Relay's strided_slice takes no negative axis" if axes and min(axes) < 0 else None
+    return "Relay's strided_slice rejects negative axes" if axes and min(axes) < 0 else None
 
 
-def _pick_cut(space: Space, length: int, by_size: bool) -> tuple[int, int, int, int]:
-    """An extent, and the begin, end and stride that leave `length` of it."""
+def _pick_slice(space: Space, length: int, by_size: bool) -> tuple[int, int, int, int]:
+    """Pick an extent, and a begin, end and stride that select `length` elements from it."""
     stride = 1 if by_size or not length else space.pick("stride", (1, 2, -1, 3, -2))
     before, after = (space.pick("margin", (0, 1, 2)) for _ in range(2))
     span = (length - 1) * abs(stride) + 1
@@ -89,9 +91,9 @@ def _plan_slice(wanted: TensorType, space: Space) -> Plan:
     by_size = pick_flag(space, "slice by size")
     count = space.pick("axis count", range(1, wanted.rank + 1))
     named = pick_flag(space, "name every axis")
-    axes = pick_some(space, "axis", range(wanted.rank), count) if named else list(range(count))
-    cuts = [_pick_cut(space, wanted.shape[axis], by_size) for axis in axes]
-    extents, begin, end, strides = zip(*cuts, strict=True)
+    axes = pick_distinct(space, "axis", range(wanted.rank), count) if named else list(range(count))
+    picked = [_pick_slice(space, wanted.shape[axis], by_size) for axis in axes]
+    extents, begin, end, strides = zip(*picked, strict=True)
     changed = dict(zip(axes, extents, strict=True))
     attrs: dict[str, AttrValue] = {"begin": begin, "end": end, "strides": strides}
     attrs |= {"slice_mode": "size" if by_size else "end", "axes": tuple(axes) if named else None}
@@ -100,7 +102,7 @@ def _plan_slice(wanted: TensorType, space: Space) -> Plan:
 
 def _sliced(x: Tensor, slices: dict[int, slice]) -> Tensor:
     index = tuple(slices.get(axis, slice(None)) for axis in range(x.data.ndim))
-    return moved(lambda each: each[index], x)
+    return moved(lambda array: array[index], x)
 
 
 def _relax_sliced(x: Operand, slices: dict[int, slice]) -> str:
@@ -120,13 +122,13 @@ def _slices_like(shape: Shape, other: Shape, axes: Ints | None) -> dict[int, sli
 
 
 def _slice_like_type(x: TensorType, other: TensorType, axes: Ints | None) -> TensorType:
-    cut = _slices_like(x.shape, other.shape, axes)
-    return TensorType(tuple(cut[a].stop if a in cut else n for a, n in enumerate(x.shape)), x.dtype)
+    slices = _slices_like(x.shape, other.shape, axes)
+    return like(x, [slices[a].stop if a in slices else n for a, n in enumerate(x.shape)])
 
 
 def _plan_slice_like(wanted: TensorType, space: Space) -> Plan:
     count = space.pick("axis count", range(wanted.rank + 1))
-    axes = tuple(pick_some(space, "axis", range(wanted.rank), count))
+    axes = tuple(pick_distinct(space, "axis", range(wanted.rank), count))
     shape = [
         extent + (space.pick("margin", (1, 0, 2)) if axis in axes or not axes else 0)
         for axis, extent in enumerate(wanted.shape)
@@ -135,7 +137,7 @@ def _plan_slice_like(wanted: TensorType, space: Space) -> Plan:
     return Plan((like(wanted, shape), other), {"axes": axes or None})
 
 
-#: Relay's modes, as NumPy's, with how much of the extent a width must leave.
+#: For each padding mode, by how much the extent must exceed a width. None means no such limit.
 _MODES = {"constant": None, "edge": None, "reflect": 1, "symmetric": 0}
 
 
@@ -145,7 +147,7 @@ def _padded_type(x: TensorType, pad_width: Widths, mode: str) -> TensorType:
     for extent, widths in zip(x.shape, pad_width, strict=True):
         if mode != "constant" and max(widths):
             enough = extent > 0 if spare is None else max(widths) <= extent - spare
-            require(enough, f"an extent of {extent} is too short to {mode}-pad by {max(widths)}")
+            require(enough, f"{mode} mode cannot pad an extent of {extent} by {max(widths)}")
     return TensorType(tuple(n + sum(w) for n, w in zip(x.shape, pad_width, strict=True)), x.dtype)
 
 
@@ -166,13 +168,13 @@ def _pick_padding(wanted: TensorType, space: Space, mode: str) -> tuple[TensorTy
 
 
 def _sources(extent: int, widths: tuple[int, int], mode: Any) -> Array:
-    """The position that each element of a padded axis is copied from."""
+    """Return the source index of each element of a padded axis."""
     return np.pad(np.arange(extent), widths, mode)
 
 
 def _copy_padded(x: Tensor, pad_width: Widths, mode: str) -> Tensor:
     sources = [_sources(n, w, mode) for n, w in zip(x.data.shape, pad_width, strict=True)]
-    return moved(lambda each: each[np.ix_(*sources)], x)
+    return moved(lambda array: array[np.ix_(*sources)], x)
 
 
 def _relax_copy_padded(x: Operand, pad_width: Widths, mode: str) -> str:
@@ -202,13 +204,13 @@ def _pad(x: Tensor, value: Tensor, pad_width: Widths, pad_mode: str) -> Tensor:
     if pad_mode != "constant":
         return _copy_padded(x, pad_width, pad_mode)
     value = cast(value, x.dtype)
-    return moved(lambda each, fill: padded(each, pad_width, fill), x, value)
+    return moved(lambda array, fill: padded(array, pad_width, fill), x, value)
 
 
 def _relax_pad(x: Operand, value: Operand, pad_width: Widths, pad_mode: str) -> str:
     if pad_mode != "constant":
         return _relax_copy_padded(x, pad_width, pad_mode)
-    # Relax's pad value is a literal, so a padded mask chooses Relay's.
+    # Relax's pad value must be a literal, so select Relay's value with a padded mask.
     flat = [width for pair in pad_width for width in pair]
     inside = call("astype", call("nn.pad", call("ones_like", x), flat), "bool")
     fill = converted(value, value.type.dtype, x.type.dtype)
@@ -231,7 +233,7 @@ OPERATORS = (
             "axes": attr.nullable(attr.integers()),
         },
         forward=_slice_type,
-        gives=_RANKED,
+        gives=NON_SCALAR,
         backward=_plan_slice,
         reference=lambda x, **attrs: _sliced(x, _slices(x.data.shape, **attrs)),
         relax=lambda x, **attrs: _relax_sliced(x, _slices(x.type.shape, **attrs)),
@@ -242,7 +244,7 @@ OPERATORS = (
         inputs=(Input("data"), Input("shape_like", type_only=True)),
         attributes={"axes": attr.nullable(attr.integers())},
         forward=_slice_like_type,
-        gives=_RANKED,
+        gives=NON_SCALAR,
         backward=_plan_slice_like,
         reference=lambda x, y, axes: _sliced(x, _slices_like(x.data.shape, y.data.shape, axes)),
         relax=lambda x, y, axes: _relax_sliced(x, _slices_like(x.type.shape, y.type.shape, axes)),
