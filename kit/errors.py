@@ -1,4 +1,4 @@
-"""The errors that users can mend. Any other exception is a bug in the kit."""
+"""Errors that the user can fix. Any other exception is a bug in the kit."""
 
 from collections.abc import Sequence
 
@@ -7,16 +7,16 @@ class InputError(ValueError):
     """A bad program, file, setting or call. The message names the cause and the place."""
 
     def _render_traceback_(self) -> list[str]:
-        """IPython shows these lines in place of a traceback."""
+        """Return the lines that IPython shows in place of a traceback."""
         return str(self).splitlines()
 
 
 class NoTvm(InputError):
-    """The TVM that is needed does not start, or has gone. No program is to blame."""
+    """The required TVM installation is missing or does not start. The program is not at fault."""
 
 
 class Ambiguous(InputError):
-    """A report holds several programs. One of `names` must be chosen."""
+    """A report contains several programs, and the user must choose one of `names`."""
 
     def __init__(self, problem: str, names: Sequence[str]) -> None:
         super().__init__(f"{problem}. Choose one with --choose (choose=): {', '.join(names)}")
@@ -25,12 +25,12 @@ class Ambiguous(InputError):
 
 
 class NeedsTrust(InputError):
-    """Going on would run a stranger's code. `what` says which, and `code` is it, if a script."""
+    """Continuing would run untrusted code. `what` describes it, and `code` holds a script."""
 
     def __init__(self, what: str, code: str = "") -> None:
         super().__init__(
-            f"{what}. Nothing has been run. Read it, and if you trust it to run with your rights,"
-            " pass --trust (trust=True)."
+            f"{what}. Nothing has been run. Read the code, and if you trust it to run with your"
+            " permissions, pass --trust (trust=True)."
         )
         self.what = what
         self.code = code

@@ -1,4 +1,4 @@
-"""Reading the files that users give, within the limit on their size."""
+"""Reading the user's files, with a limit on their size."""
 
 import io
 from os import PathLike
@@ -7,7 +7,7 @@ from pathlib import Path
 from kit import limits
 from kit.errors import InputError
 
-_PIECE = 2**20
+_CHUNK_BYTES = 2**20
 
 
 def read_bytes(path: str | PathLike[str]) -> bytes:
@@ -15,7 +15,7 @@ def read_bytes(path: str | PathLike[str]) -> bytes:
     try:
         check_size(Path(path).stat().st_size, str(path))
         with Path(path).open("rb") as file:
-            while content.write(file.read(_PIECE)):  # A pipe does not say how long it is.
+            while content.write(file.read(_CHUNK_BYTES)):  # A pipe has no size to check in advance.
                 check_size(content.tell(), str(path))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""Whether two modules are the same program."""
+"""Structural equality of modules."""
 
 from dataclasses import fields
 
@@ -8,7 +8,7 @@ from kit.ir.traverse import CHILD_FIELDS
 
 
 def structurally_equal(one: Module, other: Module) -> bool:
-    """Equal in all but spans and variables' names. Floats are compared bit for bit."""
+    """Compare two modules, ignoring spans and variable names. Floats are compared bit for bit."""
     return _structure(one) == _structure(other)
 
 

@@ -1,8 +1,8 @@
-"""Where graph bindings are evaluated.
+"""Placing graph bindings where Relay evaluates them.
 
-`%0 = e;` only gives a name to a shared expression. Relay evaluates it once, when the innermost
-scope that holds all its uses first needs it, wherever the line was written. So each is moved to
-that place, after which it behaves as a let. One that is never used is dropped.
+`%0 = e;` only names a shared expression. Wherever the line was written, Relay evaluates it once,
+just before its first use in the innermost scope that contains all of its uses. Each binding is
+moved to that place, where it behaves like a let. Unused bindings are dropped.
 """
 
 from collections import defaultdict
@@ -12,58 +12,52 @@ from typing import TypeAlias, cast
 
 from kit import limits
 from kit.ir import nodes as n
-from kit.ir.effect_order import in_order_of_effects
+from kit.ir.effect_order import hoist_in_effect_order, uses_of
 from kit.ir.span import ProgramError
-from kit.ir.traverse import children, rewrite, walk
+from kit.ir.traverse import children, rewrite
 
-# A statement: for each scope around it, outermost first, its body and a position in that body.
+# A statement's location: a (body, position) pair for each enclosing scope, outermost first.
 Place: TypeAlias = tuple[tuple[n.Node, int], ...]
 
 
 def place_graph_bindings(
     function: n.Function, values: Mapping[n.Var, n.Expr], has_effects: bool
 ) -> n.Function:
-    """Bind each variable of `values`, which is in order of definition, inside `function`.
+    """Bind each variable of `values`, which is in definition order, inside `function`.
 
-    With `has_effects`, what a statement does to refs must also keep its order.
+    If `has_effects` is set, the reads and writes of refs within a statement keep their order.
     """
     if not values:
         return function
     values = _defined_before_use(values)
-    places = _first_needs(function, values)
-    waiting: defaultdict[n.Node, defaultdict[int, list[n.Var]]]
-    waiting = defaultdict(lambda: defaultdict(list))
+    places = _first_uses(function, values)
+    pending: defaultdict[n.Node, defaultdict[int, list[n.Var]]]
+    pending = defaultdict(lambda: defaultdict(list))
     for var in values:
         if var in places:
             body, position = places[var][-1]
-            waiting[body][position].append(var)
+            pending[body][position].append(var)
 
     def insert(original: n.Node, node: n.Node) -> n.Node:
-        if original not in waiting or not isinstance(node, n.Expr):
+        if original not in pending or not isinstance(node, n.Expr):
             return node
         statements: list[n.Node] = []
-        for position, statement in enumerate(
-            children(node) if isinstance(node, n.Block) else [node]
-        ):
-            shared = {var: rewrite(values[var], insert) for var in waiting[original][position]}
+        parts = children(node) if isinstance(node, n.Block) else [node]
+        for position, statement in enumerate(parts):
+            shared = {var: rewrite(values[var], insert) for var in pending[original][position]}
             if has_effects and shared:
-                shared, statement = in_order_of_effects(shared, statement)
+                shared, statement = hoist_in_effect_order(shared, statement)
             for var, value in shared.items():
                 statements.append(n.Binding(var, value, graph=True, span=var.span))
             statements.append(statement)
-        *bindings, result = statements
-        return n.block(
-            cast(tuple[n.Binding, ...], tuple(bindings)), cast(n.Expr, result), node.span
-        )
+        bindings = cast(list[n.Binding], statements[:-1])
+        return n.block(tuple(bindings), cast(n.Expr, statements[-1]), node.span)
 
     return rewrite(function, insert)
 
 
 def _defined_before_use(values: Mapping[n.Var, n.Expr]) -> Mapping[n.Var, n.Expr]:
-    needs = {
-        var: [node.var for node in walk(value) if isinstance(node, n.Local) and node.var in values]
-        for var, value in values.items()
-    }
+    needs = {var: list(uses_of(value, values)) for var, value in values.items()}
     position = {var: number for number, var in enumerate(values)}
     if all(position[need] < position[var] for var in values for need in needs[var]):
         return values
@@ -74,14 +68,14 @@ def _defined_before_use(values: Mapping[n.Var, n.Expr]) -> Mapping[n.Var, n.Expr
         raise ProgramError(f"%{var.name} is defined in terms of itself", var.span) from None
 
 
-def _first_needs(function: n.Function, values: Mapping[n.Var, n.Expr]) -> dict[n.Var, Place]:
+def _first_uses(function: n.Function, values: Mapping[n.Var, n.Expr]) -> dict[n.Var, Place]:
     places: dict[n.Var, Place] = {}
-    # How deep in the function each scope's body will stand.
+    # The nesting depth that each scope's body will have once the bindings are placed.
     depths: dict[n.Node, int] = {}
 
     def scan(node: n.Node, place: Place, depth: int) -> None:
         if depth > limits.NESTING:
-            reason = f"nested more than {limits.NESTING} deep, once graph bindings are in place"
+            reason = f"nested more than {limits.NESTING} deep after placing the graph bindings"
             raise ProgramError(reason, node.span)
         match node:
             case n.Local(var) if var in values:
@@ -116,7 +110,7 @@ def _first_needs(function: n.Function, values: Mapping[n.Var, n.Expr]) -> dict[n
 
 
 def _earliest(one: Place, other: Place) -> Place:
-    """The first statement, of the innermost scope around both, that holds either."""
+    """Return the first statement that contains either place, in their innermost common scope."""
     common = []
     for (body, position), (other_body, other_position) in zip(one, other, strict=False):
         if body is not other_body:

@@ -1,4 +1,4 @@
-"""Numbers as Relay's text format spells them."""
+"""Parsing and formatting the literals of Relay's text format."""
 
 import math
 import re
@@ -20,41 +20,40 @@ _SUFFIXES = {
     "float32": "f",
     "float64": "f64",
 }
-# Real Relay refuses the shortest spelling of the largest float32, which is a hair above it.
+# TVM rejects the shortest decimal form of the largest float32, which is slightly out of range.
 _FLOAT32_LIMIT = 3.4e38
-_LONGEST_INTEGER = 20
+_MAX_INTEGER_DIGITS = 20
 
 
-def read_number(text: str, span: Span) -> tuple[int | float, str]:
-    """The value and dtype of a literal such as `-3`, `2i64` or `1e-5f`."""
+def parse_number(text: str, span: Span) -> tuple[int | float, str]:
+    """Return the value and dtype of a literal such as `-3`, `2i64` or `1e-5f`."""
     parts = _NUMBER.fullmatch(text)
     assert parts, "the grammar admits only numbers here"
     digits = parts["digits"]
-    whole = digits.lstrip("-").isdigit()
-    dtype = _KINDS[parts["kind"] or ("i" if whole else "f")] + (parts["bits"] or "32")
+    is_integer = digits.lstrip("-").isdigit()
+    dtype = _KINDS[parts["kind"] or ("i" if is_integer else "f")] + (parts["bits"] or "32")
     if dtype not in DTYPES:
-        raise ProgramError(f"there is no dtype {dtype}", span)
+        raise ProgramError(f"the suffix of this number names an unknown dtype, {dtype}", span)
     if dtype in FLOATS:
         if math.isinf(float(digits)) and "inf" not in digits:
             raise ProgramError(f"this number does not fit in {dtype}", span)
         return float(digits), dtype
-    if not whole or len(digits) > _LONGEST_INTEGER:
-        raise ProgramError(f"this number is not an {dtype}", span)
+    if not is_integer or len(digits) > _MAX_INTEGER_DIGITS:
+        raise ProgramError(f"this number is not a valid {dtype}", span)
     return int(digits), dtype
 
 
-def read_constant(text: str, span: Span) -> Constant:
-    value, dtype = read_number(text, span)
+def parse_constant(text: str, span: Span) -> Constant:
+    value, dtype = parse_number(text, span)
     try:
         with np.errstate(over="raise"):
-            constant = Constant.of(value, dtype, span)
+            return Constant.of(value, dtype, span)
     except (OverflowError, FloatingPointError):
         raise ProgramError(f"{text} does not fit in {dtype}", span) from None
-    return constant
 
 
-def spell_constant(constant: Constant) -> str | None:
-    """A literal that real Relay reads back exactly, or None where it has none."""
+def format_constant(constant: Constant) -> str | None:
+    """Return a literal that TVM's parser reads back exactly, or None if there is none."""
     dtype = constant.type.dtype
     if constant.type.shape:
         return None
@@ -71,19 +70,19 @@ def spell_constant(constant: Constant) -> str | None:
     if dtype == "float32" and abs(value) > _FLOAT32_LIMIT:
         return None
     shortest = float(str(scalar))
-    # Parsers round twice, through float64, which can move the shortest spelling by one step.
+    # Parsers round twice, through float64, which can move the shortest form by one ULP.
     exact = shortest if scalar.dtype.type(shortest) == scalar else value
-    return _spell_float(exact) + _SUFFIXES[dtype]
+    return _format_float(exact) + _SUFFIXES[dtype]
 
 
 def format_attribute(value: AttrValue) -> str:
-    """A plain attribute's spelling. Tensors are the printer's job, as they need the metadata."""
+    """Format any attribute but a tensor, which the printer puts in the metadata section."""
     match value:
         case str():
             return f'"{value}"'
         case float():
             wide = math.isfinite(value) and abs(value) > _FLOAT32_LIMIT
-            return _spell_float(value) + ("f64" if wide else "f")
+            return _format_float(value) + ("f64" if wide else "f")
         case tuple():
             return f"[{', '.join(map(format_attribute, value))}]"
         case int() if not -(2**31) <= value < 2**31:
@@ -91,5 +90,5 @@ def format_attribute(value: AttrValue) -> str:
     return str(value)
 
 
-def _spell_float(value: float) -> str:
+def _format_float(value: float) -> str:
     return repr(float(value)).removesuffix(".0")

@@ -8,14 +8,14 @@ import base64
 import json
 import re
 import struct
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
 
 from kit.ir.nodes import AttrValue, Constant
 from kit.ir.span import ProgramError, Span
 from kit.ir.types import DTYPES, TensorType
 
+T = TypeVar("T")
 MARKER = "#[metadata]"
 CONSTANT = "relay.Constant"
 
@@ -25,13 +25,13 @@ _HEADER = struct.Struct("<QQiiiBBH")
 _DTYPE_KINDS = ("int", "uint", "float", "handle", "bfloat")
 _BOOL = 6
 _CPU = 1
-#: Attributes are printed again for real Relay, whose strings have no escapes.
+#: Attributes are printed back as Relay text, which has no escapes, so their form is restricted.
 _WORD = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _STRING = re.compile(r'[^"\\\n]*')
 
 
 class Metadata:
-    """The section of one file. Entries are decoded only when the program refers to them."""
+    """One file's metadata section. An entry is decoded only when the program refers to it."""
 
     def __init__(self, span: Span) -> None:
         try:
@@ -43,47 +43,41 @@ class Metadata:
         except (ValueError, RecursionError) as error:
             raise ProgramError(f"the metadata cannot be read: {error}", span) from None
 
-    def entry(self, kind: str, index: int, span: Span) -> AttrValue:
-        with self._node(kind, index, span) as node:
-            return self._decode(node, span)
-
-    def attributes(self, kind: str, index: int, span: Span) -> dict[str, AttrValue]:
-        """All of a call's attributes, as TVM prints those of `cumsum` and the scatters."""
-        with self._node(kind, index, span) as node:
-            nodes = self._document["nodes"]
-            # A dtype is written in place. Any other field is a node's number, and node 0 is null.
-            return {
-                _plain(name, _WORD): (
-                    self._decode(nodes[int(field)], span) if field.isdigit() else _plain(field)
-                )
-                for name, field in node["attrs"].items()
-                if field not in ("", "0")
-            } | {"attrs_type_key": kind}
-
-    @contextmanager
-    def _node(self, kind: str, index: int, span: Span) -> Iterator[dict[str, Any]]:
+    def entry(self, kind: str, index: int, span: Span, decode: Callable[[Self, Any, Span], T]) -> T:
+        """Find `meta[kind][index]`, and decode it with the method `value` or `attributes`."""
         try:
             nodes = self._document["nodes"]
             root = nodes[self._document["root"]]
             entries = nodes[root["data"][root["keys"].index(kind)]]["data"]
-            yield nodes[entries[index]]
+            return decode(self, nodes[entries[index]], span)
         except ProgramError:
             raise
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError, struct.error):
-            reason = f"meta[{kind}][{index}] is missing from the metadata, or damaged there"
+            reason = f"meta[{kind}][{index}] is missing from the metadata or is corrupted"
             raise ProgramError(reason, span) from None
 
-    def _decode(self, node: dict[str, Any], span: Span) -> AttrValue:
+    def attributes(self, node: dict[str, Any], span: Span) -> dict[str, AttrValue]:
+        """Decode a call's attributes. TVM prints those of `cumsum` and the scatters as metadata."""
+        nodes = self._document["nodes"]
+        # A dtype is stored inline. Any other field is a node index, and node 0 is null.
+        return {
+            _printable(name, _WORD): (
+                self.value(nodes[int(field)], span) if field.isdigit() else _printable(field)
+            )
+            for name, field in node["attrs"].items()
+            if field not in ("", "0")
+        }
+
+    def value(self, node: dict[str, Any], span: Span) -> AttrValue:
         match node["type_key"]:
             case "relay.Constant":
-                return unpack_tensor(
-                    self._document["b64ndarrays"][int(node["attrs"]["data"])], span
-                )
+                index = int(node["attrs"]["data"])
+                return unpack_tensor(self._document["b64ndarrays"][index], span)
             case "IntImm":
                 value = int(node["attrs"]["value"])
                 return bool(value) if node["attrs"]["dtype"] == "bool" else value
             case "runtime.String":
-                return _plain(node.get("repr_str", ""))
+                return _printable(node.get("repr_str", ""))
             case "runtime.BoxInt":
                 return int(node["repr_str"])
             case "runtime.BoxFloat":
@@ -93,29 +87,25 @@ class Metadata:
         raise ProgramError(f"metadata of type {node['type_key']} is not supported", span)
 
 
-def _plain(text: str, form: re.Pattern[str] = _STRING) -> str:
+def _printable(text: str, form: re.Pattern[str] = _STRING) -> str:
     if not form.fullmatch(text):
-        raise ValueError("Relay's text cannot spell this")
+        raise ValueError("this string cannot be written in Relay text")
     return text
 
 
 def write_metadata(constants: Sequence[Constant]) -> str:
-    """The section that holds `constants`, in a form that real Relay loads."""
+    """Return a metadata section that holds `constants`, in a form that TVM can load."""
     no_device = {"device_type_int": "-1", "virtual_device_id": "-1", "target": "0"}
-    fixed: list[dict[str, Any]] = [
+    numbers = range(len(constants))
+    nodes: list[dict[str, Any]] = [
         {"type_key": ""},
         {"type_key": "Map", "keys": [CONSTANT], "data": [4]},
         {"type_key": "VirtualDevice", "attrs": {**no_device, "memory_scope": "3"}},
         {"type_key": "runtime.String"},
     ]
-    first = len(fixed) + 1
+    nodes.append({"type_key": "Array", "data": [len(nodes) + 1 + number for number in numbers]})
     shared = {"_checked_type_": "0", "span": "0", "virtual_device_": "2"}
-    numbers = range(len(constants))
-    nodes = [
-        *fixed,
-        {"type_key": "Array", "data": [first + number for number in numbers]},
-        *({"type_key": CONSTANT, "attrs": {"data": str(number), **shared}} for number in numbers),
-    ]
+    nodes += ({"type_key": CONSTANT, "attrs": {"data": str(index), **shared}} for index in numbers)
     document = {
         "root": 1,
         "nodes": nodes,
@@ -135,7 +125,7 @@ def _pack(constant: Constant) -> str:
 
 
 def unpack_tensor(encoded: str, span: Span | None = None) -> Constant:
-    """From TVM's binary format, which is the same in every release."""
+    """Decode a tensor from TVM's binary format, which is the same in every release."""
     raw = base64.b64decode(encoded)
     magic, _, _, _, rank, code, bits, lanes = _HEADER.unpack_from(raw)
     *shape, _ = struct.unpack_from(f"<{rank + 1}q", raw, _HEADER.size)

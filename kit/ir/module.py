@@ -14,7 +14,7 @@ from kit.ir.types import DataType, Type, TypeParam, substitute
 
 @dataclass(frozen=True)
 class DataDefinition:
-    """An ADT. `constructors` gives each one's field types; a tag is a position in it."""
+    """An ADT. `constructors` maps each name to its field types. A tag is an index into it."""
 
     name: str
     params: tuple[TypeParam, ...]
@@ -26,7 +26,7 @@ class DataDefinition:
 
     def field_types(self, constructor: str, instance: DataType) -> tuple[Type, ...]:
         arguments = dict(zip(self.params, instance.args, strict=True))
-        return tuple(substitute(each, arguments) for each in self.constructors[constructor])
+        return tuple(substitute(type_, arguments) for type_ in self.constructors[constructor])
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +40,9 @@ class Module:
 
     @cached_property
     def ids(self) -> Mapping[Node, int]:
-        """Each node's number, which graph, text and results share. It survives print and parse."""
+        """Number the nodes. Graphs, text and results share the ids, which survive a round trip."""
         return {node: number for number, node in enumerate(self.walk())}
 
     @cached_property
     def owners(self) -> Mapping[str, DataDefinition]:
-        """The ADT that each constructor belongs to."""
         return {name: data for data in self.data_types.values() for name in data.constructors}

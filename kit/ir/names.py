@@ -1,4 +1,4 @@
-"""Variable names that real Relay's parser accepts."""
+"""Variable names that TVM's Relay parser accepts."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ def identifier(hint: str) -> str:
 
 
 class NameSupply:
-    """Hands out each name once: `x`, then `x_1`, `x_2`, and so on."""
+    """A source of unique names: `x`, then `x_1`, `x_2`, and so on."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._last_suffix = dict.fromkeys(taken, 0)

@@ -7,8 +7,8 @@
               | ref(expr) | ref_read(expr) | ref_write(expr, expr)
     pattern ::= _ | %var | (pattern, ...) | Con(pattern, ...)
 
-Nodes are immutable and compare by identity, so they can key tables of types, values and places.
-A program is a tree: no node stands in it twice, and values are shared through variables.
+Nodes are immutable and compare by identity, so they can key tables of types, values and spans.
+A program is a tree: no node appears in it twice, and values are shared through variables.
 Operands are evaluated from left to right.
 """
 
@@ -39,9 +39,9 @@ class Pattern(Node):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Var(Pattern):
-    """A variable, where it is bound: as a parameter, by a block, or in a pattern.
+    """The binding of a variable: as a parameter, in a block, or in a pattern.
 
-    The object is the identity. The name is a hint, which the printer makes unique.
+    Variables compare by identity. The name is only a hint, which the printer makes unique.
     """
 
     name: str
@@ -78,7 +78,7 @@ class Global(Expr):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Constant(Expr):
-    """Kept as bytes, so that -0.0 differs from 0.0 and a NaN equals itself."""
+    """A tensor constant, stored as bytes so that -0.0 differs from 0.0 and NaN equals itself."""
 
     type: TensorType
     data: bytes = field(repr=False)
@@ -109,7 +109,7 @@ AttrValue: TypeAlias = "bool | int | float | str | Constant | tuple[AttrValue, .
 
 @dataclass(frozen=True, eq=False, slots=True)
 class OpCall(Expr):
-    """`attrs` holds only what was written; the operator knows the defaults."""
+    """An operator call. `attrs` holds only explicit attributes; the operator has the defaults."""
 
     op: str
     args: tuple[Expr, ...]
@@ -130,7 +130,7 @@ class Binding(Node):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Block(Expr):
-    """A flat run of bindings, so that a long program is not a deep one. Build it with `block`."""
+    """A flat sequence of bindings, which keeps long programs shallow. Build it with `block`."""
 
     bindings: tuple[Binding, ...]
     result: Expr
@@ -180,7 +180,7 @@ class Arm(Node):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Match(Expr):
-    """The first arm that fits is taken. Only a `partial` match (`match?`) may leave cases out."""
+    """The first matching arm is taken. Only a `partial` match (`match?`) may omit cases."""
 
     subject: Expr
     arms: tuple[Arm, ...]
@@ -204,7 +204,7 @@ class RefWrite(Expr):
 
 
 def block(bindings: tuple[Binding, ...], result: Expr, span: Span | None = None) -> Expr:
-    """A block in normal form: never empty, and never ending in another block."""
+    """Build a block in normal form, which is never empty and never ends in another block."""
     if not bindings:
         return result
     if isinstance(result, Block):

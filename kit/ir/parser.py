@@ -1,14 +1,14 @@
-"""Reading Relay's text format into a module.
+"""The parser for Relay's text format.
 
-Variables and type parameters are resolved here. Globals, ADTs and operators are only named: the
-checker looks them up, after the prelude has been linked in.
+Variables and type parameters are resolved here. Globals, ADTs and operators are kept as names,
+which the type checker looks up after the prelude has been linked in.
 """
 
 import re
 from collections import ChainMap
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from lark import Token, Tree
 
@@ -16,15 +16,16 @@ from kit import limits
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.graph_bindings import place_graph_bindings
-from kit.ir.literals import read_constant, read_number
+from kit.ir.literals import parse_constant, parse_number
 from kit.ir.metadata import MARKER, Metadata
 from kit.ir.module import DataDefinition, Module
 from kit.ir.names import identifier
 from kit.ir.span import ProgramError, Source, Span
 from kit.ir.syntax import parse_tree
-from kit.ir.unreached import without_unreached_dynamic
+from kit.ir.unreached import drop_unreachable_dynamic
 
-Branch: TypeAlias = Any  # A Lark tree, whose children's kinds only the grammar knows.
+T = TypeVar("T")
+ParseTree: TypeAlias = Any  # A Lark tree. The grammar determines the types of its children.
 
 _INFIX = {
     "+": "add",
@@ -50,10 +51,10 @@ def parse_module(
     marker = _METADATA_LINE.search(text)
     tree = parse_tree(source, marker.start() if marker else len(text))
     metadata = Metadata(Span(source, marker.start(), marker.end())) if marker else None
-    return _Reader(source, metadata, known_types).module(tree)
+    return _ModuleParser(source, metadata, known_types).module(tree)
 
 
-class _Reader:
+class _ModuleParser:
     def __init__(
         self, source: Source, metadata: Metadata | None, known_types: Iterable[DataDefinition]
     ) -> None:
@@ -62,21 +63,21 @@ class _Reader:
         self.constructors = {
             name: fields for data in known_types for name, fields in data.constructors.items()
         }
-        # Variables by `%name`, and type parameters by their bare name.
+        # Variables are keyed by `%name`, and type parameters by their bare name.
         self.scope: ChainMap[str, n.Var | t.TypeParam] = ChainMap()
         self.graph_vars: dict[str, n.Var] = {}
         self.graph_values: dict[n.Var, n.Expr] = {}
         # TVM may print a graph binding after its first use, inside a function that shares it.
-        self.awaited: dict[str, Token] = {}
+        self.forward_uses: dict[str, Token] = {}
         self.free_vars: list[n.Var] | None = None
         self.has_effects = False
         self.nesting = 0
 
-    def span(self, item: Branch | Token) -> Span:
+    def span(self, item: ParseTree | Token) -> Span:
         place = item if isinstance(item, Token) else item.meta
         return Span(self.source, place.start_pos or 0, place.end_pos or 0)
 
-    def error(self, reason: str, item: Branch | Token) -> ProgramError:
+    def error(self, reason: str, item: ParseTree | Token) -> ProgramError:
         return ProgramError(reason, self.span(item))
 
     def require_new(self, name: Token, taken: Collection[str]) -> str:
@@ -91,25 +92,25 @@ class _Reader:
         self.scope = outer
 
     @contextmanager
-    def deeper(self, tree: Branch) -> Iterator[None]:
+    def nested(self, tree: ParseTree) -> Iterator[None]:
         self.nesting += 1
         if self.nesting > limits.NESTING:
-            reason = f"nested more than {limits.NESTING} deep; name some parts with let"
+            reason = f"nested more than {limits.NESTING} deep; bind some subexpressions with let"
             raise self.error(reason, tree)
         yield
         self.nesting -= 1
 
     # Definitions
 
-    def module(self, tree: Branch) -> Module:
-        self.has_effects = any(branch.data == "ref_write" for branch in tree.iter_subtrees())
+    def module(self, tree: ParseTree) -> Module:
+        self.has_effects = any(subtree.data == "ref_write" for subtree in tree.iter_subtrees())
         if tree.data == "bare_body":
             return Module({"main": self.bare_main(tree.children[0])})
         data_types: dict[str, DataDefinition] = {}
         own_constructors: set[str] = set()
-        items: list[Branch] = tree.children
+        items: list[ParseTree] = tree.children
         if "?" in self.source.text.replace("match?", ""):
-            items = without_unreached_dynamic(items)
+            items = drop_unreachable_dynamic(items)
         for item in items:
             if item.data == "data_definition":
                 name = self.require_new(item.children[0], data_types)
@@ -120,24 +121,24 @@ class _Reader:
             if item.data == "definition":
                 token, tail = item.children
                 name = self.require_new(token, functions)
-                functions[name] = self.finish(self.function(tail, self.span(item)))
+                functions[name] = self.place_bindings(self.function(tail, self.span(item)))
         return Module({name[1:]: function for name, function in functions.items()}, data_types)
 
-    def bare_main(self, tree: Branch) -> n.Function:
-        """A lone function or expression, as TVM prints one outside a module."""
+    def bare_main(self, tree: ParseTree) -> n.Function:
+        """Parse a lone function or expression, as TVM prints it outside a module, as `main`."""
         self.free_vars = []
         body = self.expr(tree)
         if isinstance(body, n.Function) and not self.free_vars:
-            return self.finish(body)
-        return self.finish(n.Function(tuple(self.free_vars), body, span=self.span(tree)))
+            return self.place_bindings(body)
+        return self.place_bindings(n.Function(tuple(self.free_vars), body, span=self.span(tree)))
 
-    def finish(self, function: n.Function) -> n.Function:
-        for token in self.awaited.values():
+    def place_bindings(self, function: n.Function) -> n.Function:
+        for token in self.forward_uses.values():
             raise self.error(f"{token} is not defined in this function", token)
         values, self.graph_values, self.graph_vars = self.graph_values, {}, {}
         return place_graph_bindings(function, values, self.has_effects)
 
-    def data_definition(self, tree: Branch, taken: set[str]) -> DataDefinition:
+    def data_definition(self, tree: ParseTree, taken: set[str]) -> DataDefinition:
         name, params, *cases = tree.children
         constructors = {}
         with self.inner_scope():
@@ -148,7 +149,7 @@ class _Reader:
                 constructors[str(constructor)] = self.types(fields)
         return DataDefinition(str(name), type_params, constructors, self.span(tree))
 
-    def function(self, tail: Branch, span: Span) -> n.Function:
+    def function(self, tail: ParseTree, span: Span) -> n.Function:
         generic, params, result, body = tail.children
         with self.inner_scope():
             type_params = self.type_params(generic)
@@ -158,19 +159,19 @@ class _Reader:
             annotation = self.type(result) if result else None
             return n.Function(variables, self.expr(body), annotation, type_params, span=span)
 
-    def variable(self, binder: Branch) -> n.Var:
+    def variable(self, binder: ParseTree) -> n.Var:
         token, annotation = binder.children
         type_ = self.type(annotation) if annotation else None
         return n.Var(identifier(token[1:]), type_, span=self.span(token))
 
-    def declare(self, binder: Branch) -> n.Var:
+    def declare(self, binder: ParseTree) -> n.Var:
         name = self.require_new(binder.children[0], self.scope.maps[0])
         self.scope[name] = var = self.variable(binder)
         return var
 
     # Types
 
-    def type_params(self, tree: Branch | None) -> tuple[t.TypeParam, ...]:
+    def type_params(self, tree: ParseTree | None) -> tuple[t.TypeParam, ...]:
         params = []
         for token in tree.children if tree else ():
             name = self.require_new(token, self.scope)
@@ -178,11 +179,11 @@ class _Reader:
             params.append(param)
         return tuple(params)
 
-    def types(self, trees: Iterable[Branch]) -> tuple[t.Type, ...]:
+    def types(self, trees: Iterable[ParseTree]) -> tuple[t.Type, ...]:
         return tuple(map(self.type, trees))
 
-    def type(self, tree: Branch) -> t.Type:
-        with self.deeper(tree), self.inner_scope():
+    def type(self, tree: ParseTree) -> t.Type:
+        with self.nested(tree), self.inner_scope():
             match tree.data, tree.children:
                 case "tensor_type", [*extents, dtype]:
                     if dtype not in t.DTYPES:
@@ -203,25 +204,25 @@ class _Reader:
             return t.TupleType(self.types(tree.children))
 
     def extent(self, token: Token) -> int:
-        return t.ANY if token.type == "UNKNOWN" else self.whole_number(token)
+        return t.ANY if token.type == "UNKNOWN" else self.integer(token)
 
-    def whole_number(self, token: Token) -> int:
-        value, _ = read_number(token.removeprefix("."), self.span(token))
+    def integer(self, token: Token) -> int:
+        value, _ = parse_number(token.removeprefix("."), self.span(token))
         if not isinstance(value, int):
-            raise self.error("expected a whole number", token)
+            raise self.error("expected an integer", token)
         return value
 
     # Expressions
 
-    def exprs(self, trees: Iterable[Branch]) -> tuple[n.Expr, ...]:
+    def exprs(self, trees: Iterable[ParseTree]) -> tuple[n.Expr, ...]:
         return tuple(map(self.expr, trees))
 
-    def expr(self, tree: Branch) -> n.Expr:
-        tree = _unbracketed(tree)
-        with self.deeper(tree):
+    def expr(self, tree: ParseTree) -> n.Expr:
+        tree = _strip_brackets(tree)
+        with self.nested(tree):
             return self.expr_by_kind(tree, self.span(tree))
 
-    def expr_by_kind(self, tree: Branch, span: Span) -> n.Expr:
+    def expr_by_kind(self, tree: ParseTree, span: Span) -> n.Expr:
         match tree.data, tree.children:
             case "local", [token]:
                 var = self.scope.get(token)
@@ -231,29 +232,29 @@ class _Reader:
             case "graph_use", [token]:
                 if token not in self.graph_vars:
                     self.graph_vars[str(token)] = n.Var(token[1:], span=self.span(token))
-                    self.awaited[str(token)] = token
+                    self.forward_uses[str(token)] = token
                 return n.Local(self.graph_vars[token], span=span)
             case "global_", [token]:
                 return n.Global(token[1:], span=span)
             case "name", [token]:
                 return self.bare_name(token)
             case "number", [token]:
-                return read_constant(token, span)
+                return parse_constant(token, span)
             case "negation", [_, Tree("number", [token])]:
-                return read_constant(f"-{token}", span)
+                return parse_constant(f"-{token}", span)
             case "negation", [_, operand]:
                 return n.OpCall("negative", (self.expr(operand),), span=span)
             case "infix", [left, symbol, right]:
                 return n.OpCall(_INFIX[symbol], self.exprs((left, right)), span=span)
             case "meta", _:
-                constant = self.meta(tree)
+                constant = self.meta(tree, Metadata.value)
                 if not isinstance(constant, n.Constant):
                     raise self.error("this metadata entry is not a constant", tree)
                 return constant
             case "call", [callee, *arguments]:
                 return self.call(callee, arguments, span)
             case "projection", [operand, field]:
-                return n.Project(self.expr(operand), self.whole_number(field), span=span)
+                return n.Project(self.expr(operand), self.integer(field), span=span)
             case "tuple_", fields:
                 return n.Tuple(self.exprs(fields), span=span)
             case "function", [tail]:
@@ -274,12 +275,12 @@ class _Reader:
             bindings = tuple(filter(None, map(self.statement, statements)))
             return n.block(bindings, self.expr(result), span)
 
-    def statement(self, tree: Branch) -> n.Binding | None:
+    def statement(self, tree: ParseTree) -> n.Binding | None:
         span = self.span(tree)
         match tree.data, tree.children:
             case "let", [binder, value]:
                 var, name = self.variable(binder), str(binder.children[0])
-                if _unbracketed(value).data == "function":
+                if _strip_brackets(value).data == "function":
                     self.scope[name] = var
                 binding = n.Binding(var, self.expr(value), span=span)
                 self.scope[name] = var
@@ -287,14 +288,14 @@ class _Reader:
             case "graph_binding", [token, value]:
                 shared = self.expr(value)
                 var = n.Var(token[1:], span=self.span(token))
-                if self.awaited.pop(token, None):
+                if self.forward_uses.pop(token, None):
                     var = self.graph_vars[token]
                 self.graph_values[var] = shared
                 self.graph_vars[str(token)] = var
                 return None
             case "free_var", [binder]:
                 if self.free_vars is None:
-                    raise self.error("a function cannot have a free variable", tree)
+                    raise self.error("free_var is not allowed inside a def", tree)
                 self.free_vars.append(self.declare(binder))
                 return None
         return n.Binding(n.Var("_", span=span), self.expr(tree.children[0]), span=span)
@@ -304,66 +305,62 @@ class _Reader:
         if name in ("True", "False"):
             return n.Constant.of(name == "True", span=span)
         if name not in self.constructors:
-            reason = f"{name} is not a constructor; a variable is %{name}, a global is @{name}"
-            raise self.error(f"{reason}, and an operator must be called", name)
+            hint = f"a variable is %{name}, a global is @{name} and an operator call is {name}(...)"
+            raise self.error(f"{name} is not a constructor; {hint}", name)
         kind = n.ConstructorFunction if self.constructors[name] else n.Construct
         return kind(str(name), span=span)
 
-    def call(self, callee: Branch, arguments: list[Branch], span: Span) -> n.Expr:
+    def call(self, callee: ParseTree, arguments: list[ParseTree], span: Span) -> n.Expr:
         name = callee.children[0] if callee.data == "name" else None
         function = None if name else self.expr(callee)
+        is_operator = name and name not in self.constructors
         attrs: dict[str, n.AttrValue] = {}
-        if name and name not in self.constructors and arguments and _is_attributes(arguments[-1]):
+        if is_operator and arguments and _is_attributes(arguments[-1]):
             *arguments, packed = arguments
-            attrs = self.metadata_for(packed).attributes(*self.meta_key(packed))
-        args = self.exprs(each for each in arguments if each.data != "attribute")
-        attributes = [each for each in arguments if each.data == "attribute"]
-        if name and name not in self.constructors:
+            attrs = self.meta(packed, Metadata.attributes)
+            attrs["attrs_type_key"] = str(packed.children[0])
+        args = self.exprs(argument for argument in arguments if argument.data != "attribute")
+        attributes = [argument for argument in arguments if argument.data == "attribute"]
+        if is_operator:
             for key, value in (attribute.children for attribute in attributes):
                 attrs[self.require_new(key, attrs)] = self.attribute(value)
             return n.OpCall(str(name), args, attrs, span=span)
         if attributes:
-            raise self.error("only operators take attributes", attributes[0])
+            raise self.error("only operators take attributes (name=value)", attributes[0])
         if function:
             return n.Call(function, args, span=span)
         return n.Construct(str(name), args, span=span)
 
-    def attribute(self, tree: Branch) -> n.AttrValue:
+    def attribute(self, tree: ParseTree) -> n.AttrValue:
         match tree.data, tree.children:
             case "number_value", [sign, token]:
-                return read_number(f"{sign or ''}{token}", self.span(tree))[0]
+                return parse_number(f"{sign or ''}{token}", self.span(tree))[0]
             case "word_value", [word]:
                 return _WORDS.get(word, str(word))
             case "string_value", [token]:
                 return str(token[1:-1])
             case "meta_value", [meta]:
-                return self.meta(meta)
-        with self.deeper(tree):
+                return self.meta(meta, Metadata.value)
+        with self.nested(tree):
             return tuple(map(self.attribute, tree.children))
 
-    def meta(self, tree: Branch) -> n.AttrValue:
-        return self.metadata_for(tree).entry(*self.meta_key(tree))
-
-    def metadata_for(self, tree: Branch) -> Metadata:
+    def meta(self, tree: ParseTree, decode: Callable[[Metadata, Any, Span], T]) -> T:
         if self.metadata is None:
-            reason = f"this needs the {MARKER} section, which the text lacks"
+            reason = f"this needs the {MARKER} section, which is missing"
             raise self.error(f"{reason}; print the program with show_meta_data=True", tree)
-        return self.metadata
-
-    def meta_key(self, tree: Branch) -> tuple[str, int, Span]:
         kind, index = tree.children
-        return str(kind), self.whole_number(index), self.span(tree)
+        return self.metadata.entry(str(kind), self.integer(index), self.span(tree), decode)
 
     # Patterns
 
-    def arm(self, tree: Branch) -> n.Arm:
+    def arm(self, tree: ParseTree) -> n.Arm:
         pattern, body = tree.children
         with self.inner_scope():
             return n.Arm(self.pattern(pattern), self.expr(body), span=self.span(tree))
 
-    def pattern(self, tree: Branch) -> n.Pattern:
+    def pattern(self, tree: ParseTree) -> n.Pattern:
         span = self.span(tree)
-        with self.deeper(tree):
+        with self.nested(tree):
             match tree.data, tree.children:
                 case "binder", _:
                     return self.declare(tree)
@@ -375,11 +372,11 @@ class _Reader:
             return n.TuplePattern(tuple(map(self.pattern, tree.children)), span=span)
 
 
-def _is_attributes(tree: Branch) -> bool:
+def _is_attributes(tree: ParseTree) -> bool:
     return bool(tree.data == "meta" and tree.children[0].startswith("relay.attrs."))
 
 
-def _unbracketed(tree: Branch) -> Branch:
+def _strip_brackets(tree: ParseTree) -> ParseTree:
     while tree.data in ("body", "bracketed") and len(tree.children) == 1:
         tree = tree.children[0]
     return tree

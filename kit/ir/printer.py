@@ -1,12 +1,13 @@
-"""Writing a module in Relay's text format, in spellings that real Relay's parser accepts."""
+"""The printer for Relay's text format. It emits only syntax that TVM's parser accepts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from typing import TypeAlias
 
 from kit.ir import nodes as n
-from kit.ir.literals import format_attribute, spell_constant
+from kit.ir.literals import format_attribute, format_constant
 from kit.ir.metadata import CONSTANT, write_metadata
 from kit.ir.module import DataDefinition, Module
 from kit.ir.names import NameSupply, identifier
@@ -14,7 +15,7 @@ from kit.ir.types import TypeParam
 
 VERSION_LINE = '#[version = "0.0.5"]'
 
-#: Gives the comment to put after an expression or a bound variable, if any.
+#: Returns the comment to put after an expression or a bound variable, if any.
 Annotate: TypeAlias = Callable[[n.Node], object]
 
 _SIGNATURE_WIDTH = 70
@@ -23,18 +24,18 @@ _SIGNATURE_WIDTH = 70
 @dataclass(frozen=True)
 class Listing:
     text: str
-    #: Each node's place in the text, as character offsets.
+    #: Each node's range in the text, as character offsets.
     ranges: Mapping[n.Node, tuple[int, int]]
 
 
 def listing(
     module: Module, show_meta_data: bool = True, annotate: Annotate | None = None, footer: str = ""
 ) -> Listing:
-    """`footer` goes after the definitions and before the metadata, which must come last."""
+    """Print a module. `footer` goes after the definitions and before the metadata."""
     printer = _Printer(annotate)
     printer.write(f"{VERSION_LINE}\n")
     for data in module.data_types.values():
-        printer.write(f"{data_definition_text(data)}\n\n")
+        printer.write(f"{_data_definition_text(data)}\n\n")
     for number, (name, function) in enumerate(module.functions.items()):
         printer.write("\n" if number else "")
         printer.definition(name, function)
@@ -47,7 +48,7 @@ def listing(
     return Listing("".join(printer.pieces), printer.ranges)
 
 
-def data_definition_text(data: DataDefinition) -> str:
+def _data_definition_text(data: DataDefinition) -> str:
     cases = "".join(
         f"  {name}({', '.join(map(str, fields))}),\n" if fields else f"  {name},\n"
         for name, fields in data.constructors.items()
@@ -56,15 +57,9 @@ def data_definition_text(data: DataDefinition) -> str:
 
 
 def pattern_text(pattern: n.Pattern) -> str:
-    """A pattern on its own, without its variables' types."""
-    match pattern:
-        case n.Var(name):
-            return f"%{name}"
-        case n.TuplePattern(fields):
-            return f"({', '.join(map(pattern_text, fields))}{',' if len(fields) == 1 else ''})"
-        case n.ConstructorPattern(name, fields):
-            return f"{name}({', '.join(map(pattern_text, fields))})" if fields else name
-    return "_"
+    printer = _Printer(None)
+    printer.node(pattern)
+    return "".join(printer.pieces)
 
 
 def _generic(params: Sequence[TypeParam]) -> str:
@@ -81,7 +76,7 @@ class _Printer:
         self.constants: list[n.Constant] = []
         self.names: dict[n.Var, str] = {}
         self.supply = NameSupply()
-        self.graph_bindings = 0
+        self.graph_numbers = count()
 
     def write(self, text: str) -> None:
         self.pieces.append(text)
@@ -109,34 +104,31 @@ class _Printer:
     def finish(self, node: n.Node, start: int) -> None:
         self.ranges[node] = (start, self.length)
         if self.annotate and isinstance(node, n.Expr | n.Var) and (note := self.annotate(node)):
-            # Relay's comments nest, so neither end of one may stand inside.
+            # Relay's comments nest, so the note must not contain either delimiter.
             self.write(f" /* {str(note).replace('*/', '* /').replace('/*', '/ *')} */")
 
     def node(self, node: n.Node) -> None:
         start = self.length
-        self.spell(node)
+        self.emit(node)
         self.finish(node, start)
 
     def operand(self, expr: n.Node) -> None:
-        """An expression in the middle of a line, where a let or a match needs brackets."""
+        """Print an expression within a line, where a let or a match needs brackets."""
         if isinstance(expr, n.Block):
             self.body(expr, "(", ")")
         elif isinstance(expr, n.Match):
-            self.bracketed(expr)
+            self.write("(")
+            self.node(expr)
+            self.write(")")
         else:
             self.node(expr)
 
-    def bracketed(self, expr: n.Expr) -> None:
-        self.write("(")
-        self.node(expr)
-        self.write(")")
-
     def head(self, expr: n.Expr) -> None:
-        """What a call or a projection applies to."""
-        if isinstance(expr, n.Local | n.Global | n.Tuple | n.Block):
+        """Print the callee of a call or the operand of a projection."""
+        if isinstance(expr, n.Local | n.Global | n.Tuple | n.Block | n.Match):
             self.operand(expr)
         else:
-            self.bracketed(expr)
+            self.sequence("(", [expr])
 
     def body(self, expr: n.Expr, opening: str = "{", closing: str = "}") -> None:
         with self.indented(opening, closing):
@@ -176,7 +168,7 @@ class _Printer:
         self.write(f" -> {function.result_annotation} " if function.result_annotation else " ")
         self.body(function.body)
 
-    def spell(self, node: n.Node) -> None:
+    def emit(self, node: n.Node) -> None:
         match node:
             case n.Local(var):
                 self.write(f"%{self.names.get(var, var.name)}")
@@ -190,8 +182,7 @@ class _Printer:
             case n.Binding(var, value, graph):
                 if graph:
                     start = self.length
-                    self.names[var] = str(self.graph_bindings)
-                    self.graph_bindings += 1
+                    self.names[var] = str(next(self.graph_numbers))
                     self.write(f"%{self.names[var]}")
                     self.ranges[var] = (start, self.length)
                 else:
@@ -206,7 +197,7 @@ class _Printer:
                     self.new_line()
                 self.node(result)
             case n.Constant():
-                self.write(spell_constant(node) or self.constant(node))
+                self.write(format_constant(node) or self.constant(node))
             case n.Global(name):
                 self.write(f"@{name}")
             case n.Tuple(fields) | n.TuplePattern(fields):
@@ -223,9 +214,7 @@ class _Printer:
             case n.Call(callee, args):
                 self.head(callee)
                 self.sequence("(", args)
-            case n.Construct(name, (_, *_) as fields) | n.ConstructorPattern(
-                name, (_, *_) as fields
-            ):
+            case n.Construct(name, fields) | n.ConstructorPattern(name, fields) if fields:
                 self.sequence(f"{name}(", fields)
             case n.Construct(name) | n.ConstructorPattern(name) | n.ConstructorFunction(name):
                 self.write(name)

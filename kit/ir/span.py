@@ -1,4 +1,4 @@
-"""Places in source text, and errors that point at them."""
+"""Source locations, and errors that point at them."""
 
 from dataclasses import dataclass, field
 
@@ -33,7 +33,7 @@ class Span:
         return f"{self.source.name}:{self.line}:{self.column}"
 
     def excerpt(self) -> str:
-        """The span's first line, with carets beneath the span."""
+        """Return the span's first line, underlined with carets."""
         offset = min(self.column - 1, _EXCERPT_WIDTH // 2)
         left = self.start - offset
         line = self.source.text[left : left + _EXCERPT_WIDTH].partition("\n")[0]

@@ -1,4 +1,4 @@
-"""From text to a parse tree, with syntax errors in plain words."""
+"""Parsing text into a Lark tree, with readable syntax errors."""
 
 import re
 from collections.abc import Iterable
@@ -9,24 +9,24 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from kit import limits
 from kit.ir.span import ProgramError, Source, Span
 
-#: One that is never closed runs to the end, so that a search for them stays linear.
+#: An unclosed comment matches to the end of the text, which keeps the search linear.
 COMMENT = re.compile(r"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 
 _TERMINAL_NAMES = {
     "$END": "the end of the file",
     "_VERSION": "the version line",
-    "FIELD": "a field number",
-    "GLOBAL": "an @name",
-    "GRAPH": "a %number",
-    "LOCAL": "a %name",
+    "FIELD": "a tuple index",
+    "GLOBAL": "a global name (@f)",
+    "GRAPH": "a graph variable (%0)",
+    "LOCAL": "a variable (%x)",
     "NAME": "a name",
     "NUMBER": "a number",
     "STRING": "a string",
 }
-# Any expression may go on with one of these, so naming them would hide what is missing.
+# These tokens can follow any expression, so listing them would hide the one that is missing.
 _CONTINUATIONS = {"EQ", "NE", "LT", "LE", "GT", "GE", "PLUS", "MINUS", "TIMES", "OVER"}
-_ODD_BINDER = re.compile(r"%[A-Za-z_]\w*(?:[./:-]\w+)+(?=: )")
-_LOCAL_AND_TAIL = re.compile(r"%[A-Za-z_]\w*(?:[./:-]\w+)+")
+_IMPORTED_NAME = re.compile(r"%[A-Za-z_]\w*(?:[./:-]\w+)+")
+_IMPORTED_BINDER = re.compile(f"{_IMPORTED_NAME.pattern}(?=: )")
 
 
 @cache
@@ -37,12 +37,11 @@ def _grammar() -> Lark:
 
 
 def parse_tree(source: Source, end: int) -> Tree[Token]:
-    """The parse tree of `source.text[:end]`."""
     text = source.text[:end]
     if len(text) > limits.CODE_CHARACTERS and len(COMMENT.sub("", text)) > limits.CODE_CHARACTERS:
         reason = f"the program has more than {limits.CODE_CHARACTERS:,} characters of code"
         raise ProgramError(reason, Span(source, 0, 1))
-    text = _plain_names(text)
+    text = _sanitise_names(text)
     try:
         return _grammar().parse(text)
     except UnexpectedCharacters as error:
@@ -60,12 +59,10 @@ def parse_tree(source: Source, end: int) -> Tree[Token]:
         raise ProgramError(reason, span) from None
 
 
-def _plain_names(text: str) -> str:
-    """Respell names from imported models, such as `%input.1`, keeping every offset."""
-    odd = set(_ODD_BINDER.findall(text))
-    return _LOCAL_AND_TAIL.sub(
-        lambda name: re.sub(r"[./:-]", "_", name[0]) if name[0] in odd else name[0], text
-    )
+def _sanitise_names(text: str) -> str:
+    """Rewrite imported names such as `%input.1` as identifiers, without moving any offset."""
+    renamed = {name: re.sub(r"[./:-]", "_", name) for name in _IMPORTED_BINDER.findall(text)}
+    return _IMPORTED_NAME.sub(lambda name: renamed.get(name[0], name[0]), text)
 
 
 def _describe(terminals: Iterable[str]) -> str:
@@ -76,9 +73,8 @@ def _describe(terminals: Iterable[str]) -> str:
         return "a type"
     if "FIELD" in wanted:
         wanted -= {*_CONTINUATIONS, "FIELD", "LPAR"}
-    return " or ".join(
-        sorted(
-            _TERMINAL_NAMES.get(name) or repr(_grammar().get_terminal(name).pattern.value)
-            for name in wanted
-        )
+    names = (
+        _TERMINAL_NAMES.get(name) or repr(_grammar().get_terminal(name).pattern.value)
+        for name in wanted
     )
+    return " or ".join(sorted(names))

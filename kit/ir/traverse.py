@@ -8,7 +8,7 @@ from kit.ir import nodes as n
 
 N = TypeVar("N", bound=n.Node)
 
-# The fields that hold a node or a tuple of nodes, in the order of the text.
+# The fields that hold a node or a tuple of nodes, in source order.
 CHILD_FIELDS: dict[type[n.Node], tuple[str, ...]] = {
     n.Arm: ("pattern", "body"),
     n.Binding: ("var", "value"),
@@ -32,13 +32,13 @@ CHILD_FIELDS: dict[type[n.Node], tuple[str, ...]] = {
 def children(node: n.Node) -> list[n.Node]:
     found: list[n.Node] = []
     for name in CHILD_FIELDS.get(type(node), ()):
-        held = getattr(node, name)
-        found += held if isinstance(held, tuple) else (held,)
+        value = getattr(node, name)
+        found += value if isinstance(value, tuple) else (value,)
     return found
 
 
 def walk(root: n.Node) -> Iterator[n.Node]:
-    """Every node under `root` and itself, parents first, in the order of the text."""
+    """Yield `root` and its descendants in pre-order, which is source order."""
     stack = [root]
     while stack:
         node = stack.pop()
@@ -47,23 +47,23 @@ def walk(root: n.Node) -> Iterator[n.Node]:
 
 
 def map_children(node: N, change: Callable[[n.Node], n.Node]) -> N:
-    """`node` with `change` applied to each child; the same object if no child changed."""
+    """Apply `change` to each child. Return `node` itself if no child changed."""
     changed = {}
     for name in CHILD_FIELDS.get(type(node), ()):
-        held = getattr(node, name)
-        new = tuple(map(change, held)) if isinstance(held, tuple) else change(held)
-        if new != held:
+        value = getattr(node, name)
+        new = tuple(map(change, value)) if isinstance(value, tuple) else change(value)
+        if new != value:
             changed[name] = new
     return replace(node, **changed) if changed else node  # type: ignore[arg-type]
 
 
 def rewrite(root: N, change: Callable[[n.Node, n.Node], n.Node]) -> N:
-    """Rebuild from the leaves up: `change(original, with_new_children)` gives each new node."""
+    """Rebuild a tree bottom-up. `change(original, with_new_children)` returns each new node."""
     return cast(N, change(root, map_children(root, lambda child: rewrite(child, change))))
 
 
 def free_variables(root: n.Node) -> list[n.Var]:
-    """The variables that `root` uses but does not bind, in order of first use."""
+    """Return the variables that `root` uses but does not bind, in order of first use."""
     inside = list(walk(root))
     bound = {node for node in inside if isinstance(node, n.Var)}
     used = dict.fromkeys(node.var for node in inside if isinstance(node, n.Local))

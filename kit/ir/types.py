@@ -1,4 +1,4 @@
-"""Relay's types. They compare by structure, and `str` gives their Relay spelling."""
+"""Relay's types. They compare by structure, and `str` returns their Relay syntax."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from typing import TypeAlias
 FLOATS = ("float16", "float32", "float64")
 SIGNED = ("int8", "int16", "int32", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
-#: Those that TVM does not let wrap.
+#: TVM does not let these unsigned dtypes wrap around.
 WIDE_UNSIGNED = ("uint32", "uint64")
 INTEGERS = SIGNED + UNSIGNED
 NUMBERS = INTEGERS + FLOATS
 DTYPES = ("bool", *NUMBERS)
 
 Shape: TypeAlias = tuple[int, ...]
-#: The extent `?`, known only at run time. It is the same wherever it stands in a program.
+#: The extent `?`, known only at run time. Every `?` in a program has the same value.
 ANY = -1
 
 
@@ -35,7 +35,7 @@ class TensorType:
         return math.prod(self.shape)
 
     def __str__(self) -> str:
-        extents = _listed(tuple("?" if extent == ANY else extent for extent in self.shape))
+        extents = _join(tuple("?" if extent == ANY else extent for extent in self.shape))
         return f"Tensor[({extents}), {self.dtype}]" if self.shape else self.dtype
 
 
@@ -44,7 +44,7 @@ class TupleType:
     fields: tuple[Type, ...]
 
     def __str__(self) -> str:
-        return f"({_listed(self.fields)}{',' if len(self.fields) == 1 else ''})"
+        return f"({_join(self.fields)}{',' if len(self.fields) == 1 else ''})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +54,8 @@ class FuncType:
     type_params: tuple[TypeParam, ...] = ()
 
     def __str__(self) -> str:
-        generic = f"[{_listed(self.type_params)}]" if self.type_params else ""
-        return f"fn {generic}({_listed(self.params)}) -> {self.result}"
+        generic = f"[{_join(self.type_params)}]" if self.type_params else ""
+        return f"fn {generic}({_join(self.params)}) -> {self.result}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ class DataType:
     args: tuple[Type, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.name}[{_listed(self.args)}]"
+        return f"{self.name}[{_join(self.args)}]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +117,6 @@ def map_components(type_: Type, change: Callable[[Type], Type]) -> Type:
 
 
 def walk_type(type_: Type) -> Iterator[Type]:
-    """The type and every type inside it, outermost first."""
     yield type_
     for part in components(type_):
         yield from walk_type(part)
@@ -139,9 +138,9 @@ def is_dynamic(type_: Type) -> bool:
 
 def with_extent(type_: Type, old: int, new: int) -> Type:
     if isinstance(type_, TensorType):
-        return TensorType(tuple(new if each == old else each for each in type_.shape), type_.dtype)
+        return TensorType(tuple(new if dim == old else dim for dim in type_.shape), type_.dtype)
     return map_components(type_, lambda part: with_extent(part, old, new))
 
 
-def _listed(items: tuple[object, ...]) -> str:
+def _join(items: tuple[object, ...]) -> str:
     return ", ".join(map(str, items))

@@ -1,21 +1,18 @@
-"""Leaving out definitions that need extents of `?`, where `main` never reaches them.
+"""Dropping definitions that depend on the extent `?` and are unreachable from `main`.
 
-TVM prints its prelude with a program, and some 200 tensor-array functions there have such extents.
+TVM prints its prelude with a program, and about 200 tensor-array functions there use `?`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from lark import Token, Tree
 
-_UNKNOWN_EXTENT = "?"
 
-
-def without_unreached_dynamic(definitions: list[Tree[Any]]) -> list[Tree[Any]]:
-    """`definitions` are the parse trees of functions and ADTs."""
+def drop_unreachable_dynamic(definitions: list[Tree[Any]]) -> list[Tree[Any]]:
     if "@main" not in map(_name, definitions):
-        return definitions  # For the checker, which lists them when it asks for a main.
+        return definitions  # The checker's error for a missing @main lists them all.
     uses: defaultdict[str, set[str]] = defaultdict(set)
     users: defaultdict[str, set[str]] = defaultdict(set)
     for definition in definitions:
@@ -24,24 +21,20 @@ def without_unreached_dynamic(definitions: list[Tree[Any]]) -> list[Tree[Any]]:
             uses[_name(constructor)].add(name)
             users[name].add(_name(constructor))
         parts = (part for branch in definition.iter_subtrees() for part in branch.children)
-        for token in filter(_may_name_a_definition, parts):
-            uses[name].add(str(token))
-            users[str(token)].add(name)
-    left_out = _closure([_UNKNOWN_EXTENT], users) - _closure(["@main"], uses)
-    return [definition for definition in definitions if _name(definition) not in left_out]
+        for part in parts:
+            if isinstance(part, Token) and part.type in ("NAME", "GLOBAL", "UNKNOWN"):
+                uses[name].add(str(part))
+                users[str(part)].add(name)
+    dropped = _reachable("?", users) - _reachable("@main", uses)
+    return [definition for definition in definitions if _name(definition) not in dropped]
 
 
 def _name(tree: Tree[Any]) -> str:
     return str(tree.children[0])
 
 
-def _may_name_a_definition(token: object) -> bool:
-    return isinstance(token, Token) and token.type in ("NAME", "GLOBAL", "UNKNOWN")
-
-
-def _closure(start: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
-    pending = list(start)
-    found = set(pending)
+def _reachable(start: str, edges: Mapping[str, set[str]]) -> set[str]:
+    pending, found = [start], {start}
     while pending:
         new = edges.get(pending.pop(), set()) - found
         found |= new

@@ -1,1 +1,1 @@
-"""What programs mean: their types, their values, and whether a result agrees."""
+"""Type checking, the reference interpreter, inputs, and the comparison of results."""

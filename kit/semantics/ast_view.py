@@ -17,7 +17,7 @@ def ast_text(module: Module, types: Mapping[n.Node, t.Type], purity: Purity) -> 
         inner = [structure(part) for part in t.components(type_)]
         match type_:
             case t.TensorType(shape, dtype):
-                extents = ", ".join("?" if each == t.ANY else str(each) for each in shape)
+                extents = ", ".join("?" if extent == t.ANY else str(extent) for extent in shape)
                 return f"Tensor(shape=[{extents}], dtype={dtype})"
             case t.TupleType():
                 return f"Tuple({', '.join(inner)})"
@@ -28,24 +28,21 @@ def ast_text(module: Module, types: Mapping[n.Node, t.Type], purity: Purity) -> 
             case t.FuncType(type_params=params):
                 generic = f"type_params=[{', '.join(map(str, params))}], " if params else ""
                 pure = purity.is_pure_type(type_) if pure is None else pure
-                *taken, result = inner
-                return f"Func({generic}params=[{', '.join(taken)}], result={result}, pure={pure})"
+                *inputs, result = inner
+                return f"Func({generic}params=[{', '.join(inputs)}], result={result}, pure={pure})"
         return f"TypeParam({type_})"
 
     def lines(node: n.Node, role: str, prefix: str) -> Iterator[str]:
         line = f"{role}: {type(node).__name__}{_details(node, module)} #{module.ids[node]}"
         if type_ := types.get(node):
-            line += f"  :: {structure(type_, pure_value(node, type_))}"
+            # A call's purity says nothing about the function that it returns.
+            is_function = isinstance(type_, t.FuncType) and not isinstance(node, n.Call)
+            line += f"  :: {structure(type_, purity.is_pure(node) if is_function else None)}"
         yield line
-        below = list(_roles(node))
+        below = list(_labelled_children(node))
         for number, (child_role, child) in enumerate(below, 1):
             branch, stem = ("└─ ", "   ") if number == len(below) else ("├─ ", "│  ")
             yield from lines(child, prefix + branch + child_role, prefix + stem)
-
-    def pure_value(node: n.Node, type_: t.Type) -> bool | None:
-        # A call's own purity says nothing of the function that it returns.
-        is_function = isinstance(type_, t.FuncType) and not isinstance(node, n.Call)
-        return purity.is_pure(node) if is_function else None
 
     text = []
     for data in module.data_types.values():
@@ -58,13 +55,13 @@ def ast_text(module: Module, types: Mapping[n.Node, t.Type], purity: Purity) -> 
     return "\n".join(text) + "\n"
 
 
-def _roles(node: n.Node) -> Iterator[tuple[str, n.Node]]:
+def _labelled_children(node: n.Node) -> Iterator[tuple[str, n.Node]]:
     for name in CHILD_FIELDS.get(type(node), ()):
-        held = getattr(node, name)
-        if isinstance(held, tuple):
-            yield from ((f"{name}[{number}]", child) for number, child in enumerate(held))
+        value = getattr(node, name)
+        if isinstance(value, tuple):
+            yield from ((f"{name}[{number}]", child) for number, child in enumerate(value))
         else:
-            yield name, held
+            yield name, value
 
 
 def _details(node: n.Node, module: Module) -> str:
@@ -78,7 +75,7 @@ def _details(node: n.Node, module: Module) -> str:
         case n.Constant():
             return f" {_attribute(node)}"
         case n.OpCall(op, _, attrs):
-            return f" {op}" + "".join(f" {key}={_attribute(each)}" for key, each in attrs.items())
+            return f" {op}" + "".join(f" {key}={_attribute(value)}" for key, value in attrs.items())
         case n.Project(_, index):
             return f" .{index}"
         case n.Construct(name) | n.ConstructorFunction(name) | n.ConstructorPattern(name):
@@ -89,6 +86,6 @@ def _details(node: n.Node, module: Module) -> str:
 
 
 def _attribute(value: n.AttrValue) -> str:
-    return (
-        describe(Tensor(value.array)) if isinstance(value, n.Constant) else format_attribute(value)
-    )
+    if isinstance(value, n.Constant):
+        return describe(Tensor(value.array))
+    return format_attribute(value)

@@ -1,4 +1,4 @@
-"""The time and memory that one run of the reference may take, and the way to stop it sooner."""
+"""Time and memory limits for one run of the reference, and its cancellation."""
 
 import time
 import weakref
@@ -12,7 +12,7 @@ from kit import limits
 from kit.ops.tensor import Array, BeyondLimits
 from kit.semantics.values import Value, tensors_in
 
-#: Smaller arrays are not worth counting: the limit on steps keeps their sum low.
+#: Smaller arrays are not counted, because the step limit keeps their total low.
 _COUNTED_BYTES = 512
 
 _check_cancel: ContextVar[Callable[[], None]] = ContextVar("check_cancel", default=lambda: None)
@@ -20,7 +20,7 @@ _check_cancel: ContextVar[Callable[[], None]] = ContextVar("check_cancel", defau
 
 @contextmanager
 def stoppable(check_cancel: Callable[[], None]) -> Iterator[None]:
-    """Every run within, such as those that try seeded inputs, ends when `check_cancel` raises."""
+    """Cancel any run of the reference inside this context when `check_cancel` raises."""
     outer = _check_cancel.get()
 
     def both() -> None:
@@ -35,40 +35,33 @@ def stoppable(check_cancel: Callable[[], None]) -> Iterator[None]:
 
 
 class Budget:
-    """Its methods raise `BeyondLimits` once the run is past a limit."""
+    """The resources used by one run. The methods raise `BeyondLimits` when a limit is exceeded."""
 
     def __init__(self) -> None:
         self._check_cancel = _check_cancel.get()
         self._deadline = time.thread_time() + limits.CPU_SECONDS
-        self._memory = _Memory()
+        self._bytes = 0
+        self._alive: dict[int, weakref.ref[Array]] = {}
 
     def check_time(self) -> None:
         self._check_cancel()
         if time.thread_time() > self._deadline:
-            raise BeyondLimits(f"the reference did not finish in {limits.CPU_SECONDS} seconds")
+            limit = f"{limits.CPU_SECONDS} seconds"
+            raise BeyondLimits(f"the reference interpreter did not finish in {limit}")
 
     def hold(self, result: Value) -> None:
-        """Count an operator's result for as long as something refers to it."""
+        """Count an operator's result against the memory limit until it is freed."""
         for tensor in tensors_in(result):
-            for array in (
-                tensor.data,
-                tensor.error,
-                *(uncertainty.where for uncertainty in tensor.uncertainties),
-            ):
+            masks = (uncertainty.where for uncertainty in tensor.uncertainties)
+            for array in (tensor.data, tensor.error, *masks):
                 if array is not None:
-                    self._memory.add(array)
-        if self._memory.bytes > limits.MEMORY_BYTES:
-            most = limits.in_bytes(limits.MEMORY_BYTES)
-            raise BeyondLimits(f"the reference would hold more than {most} of tensors")
+                    self._track(array)
+        if self._bytes > limits.MEMORY_BYTES:
+            limit = limits.in_bytes(limits.MEMORY_BYTES)
+            raise BeyondLimits(f"the reference interpreter would hold more than {limit} of tensors")
 
-
-class _Memory:
-    def __init__(self) -> None:
-        self.bytes = 0
-        self._alive: dict[int, weakref.ref[Array]] = {}
-
-    def add(self, array: Array) -> None:
-        while isinstance(array.base, np.ndarray):  # A view costs nothing, but keeps its base.
+    def _track(self, array: Array) -> None:
+        while isinstance(array.base, np.ndarray):  # A view keeps its base array alive.
             array = array.base
         key, size = id(array), array.nbytes
         if size < _COUNTED_BYTES or key in self._alive:
@@ -76,7 +69,7 @@ class _Memory:
 
         def release(_: object) -> None:
             del self._alive[key]
-            self.bytes -= size
+            self._bytes -= size
 
         self._alive[key] = weakref.ref(array, release)
-        self.bytes += size
+        self._bytes += size

@@ -1,13 +1,13 @@
 """The type checker.
 
 Types are inferred by unification, so annotations are needed only on `main`'s parameters and where
-nothing else says what a value is. A function is polymorphic only in the type parameters that it
-declares. An operator call or projection whose operand is not yet known waits until it is.
+nothing else determines a type. A function is polymorphic only in the type parameters that it
+declares. An operator call or projection is deferred until its operands' types are known.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 
 from kit import limits, ops
@@ -16,7 +16,6 @@ from kit.ir import types as t
 from kit.ir.module import Module
 from kit.ir.printer import pattern_text
 from kit.ir.span import ProgramError, Span
-from kit.ir.traverse import walk
 from kit.semantics import dynamic
 from kit.semantics.coverage import missing_case
 from kit.semantics.polymorphism import check_type_parameters
@@ -26,18 +25,18 @@ Observer = Callable[[n.Node, t.Type], None]
 
 
 def check(module: Module, observe: Observer | None = None) -> dict[n.Node, t.Type]:
-    """The type of every expression and pattern. Raises ProgramError at the first fault.
+    """Return the type of every expression and pattern. Raise ProgramError at the first error.
 
-    `observe` sees each node as it gets its type, with as much of that as is known by then.
+    `observe` is called as each node gets its type, which may still contain unknowns.
     """
     checker = _Checker(module, observe)
     try:
         return checker.run()
-    except TypeTooLarge as how:
-        raise ProgramError(f"a type here {how}", checker.at.span) from None
+    except TypeTooLarge as problem:
+        raise ProgramError(f"the type of this expression {problem}", checker.current.span) from None
     except RecursionError:
-        reason = "too many polymorphic functions wait for each other's types; annotate the results"
-        raise ProgramError(reason, checker.at.span) from None
+        reason = "the chain of polymorphic calls is too long to infer; annotate their result types"
+        raise ProgramError(reason, checker.current.span) from None
 
 
 class _Checker:
@@ -48,11 +47,11 @@ class _Checker:
         self.types: dict[n.Node, t.Type] = {}
         self.in_scope: dict[n.Var, None] = {}
         self.started: set[str] = set()
-        # With their operands' types. Each is tried again once the unknown that blocks it is solved.
-        self.waiting: dict[n.OpCall | n.Project, list[t.Type]] = {}
+        # Deferred expressions and their operand types. Each is retried when its unknown is solved.
+        self.deferred: dict[n.OpCall | n.Project, list[t.Type]] = {}
         self.blocked: defaultdict[t.Type, list[n.OpCall | n.Project]] = defaultdict(list)
-        #: Where the work has got to.
-        self.at = n.Node()
+        #: The node being checked, which locates errors that have no span of their own.
+        self.current = n.Node()
 
     def run(self) -> dict[n.Node, t.Type]:
         self.check_data_types()
@@ -61,16 +60,16 @@ class _Checker:
             self.declare_function(function)
         for name in functions:
             self.check_global(name)
-        if self.waiting:
-            reason = "the type of this operand cannot be inferred; annotate the parameters"
-            raise ProgramError(reason, next(iter(self.waiting)).span)
+        if self.deferred:
+            reason = "an operand's type cannot be inferred here; annotate the function's parameters"
+            raise ProgramError(reason, next(iter(self.deferred)).span)
         self.check_main()
         types = {node: self.final(node) for node in self.types}
         if any(isinstance(node, n.Function) and node.type_params for node in types):
             check_type_parameters(self.module, types)
         return types
 
-    def tell(self, *nodes: n.Node) -> None:
+    def notify(self, *nodes: n.Node) -> None:
         if self.observe:
             for node in nodes:
                 self.observe(node, self.unifier.resolve(self.types[node]))
@@ -81,10 +80,10 @@ class _Checker:
             outer, self.in_scope = self.in_scope, {}
             self.check_body(self.module.functions[name])
             self.in_scope = outer
-            self.settle()
+            self.retry_deferred()
 
     def final(self, node: n.Node) -> t.Type:
-        self.at = node
+        self.current = node
         return self.unifier.final(self.types[node])
 
     def check_main(self) -> None:
@@ -103,13 +102,13 @@ class _Checker:
         for data in self.module.data_types.values():
             for name, fields in data.constructors.items():
                 if (owner := self.module.owners[name]) is not data:
-                    reason = f"{name} is also a constructor of {data.name}, which this program uses"
+                    reason = f"the constructor {name} is already defined by the type {data.name}"
                     raise ProgramError(reason, owner.span)
                 for field in fields:
-                    self.written(field, data.span)
+                    self.annotated_type(field, data.span)
 
-    def written(self, annotation: t.Type | None, span: Span | None) -> t.Type:
-        """An annotation, checked for unknown names; an unknown where there is none."""
+    def annotated_type(self, annotation: t.Type | None, span: Span | None) -> t.Type:
+        """Validate and return an annotation, or return a fresh unknown if there is none."""
         if annotation is None:
             return self.unifier.unknown()
         for part in t.walk_type(annotation):
@@ -120,15 +119,15 @@ class _Checker:
                 raise ProgramError(f"there is no type {part.name}", span)
             wanted = len(self.module.data_types[part.name].params)
             if len(part.args) != wanted:
-                raise ProgramError(_miscount(part.name, wanted, "type argument", part.args), span)
+                raise _arity_error(part.name, wanted, "type argument", part.args, span)
         return annotation
 
     def require(self, actual: t.Type, wanted: t.Type, what: str, node: n.Node) -> None:
-        self.at = node
+        self.current = node
         if not self.unifier.unify(actual, wanted):
             actual, wanted = self.unifier.resolve(actual), self.unifier.resolve(wanted)
             blamed = node.result if isinstance(node, n.Block) else node
-            raise ProgramError(f"{what} must be {wanted}, but this is {actual}", blamed.span)
+            raise ProgramError(f"{what} must have type {wanted}, not {actual}", blamed.span)
 
     def expect(self, expr: n.Expr, wanted: t.Type, what: str) -> None:
         self.require(self.infer(expr), wanted, what, expr)
@@ -143,12 +142,12 @@ class _Checker:
     def declare(self, var: n.Var) -> t.Type:
         if var in self.types:
             raise ProgramError(f"%{var.name} is bound twice", var.span)
-        self.types[var] = self.written(var.annotation, var.span)
+        self.types[var] = self.annotated_type(var.annotation, var.span)
         return self.types[var]
 
     def declare_function(self, function: n.Function) -> t.Type:
         params = tuple(map(self.declare, function.params))
-        result = self.written(function.result_annotation, function.span)
+        result = self.annotated_type(function.result_annotation, function.span)
         self.types[function] = t.FuncType(params, result, function.type_params)
         return self.types[function]
 
@@ -157,18 +156,18 @@ class _Checker:
         assert isinstance(signature, t.FuncType)
         with self.scope():
             self.in_scope.update(dict.fromkeys(function.params))
-            self.tell(*function.params)
+            self.notify(*function.params)
             self.expect(function.body, signature.result, "the function's result")
-        self.tell(function)
+        self.notify(function)
 
     def infer(self, expr: n.Expr) -> t.Type:
-        self.at = expr
+        self.current = expr
         if isinstance(expr, n.Function):
             self.declare_function(expr)
             self.check_body(expr)
             return self.unifier.instantiate(self.types[expr])
         self.types[expr] = type_ = self.infer_by_kind(expr)
-        self.tell(expr)
+        self.notify(expr)
         return type_
 
     def infer_by_kind(self, expr: n.Expr) -> t.Type:
@@ -178,9 +177,9 @@ class _Checker:
                     raise ProgramError(f"%{var.name} is not in scope here", expr.span)
                 return self.unifier.instantiate(self.types[var])
             case n.OpCall(_, args):
-                return self.once_known(expr, [self.infer(arg) for arg in args])
+                return self.infer_or_defer(expr, [self.infer(arg) for arg in args])
             case n.Project(operand):
-                return self.once_known(expr, [self.infer(operand)])
+                return self.infer_or_defer(expr, [self.infer(operand)])
             case n.Constant():
                 _check_tensor(expr.type, expr.span)
                 return expr.type
@@ -189,7 +188,7 @@ class _Checker:
                     raise ProgramError(f"there is no function @{name}", expr.span)
                 function = self.module.functions[name]
                 if function.type_params and has_unknowns(self.types[function]):
-                    # Its type must be whole before it is instantiated.
+                    # The function's type must be fully inferred before it is instantiated.
                     self.check_global(name)
                 return self.unifier.instantiate(self.types[function])
             case n.Tuple(fields):
@@ -200,9 +199,9 @@ class _Checker:
                         self.check_binding(binding)
                     return self.infer(result)
             case n.If(condition, then, otherwise):
-                self.expect(condition, t.BOOL, "a condition")
+                self.expect(condition, t.BOOL, "the condition")
                 type_ = self.infer(then)
-                self.expect(otherwise, type_, "like the first branch, the second")
+                self.expect(otherwise, type_, "the else branch, like the then branch,")
                 return type_
             case n.Call(callee, args):
                 return self.infer_call(expr, callee, args)
@@ -215,16 +214,16 @@ class _Checker:
             case n.RefCreate(value):
                 return t.RefType(self.infer(value))
             case n.RefRead(ref):
-                return self.held_by(ref)
+                return self.referent_type(ref)
             case n.RefWrite(ref, value):
-                self.expect(value, self.held_by(ref), "a value for this ref")
+                self.expect(value, self.referent_type(ref), "the value written to this ref")
                 return t.UNIT
         raise TypeError(f"not an expression: {expr!r}")
 
-    def held_by(self, ref: n.Expr) -> t.Type:
-        held = self.unifier.unknown()
-        self.expect(ref, t.RefType(held), "the operand")
-        return held
+    def referent_type(self, ref: n.Expr) -> t.Type:
+        referent = self.unifier.unknown()
+        self.expect(ref, t.RefType(referent), "the operand of ref_read or ref_write")
+        return referent
 
     def check_binding(self, binding: n.Binding) -> None:
         var, value = binding.var, binding.value
@@ -244,7 +243,8 @@ class _Checker:
             self.unifier.unify(signature, shape)
             signature = shape
         if not isinstance(signature, t.FuncType):
-            raise ProgramError(f"only a function can be called, not {signature}", callee.span)
+            reason = f"only a function can be called, but this has type {signature}"
+            raise ProgramError(reason, callee.span)
         match callee:
             case n.Global(name):
                 label = f"@{name}"
@@ -258,7 +258,7 @@ class _Checker:
         self, signature: t.FuncType, label: str, noun: str, args: Sequence[n.Expr], at: n.Node
     ) -> t.Type:
         if len(args) != len(signature.params):
-            raise ProgramError(_miscount(label, len(signature.params), noun, args), at.span)
+            raise _arity_error(label, len(signature.params), noun, args, at.span)
         for number, (arg, param) in enumerate(zip(args, signature.params, strict=True), 1):
             self.expect(arg, param, f"{noun} {number} of {label}")
         return signature.result
@@ -275,48 +275,46 @@ class _Checker:
         for arm in match.arms:
             with self.scope():
                 self.check_pattern(arm.pattern, subject)
-                self.in_scope.update({v: None for v in walk(arm.pattern) if isinstance(v, n.Var)})
-                self.expect(arm.body, result, "like the arms before it, this arm")
+                self.expect(arm.body, result, "this arm, like the arms before it,")
         if not match.partial and (missing := missing_case(match, self.module)):
             reason = f"this match has no arm for {pattern_text(missing)}"
-            raise ProgramError(f"{reason}; add one, or write match?", match.span)
+            raise ProgramError(f"{reason}; add one, or use a partial match (match?)", match.span)
         return result
 
     def check_pattern(self, pattern: n.Pattern, subject: t.Type) -> None:
-        own: t.Type = subject
+        pattern_type: t.Type = subject
         fields: Sequence[n.Pattern] = ()
         field_types: tuple[t.Type, ...] = ()
         match pattern:
             case n.Var():
-                own = self.declare(pattern)
+                pattern_type = self.declare(pattern)
+                self.in_scope[pattern] = None
             case n.TuplePattern(fields):
                 field_types = tuple(self.unifier.unknown() for _ in fields)
-                own = t.TupleType(field_types)
+                pattern_type = t.TupleType(field_types)
             case n.ConstructorPattern(name, fields):
                 signature = self.constructor(name, pattern)
-                own, field_types = signature.result, signature.params
+                pattern_type, field_types = signature.result, signature.params
                 if len(fields) != len(field_types):
-                    reason = _miscount(name, len(field_types), "field", fields)
-                    raise ProgramError(reason, pattern.span)
-        self.require(own, subject, "like the value it matches, a pattern", pattern)
+                    raise _arity_error(name, len(field_types), "field", fields, pattern.span)
+        self.require(pattern_type, subject, "this pattern, like the matched value,", pattern)
         self.types[pattern] = subject
-        self.tell(pattern)
+        self.notify(pattern)
         for field, field_type in zip(fields, field_types, strict=True):
             self.check_pattern(field, field_type)
 
-    def once_known(self, expr: n.OpCall | n.Project, operands: list[t.Type]) -> t.Type:
-        """The type of `expr`, which can be worked out only from its operands' types."""
-        if now := self.computed(expr, operands):
-            return now
-        self.waiting[expr] = operands
+    def infer_or_defer(self, expr: n.OpCall | n.Project, operands: list[t.Type]) -> t.Type:
+        if type_ := self.try_infer(expr, operands):
+            return type_
+        self.deferred[expr] = operands
         return self.unifier.unknown()
 
-    def computed(self, expr: n.OpCall | n.Project, operands: list[t.Type]) -> t.Type | None:
-        self.at = expr
-        operands = [self.unifier.resolve(each) for each in operands]
+    def try_infer(self, expr: n.OpCall | n.Project, operands: list[t.Type]) -> t.Type | None:
+        self.current = expr
+        operands = [self.unifier.resolve(operand) for operand in operands]
         if isinstance(expr, n.Project):
             if not is_unknown(operands[0]):
-                return _projected(operands[0], expr)
+                return _field_type(operands[0], expr)
             self.blocked[operands[0]].append(expr)
             return None
         try:
@@ -331,30 +329,31 @@ class _Checker:
             _check_tensor(part, expr.span)
         return result
 
-    def settle(self) -> None:
+    def retry_deferred(self) -> None:
         while solved := self.unifier.take_solved():
-            for expr in (each for unknown in solved for each in self.blocked.pop(unknown, ())):
-                if type_ := self.computed(expr, self.waiting[expr]):
-                    del self.waiting[expr]
-                    self.require(type_, self.types[expr], "where it is used, the result", expr)
+            for expr in (user for unknown in solved for user in self.blocked.pop(unknown, ())):
+                if type_ := self.try_infer(expr, self.deferred[expr]):
+                    del self.deferred[expr]
+                    self.require(type_, self.types[expr], "given its use, this result", expr)
 
 
 def _check_tensor(type_: t.Type, span: Span | None) -> None:
     if not isinstance(type_, t.TensorType):
         return
     if type_.rank > limits.RANK:
-        raise ProgramError(f"a tensor may have {limits.RANK} axes, not {type_.rank}", span)
+        raise ProgramError(f"a tensor may have at most {limits.RANK} axes, not {type_.rank}", span)
     if abs(math.prod(filter(None, type_.shape))) > limits.TYPED_ELEMENTS:
-        raise ProgramError(f"{type_} has more elements than TVM can count", span)
+        raise ProgramError(f"{type_} has more elements than fit in an int64", span)
 
 
-def _projected(type_: t.Type, expr: n.Project) -> t.Type:
+def _field_type(type_: t.Type, expr: n.Project) -> t.Type:
     if not isinstance(type_, t.TupleType):
-        raise ProgramError(f"only a tuple has fields, not {type_}", expr.span)
+        raise ProgramError(f"only a tuple has fields, but this has type {type_}", expr.span)
     if expr.index >= len(type_.fields):
-        raise ProgramError(f"{type_} has no field {expr.index}; they count from 0", expr.span)
+        raise ProgramError(f"{type_} has no field {expr.index}; the first is 0", expr.span)
     return type_.fields[expr.index]
 
 
-def _miscount(name: str, wanted: int, noun: str, given: Sequence[object]) -> str:
-    return f"{name} takes {wanted} {noun}{'' if wanted == 1 else 's'}, not {len(given)}"
+def _arity_error(name: str, wanted: int, noun: str, got: Sized, span: Span | None) -> ProgramError:
+    plural = "" if wanted == 1 else "s"
+    return ProgramError(f"{name} takes {wanted} {noun}{plural}, not {len(got)}", span)

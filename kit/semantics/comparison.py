@@ -1,4 +1,4 @@
-"""Comparing what a target computed with what the reference did."""
+"""Comparing a target's outputs with the expected outputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,110 +14,103 @@ from kit.semantics.interpreter import Evaluation
 from kit.semantics.mismatches import Mismatch, WrongCount, WrongType, WrongValue
 from kit.semantics.reasons import Reason, ReasonKind
 
-#: A difference that anyone would call a wrong value, relative to 1 or more: in general, in float16.
-_VISIBLE = (0.01, 0.2)
-#: How many times the whole output a bound must be, to say nothing about it.
-_SWAMPING = 8
+#: A difference is large above this fraction of max(|expected|, 1). The second is for float16.
+_LARGE = (0.01, 0.2)
+#: An error bound is useless once it is this many times the output's largest magnitude.
+_USELESS_BOUND = 8
+_ROUNDING = Reason(ReasonKind.ROUNDING, "The outputs differ, but rounding error could be the cause")
 
 
 @dataclass(frozen=True)
 class Comparison:
     verdict: Literal["ok", "mismatch", "inconclusive"]
-    #: An inconclusive result may have one too, beside the reason why it does not count.
+    #: An inconclusive result may also have a mismatch. `reason` then says why it does not count.
     mismatch: Mismatch | None = None
     reason: Reason | None = None
-    #: The largest finite absolute difference, over the elements that could be judged.
+    #: The largest finite absolute difference, over the elements that could be checked.
     max_error: float | None = None
 
 
 def compare_outputs(
     expected: Evaluation, actual: Sequence[Array], reported: bool = False
 ) -> Comparison:
-    """A wrong element is a mismatch even when the elements beside it cannot be judged.
+    """Compare outputs. One wrong element is a mismatch, even if other elements are uncertain.
 
-    Of a `reported` program, one wants to know whether TVM gives the plain answer. So an answer that
-    is in doubt is right if TVM gives it all the same, and no visible difference passes as rounding.
+    `reported` marks a program from a bug report. There, an uncertain element passes if TVM returns
+    the reference's value anyway, and a large difference is never accepted as rounding error.
     """
     if expected.undefined:
         return Comparison("inconclusive", reason=Reason(expected.because, expected.undefined))
     try:
-        return _compared(expected, actual, reported)
+        return _compare(expected, actual, reported)
     except MemoryError:
-        reason = Reason(ReasonKind.LIMIT, "The kit ran out of memory as it compared the outputs")
+        reason = Reason(ReasonKind.LIMIT, "Comparing the outputs ran out of memory")
         return Comparison("inconclusive", reason=reason)
 
 
-def _compared(expected: Evaluation, actual: Sequence[Array], reported: bool) -> Comparison:
-    judgement = _within_bounds(expected, actual)
-    if judgement.verdict == "inconclusive" and reported:
-        judgement = _at_face_value(expected, actual, judgement)
-    reason = Reason(ReasonKind.ROUNDING, "Rounding may or may not explain the difference")
-    if judgement.verdict == "ok" and judgement.max_error:
-        for number, (wanted, got) in enumerate(zip(expected.outputs, actual, strict=True)):
-            if gap := _visible_difference(number, wanted, got, reported):
-                return Comparison("inconclusive", gap, reason, judgement.max_error)
-    is_held_closer = judgement.verdict == "ok" and expected.strict
-    if is_held_closer and (loss := _within_bounds(Evaluation(expected.strict), actual).mismatch):
-        return Comparison("inconclusive", loss, reason, judgement.max_error)
-    return judgement
+def _compare(expected: Evaluation, actual: Sequence[Array], reported: bool) -> Comparison:
+    result = _within_bounds(expected, actual)
+    if result.verdict == "inconclusive" and reported:
+        result = _retry_reported(expected, actual, result)
+    if result.verdict != "ok":
+        return result
+    mismatch: Mismatch | None = None
+    if result.max_error:
+        pairs = enumerate(zip(expected.outputs, actual, strict=True))
+        large = (_large_difference(number, *pair, reported) for number, pair in pairs)
+        mismatch = next(filter(None, large), None)
+    if not mismatch and expected.strict:
+        mismatch = _within_bounds(Evaluation(expected.strict), actual).mismatch
+    return Comparison("inconclusive", mismatch, _ROUNDING, result.max_error) if mismatch else result
 
 
 def as_reported(expected: Evaluation) -> Evaluation:
-    """Without the doubts that only keep the kit's own programs clear of a known fault."""
-    return _keeping(expected, set(UncertaintyKind) - {UncertaintyKind.AVOIDED})
+    """Drop the uncertainties that only keep generated programs away from known faults."""
+    return _keep_uncertainties(expected, set(UncertaintyKind) - {UncertaintyKind.AVOIDED})
 
 
-def _at_face_value(
-    expected: Evaluation, actual: Sequence[Array], doubtful: Comparison
-) -> Comparison:
+def _retry_reported(expected: Evaluation, actual: Sequence[Array], first: Comparison) -> Comparison:
     if (undisputed := _within_bounds(as_reported(expected), actual)).verdict != "inconclusive":
         return undisputed
-    plain = _within_bounds(_keeping(expected, {UncertaintyKind.NO_ANSWER}), actual)
-    return replace(doubtful, mismatch=plain.mismatch) if plain.verdict == "mismatch" else plain
+    plain = _within_bounds(_keep_uncertainties(expected, {UncertaintyKind.NO_ANSWER}), actual)
+    return replace(first, mismatch=plain.mismatch) if plain.verdict == "mismatch" else plain
 
 
-def _keeping(expected: Evaluation, kinds: set[UncertaintyKind]) -> Evaluation:
-    """The same outputs, with only the doubts of these kinds."""
-    return Evaluation(
-        tuple(
-            Tensor(
-                x.data,
-                x.error,
-                [uncertainty for uncertainty in x.uncertainties if uncertainty.kind in kinds],
-            )
-            for x in expected.outputs
-        )
-    )
+def _keep_uncertainties(expected: Evaluation, kinds: set[UncertaintyKind]) -> Evaluation:
+    def filtered(tensor: Tensor) -> Tensor:
+        kept = [uncertainty for uncertainty in tensor.uncertainties if uncertainty.kind in kinds]
+        return Tensor(tensor.data, tensor.error, kept)
+
+    return Evaluation(tuple(map(filtered, expected.outputs)))
 
 
 def _within_bounds(expected: Evaluation, actual: Sequence[Array]) -> Comparison:
     if len(actual) != len(expected.outputs):
         return Comparison("mismatch", WrongCount(len(expected.outputs), len(actual)))
     errors = []
-    faults: list[Mismatch] = []
+    mismatches: list[Mismatch] = []
     for number, (wanted, got) in enumerate(zip(expected.outputs, actual, strict=True)):
         got_type = TensorType(got.shape, got.dtype.name)
         if got_type != wanted.type:
-            faults.append(WrongType(number, wanted.type, got_type))
+            mismatches.append(WrongType(number, wanted.type, got_type))
         elif not (wanted.uncertainties and wanted.uncertain().all()):
             distance = _distance(wanted.data, got)
             if wanted.uncertainties:
                 distance = np.where(wanted.uncertain(), 0.0, distance)
             errors.append(float(distance.max(initial=0, where=np.isfinite(distance))))
-            if fault := _difference(number, wanted, got, distance):
-                faults.append(fault)
+            if mismatch := _difference(number, wanted, got, distance):
+                mismatches.append(mismatch)
     max_error = max(errors, default=None)
-    if faults:
-        return Comparison("mismatch", faults[0], None, max_error)
+    if mismatches:
+        return Comparison("mismatch", mismatches[0], None, max_error)
     if expected.uncertainty:
-        return Comparison(
-            "inconclusive", None, Reason(ReasonKind.UNCERTAIN, expected.uncertainty), max_error
-        )
+        reason = Reason(ReasonKind.UNCERTAIN, expected.uncertainty)
+        return Comparison("inconclusive", None, reason, max_error)
     return Comparison("ok", max_error=max_error)
 
 
 def _distance(wanted: Array, got: Array) -> Array:
-    """Zero where the two are equal or both NaN; infinite where only one is NaN."""
+    """Return absolute differences: 0 where both are NaN, and infinity where only one is."""
     if wanted.dtype.kind != "f":
         # Unsigned subtraction is exact where float64 would round 64-bit neighbours together.
         high, low = np.maximum(wanted, got), np.minimum(wanted, got)
@@ -128,19 +121,17 @@ def _distance(wanted: Array, got: Array) -> Array:
     return np.where(same, 0.0, np.where(np.isnan(distance), np.inf, distance))
 
 
-def _visible_difference(
-    output: int, wanted: Tensor, got: Array, reported: bool
-) -> WrongValue | None:
-    """One that is within the bound only because the bound leaves no digit standing."""
+def _large_difference(output: int, wanted: Tensor, got: Array, reported: bool) -> WrongValue | None:
+    """Find a large difference that passed only because the error bound is uselessly wide."""
     if wanted.error is None:
         return None
     distance, size = _distance(wanted.data, got), np.abs(wanted.data, dtype=np.float64)
-    visible = distance > _VISIBLE[wanted.dtype == "float16"] * np.fmax(size, 1)
+    large = distance > _LARGE[wanted.dtype == "float16"] * np.fmax(size, 1)
     if not reported:
         with np.errstate(over="ignore"):
-            swamping = _SWAMPING * (np.fmax.reduce(size, None) + distance.max())
-        visible &= tolerance(wanted) > swamping
-    return _difference(output, wanted, got, distance, visible)
+            useless = _USELESS_BOUND * (np.fmax.reduce(size, None) + distance.max())
+        large &= tolerance(wanted) > useless
+    return _difference(output, wanted, got, distance, large)
 
 
 def _difference(

@@ -1,48 +1,45 @@
-"""Finding a value that no arm of a match covers."""
+"""Exhaustiveness checking for match expressions."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import chain
 
 from kit import limits
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.span import ProgramError
 
-#: What one arm still asks, of each part of the value that has not been chosen yet.
+#: One arm's patterns for the parts of the value that the search has not chosen yet.
 Row = tuple[n.Pattern, ...]
 _ANY = n.Wildcard()
 
 
-class _Choice(NamedTuple):
-    """One part of a value. The parts are chosen in the order of the text."""
-
-    #: A pattern of the kind chosen, with wildcards for its fields.
-    case: n.Pattern
-    previous: "_Choice | None"
-
-
 def missing_case(match: n.Match, module: Module) -> n.Pattern | None:
-    """A pattern for values that none of the well-typed arms matches, if there are any."""
-    pending: list[tuple[list[Row], _Choice | None]] = [([(x.pattern,) for x in match.arms], None)]
+    """Return a pattern for values that no arm matches, or None. The arms must be well typed."""
+    rows: list[Row] = [(arm.pattern,) for arm in match.arms]
+    # The search is depth-first. `path` holds the cases chosen so far, after a dummy for the root.
+    pending: list[tuple[list[Row], int, n.Pattern]] = [(rows, 0, _ANY)]
+    path: list[n.Pattern] = []
     steps = 0
     while pending:
-        rows, chosen = pending.pop()
+        rows, depth, chosen = pending.pop()
+        path[depth:] = [chosen]
         if not rows:
-            return _assembled(_in_order(chosen))
+            return _build_pattern(iter(path[1:]))
         if any(all(map(_matches_all, row)) for row in rows):
             continue
-        for case, remaining in reversed(list(_split(rows, module))):
-            pending.append((list(remaining), _Choice(case, chosen)))
-            steps += 1 + sum(map(len, pending[-1][0]))
+        for case, matching in reversed(list(_split(rows, module))):
+            remaining = [(_fields(row[0]) or _fields(case)) + row[1:] for row in matching]
+            pending.append((remaining, depth + 1, case))
+            steps += 1 + sum(map(len, remaining))
             if steps > limits.MATCH_STEPS:
-                reason = f"proving this match complete takes over {limits.MATCH_STEPS:,} steps"
-                raise ProgramError(f"{reason}; end it with _ =>, or write match?", match.span)
+                reason = f"proving this match exhaustive takes over {limits.MATCH_STEPS:,} steps"
+                raise ProgramError(f"{reason}; add a final '_' arm, or use 'match?'", match.span)
     return None
 
 
 def _split(rows: list[Row], module: Module) -> Iterator[tuple[n.Pattern, Iterator[Row]]]:
-    """Each case of the first column, and the rows that admit it, with its fields in its place."""
+    """Yield each case of the first column, with the rows that can match it."""
     by_constructor: defaultdict[str | None, list[Row]] = defaultdict(list)
     for row in rows:
         by_constructor[getattr(row[0], "constructor", None)].append(row)
@@ -57,25 +54,13 @@ def _split(rows: list[Row], module: Module) -> Iterator[tuple[n.Pattern, Iterato
             cases = [_ANY]
     for case in cases:
         own = by_constructor[case.constructor] if isinstance(case, n.ConstructorPattern) else []
-        yield case, _opened(case, own, by_constructor[None])
+        yield case, chain(own, by_constructor[None])
 
 
-def _opened(case: n.Pattern, *groups: list[Row]) -> Iterator[Row]:
-    for rows in groups:
-        yield from ((_fields(row[0]) or _fields(case)) + row[1:] for row in rows)
-
-
-def _in_order(last: _Choice | None) -> Iterator[n.Pattern]:
-    cases = []
-    while last:
-        cases.append(last.case)
-        last = last.previous
-    return reversed(cases)
-
-
-def _assembled(cases: Iterator[n.Pattern]) -> n.Pattern:
+def _build_pattern(cases: Iterator[n.Pattern]) -> n.Pattern:
+    """Build one pattern from its cases in pre-order."""
     case = next(cases, _ANY)
-    fields = tuple(_assembled(cases) for _ in _fields(case))
+    fields = tuple(_build_pattern(cases) for _ in _fields(case))
     if isinstance(case, n.ConstructorPattern):
         return n.ConstructorPattern(case.constructor, fields)
     return n.TuplePattern(fields) if isinstance(case, n.TuplePattern) else case

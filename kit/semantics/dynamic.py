@@ -1,7 +1,7 @@
 """Operator calls on tensors whose extent `?` is known only at run time.
 
-Every `?` in a program stands for one and the same extent, such as a batch size. Operators' rules
-know only numbers, so a call is typed twice, with two unrelated numbers in the place of `?`.
+Every `?` in a program stands for the same extent, such as a batch size. Operators' type rules
+need concrete extents, so a call is typed twice, with two unrelated primes in place of `?`.
 """
 
 from collections.abc import Sequence
@@ -10,58 +10,57 @@ from kit import ops
 from kit.ir.types import ANY, TensorType, Type, components, is_dynamic, with_extent
 from kit.ops.operator import Attrs
 
-_STAND_INS = (100_003, 100_019)
+_PRIMES = (100_003, 100_019)
 
 
 def result_type(operator: ops.Operator, args: Sequence[Type], attrs: Attrs) -> Type:
-    """As `Operator.result_type`, for arguments that may have `?` extents."""
+    """Extend `Operator.result_type` to arguments that may have `?` extents."""
     if not any(map(is_dynamic, args)):
         return operator.result_type(args, attrs)
     try:
-        one, other = (operator.result_type(_fixed(args, each), attrs) for each in _STAND_INS)
+        one, other = (operator.result_type(_concrete(args, extent), attrs) for extent in _PRIMES)
     except ops.Mistyped as reason:
-        raise type(reason)(str(reason).replace(str(_STAND_INS[0]), "?")) from None
-    result = with_extent(one, _STAND_INS[0], ANY)
-    if result != with_extent(other, _STAND_INS[1], ANY):
+        raise type(reason)(str(reason).replace(str(_PRIMES[0]), "?")) from None
+    result = with_extent(one, _PRIMES[0], ANY)
+    if result != with_extent(other, _PRIMES[1], ANY):
         raise ops.Mistyped(f"{operator.name}: an extent that is computed from ? is not supported")
     return result
 
 
-def misfit(
+def type_error_at(
     operator: ops.Operator, args: Sequence[Type], attrs: Attrs, result: Type, extent: int
 ) -> str | None:
-    """Why the call does not have its type at this extent, as a slice of 2 rows has not at 1."""
+    """Return why the call loses its static type at this extent, as a 2-row slice does at 1."""
     if not any(map(is_dynamic, args)):
         return None
     try:
-        actual = operator.result_type(_fixed(args, extent), attrs)
+        actual = operator.result_type(_concrete(args, extent), attrs)
     except ops.Mistyped as reason:
         return str(reason)
     fits = actual == with_extent(result, ANY, extent)
-    return None if fits else f"{operator.name} gives {actual}, but its type is {result}"
+    return None if fits else f"{operator.name} returns {actual}, but its static type is {result}"
 
 
 def needs_the_extent(operator: ops.Operator, args: Sequence[Type], attrs: Attrs) -> bool:
-    """Whether the call's Relax spelling has to name the number that `?` stands for."""
+    """Return whether the Relax code for the call depends on the value of `?`."""
     if not any(map(is_dynamic, args)):
         return False
     try:
-        spellings = {
-            operator.to_relax([_operand(arg) for arg in _fixed(args, each)], attrs)
-            for each in (*_STAND_INS, ANY)  # The lowering itself leaves ? as it is.
+        emitted = {
+            operator.to_relax([_operand(arg) for arg in _concrete(args, extent)], attrs)
+            for extent in (*_PRIMES, ANY)  # The real lowering passes ? through unchanged.
         }
     except ops.Mistyped:
         return True
-    return len(spellings) > 1
+    return len(emitted) > 1
 
 
-def _fixed(args: Sequence[Type], extent: int) -> list[Type]:
+def _concrete(args: Sequence[Type], extent: int) -> list[Type]:
     return [with_extent(arg, ANY, extent) for arg in args]
 
 
 def _operand(type_: Type) -> ops.Operand | tuple[ops.Operand, ...]:
     if isinstance(type_, TensorType):
         return ops.Operand("x", type_)
-    return tuple(
-        ops.Operand("x", each) for each in components(type_) if isinstance(each, TensorType)
-    )
+    tensors = (field for field in components(type_) if isinstance(field, TensorType))
+    return tuple(ops.Operand("x", tensor) for tensor in tensors)

@@ -1,4 +1,4 @@
-"""The user's own right outputs, which take the place of the oracle's."""
+"""Expected outputs that the user supplies in place of the oracle's."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -8,30 +8,30 @@ import numpy as np
 
 from kit import files
 from kit.errors import InputError
-from kit.ir.types import DTYPES, FLOATS
+from kit.ir.types import FLOATS
 from kit.ops.tensor import Array, Tensor
-from kit.semantics.arrays import array_from_json, array_from_values
+from kit.semantics.arrays import as_array
 from kit.semantics.input_files import read_sets
 from kit.semantics.interpreter import Evaluation
 
-#: A .json or .npz file, or what one holds: the outputs in order, as a list or under any names, or
-#: a list of such with one for each input set.
+#: A .json or .npz file, or its contents: the outputs in order, as a list or a mapping with any
+#: keys. For several input sets, it is a list with one such entry per set.
 GivenOutputs: TypeAlias = str | PathLike[str] | Mapping[str, Any] | Sequence[Any] | Array
 
 JUDGE = "expected outputs"
-#: Whatever computed the user's values rounded too.
+#: The user's values have rounding error too.
 _ULPS = 4
 
 
 def expected_outputs(given: GivenOutputs, oracle: Sequence[Evaluation | None]) -> list[Evaluation]:
-    """One for each input set. The oracle gives the dtypes of bare numbers, and the error bounds."""
+    """Return one evaluation per input set. The oracle supplies error bounds and missing dtypes."""
     origin, content = "expected", given
     if isinstance(given, str | PathLike):
         origin, content = str(given), read_sets(files.read_bytes(given), str(given))
     try:
         sets = _sets(content)
         if len(sets) != len(oracle):
-            raise InputError(f"it has outputs for {len(sets)} input sets, not for {len(oracle)}")
+            raise InputError(f"outputs are given for {len(sets)} input sets, not {len(oracle)}")
         return [_evaluation(*pair) for pair in zip(sets, oracle, strict=True)]
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
@@ -44,13 +44,13 @@ def _is_tensor(value: Any) -> bool:
 
 
 def _sets(content: Any) -> list[list[Any]]:
-    def outputs(one: Any) -> list[Any]:
-        if _is_tensor(one):
-            return [one]
-        if isinstance(one, Mapping) and one:
-            return list(one.values())
-        if isinstance(one, list | tuple) and one and all(map(_is_tensor, one)):
-            return list(one)
+    def outputs(entry: Any) -> list[Any]:
+        if _is_tensor(entry):
+            return [entry]
+        if isinstance(entry, Mapping) and entry:
+            return list(entry.values())
+        if isinstance(entry, list | tuple) and entry and all(map(_is_tensor, entry)):
+            return list(entry)
         raise InputError('give the outputs as a list of tensors, or by name, as in {"y": [1, 2]}')
 
     is_many = isinstance(content, list | tuple) and content and not any(map(_is_tensor, content))
@@ -62,20 +62,15 @@ def _evaluation(values: list[Any], oracle: Evaluation | None) -> Evaluation:
         return oracle
     known: Sequence[Tensor | None] = oracle.outputs if oracle else [None] * len(values)
     if len(known) != len(values):
-        raise InputError(f"it has {len(values)} outputs, but the program gives {len(known)}")
-    tensors = (_tensor(at, *pair) for at, pair in enumerate(zip(values, known, strict=True)))
+        raise InputError(f"it has {len(values)} outputs, but the program returns {len(known)}")
+    tensors = (_tensor(index, *pair) for index, pair in enumerate(zip(values, known, strict=True)))
     return Evaluation(tuple(tensors))
 
 
 def _tensor(number: int, value: Any, known: Tensor | None) -> Tensor:
-    if _is_tensor(value):
-        array = array_from_json(value) if isinstance(value, Mapping) else np.asarray(value)
-    elif known:
-        array = array_from_values(value, known.dtype)
-    else:
-        raise InputError(f'output {number} needs its "dtype", "shape" and "values"')
-    if array.dtype.name not in DTYPES:
-        raise InputError(f"the kit has no dtype {array.dtype.name}")
+    if not known and not _is_tensor(value):
+        raise InputError(f'output {number} needs "dtype", "shape" and "values"')
+    array = as_array(value, known.dtype if known else "")
     if known and (array.shape, array.dtype) != (known.data.shape, known.data.dtype):
         raise InputError(f"output {number} is {Tensor(array).type}, but must be {known.type}")
     if array.dtype.name not in FLOATS:

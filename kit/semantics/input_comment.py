@@ -1,4 +1,4 @@
-"""The comment lines in which a Relay file carries its input sets, one set to a line."""
+"""The `// inputs:` comments in which a Relay file stores its input sets, one set per line."""
 
 import json
 import re
@@ -26,6 +26,6 @@ def read_input_comment(source: Source) -> tuple[dict[str, Array], ...]:
             entries = parse_json(line[1])
             input_sets.append({name: array_from_json(entry) for name, entry in entries.items()})
         except (ValueError, RecursionError) as error:
-            reason = f"this input set is damaged ({error}); mend or delete the line"
+            reason = f"this input set is invalid ({error}); fix or delete the line"
             raise ProgramError(reason, Span(source, *line.span(1))) from None
     return tuple(input_sets)

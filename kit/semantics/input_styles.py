@@ -1,10 +1,11 @@
-"""The kinds of value that seeded inputs are made of. Each exposes a different kind of bug.
+"""The value distributions of seeded inputs. Each one exposes a different kind of bug.
 
-Everything is made from a bit generator's raw stream by exact arithmetic, so the values are the same
-on every machine and with every NumPy.
+All values are derived from a bit generator's raw stream by exact arithmetic, so they are the same
+on every machine and with every NumPy version.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,20 +13,20 @@ import numpy as np
 
 from kit.ops.tensor import Array
 
-#: By item size, the rungs by which integers grow: the bits in their magnitudes. They are spaced so
-#: that a product of up to 16 factors has one at which it fits its dtype, but not half that width.
+#: The magnitude of integers in bits at each level, by item size. For a product of up to 16 factors,
+#: there is a level at which it fits its dtype but overflows a dtype of half the width.
 INTEGER_BITS = {
     1: (3, 4, 5, 6, 7),
     2: (3, 5, 7, 11, 15),
     4: (3, 5, 7, 13, 26),
     8: (4, 7, 12, 24, 56),
 }
-RUNGS = range(5)
+LEVELS = range(5)
 
-# These are powers of two, by item size.
-#: `exp` overflows well within this, but a sum of some squares does not.
+# These tables map an item size to an exponent of two.
+#: At this magnitude `exp` overflows, but a short sum of squares does not.
 _LARGE = {2: 5, 4: 9, 8: 12}
-#: Squares are then no larger than the epsilon of a normalisation.
+#: At this magnitude a square is no larger than a normalisation's epsilon.
 _SMALL = {2: -7, 4: -9, 8: -9}
 _WIDE = {2: 6, 4: 16, 8: 40}
 
@@ -38,50 +39,48 @@ class Draw:
     dtype: np.dtype[Any]
     seed: Sequence[int]
     #: How large integers may be: an index into `INTEGER_BITS`.
-    rung: int
-    #: A number of elements that every axis of the other inputs has, if it is longer than 1.
+    level: int
+    #: The smallest extent above 1 among the other inputs, which bounds valid indices.
     extent: int
 
     def bits(self, stream: int) -> Array:
-        raw = np.random.PCG64([*self.seed, stream]).random_raw(int(np.prod(self.shape)))
-        return np.asarray(raw)
+        return np.asarray(np.random.PCG64([*self.seed, stream]).random_raw(math.prod(self.shape)))
 
     def below(self, limit: int, stream: int = 0) -> Array:
         return (self.bits(stream) % np.uint64(limit)).astype(np.int64)
 
+    def booleans(self) -> Array:
+        return self.below(2)
+
     def fractions(self) -> Array:
-        """Between 0 and 1, with all the digits of a float64."""
+        """Return values in [0, 1) that use the full float64 mantissa."""
         return (self.bits(1) >> np.uint64(11)) * 2.0**-53
 
     def signed(self, sizes: Array) -> Array:
         return sizes if self.dtype.kind == "u" else sizes * (1 - 2 * self.below(2, 2))
 
     def shuffled(self, values: Sequence[float]) -> Array:
-        """These values over and over, so that each occurs if there is room."""
+        """Repeat `values` in random order, so that all occur if the tensor is big enough."""
         return np.array(values, self.dtype)[np.argsort(self.bits(3)) % len(values)]
 
-    def among(self, ordinary: Array, special: Sequence[float]) -> Array:
-        """Up to half of the elements are special, and so few that most long rows have none."""
+    def with_special(self, ordinary: Array, special: Sequence[float]) -> Array:
+        """Insert special values: at most half the elements, and so few that most rows have none."""
         values = ordinary.astype(self.dtype)
         places = np.argsort(self.bits(4))[: min((values.size + 1) // 2, 2 * len(special))]
         values[places] = np.resize(np.array(special, self.dtype), len(places))
         return values
 
 
-#: Gives the elements as a vector, in any dtype that holds them.
-Maker: TypeAlias = Callable[[Draw], Array]
+#: Returns the elements as a vector, in any dtype that holds them.
+Sampler: TypeAlias = Callable[[Draw], Array]
 
 
 def _full_mantissas(draw: Draw) -> Array:
     return draw.signed(2 * draw.fractions())
 
 
-def _large(draw: Draw) -> Array:
-    return draw.signed(draw.fractions()) * 2.0 ** _LARGE[draw.dtype.itemsize]
-
-
-def _small(draw: Draw) -> Array:
-    return draw.signed(draw.fractions()) * 2.0 ** _SMALL[draw.dtype.itemsize]
+def _scaled(exponents: Mapping[int, int]) -> Sampler:
+    return lambda draw: draw.signed(draw.fractions()) * 2.0 ** exponents[draw.dtype.itemsize]
 
 
 def _wide(draw: Draw) -> Array:
@@ -94,22 +93,22 @@ def _negative(draw: Draw) -> Array:
 
 
 def _halves(draw: Draw) -> Array:
-    """The extremes come twice, so that they tie in a short row too."""
+    """Repeat the extremes, so that they tie even in a short row."""
     return draw.shuffled([2.5, 2.5, -2.5, -2.5, 0, 0.5, 1, -1.5])
 
 
 def _float_limits(draw: Draw) -> Array:
     limits = np.finfo(draw.dtype)
     edges = [limits.max, limits.min, limits.smallest_normal, -0.0, 1 / limits.eps]
-    return draw.among(_full_mantissas(draw), list(map(float, edges)))
+    return draw.with_special(_full_mantissas(draw), list(map(float, edges)))
 
 
 def _not_finite(draw: Draw) -> Array:
-    return draw.among(_full_mantissas(draw), [-np.inf, np.nan, np.inf])
+    return draw.with_special(_full_mantissas(draw), [-np.inf, np.nan, np.inf])
 
 
-def _few_digits(draw: Draw) -> Array:
-    """There is no 0 or -1, so they can divide anything."""
+def _small_integers(draw: Draw) -> Array:
+    """Avoid 0 and -1, so that every value is a safe divisor."""
     return draw.signed(2 + draw.below(6))
 
 
@@ -119,11 +118,11 @@ def _negative_integers(draw: Draw) -> Array:
 
 
 def large_integers(draw: Draw) -> Array:
-    return _with_bits(draw, INTEGER_BITS[draw.dtype.itemsize][draw.rung])
+    return _with_bits(draw, INTEGER_BITS[draw.dtype.itemsize][draw.level])
 
 
 def _wide_integers(draw: Draw) -> Array:
-    return _with_bits(draw, 1 + draw.below(INTEGER_BITS[draw.dtype.itemsize][draw.rung], 5))
+    return _with_bits(draw, 1 + draw.below(INTEGER_BITS[draw.dtype.itemsize][draw.level], 5))
 
 
 def _with_bits(draw: Draw, count: Any) -> Array:
@@ -140,28 +139,28 @@ def indices(draw: Draw) -> Array:
 
 
 def _integer_limits(draw: Draw) -> Array:
-    """Neighbours this large are equal once they have been through a float."""
+    """Include adjacent extremes, which become equal if they are converted to float."""
     limits = np.iinfo(draw.dtype)
     edges = [limits.max, limits.max - 1, *([limits.min, limits.min + 1] if limits.min else [])]
-    return draw.among(_few_digits(draw), edges)
+    return draw.with_special(_small_integers(draw), edges)
 
 
 class Style(NamedTuple):
-    floats: Maker
-    #: None leaves them as they are in the first set.
-    integers: Maker | None
-    #: Whether it needs an oracle that knows which results are undefined or contested.
+    floats: Sampler
+    #: None keeps the first set's integers.
+    integers: Sampler | None
+    #: Whether the style needs an oracle that knows which results are undefined or uncertain.
     is_special: bool = False
 
 
-#: The most telling come first, since a large program gets only the first few.
+#: The most effective styles come first, since a large program gets only the first few.
 STYLES = (
-    Style(_full_mantissas, _few_digits),
-    Style(_large, large_integers),
+    Style(_full_mantissas, _small_integers),
+    Style(_scaled(_LARGE), large_integers),
     Style(_halves, _repeated_integers),
     Style(_wide, _wide_integers),
     Style(_negative, _negative_integers),
-    Style(_small, indices),
+    Style(_scaled(_SMALL), indices),
     Style(_float_limits, _integer_limits, is_special=True),
     Style(_not_finite, None, is_special=True),
 )

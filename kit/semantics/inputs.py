@@ -1,4 +1,4 @@
-"""The inputs that a program runs on: given, its own, or seeded."""
+"""A program's inputs: supplied by the user, stored with the program, or seeded."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -11,24 +11,25 @@ import numpy as np
 from kit import files, limits
 from kit.errors import InputError
 from kit.ir.names import identifier
-from kit.ir.types import ANY, DTYPES, FLOATS, INTEGERS, UNSIGNED, TensorType, with_extent
+from kit.ir.types import ANY, FLOATS, INTEGERS, UNSIGNED, TensorType, with_extent
 from kit.ops.tensor import Array
-from kit.semantics.arrays import array_from_json, array_from_values
+from kit.semantics.arrays import as_array
 from kit.semantics.extra_inputs import Inputs as Inputs
 from kit.semantics.extra_inputs import with_extra_sets, with_indices
-from kit.semantics.input_files import read_sets, without_repeats
+from kit.semantics.input_files import read_sets, unique_dict
 from kit.semantics.interpreter import evaluate
 from kit.semantics.typed import TypedProgram
 
 #: A .json or .npz file, arrays by parameter name, or a list of such sets.
 GivenInputs: TypeAlias = str | PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+Validator: TypeAlias = Callable[[Inputs], object]
 
 _SEEDED_EXTENT = 3
 _WEIGHT_FAN_IN = 64
 
 
 def input_sets_for(program: TypedProgram, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
-    """At least one set, each checked against the parameters of `main`."""
+    """Return at least one input set, checked against the parameters of `main`."""
     types = program.input_types
     if given is not None:
         return checked_sets(given, types)
@@ -42,9 +43,9 @@ def checked_sets(
     given: GivenInputs,
     wanted: Mapping[str, TensorType],
     origin: str = "inputs",
-    fit: Callable[[Inputs], object] | None = None,
+    fit: Validator | None = None,
 ) -> tuple[Inputs, ...]:
-    """`fit` replaces the check of dtypes and shapes, where types cannot say what is wanted."""
+    """Load and validate input sets. `fit`, if given, replaces the check of dtypes and shapes."""
     sets: Any = given
     if isinstance(given, str | PathLike):
         origin, sets = str(given), read_sets(files.read_bytes(given), str(given))
@@ -52,13 +53,13 @@ def checked_sets(
     if not (isinstance(sets, Sequence) and sets and all(isinstance(s, Mapping) for s in sets)):
         raise InputError(f"{origin}: expected tensors by parameter name, or a list of such sets")
     try:
-        return tuple(_checked(each, wanted, fit) for each in sets)
+        return tuple(_check_set(input_set, wanted, fit) for input_set in sets)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
 
 
 def sample_array(type_: TensorType, seed: int, positive: bool = False) -> Array:
-    """Small ordinary values, the same in any process. Floats are multiples of 1/8."""
+    """Return small values that are the same in every process. Floats are multiples of 1/8."""
     # A bit generator's raw stream is fixed across NumPy versions; its distributions are not.
     raw = np.random.PCG64(seed).random_raw(type_.size).reshape(type_.shape)
     low, high = {"bool": (0, 1), **dict.fromkeys(FLOATS, (-20, 20))}.get(type_.dtype, (-5, 6))
@@ -71,36 +72,36 @@ def sample_array(type_: TensorType, seed: int, positive: bool = False) -> Array:
 def seeded(
     owner: str, types: Mapping[str, TensorType], is_defined: Callable[[Inputs], bool]
 ) -> Inputs:
-    """The first set: values of both signs, or else positive ones or indices, to be defined."""
-    types = {name: _fixed(type_, _SEEDED_EXTENT) for name, type_ in types.items()}
+    """Return the first input set. Try mixed signs, positive values and indices until defined."""
+    types = {name: _concrete(type_, _SEEDED_EXTENT) for name, type_ in types.items()}
     try:
         _check_sizes(types)
     except InputError as error:
         raise InputError(f"{owner}: {error}") from None
 
-    def inputs(positive_up_to_rank: float) -> Inputs:
+    def inputs(positive_rank: float) -> Inputs:  # Inputs up to this rank are positive.
         arrays = {}
         for seed, (name, type_) in enumerate(types.items()):
-            arrays[name] = _as_weights(sample_array(type_, seed, type_.rank <= positive_up_to_rank))
+            arrays[name] = _scale_weights(sample_array(type_, seed, type_.rank <= positive_rank))
         return arrays
 
-    # Scalars and vectors come first: they are the counts, divisors and variances.
-    for rank in (-1, 1) if any(each.rank <= 1 for each in types.values()) else (-1,):
+    # Make scalars and vectors positive first, since they are the counts, divisors and variances.
+    for rank in (-1, 1) if any(type_.rank <= 1 for type_ in types.values()) else (-1,):
         if is_defined(candidate := inputs(rank)):
             return candidate
     positive = inputs(math.inf)
-    if any(each.dtype in INTEGERS for each in types.values()) and not is_defined(positive):
+    if any(type_.dtype in INTEGERS for type_ in types.values()) and not is_defined(positive):
         indexing = (*with_indices(inputs(-1)), *with_indices(positive))
         return next(filter(is_defined, indexing), positive)
     return positive
 
 
 def unguided(owner: str, types: Mapping[str, TensorType]) -> Inputs:
-    """With no reference to try them on: positive, and 1 where they may well be indices."""
+    """Return inputs for a program with no reference: positive, and 1 for likely indices."""
     inputs = seeded(owner, types, lambda _: False)
-    if not any(each.dtype in FLOATS for each in types.values()):
+    if not any(type_.dtype in FLOATS for type_ in types.values()):
         return inputs
-    wide = (name for name, each in types.items() if each.dtype in ("int32", "int64"))
+    wide = (name for name, type_ in types.items() if type_.dtype in ("int32", "int64"))
     return inputs | {name: np.ones_like(inputs[name]) for name in wide}
 
 
@@ -109,34 +110,31 @@ def _check_sizes(types: Mapping[str, TensorType]) -> None:
         if min(type_.shape, default=0) < 0:
             raise InputError(f"%{name}: {type_} has a negative extent")
         if type_.rank > limits.RANK:
-            raise InputError(f"%{name}: a tensor may have {limits.RANK} axes, not {type_.rank}")
+            raise InputError(f"%{name} has {type_.rank} axes, but the limit is {limits.RANK}")
         if math.prod(filter(None, type_.shape)) > limits.TENSOR_ELEMENTS:
-            most = f"{limits.TENSOR_ELEMENTS:,} elements"
-            raise InputError(f"%{name}: {type_} is too large for an input, whose limit is {most}")
-    total = sum(each.size * np.dtype(each.dtype).itemsize for each in types.values())
+            limit = f"{limits.TENSOR_ELEMENTS:,} elements"
+            raise InputError(f"%{name}: {type_} is too large for an input, whose limit is {limit}")
+    total = sum(type_.size * np.dtype(type_.dtype).itemsize for type_ in types.values())
     files.check_size(total, "this set of inputs")
 
 
-def _as_weights(array: Array) -> Array:
-    """Large float tensors are scaled down as a network's weights are, or its layers overflow."""
+def _scale_weights(array: Array) -> Array:
+    """Scale large float tensors down like a network's weights, so that layers do not overflow."""
     fan_in = math.prod(array.shape[1:])
     if array.dtype.kind != "f" or fan_in < _WEIGHT_FAN_IN:
         return array
     return (array * 2.0 ** -math.ceil(math.log2(fan_in) / 2)).astype(array.dtype)
 
 
-def _fixed(type_: TensorType, extent: int) -> TensorType:
+def _concrete(type_: TensorType, extent: int) -> TensorType:
     return cast(TensorType, with_extent(type_, ANY, extent))
 
 
-def _checked(
-    given: Mapping[str, Any],
-    wanted: Mapping[str, TensorType],
-    fit: Callable[[Inputs], object] | None,
+def _check_set(
+    given: Mapping[str, Any], wanted: Mapping[str, TensorType], fit: Validator | None
 ) -> Inputs:
-    by_name = without_repeats(
-        [(identifier(str(key).removeprefix("%")), value) for key, value in given.items()]
-    )
+    pairs = [(identifier(str(key).removeprefix("%")), value) for key, value in given.items()]
+    by_name = unique_dict(pairs)
     if unknown := [name for name in by_name if name not in wanted]:
         takes = ", ".join(f"%{name}" for name in wanted) or "no inputs"
         raise InputError(f"@main has no parameter %{unknown[0]}; it takes {takes}")
@@ -144,29 +142,21 @@ def _checked(
     extent = ANY
     for name, type_ in wanted.items():
         if name not in by_name:
-            raise InputError(f"no value for %{name}: {type_}")
+            raise InputError(f"no value for %{name}, which has type {type_}")
         try:
-            array = _as_array(by_name[name], type_.dtype)
+            array = as_array(by_name[name], type_.dtype)
         except InputError as error:
             raise InputError(f"%{name}: {error}") from None
         if extent == ANY and ANY in type_.shape and array.ndim == type_.rank:
             extent = array.shape[type_.shape.index(ANY)]
         actual = TensorType(array.shape, array.dtype.name)
-        if not fit and actual != _fixed(type_, extent):
+        if not fit and actual != _concrete(type_, extent):
             shared = f", where every ? is {extent}" if ANY in type_.shape and extent != ANY else ""
             raise InputError(f"%{name} must be {type_}{shared}, but it is {actual}")
         inputs[name], types[name] = array, actual
     _check_sizes(types)
-    # Native byte order and layout, which is all that TVM takes.
-    inputs = {name: np.asarray(inputs[name], each.dtype, order="C") for name, each in types.items()}
+    # TVM accepts only native byte order and C layout.
+    inputs = {name: np.asarray(inputs[name], types[name].dtype, order="C") for name in wanted}
     if fit:
         fit(inputs)
     return inputs
-
-
-def _as_array(value: Any, dtype: str) -> Array:
-    if isinstance(value, np.ndarray | np.generic):
-        if value.dtype.name not in DTYPES:
-            raise InputError(f"the kit has no dtype {value.dtype.name}")
-        return np.asarray(value)
-    return array_from_json(value) if isinstance(value, dict) else array_from_values(value, dtype)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol, TypeAlias
 
 from kit import limits, ops
@@ -18,8 +19,8 @@ from kit.semantics.values import Cell, Closure, Data, Value, describe, tensors_i
 
 Environment: TypeAlias = dict[n.Var, Value]
 Observer: TypeAlias = Callable[[n.Node, Value], None]
-# An expression part-way through: it yields each operand that it needs, and is sent the value.
-# Keeping these on a stack of our own lets programs recur deeper than Python can.
+# A suspended evaluation, which yields each operand that it needs and is sent that operand's value.
+# These are kept on an explicit stack, so that programs can recurse deeper than Python can.
 Steps: TypeAlias = Generator[tuple[n.Expr, Environment], Any, Value]
 
 
@@ -33,24 +34,23 @@ class Checked(Protocol):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One run of `main`."""
+    """The result of one run of `main`."""
 
-    #: The result's tensors in order. Empty if the run is undefined.
+    #: The result's tensors in order, or nothing if the run is undefined.
     outputs: tuple[Tensor, ...] = ()
-    #: Why the run has no meaning: it may trap, never end, or go either way at a branch.
+    #: Why the run is undefined: it may trap, never end, or branch on an uncertain condition.
     undefined: str | None = None
     call_depth: int = 0
-    #: `LIMIT` if the run is `undefined` only because the reference could not afford it.
+    #: This is `LIMIT` if `undefined` is set only because the reference exceeded a resource limit.
     because: ReasonKind = ReasonKind.UNDEFINED
-    #: The outputs with narrower bounds, if `ok` needs those. A result between is inconclusive.
+    #: Tighter bounds that `ok` requires, if any. A result between the two bounds is inconclusive.
     strict: tuple[Tensor, ...] = ()
 
     @property
     def uncertainty(self) -> str | None:
-        """Why some of the result cannot be judged."""
-        return self.undefined or next(
-            (out.uncertainty for out in self.outputs if out.uncertainty), None
-        )
+        """Return why some or all of the result cannot be checked, or None."""
+        reasons = (output.uncertainty for output in self.outputs)
+        return self.undefined or next(filter(None, reasons), None)
 
 
 def evaluate(
@@ -61,12 +61,12 @@ def evaluate(
 
 
 class Interpreter:
-    """It keeps to the limit on steps. `evaluate` knows the types, and keeps to every limit."""
+    """An interpreter that enforces only the step limit. `evaluate` enforces every limit."""
 
     def __init__(self, module: Module, observe: Observer | None = None) -> None:
         self.module = module
         self._observe = observe
-        self._captures: dict[n.Function, list[n.Var]] = {}
+        self._captures = cache(free_variables)
         self._depth = self._deepest = 0
 
     def run_main(self, inputs: Mapping[str, Array]) -> Evaluation:
@@ -78,9 +78,8 @@ class Interpreter:
                 self._bind(param, Tensor(inputs[param.name]), environment)
             outputs = tuple(tensors_in(self.run(main.body, environment)))
         except MemoryError:
-            return Evaluation(
-                (), "the reference ran out of memory", self._deepest, ReasonKind.LIMIT
-            )
+            problem = "the reference interpreter ran out of memory"
+            return Evaluation((), problem, self._deepest, ReasonKind.LIMIT)
         except Undefined as reason:
             because = ReasonKind.LIMIT if isinstance(reason, BeyondLimits) else ReasonKind.UNDEFINED
             return Evaluation((), str(reason), self._deepest, because)
@@ -106,13 +105,13 @@ class Interpreter:
                 self._observe(expr, value)
             if not stack:
                 return value  # type: ignore[no-any-return]
-        raise Undefined(f"the reference did not finish in {limits.STEPS:,} steps")
+        raise Undefined(f"the reference interpreter did not finish in {limits.STEPS:,} steps")
 
     def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
         try:
             return ops.lookup(call.op).apply(args, call.attrs)
         except Undefined as reason:
-            raise type(reason)(_placed(str(reason), call)) from None
+            raise type(reason)(_with_location(str(reason), call)) from None
 
     def _bind(self, var: n.Var, value: Value, environment: Environment) -> None:
         environment[var] = value
@@ -122,7 +121,7 @@ class Interpreter:
     def steps_of(self, expr: n.Expr, environment: Environment) -> Steps:
         match expr:
             case n.OpCall(_, args):
-                return self.apply_operator(expr, (yield from _each(args, environment)))
+                return self.apply_operator(expr, (yield from _evaluate_all(args, environment)))
             case n.Constant():
                 return Tensor(expr.array)
             case n.Local(var):
@@ -130,7 +129,7 @@ class Interpreter:
             case n.Block(bindings, result):
                 for binding in bindings:
                     if isinstance(binding.value, n.Function):
-                        # Stands in for the closure while it captures itself.
+                        # A recursive closure captures this placeholder, which is patched below.
                         environment[binding.var] = ()
                     value = yield binding.value, environment
                     if isinstance(binding.value, n.Function) and binding.var in value.captured:
@@ -138,30 +137,27 @@ class Interpreter:
                     self._bind(binding.var, value, environment)
                 tail = result
             case n.Tuple(fields):
-                return (yield from _each(fields, environment))
+                return (yield from _evaluate_all(fields, environment))
             case n.Project(operand, index):
-                fields_held: tuple[Value, ...] = yield operand, environment
-                return fields_held[index]
+                tuple_value: tuple[Value, ...] = yield operand, environment
+                return tuple_value[index]
             case n.If(condition, then, otherwise):
                 flag = yield condition, environment
                 if flag.uncertainty:
-                    raise Undefined(
-                        _placed(f"a branch could go either way: {flag.uncertainty}", expr)
-                    )
+                    reason = f"a branch could go either way: {flag.uncertainty}"
+                    raise Undefined(_with_location(reason, expr))
                 tail = then if flag.data else otherwise
             case n.Global(name):
                 return Closure(self.module.functions[name], {})
             case n.Function():
-                if expr not in self._captures:
-                    self._captures[expr] = free_variables(expr)
-                return Closure(expr, {var: environment[var] for var in self._captures[expr]})
+                return Closure(expr, {var: environment[var] for var in self._captures(expr)})
             case n.ConstructorFunction():
                 return Closure(expr, {})
             case n.Call(callee, args):
-                closure, *values = yield from _each((callee, *args), environment)
+                closure, *values = yield from _evaluate_all((callee, *args), environment)
                 return (yield from self._call(closure, values))
             case n.Construct(name, fields):
-                return Data(name, (yield from _each(fields, environment)))
+                return Data(name, (yield from _evaluate_all(fields, environment)))
             case n.Match(subject):
                 tail = self._choose_arm(expr, (yield subject, environment), environment)
             case n.RefCreate(initial):
@@ -170,7 +166,7 @@ class Interpreter:
                 cell: Cell = yield ref, environment
                 return cell.value
             case n.RefWrite(ref, new):
-                cell, value = yield from _each((ref, new), environment)
+                cell, value = yield from _evaluate_all((ref, new), environment)
                 cell.value = value
                 return ()
             case _:
@@ -194,23 +190,24 @@ class Interpreter:
     def _choose_arm(self, match: n.Match, subject: Value, environment: Environment) -> n.Expr:
         for arm in match.arms:
             found: Environment = {}
-            if _fits(arm.pattern, subject, found):
+            if _matches(arm.pattern, subject, found):
                 for var, value in found.items():
                     self._bind(var, value, environment)
                 return arm.body
-        raise Undefined(_placed(f"no arm matches {describe(subject, depth=2)}", match))
+        value_text = describe(subject, depth=2)
+        raise Undefined(_with_location(f"no match arm covers the value {value_text}", match))
 
 
 class LimitedInterpreter(Interpreter):
-    """Runs a program once, within its budget."""
+    """An interpreter for a single run, which also enforces the time, size and memory limits."""
 
     def __init__(self, program: Checked, observe: Observer | None) -> None:
         super().__init__(program.module, observe)
         self._types = program.types
-        #: What `?` has turned out to be.
+        #: The value of `?` in this run.
         self._extent: int | None = None
         self._budget = Budget()
-        self._admitted: set[n.OpCall] = set()
+        self._checked_calls: set[n.OpCall] = set()
 
     def run_main(self, inputs: Mapping[str, Array]) -> Evaluation:
         for param in self.module.functions["main"].params:
@@ -222,11 +219,11 @@ class LimitedInterpreter(Interpreter):
 
     def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
         self._budget.check_time()
-        if call not in self._admitted:
+        if call not in self._checked_calls:
             try:
-                self._admit(call)
+                self._check_call(call)
             except Undefined as reason:
-                raise type(reason)(_placed(str(reason), call)) from None
+                raise type(reason)(_with_location(str(reason), call)) from None
         result = super().apply_operator(call, args)
         self._budget.hold(result)
         return result
@@ -235,20 +232,20 @@ class LimitedInterpreter(Interpreter):
         self._budget.check_time()
         return super()._call(closure, args)
 
-    def _admit(self, call: n.OpCall) -> None:
+    def _check_call(self, call: n.OpCall) -> None:
         result = self._types[call]
         if self._extent is not None:
             operator, types = ops.lookup(call.op), [self._types[arg] for arg in call.args]
-            if reason := dynamic.misfit(operator, types, call.attrs, result, self._extent):
-                raise Undefined(f"where ? is {self._extent}, {reason}")
+            if reason := dynamic.type_error_at(operator, types, call.attrs, result, self._extent):
+                raise Undefined(f"when the dynamic extent ? is {self._extent}, {reason}")
             result = with_extent(result, ANY, self._extent)
         for part in walk_type(result):
             if isinstance(part, TensorType):
                 require_room(part.shape)
-        self._admitted.add(call)
+        self._checked_calls.add(call)
 
 
-def _each(
+def _evaluate_all(
     exprs: Sequence[n.Expr], environment: Environment
 ) -> Generator[tuple[n.Expr, Environment], Any, tuple[Any, ...]]:
     values = []
@@ -257,18 +254,18 @@ def _each(
     return tuple(values)
 
 
-def _fits(pattern: n.Pattern, value: Any, found: Environment) -> bool:
+def _matches(pattern: n.Pattern, value: Any, found: Environment) -> bool:
     match pattern:
         case n.Var():
             found[pattern] = value
         case n.TuplePattern(fields):
-            return all(_fits(*pair, found) for pair in zip(fields, value, strict=True))
+            return all(_matches(*pair, found) for pair in zip(fields, value, strict=True))
         case n.ConstructorPattern(name, fields):
             return name == value.constructor and all(
-                _fits(*pair, found) for pair in zip(fields, value.fields, strict=True)
+                _matches(*pair, found) for pair in zip(fields, value.fields, strict=True)
             )
     return True
 
 
-def _placed(reason: str, node: n.Node) -> str:
+def _with_location(reason: str, node: n.Node) -> str:
     return f"{reason} (at {node.span})" if node.span else reason

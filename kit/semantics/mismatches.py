@@ -1,4 +1,4 @@
-"""The ways in which a result can differ from the right one.
+"""The ways in which a result can differ from the expected one.
 
 Hunts store each `kind` as part of a cause, so those texts must not change.
 """
@@ -11,7 +11,7 @@ from kit.ir.types import TensorType
 
 @dataclass(frozen=True)
 class WrongValue:
-    """Describes the element of one output that is furthest from its right value."""
+    """An output with wrong elements. `index` locates the element with the largest error."""
 
     kind: ClassVar = "a wrong value"
 
@@ -31,11 +31,13 @@ class WrongValue:
     @property
     def values(self) -> str:
         margin = f" ± {self.tolerance:.2g}" if self.tolerance > 0 else ""
-        count = f" ({self.count} of {self.size} elements differ)" if self.size > 1 else ""
+        worst = "; this is the largest error" if self.count > 1 else ""
+        count = f" ({self.count} of {self.size} elements differ{worst})" if self.size > 1 else ""
         return f"expected {self.expected!s}{margin}, got {self.actual!s}{count}"
 
     def __str__(self) -> str:
-        return f"output {self.output}{self.place}: {self.values}"
+        index = f" at index {self.place}" if self.index else ""
+        return f"output {self.output}{index}: {self.values}"
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class WrongType:
 
     @property
     def values(self) -> str:
-        return f"expected {self.expected}, got {self.actual}"
+        return f"expected type {self.expected}, got {self.actual}"
 
     def __str__(self) -> str:
         return f"output {self.output}: {self.values}"
@@ -62,7 +64,8 @@ class WrongCount:
     actual: int
 
     def __str__(self) -> str:
-        return f"expected {self.expected} outputs, got {self.actual}"
+        noun = "output" if self.expected == 1 else "outputs"
+        return f"expected {self.expected} {noun}, got {self.actual}"
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class ChangedInput:
     name: str
 
     def __str__(self) -> str:
-        return f"The run changed its input %{self.name}"
+        return f"The compiled code modified its input %{self.name}"
 
 
 Mismatch: TypeAlias = WrongValue | WrongType | WrongCount | ChangedInput

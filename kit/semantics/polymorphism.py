@@ -1,7 +1,7 @@
-"""What inference can get wrong about type parameters, checked once every type is known.
+"""Soundness checks for type parameters, which run once every type is known.
 
-An unknown may be solved to a type parameter from outside that parameter's function, or after the
-function was used at another type. Either would let a value pass for one of a different type.
+Inference can let a type parameter escape its function, or solve an unknown to a type parameter
+after the function was used at another type. Either would give a value the wrong type.
 """
 
 from collections.abc import Iterator, Mapping
@@ -26,9 +26,10 @@ def check_type_parameters(module: Module, types: Mapping[n.Node, t.Type]) -> Non
             case n.Function():
                 in_scope += node.type_params
             case n.Var(name):
-                if strays := [each for each in _free(types[node]) if each not in in_scope]:
-                    reason = f"%{name} would have the type {types[node]}"
-                    raise ProgramError(f"{reason}, but {strays[0]} is not declared here", node.span)
+                for param in _free_params(types[node]):
+                    if param not in in_scope:
+                        reason = f"%{name} would have the type {types[node]}"
+                        raise ProgramError(f"{reason}, but {param} is not in scope here", node.span)
             case n.Local(var):
                 check_use(node, var, f"%{var.name}")
             case n.Global(name):
@@ -40,9 +41,9 @@ def check_type_parameters(module: Module, types: Mapping[n.Node, t.Type]) -> Non
         visit(function, ())
 
 
-def _free(type_: t.Type) -> Iterator[t.TypeParam]:
+def _free_params(type_: t.Type) -> Iterator[t.TypeParam]:
     if isinstance(type_, t.TypeParam):
         yield type_
     bound = type_.type_params if isinstance(type_, t.FuncType) else ()
     for part in t.components(type_):
-        yield from (param for param in _free(part) if param not in bound)
+        yield from (param for param in _free_params(part) if param not in bound)

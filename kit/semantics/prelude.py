@@ -11,7 +11,7 @@ from kit.ir.module import DataDefinition, Module
 from kit.ir.names import NameSupply
 from kit.ir.parser import parse_module
 from kit.ir.traverse import rewrite, walk
-from kit.ir.types import DataType, Type, walk_type
+from kit.ir.types import DataType, TupleType, Type, walk_type
 
 SOURCE_NAME = "<prelude>"
 
@@ -23,18 +23,17 @@ def prelude() -> Module:
 
 
 def is_prelude_function(name: str, function: n.Function) -> bool:
-    """Whether this is the prelude's function of that name, or a copy that a file carries."""
+    """Return whether `function` is the prelude's function of that name, or a copy of it."""
     original = prelude().functions.get(name)
-    return original is function or (
-        original is not None
-        and structurally_equal(Module({name: original}), Module({name: function}))
-    )
+    if original is None or original is function:
+        return original is function
+    return structurally_equal(Module({name: original}), Module({name: function}))
 
 
 def link(module: Module) -> Module:
-    """`module` with the parts of the prelude that it uses and does not define.
+    """Return `module` with the prelude definitions that it uses but does not define.
 
-    Where the user's function shadows one that another prelude function calls, the prelude's is
+    If a user function shadows one that another prelude function calls, the prelude's version is
     linked in under a new name, so that both keep their meaning.
     """
     library = prelude()
@@ -50,16 +49,16 @@ def link(module: Module) -> Module:
             return replace(node, name=aliases[node.name])
         return node
 
-    offered = {aliases.get(name, name): function for name, function in library.functions.items()}
+    available = {aliases.get(name, name): function for name, function in library.functions.items()}
     added: dict[str, n.Function] = {}
-    wanted_types = [part for data in module.data_types.values() for part in _mentioned(data)]
+    wanted_types = [name for data in module.data_types.values() for name in _referenced_types(data)]
     pending = list(module.functions.values())
     for function in pending:
         for node in walk(function):
             match node:
-                case n.Global(name) if name in offered:
+                case n.Global(name) if name in available:
                     if name not in module.functions and name not in added:
-                        added[name] = rewrite(offered[name], use_alias)
+                        added[name] = rewrite(available[name], use_alias)
                         pending.append(added[name])
                 case n.Construct(name) | n.ConstructorFunction(name) | n.ConstructorPattern(name):
                     if name not in module.owners and name in library.owners:
@@ -71,14 +70,13 @@ def link(module: Module) -> Module:
     for name in wanted_types:
         if name in library.data_types and name not in {**module.data_types, **data_types}:
             data_types[name] = library.data_types[name]
-            wanted_types += _mentioned(data_types[name])
+            wanted_types += _referenced_types(data_types[name])
     return Module({**added, **module.functions}, {**data_types, **module.data_types})
 
 
-def _mentioned(data: DataDefinition) -> Iterator[str]:
+def _referenced_types(data: DataDefinition) -> Iterator[str]:
     for fields in data.constructors.values():
-        for field in fields:
-            yield from _data_names(field)
+        yield from _data_names(TupleType(fields))
 
 
 def _data_names(type_: Type) -> Iterator[str]:

@@ -1,7 +1,7 @@
-"""Which functions leave refs alone.
+"""Purity analysis.
 
-A function is impure if calling it may create, read or write a ref. Where the callee of a call is
-not known, it may be any function that is used as a value and has a type that fits.
+A function is impure if calling it may create, read or write a ref. An unknown callee is assumed to
+be any function that is used as a value and has a compatible type.
 """
 
 from collections import defaultdict
@@ -28,18 +28,18 @@ class Purity:
             if isinstance(node, n.Binding) and isinstance(node.value, n.Function)
         }
         if any(isinstance(node, _EFFECTS) for node in nodes):
-            self._spread(nodes)
+            self._propagate(nodes)
 
     def is_pure(self, node: n.Node) -> bool:
-        """Whether a call, or every call of a function value, is free of effects."""
+        """Return whether a call, or every call of a function value, is free of effects."""
         callee = node.callee if isinstance(node, n.Call) else node
         if known := self._function_of(callee):
             return known not in self._impure
         return isinstance(callee, n.ConstructorFunction) or self.is_pure_type(self._types[callee])
 
     def is_pure_type(self, type_: Type) -> bool:
-        """Whether every function that this program passes around at that type is pure."""
-        return not any(_may_be_same(type_, other) for other in self._impure_value_types)
+        """Return whether every function of this type that is used as a value is pure."""
+        return not any(_may_unify(type_, other) for other in self._impure_value_types)
 
     def _function_of(self, node: n.Node) -> n.Function | None:
         match node:
@@ -51,36 +51,36 @@ class Purity:
                 return self._named.get(var)
         return None
 
-    def _spread(self, nodes: list[n.Node]) -> None:
+    def _propagate(self, nodes: list[n.Node]) -> None:
         only_named = {*self._module.functions.values(), *self._named, *self._named.values()}
         only_named |= {node.callee for node in nodes if isinstance(node, n.Call)}
         used_as_value = {self._function_of(node) for node in nodes if node not in only_named}
-        # By the function that they call, or by its type where only that is known.
+        # Callers are keyed by their callee, or by its type if the callee is unknown.
         callers: defaultdict[n.Function, list[n.Function]] = defaultdict(list)
-        callers_at: defaultdict[Type, list[n.Function]] = defaultdict(list)
-        found = []
+        callers_by_type: defaultdict[Type, list[n.Function]] = defaultdict(list)
+        worklist = []
         for function in (node for node in nodes if isinstance(node, n.Function)):
-            for step in _run_by(function):
+            for step in _executed_nodes(function):
                 match step:
                     case n.RefCreate() | n.RefRead() | n.RefWrite():
-                        found.append(function)
+                        worklist.append(function)
                     case n.Call(callee) if known := self._function_of(callee):
                         callers[known].append(function)
                     case n.Call(callee) if not isinstance(callee, n.ConstructorFunction):
-                        callers_at[self._types[callee]].append(function)
-        while found:
-            if (function := found.pop()) in self._impure:
+                        callers_by_type[self._types[callee]].append(function)
+        while worklist:
+            if (function := worklist.pop()) in self._impure:
                 continue
             self._impure.add(function)
-            found += callers[function]
+            worklist += callers[function]
             if function in used_as_value and self._types[function] not in self._impure_value_types:
                 self._impure_value_types.add(own := self._types[function])
-                for type_ in [each for each in callers_at if _may_be_same(each, own)]:
-                    found += callers_at.pop(type_)
+                for type_ in [other for other in callers_by_type if _may_unify(other, own)]:
+                    worklist += callers_by_type.pop(type_)
 
 
-def _run_by(function: n.Function) -> Iterator[n.Node]:
-    """The body's nodes, leaving out the insides of the functions that it only defines."""
+def _executed_nodes(function: n.Function) -> Iterator[n.Node]:
+    """Yield the nodes of the body, skipping the bodies of nested functions."""
     stack: list[n.Node] = [function.body]
     while stack:
         node = stack.pop()
@@ -89,12 +89,12 @@ def _run_by(function: n.Function) -> Iterator[n.Node]:
             stack += children(node)
 
 
-def _may_be_same(one: Type, other: Type) -> bool:
+def _may_unify(one: Type, other: Type) -> bool:
     if isinstance(one, TypeParam) or isinstance(other, TypeParam):
         return True
     if type(one) is not type(other) or isinstance(one, TensorType):
         return one == other
     if isinstance(one, DataType) and isinstance(other, DataType) and one.name != other.name:
         return False
-    mine, theirs = components(one), components(other)
-    return len(mine) == len(theirs) and all(map(_may_be_same, mine, theirs))
+    parts, other_parts = components(one), components(other)
+    return len(parts) == len(other_parts) and all(map(_may_unify, parts, other_parts))

@@ -7,21 +7,21 @@ from enum import StrEnum
 class ReasonKind(StrEnum):
     """The values of a row's `reason` column."""
 
-    #: The program has no meaning on these inputs, as with an integer division by zero.
+    #: The program's behaviour is undefined on these inputs, as in an integer division by zero.
     UNDEFINED = "undefined"
-    #: A right compiler may give more than one answer.
+    #: A correct compiler may return more than one answer.
     UNCERTAIN = "doubtful"
     #: The values differ, but rounding may explain that.
     ROUNDING = "rounding"
-    #: Nothing that is independent of TVM could say what the answer is.
+    #: No oracle that is independent of TVM could compute the expected result.
     NO_ORACLE = "no-oracle"
-    #: Part of a report's own code could not be followed, or went unobserved.
+    #: Part of a report's own code could not be interpreted or observed.
     NOT_UNDERSTOOD = "not-understood"
     #: The module or its inputs are not valid, or may not be.
     INVALID = "invalid"
-    #: TVM was asked to do what it did, or does so on purpose.
+    #: TVM's behaviour was requested or is intentional.
     BY_DESIGN = "by-design"
-    #: The run needs more than the kit or this machine allows it.
+    #: The run exceeds a resource limit of the kit or of this machine.
     LIMIT = "limit"
     #: This TVM, target or machine lacks something that the program needs.
     MISSING = "missing"
@@ -30,7 +30,7 @@ class ReasonKind(StrEnum):
 @dataclass(frozen=True)
 class Reason:
     kind: ReasonKind
-    #: A sentence for people, without its full stop. No code reads it.
+    #: A sentence for the user, without its full stop. No code parses it.
     text: str
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""How big a program is."""
+"""Measures of a program's size."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from kit.ir.traverse import children, walk
 
 @dataclass(frozen=True)
 class Summary:
-    #: Parameters and expressions, leaving out blocks and the uses of names.
+    #: The number of parameters and expressions, not counting blocks, locals and globals.
     nodes: int
     operators: int
     matches: int

@@ -13,10 +13,10 @@ from kit.ir.printer import Annotate, Listing, listing
 from kit.ir.span import ProgramError, Source
 from kit.ir.types import FuncType, TensorType, TupleType, Type, is_dynamic, walk_type
 from kit.ops.tensor import Array
-from kit.semantics import prelude
 from kit.semantics.ast_view import ast_text
 from kit.semantics.checker import check
 from kit.semantics.input_comment import read_input_comment, write_input_comment
+from kit.semantics.prelude import SOURCE_NAME, is_prelude_function, link, prelude
 from kit.semantics.purity import Purity
 from kit.semantics.summary import Summary, summarise
 
@@ -26,7 +26,7 @@ class TypedProgram:
     module: Module
     #: The type of every expression, variable and pattern.
     types: Mapping[n.Node, Type]
-    #: The inputs that it was generated for or saved with, if any.
+    #: The inputs that the program was generated for or saved with, if any.
     input_sets: tuple[dict[str, Array], ...] = ()
     name: str = "program"
 
@@ -35,20 +35,20 @@ class TypedProgram:
         cls, module: Module, input_sets: Sequence[dict[str, Array]] = (), name: str = "program"
     ) -> Self:
         """Link in the parts of the prelude that the module uses, and check it."""
-        linked = prelude.link(module)
+        linked = link(module)
         try:
             return cls(linked, check(linked), tuple(input_sets), name)
         except ProgramError as error:
-            if not error.span or error.span.source.name != prelude.SOURCE_NAME:
+            if not error.span or error.span.source.name != SOURCE_NAME:
                 raise
-            own = prelude.prelude().data_types
+            own = prelude().data_types
             shadowed = [data for data in module.data_types.values() if data.name in own]
-            reason = f"a prelude function that the program calls needs its own type: {error.reason}"
+            reason = f"a prelude function conflicts with a redefined prelude type: {error.reason}"
             raise ProgramError(reason, shadowed[0].span if shadowed else None) from None
 
     @classmethod
     def from_text(cls, text: str, name: str = "<text>") -> Self:
-        module = parse_module(text, name, prelude.prelude().data_types.values())
+        module = parse_module(text, name, prelude().data_types.values())
         return cls.from_module(module, read_input_comment(Source(name, text)), name)
 
     @property
@@ -65,21 +65,19 @@ class TypedProgram:
 
     @property
     def first_order_result(self) -> bool:
-        """Whether `main` returns only tensors and tuples, which is what can be compared."""
+        """Whether `main` returns only tensors and tuples. Other results cannot be compared."""
         parts = walk_type(self.signature.result)
         return all(isinstance(part, TensorType | TupleType) for part in parts)
 
     @cached_property
     def is_dynamic(self) -> bool:
         """Whether some tensor has the extent `?`."""
-        return any(map(is_dynamic, {id(each): each for each in self.types.values()}.values()))
+        return any(map(is_dynamic, {id(type_): type_ for type_ in self.types.values()}.values()))
 
     @cached_property
     def prelude_functions(self) -> frozenset[str]:
         functions = self.module.functions.items()
-        return frozenset(
-            name for name, body in functions if prelude.is_prelude_function(name, body)
-        )
+        return frozenset(name for name, body in functions if is_prelude_function(name, body))
 
     @cached_property
     def summary(self) -> Summary:
@@ -92,11 +90,10 @@ class TypedProgram:
         return Purity(self.module, self.types)
 
     def is_pure(self, node: n.Node) -> bool:
-        """Whether a call, or the calls of a function value, leave refs alone."""
         return self._purity.is_pure(node)
 
     def same_as(self, other: "TypedProgram") -> bool:
-        """Whether the two differ at most in variables' names and in layout."""
+        """Return whether the two programs differ only in variable names and layout."""
         return structurally_equal(self.module, other.module)
 
     def listing(self, show_meta_data: bool = True, annotate: Annotate | None = None) -> Listing:
@@ -104,19 +101,18 @@ class TypedProgram:
         return listing(self.module, show_meta_data, annotate, inputs)
 
     def astext(self, show_meta_data: bool = True, annotate: Annotate | None = None) -> str:
-        """Relay text. Without its metadata it lacks the inputs and the tensor constants' data.
+        """Return Relay text. The inputs and the tensor constants' data need `show_meta_data`.
 
-        `annotate(node)` gives a comment to put after each expression and bound variable.
+        `annotate(node)` returns a comment to put after each expression and bound variable.
         """
         return self.listing(show_meta_data, annotate).text
 
     def typed_text(self) -> str:
-        """Relay text with each node's type in a comment."""
+        """Return Relay text with each node's type in a comment."""
 
         def type_comment(node: n.Node) -> str | None:
-            evident = isinstance(node, n.Block | n.Local) or (
-                isinstance(node, n.Var) and node.annotation
-            )
+            annotated = isinstance(node, n.Var) and node.annotation
+            evident = annotated or isinstance(node, n.Block | n.Local)
             return None if evident else f"ty={self.types[node]}"
 
         return self.astext(annotate=type_comment)

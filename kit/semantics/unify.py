@@ -1,133 +1,123 @@
-"""Solving equations between types that have unknown parts."""
+"""Unification of types that contain unknowns."""
 
 from itertools import count
 from typing import NamedTuple
 
 from kit import limits
-from kit.ir.types import (
-    UNIT,
-    DataType,
-    FuncType,
-    TensorType,
-    Type,
-    TypeParam,
-    components,
-    map_components,
-    substitute,
-    walk_type,
-)
+from kit.ir import types as t
 
 
-def is_unknown(type_: Type) -> bool:
-    """An unknown is a type parameter under a name that no program can write."""
-    return isinstance(type_, TypeParam) and type_.name.startswith("?")
+def is_unknown(type_: t.Type) -> bool:
+    """An unknown is represented as a type parameter with a name that programs cannot write."""
+    return isinstance(type_, t.TypeParam) and type_.name.startswith("?")
 
 
-def has_unknowns(type_: Type) -> bool:
-    return any(map(is_unknown, walk_type(type_)))
+def has_unknowns(type_: t.Type) -> bool:
+    return any(map(is_unknown, t.walk_type(type_)))
 
 
 class TypeTooLarge(Exception):
-    """`str` says in what way. The checker adds the place."""
+    """A type exceeds a limit. The message says which, and the checker adds the location."""
 
 
 class _Resolved(NamedTuple):
-    type: Type
+    type: t.Type
     parts: int = 1
     depth: int = 1
-    #: The first in it, if there is any.
-    unknown: Type | None = None
+    #: The first unknown in the type, if any.
+    unknown: t.Type | None = None
 
 
 class Unifier:
-    """Its methods raise `TypeTooLarge`."""
+    """A substitution for unknowns. Any method that resolves a type may raise `TypeTooLarge`."""
 
     def __init__(self) -> None:
-        self._solved: dict[Type, Type] = {}
-        self._newly_solved: list[Type] = []
+        self._solved: dict[t.Type, t.Type] = {}
+        self._newly_solved: list[t.Type] = []
         self._numbers = count(1)
-        # Types with no unknown left, by their `id`: to hash one would be to walk it.
-        self._settled: dict[int, tuple[Type, _Resolved]] = {}
+        # Types without unknowns are cached by `id`, because hashing a type walks all of it.
+        self._ground: dict[int, tuple[t.Type, _Resolved]] = {}
 
-    def unknown(self) -> TypeParam:
-        return TypeParam(f"?{next(self._numbers)}")
+    def unknown(self) -> t.TypeParam:
+        return t.TypeParam(f"?{next(self._numbers)}")
 
-    def resolve(self, type_: Type) -> Type:
-        """The type with all that is known so far filled in."""
-        return type_ if isinstance(type_, TensorType) else self._resolved(type_).type
+    def resolve(self, type_: t.Type) -> t.Type:
+        """Return the type with every solved unknown substituted."""
+        return type_ if isinstance(type_, t.TensorType) else self._resolved(type_).type
 
-    def unknown_in(self, type_: Type) -> Type | None:
-        return None if isinstance(type_, TensorType) else self._resolved(type_).unknown
+    def unknown_in(self, type_: t.Type) -> t.Type | None:
+        return None if isinstance(type_, t.TensorType) else self._resolved(type_).unknown
 
-    def final(self, type_: Type) -> Type:
-        """What nothing constrains, such as the items of an unused Nil, may be any type."""
+    def final(self, type_: t.Type) -> t.Type:
+        """Resolve a type. An unconstrained unknown, as in an unused Nil, becomes `()`."""
         if self.unknown_in(type_):
-            self._solved |= dict.fromkeys(filter(is_unknown, walk_type(self.resolve(type_))), UNIT)
+            unknowns = filter(is_unknown, t.walk_type(self.resolve(type_)))
+            self._solved |= dict.fromkeys(unknowns, t.UNIT)
         return self.resolve(type_)
 
-    def take_solved(self) -> list[Type]:
-        """The unknowns that have been solved since this was last asked."""
+    def take_solved(self) -> list[t.Type]:
+        """Return the unknowns that have been solved since the last call."""
         solved, self._newly_solved = self._newly_solved, []
         return solved
 
-    def instantiate(self, type_: Type) -> Type:
-        """A polymorphic function's type at one use, with an unknown for each type parameter."""
+    def instantiate(self, type_: t.Type) -> t.Type:
+        """Replace a polymorphic function's type parameters with fresh unknowns."""
         type_ = self.resolve(type_)
-        if not isinstance(type_, FuncType) or not type_.type_params:
+        if not isinstance(type_, t.FuncType) or not type_.type_params:
             return type_
-        return _applied(type_, [self.unknown() for _ in type_.type_params])
+        return _specialise(type_, [self.unknown() for _ in type_.type_params])
 
-    def unify(self, one: Type, other: Type) -> bool:
-        """Make the two types equal, or say that they cannot be."""
+    def unify(self, one: t.Type, other: t.Type) -> bool:
+        """Make the two types equal, and return whether that was possible."""
         one, other = self.resolve(one), self.resolve(other)
         if one is other or one == other:
             return True
         if is_unknown(other):
             one, other = other, one
         if is_unknown(one):
-            if self.unknown_in(other) and one in walk_type(other):
+            if self.unknown_in(other) and one in t.walk_type(other):
                 return False
             self._solved[one] = other
             self._newly_solved.append(one)
             return True
-        if type(one) is not type(other) or isinstance(one, TensorType | TypeParam):
+        if type(one) is not type(other) or isinstance(one, t.TensorType | t.TypeParam):
             return False
-        if isinstance(one, DataType) and isinstance(other, DataType) and one.name != other.name:
+        if isinstance(one, t.DataType) and isinstance(other, t.DataType) and one.name != other.name:
             return False
-        if isinstance(one, FuncType) and isinstance(other, FuncType):
+        if isinstance(one, t.FuncType) and isinstance(other, t.FuncType):
             if len(one.type_params) != len(other.type_params):
                 return False
-            other = _applied(other, list(one.type_params))
-        mine, theirs = components(one), components(other)
-        return len(mine) == len(theirs) and all(map(self.unify, mine, theirs))
+            other = _specialise(other, list(one.type_params))
+        parts, other_parts = t.components(one), t.components(other)
+        return len(parts) == len(other_parts) and all(map(self.unify, parts, other_parts))
 
-    def _resolved(self, type_: Type, level: int = 0) -> _Resolved:
-        type_ = self._outermost(type_)
-        if not (inner := components(type_)):
+    def _resolved(self, type_: t.Type, level: int = 0) -> _Resolved:
+        type_ = self._find(type_)
+        if not (inner := t.components(type_)):
             return _Resolved(type_, unknown=type_ if is_unknown(type_) else None)
-        if id(type_) in self._settled:
-            return self._settled[id(type_)][1]
+        if id(type_) in self._ground:
+            return self._ground[id(type_)][1]
         parts, depth, unknown, resolved = 1, 2, None, []
         for part in inner:
             _check_size(parts, level + depth)
-            each = self._resolved(part, level + 1)
-            parts, depth = parts + each.parts, max(depth, each.depth + 1)
-            unknown = unknown or each.unknown
-            resolved.append(each.type)
+            child = self._resolved(part, level + 1)
+            parts, depth = parts + child.parts, max(depth, child.depth + 1)
+            unknown = unknown or child.unknown
+            resolved.append(child.type)
         _check_size(parts, depth)
-        in_turn = iter(resolved)
-        whole = _Resolved(map_components(type_, lambda _: next(in_turn)), parts, depth, unknown)
+        rest = iter(resolved)
+        result = _Resolved(t.map_components(type_, lambda _: next(rest)), parts, depth, unknown)
         if not unknown:
-            self._settled |= {id(each): (each, whole) for each in (type_, whole.type)}
-        return whole
+            self._ground |= {id(key): (key, result) for key in (type_, result.type)}
+        return result
 
-    def _outermost(self, type_: Type) -> Type:
-        passed = []
-        while isinstance(type_, TypeParam) and type_ in self._solved:
-            passed.append(type_)
+    def _find(self, type_: t.Type) -> t.Type:
+        path = []
+        while isinstance(type_, t.TypeParam) and type_ in self._solved:
+            path.append(type_)
             type_ = self._solved[type_]
-        for each in passed[:-1]:  # So that a long chain is followed only once.
-            self._solved[each] = type_
+        for link in path[:-1]:  # Compress the path.
+            self._solved[link] = type_
         return type_
 
 
@@ -138,6 +128,6 @@ def _check_size(parts: int, depth: int) -> None:
         raise TypeTooLarge(f"is nested more than {limits.NESTING} deep")
 
 
-def _applied(function: FuncType, arguments: list[Type]) -> Type:
+def _specialise(function: t.FuncType, arguments: list[t.Type]) -> t.Type:
     by_param = dict(zip(function.type_params, arguments, strict=True))
-    return substitute(FuncType(function.params, function.result), by_param)
+    return t.substitute(t.FuncType(function.params, function.result), by_param)

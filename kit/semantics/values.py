@@ -18,14 +18,12 @@ _DESCRIBED_DEPTH = 6
 _DESCRIBED_PARTS = 100
 _DESCRIBED_ELEMENTS = 24
 _EDGE_ELEMENTS = 2
-#: NumPy cuts only long axes short, and a tensor may have many short ones.
-_MOST_NESTED_ELEMENTS = 256
+#: NumPy abbreviates only long axes, so a tensor with many short axes is flattened first.
+_MAX_NESTED_ELEMENTS = 256
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Data:
-    """A value of an ADT."""
-
     constructor: str
     fields: tuple[Value, ...]
 
@@ -38,7 +36,7 @@ class Closure:
 
 @dataclass(eq=False, slots=True)
 class Cell:
-    """What a ref points at."""
+    """The mutable storage that a ref points to."""
 
     value: Value
 
@@ -47,9 +45,9 @@ Value: TypeAlias = Tensor | tuple["Value", ...] | Data | Closure | Cell
 
 
 def tensors_in(value: Value) -> Iterator[Tensor]:
-    """The tensors of a tensor, or of nested tuples or ADT values, in order."""
+    """Yield the tensors in a value in order, looking inside tuples and ADT values."""
     stack = [value]
-    # A tree may share its halves, and so be far larger than the run that made it.
+    # Shared subtrees can make a value exponentially larger than the run that built it.
     for _ in range(limits.STEPS):
         if not stack:
             return
@@ -62,33 +60,33 @@ def tensors_in(value: Value) -> Iterator[Tensor]:
 
 
 def describe(value: Value, depth: int = _DESCRIBED_DEPTH) -> str:
-    """Short text for a value, cut off where it is large or deep."""
-    room = _DESCRIBED_PARTS
+    """Return a short description of a value, truncated where it is large or deep."""
+    parts_left = _DESCRIBED_PARTS
 
     def text(value: Value, depth: int) -> str:
-        nonlocal room
-        room -= 1
+        nonlocal parts_left
+        parts_left -= 1
         if isinstance(value, Tensor):
             return _array_text(value.data)
         if depth == 0:
             return "…"
         match value:
-            case Cell(held):
-                return f"ref({text(held, depth - 1)})"
+            case Cell(content):
+                return f"ref({text(content, depth - 1)})"
             case Closure(n.ConstructorFunction(name)) | Data(name, ()):
                 return name
             case Closure(_, captured):
                 names = ", ".join(f"%{var.name}" for var in captured)
                 return f"a function that captures {names}" if captured else "a function"
         name, fields = (value.constructor, value.fields) if isinstance(value, Data) else ("", value)
-        shown = [text(field, depth - 1) for field in fields if room > 0]
+        shown = [text(field, depth - 1) for field in fields if parts_left > 0]
         return f"{name}({', '.join(shown + ['…'] * (len(shown) < len(fields)))})"
 
     return text(value, depth)
 
 
 def _array_text(array: Array) -> str:
-    if math.prod(min(each, 2 * _EDGE_ELEMENTS) for each in array.shape) > _MOST_NESTED_ELEMENTS:
+    if math.prod(min(extent, 2 * _EDGE_ELEMENTS) for extent in array.shape) > _MAX_NESTED_ELEMENTS:
         return f"{_array_text(array.ravel())}, flattened"
     return np.array2string(
         array,

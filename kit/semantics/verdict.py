@@ -1,4 +1,4 @@
-"""The one word in which a row sums up what was seen. docs/verdicts.md defines each."""
+"""The one-word outcome of a run. docs/verdicts.md defines each verdict."""
 
 from enum import StrEnum
 
@@ -20,7 +20,7 @@ class Verdict(StrEnum):
 
     @property
     def severity(self) -> int:
-        """Of several runs, a row reports the first that has the highest severity."""
+        """A row that covers several runs reports the first one with the highest severity."""
         return _NO_FAULT.index(self) if self in _NO_FAULT else len(_NO_FAULT)
 
 

@@ -1,4 +1,4 @@
-"""Text as TVM's own libraries have it: matches on tuples, extern types, and no main."""
+"""Syntax from TVM's own libraries: matches on tuples, extern types, and no main."""
 
 from pathlib import Path
 

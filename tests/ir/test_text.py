@@ -56,7 +56,7 @@ def test_constants_round_trip_bit_for_bit(array):
     "value",
     [np.int8(1), np.uint8(1), np.float32("nan"), np.int64(-(2**63)), np.finfo("float32").max],
 )
-def test_literals_that_real_relay_refuses_go_to_the_metadata(value):
+def test_literals_that_tvm_rejects_go_to_the_metadata(value):
     text = listing(Module({"main": n.Function((), n.Constant.of(value))})).text
     assert "meta[relay.Constant][0]" in text
 
@@ -75,7 +75,7 @@ def test_structural_equality(one, other, equal):
     assert structurally_equal(main_of(one), main_of(other)) is equal
 
 
-def test_variables_of_one_name_stay_apart():
+def test_shadowed_variables_get_distinct_names():
     module = main_of("let %a = %x; let %x = 1; let %x = %x + %a; %x")
     text = listing(module).text
     assert "let %x_2 = add(%x_1, %a);" in text
@@ -102,15 +102,15 @@ def test_renaming_leaves_the_layout_stable():
         ("/* 1 /* ty=int32 */ * / **/ %x /**/", [5]),
     ],
 )
-def test_spellings(body, expected):
+def test_syntax_variants(body, expected):
     assert result_of(body) == expected
 
 
 class TestGraphBindings:
-    def test_one_used_in_a_branch_runs_only_there(self):
+    def test_a_binding_used_in_a_branch_runs_only_there(self):
         assert result_of("%0 = 10 / %x; if (%x == 0) { -1 } else { %0 + %0 }", x=0) == [-1]
 
-    def test_one_written_in_a_branch_serves_the_other(self):
+    def test_a_binding_written_in_one_branch_is_usable_in_the_other(self):
         assert result_of("if (%x == 0) { %0 = %x + 1; %0 } else { %0 * 2 }") == [12]
 
     def test_effects_happen_at_the_first_use(self):
@@ -195,7 +195,7 @@ def test_ranges_point_at_each_node():
         ("def @main() { 1e39f }", "does not fit in float32"),
         ("def @main() { 1e400f64 }", "does not fit in float64"),
         ("def @main() { 1 }\n#[metadata]\n" + "[" * 100_000, "2:1: the metadata cannot be read"),
-        ('def @main() { 1 }\n// inputs: {"x": ' + "[" * 100_000, "2:12: this input set is damaged"),
+        ('def @main() { 1 }\n// inputs: {"x": ' + "[" * 100_000, "2:12: this input set is invalid"),
         ("def @main(%x: Tensor[(2), flaot32]) { %x }", "1:27: unknown dtype flaot32"),
         ("def @main(%x: int32, %x: int32) { %x }", "1:22: %x is defined twice"),
         ("def @f() { 1 } def @f() { 2 }", "@f is defined twice"),
@@ -213,7 +213,7 @@ def test_errors_name_the_cause_and_place(text, message):
 
 @seeded
 @given(st.sampled_from(SAMPLES), st.data())
-def test_damaged_text_gets_a_message_and_never_a_traceback(path, data):
+def test_corrupted_text_gets_a_message_and_never_a_traceback(path, data):
     tokens = re.findall(r"[%@]?\w+|\s+|.", path.read_text())
     for _ in range(data.draw(st.integers(1, 3))):
         at = data.draw(st.integers(0, len(tokens) - 1))

@@ -1,4 +1,4 @@
-"""Damaged programs, each made from a seed, and what must hold for every one of them."""
+"""Seeded mutations of programs, and the properties that every mutant must satisfy."""
 
 import ast
 import contextlib
@@ -24,7 +24,7 @@ from tests.formats.tvmscript.calls import CALLS, module_of
 from tests.ops.sampling import samples
 
 TESTS = Path(__file__).parents[1] / "data"
-#: A mutant may well loop or grow, and to reach the real limits takes long.
+#: A mutant may loop or grow, and reaching the real limits would take too long.
 LOWERED = {"STEPS": 3000, "TENSOR_ELEMENTS": 20_000}
 
 INTEGERS = [0, 1, -1, 2, -2, 3, 33, 65, 1000, 10**6, 2**31, -(2**31), 2**63 - 1, -(2**63), 10**19]
@@ -45,7 +45,7 @@ PYTHON_PARTS = [
 
 @cache
 def _texts(*patterns):
-    return [path.read_text() for each in patterns for path in sorted(TESTS.glob(each))]
+    return [path.read_text() for pattern in patterns for path in sorted(TESTS.glob(pattern))]
 
 
 @cache
@@ -56,16 +56,16 @@ def _generated(seed):
 
 @cache
 def _plans(name):
-    return [each.plan for each in samples(OPERATORS[name], 3)]
+    return [sample.plan for sample in samples(OPERATORS[name], 3)]
 
 
-def _with_other_tokens(text, chance, extra):
+def _with_other_tokens(text, rng, extra):
     tokens = re.findall(r"[%@]?\w+|\s+|.", text)
     filled = [at for at, token in enumerate(tokens) if token.strip()]
-    for at in chance.sample(filled, chance.choice((1, 1, 2, 3))):
-        alike = [each for each in tokens if _kind(each) == _kind(tokens[at])]
-        numbers = list(map(str, INTEGERS)) if tokens[at].isdigit() else alike
-        tokens[at] = chance.choice(chance.choice(([""], tokens, extra, alike, numbers, numbers)))
+    for at in rng.sample(filled, rng.choice((1, 1, 2, 3))):
+        same_kind = [token for token in tokens if _kind(token) == _kind(tokens[at])]
+        numbers = list(map(str, INTEGERS)) if tokens[at].isdigit() else same_kind
+        tokens[at] = rng.choice(rng.choice(([""], tokens, extra, same_kind, numbers, numbers)))
     return "".join(tokens)
 
 
@@ -73,68 +73,70 @@ def _kind(token):
     return re.sub("[a-z]", "a", re.sub("[A-Z]", "A", re.sub(r"\d", "0", token[:1])))
 
 
-def relay_tokens(chance):
+def relay_tokens(rng):
     texts = _texts("programs/*/program.relay", "reports/*/*/program.relay")
-    text = chance.choice([chance.choice(texts), _generated(chance.randrange(8)).astext()])
-    return _with_other_tokens(text, chance, RELAY_TOKENS)
+    text = rng.choice([rng.choice(texts), _generated(rng.randrange(8)).astext()])
+    return _with_other_tokens(text, rng, RELAY_TOKENS)
 
 
-def relay_tree(chance):
-    """Mostly well formed, so that it reaches the checker."""
-    program = _generated(chance.randrange(8))
+def relay_tree(rng):
+    """Mutate the tree, so that most results parse and reach the type checker."""
+    program = _generated(rng.randrange(8))
     nodes = list(program.module.walk())
-    victim = chance.choice([each for each in nodes if isinstance(each, n.Expr | n.Pattern)])
+    victim = rng.choice([node for node in nodes if isinstance(node, n.Expr | n.Pattern)])
     kind = n.Expr if isinstance(victim, n.Expr) else n.Pattern
-    other = chance.choice([each for each in nodes if isinstance(each, kind)])
+    other = rng.choice([node for node in nodes if isinstance(node, kind)])
 
     def change(original, node):
         if original is not victim or node in program.module.functions.values():
             return node
         if isinstance(node, n.Var):
             types = list(program.types.values())
-            return replace(node, annotation=chance.choice([None, chance.choice(types)]))
+            return replace(node, annotation=rng.choice([None, rng.choice(types)]))
         if kind is n.Pattern:
-            return chance.choice([other, n.Wildcard(), n.TuplePattern((node,))])
+            return rng.choice([other, n.Wildcard(), n.TuplePattern((node,))])
         wrapped = [n.Tuple((node, other)), n.Project(node, 1), n.RefRead(node), n.Call(node, ())]
         wrapped += [n.If(n.Constant.of(True), node, other), n.Function((), node), n.RefCreate(node)]
-        return chance.choice([other, chance.choice(wrapped)])
+        return rng.choice([other, rng.choice(wrapped)])
 
-    functions = {name: rewrite(each, change) for name, each in program.module.functions.items()}
+    functions = {
+        name: rewrite(function, change) for name, function in program.module.functions.items()
+    }
     return listing(Module(functions, program.module.data_types)).text
 
 
-def _attribute(chance, old):
-    if isinstance(old, tuple) and old and chance.random() < 0.6:
-        at = chance.randrange(len(old))
-        return (*old[:at], chance.choice(INTEGERS), *old[at + 1 :])
-    if type(old) in (int, float) and chance.random() < 0.6:
-        return chance.choice(INTEGERS if type(old) is int else FLOATS)
-    plain = chance.choice([*INTEGERS, *FLOATS, *WORDS])
-    constant = n.Constant.of(chance.choice([*FLOATS, True, [1, 2], []]))
-    return chance.choice([plain, plain, (plain,) * chance.randrange(5), ((plain,),), constant])
+def _attribute(rng, old):
+    if isinstance(old, tuple) and old and rng.random() < 0.6:
+        at = rng.randrange(len(old))
+        return (*old[:at], rng.choice(INTEGERS), *old[at + 1 :])
+    if type(old) in (int, float) and rng.random() < 0.6:
+        return rng.choice(INTEGERS if type(old) is int else FLOATS)
+    plain = rng.choice([*INTEGERS, *FLOATS, *WORDS])
+    constant = n.Constant.of(rng.choice([*FLOATS, True, [1, 2], []]))
+    return rng.choice([plain, plain, (plain,) * rng.randrange(5), ((plain,),), constant])
 
 
-def _argument(chance, old):
+def _argument(rng, old):
     if isinstance(old, TupleType):
-        return TupleType((*old.fields[1:], _argument(chance, old.fields[0])))
-    at, extent = chance.randint(0, old.rank), chance.choice((0, 0, 1, 1, 5, ANY, 2**40))
+        return TupleType((*old.fields[1:], _argument(rng, old.fields[0])))
+    at, extent = rng.randint(0, old.rank), rng.choice((0, 0, 1, 1, 5, ANY, 2**40))
     shapes = [(*old.shape[:at], extent, *old.shape[at + skip :]) for skip in (0, 1, 1)]
-    shape = chance.choice([*shapes, (), old.shape[1:], (1,) * 32, old.shape])
-    return TensorType(shape, chance.choice(DTYPES) if shape == old.shape else old.dtype)
+    shape = rng.choice([*shapes, (), old.shape[1:], (1,) * 32, old.shape])
+    return TensorType(shape, rng.choice(DTYPES) if shape == old.shape else old.dtype)
 
 
-def relay_call(chance):
-    """One operator, with attributes of wrong kinds and extreme values, or with odd arguments."""
-    name = chance.choice(sorted(BUILT_IN))
-    plan, known = chance.choice(_plans(name)), OPERATORS[name].attributes
+def relay_call(rng):
+    """Call one operator with ill-typed or extreme attributes, or with unusual arguments."""
+    name = rng.choice(sorted(BUILT_IN))
+    plan, known = rng.choice(_plans(name)), OPERATORS[name].attributes
     attrs, types, params = dict(plan.attrs), list(plan.args), []
-    for _ in range(chance.choice((1, 1, 2))):
-        if known and (not types or chance.random() < 0.7):
-            key = chance.choice(list(known))
-            attrs[key] = _attribute(chance, attrs.get(key, known[key].default))
+    for _ in range(rng.choice((1, 1, 2))):
+        if known and (not types or rng.random() < 0.7):
+            key = rng.choice(list(known))
+            attrs[key] = _attribute(rng, attrs.get(key, known[key].default))
         else:
-            at = chance.randrange(len(types))
-            types[at] = _argument(chance, types[at])
+            at = rng.randrange(len(types))
+            types[at] = _argument(rng, types[at])
 
     def operand(type_):
         if isinstance(type_, TupleType):
@@ -146,39 +148,39 @@ def relay_call(chance):
     return listing(Module({"main": n.Function(tuple(params), call)})).text
 
 
-def relay_metadata(chance):
+def relay_metadata(rng):
     (text,) = _texts("programs/relay-with-metadata/program.relay")
     code, marker, metadata = text.partition("#[metadata]")
     holder = document = json.loads(metadata)
     while True:
-        key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
-        if not (isinstance(holder[key], dict | list) and holder[key] and chance.random() < 0.85):
+        key = rng.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+        if not (isinstance(holder[key], dict | list) and holder[key] and rng.random() < 0.85):
             break
         holder = holder[key]
     old = str(holder[key])
-    at = chance.randrange(len(old) + 1)
+    at = rng.randrange(len(old) + 1)
     values = [*INTEGERS, *FLOATS, *WORDS, [], {}, old[:at], *[f"{old[:at]}/{old[at + 1 :]}"] * 20]
-    holder[key] = chance.choice(values)
+    holder[key] = rng.choice(values)
     return f"{code}{marker}\n{json.dumps(document)}"
 
 
-def _tvmscript(chance):
+def _tvmscript(rng):
     texts = _texts("reports/*/*/program.py")
-    return chance.choice([chance.choice(texts), module_of([chance.choice(CALLS)]).source])
+    return rng.choice([rng.choice(texts), module_of([rng.choice(CALLS)]).source])
 
 
-def tvmscript_tokens(chance):
-    return _with_other_tokens(_tvmscript(chance), chance, PYTHON_PARTS)
+def tvmscript_tokens(rng):
+    return _with_other_tokens(_tvmscript(rng), rng, PYTHON_PARTS)
 
 
-def tvmscript_tree(chance):
-    tree = ast.parse(_tvmscript(chance))
-    callees = {x.func for x in ast.walk(tree) if isinstance(x, ast.Call)}
-    named = {x.value for x in ast.walk(tree) if isinstance(x, ast.Attribute)} | callees
-    parts = [x for x in ast.walk(tree) if isinstance(x, ast.expr) and x not in named]
-    victim = chance.choice(parts)
-    foreign = ast.parse(chance.choice(PYTHON_PARTS), mode="eval").body
-    new = chance.choice([chance.choice(parts), foreign, foreign])
+def tvmscript_tree(rng):
+    tree = ast.parse(_tvmscript(rng))
+    callees = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    named = {node.value for node in ast.walk(tree) if isinstance(node, ast.Attribute)} | callees
+    parts = [node for node in ast.walk(tree) if isinstance(node, ast.expr) and node not in named]
+    victim = rng.choice(parts)
+    foreign = ast.parse(rng.choice(PYTHON_PARTS), mode="eval").body
+    new = rng.choice([rng.choice(parts), foreign, foreign])
 
     class Swap(ast.NodeTransformer):
         def visit(self, node):
@@ -195,7 +197,7 @@ def mutant(mutation, seed):
 
 
 def is_accepted(text):
-    """It is refused with a place, or else all that the kit does with a program works."""
+    """Check that the text is either rejected with a location or works in every view and run."""
     try:
         subject = kit.parse(text, "mutant")
     except kit.InputError as error:

@@ -1,7 +1,7 @@
-"""Files past the limits, and the command that meets them.
+"""Files that exceed the limits, and the commands that read them.
 
-Run as a script, it caps its own memory, tries every case in the working folder, and prints
-each one's exit status and output as JSON. One process serves all, since it is slow to start.
+When run as a script, this caps its own memory, tries every case in the working folder, and prints
+each exit status and output as JSON. All cases share one process, since it is slow to start.
 """
 
 import contextlib
@@ -43,14 +43,14 @@ def relax_chain(step, count, first="x"):
 
 
 def pigeonholes(holes):
-    """Complete only because more pigeons than holes must share one, which is hard to prove."""
+    """Return a match whose exhaustiveness needs the pigeonhole principle, so is hard to prove."""
 
     def arm(wanted):
         cells = (wanted.get(at, "_") for at in range(holes * (holes + 1)))
         return f"({', '.join(cells)}) => 0"
 
-    pigeons = [range(holes * each, holes * (each + 1)) for each in range(holes + 1)]
-    arms = [arm(dict.fromkeys(each, "None")) for each in pigeons]
+    pigeons = [range(holes * pigeon, holes * (pigeon + 1)) for pigeon in range(holes + 1)]
+    arms = [arm(dict.fromkeys(pigeon, "None")) for pigeon in pigeons]
     for one, other in itertools.combinations(pigeons, 2):
         arms += [arm(dict.fromkeys(pair, "Some(_)")) for pair in zip(one, other, strict=True)]
     subject = ", ".join(["Some(%x)"] * holes * (holes + 1))
@@ -84,7 +84,7 @@ def archive(shape, unpacked_size=None):
         with zipped.open("x.npy", "w") as member:
             header = {"descr": "<i4", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(member, header)
-        if unpacked_size:  # What the directory would say of that many zeros.
+        if unpacked_size:  # Claim this size in the zip directory.
             zipped.getinfo("x.npy").file_size = unpacked_size
     return content.getvalue()
 
@@ -109,7 +109,7 @@ HOARD = f"def @f(%all: List[Tensor[(1000, 1000), int8]]) -> int32 {{ @f(Cons({BL
 SQUARE = 'let %a = ones(shape=[400, 400], dtype="int8");'
 WINDOW = "pool_size=[100000, 100000], padding=[50000]"
 
-#: Each gives the command's arguments, and a pattern for what it says with exit status 2.
+#: Each case returns the command's arguments and has a pattern for its output. It exits with 2.
 REFUSED = {
     "huge file": (lambda: ["show", sparse("huge.relay")], "huge.relay is larger .* 1 GiB"),
     "huge inputs file": (lambda: run(main_of("%x"), "--inputs", sparse("x.npz")), "1 GiB"),
@@ -124,7 +124,7 @@ REFUSED = {
         r":3:\d+: nested more than 100",
     ),
     "deep graph bindings": (lambda: show(main_of(f"%0 = 1;{SHARED}%300")), r":\d+: nested more"),
-    "deep type": (lambda: show(main_of(chained("($,)", 200))), r":103:\d+: a type here is nested"),
+    "deep type": (lambda: show(main_of(chained("($,)", 200))), r":103:\d+: the type .* is nested"),
     "doubling type": (lambda: show(main_of(chained("($, $)", 60))), r":16:\d+: .* 10,000 parts"),
     "doubling call": (
         lambda: show(main_of("@twice(" * 60 + "%x" + ")" * 60, TWICE)),
@@ -132,9 +132,9 @@ REFUSED = {
     ),
     "waiting functions": (
         lambda: show(main_of("1", WAITING + "def @f400[A](%a: A) { %a }")),
-        r":\d+: .* annotate the results",
+        r":\d+: .* annotate their result types",
     ),
-    "hard match": (lambda: show(pigeonholes(8)), r":3:1: proving this match complete"),
+    "hard match": (lambda: show(pigeonholes(8)), r":3:1: proving this match exhaustive"),
     "many axes": (
         lambda: show(main_of("expand_dims(%x, axis=0, num_newaxis=32)", params=VECTOR)),
         ":3:1: .* 32 axes",
@@ -150,7 +150,7 @@ REFUSED = {
     ),
     "uncountable": (
         lambda: show(main_of(chained("tile($, reps=[1000000000])", 9), params=VECTOR)),
-        r":6:\d+: .* more elements than TVM can count",
+        r":6:\d+: .* more elements than fit in an int64",
     ),
     "deep TVMScript": (lambda: show(relax_of("return x" + " + x" * 400)), ":3: nested more"),
     "deeper TVMScript": (lambda: show(relax_of("return x" + " + x" * 40_000)), "nested too deep"),
@@ -166,7 +166,7 @@ REFUSED = {
     ),
     "archive of a terabyte": (
         lambda: run_on("x.npz", archive((10**12,), 4 * 10**12)),
-        "unpacked, .* 1 GiB",
+        "unpacked archive .* 1 GiB",
     ),
     "archive with a false header": (lambda: run_on("x.npz", archive((10**12,))), "x.npz is not a"),
     "huge input": (
@@ -191,7 +191,7 @@ REFUSED = {
 }
 
 _TOO_LARGE = r'"inconclusive".* too large for the reference, whose limit is 134,217,728'
-#: Likewise, with exit status 0.
+#: These cases are accepted, but their verdict is inconclusive or unsupported.
 GIVEN_UP = {
     "zeros": (lambda: run(main_of(f'zeros(shape=[{TERABYTE}], dtype="int8")')), _TOO_LARGE),
     "broadcast_to": (lambda: run(main_of(f"broadcast_to(%x, shape=[{TERABYTE}])")), _TOO_LARGE),

@@ -62,7 +62,7 @@ def test_tvmscript(name):
     assert module.reading or module.unread
 
 
-def test_a_tree_that_shares_its_halves_is_not_walked_for_ever(monkeypatch):
+def test_walking_a_value_with_shared_subtrees_is_bounded(monkeypatch):
     monkeypatch.setattr(limits, "STEPS", 5000)
     wide = "type T { Leaf, Node(T, T, T, T, T, T, T, T, T, T) }"
     program = kit.parse(main_of(chained(f"Node({'$, ' * 10})", 40, "Leaf"), wide))
@@ -72,7 +72,7 @@ def test_a_tree_that_shares_its_halves_is_not_walked_for_ever(monkeypatch):
     assert len(describe(seen[-1])) < 1000
 
 
-def test_memory_that_is_let_go_does_not_count(monkeypatch):
+def test_freed_memory_does_not_count(monkeypatch):
     monkeypatch.setattr(limits, "MEMORY_BYTES", 100_000)
     churn = 'def @f() { sum(reshape(ones(shape=[60000], dtype="int8"), newshape=[2, -1])) }'
     assert evaluate(kit.parse(main_of("@f(); " * 9 + "1", churn, "")), {}).undefined is None

@@ -40,5 +40,5 @@ def test_a_mutant_gets_a_located_message_or_works(mutation, seeds):
     ],
     ids=["stride", "window over ?", "slice of ?", "number"],
 )
-def test_what_longer_runs_have_found(text):
+def test_regressions_found_by_longer_fuzzing(text):
     assert is_accepted(text)

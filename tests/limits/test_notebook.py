@@ -1,4 +1,4 @@
-"""A program that never ends, or asks for a terabyte, leaves the widgets answering."""
+"""The widgets stay responsive when a program never ends or needs a terabyte."""
 
 import threading
 
@@ -25,7 +25,7 @@ class Module:
 
 
 class Reference:
-    """Holds up every run at its first call, as if it were a long one, until it is released."""
+    """Blocks every run at its first call until it is released, to simulate a long run."""
 
     def __init__(self, check_time):
         self.running, self.released, self.stopped = (threading.Event() for _ in range(3))
@@ -54,7 +54,8 @@ def reference(monkeypatch):
 
 def click(widget, name):
     parts = widget.viewer._diagram.parts.values()
-    ask(widget.viewer, "select", key=next(x.key for x in parts if getattr(x, "name", "") == name))
+    key = next(part.key for part in parts if getattr(part, "name", "") == name)
+    ask(widget.viewer, "select", key=key)
     assert widget.banner.problem == {}
     return shown_value(widget)
 

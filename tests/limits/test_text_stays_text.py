@@ -1,4 +1,4 @@
-"""Names and strings that a program brings with it, wherever they are shown or written."""
+"""A program's names and strings are escaped wherever they are shown or written."""
 
 import ast
 import json
@@ -15,10 +15,10 @@ HOSTILE = "\"><script>'''\\N&\n`"
 
 
 def shown_in(svg):
-    picture = ElementTree.fromstring(svg)
-    tags = {each.tag.rpartition("}")[2] for each in picture.iter()}
+    diagram = ElementTree.fromstring(svg)
+    tags = {element.tag.rpartition("}")[2] for element in diagram.iter()}
     assert tags <= {"svg", "g", "text", "path", "polygon", "polyline", "ellipse"}
-    return " ".join(picture.itertext())
+    return " ".join(diagram.itertext())
 
 
 def test_every_name_in_an_onnx_model():
@@ -42,8 +42,8 @@ def main(x: R.Tensor((2,), "int8")):
     module = kit.parse(text, trust=True)
     assert "<script>" in shown_in(module.svg())
     script = ast.parse(module.script(Build({"kind": "llvm"}), []))
-    strings = [x.value for x in ast.walk(script) if isinstance(x, ast.Constant)]
-    assert any(module.respelled().text in str(each) for each in strings)
+    strings = [node.value for node in ast.walk(script) if isinstance(node, ast.Constant)]
+    assert any(module.respelled().text in str(string) for string in strings)
 
 
 @pytest.mark.parametrize("attrs", [{"dtype": '"); debug(%x, a="'}, {"a=1); debug(%x, b": "int8"}])
@@ -51,7 +51,7 @@ def test_metadata_cannot_write_relay_for_tvm_to_parse(attrs):
     kind = "relay.attrs.ScanopAttrs"
     nodes = [{"keys": [kind], "data": [1]}, {"data": [2]}, {"attrs": attrs}]
     text = main_of(f"cumsum(%x, meta[{kind}][0])")
-    with pytest.raises(kit.InputError, match=r":3:12: .* damaged"):
+    with pytest.raises(kit.InputError, match=r":3:12: .* corrupted"):
         kit.parse(f"{text}{MARKER}\n{json.dumps({'root': 0, 'nodes': nodes})}")
 
 

@@ -45,22 +45,22 @@ def test_every_node_is_annotated():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("if (%x) { 1 } else { 2 }", "2:57: a condition must be bool, but this is int32"),
-        ("if (True) { 1 } else { 2f }", "the second must be int32, but this is float32"),
+        ("if (%x) { 1 } else { 2 }", "2:57: the condition must have type bool, not int32"),
+        ("if (True) { 1 } else { 2f }", "the then branch, must have type int32, not float32"),
         ("%x + %v", "add: "),
         ("ad(%x, %x)", "did you mean add?"),
         ("%x(1)", "only a function can be called"),
         ("(%x, %x).2", "has no field 2"),
         ("@nothing()", "there is no function @nothing"),
         ("@length(Nil, Nil)", "@length takes 1 argument, not 2"),
-        ("Cons(%x, Cons(%v, Nil))", "field 2 of Cons must be List[int32]"),
-        ("ref_write(ref(1), 2f)", "a value for this ref must be int32"),
-        ("let %f = fn (%g) { %g(%g) }; 1", "argument 1 of %g must be"),
+        ("Cons(%x, Cons(%v, Nil))", "field 2 of Cons must have type List[int32]"),
+        ("ref_write(ref(1), 2f)", "written to this ref must have type int32"),
+        ("let %f = fn (%g) { %g(%g) }; 1", "argument 1 of %g must have type"),
         ("let %f = fn (%a) { negative(%a) }; 1", "cannot be inferred"),
-        ("let %f = fn [A](%a: A) -> int32 { %a }; 1", "must be int32, but this is A"),
+        ("let %f = fn [A](%a: A) -> int32 { %a }; 1", "must have type int32, not A"),
         ("let %a: Lisp[int32] = 1; 1", "there is no type Lisp"),
         ("let %a: List = Nil; 1", "List takes 1 type argument, not 0"),
-        ("match (%x) { Nil => 1 }", "a pattern must be int32"),
+        ("match (%x) { Nil => 1 }", "the matched value, must have type int32"),
         ("match (Some(%x)) { Some(_, _) => 1 }", "Some takes 1 field, not 2"),
         ("match (Some(%x)) { Some(%a) => %a }", "no arm for None"),
         ("match (Cons(%x, Nil)) { Nil => 0, Cons(_, Nil) => 1 }", "no arm for Cons(_, Cons(_, _))"),
@@ -85,7 +85,7 @@ def test_errors(body, message):
             let %put = fn [A](%a: A) { ref_write(%r, Cons(%a, Nil)) };
             let %get = fn [A]() -> A { @hd(ref_read(%r)) };
             %put((1, 2)); let %y: float32 = %get(); %y""",
-            "%r would have the type ref(List[A]), but A is not declared here",
+            "%r would have the type ref(List[A]), but A is not in scope here",
         ),
         (
             "def @f[A](%a: A, %c: bool) { if (%c) { %a } else { @f(1, True) } }",
@@ -99,12 +99,12 @@ def test_a_type_parameter_cannot_disguise_one_type_as_another(before, body, mess
         program(body, before)
 
 
-def test_a_polymorphic_function_may_recur_with_no_result_type():
+def test_a_polymorphic_function_may_recurse_with_no_result_type():
     before = "def @f[A](%a: A, %c: bool) { if (%c) { %a } else { @f(%a, True) } }"
     assert str(program("@f(2f, False)", before).signature.result) == "float32"
 
 
-def test_two_inputs_cannot_come_to_one_name():
+def test_two_inputs_cannot_share_a_sanitised_name():
     with pytest.raises(ProgramError, match="1:23: two inputs of @main have the name if_"):
         kit.parse("def @main(%if: int32, %if_: float32) { %if }")
 
@@ -127,7 +127,7 @@ def test_main_is_required_and_takes_tensors(text, message):
 
 
 class TestLinking:
-    def test_only_the_parts_in_use_are_carried(self):
+    def test_only_the_parts_in_use_are_linked(self):
         linked = program("@length(Cons(%x, Nil))")
         assert list(linked.module.functions) == ["length", "main"]
         assert list(linked.module.data_types) == ["List"]

@@ -29,33 +29,33 @@ def verdict(body, x, got, reported):
         ("maximum(%x, 1f)", np.nan, 1, "inconclusive", "inconclusive"),
     ],
 )
-def test_what_neither_agrees_nor_is_wrong(body, x, got, generated, reported):
+def test_borderline_results(body, x, got, generated, reported):
     assert verdict(body, x, got, False) == generated
     assert verdict(body, x, got, True) == reported
 
 
-def by_another(function, x):
-    around = [[function(each["x"])] for each in nudged({"x": x}, "float32")]
+def approximated(function, x):
+    around = [[function(inputs["x"])] for inputs in nudged({"x": x}, "float32")]
     return approximate([function(x)], around, "float32")
 
 
 def test_another_implementation_allows_rounding_and_no_more():
     x = np.random.default_rng(0).normal(size=(8, 500)).astype("float32")
-    expected = by_another(lambda each: each.sum(axis=1), x)
+    expected = approximated(lambda array: array.sum(axis=1), x)
     assert compare_outputs(expected, [x.cumsum(axis=1)[:, -1]]).verdict == "ok"
     assert compare_outputs(expected, [x.sum(axis=1) * np.float32(1.002)]).verdict == "mismatch"
 
 
 @pytest.mark.parametrize("function", [np.floor, lambda x: x >= 2])
-def test_a_step_is_too_close_to_call(function):
-    expected = by_another(function, floats(2))
+def test_a_result_at_a_discontinuity_is_uncertain(function):
+    expected = approximated(function, floats(2))
     assert compare_outputs(expected, [function(floats(2))], reported=True).verdict == "ok"
     assert (
         compare_outputs(expected, [function(floats(1.9999999))], reported=True).verdict
         == "inconclusive"
     )
     assert (
-        compare_outputs(by_another(function, floats(2.5)), [function(floats(1))]).verdict
+        compare_outputs(approximated(function, floats(2.5)), [function(floats(1))]).verdict
         == "mismatch"
     )
 
@@ -71,7 +71,7 @@ def test_a_step_is_too_close_to_call(function):
         ("nn.softmax(%x + 1f)", -np.inf, [0, 1]),
     ],
 )
-def test_one_odd_element_does_not_excuse_the_one_beside_it(body, x, right, reported):
+def test_an_uncertain_element_does_not_hide_a_wrong_neighbour(body, x, right, reported):
     program = kit.parse(f"def @main(%x: Tensor[(2), float32]) {{ {body} }}")
     expected = evaluate(program, {"x": floats(x, 2)})
     assert compare_outputs(expected, [floats(*right)], reported).verdict != "mismatch"
@@ -79,8 +79,8 @@ def test_one_odd_element_does_not_excuse_the_one_beside_it(body, x, right, repor
     assert (wrong.verdict, wrong.mismatch.index, wrong.mismatch.count) == ("mismatch", (1,), 1)
 
 
-def test_a_step_in_another_implementation_excuses_only_its_own_element():
-    expected = by_another(np.floor, floats(2, 2.5))
+def test_a_discontinuity_makes_only_its_own_element_uncertain():
+    expected = approximated(np.floor, floats(2, 2.5))
     assert compare_outputs(expected, [floats(1, 2)]).verdict == "inconclusive"
     assert compare_outputs(expected, [floats(2, 1)]).verdict == "mismatch"
 
@@ -91,5 +91,5 @@ def test_running_out_of_memory_is_a_limit():
     def greedy(node, value):
         np.empty(2**60, np.uint8)
 
-    judgement = compare_outputs(evaluate(program, {"x": floats(1)}, greedy), [floats(2)])
-    assert (judgement.verdict, judgement.reason.kind) == ("inconclusive", ReasonKind.LIMIT)
+    comparison = compare_outputs(evaluate(program, {"x": floats(1)}, greedy), [floats(2)])
+    assert (comparison.verdict, comparison.reason.kind) == ("inconclusive", ReasonKind.LIMIT)

@@ -33,7 +33,7 @@ def test_the_extent_is_followed_and_the_program_runs(body, expected):
     ("body", "message"),
     [("%x + %w", "?"), ("concatenate((%x, %x))", "an extent that is computed from ?")],
 )
-def test_what_cannot_be_typed_says_so(body, message):
+def test_an_untypable_call_is_explained(body, message):
     with pytest.raises(kit.InputError, match=re.escape(message)) as caught:
         program(body)
     assert "100003" not in str(caught.value)
@@ -60,7 +60,7 @@ def test_what_cannot_be_lowered_is_unsupported(body, before):
 @pytest.mark.parametrize(
     "body", ["squeeze(%x)", "strided_slice(%x, begin=[0], end=[2], strides=[1], axes=None)"]
 )
-def test_a_call_that_loses_its_type_at_a_small_extent_is_not_judged(body):
+def test_a_call_that_loses_its_type_at_a_small_extent_is_inconclusive(body):
     def row(extent):
         shapes = {"x": (extent, 3), "y": (extent, 1), "w": (2, 3)}
         inputs = {name: np.ones(shape, "float32") for name, shape in shapes.items()}
@@ -68,4 +68,4 @@ def test_a_call_that_loses_its_type_at_a_small_extent_is_not_judged(body):
 
     assert row(2).verdict == "ok"
     assert row(1).verdict == "inconclusive"
-    assert "where ? is 1" in row(1).message
+    assert "the dynamic extent ? is 1" in row(1).message

@@ -1,4 +1,4 @@
-"""The seeded sets after the first: what they expose, and what they must not cost."""
+"""The extra seeded input sets: the bugs that they expose, and the limits on their cost."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ def relay(body, **types):
 
 
 def verdict(program, compiled, release="0.27"):
-    """Of a compiler whose code does what the NumPy function `compiled` does."""
+    """Return the verdict for a compiler whose code behaves like the NumPy function `compiled`."""
     case = Case.of(program, None, lambda: None).on_release(release, lambda: None)
     with np.errstate(all="ignore"):
         outcomes = [run.judged([np.asarray(compiled(**run.inputs))]) for run in case.runs]
@@ -57,7 +57,7 @@ def test_a_wrong_tie():
 
 
 @pytest.mark.parametrize(("release", "away"), [("0.19", "ok"), ("0.25", "mismatch")])
-def test_a_tie_in_round_is_judged_where_the_release_documents_it(release, away):
+def test_a_tie_in_round_is_checked_where_the_release_documents_it(release, away):
     program = relay("round(%x)", x="(8), float64")
 
     def half_away(x):
@@ -67,7 +67,7 @@ def test_a_tie_in_round_is_judged_where_the_release_documents_it(release, away):
     assert verdict(program, half_away, release) == away
 
 
-def test_contested_elements_do_not_make_the_row_inconclusive():
+def test_uncertain_elements_do_not_make_the_row_inconclusive():
     program = relay("maximum(%x, 1f)", x="(8), float32")
     assert any(np.isnan(inputs["x"]).any() for inputs in program.inputs())
     assert verdict(program, lambda x: np.fmax(x, 1)) == "ok"
@@ -99,7 +99,7 @@ def test_a_count_does_not_grow_until_the_run_is_long():
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", ["", "0", "2, 3"])
-def test_every_set_is_one_that_the_program_would_be_given(shape, dtype):
+def test_every_set_passes_input_validation(shape, dtype):
     program = relay("(%x, %y)", x=f"({shape}), {dtype}", y="(300), float32")
     sets = program.inputs()
     assert len(sets) > 4

@@ -13,7 +13,7 @@ X = {"dtype": "float32", "shape": [2], "values": [1.5, -2]}
 
 
 def as_lists(input_sets):
-    return [{name: array.tolist() for name, array in each.items()} for each in input_sets]
+    return [{name: array.tolist() for name, array in inputs.items()} for inputs in input_sets]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -38,13 +38,13 @@ def test_npz_is_read_but_never_unpickled(tmp_path):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"x": X}, "no value for %n: int8"),
+        ({"x": X}, "no value for %n, which has type int8"),
         ({"x": X, "n": 1, "m": 1}, "no parameter %m"),
         ({"x": X, "n": 1, "%n": 2}, "given twice"),
         ({"x": np.zeros(2), "n": 1}, "%x must be Tensor[(2), float32], but it is Tensor[(2), fl"),
         ({"x": [1, 2, 3], "n": 1}, "but it is Tensor[(3), float32]"),
-        ({"x": X, "n": 300}, "%n: 300 is not a value of int8"),
-        ({"x": X, "n": 1.5}, "1.5 is not a value of int8"),
+        ({"x": X, "n": 300}, "%n: 300 cannot be represented in int8"),
+        ({"x": X, "n": 1.5}, "1.5 cannot be represented in int8"),
         ({"x": [1e99, 0], "n": 1}, "too large for float32"),
         ({"x": [1, None], "n": 1}, "None is not a number"),
         ({"x": [[1], [1, 2]], "n": 1}, "differ in length"),

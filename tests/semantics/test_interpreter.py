@@ -55,7 +55,7 @@ def test_mutual_recursion_goes_deeper_than_pythons_stack():
     ("body", "reason"),
     [
         ("1 / (%x - 1)", "zero"),
-        ("@hd(@tl(Cons(%x, Nil))) + 1", "no arm matches Nil"),
+        ("@hd(@tl(Cons(%x, Nil))) + 1", "no match arm covers the value Nil"),
         ("if (2147483647 + %x > 0) { 1 } else { 2 }", "could go either way"),
         ("let %f = fn (%a: int32) -> int32 { %f(%a) }; %f(%x)", "did not finish"),
         ('ones(shape=[1000000000, 1000000000], dtype="int8")', "too large for the reference"),
@@ -66,22 +66,30 @@ def test_undefined_runs_say_why(body, reason, monkeypatch):
     assert reason in run(body).undefined
 
 
-def test_a_doubtful_value_matters_only_if_it_is_used():
+def test_an_uncertain_value_matters_only_if_it_is_used():
     assert run("let %unused = 2147483647 + %x; %x").uncertainty is None
     assert "overflow" in run("2147483647 + %x").uncertainty
 
 
 def verdict(expected, actual):
-    return compare_outputs(Evaluation(tuple(expected)), [np.asarray(each) for each in actual])
+    return compare_outputs(Evaluation(tuple(expected)), [np.asarray(output) for output in actual])
 
 
-class TestJudge:
+class TestComparison:
     def test_the_error_bound_decides(self):
         expected = [Tensor(np.float32([1, 2]), np.array([1e-6, 1e-6]))]
         assert verdict(expected, [np.float32([1, 2.000001])]).verdict == "ok"
         wrong = verdict(expected, [np.float32([1, 2.002])])
         assert wrong.verdict == "mismatch"
-        assert "[1]: expected 2.0 ± 2e-06, got 2.002 (1 of 2" in str(wrong.mismatch)
+        assert str(wrong.mismatch) == (
+            "output 0 at index [1]: expected 2.0 ± 2e-06, got 2.002 (1 of 2 elements differ)"
+        )
+
+    def test_the_largest_of_several_errors_is_reported(self):
+        wrong = verdict([Tensor(np.int8([1, 2, 3]))], [np.int8([2, 9, 3])])
+        assert str(wrong.mismatch).endswith(
+            "[1]: expected 2, got 9 (2 of 3 elements differ; this is the largest error)"
+        )
 
     @pytest.mark.parametrize(
         ("expected", "actual"),
@@ -100,7 +108,7 @@ class TestJudge:
         assert verdict([Tensor(np.asarray(expected))], [actual]).verdict == "mismatch"
         assert verdict([Tensor(np.asarray(actual))], [actual]).verdict == "ok"
 
-    def test_doubt_in_one_output_does_not_excuse_another(self):
+    def test_an_uncertain_output_does_not_hide_a_wrong_one(self):
         expected = [Tensor(np.asarray(1), uncertainty="a tie"), Tensor(np.asarray(2))]
         assert verdict(expected, [0, 2]).verdict == "inconclusive"
         assert verdict(expected, [1, 3]).verdict == "mismatch"

@@ -1,4 +1,4 @@
-"""Real faults of TVM 0.27 that only doubt per element, or an extra seeded set, brings out."""
+"""Real bugs in TVM 0.27 that need per-element uncertainty or an extra input set to be found."""
 
 import numpy as np
 
@@ -21,12 +21,12 @@ def row_of(text, inputs=None):
     return kit.run(kit.parse(text), "llvm-quick", inputs, timed=False).iloc[0]
 
 
-def test_a_mask_does_not_excuse_a_wrong_norm():
+def test_a_mask_does_not_hide_a_wrong_norm():
     assert row_of(MASKED).verdict == "mismatch"
     assert row_of(MASKED.replace(", center=False", "")).verdict == "ok"
 
 
-def test_a_row_of_nans_does_not_excuse_the_next_row():
+def test_a_row_of_nans_does_not_hide_a_wrong_row():
     inputs = {"x": [[np.nan, 1, 2, 3], [1, 2, 3, 5]], "g": [1, 2, 3, 4]}
     assert row_of(MASKED, inputs).verdict == "mismatch"
 
