@@ -1,4 +1,4 @@
-"""Lowering programs to what TVM takes, as text that stands alone."""
+"""Lowering of programs to self-contained text that TVM accepts."""
 
 from kit.backends.gaps import Unsupported
 from kit.backends.relax import relax_module

@@ -1,7 +1,8 @@
-"""How TVM is asked to build a program."""
+"""The description of one TVM build: its target, passes, executor and workarounds."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from kit.backends.operator_rewrites import OperatorRewrite
 from kit.backends.pass_specs import name_of
@@ -12,33 +13,33 @@ from kit.upstream.passes import Language, PassFacts, facts_of, passes_where
 class Build:
     #: TVM's target, as the dictionary that `tvm.target.Target` takes.
     target: Mapping[str, object]
-    #: As `pass_specs` writes them. They run in order, before all else.
+    #: Passes to run first, in order, in the syntax of `pass_specs`.
     passes: tuple[str, ...] = ()
-    #: Passes to leave out, whether of `passes` or of TVM's own pipeline.
+    #: Passes to skip, both in `passes` and in TVM's own pipeline.
     disabled_passes: tuple[str, ...] = ()
-    #: Options of the pass context.
+    #: The `config` of TVM's `PassContext`.
     config: Mapping[str, object] = field(default_factory=dict)
-    #: The first that covers a call spells it. On Relay, its `usual` goes on to the next.
+    #: The first rewrite that covers a call applies. On Relay, its `usual()` applies the next one.
     operator_rewrites: tuple[OperatorRewrite, ...] = ()
     #: Names in `kit.backends.program_rewrites`, applied to the program in order.
     rewrites: tuple[str, ...] = ()
     #: "relax", or one of real Relay's: "interpreter", "vm", "graph" or "aot".
     executor: str = "relax"
-    #: The pass context's. LLVM's is in `target`.
+    #: The `opt_level` of the `PassContext`. LLVM's optimisation level is in `target`.
     opt_level: int | None = None
-    #: A named pipeline, which follows `passes`.
+    #: The name of a pipeline to run after `passes`.
     pipeline: str | None = None
     #: How Relax's VM executes: "bytecode" or "compiled".
     vm_mode: str = "bytecode"
     #: "well-formed" checks the module after each of `passes`; "round-trip" parses its text back.
     checks: tuple[str, ...] = ()
-    #: Whether to hand a program to one of Relay's executors even if that lacks its constructs.
+    #: Whether to give a program to a Relay executor that does not support all its constructs.
     despite_gaps: bool = False
     #: The folder of TVM's runtime for Arm, if the code is to run under the emulator.
     arm_runtime: str | None = None
-    #: Whether `passes` and `pipeline` run with the target current, as some of them need.
+    #: Whether `passes` and `pipeline` run inside `with target:`, which some passes require.
     passes_see_target: bool = True
-    #: Whether to stop after them, as a report that builds nothing does.
+    #: Whether to stop after the passes, for a report that does not build the module.
     passes_only: bool = False
 
     @property
@@ -60,21 +61,21 @@ class Build:
     @property
     def passes_to_run(self) -> list[str]:
         asked = (spec for spec in self.passes if name_of(spec) not in self.disabled_passes)
-        members = (x for spec in asked for x in facts_of(spec, self.language).members or (spec,))
+        members = chain(*(facts_of(spec, self.language).members or (spec,) for spec in asked))
         return [name for name in members if name not in self.disabled_passes]
 
     def passes_that(self, condition: Callable[[PassFacts], object]) -> list[str]:
-        """The names of the passes that are to run and whose records meet the condition."""
+        """Return the names of the passes that will run and whose facts meet the condition."""
         names = map(name_of, self.passes_to_run)
         return [name for name in names if condition(facts_of(name, self.language))]
 
     def without_passes(self, *names: str) -> "Build":
-        """The same build with these passes disabled, in `passes` and in TVM's own pipeline."""
+        """Return this build with the passes disabled, in `passes` and in TVM's own pipeline."""
         return replace(self, disabled_passes=tuple(dict.fromkeys((*self.disabled_passes, *names))))
 
     @property
     def fast_math(self) -> bool:
-        """Whether LLVM may break any of IEEE's rules, or TVM may approximate or narrow floats."""
+        """Whether LLVM may break IEEE 754 rules, or TVM may approximate or narrow floats."""
         by_level = (self.opt_level or 0) >= 4 and "FastMath" not in self.disabled_passes
         in_llvm = any(on for key, on in self.target.items() if key.startswith("fast-math"))
         return by_level or in_llvm or bool(self.passes_that(lambda facts: facts.approximates))

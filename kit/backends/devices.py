@@ -1,11 +1,11 @@
-"""Which script suits a build for another device than this machine's CPU."""
+"""The choice of script template for a device other than the host CPU."""
 
 from typing import Any
 
 from kit.backends.build import Build
 from kit.upstream.releases import release_for
 
-#: By the kind of TVM's target, what its code generator writes.
+#: The language that the code generator emits, by target kind.
 GPU_LANGUAGES: dict[object, str] = {
     "cuda": "CUDA source",
     "opencl": "OpenCL source",
@@ -18,7 +18,7 @@ GPU_LANGUAGES: dict[object, str] = {
 
 
 def device_template(build: Build, tvm_version: str | None) -> dict[str, Any]:
-    """The keywords for `module_script`. There are none for this machine's CPU."""
+    """Return the keyword arguments for `module_script`. The host CPU needs none."""
     kind = build.target["kind"]
     if build.arm_runtime:
         return {"template": "arm.py.jinja"}

@@ -1,4 +1,4 @@
-"""The spellings of TVMScript that depend on TVM's version, and Relay's types in those spellings."""
+"""The TVMScript syntax that depends on the TVM release, including type annotations."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from kit.upstream.releases import NEWEST, Release, release_for
 #: The symbolic variable that stands for Relay's `?`.
 RUN_TIME_EXTENT = "batch"
 
-# For the releases that lack these operators, which most generated programs use.
+# Most generated programs use these operators, so compose them from others where they are missing.
 _COMPOSITIONS = (
     OperatorRewrite(
         ["take"],
@@ -38,7 +38,7 @@ class Dialect:
 
     @classmethod
     def of(cls, tvm_version: str | None) -> "Dialect":
-        """For a version such as "0.25" or "0.19.0". None is the newest."""
+        """Return the dialect of a version such as "0.25" or "0.19.0". None means the newest."""
         return cls(release_for(tvm_version))
 
     @property
@@ -46,30 +46,24 @@ class Dialect:
         return "R.Object" if self.release.has_struct_info else "R.Any"
 
     def option(self, name: str) -> str:
-        """This release's name for an option of the pass context, given the newest one's."""
+        """Translate the name of a `PassContext` option from the newest release to this one."""
         return name if self.release.has_tirx else name.replace("tirx.", "tir.")
 
     @property
-    def giving_any(self) -> str:
-        """The last argument of a call of a closure or a packed function."""
+    def returns_any(self) -> str:
+        """The keyword argument that declares an untyped result of a closure or packed call."""
         keyword = "sinfo_args" if self.release.has_struct_info else "ty_args"
         return f"{keyword}=({self.any_type}(),)"
 
     @property
-    def spellings(self) -> dict[str, str]:
-        """For the templates of `helpers.py`."""
-        builtins = self.release.container_namespace
-        return {"any": self.any_type, "giving_any": self.giving_any, "builtins": builtins}
-
-    @property
     def operator_rewrites(self) -> tuple[OperatorRewrite, ...]:
-        lacking = self.release.composed_operators
-        return tuple(rewrite for rewrite in _COMPOSITIONS if rewrite.operators[0] in lacking)
+        missing = self.release.composed_operators
+        return tuple(rewrite for rewrite in _COMPOSITIONS if rewrite.operators[0] in missing)
 
     def annotation(self, type_: Type | None) -> str:
-        """Relax has tensors and tuples. All else is erased, as is `None`, the type of our own data.
+        """Return the Relax annotation. None, and all types but tensors and tuples, are erased.
 
-        Unit is erased too: the bytecode VM fails on a call whose result it knows to be empty.
+        Unit is erased too, because the bytecode VM fails on a call with a known empty result.
         """
         match type_:
             case TensorType(shape, dtype):

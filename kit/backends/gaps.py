@@ -1,4 +1,4 @@
-"""What a back end lacks by design. An internal error of TVM's does not belong here."""
+"""Checks for what a Relax back end does not support by design, as opposed to TVM's bugs."""
 
 from kit.backends.build import Build
 from kit.ir import nodes as n
@@ -9,18 +9,18 @@ from kit.semantics.dynamic import needs_the_extent
 from kit.semantics.typed import TypedProgram
 from kit.upstream.releases import Release
 
-#: By the kind of TVM's target, the dtypes for which its code generator has no type.
+#: The dtypes that the code generator does not support, by target kind.
 MISSING_DTYPES: dict[object, tuple[str, ...]] = {
     "c": ("float16",),
     "metal": ("float64",),
     "webgpu": ("int8", "int16", "int64", "uint8", "uint16", "uint64", "float64"),
 }
-#: Their Relax spellings hold an int64 tensor, whatever the program's dtypes.
+#: These operators use an int64 tensor in Relax, whatever the program's dtypes are.
 _THROUGH_INT64 = ("argmax", "argmin", "gather_nd", "scatter_nd", "one_hot")
 
 
 class Unsupported(Exception):
-    """The target lacks something that the program needs. The message names it."""
+    """The target does not support something that the program needs. The message says what."""
 
 
 def check_operators(program: TypedProgram) -> None:
@@ -29,17 +29,16 @@ def check_operators(program: TypedProgram) -> None:
         if gap := lookup(call.op).unsupported("relax", arg_types, call.attrs):
             raise Unsupported(gap)
         if needs_the_extent(lookup(call.op), arg_types, call.attrs):
-            raise Unsupported(f"The kit cannot lower this {call.op} where an extent is ?")
+            raise Unsupported(f"Relay Lab cannot lower this {call.op} with a dynamic extent (?)")
     for name, function in program.module.functions.items() if program.is_dynamic else ():
         params = [program.types[param] for param in function.params]
-        if any(is_dynamic(program.types.get(node, UNIT)) for node in walk(function)) and not any(
-            isinstance(param, TensorType) and is_dynamic(param) for param in params
-        ):
-            raise Unsupported(f"@{name} uses the extent ?, but takes no tensor that has it")
+        bound = any(isinstance(param, TensorType) and is_dynamic(param) for param in params)
+        if not bound and any(is_dynamic(program.types.get(node, UNIT)) for node in walk(function)):
+            raise Unsupported(f"@{name} uses a dynamic extent (?), but no tensor parameter has one")
 
 
 def check_dtypes(program: TypedProgram, build: Build) -> None:
-    """Only operators matter: the VM can hold and pass on a tensor of any dtype."""
+    """Check operator calls only, since the VM can hold and pass a tensor of any dtype."""
     kind = build.target["kind"]
     missing = MISSING_DTYPES.get(kind, ())
     for call in _operator_calls(program) if missing else ():
@@ -52,16 +51,16 @@ def check_dtypes(program: TypedProgram, build: Build) -> None:
 
 
 def check_version(program: TypedProgram, release: Release) -> None:
-    """What Relax did not have yet. A missing function or keyword is found by asking the TVM."""
+    """Check for features that an older Relax lacks. Missing functions are detected at run time."""
     nodes = program.module.walk()
     if not release.has_mutable_lists and any(isinstance(node, n.RefCreate) for node in nodes):
-        raise Unsupported("This TVM's Relax has no mutable list, of which refs are made")
+        raise Unsupported("This TVM release cannot run refs: they need a mutable list (ffi.List)")
     for call in _operator_calls(program):
         if call.op in release.unlowered_operators:
-            raise Unsupported(f"This TVM's Relax has no lowering of {call.op}")
+            raise Unsupported(f"Relax cannot lower {call.op} in this TVM release")
         mode = {"nn.pad": call.attrs.get("pad_mode"), "nn.mirror_pad": call.attrs.get("mode")}
         if release.pads_only_with_constants and mode.get(call.op) in ("edge", "reflect", "REFLECT"):
-            raise Unsupported(f"This TVM's Relax pads only with a constant, unlike this {call.op}")
+            raise Unsupported(f"This TVM release supports only constant padding in {call.op}")
 
 
 def _operator_calls(program: TypedProgram) -> list[n.OpCall]:

@@ -1,6 +1,6 @@
-"""The Relax functions that stand in for what Relax lacks: ADTs and refs.
+"""Relax functions that implement ADTs and refs, which Relax does not have.
 
-`$any`, `$giving_any` and `$builtins` are the dialect's spellings.
+`$any`, `$returns_any` and `$builtins` are filled in with the syntax of the TVM release.
 """
 
 HELPERS = {
@@ -17,27 +17,27 @@ def fields_of(value: $any) -> $any:
     "no_arm_fits": """\
 @R.function  # Raises an error, and never returns.
 def no_arm_fits() -> $any:
-    return R.call_pure_packed("$builtins.ArrayGetItem", R.tuple(), R.prim_value(0), $giving_any)\
+    return R.call_pure_packed("$builtins.ArrayGetItem", R.tuple(), R.prim_value(0), $returns_any)\
 """,
-    # The memory planner takes it that a packed function keeps none of its arguments. So a value
-    # is stored only from within a function, where the planner does not own it.
+    # The memory planner assumes that a packed function does not keep its arguments. A value is
+    # therefore stored only inside a helper function, where the planner does not own it.
     "ref_create": """\
 @R.function(pure=False)  # A ref is a list of one element.
 def ref_create(value: $any) -> $any:
-    cell = R.call_packed("ffi.List", value, $giving_any)
+    cell = R.call_packed("ffi.List", value, $returns_any)
     return cell""",
     "ref_read": """\
 @R.function(pure=False)
 def ref_read(cell: $any) -> $any:
-    value = R.call_packed("ffi.ListGetItem", cell, R.prim_value(0), $giving_any)
+    value = R.call_packed("ffi.ListGetItem", cell, R.prim_value(0), $returns_any)
     return value""",
     "ref_write": """\
 @R.function(pure=False)
 def ref_write(cell: $any, value: $any) -> $any:
-    done = R.call_packed("ffi.ListSetItem", cell, R.prim_value(0), value, $giving_any)
-    return R.call_pure_packed("$builtins.Array", $giving_any)""",
+    done = R.call_packed("ffi.ListSetItem", cell, R.prim_value(0), value, $returns_any)
+    return R.call_pure_packed("$builtins.Array", $returns_any)""",
     "unit": """\
 @R.function  # The empty tuple, hidden from type inference.
 def unit() -> $any:
-    return R.call_pure_packed("$builtins.Array", $giving_any)""",
+    return R.call_pure_packed("$builtins.Array", $returns_any)""",
 }

@@ -1,4 +1,4 @@
-"""Some calls of an operator, and another spelling for them, as the catalogue states these."""
+"""Rewrites of operator calls, which the fault catalogue defines as workarounds."""
 
 import functools
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ Operands: TypeAlias = Sequence[Operand | tuple[Operand, ...]]
 
 
 def _literal(value: float | str, dtype: str) -> str:
-    """Relay's text for a number, or for the "min" or "max" of the dtype."""
+    """Return the Relay literal for a number, or for the dtype's "min" or "max"."""
     if value in ("min", "max"):
         value = getattr(np.finfo(dtype) if dtype in FLOATS else np.iinfo(dtype), str(value))
     number = float(value) if dtype in FLOATS else int(value)
@@ -33,17 +33,16 @@ _template = functools.cache(_JINJA.from_string)
 
 
 def holds(condition: str, /, **names: object) -> bool:
-    """Whether a Jinja expression is true."""
     return bool(_expression(condition)(names))
 
 
 @dataclass(frozen=True)
 class Calls:
-    """`when` is Jinja. It sees the call's attributes by name, and also:
+    """The calls of `operators` that meet `when`, a Jinja expression over the attributes and:
 
     op            the operator's name
-    args          the operands. Each prints as itself and has a `type`; a list input is a tuple
-    dtype         that of the first tensor operand
+    args          the operands. Each prints as its code and has a `type`. A list input is a tuple
+    dtype         the dtype of the first tensor operand
     result        the call's type
     """
 
@@ -59,18 +58,17 @@ class Calls:
 
 @dataclass(frozen=True)
 class OperatorRewrite(Calls):
-    """`spelling` is Jinja that gives TVMScript or Relay's text. It sees what `when` does, and:
+    """`spelling` is a Jinja template for TVMScript or Relay text. It can use what `when` can, and:
 
-    usual(...)             the usual spelling, for these operands or texts. Keywords replace
-                           attributes
-    literal(value, dtype)  Relay's text for a number, or for "min" or "max"
+    usual(...)             the normal code for these operands. Keywords replace attributes
+    literal(value, dtype)  the Relay literal for a number, or for "min" or "max"
 
-    Only Relay's text sees `result`.
+    `result` is available only in a template for Relay.
     """
 
     spelling: str
 
-    def spell(self, call: n.OpCall, operands: Operands) -> str:
+    def to_relax(self, call: n.OpCall, operands: Operands) -> str:
         def usual(*given: Any, **changed: n.AttrValue) -> str:
             typed = [
                 Operand(new, old.type) if isinstance(new, str) and isinstance(old, Operand) else new
@@ -86,40 +84,37 @@ class OperatorRewrite(Calls):
 
 
 def in_relay(
-    operator_rewrites: Sequence[OperatorRewrite],
-    call: n.OpCall,
-    arg_types: Sequence[Type],
-    result: Type,
+    rewrites: Sequence[OperatorRewrite], call: n.OpCall, arg_types: Sequence[Type], result: Type
 ) -> n.Expr:
-    """What takes the place of a call that all of them cover. Its arguments are evaluated once."""
+    """Apply rewrites that all cover `call`. The result evaluates each argument only once."""
     names = [f"%operand{number}" for number in range(len(arg_types))]
     operands = tuple(map(_operand, names, arg_types))
 
-    def spelled(call: n.OpCall, rewrite: OperatorRewrite, *later: OperatorRewrite) -> str:
+    def emit(call: n.OpCall, rewrite: OperatorRewrite, *later: OperatorRewrite) -> str:
         def usual(*given: Any, **changed: n.AttrValue) -> str:
             amended = replace(call, attrs=call.attrs | changed)
-            # One call can meet two faults, each in an attribute of its own.
+            # One call can trigger two faults through different attributes, so chain the rewrites.
             if later and given == operands:
-                return spelled(amended, *later)
+                return emit(amended, *later)
             args = [f"({', '.join(map(str, g))},)" if isinstance(g, tuple) else g for g in given]
             attrs = [f"{name}={format_attribute(value)}" for name, value in amended.attrs.items()]
             return f"{call.op}({', '.join(map(str, args + attrs))})"
 
         return rewrite.render(call, operands, usual=usual, result=result)
 
-    text = f"def @f({', '.join(names)}) {{ {spelled(call, *operator_rewrites)} }}"
+    text = f"def @f({', '.join(names)}) {{ {emit(call, *rewrites)} }}"
     function = parse_module(text).functions["f"]
     return n.block(tuple(map(n.Binding, function.params, call.args)), function.body)
 
 
 def _context(call: n.OpCall, operands: Operands) -> dict[str, Any]:
     first = operands[0][0] if isinstance(operands[0], tuple) else operands[0]
-    defaults = {name: each.default for name, each in lookup(call.op).attributes.items()}
+    defaults = {name: spec.default for name, spec in lookup(call.op).attributes.items()}
     return defaults | call.attrs | {"op": call.op, "args": operands, "dtype": first.type.dtype}
 
 
 def _operand(text: str, type_: Type) -> Any:
     if isinstance(type_, TupleType):
-        return tuple(_operand(f"{text}.{index}", each) for index, each in enumerate(type_.fields))
+        return tuple(_operand(f"{text}.{index}", part) for index, part in enumerate(type_.fields))
     assert isinstance(type_, TensorType)
     return Operand(text, type_)

@@ -1,4 +1,4 @@
-"""A program's Relax text, with the Relay expression that each line was written for."""
+"""A source map from each line of a program's Relax text to the Relay expression it came from."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,12 +10,12 @@ from kit.backends.writer import Variable, Writer
 from kit.ir import nodes as n
 from kit.semantics.typed import TypedProgram
 
-# Lines are moved and indented until the very end, so each carries its origin with it.
+# Lines are moved and indented until the module is complete, so each line carries its own tag.
 _TAG = "\0"
 
 
 def relax_lines(program: TypedProgram) -> list[tuple[str, n.Node | None]]:
-    """Signatures and helpers come from no expression. Raises `Unsupported`."""
+    """Return each line and its origin (None for signatures and helpers), or raise `Unsupported`."""
     check_operators(program)
     nodes = {str(number): node for node, number in program.module.ids.items()}
     tagged = (line.partition(_TAG) for line in _TaggingLowering(program).module().splitlines())
@@ -26,7 +26,7 @@ class _TaggingWriter(Writer):
     origin: int | None = None
 
     def line(self, text: str) -> None:
-        super().line("\n".join(f"{each}{_TAG}{self.origin}" for each in text.splitlines()))
+        super().line("\n".join(f"{line}{_TAG}{self.origin}" for line in text.splitlines()))
 
 
 class _TaggingLowering(Lowering):

@@ -1,8 +1,10 @@
-"""A pass as users write it: `FoldConstant`, `FuseOps(fuse_opt_level=2)` or `tir.Simplify`."""
+"""Passes as users specify them: `FoldConstant`, `FuseOps(fuse_opt_level=2)`, `tir.Simplify`."""
 
 import ast
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from kit.errors import InputError
@@ -12,7 +14,7 @@ _NAME = re.compile(rf"(?:(?:{'|'.join(TIR_NAMESPACES)})\.)?\w+", re.ASCII)
 
 
 def split_specs(text: str) -> Iterator[str]:
-    """At the commas and spaces that are outside a pass's arguments."""
+    """Split a list of passes at the commas and spaces that are outside parentheses."""
     depth, start = 0, 0
     for position, character in enumerate(f"{text} "):
         depth += (character == "(") - (character == ")")
@@ -23,29 +25,23 @@ def split_specs(text: str) -> Iterator[str]:
 
 
 def checked_spec(text: str) -> str:
-    """Written anew from its values, so that nothing but literals can reach a script."""
+    """Validate a spec and rebuild it from its values, so that only literals can reach a script."""
     name = name_of(text := text.strip())
     if not _NAME.fullmatch(name):
         raise InputError(f"{text!r} is not the name of a pass.")
     if name == text:
         return name
-    try:
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError):
         call = ast.parse(f"f{text[len(name) :]}", mode="eval").body
-        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
-            raise ValueError
-        keywords = {each.arg or "": ast.literal_eval(each.value) for each in call.keywords}
-        spec = spec_of(name, list(map(ast.literal_eval, call.args)), keywords)
-    except (ValueError, SyntaxError, TypeError, RecursionError):
-        spec = None
-    if spec is None:
-        raise InputError(
-            f"The arguments in {text!r} must be written out, as in FuseOps(fuse_opt_level=2)."
-        )
-    return spec
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
+            keywords = {item.arg or "": ast.literal_eval(item.value) for item in call.keywords}
+            if spec := spec_of(name, list(map(ast.literal_eval, call.args)), keywords):
+                return spec
+    raise InputError(f"The arguments in {text!r} must be literals, like FuseOps(fuse_opt_level=2).")
 
 
 def spec_of(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> str | None:
-    """None if an argument has no literal."""
+    """Format a spec. Return None if an argument cannot be written as a literal."""
     if not (all(map(str.isidentifier, keywords)) and _is_literal([*arguments, *keywords.values()])):
         return None
     written = [*map(repr, arguments), *(f"{key}={value!r}" for key, value in keywords.items())]
@@ -61,7 +57,7 @@ def is_tir_pass(spec: str) -> bool:
 
 
 def pass_code(spec: str, language: str) -> str:
-    """Python that makes the pass. A script that has one of TIR's defines `tir_pass`."""
+    """Return Python code that creates the pass. For a TIR pass, the script defines `tir_pass`."""
     name = name_of(spec)
     arguments = spec[len(name) :] or "()"
     if is_tir_pass(spec):
@@ -74,8 +70,6 @@ def _is_literal(value: Any) -> bool:
         return all(map(_is_literal, value))
     if type(value) is dict:
         return _is_literal([*value, *value.values()])
-    return (
-        value is None
-        or type(value) in (bool, int, str)
-        or (type(value) is float and value - value == 0)
-    )
+    if type(value) is float:
+        return math.isfinite(value)
+    return value is None or type(value) in (bool, int, str)

@@ -1,10 +1,11 @@
-"""Lowering patterns: first a test of whether a value fits, then the binding of its parts."""
+"""Lowering of patterns: first test whether a value matches, then bind its fields."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from kit.backends.writer import Variable, Writer
 from kit.ir import nodes as n
-from kit.ir.traverse import children
+from kit.ir.traverse import children, walk
 from kit.ir.types import BOOL, TupleType
 from kit.semantics.typed import TypedProgram
 
@@ -20,6 +21,9 @@ class FieldPath:
         return FieldPath(self.variable, f"{self.path}[{index}]")
 
 
+_Part: TypeAlias = tuple[n.Pattern, FieldPath]
+
+
 def tag_text(program: TypedProgram, constructor: str) -> str:
     return f'R.const({program.module.owners[constructor].tag(constructor)}, "int32")'
 
@@ -30,25 +34,25 @@ class Patterns:
         self._writer = writer
 
     def can_fail(self, pattern: n.Node) -> bool:
-        return self._has_rivals(pattern) or any(map(self.can_fail, children(pattern)))
+        return any(map(self._needs_tag_test, walk(pattern)))
 
     def test(self, pattern: n.Pattern, place: FieldPath) -> str:
-        """Write the test of a pattern that can fail, and give the condition that it fits."""
+        """Emit the test of a pattern that can fail, and return the condition that it matches."""
         return self._test_all([(pattern, place)])
 
     def bind(self, pattern: n.Pattern, place: FieldPath, scope: dict[n.Var, Variable]) -> None:
         if isinstance(pattern, n.Var):
             scope[pattern] = self._writer.variable(pattern.name, self._program.types[pattern])
             self._writer.bind(scope[pattern], self._text(place))
-        elif _binds(pattern):
+        elif any(isinstance(part, n.Var) for part in walk(pattern)):
             for part, where in self._parts(pattern, place):
                 self.bind(part, where, scope)
 
-    def _test_all(self, pending: list[tuple[n.Pattern, FieldPath]]) -> str:
-        """Each test stands within the last, since a field exists only once its tag is known."""
+    def _test_all(self, pending: list[_Part]) -> str:
+        """Nest each test inside the previous one, since a field exists only if the tag matches."""
         writer = self._writer
         pattern, place = pending.pop()
-        if not self._has_rivals(pattern):
+        if not self._needs_tag_test(pattern):
             return self._test_all(pending + self._parts_to_test(pattern, place))
         assert isinstance(pattern, n.ConstructorPattern)
         tag = tag_text(self._program, pattern.constructor)
@@ -62,31 +66,24 @@ class Patterns:
             writer.bind(fits, 'R.const(False, "bool")')
         return fits.name
 
-    def _parts_to_test(
-        self, pattern: n.Pattern, place: FieldPath
-    ) -> list[tuple[n.Pattern, FieldPath]]:
+    def _parts_to_test(self, pattern: n.Pattern, place: FieldPath) -> list[_Part]:
         if not any(map(self.can_fail, children(pattern))):
             return []
         return [part for part in self._parts(pattern, place) if self.can_fail(part[0])][::-1]
 
-    def _parts(self, pattern: n.Pattern, place: FieldPath) -> list[tuple[n.Pattern, FieldPath]]:
+    def _parts(self, pattern: n.Pattern, place: FieldPath) -> list[_Part]:
         assert isinstance(pattern, n.ConstructorPattern | n.TuplePattern)
         if isinstance(pattern, n.ConstructorPattern):
-            payload = TupleType(tuple(self._program.types[each] for each in pattern.fields))
+            payload = TupleType(tuple(self._program.types[field] for field in pattern.fields))
             fields = self._writer.variable(pattern.constructor.lower(), payload)
             self._writer.bind_erased(fields, self._writer.helper("fields_of", self._text(place)))
             place = FieldPath(fields)
         return [(part, place.field(index)) for index, part in enumerate(pattern.fields)]
 
-    def _has_rivals(self, pattern: n.Node) -> bool:
-        return (
-            isinstance(pattern, n.ConstructorPattern)
-            and len(self._program.module.owners[pattern.constructor].constructors) > 1
-        )
+    def _needs_tag_test(self, pattern: n.Node) -> bool:
+        if not isinstance(pattern, n.ConstructorPattern):
+            return False
+        return len(self._program.module.owners[pattern.constructor].constructors) > 1
 
     def _text(self, place: FieldPath) -> str:
         return self._writer.use(place.variable) + place.path
-
-
-def _binds(pattern: n.Node) -> bool:
-    return isinstance(pattern, n.Var) or any(map(_binds, children(pattern)))

@@ -1,4 +1,4 @@
-"""Lowering a whole program to Relax, as TVMScript.
+"""Lowering of a whole program to Relax, as TVMScript.
 
     Relay                 Relax
     tensor, tuple         the same, with its static type
@@ -8,8 +8,8 @@
     ref                   a list of one element
     type parameter        erased, with a cast wherever the value's type is known again
 
-Every expression is bound to a variable in Relay's order of evaluation, so effects keep theirs.
-All functions are public, since TVM's passes for private ones mishandle closures' bodies.
+Every expression is bound to a variable in Relay's order of evaluation, to keep effects in order.
+All functions are public, because TVM's passes for private functions mishandle closure bodies.
 """
 
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ from kit.ops import Operand, lookup
 from kit.ops.emit import relax_constant
 from kit.semantics.typed import TypedProgram
 
-# In comments, as TVM prints them: `from_source` supplies these names, and refuses imports.
+# The imports are comments, as TVM prints them: `from_source` defines the names and rejects imports.
 IMPORTS = "# from tvm.script import ir as I\n# from tvm.script import relax as R\n\n"
 
 _HINTS: dict[type[n.Expr], str] = {
@@ -44,13 +44,11 @@ _HINTS: dict[type[n.Expr], str] = {
 
 
 def relax_module(
-    program: TypedProgram,
-    dialect: Dialect | None = None,
-    operator_rewrites: Sequence[OperatorRewrite] = (),
+    program: TypedProgram, dialect: Dialect | None = None, rewrites: Sequence[OperatorRewrite] = ()
 ) -> str:
-    """A bare TVMScript module, which `tvm.script.from_source` accepts. Raises `Unsupported`."""
+    """Return a TVMScript module that `tvm.script.from_source` accepts, or raise `Unsupported`."""
     check_operators(program)
-    return IMPORTS + Lowering(program, Writer(dialect or Dialect()), operator_rewrites).module()
+    return IMPORTS + Lowering(program, Writer(dialect or Dialect()), rewrites).module()
 
 
 class Lowering:
@@ -63,7 +61,7 @@ class Lowering:
         self.writer = writer
         self.patterns = Patterns(program, writer)
         self.scope: dict[n.Var, Variable] = {}
-        # `main` chooses first, so that no other name can be made into its own.
+        # Name `main` first, so that no other function can take its name.
         names = sorted(program.module.functions, key=lambda name: name != "main")
         self.globals = {name: writer.function_name(name) for name in names}
         self.constructors: dict[str, str] = {}
@@ -73,7 +71,6 @@ class Lowering:
             function = self.program.module.functions[name]
             pure = self.program.is_pure(function)
             with self.writer.function(emitted, self.result_of(function), pure=pure):
-                self.parameters(function)
                 self.body(function)
         for constructor, emitted in self.constructors.items():
             self.constructor_function(constructor, emitted)
@@ -82,17 +79,16 @@ class Lowering:
     def result_of(self, function: n.Function) -> Type:
         return cast(FuncType, self.types[function]).result
 
-    def parameters(self, function: n.Function) -> None:
+    def body(self, function: n.Function) -> None:
+        """Declare the function's parameters and emit its body."""
         for param in function.params:
             self.scope[param] = self.writer.parameter(param.name, self.types[param])
-
-    def body(self, function: n.Function) -> None:
         self.writer.line(f"return {self.atom(function.body, 'result')}")
 
     def constructor_function(self, constructor: str, emitted: str) -> None:
         field_types = self.program.module.owners[constructor].constructors[constructor]
         with self.writer.function(emitted, None, pure=True):
-            fields = [self.writer.parameter("field", each).name for each in field_types]
+            fields = [self.writer.parameter("field", type_).name for type_ in field_types]
             payload = tuple_text(fields) if fields else "R.tuple()"
             self.writer.line(f"return ({tag_text(self.program, constructor)}, {payload})")
 
@@ -102,14 +98,14 @@ class Lowering:
         return f"Module.{self.constructors[name]}"
 
     def atom(self, expr: n.Expr, hint: str | None = None) -> str:
-        """Write what computes `expr`. Gives text that may be repeated: a name or a scalar."""
+        """Emit `expr`, and return code that is safe to repeat: a name or a scalar constant."""
         expr = self.enter(expr)
         if isinstance(expr, n.Constant) and expr.type.rank == 0:
             return relax_constant(expr.array)
         return self.writer.use(self.variable(expr, hint))
 
     def atoms(self, exprs: Sequence[n.Expr]) -> list[str]:
-        return [self.atom(each) for each in exprs]
+        return [self.atom(expr) for expr in exprs]
 
     def variable(self, expr: n.Expr, hint: str | None = None) -> Variable:
         expr = self.enter(expr)
@@ -119,26 +115,29 @@ class Lowering:
         if isinstance(expr, n.If | n.Match | n.Function):
             self.assign(target := self.writer.variable(*naming), expr)
         else:
-            # Its operands are named first, so that numbered names count up down the page.
+            # Name the operands first, so that numbered names increase down the page.
             text = self.expression(expr)
-            self.writer.bind_erased(target := self.writer.variable(*naming), text, self.known(expr))
+            target = self.writer.variable(*naming)
+            self.writer.bind_erased(target, text, self.inferred_type(expr))
         return target
 
     def enter(self, expr: n.Expr) -> n.Expr:
-        """Write a block's bindings, and give its result."""
+        """Emit a block's bindings, and return its result expression."""
         while isinstance(expr, n.Block):
             for binding in expr.bindings:
                 target = self.writer.variable(binding.var.name, self.types[binding.var])
                 self.scope[binding.var] = target
-                if _is_checked_alias(binding):
-                    self.writer.bind_erased(target, self.atom(binding.value))
+                # `let %b: T = %a` only asserts a type, which in Relax is a `match_cast`.
+                value, annotation = binding.value, binding.var.annotation
+                if isinstance(value, n.Local) and isinstance(annotation, TensorType):
+                    self.writer.bind_erased(target, self.atom(value))
                 else:
-                    self.assign(target, binding.value)
+                    self.assign(target, value)
             expr = expr.result
         return expr
 
     def assign(self, target: Variable, expr: n.Expr) -> None:
-        """Write what computes `expr`, ending with the binding of `target`."""
+        """Emit `expr`, ending with the binding of `target`."""
         writer = self.writer
         match expr := self.enter(expr):
             case n.If(condition=condition, then=then, otherwise=otherwise):
@@ -151,10 +150,10 @@ class Lowering:
             case n.Function():
                 self.closure(target, expr)
             case _:
-                writer.bind_erased(target, self.expression(expr), self.known(expr))
+                writer.bind_erased(target, self.expression(expr), self.inferred_type(expr))
 
-    def known(self, expr: n.Expr) -> Type | None:
-        """As much of the type of `expression(expr)` as Relax can infer."""
+    def inferred_type(self, expr: n.Expr) -> Type | None:
+        """Return the type that Relax infers for `expression(expr)`, or None if it is erased."""
         match expr:
             case n.Call(callee=n.Global(name=name)):
                 return self.result_of(self.program.module.functions[name])
@@ -163,7 +162,7 @@ class Lowering:
         return self.types[expr]
 
     def expression(self, expr: n.Expr) -> str:
-        """For the constructs that are one expression in Relax too."""
+        """Return the code for a construct that is a single expression in Relax too."""
         writer = self.writer
         match expr:
             case n.Local(var=var):
@@ -193,10 +192,10 @@ class Lowering:
         raise TypeError(f"No lowering for {type(expr).__name__}")
 
     def operator_call(self, call: n.OpCall) -> str:
-        operands = [self.operand(each) for each in call.args]
+        operands = [self.operand(arg) for arg in call.args]
         for rewrite in self.operator_rewrites:
             if rewrite.covers(call, self.program):
-                return rewrite.spell(call, operands)
+                return rewrite.to_relax(call, operands)
         return lookup(call.op).to_relax(operands, call.attrs)
 
     def operand(self, expr: n.Expr) -> Operand | tuple[Operand, ...]:
@@ -216,24 +215,23 @@ class Lowering:
             return f"Module.{self.globals[call.callee.name]}({', '.join(self.atoms(call.args))})"
         callee, *args = self.atoms((call.callee, *call.args))
         invoke = "R.invoke_pure_closure" if self.program.is_pure(call) else "R.invoke_closure"
-        return f"{invoke}({callee}, {tuple_text(args)}, {self.writer.dialect.giving_any})"
+        return f"{invoke}({callee}, {tuple_text(args)}, {self.writer.dialect.returns_any})"
 
     def closure(self, target: Variable, function: n.Function) -> None:
         writer = self.writer
         name, pure = writer.inner_name(target.name), self.program.is_pure(function)
         with writer.function(name, self.result_of(function), pure=pure) as lifted:
-            self.parameters(function)
             self.body(function)
         is_recursive = lifted.captured.pop(target.name, None)
         captured = tuple_text(map(writer.use, lifted.captured.values()))
-        making = f"R.make_closure(Module.{name}, {captured})"
+        closure = f"R.make_closure(Module.{name}, {captured})"
         if is_recursive:
-            # A closure cannot hold itself, so its body makes another like it.
-            lifted.lines.insert(0, f"{target.name} = {making}")
-        writer.bind(target, making)
+            # A closure cannot capture itself, so its body creates an identical closure.
+            lifted.lines.insert(0, f"{target.name} = {closure}")
+        writer.bind(target, closure)
 
     def match(self, target: Variable, match: n.Match) -> None:
-        """Each arm stands in the `else` of the one before."""
+        """Nest each arm in the `else` branch of the previous arm."""
         writer = self.writer
         subject = FieldPath(self.variable(match.subject))
         with ExitStack() as elses:
@@ -243,7 +241,7 @@ class Lowering:
                     self.arm(target, arm, subject)
                     return
                 condition = self.patterns.test(arm.pattern, subject)
-                with writer.branch(f"if {condition}:{_remark(arm.pattern)}", target):
+                with writer.branch(f"if {condition}:{_comment(arm.pattern)}", target):
                     self.arm(target, arm, subject)
                 elses.enter_context(writer.branch("else:", target))
             writer.bind_erased(target, writer.helper("no_arm_fits"))
@@ -253,13 +251,8 @@ class Lowering:
         self.assign(target, arm.body)
 
 
-def _is_checked_alias(binding: n.Binding) -> bool:
-    """`let %b: T = %a` only asserts a type, which in Relax is a `match_cast`."""
-    return isinstance(binding.value, n.Local) and isinstance(binding.var.annotation, TensorType)
-
-
 def _hint(expr: n.Expr) -> str:
-    """A name for a value that the program left unnamed."""
+    """Suggest a name for a value that the program left unnamed."""
     match expr:
         case n.OpCall(op=op):
             return op.rpartition(".")[2]
@@ -272,7 +265,7 @@ def _hint(expr: n.Expr) -> str:
     return _HINTS.get(type(expr), "value")
 
 
-def _remark(pattern: n.Pattern) -> str:
+def _comment(pattern: n.Pattern) -> str:
     if isinstance(pattern, n.ConstructorPattern):
         return f"  # {safe_name(pattern.constructor)}"
     return ""

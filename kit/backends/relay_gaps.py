@@ -1,4 +1,4 @@
-"""What each of real Relay's executors does not claim. Its internal errors do not belong here."""
+"""Checks for what Relay's executors do not support by design, as opposed to TVM's bugs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,42 +23,42 @@ _CONSTRUCTS: dict[str, tuple[type[n.Node], ...]] = {
 @dataclass(frozen=True)
 class Executor:
     name: str
-    #: Keys of `_CONSTRUCTS`.
+    #: The keys of `_CONSTRUCTS` that it does not support.
     lacks: tuple[str, ...] = ()
-    takes_unknown_extents: bool = True
+    supports_dynamic_shapes: bool = True
 
 
 EXECUTORS = {
     "interpreter": Executor("interpreter"),
     "vm": Executor("VM", ("refs",)),
-    "graph": Executor("graph executor", tuple(_CONSTRUCTS), takes_unknown_extents=False),
-    "aot": Executor("AOT executor", tuple(_CONSTRUCTS), takes_unknown_extents=False),
+    "graph": Executor("graph executor", tuple(_CONSTRUCTS), supports_dynamic_shapes=False),
+    "aot": Executor("AOT executor", tuple(_CONSTRUCTS), supports_dynamic_shapes=False),
 }
 
 
 def check_operators(program: TypedProgram) -> None:
-    """Relay's parser meets every call, even one that `main` never reaches."""
+    """Check every call, since Relay parses even those that `main` never reaches."""
     for call in program.module.walk():
         if not isinstance(call, n.OpCall) or call not in program.types:
-            continue  # Relay text that the kit cannot type runs as it is.
+            continue  # A call that the kit cannot type is passed to Relay unchecked.
         operator = lookup(call.op)
         if call.op not in BUILT_IN and "relay" not in operator.gaps:
-            raise Unsupported(f"Relay has no {call.op}, which is an operator of your own")
+            raise Unsupported(f"Relay has no {call.op}, which is a user-registered operator")
         arg_types = [program.types[arg] for arg in call.args]
         if gap := operator.unsupported("relay", arg_types, call.attrs):
             raise Unsupported(gap)
 
 
 def check_constructs(program: TypedProgram, executor: Executor) -> None:
-    if program.is_dynamic and not executor.takes_unknown_extents:
-        raise Unsupported(f"Relay's {executor.name} has no extents of ?")
+    if program.is_dynamic and not executor.supports_dynamic_shapes:
+        raise Unsupported(f"Relay's {executor.name} does not support dynamic extents (?)")
     kinds = {type(node) for node in _reached(program.module)}
     if lacking := [name for name in executor.lacks if kinds.intersection(_CONSTRUCTS[name])]:
-        raise Unsupported(f"Relay's {executor.name} has no {', no '.join(lacking)}")
+        raise Unsupported(f"Relay's {executor.name} does not support {' or '.join(lacking)}")
 
 
 def _reached(module: Module) -> Iterator[n.Node]:
-    """The nodes of `main`'s body, and of the bodies that it may call."""
+    """Yield the nodes of `main` and of every function that it may call."""
     names = ["main"]
     for name in names:
         for node in walk(module.functions[name].body):

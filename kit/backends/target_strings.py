@@ -1,10 +1,10 @@
-"""The strings in which TVM wrote targets before 0.25."""
+"""Parsing of the target strings that TVM accepted before 0.25."""
 
 import re
 
 
 def parsed_target(text: str) -> dict[str, object]:
-    """From the old form, as in "llvm -mcpu=skylake"."""
+    """Convert a string such as "llvm -mcpu=skylake" to a target dictionary."""
     kind, *options = re.split(r"\s+-+", text.strip())
     pairs = (option.partition("=") for option in options)
     return {"kind": kind} | {key: _option(key, value) for key, _, value in pairs}

@@ -1,4 +1,4 @@
-"""Writing a TVMScript module: names, layout, and what each function captures."""
+"""The writer of a TVMScript module, which tracks names, layout and captured variables."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from kit.ir.types import ANY, TensorType, Type
 
 _INDENT = "    "
 _WIDTH = 100
-#: A deeper branch becomes a function: Python allows only 100 levels, and readers fewer.
-_DEEPEST_BRANCH = 10
-#: What the module's text itself refers to, and what TVM's parser puts in scope.
+#: A deeper branch is lifted into a function, since Python allows only 100 levels of indentation.
+_MAX_BRANCH_DEPTH = 10
+#: The names that the module itself uses, or that TVM's parser puts in scope.
 _RESERVED = frozenset(
     {"I", "R", "T", "Module", "float", "tvm", "ir", "relax", "tirx", "metadata", RUN_TIME_EXTENT}
 )
@@ -40,7 +40,7 @@ class FunctionText:
     lines: list[str] = field(default_factory=list)
     depth: int = 0
     bound: set[str] = field(default_factory=set)
-    #: The variables of outer functions that it uses. They follow its own parameters.
+    #: The outer variables that the function uses. They become its last parameters.
     captured: dict[str, Variable] = field(default_factory=dict)
 
 
@@ -60,13 +60,11 @@ def tuple_text(fields: Iterable[str]) -> str:
 class Writer:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self._function_names = NameSupply()
+        self._function_names = NameSupply(HELPERS)
         self._variable_names = NameSupply()
         self._functions: list[FunctionText] = []
         self._open: list[FunctionText] = []
         self._helpers: set[str] = set()
-        for name in HELPERS:
-            self._function_names.fresh(name)
 
     @property
     def current(self) -> FunctionText:
@@ -76,7 +74,7 @@ class Writer:
         return self._function_names.fresh(safe_name(hint))
 
     def inner_name(self, hint: str) -> str:
-        """For a function that is lifted out of the one being written."""
+        """Return a name for a function that is lifted out of the current one."""
         return self.function_name(f"{self._open[0].name}_{hint}")
 
     def variable(self, hint: str, type_: Type | None) -> Variable:
@@ -87,7 +85,7 @@ class Writer:
         return f"Module.{name}({', '.join(arguments)})"
 
     def use(self, variable: Variable) -> str:
-        """Its name. If it belongs to an outer function, the current one captures it."""
+        """Return the variable's name, and capture it if it belongs to an outer function."""
         if variable.name not in self.current.bound:
             self.current.captured[variable.name] = variable
         return variable.name
@@ -100,7 +98,7 @@ class Writer:
         self.line(f"{target.name} = {text}")
 
     def bind_erased(self, target: Variable, text: str, known_as: Type | None = None) -> None:
-        """Bind a value of which Relax knows only `known_as`, and give it back its type."""
+        """Bind a value whose Relax type is `known_as`, with a cast if the target's type differs."""
         wanted = self.dialect.annotation(target.type)
         if wanted == self.dialect.annotation(known_as):
             self.bind(target, text)
@@ -112,16 +110,16 @@ class Writer:
 
     @contextlib.contextmanager
     def function(self, name: str, result: Type | None, *, pure: bool) -> Iterator[FunctionText]:
-        """Inner functions share the outermost one's names, so a captured variable keeps its own."""
+        """Open a function. Nested functions share one namespace, so captures keep their names."""
         if not self._open:
             self._variable_names = NameSupply()
         function = FunctionText(name, [], result, pure)
         self._functions.append(function)
         self._open.append(function)
         yield function
-        # Relax learns the extent `?` from a parameter's shape, so inner functions capture one.
-        anchor = next(filter(_fixes_extent, self._open[0].params), None)
-        if anchor and not any(map(_fixes_extent, function.params)):
+        # Relax binds `?` from a parameter's shape, so an inner function captures such a parameter.
+        anchor = next(filter(_binds_extent, self._open[0].params), None)
+        if anchor and not any(map(_binds_extent, function.params)):
             self.use(anchor)
         self._open.pop()
 
@@ -133,11 +131,11 @@ class Writer:
 
     @contextlib.contextmanager
     def branch(self, header: str, target: Variable) -> Iterator[None]:
-        """One side of an `if`. What is written within must end by binding `target`."""
+        """Open one branch of an `if`. The code emitted inside must end by binding `target`."""
         outer = self.current
         self.line(header)
         outer.depth += 1
-        if outer.depth <= _DEEPEST_BRANCH:
+        if outer.depth <= _MAX_BRANCH_DEPTH:
             yield
         else:
             with self.function(self.inner_name("branch"), target.type, pure=outer.pure) as lifted:
@@ -148,22 +146,22 @@ class Writer:
         outer.depth -= 1
 
     def text(self) -> str:
-        spellings = self.dialect.spellings
-        helpers = [text for name, text in HELPERS.items() if name in self._helpers]
-        functions = [
-            *map(self._function_text, self._functions),
-            *(Template(text).substitute(spellings) for text in helpers),
-        ]
+        dialect = self.dialect
+        syntax = {"any": dialect.any_type, "returns_any": dialect.returns_any}
+        syntax["builtins"] = dialect.release.container_namespace
+        functions = list(map(self._function_text, self._functions))
+        used = (text for name, text in HELPERS.items() if name in self._helpers)
+        functions += (Template(text).substitute(syntax) for text in used)
         return "@I.ir_module\nclass Module:\n" + _indented("\n\n".join(functions)) + "\n"
 
     def _function_text(self, function: FunctionText) -> str:
         annotation = self.dialect.annotation
-        own = [f"{each.name}: {annotation(each.type)}" for each in function.params]
-        captured = [f"{each.name}: {annotation(each.type)}" for each in function.captured.values()]
+        own = [f"{var.name}: {annotation(var.type)}" for var in function.params]
+        captured = [f"{var.name}: {annotation(var.type)}" for var in function.captured.values()]
         opening, closing = f"def {function.name}(", f") -> {annotation(function.result)}:"
         signature = opening + ", ".join(own) + closing
         if captured or (own and len(_INDENT + signature) > _WIDTH):
-            params = [f"{each}," for each in own] + [f"{each},  # captured" for each in captured]
+            params = [f"{text}," for text in own] + [f"{text},  # captured" for text in captured]
             signature = "\n".join([opening, _indented("\n".join(params)), closing])
         decorator = "@R.function" if function.pure else "@R.function(pure=False)"
         body = "\n".join(function.lines)
@@ -173,7 +171,7 @@ class Writer:
         return "\n".join([decorator, signature, _indented(body)])
 
 
-def _fixes_extent(variable: Variable) -> bool:
+def _binds_extent(variable: Variable) -> bool:
     return isinstance(variable.type, TensorType) and ANY in variable.type.shape
 
 

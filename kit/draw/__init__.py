@@ -1,7 +1,7 @@
-"""Programs as data-flow pictures.
+"""Data-flow diagrams of programs.
 
-`flow` turns a program into nested boxes of vertices, `folding` chooses how much of that to show,
-`dot_text` writes it for Graphviz, and `layout` has Graphviz place and paint it.
+`flow` turns a program into nested boxes of vertices, `folding` chooses which boxes are open,
+`dot_text` emits the result as DOT, and `layout` renders it with Graphviz.
 """
 
 from kit.draw import layout

@@ -1,7 +1,7 @@
-"""A scene in Graphviz's language.
+"""Emission of a scene in Graphviz's DOT language.
 
-The colours written here make the picture right by itself. Each shape also has a class, by which
-the explorer's style sheet repaints it for the notebook's theme.
+The colours set here make the diagram usable on its own. Each shape also has a CSS class, which the
+explorer's style sheet uses to recolour it for the notebook's theme.
 """
 
 import html
@@ -43,11 +43,11 @@ _LINKS: dict[Link, dict[str, str]] = {
     Link.RECURSION: {"style": "dashed", "constraint": "false"},
 }
 
-_INK, _FAINT_INK = "#1b1f24", "#555d66"
-_FAULT, _FAULT_WIDTH = "#e03131", 70
+_TEXT_COLOUR, _TYPE_COLOUR = "#1b1f24", "#555d66"
+_FAULT_COLOUR, _FAULT_WIDTH = "#e03131", 70
 _TITLE_WIDTH, _TYPE_WIDTH, _BOX_TITLE_WIDTH = 30, 26, 40
-_ROWS_PER_COLUMN_WHEN_TALL = 5
-_FONT = {"fontname": "Helvetica,Arial,Liberation Sans,sans-serif", "fontcolor": _INK}
+_TALL_ASPECT_RATIO = 5
+_FONT = {"fontname": "Helvetica,Arial,Liberation Sans,sans-serif", "fontcolor": _TEXT_COLOUR}
 _GRAPH = {
     **_FONT,
     "fontsize": "12",
@@ -55,9 +55,9 @@ _GRAPH = {
     "nodesep": "0.14",
     "ranksep": "0.25",
     "pad": "0.08",
-    # Rank all boxes together: the older method fails on some nests of boxes.
+    # Rank all clusters together: the older algorithm fails on some nested clusters.
     "newrank": "true",
-    # Bounds on the search for a better layout, which gains little after the first rounds.
+    # Limit the layout search, which improves little after the first iterations.
     "mclimit": "0.5",
     "nslimit": "4",
 }
@@ -81,10 +81,10 @@ def to_dot(scene: Scene) -> str:
 
 
 def _is_tall(scene: Scene) -> bool:
-    """Screens are wide, so a tall picture gets its types beside its names, not beneath."""
+    """Screens are wide, so a tall diagram shows each type beside the name instead of below it."""
     heights = heights_of(scene)
     rows = max(heights.values()) + 1
-    return rows > _ROWS_PER_COLUMN_WHEN_TALL * len(heights) / rows
+    return rows > _TALL_ASPECT_RATIO * len(heights) / rows
 
 
 def _add_items(graph: graphviz.Digraph, box: Box, one_line: bool) -> None:
@@ -131,14 +131,11 @@ def _vertex_attributes(vertex: Vertex) -> dict[str, str]:
         "fillcolor": _tint(colour, 0.17),
     }
     if vertex.is_folded_box:
-        return attributes | {
-            "class": f"kind-{vertex.kind} folded",
-            "shape": "box3d",
-            "margin": "0.12,0.08",
-        }
+        folded = {"class": f"kind-{vertex.kind} folded", "shape": "box3d", "margin": "0.12,0.08"}
+        return attributes | folded
     if vertex.fault:
-        marked = {"color": _FAULT, "fillcolor": _tint(_FAULT, 0.17), "penwidth": "2.5"}
-        return attributes | marked | {"class": "wrong"}
+        marked = {"color": _FAULT_COLOUR, "fillcolor": _tint(_FAULT_COLOUR, 0.17)}
+        return attributes | marked | {"penwidth": "2.5", "class": "wrong"}
     if vertex.kind is Kind.JUNCTION:
         return attributes | {"width": "0.07", "height": "0.07", "fillcolor": colour}
     if vertex.kind is Kind.MENTION:
@@ -156,7 +153,7 @@ def _label(vertex: Vertex, one_line: bool) -> str:
     if vertex.type:
         type_ = _text(vertex.type, _TYPE_WIDTH)
         label += "  " if one_line and not vertex.is_folded_box else "<br/>"
-        label += f'<font point-size="11" color="{_FAINT_INK}">{type_}</font>'
+        label += f'<font point-size="11" color="{_TYPE_COLOUR}">{type_}</font>'
     if vertex.fault:
         label += f'<br/><font point-size="11">✗ {_text(vertex.fault, _FAULT_WIDTH)}</font>'
     return f"<{label}>"
@@ -165,16 +162,16 @@ def _label(vertex: Vertex, one_line: bool) -> str:
 def _title(vertex: Vertex) -> str:
     if not vertex.name:
         return vertex.title
-    says_both = vertex.name.lstrip("%").rstrip("_0123456789") == vertex.title.rpartition(".")[2]
-    return vertex.name if says_both else f"{shorten(vertex.name, 14)} = {vertex.title}"
+    redundant = vertex.name.lstrip("%").rstrip("_0123456789") == vertex.title.rpartition(".")[2]
+    return vertex.name if redundant else f"{shorten(vertex.name, 14)} = {vertex.title}"
 
 
 def _text(text: str, width: int) -> str:
-    """Graphviz reads both markup and backslash escapes in a label."""
+    """Shorten and escape a label. Graphviz interprets both HTML markup and backslash escapes."""
     printable = "".join(char if char.isprintable() else "?" for char in shorten(text, width))
     return html.escape(printable).replace("\\", "\\\\") or " "
 
 
 def _tint(colour: str, strength: float) -> str:
     channels = bytes.fromhex(colour.removeprefix("#"))
-    return "#" + bytes(round(255 - (255 - each) * strength) for each in channels).hex()
+    return "#" + bytes(round(255 - (255 - channel) * strength) for channel in channels).hex()

@@ -1,4 +1,4 @@
-"""Keeping a scene's edges few and short."""
+"""Simplification of a scene's edges: parallel edges are merged, and long ones become labels."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,15 +7,15 @@ from itertools import chain
 
 from kit.draw.parts import Box, Edge, Kind, Link, Scene, Vertex, mention_key
 
-#: In rows. Graphviz places a hidden node in every row that an edge passes, and no eye follows it.
-_LONGEST_EDGE = 9
+#: In rows. A longer edge is hard to follow, and costs Graphviz a hidden node in every row.
+_MAX_EDGE_LENGTH = 9
 
 
-def reroute(edges: list[Edge], stand_ins: Mapping[Vertex, Vertex]) -> list[Edge]:
-    """Move edges onto the folded boxes that hide their ends, and merge those that run together."""
+def reroute(edges: list[Edge], folded_into: Mapping[Vertex, Vertex]) -> list[Edge]:
+    """Attach edges to the folded boxes that hide their ends, and merge parallel edges."""
     bundles: dict[Vertex, dict[Vertex, list[Edge]]] = defaultdict(lambda: defaultdict(list))
     for edge in edges:
-        source, target = (stand_ins.get(end, end) for end in (edge.source, edge.target))
+        source, target = (folded_into.get(end, end) for end in (edge.source, edge.target))
         if source is not target:
             bundles[target][source].append(edge)
     merged = []
@@ -29,18 +29,17 @@ def reroute(edges: list[Edge], stand_ins: Mapping[Vertex, Vertex]) -> list[Edge]
 
 
 def mention_distant_values(scene: Scene) -> Scene:
-    """Replace each very long edge by its source's name, next to the use."""
+    """Replace each very long edge by a mention: a label with the source's name, next to the use."""
     heights = heights_of(scene)
     edges = []
     distant: dict[Vertex, list[Edge]] = defaultdict(list)
     for edge in scene.edges:
-        if abs(heights[edge.source] - heights[edge.target]) <= _LONGEST_EDGE:
+        if abs(heights[edge.source] - heights[edge.target]) <= _MAX_EDGE_LENGTH:
             edges.append(edge)
         elif edge.link is not Link.ORDER:
             distant[edge.target].append(edge)
     stubs = {target: _stubs(target, uses) for target, uses in distant.items()}
-    mentions = {target: [stub.source for stub in each] for target, each in stubs.items()}
-    return Scene(_with_mentions(scene.root, mentions), [*edges, *chain(*stubs.values())])
+    return Scene(_with_mentions(scene.root, stubs), [*edges, *chain(*stubs.values())])
 
 
 def _stubs(target: Vertex, uses: list[Edge]) -> list[Edge]:
@@ -54,22 +53,22 @@ def _stubs(target: Vertex, uses: list[Edge]) -> list[Edge]:
 
 
 def heights_of(scene: Scene) -> dict[Vertex, int]:
-    """The number of rows below each vertex, if each stands as low as its uses allow."""
+    """Return the number of rows below each vertex, with each placed as low as its uses allow."""
     uses = defaultdict(list)
     for edge in scene.edges:
         uses[edge.source].append(edge.target)
     heights: dict[Vertex, int] = {}
     for vertex in reversed(scene.root.vertices()):
-        # A use that has no height yet is a recursive one, and lies above.
+        # A use that has no height yet is recursive, and lies above the vertex.
         heights[vertex] = max((heights.get(use, -1) + 1 for use in uses[vertex]), default=0)
     return heights
 
 
-def _with_mentions(box: Box, mentions: Mapping[Vertex, list[Vertex]]) -> Box:
+def _with_mentions(box: Box, stubs: Mapping[Vertex, list[Edge]]) -> Box:
     items: list[Vertex | Box] = []
     for item in box.items:
         if isinstance(item, Box):
-            items.append(_with_mentions(item, mentions))
+            items.append(_with_mentions(item, stubs))
         else:
-            items += [*mentions.get(item, ()), item]
+            items += [*(stub.source for stub in stubs.get(item, ())), item]
     return replace(box, items=items)

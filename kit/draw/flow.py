@@ -18,7 +18,6 @@ _COMMUTATIVE = frozenset(
 
 
 def data_flow(program: TypedProgram) -> Scene:
-    """The whole program, with nothing folded."""
     return _Tracer(program).scene()
 
 
@@ -46,7 +45,7 @@ class _Tracer:
         return Scene(self._box, self._edges)
 
     def _value(self, expr: n.Expr) -> Vertex:
-        """Draw `expr`, and give the vertex that its value comes out of."""
+        """Draw `expr`, and return the vertex that produces its value."""
         match expr:
             case n.Local(var):
                 return self._definitions[var]
@@ -59,7 +58,7 @@ class _Tracer:
             case n.Constant():
                 return self._apply(expr, Kind.CONSTANT, short_constant(expr))
             case n.OpCall(op, args):
-                return self._apply(expr, Kind.OPERATOR, op, args, ordered=op not in _COMMUTATIVE)
+                return self._apply(expr, Kind.OPERATOR, op, args)
             case n.Tuple(fields):
                 return self._apply(expr, Kind.TUPLE, "tuple", fields)
             case n.Project(operand, index):
@@ -71,9 +70,9 @@ class _Tracer:
             case n.RefCreate(value):
                 return self._apply(expr, Kind.REF, "ref", [value])
             case n.RefRead(ref):
-                return self._in_order(self._apply(expr, Kind.REF, "ref_read", [ref]))
+                return self._sequence(self._apply(expr, Kind.REF, "ref_read", [ref]))
             case n.RefWrite(ref, value):
-                return self._in_order(self._apply(expr, Kind.REF, "ref_write", [ref, value]))
+                return self._sequence(self._apply(expr, Kind.REF, "ref_write", [ref, value]))
             case n.Function():
                 return self._closure(expr)
             case n.Call():
@@ -106,7 +105,7 @@ class _Tracer:
 
     def _function(self, function: n.Function, title: str, result: Vertex) -> None:
         self._unfinished_functions.add(result)
-        with self._inside(self._new_box(function, Kind.FUNCTION, title)):
+        with self._inside(Box(f"box{self._ids[function]}", Kind.FUNCTION, title, node=function)):
             for param in function.params:
                 self._variable(param)
             self._connect(self._value(function.body), result)
@@ -115,36 +114,35 @@ class _Tracer:
 
     def _call(self, call: n.Call) -> Vertex:
         if isinstance(call.callee, n.Global):
-            # The name says which box is meant; edges between the boxes would cross everything.
+            # The name identifies the callee. Edges between functions would cross the whole diagram.
             vertex = self._apply(call, Kind.CALL, f"call @{call.callee.name}", call.args)
         else:
             callee = self._value(call.callee)
             name = f" {self._name(call.callee.var)}" if isinstance(call.callee, n.Local) else ""
             vertex = self._apply(call, Kind.CALL, f"call{name}", call.args)
             self._connect(callee, vertex, link=Link.INDIRECT)
-        return vertex if self._program.is_pure(call) else self._in_order(vertex)
+        return vertex if self._program.is_pure(call) else self._sequence(vertex)
 
     def _if(self, expr: n.If) -> Vertex:
         condition = self._value(expr.condition)
         results = []
         for title, branch in (("then", expr.then), ("else", expr.otherwise)):
-            with self._inside(self._new_box(branch, Kind.BRANCH, title, prefix=title)):
+            with self._inside(Box(f"{title}{self._ids[branch]}", Kind.BRANCH, title, node=branch)):
                 results.append(self._branch_value(branch))
-        return self._choice(expr, Kind.BRANCH, "if", condition, results)
+        return self._join(self._apply(expr, Kind.BRANCH, "if"), condition, results)
 
     def _match(self, expr: n.Match) -> Vertex:
         subject = self._value(expr.subject)
         results = []
         for number, arm in enumerate(expr.arms, 1):
             title = f"{number}. {short_pattern(arm.pattern, self._name)} ⇒"
-            with self._inside(self._new_box(arm, Kind.MATCH, title)):
+            with self._inside(Box(f"box{self._ids[arm]}", Kind.MATCH, title, node=arm)):
                 for part in walk(arm.pattern):
                     if isinstance(part, n.Var):
                         self._connect(subject, self._variable(part), link=Link.INDIRECT)
                 results.append(self._branch_value(arm.body))
-        return self._choice(
-            expr, Kind.MATCH, "match?" if expr.partial else "match", subject, results
-        )
+        vertex = self._apply(expr, Kind.MATCH, "match?" if expr.partial else "match")
+        return self._join(vertex, subject, results)
 
     def _branch_value(self, body: n.Expr) -> Vertex:
         result = self._value(body)
@@ -155,27 +153,18 @@ class _Tracer:
         self._connect(result, junction)
         return junction
 
-    def _choice(
-        self, expr: n.Expr, kind: Kind, title: str, chooser: Vertex, results: list[Vertex]
-    ) -> Vertex:
-        vertex = self._apply(expr, kind, title)
-        self._connect(chooser, vertex, "?")
+    def _join(self, vertex: Vertex, selector: Vertex, results: list[Vertex]) -> Vertex:
+        self._connect(selector, vertex, "?")
         for result in results:
             self._connect(result, vertex)
         return vertex
 
-    def _apply(
-        self,
-        node: n.Node,
-        kind: Kind,
-        title: str,
-        operands: Sequence[n.Expr] = (),
-        ordered: bool = True,
-    ) -> Vertex:
-        sources = [self._value(operand) for operand in operands]
+    def _apply(self, node: n.Node, kind: Kind, title: str, args: Sequence[n.Expr] = ()) -> Vertex:
+        sources = [self._value(arg) for arg in args]
         vertex = self._vertex(node, kind, title)
         self._box.items.append(vertex)
-        numbered = len(sources) > 1 and (ordered or len(set(sources)) == 1)
+        commutes = kind is Kind.OPERATOR and title in _COMMUTATIVE
+        numbered = len(sources) > 1 and (not commutes or len(set(sources)) == 1)
         for position, source in enumerate(sources):
             self._connect(source, vertex, str(position) if numbered else "")
         return vertex
@@ -184,7 +173,7 @@ class _Tracer:
         self._definitions[var] = self._apply(var, Kind.VARIABLE, self._name(var))
         return self._definitions[var]
 
-    def _in_order(self, effect: Vertex) -> Vertex:
+    def _sequence(self, effect: Vertex) -> Vertex:
         if self._box in self._last_effect:
             self._connect(self._last_effect[self._box], effect, link=Link.ORDER)
         self._last_effect[self._box] = effect
@@ -201,11 +190,8 @@ class _Tracer:
         type_ = short_type(self._program.types[node])
         return Vertex(f"n{self._ids[node]}", kind, title, type_, node=node)
 
-    def _new_box(self, node: n.Node, kind: Kind, title: str, prefix: str = "box") -> Box:
-        return Box(f"{prefix}{self._ids[node]}", kind, title, node=node)
-
     def _name(self, var: n.Var) -> str:
-        """As in the program's text, where no two variables of a function share a name."""
+        """Return the variable's name in the printed program, which is unique in its function."""
         start, end = self._listing.ranges[var]
         return self._listing.text[start:end].partition(":")[0]
 

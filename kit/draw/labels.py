@@ -1,4 +1,4 @@
-"""Short spellings of types, constants and patterns, to fit inside a shape."""
+"""Short labels for types, constants and patterns, which fit inside a shape."""
 
 from collections.abc import Callable, Iterable
 
@@ -6,7 +6,7 @@ from kit.ir import nodes as n
 from kit.ir.types import ANY, DataType, FuncType, RefType, TensorType, TupleType, Type
 
 _SHORT_DTYPES = {"float": "f", "uint": "u", "int": "i"}
-_MOST_ELEMENTS_SHOWN = 4
+_MAX_ELEMENTS_SHOWN = 4
 
 
 def shorten(text: str, width: int) -> str:
@@ -14,7 +14,7 @@ def shorten(text: str, width: int) -> str:
 
 
 def short_type(type_: Type) -> str:
-    """`f32[2×3]` for `Tensor[(2, 3), float32]`, and so on inside other types."""
+    """Abbreviate a type. For example, `Tensor[(2, 3), float32]` becomes `f32[2×3]`."""
     match type_:
         case TensorType(shape, dtype):
             family = dtype.rstrip("0123456789")
@@ -33,8 +33,8 @@ def short_type(type_: Type) -> str:
 
 
 def short_constant(constant: n.Constant) -> str:
-    """A small constant's elements, to three figures."""
-    if constant.type.size > _MOST_ELEMENTS_SHOWN:
+    """Format the elements of a small constant to three significant figures."""
+    if constant.type.size > _MAX_ELEMENTS_SHOWN:
         return "constant"
     elements = ", ".join(
         f"{element:.3g}" if isinstance(element, float) else str(element)
@@ -48,9 +48,9 @@ def short_pattern(pattern: n.Pattern, name_of: Callable[[n.Var], str]) -> str:
         case n.Var():
             return name_of(pattern)
         case n.TuplePattern(fields):
-            return _tuple(short_pattern(each, name_of) for each in fields)
+            return _tuple(short_pattern(field, name_of) for field in fields)
         case n.ConstructorPattern(constructor, fields):
-            inside = ", ".join(short_pattern(each, name_of) for each in fields)
+            inside = ", ".join(short_pattern(field, name_of) for field in fields)
             return f"{constructor}({inside})" if fields else constructor
     return "_"
 

@@ -1,4 +1,4 @@
-"""Graphviz, behind a lock: its library keeps global state."""
+"""Rendering with Graphviz. Calls take a lock, because the library has global state."""
 
 import functools
 import os
@@ -13,15 +13,14 @@ _STDERR = 2
 # Twice a screen's resolution, but no more than 6,000 pixels a side.
 _PNG_OPTIONS = "-Gdpi=150 -Gsize=40,40"
 
-_UNSEEN = re.compile(r"<!--.*?-->\n?|<title>.*?</title>\n?", re.DOTALL)
-_GROUP_ID = re.compile(r'<g id="')
+_INVISIBLE = re.compile(r"<!--.*?-->\n?|<title>.*?</title>\n?", re.DOTALL)
 
 
 def svg(dot: str) -> str:
-    """An `<svg>` element. Ids become `data-key`s, since a page may hold many pictures."""
+    """Return an `<svg>` element. Ids become `data-key`s, since a page may hold many diagrams."""
     document = _draw(dot, "svg").decode()
     element = document[document.index("<svg") :]
-    return _GROUP_ID.sub('<g data-key="', _UNSEEN.sub("", element))
+    return _INVISIBLE.sub("", element).replace('<g id="', '<g data-key="')
 
 
 def png(dot: str) -> bytes:
@@ -36,7 +35,7 @@ def _draw(dot: str, file_format: str, options: str = "") -> bytes:
 
 @functools.cache
 def _load_fonts_quietly() -> None:
-    """The wheel's Fontconfig is older than most systems' font settings, and warns of them once."""
+    """Hide the warnings that the wheel's old Fontconfig prints once about newer font settings."""
     stderr = os.dup(_STDERR)
     try:
         with Path(os.devnull).open("wb") as nowhere:

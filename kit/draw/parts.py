@@ -1,4 +1,4 @@
-"""What a picture is made of."""
+"""The vertices, boxes and edges of a diagram."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from kit.ir.nodes import Node
 
 
 class Kind(StrEnum):
-    """The construct that a shape stands for. It chooses the outline and the colour."""
+    """The construct that a shape represents, which determines its outline and colour."""
 
     VARIABLE = "variable"
     CONSTANT = "constant"
@@ -23,17 +23,17 @@ class Kind(StrEnum):
     BRANCH = "branch"
     REF = "ref"
     GROUP = "group"
-    #: A value from elsewhere in the picture, named in place of a very long edge.
+    #: A label that names a distant value, in place of a very long edge.
     MENTION = "mention"
-    #: Where an edge passes through a branch or an arm that only hands on a variable.
+    #: A point where an edge passes through a branch or arm that only returns a variable.
     JUNCTION = "junction"
 
 
 class Link(StrEnum):
     VALUE = "value"
-    #: From a function to its call, or from a match's subject to a pattern's variable.
+    #: An edge from a function to its call, or from a match's subject to a pattern variable.
     INDIRECT = "indirect"
-    #: From one read or write of a ref to the next, which no value connects.
+    #: An edge from one side effect to the next, which shows their order.
     ORDER = "order"
     RECURSION = "recursion"
 
@@ -48,13 +48,13 @@ class Vertex:
     name: str = ""
     node: Node | None = None
     is_folded_box: bool = False
-    #: What is wrong with its value, if it has been marked.
+    #: The error that `Diagram.mark` attached, if any.
     fault: str = ""
 
 
 @dataclass(eq=False)
 class Box:
-    """A function, a branch, a match arm, or a group of neighbours in a long program."""
+    """A function, a branch, a match arm, or a group of adjacent items in a long program."""
 
     key: str
     kind: Kind
@@ -63,7 +63,7 @@ class Box:
     node: Node | None = None
 
     def walk(self) -> Iterator[Vertex | Box]:
-        """Everything inside, in order of evaluation."""
+        """Yield every nested item, in order of evaluation."""
         for item in self.items:
             yield item
             if isinstance(item, Box):
@@ -79,13 +79,13 @@ class Edge:
     target: Vertex
     label: str = ""
     link: Link = Link.VALUE
-    #: What to call the value, which may come from inside a folded `source`.
+    #: The name of the value, which may be defined inside a folded `source`.
     carries: str = ""
 
 
 @dataclass(frozen=True)
 class Scene:
-    """`root` is not drawn: its items are the global functions."""
+    """A graph to draw. `root` itself is not drawn, and its items are the global functions."""
 
     root: Box
     edges: list[Edge]
@@ -96,5 +96,5 @@ def mention_key(value: Vertex, use: Vertex) -> str:
 
 
 def owner_key(key: str) -> str:
-    """The key of the value that a mention names. Any other key is its own."""
+    """Return the key of the value that a mention names. Other keys are returned unchanged."""
     return key.partition("~")[0]

@@ -1,1 +1,1 @@
-"""Random well-typed programs: constructors build, and a policy chooses."""
+"""Generation of random well-typed programs. Rules build the code, and a policy chooses."""

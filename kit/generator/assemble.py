@@ -1,15 +1,16 @@
-"""A whole program: `main` is built in stages, fitted to its inputs, and tidied."""
+"""Generation of a whole program: build `main` in stages, fit it to its inputs, and tidy it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 
 from kit.errors import InputError
 from kit.generator import bodies, glue, types
 from kit.generator.batch import BATCH, is_batched, row_of, with_batch_extent
-from kit.generator.builder import BudgetSplitter, Builder, uses
+from kit.generator.builder import BudgetSplitter, Builder
 from kit.generator.choices import Choices, Hole, Policy
-from kit.generator.fitting import settle
+from kit.generator.fitting import fit_to_inputs
 from kit.generator.rules import RULES
 from kit.generator.rules.tensors import new_input
 from kit.generator.settings import Settings
@@ -23,7 +24,7 @@ from kit.ops.tensor import Array
 from kit.semantics.typed import TypedProgram
 
 _ATTEMPTS = 20
-# The operator calls set aside for each feature that the program has yet to show.
+# The number of operator calls reserved for each enabled feature that has not been built yet.
 _RESERVE = 4
 
 
@@ -31,7 +32,7 @@ _RESERVE = 4
 class Generated:
     module: Module
     input_sets: tuple[dict[str, Array], ...]
-    #: The policy's answers, from which `Replay` builds the same program again.
+    #: The policy's answers, from which `ReplayPolicy` builds the same program again.
     choices: tuple[int, ...]
 
 
@@ -39,30 +40,24 @@ def assemble(settings: Settings, policy: Policy) -> Generated:
     choices = Choices(policy)
     for _ in range(_ATTEMPTS):
         b = Builder(settings, choices, RULES)
-        if generated := finish(b, _draft(b)):
+        result = types.result_type(b) if settings.returns is None else read_type(settings.returns)
+        body = bodies.body(b, b.main_scope, [], partial(_stages, b, result))
+        main = n.Function(tuple(b.inputs), body, result)
+        if generated := finish(b, Module({**b.functions, "main": main}, b.data_types)):
             return generated
-    raise InputError(f"in {_ATTEMPTS} attempts, this policy gave no program that can be judged")
-
-
-def _draft(b: Builder) -> Module:
-    """Well typed, with a binding for every step, but not yet fitted to any inputs."""
-    asked = b.settings.returns
-    result = types.result_type(b) if asked is None else read_type(asked)
-    body = bodies.body(b, b.main_scope, [], lambda: _stages(b, result))
-    main = n.Function(tuple(b.inputs), body, result)
-    return Module({**b.functions, "main": main}, b.data_types)
+    raise InputError(f"none of the {_ATTEMPTS} programs from this policy was defined on its inputs")
 
 
 def finish(b: Builder, module: Module) -> Generated | None:
-    """None in the rare case that the draft cannot be made defined on its inputs."""
+    """Fit a new module to fresh inputs and tidy it. Return None if it cannot be repaired."""
     input_sets = tuple(input_set(b, number) for number in range(b.settings.input_sets))
-    settled = settle(module, input_sets, b)
-    if not settled:
+    fitted = fit_to_inputs(module, input_sets, b)
+    if not fitted:
         return None
     if b.has_batch_axis:
         extent = t.ANY if "dynamic" in b.features else b.settings.scale or 1
-        settled = with_batch_extent(settled, extent)
-    return Generated(tidy(settled), input_sets, tuple(b.choices.record))
+        fitted = with_batch_extent(fitted, extent)
+    return Generated(tidy(fitted), input_sets, tuple(b.choices.record))
 
 
 def read_type(text: str) -> t.Type:
@@ -72,7 +67,7 @@ def read_type(text: str) -> t.Type:
         raise InputError(f"returns must be a Relay type, not {text!r}: {error.reason}") from None
     type_ = probe.types[probe.module.functions["f"].params[0]]
     if t.is_dynamic(type_) or any(isinstance(part, t.TypeParam) for part in t.walk_type(type_)):
-        raise InputError(f"returns must have no ? and no type parameter, not {text!r}")
+        raise InputError(f"returns must not contain ? or a type parameter, but is {text!r}")
     if is_batched(type_):
         raise InputError(f"returns must not have the extent {BATCH}, which the generator reserves")
     return type_
@@ -81,28 +76,28 @@ def read_type(text: str) -> t.Type:
 def _stages(b: Builder, result: t.Type) -> n.Var:
     """Build in stages of bounded size, so that cost is linear and Python's stack stays shallow.
 
-    A stage may use the values of earlier ones, but its own is added straight into an output:
-    in one long chain, a single comparison or rounding would hide all that came before it.
+    A stage may use the values of earlier stages, but its result is added directly into an output.
+    In one long chain, a single comparison or rounding would hide every error before it.
     """
     outputs = _outputs(result) or [types.tensor_type(b)]
     if b.has_batch_axis:
         b.scope.unused.append(new_input(b, outputs[0]))
     built: list[n.Var] = []
-    largest = 6 + 8 * b.settings.depth
+    max_share = 6 + 8 * b.settings.depth
     budgets = BudgetSplitter(b, b.settings.operator_budget)
     for number in count():
         missing = b.missing_features
-        # A stage may build no operator at all, so each counts as at least one.
+        # A stage may build no operator at all, so charge at least one call for every stage.
         left = min(budgets.left, b.settings.operator_budget - number)
         unbuilt = len(outputs) - len(built)
         if not (missing or unbuilt or left > 1):
             break
         at = number % len(outputs)
-        last_chance = missing and left <= largest + _RESERVE * len(missing)
+        last_chance = missing and left <= max_share + _RESERVE * len(missing)
         if last_chance:
             share = max(left - len(missing) - 2 * max(unbuilt - 1, 0), _RESERVE - 1)
         else:
-            share = max(1, min(left // max(unbuilt, 1), largest))
+            share = max(1, min(left // max(unbuilt, 1), max_share))
         feature = b.pick("feature", missing) if last_chance else None
         type_ = row_of(outputs[at]) if feature == "recursion" else outputs[at]
         stage = b.build(Hole(type_, share), feature)
@@ -114,9 +109,9 @@ def _stages(b: Builder, result: t.Type) -> n.Var:
             built[at] = glue.combine(b, built[at], stage, lossless=True)
     if not b.inputs:
         built[0] = glue.combine(b, built[0], new_input(b, outputs[0]))
-    # Where the result has no tensor of its own, its other parts take the stages in.
+    # If the result type has no tensor output, its other components must use the stages.
     b.scope.unused += built[len(_outputs(result)) :]
-    return _packed(b, result, iter(built))
+    return _pack_result(b, result, iter(built))
 
 
 def _outputs(type_: t.Type) -> list[t.TensorType]:
@@ -125,10 +120,9 @@ def _outputs(type_: t.Type) -> list[t.TensorType]:
     return [type_] if isinstance(type_, t.TensorType) else []
 
 
-def _packed(b: Builder, type_: t.Type, tensors: Iterator[n.Var]) -> n.Var:
+def _pack_result(b: Builder, type_: t.Type, tensors: Iterator[n.Var]) -> n.Var:
     if isinstance(type_, t.TensorType):
         return next(tensors)
     if not isinstance(type_, t.TupleType):
         return b.build(Hole(type_, _RESERVE))
-    fields = [_packed(b, field, tensors) for field in t.components(type_)]
-    return b.bind("parts", n.Tuple(uses(fields)), type_)
+    return b.tuple_of(*(_pack_result(b, field, tensors) for field in type_.fields))

@@ -1,7 +1,7 @@
-"""The leading axis that the `scale` and `dynamic` settings give to a program's main tensors.
+"""The batch axis: the leading axis that the `scale` and `dynamic` settings add to main's tensors.
 
-While a program is built, that axis has the extent `BATCH`, and only calls that would mean the same
-for any other extent are taken. So one program serves every size, and `?` too.
+During generation it has the placeholder extent `BATCH`, and an operator call is accepted only if
+it means the same for any other extent. One program therefore serves every size, including `?`.
 """
 
 from dataclasses import replace
@@ -13,37 +13,35 @@ from kit.ir.module import Module
 from kit.ir.traverse import rewrite
 from kit.semantics import dynamic
 
-#: A prime above every extent that the settings can lead to.
+#: A prime that is larger than any extent that the settings can produce.
 BATCH = 10_007
 
 
+def tensor_types(*types: t.Type) -> list[t.TensorType]:
+    """Return all the tensor types within `types`, at any depth."""
+    parts = (part for type_ in types for part in t.walk_type(type_))
+    return [part for part in parts if isinstance(part, t.TensorType)]
+
+
 def is_batched(type_: t.Type) -> bool:
-    return any(
-        isinstance(part, t.TensorType) and BATCH in part.shape for part in t.walk_type(type_)
-    )
-
-
-def batched(row: t.TensorType) -> t.TensorType:
-    return t.TensorType((BATCH, *row.shape), row.dtype)
+    return any(BATCH in tensor.shape for tensor in tensor_types(type_))
 
 
 def row_of(type_: t.TensorType) -> t.TensorType:
     return t.TensorType(type_.shape[1:], type_.dtype) if type_.shape[:1] == (BATCH,) else type_
 
 
-def suits_any_batch(
-    operator: ops.Operator, plan: ops.Plan, wanted: t.TensorType, most: int
+def fits_any_batch(
+    operator: ops.Operator, plan: ops.Plan, wanted: t.TensorType, limit: int
 ) -> bool:
-    """Whether the call keeps the batch axis first, and never needs to know its extent."""
-    tensors = [
-        part for arg in plan.args for part in t.walk_type(arg) if isinstance(part, t.TensorType)
-    ]
+    """Return whether the call keeps the batch axis first and does not depend on its extent."""
+    tensors = tensor_types(*plan.args)
     if not tensors or not is_batched(tensors[0]):
         return False
-    # An empty row is small whatever its other extents, so the size alone does not tell.
-    if any(row.size > most or is_batched(row) for row in map(row_of, tensors)):
+    # An empty row has size 0 even if it contains the batch extent, so check both.
+    if any(row.size > limit or is_batched(row) for row in map(row_of, tensors)):
         return False
-    if _works_along_rows(operator, plan, tensors[0].rank):
+    if _acts_on_batch_axis(operator, plan, tensors[0].rank):
         return False
     args = [t.with_extent(arg, BATCH, t.ANY) for arg in plan.args]
     try:
@@ -55,8 +53,8 @@ def suits_any_batch(
     return fits and not dynamic.needs_the_extent(operator, args, plan.attrs)
 
 
-def _works_along_rows(operator: ops.Operator, plan: ops.Plan, rank: int) -> bool:
-    """A running product or a sort down the batch would behave differently at each scale."""
+def _acts_on_batch_axis(operator: ops.Operator, plan: ops.Plan, rank: int) -> bool:
+    """A scan or a sort along the batch axis would behave differently at each scale."""
     if "axis" not in operator.attributes:
         return False
     axis = plan.attrs.get("axis", operator.attributes["axis"].default)
@@ -64,7 +62,7 @@ def _works_along_rows(operator: ops.Operator, plan: ops.Plan, rank: int) -> bool
 
 
 def with_batch_extent(module: Module, extent: int) -> Module:
-    """Only annotations hold the extent: constants and attributes never do."""
+    """Replace `BATCH` by `extent`. It occurs in annotations, never in constants or attributes."""
 
     def change(_: n.Node, node: n.Node) -> n.Node:
         match node:

@@ -1,7 +1,7 @@
-"""The state that all constructors share while a program is built.
+"""The state that all rules share while a program is built.
 
-A constructor binds what it builds in the current block and returns the variable, so any value can
-be used again later. `tidy` inlines the ones that were not.
+A rule binds what it builds in the current block and returns the variable, so that any value can be
+reused later. `tidy` inlines the values that are used only once.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from kit import ops
 from kit.generator.batch import is_batched
@@ -21,9 +22,11 @@ from kit.ir.module import DataDefinition
 from kit.ir.names import NameSupply
 from kit.semantics.prelude import prelude
 
-#: The most budget for a value that may well be dropped, as a list's tail or an overwritten one is.
-RISKED = 4
+#: The largest budget for a value that may be discarded, such as a list's tail or a ref's content.
+RISKY_BUDGET = 4
 _SMALL_TENSOR = 256
+
+Thunk: TypeAlias = Callable[[], n.Var]
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,9 @@ class Rule:
     name: str
     applies: Callable[[Builder, Hole], bool]
     construct: Callable[[Builder, Hole], n.Var]
-    #: The feature that must be on for it to be offered.
+    #: The rule is offered only if this feature is enabled.
     feature: str | None = None
-    #: The budget that it needs. Each rule must hand on less than it got, or smaller types.
+    #: The minimum budget. To terminate, a rule must pass on a smaller budget or smaller types.
     cost: int = 0
 
 
@@ -62,25 +65,25 @@ class Builder:
         self.functions: dict[str, n.Function] = {}
         self.data_types: dict[str, DataDefinition] = {}
         self.names = NameSupply()
-        #: The tensor types chosen so far. Keeping to a few of them lets values be shared.
-        self.palette: list[t.TensorType] = []
+        #: The tensor types chosen so far. Reusing them lets values be shared.
+        self.chosen_types: list[t.TensorType] = []
         self.operator_count = 0
-        # These two shape the data, so no rule has to build them.
+        # These two features affect only the data, so no rule has to build them.
         self.features_built = {"extremes", "dynamic"}
         self.written: set[n.Var] = set()
-        #: Refs whose new value is being built. Another write meanwhile would be overwritten unread.
+        #: Refs whose new value is being built. A nested write would be overwritten before any read.
         self.awaiting_write: set[n.Var] = set()
-        #: For `settle`: where each call's arguments are safe.
+        #: For each operator call, the argument ranges on which it is defined. Repairs clip to them.
         self.safe_ranges: dict[n.Var, Mapping[int, tuple[float, float]]] = {}
-        #: The constants that steer tests, and whether each is to lie just under a value or over.
+        #: The constants in conditions. True places one just below a compared value, False above.
         self.thresholds: dict[n.Var, bool] = {}
-        #: What a ref is given, a loop carries on or a branch ends in.
+        #: Values that are written to a ref, carried by a loop or returned by a branch.
         self.steps: set[n.Var] = set()
-        #: The counts of loops, to which nothing may be added.
+        #: Loop counts. Fitting must not add anything to them.
         self.counts: set[n.Var] = set()
 
     def _is_on(self, feature: str) -> bool:
-        # Always asked, so that one slider does not disturb the draws for the others.
+        # Always ask, so that changing one setting does not shift the random draws for the others.
         answer = self.flip(feature)
         chance = getattr(self.settings, feature)
         return answer if 0 < chance < 1 else bool(chance)
@@ -97,7 +100,7 @@ class Builder:
         return [feature for feature in self.features if feature not in self.features_built]
 
     def build(self, hole: Hole, feature: str | None = None) -> n.Var:
-        """Fill the hole by a rule of the policy's choice; given a feature, by one of its rules."""
+        """Fill the hole with a rule that the policy picks, from the rules of `feature` if given."""
         choices = self.choices
         outer = choices.hole, choices.room, choices.place
         choices.hole, choices.room, choices.place = hole, self.room, self.scope.place
@@ -115,30 +118,28 @@ class Builder:
         return var
 
     def build_each(self, holes: Sequence[Hole], budget: int) -> list[n.Var]:
-        """Fill holes that share a budget. What one leaves or overspends falls to the rest."""
+        """Fill holes that share a budget. Any surplus or deficit carries over to later holes."""
         budgets = BudgetSplitter(self, budget)
         built: list[n.Var] = []
         for number, hole in enumerate(holes):
             share = budgets.share(len(holes) - number)
-            built.append(self.build(replace(hole, budget=share, unlike=tuple(built))))
+            built.append(self.build(replace(hole, budget=share, siblings=tuple(built))))
         return built
-
-    # Blocks
 
     @property
     def room(self) -> int:
-        """How many more levels may nest here."""
+        """The number of further nesting levels that `depth` allows here."""
         return self.settings.depth - self.scope.depth
 
     @contextmanager
-    def inside(self, scope: Scope) -> Iterator[Scope]:
+    def inside(self, scope: Scope) -> Iterator[None]:
         outer, self.scope = self.scope, scope
-        yield scope
+        yield
         self.scope = outer
 
     @contextmanager
     def without_unused(self) -> Iterator[None]:
-        """Keep what is built meanwhile from taking the block's unused values."""
+        """Hide the block's unused values from the code that is built in this context."""
         unused, self.scope.unused = self.scope.unused, []
         yield
         self.scope.unused = unused
@@ -161,7 +162,7 @@ class Builder:
         var = self.variable(hint, type_, annotated)
         self.scope.bindings.append(n.Binding(var, value))
         if not isinstance(value, n.Constant) and type_ != t.UNIT:
-            self.scope.show(var, type_)
+            self.scope.declare(var, type_)
         return var
 
     def operator(self, name: str, *args: n.Var, **attrs: n.AttrValue) -> n.Var:
@@ -172,12 +173,22 @@ class Builder:
     def scalar(self, value: float, dtype: str = "int32") -> n.Var:
         return self.bind("c", n.Constant.of(value, dtype), t.TensorType((), dtype))
 
+    def tuple_of(self, *fields: n.Var) -> n.Var:
+        type_ = t.TupleType(tuple(self.types[field] for field in fields))
+        return self.bind("parts", n.Tuple(uses(fields)), type_)
+
+    def project(self, tuple_: n.Var, index: int, hint: str | None = None) -> n.Var:
+        type_ = t.components(self.types[tuple_])[index]
+        return self.bind(hint or hint_for(type_), n.Project(n.Local(tuple_), index), type_)
+
+    def build_call(self, callee: n.Var | str, type_: t.FuncType, budget: int) -> n.Var:
+        args = self.build_each([Hole(param) for param in type_.params], budget)
+        return self.call(callee, args, type_.result)
+
     def call(self, callee: n.Var | str, args: Sequence[n.Var], result: t.Type) -> n.Var:
         """Call a variable, or the global function of that name."""
         function = n.Global(callee) if isinstance(callee, str) else n.Local(callee)
         return self.bind(hint_for(result), n.Call(function, uses(args)), result)
-
-    # Types
 
     def definition(self, name: str) -> DataDefinition:
         return self.data_types.get(name) or prelude().data_types[name]
@@ -190,8 +201,8 @@ class Builder:
         if isinstance(type_, t.FuncType):
             return True
         if isinstance(type_, t.DataType) and type_.name in self.data_types:
-            fields = [each for case in self.constructors(type_).values() for each in case]
-            return any(self.holds_function(each) for each in fields if each != type_)
+            fields = [field for case in self.constructors(type_).values() for field in case]
+            return any(self.holds_function(field) for field in fields if field != type_)
         return any(map(self.holds_function, t.components(type_)))
 
     def tensor_type(self, var: n.Var) -> t.TensorType:
@@ -201,7 +212,7 @@ class Builder:
 
 
 class BudgetSplitter:
-    """A budget that several parts spend in turn, charged with what they really built."""
+    """A budget that several parts spend in turn. Each is charged for the calls that it built."""
 
     def __init__(self, builder: Builder, budget: int) -> None:
         self._builder = builder
@@ -212,11 +223,11 @@ class BudgetSplitter:
         return max(0, self._end - self._builder.operator_count)
 
     def share(self, parts: int) -> int:
-        """The budget for the next of `parts` parts: about its due, or all for the last."""
+        """Return a random, roughly even share for the next of `parts` parts. The last gets all."""
         if parts == 1 or not self.left:
             return self.left
-        most = min(self.left, -(-2 * self.left // parts))
-        return self._builder.pick("budget", range(self.left // (2 * parts), most + 1))
+        largest = min(self.left, -(-2 * self.left // parts))
+        return self._builder.pick("budget", range(self.left // (2 * parts), largest + 1))
 
 
 def uses(variables: Sequence[n.Var]) -> tuple[n.Expr, ...]:
@@ -230,5 +241,5 @@ def hint_for(type_: t.Type) -> str:
 
 
 def is_unbatched(b: Builder, hole: Hole) -> bool:
-    """A global function cannot make a batch, so rules that may lead to one keep away from them."""
+    """Guard rules that may build a global function, which cannot create a batched tensor."""
     return not is_batched(hole.type)

@@ -1,4 +1,4 @@
-"""The operators that might give a type."""
+"""Look-up of the operators that may return a given tensor type."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -8,8 +8,8 @@ from kit.generator.settings import Settings
 from kit.ir.types import TensorType
 
 
-def operators_giving(wanted: TensorType, settings: Settings) -> Mapping[str, list[str]]:
-    """The names of those that the settings admit, by family."""
+def operators_for(wanted: TensorType, settings: Settings) -> Mapping[str, list[str]]:
+    """Return the names of the operators that the settings allow, grouped by family."""
     # The table is part of the key, since users may register an operator or replace one.
     return _search(wanted, settings.families, settings.avoid, tuple(ops.OPERATORS.values()))
 

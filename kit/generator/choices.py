@@ -1,4 +1,4 @@
-"""The one source of choices. Constructors ask, a policy answers, and the answers are recorded."""
+"""The only source of choices: rules ask questions, a policy answers, and answers are recorded."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,18 +13,18 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Hole:
-    """A place in the program that waits for an expression."""
+    """A position in the program that needs an expression of a given type."""
 
     type: Type
-    #: The operator calls that it may spend.
+    #: The number of operator calls that the expression may use.
     budget: int = 0
-    #: Whether a constant will do, as it will beside an operand that depends on the inputs.
+    #: Whether a constant is acceptable, as it is when another operand depends on the inputs.
     constant_allowed: bool = False
-    #: Its fellow operands, which it should not repeat: `x - x` hides every fault in `x`.
-    unlike: tuple[Var, ...] = ()
-    #: How many more times a recursive ADT may hold itself.
+    #: The call's earlier operands, which should not be repeated: `x - x` hides any error in `x`.
+    siblings: tuple[Var, ...] = ()
+    #: How many more times a value of a recursive ADT may nest.
     unfoldings: int = 2
-    #: The values on which the operator that takes it is defined, where not all are.
+    #: The range on which the consuming operator is defined, if it is restricted.
     within: tuple[float, float] | None = None
 
 
@@ -32,19 +32,19 @@ class Hole:
 class Question:
     #: What is being chosen: "rule", "operator", "dtype", "extent", "variable" and so on.
     topic: str
-    #: Any of them gives a valid program. The simplest comes first.
+    #: Every option leads to a valid program. The simplest comes first.
     options: Sequence[Any]
     #: The innermost hole being filled, if any.
     hole: Hole | None
-    #: How many more levels of branches, arms and functions may nest there.
+    #: How many more levels of branches, match arms and functions may nest in the hole.
     room: int
-    #: What it stands in: "top level", "branch", "arm" or "function".
+    #: The hole's innermost context: "top level", "branch", "arm" or "function".
     place: str
 
 
 class Policy(Protocol):
     def choose(self, question: Question) -> int:
-        """The index of one of the question's options."""
+        """Return the index of one of the question's options."""
 
 
 class Choices:

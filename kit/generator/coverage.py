@@ -1,11 +1,12 @@
-"""What a series of programs has covered, and a policy that favours the rest."""
+"""Coverage of a series of programs, and a policy that favours what is not covered yet."""
 
 from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from kit.generator.candidates import operators_giving
+from kit.generator.batch import tensor_types
+from kit.generator.candidates import operators_for
 from kit.generator.choices import Question
 from kit.generator.policy import RandomPolicy
 from kit.generator.settings import Settings
@@ -27,39 +28,33 @@ CONSTRUCTS: dict[type[n.Node], str] = {
     n.RefRead: "read",
     n.RefWrite: "write",
 }
-#: The places that a construct can stand in.
+#: The contexts in which a construct can appear.
 PLACES = ("top level", "branch", "arm", "function")
 
-# The construct that each rule certainly builds, where the rule's name is not the construct's.
+# The construct that a rule always builds, for the rules that are not named after it.
 _BUILT_BY = {"new ref": "ref", "loop": "call", "fold": "call", "prelude": "call"}
-# The place that each rule or feature opens, and the constructs that each feature brings.
-_OPENED_BY = {
-    "if": "branch",
-    "match": "arm",
-    "call": "function",
-    "branches": "branch",
-    "adt": "arm",
-    "closures": "function",
+# The context that each rule opens.
+_OPENED_BY = {"if": "branch", "match": "arm", "call": "function"}
+# The constructs and contexts that each feature enables.
+_ENABLED_BY = {
+    "adt": {"match", "constructor", "arm"},
+    "branches": {"if", "branch"},
+    "closures": {"function", "call"},
+    "refs": {"ref", "read", "write"},
 }
-_BROUGHT_BY = {
-    "adt": ("match", "constructor"),
-    "branches": ("if",),
-    "closures": ("function", "call"),
-    "refs": ("ref", "read", "write"),
-}
-_NOVELTY = 30
+_NOVELTY_BOOST = 30
 
 
 class Coverage:
-    """Counts over the programs given to `add`. Pass `coverage.policy` to `kit.generate`."""
+    """Coverage counts of the programs passed to `add`. Use `policy` with `kit.generate`."""
 
     def __init__(self) -> None:
         self.programs = 0
-        #: By construct and the innermost place around it.
+        #: Counts by construct and its innermost context.
         self.nestings: Counter[tuple[str, str]] = Counter()
-        #: By operator and the dtype of its result.
+        #: Counts by operator and result dtype.
         self.operators: Counter[tuple[str, str]] = Counter()
-        #: After each program: how many nestings, and how many operator-dtype pairs, had been seen.
+        #: The number of distinct nestings and operator-dtype pairs seen after each program.
         self.history: list[tuple[int, int]] = []
 
     def add(self, program: TypedProgram) -> None:
@@ -67,12 +62,11 @@ class Coverage:
         for name, function in program.module.functions.items():
             if name in program.prelude_functions:
                 continue
-            for node, place in _placed(function.body, PLACES[0]):
+            for node, place in _with_places(function.body, PLACES[0]):
                 if construct := CONSTRUCTS.get(type(node)):
                     self.nestings[construct, place] += 1
                 if isinstance(node, n.OpCall):
-                    parts = t.walk_type(program.types[node])
-                    dtypes = {part.dtype for part in parts if isinstance(part, t.TensorType)}
+                    dtypes = {tensor.dtype for tensor in tensor_types(program.types[node])}
                     self.operators.update((node.op, dtype) for dtype in dtypes)
         self.history.append((len(self.nestings), len(self.operators)))
 
@@ -89,7 +83,7 @@ class _NoveltyPolicy(RandomPolicy):
         super().__init__(seed, settings)
         self._coverage = coverage
         self._unseen = set(product(CONSTRUCTS.values(), PLACES)) - set(coverage.nestings)
-        # A pair that no call can be planned for would otherwise be tried for ever.
+        # Count attempts too, or a pair for which no call can be planned would be tried for ever.
         self._tried: Counter[tuple[str, str]] = Counter()
 
     def choose(self, question: Question) -> int:
@@ -104,31 +98,27 @@ class _NoveltyPolicy(RandomPolicy):
             case "dtype" | "rank":
                 return 1
             case "budget" if self._unseen:
-                # Nested constructs need room, which an even split seldom leaves.
+                # Nested constructs need a large budget, which an even split seldom leaves.
                 return float(option + 1) ** 2
             case "operator" if wanted:
                 return self._novelty(option, wanted.dtype)
             case "family" if wanted:
-                names = operators_giving(wanted, self.settings)[option]
+                names = operators_for(wanted, self.settings)[option]
                 return sum(self._novelty(name, wanted.dtype) for name in names)
             case "rule":
-                is_new = any(
-                    each == (_BUILT_BY.get(option, option), question.place)
-                    or (each[1] == _OPENED_BY.get(option) and question.place == PLACES[0])
-                    for each in self._unseen
+                is_new = (_BUILT_BY.get(option, option), question.place) in self._unseen or (
+                    question.place == PLACES[0]
+                    and any(place == _OPENED_BY.get(option) for _, place in self._unseen)
                 )
-            case topic if topic in _BROUGHT_BY and option:
-                is_new = any(
-                    construct in _BROUGHT_BY[topic] or place == _OPENED_BY.get(topic)
-                    for construct, place in self._unseen
-                )
+            case topic if topic in _ENABLED_BY and option:
+                is_new = any(_ENABLED_BY[topic].intersection(pair) for pair in self._unseen)
             case _:
                 is_new = False
-        return super().weight(question, option) * (_NOVELTY if is_new else 1)
+        return super().weight(question, option) * (_NOVELTY_BOOST if is_new else 1)
 
     def _novelty(self, name: str, dtype: str) -> float:
         seen = self._coverage.operators[name, dtype] + self._tried[name, dtype]
-        return 1 / seen if seen else _NOVELTY
+        return 1 / seen if seen else _NOVELTY_BOOST
 
 
 def _wanted(question: Question) -> t.TensorType | None:
@@ -136,8 +126,8 @@ def _wanted(question: Question) -> t.TensorType | None:
     return type_ if isinstance(type_, t.TensorType) else None
 
 
-def _placed(node: n.Node, place: str) -> Iterator[tuple[n.Node, str]]:
+def _with_places(node: n.Node, place: str) -> Iterator[tuple[n.Node, str]]:
     yield node, place
     for number, child in enumerate(children(node)):
         inner = {n.Function: "function", n.Arm: "arm"}.get(type(node), place)
-        yield from _placed(child, "branch" if isinstance(node, n.If) and number else inner)
+        yield from _with_places(child, "branch" if isinstance(node, n.If) and number else inner)

@@ -1,10 +1,9 @@
-"""Fitting a program to its inputs, by running it.
+"""Fitting of a program to its inputs, by running it on the reference interpreter.
 
-An operator call that is undefined, doubtful or out of scale on the real values is mended in
-place, and each threshold is moved until its comparison goes both ways. Either changes the values
-downstream, so the runs are repeated until one round changes nothing. A round computes only the
-calls whose operands or repair have changed. More code needs more rounds, so a long `main` is tuned
-a stretch at a time, which keeps the cost linear.
+An operator call whose result is undefined, uncertain or too large is repaired in place, and each
+condition's threshold is moved until both branches run. Both change later values, so the program is
+run in rounds until nothing changes. A round recomputes only the calls whose operands or repair have
+changed. Longer code needs more rounds, so a long `main` is tuned in chunks to keep the cost linear.
 """
 
 from collections import Counter, defaultdict
@@ -14,8 +13,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kit.generator.builder import Builder
-from kit.generator.repairs import CallSite, Repair, is_sound, repairs_for
-from kit.generator.thresholds import placed
+from kit.generator.repairs import CallSite, Outcome, Repair, is_usable, repairs_for
+from kit.generator.thresholds import place_threshold
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.traverse import rewrite
@@ -26,102 +25,87 @@ from kit.semantics.prelude import link
 from kit.semantics.values import Value
 
 _TUNING_ROUNDS = 6
-_MOST_ROUNDS = 40
-#: Bindings of `main`, which with all that is nested in them make some 1,500 nodes.
-_STRETCH = 300
+_MAX_ROUNDS = 40
+#: The number of `main`'s bindings in a chunk. With their nested code, that is about 1,500 nodes.
+_CHUNK_SIZE = 300
 
 
-def settle(
-    module: Module,
-    input_sets: Sequence[Mapping[str, Array]],
-    b: Builder,
+def fit_to_inputs(
+    module: Module, input_sets: Sequence[dict[str, Array]], b: Builder
 ) -> Module | None:
-    """The module, defined on every input set; None in the rare case that it cannot be made so."""
-    own = [node for node in module.walk() if isinstance(node, n.Binding)]
-    sites = {
-        each.value: CallSite(
-            tuple(b.types[arg.var] for arg in each.value.args if isinstance(arg, n.Local)),
-            b.types[each.var],
-            b.safe_ranges.get(each.var, {}),
-            is_step=each.var in b.steps,
-            is_count=each.var in b.counts,
-        )
-        for each in own
-        if isinstance(each.value, n.OpCall)
-    }
-    mender = _Mender(link(module), sites, b.thresholds, in_scale="extremes" not in b.features)
+    """Return the module repaired to be defined on every input set, or None (rarely) on failure."""
+    fitter = _Fitter(module, b)
     main = module.functions["main"]
     bindings = main.body.bindings if isinstance(main.body, n.Block) else ()
-    if is_long := len(bindings) > _STRETCH:
+    if is_long := len(bindings) > _CHUNK_SIZE:
         starts = [{var: Tensor(inputs[var.name]) for var in main.params} for inputs in input_sets]
-        _tune_stretches(mender, bindings, starts)
-    for _ in mender.rounds(tuning=not is_long):
-        uncertainties = [mender.run_main(inputs).uncertainty for inputs in input_sets]
-    return None if mender.changed or any(uncertainties) else _rewritten(module, mender)
+        _tune_chunks(fitter, bindings, starts)
+    for _ in fitter.rounds(tuning=not is_long):
+        uncertainties = [fitter.run_main(inputs).uncertainty for inputs in input_sets]
+    return None if fitter.changed or any(uncertainties) else _apply_repairs(module, fitter)
 
 
-def _tune_stretches(
-    mender: "_Mender", bindings: tuple[n.Binding, ...], starts: Sequence[Mapping[n.Var, Value]]
+def _tune_chunks(
+    fitter: "_Fitter", bindings: tuple[n.Binding, ...], starts: Sequence[Mapping[n.Var, Value]]
 ) -> None:
-    """A stretch may write an earlier ref or mend an earlier function, so whole runs must follow."""
+    """A chunk may write an earlier ref or repair an earlier function, so full runs must follow."""
     with suppress(Undefined):
-        for first in range(0, len(bindings), _STRETCH):
-            stretch = n.Block(bindings[first : first + _STRETCH], n.Tuple(()))
-            for _ in mender.rounds(tuning=True):
+        for first in range(0, len(bindings), _CHUNK_SIZE):
+            chunk = n.Block(bindings[first : first + _CHUNK_SIZE], n.Tuple(()))
+            for _ in fitter.rounds(tuning=True):
                 ends = list(map(dict, starts))
                 for environment in ends:
-                    mender.run(stretch, environment)
+                    fitter.run(chunk, environment)
             starts = ends
 
 
-class _Application(NamedTuple):
+class _CachedCall(NamedTuple):
     args: tuple[Any, ...]
     repair: Repair | None
     result: Value
 
 
-class _Cautious(Interpreter):
-    """A call that takes a doubted value is unsound, even if it leaves the doubted elements out."""
+class _StrictInterpreter(Interpreter):
+    """An interpreter in which any uncertain operand element makes the whole result uncertain."""
 
     def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
         result: Any = super().apply_operator(call, args)
         return wholly_uncertain(result, args)
 
 
-class _Mender(_Cautious):
-    def __init__(
-        self,
-        module: Module,
-        sites: Mapping[n.OpCall, CallSite],
-        thresholds: Mapping[n.Var, bool],
-        in_scale: bool,
-    ) -> None:
-        super().__init__(module)
-        self._sites = sites
-        self._in_scale = in_scale
-        self._plain = _Cautious(module)
-        self._under = thresholds
-        self.levels: dict[n.Var, Array | None] = dict.fromkeys(thresholds)
+class _Fitter(_StrictInterpreter):
+    def __init__(self, module: Module, b: Builder) -> None:
+        linked = link(module)
+        super().__init__(linked)
+        self._sites = {
+            node.value: CallSite.of(node.var, node.value, b)
+            for node in module.walk()
+            if isinstance(node, n.Binding) and isinstance(node.value, n.OpCall)
+        }
+        self._bounded = "extremes" not in b.features
+        self._plain = _StrictInterpreter(linked)
+        self._below = b.thresholds
+        self.thresholds: dict[n.Var, Array | None] = dict.fromkeys(b.thresholds)
         self.repairs: dict[n.OpCall, Repair] = {}
-        self._ran: Counter[n.OpCall] = Counter()
-        #: By a call, and by how often it had run before in its round.
-        self._latest: dict[tuple[n.OpCall, int], _Application] = {}
+        self._run_counts: Counter[n.OpCall] = Counter()
+        #: Cached results, by call and by the number of times that it ran earlier in the round.
+        self._cache: dict[tuple[n.OpCall, int], _CachedCall] = {}
         self._compared: dict[n.Var, list[Tensor]] = defaultdict(list)
-        #: For each call, its first operands and its results.
+        #: For each call, the pairs of first operand and result seen in this round.
         self._seen: dict[n.OpCall, set[tuple[bytes, bytes]]] = defaultdict(set)
         self.changed = False
 
     def rounds(self, tuning: bool) -> Iterator[None]:
-        """In each, the caller runs every input set. If `changed` stays set, they ran out."""
-        for number in range(_MOST_ROUNDS):
-            self._ran.clear()
+        """Yield before each round of runs. `changed` is left set if the rounds never converge."""
+        for number in range(_MAX_ROUNDS):
+            self._run_counts.clear()
             self._seen.clear()
             self._compared.clear()
             self.changed = False
             yield
             if tuning and number < _TUNING_ROUNDS:
-                self._tune()
-                self._bypass_dull_calls()
+                self._tune_thresholds()
+                self._bypass_calls_that_hide_errors()
             if not self.changed:
                 return
 
@@ -129,41 +113,39 @@ class _Mender(_Cautious):
         if call not in self._sites:
             return super().apply_operator(call, args)
         last = call.args[-1] if call.args else None
-        if isinstance(last, n.Local) and last.var in self.levels:
+        if isinstance(last, n.Local) and last.var in self.thresholds:
             self._compared[last.var].append(args[0])
-            level = self.levels[last.var]
-            args = args if level is None else (args[0], Tensor(level))
-        turn = call, self._ran[call]
-        latest = self._latest.get(turn)
-        if latest and latest.repair is self.repairs.get(call) and _same(latest.args, tuple(args)):
-            result = latest.result
+            value = self.thresholds[last.var]
+            args = args if value is None else (args[0], Tensor(value))
+        key = call, self._run_counts[call]
+        cached = self._cache.get(key)
+        if cached and cached.repair is self.repairs.get(call) and _same(cached.args, tuple(args)):
+            result = cached.result
         else:
-            result = self._sound_result(call, args)
-            self._latest[turn] = _Application(tuple(args), self.repairs.get(call), result)
-        self._ran[call] += 1
+            result = self._repaired_result(call, args)
+            self._cache[key] = _CachedCall(tuple(args), self.repairs.get(call), result)
+        self._run_counts[call] += 1
         if isinstance(result, Tensor) and self._sites[call].may_be_bypassed:
             self._seen[call].add((args[0].data.tobytes(), result.data.tobytes()))
         return result
 
-    def _sound_result(self, call: n.OpCall, args: Sequence[Any]) -> Value:
+    def _repaired_result(self, call: n.OpCall, args: Sequence[Any]) -> Value:
         repair = self.repairs.get(call)
         outcome = self._attempt(call, repair, args)
-        if not is_sound(outcome, self._in_scale):
+        if not is_usable(outcome, self._bounded):
             for candidate in repairs_for(self._sites[call], args, outcome, repair or Repair()):
                 outcome = self._attempt(call, candidate, args)
-                if is_sound(outcome, self._in_scale):
+                if is_usable(outcome, self._bounded):
                     self.repairs[call] = candidate
                     break
             else:
-                raise Undefined(f"{call.op} cannot be mended")
-            # Values that it gave earlier in this round are now out of date.
-            self.changed |= call in self._ran
+                raise Undefined(f"{call.op} cannot be repaired")
+            # The call's earlier results in this round are now stale.
+            self.changed |= call in self._run_counts
         assert not isinstance(outcome, Undefined)
         return outcome
 
-    def _attempt(
-        self, call: n.OpCall, repair: Repair | None, args: Sequence[Any]
-    ) -> Value | Undefined:
+    def _attempt(self, call: n.OpCall, repair: Repair | None, args: Sequence[Any]) -> Outcome:
         try:
             if repair is None:
                 return self._plain.apply_operator(call, args)
@@ -173,24 +155,24 @@ class _Mender(_Cautious):
         except Undefined as reason:
             return reason
 
-    def _bypass_dull_calls(self) -> None:
+    def _bypass_calls_that_hide_errors(self) -> None:
         for call, seen in self._seen.items():
             repair = self.repairs.get(call, Repair())
-            is_dull = _is_flat(seen) or (self._sites[call].is_step and _is_idle(seen))
-            if is_dull and not repair.bypass and repair.instead is None:
+            is_final = repair.bypass or repair.replacement is not None
+            if not is_final and _hides_errors(seen, self._sites[call].is_step):
                 self.repairs[call] = replace(repair, bypass=True)
                 self.changed = True
 
-    def _tune(self) -> None:
+    def _tune_thresholds(self) -> None:
         for threshold, seen in self._compared.items():
-            level = placed(self.levels[threshold], seen, self._under[threshold])
-            if level is not self.levels[threshold]:
-                self.levels[threshold] = level
+            value = place_threshold(self.thresholds[threshold], seen, self._below[threshold])
+            if value is not self.thresholds[threshold]:
+                self.thresholds[threshold] = value
                 self.changed = True
 
 
 def _same(old: Any, new: Any) -> bool:
-    """A reused result is the same object. Inputs and constants are made anew, with no error."""
+    """Compare cached results by identity, and exact values, such as inputs, by content."""
     if old is new:
         return True
     if isinstance(old, tuple):
@@ -199,32 +181,28 @@ def _same(old: Any, new: Any) -> bool:
     return exact and (old.data.shape, old.data.tobytes()) == (new.data.shape, new.data.tobytes())
 
 
-def _is_flat(seen: set[tuple[bytes, bytes]]) -> bool:
-    """A call that gives much the same for different values hides any fault before it."""
-    return 2 * len({given for _, given in seen}) <= len({taken for taken, _ in seen})
+def _hides_errors(seen: set[tuple[bytes, bytes]], is_step: bool) -> bool:
+    """A call hides errors if it has few distinct results, or is a step that changes nothing."""
+    if 2 * len({result for _, result in seen}) <= len({operand for operand, _ in seen}):
+        return True
+    return is_step and 2 * sum(operand == result for operand, result in seen) >= len(seen)
 
 
-def _is_idle(seen: set[tuple[bytes, bytes]]) -> bool:
-    return 2 * sum(taken == given for taken, given in seen) >= len(seen)
-
-
-def _rewritten(module: Module, mender: _Mender) -> Module:
-    # A replaced call that gave a tuple is only ever projected, and the tuple may exceed the arity.
+def _apply_repairs(module: Module, fitter: _Fitter) -> Module:
+    # A tuple of constants that replaces a call may exceed the arity, so fold its projections away.
     replaced: dict[n.Var, n.Tuple] = {}
 
     def change(original: n.Node, node: n.Node) -> n.Node:
-        if isinstance(original, n.OpCall) and original in mender.repairs:
-            return mender.repairs[original].apply(original, list(original.args))
+        if isinstance(original, n.OpCall) and original in fitter.repairs:
+            return fitter.repairs[original].apply(original, list(original.args))
         match original, node:
             case n.Binding(var, n.OpCall()), n.Binding(_, n.Tuple() as constants):
                 replaced[var] = constants
             case n.Project(n.Local(var), index), _ if var in replaced:
                 return replaced[var].fields[index]
-            case n.Binding(var), _ if (level := mender.levels.get(var)) is not None:
-                return n.Binding(var, n.Constant.of(level))
+            case n.Binding(var), _ if (value := fitter.thresholds.get(var)) is not None:
+                return n.Binding(var, n.Constant.of(value))
         return node
 
-    if not mender.repairs and not mender.levels:
-        return module
     functions = {name: rewrite(function, change) for name, function in module.functions.items()}
     return Module(functions, module.data_types)

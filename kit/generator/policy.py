@@ -1,4 +1,4 @@
-"""The default policy: seeded and weighted. A larger weight is more likely; the default is 1."""
+"""The default policy: a seeded, weighted random choice. Unlisted options have weight 1."""
 
 import random
 from collections.abc import Mapping
@@ -74,8 +74,8 @@ WEIGHTS: Mapping[str, Mapping[Any, float]] = {
     "callee": {"local": 4},
     "combine": {"add": 4, "subtract": 2, "multiply": 1.5},
 }
-# The construct that a rule or a kind of type belongs to, whose slider also sets how often it comes.
-_SLIDERS = {
+# The feature whose setting also scales the weight of each rule or kind of type.
+_FEATURE_OF = {
     "match": "adt",
     "fold": "adt",
     "prelude": "adt",
@@ -86,18 +86,18 @@ _SLIDERS = {
     "if": "branches",
     "motif": "motifs",
 }
-_MOODS = (0.02, 1, 1, 4)
-_NESTING = ("if", "match", "call")
+_SWARM_WEIGHTS = (0.02, 1, 1, 4)
+_NESTING_RULES = ("if", "match", "call")
 
 
 class RandomPolicy:
-    """Subclass it and override `weight` to change the odds, or `choose` to take over."""
+    """The default policy. Override `weight` to change the odds, or `choose` to decide yourself."""
 
     def __init__(self, seed: int, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
-        # Only `random()` is used, as it alone is fixed across Python versions.
+        # Use only `random()`: it is the one method whose output is stable across Python versions.
         self._random = random.Random(seed).random
-        self._moods: dict[tuple[str, str], float] = {}
+        self._swarm: dict[tuple[str, str], float] = {}
 
     def choose(self, question: Question) -> int:
         options = question.options
@@ -119,17 +119,17 @@ class RandomPolicy:
         if topic not in WEIGHTS:
             return 1
         weight = WEIGHTS[topic].get(option, 1)
-        if topic in ("rule", "kind of type") and option in _SLIDERS:
-            weight *= 0.4 + getattr(self.settings, _SLIDERS[option])
+        if topic in ("rule", "kind of type") and option in _FEATURE_OF:
+            weight *= 0.4 + getattr(self.settings, _FEATURE_OF[option])
         if topic in ("family", "motif"):
-            weight *= self._mood(topic, option)
-        if topic == "rule" and option in _NESTING:
+            weight *= self._swarm_weight(topic, option)
+        if topic == "rule" and option in _NESTING_RULES:
             weight *= 0.6 * question.room
         return weight
 
-    def _mood(self, topic: str, option: str) -> float:
-        """A factor that holds for one seed. Programs that each stress a few things find more
-        faults than programs that all have a little of everything."""
-        if (topic, option) not in self._moods:
-            self._moods[topic, option] = _MOODS[int(self._random() * len(_MOODS))]
-        return self._moods[topic, option]
+    def _swarm_weight(self, topic: str, option: str) -> float:
+        """Return a factor that is fixed for this seed (swarm testing). Programs that each stress a
+        few features find more bugs than programs that all have a little of everything."""
+        if (topic, option) not in self._swarm:
+            self._swarm[topic, option] = _SWARM_WEIGHTS[int(self._random() * len(_SWARM_WEIGHTS))]
+        return self._swarm[topic, option]

@@ -1,4 +1,4 @@
-"""What the sliders set."""
+"""The generator's settings, and their validation."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields, replace
@@ -10,11 +10,11 @@ from kit.errors import InputError
 from kit.ir.types import DTYPES, NUMBERS
 from kit.ops.operator import hint
 
-#: Each is the chance that a program has that feature: at 0 none has, at 1 all have.
-CONSTRUCTS = ("adt", "closures", "refs", "recursion", "branches")
 SEEDS = range(2**63 - 1)
+CONSTRUCTS = ("adt", "closures", "refs", "recursion", "branches")
+#: Each of these settings is the probability that a program has the feature, from 0 to 1.
 FEATURES = (*CONSTRUCTS, "motifs", "extremes", "dynamic")
-#: Ways of writing that can be avoided without giving up a construct.
+#: Code patterns that `avoid` can exclude without disabling a whole construct.
 IDIOMS = ("function_type_arguments", "aliases_in_arms", "nested_constructors")
 RANGES = {
     "depth": range(1, 9),
@@ -29,34 +29,34 @@ RANGES = {
 
 @dataclass(frozen=True)
 class Settings:
-    #: The deepest nesting of branches, match arms and function literals.
+    #: The maximum nesting depth of branches, match arms and function literals.
     depth: int = 4
-    #: The most fields in a tuple or constructor, and the most parameters of a function.
+    #: The maximum number of fields in a tuple or constructor, and of parameters in a function.
     arity: int = 3
-    #: The rough number of operator calls. By default it grows with depth and arity.
+    #: The approximate number of operator calls. By default it grows with `depth` and `arity`.
     ops: int | None = None
     adt: float = 0.5
     closures: float = 0.5
     refs: float = 0.25
     recursion: float = 0.25
     branches: float = 0.5
-    #: Shapes of code that optimising passes rewrite.
+    #: Operator patterns that optimisation passes rewrite, such as chains of matmuls.
     motifs: float = 0.25
-    #: Empty tensors, and values at the edges of their dtypes.
+    #: Empty tensors, and extreme values such as a dtype's minimum and maximum.
     extremes: float = 0
     #: A leading axis whose extent is known only at run time.
     dynamic: float = 0
-    #: The extent of a leading axis on the main tensors. A seed gives one program at every scale.
+    #: The extent of a leading batch axis. A seed generates the same program at every scale.
     scale: int | None = None
-    #: The operator families to draw from; None for all.
+    #: The operator families to use. None means all of them.
     families: tuple[str, ...] | None = None
-    #: Names in `IDIOMS`, and operators: "sign" for every result dtype, or "sign:uint8" for one.
+    #: What to exclude: names in `IDIOMS`, operators ("sign"), or one result dtype ("sign:uint8").
     avoid: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ("float32", "int32")
     max_rank: int = 4
     max_extent: int = 4
     input_sets: int = 4
-    #: The type that `main` returns, as Relay text. None leaves it to the policy.
+    #: The type that `main` returns, as Relay text. With None, the policy chooses it.
     returns: str | None = None
 
     def __post_init__(self) -> None:
@@ -68,37 +68,38 @@ class Settings:
             if not isinstance(value, Real) or not 0 <= float(value) <= 1:
                 raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
             self._store(name, float(value))
-        self._store("dtypes", _names("dtypes", self.dtypes, DTYPES))
+        self._store("dtypes", _checked_names("dtypes", self.dtypes, DTYPES))
         if not set(self.dtypes) & set(NUMBERS):
-            raise InputError("dtypes must include a number type, such as float32")
+            raise InputError("dtypes must include a numeric type, such as float32")
         if (self.scale or self.dynamic) and (self.max_rank == 0 or self.returns is not None):
-            raise InputError("scale and dynamic need a max_rank above 0, and no set return type")
-        # A row may have four times the square of the longest axis.
+            raise InputError("scale and dynamic require max_rank above 0 and returns=None")
+        # One row of a batch may have up to 4 * max_extent**2 elements.
         if (self.scale or 1) * 4 * self.max_extent**2 > limits.TENSOR_ELEMENTS:
             raise InputError(
-                f"with scale={self.scale} and max_extent={self.max_extent}, a tensor could pass "
+                f"with scale={self.scale} and max_extent={self.max_extent}, a tensor could exceed "
                 f"the limit of {limits.TENSOR_ELEMENTS:,} elements; lower one of them"
             )
-        self._store("avoid", _avoidable(self.avoid))
+        self._store("avoid", _checked_avoid(self.avoid))
         if self.families is not None:
-            self._store("families", _names("families", self.families, operator_families()))
+            self._store("families", _checked_names("families", self.families, operator_families()))
 
     def _store(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Self:
-        known = [each.name for each in fields(cls)]
+        known = [field.name for field in fields(cls)]
         if unknown := [name for name in keywords if name not in known]:
             raise InputError(f"there is no setting {unknown[0]}; choose from {', '.join(known)}")
         return cls(**keywords)
 
     def without(self, lacking: Collection[str]) -> Self:
-        """Without the named features, dtypes and entries for `avoid`."""
+        """Return these settings with the named features, dtypes, idioms and operators excluded."""
         off: dict[str, Any] = {name: 0 for name in FEATURES if name in lacking}
         dtypes = tuple(dtype for dtype in self.dtypes if dtype not in lacking)
         if not set(dtypes) & set(NUMBERS):
-            raise InputError(f"the chosen targets lack {' and '.join(self.dtypes)}; add a dtype")
+            names = " or ".join(self.dtypes)
+            raise InputError(f"the chosen targets do not support {names}; add another to dtypes")
         pairs = (name for name in lacking if ":" in name and name.partition(":")[2] in dtypes)
         idioms = (name for name in IDIOMS if name in lacking)
         return replace(self, dtypes=dtypes, avoid=(*self.avoid, *idioms, *pairs), **off)
@@ -119,27 +120,27 @@ def whole_number(name: str, value: object, allowed: range) -> int:
     return int(value)
 
 
-def _listed(given: object) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+def _as_list(value: object) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
-def _avoidable(given: object) -> tuple[str, ...]:
-    entries = sorted(set(map(str, _listed(given))))
-    for entry in (each for each in entries if each not in IDIOMS):
+def _checked_avoid(value: object) -> tuple[str, ...]:
+    entries = sorted(set(map(str, _as_list(value))))
+    for entry in (name for name in entries if name not in IDIOMS):
         name, colon, dtype = entry.partition(":")
         if name not in ops.OPERATORS:
             close = hint(name, [*ops.OPERATORS, *IDIOMS])
-            raise InputError(f"avoid names no operator or idiom {name!r}{close}")
+            raise InputError(f"avoid: unknown operator or idiom {name!r}{close}")
         if colon and dtype not in DTYPES:
-            raise InputError(f"avoid names no dtype {dtype!r}; choose from {', '.join(DTYPES)}")
+            raise InputError(f"avoid: unknown dtype {dtype!r}; choose from {', '.join(DTYPES)}")
     return tuple(entries)
 
 
-def _names(setting: str, given: object, known: tuple[str, ...]) -> tuple[str, ...]:
-    """In the order of `known`, so that the same set always gives the same program."""
-    names = _listed(given)
-    wrong = [name for name in names if name not in known]
-    if wrong or not names:
-        problem = f"has no {wrong[0]!r}" if wrong else "cannot be empty"
-        raise InputError(f"{setting} {problem}; choose from {', '.join(known)}")
+def _checked_names(setting: str, value: object, known: tuple[str, ...]) -> tuple[str, ...]:
+    """Validate the names and sort them as in `known`, so that their order cannot affect a seed."""
+    names = _as_list(value)
+    unknown = [name for name in names if name not in known]
+    if unknown or not names:
+        problem = f"unknown name {unknown[0]!r}" if unknown else "the list is empty"
+        raise InputError(f"{setting}: {problem}; choose from {', '.join(known)}")
     return tuple(name for name in known if name in names)

@@ -9,7 +9,7 @@ from kit.ops.tensor import Array
 from kit.semantics.inputs import sample_array
 
 _SEEDS = range(2**32)
-# A batch repeats this many rows, so that a program is as well behaved at one scale as at another.
+# A batch repeats this many distinct rows, so that a program stays defined at every scale.
 _DISTINCT_ROWS = 7
 _DYNAMIC_EXTENTS = (3, 1, 6, 2, 17, 4)
 
@@ -19,7 +19,7 @@ def array_of(b: Builder, type_: t.TensorType) -> Array:
     array = sample_array(type_, seed)
     if "extremes" in b.features and type_.dtype != "bool" and b.flip("extreme data"):
         special = _extremes(type_.dtype)
-        # About one element in three, or the only one.
+        # Replace about one element in three, or the only element.
         draws = np.random.PCG64(seed + 1).random_raw(array.size).reshape(array.shape)
         draws = np.asarray(draws % np.uint64(len(special) * min(3, max(array.size, 1))), int)
         array = np.where(draws < len(special), special[draws % len(special)], array)
@@ -37,6 +37,13 @@ def input_set(b: Builder, number: int) -> dict[str, Array]:
         else:
             inputs[var.name] = array_of(b, type_)
     return inputs
+
+
+def representable(low: float, high: float, dtype: str) -> tuple[float, float]:
+    """Narrow a range to the limits of `dtype`, if that is an integer type."""
+    if dtype not in t.INTEGERS:
+        return low, high
+    return max(low, np.iinfo(dtype).min), min(high, np.iinfo(dtype).max)
 
 
 def _extremes(dtype: str) -> Array:

@@ -1,1 +1,1 @@
-"""Making a program smaller by typed edits, while a predicate holds. It knows no TVM."""
+"""Test-case reduction, independent of TVM: typed edits shrink a program while it still fails."""

@@ -1,4 +1,4 @@
-"""Smaller and plainer tensors, for a program's inputs and constants."""
+"""Edits that shrink and simplify a program's input and constant tensors."""
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -15,13 +15,13 @@ Simplifier: TypeAlias = Callable[[Array], Array]
 
 @dataclass(frozen=True)
 class Crop:
-    """Makes the extents from `least` to `most` into `extent`: all, or one axis of one shape."""
+    """Crops extents between `least` and `most` to `extent`, on every axis or `only` on one."""
 
     least: float
     most: float
     extent: int
     only: tuple[Shape, int] | None = None
-    #: Whether the last elements are kept, and not the first.
+    #: Whether to keep the last elements instead of the first.
     from_end: bool = False
 
     def shape(self, shape: Shape) -> Shape:
@@ -39,7 +39,7 @@ class Crop:
 
 @dataclass(frozen=True)
 class Squeeze:
-    """Takes an axis of extent 1 out of the tensors of one rank."""
+    """Removes an axis of extent 1 from all tensors of one rank."""
 
     rank: int
     axis: int
@@ -52,7 +52,7 @@ class Squeeze:
         return array.reshape(self.shape(array.shape))
 
     def renumbered(self, axis: int) -> int:
-        """Another axis of such a tensor, counted from either end."""
+        """Return the index of another axis after the squeeze. A negative index stays negative."""
         if axis < 0:
             return axis + (axis < self.axis - self.rank)
         return axis - (axis > self.axis)
@@ -62,7 +62,7 @@ Resize: TypeAlias = Crop | Squeeze
 
 
 def resizes(shapes: Collection[Shape]) -> Iterator[Resize]:
-    """The boldest first. Equal extents are likely to be tied, so they first change together."""
+    """Yield resizes, largest first. Equal extents are often linked, so try them together first."""
     for extent in (1, 2):
         yield Crop(extent + 1, np.inf, extent)
     for extent in sorted({extent for shape in shapes for extent in shape}, reverse=True):
@@ -90,7 +90,7 @@ def _finite(array: Array) -> Array:
     return np.where(np.isfinite(array), array, np.ones_like(array))
 
 
-#: Ones come before zeros, which memory that was never written also tends to hold.
+#: Ones are tried before zeros, because uninitialised memory often holds zeros too.
 SIMPLIFIERS: tuple[Simplifier, ...] = (np.ones_like, np.zeros_like, _finite, _rounded)
 
 
@@ -103,11 +103,11 @@ def fingerprint(input_sets: Iterable[Mapping[str, Array]]) -> bytes:
 
 
 def measure(arrays: Iterable[Array]) -> tuple[int, int, int]:
-    """The elements, the axes, and how odd the values are."""
-    elements = axes = oddness = 0
+    """Return the number of elements, the number of axes, and a score for the values' complexity."""
+    elements = axes = complexity = 0
     for array in arrays:
         elements += array.size
         axes += array.ndim
-        unlike = (array != 1, (array != 1) & (array != 0), array != _rounded(_finite(array)))
-        oddness += sum(map(np.count_nonzero, (*unlike, ~np.isfinite(array))))
-    return elements, axes, int(oddness)
+        masks = (array != 1, (array != 1) & (array != 0), array != _rounded(_finite(array)))
+        complexity += sum(map(np.count_nonzero, (*masks, ~np.isfinite(array))))
+    return elements, axes, int(complexity)

@@ -1,9 +1,10 @@
-"""A list of passes, as something to reduce."""
+"""A list of passes as a candidate for reduction."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from kit.reducer.probabilities import SUSPECT_WEIGHT, Part
 from kit.reducer.search import windows
@@ -11,10 +12,11 @@ from kit.reducer.search import windows
 
 @dataclass(frozen=True)
 class PassList:
-    #: Each with its place in the first list, since a pass may run twice.
+    #: Each pass with its position in the original list, since a pass may run twice.
     steps: tuple[tuple[int, str], ...]
-    #: The pass in which the failure shows, if it is one of these.
+    #: The pass in which the failure occurs, if it is in the list.
     suspect: str | None = None
+    details: ClassVar[tuple[int, ...]] = ()
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -23,10 +25,6 @@ class PassList:
     @property
     def size(self) -> int:
         return len(self.steps)
-
-    @property
-    def details(self) -> tuple[int, ...]:
-        return ()
 
     @property
     def parts(self) -> dict[Part, float]:

@@ -1,15 +1,15 @@
-"""The loop that looks for a smaller failing draft, with as few trials as it can.
+"""The search for a smaller failing candidate, in as few trials as possible.
 
-A trial is a build, which costs far more than an edit. So many edits are made, and the one that is
-tried is that with the best expected gain: the size that it saves, times the chance that the fault
-needs none of the parts that it removes. `probabilities.py` learns that chance from earlier trials.
+A trial is a build, which costs far more than an edit. The search therefore makes many edits and
+tries the one with the best expected gain: the size that it saves, times the probability that the
+failure needs none of the removed parts. `probabilities.py` estimates that from earlier trials.
 
-The contract between the loop and a kind of draft:
+The contract between the search and a `Candidate` class is:
 
-- An edit may give nonsense. `checked` is what keeps invalid and undefined programs from a trial.
-- An edit may give something larger. Only a draft that `is_simpler` is tried, so the loop ends.
-- A part keeps its identity from draft to draft, so that what is learnt of it lasts.
-- Edits come in a fixed order, so a reduction is the same on any number of workers.
+- An edit may produce an invalid or undefined program. `checked` rejects it before any trial.
+- An edit may produce a larger candidate. It is tried only if `is_simpler`, so the search ends.
+- A part keeps its identity across edits, so that the evidence about it stays valid.
+- Edits come in a fixed order, so the result is the same with any number of workers.
 """
 
 from __future__ import annotations
@@ -20,40 +20,40 @@ from typing import Generic, Protocol, Self, TypeVar
 
 from kit.reducer.probabilities import Part, Probabilities
 
-#: How many more edits are made before each choice. A large program has too many to make them all.
+#: The number of edits to make before each choice. A large program has too many to make them all.
 _EDITS_AT_A_TIME = 60
-#: With an expected gain below this share of the size, more edits are made before any is tried.
-_WORTHWHILE = 0.04
+#: If the best expected gain is below this fraction of the size, make more edits before a trial.
+_MIN_GAIN = 0.04
 
 
 class Candidate(Protocol):
     @property
     def size(self) -> int:
-        """How much code it has."""
+        """The amount of code."""
 
     @property
     def details(self) -> tuple[int, ...]:
-        """What orders drafts of one size, such as their shapes and values."""
+        """A tie-breaker between candidates of equal size, based on shapes and values."""
 
     @property
     def parts(self) -> Mapping[Part, float]:
-        """What it is made of, each with a weight: how likely a fault is to need that."""
+        """The removable parts, each weighted by how likely a failure is to need it."""
 
     @property
     def key(self) -> Hashable:
-        """Equal for checked drafts that a trial cannot tell apart."""
+        """A key that is equal for checked candidates that no trial can tell apart."""
 
     def checked(self, parent: Self) -> Self | None:
-        """None unless it is valid, and as well defined as the draft that it was made from."""
+        """Return the candidate if it is valid and as well defined as `parent`, or else None."""
 
     def deletions(self) -> Sequence[Iterable[Self]]:
-        """Drafts with less code: a lazy series for each kind of edit, the boldest first."""
+        """Return smaller candidates: one lazy series for each kind of edit, largest edit first."""
 
     def simplifications(self) -> Iterable[tuple[Hashable, Self]]:
-        """Simpler drafts with much the same code, each with a name for the edit."""
+        """Return simpler candidates of about the same size, each with a name for its edit."""
 
 
-D = TypeVar("D", bound=Candidate)
+C = TypeVar("C", bound=Candidate)
 T = TypeVar("T")
 
 
@@ -61,94 +61,94 @@ def is_simpler(one: Candidate, other: Candidate) -> bool:
     return one.details < other.details if one.size == other.size else one.size < other.size
 
 
-class Search(Generic[D]):
-    """`first_failing(drafts)` gives the first that shows the fault, or None. It may read ahead."""
+class Search(Generic[C]):
+    """`first_failing` returns the first candidate that still fails, or None. It may read ahead."""
 
-    def __init__(self, start: D, first_failing: Callable[[Iterator[D]], D | None]) -> None:
+    def __init__(self, start: C, first_failing: Callable[[Iterator[C]], C | None]) -> None:
         self.best = start
         self._first_failing = first_failing
-        #: The sets of parts whose removal lost the fault.
-        self._losses: list[frozenset[Part]] = []
-        self._passed: set[Hashable] = set()
+        #: The sets of parts whose removal made the failure disappear.
+        self._passing: list[frozenset[Part]] = []
+        self._passed_keys: set[Hashable] = set()
 
     def shrink(self) -> None:
-        """Most of the way, leaving out the cuts that earlier trials speak against."""
-        while self._delete(uncertain_too=False):
+        """Delete most of what can go, skipping the deletions that earlier trials make unlikely."""
+        while self._delete(unlikely_too=False):
             pass
 
     def finish(self, thorough: bool = True) -> None:
-        """Shrink and polish. To be `thorough` is to go on until no single cut keeps the fault."""
+        """Shrink and simplify. If `thorough`, go on until no single deletion keeps the failure."""
         self.shrink()
         self._simplify()
-        while thorough and self._delete(uncertain_too=True):
-            while self._delete(uncertain_too=True):
+        while thorough and self._delete(unlikely_too=True):
+            while self._delete(unlikely_too=True):
                 pass
             if not self._simplify():
                 return
 
-    def _delete(self, uncertain_too: bool) -> bool:
-        return self._advance(self._ranked_deletions(uncertain_too), self._losses.append)
+    def _delete(self, unlikely_too: bool) -> bool:
+        return self._advance(self._ranked_deletions(unlikely_too), self._passing.append)
 
     def _simplify(self) -> bool:
         start = self.best
-        futile: set[Hashable] = set()
-        while self._advance(self._simplifications(frozenset(futile)), futile.add):
+        rejected: set[Hashable] = set()
+        while self._advance(self._simplifications(frozenset(rejected)), rejected.add):
             pass
         return self.best is not start
 
-    def _advance(self, offers: Iterator[tuple[T, D]], learn: Callable[[T], None]) -> bool:
-        """Learn only from the drafts before the chosen one, however far the trials read ahead."""
-        offered: list[tuple[T, D]] = []
+    def _advance(self, offers: Iterator[tuple[T, C]], learn: Callable[[T], None]) -> bool:
+        """Learn only from candidates before the chosen one, however far the trials read ahead."""
+        offered: list[tuple[T, C]] = []
 
-        def candidates() -> Iterator[D]:
+        def candidates() -> Iterator[C]:
             for offer in offers:
                 offered.append(offer)
                 yield offer[1]
 
         chosen = self._first_failing(candidates())
-        for lesson, candidate in offered:
+        for edit, candidate in offered:
             if candidate is chosen:
                 self.best = candidate
                 return True
-            learn(lesson)
-            self._passed.add(candidate.key)
+            learn(edit)
+            self._passed_keys.add(candidate.key)
         return False
 
-    def _ranked_deletions(self, uncertain_too: bool) -> Iterator[tuple[frozenset[Part], D]]:
-        """Each is chosen on the assumption that those before it lost the fault."""
+    def _ranked_deletions(self, unlikely_too: bool) -> Iterator[tuple[frozenset[Part], C]]:
+        """Yield deletions by expected gain, each on the assumption that the earlier ones passed."""
         best = self.best
-        probabilities = Probabilities(best.parts, self._losses)
-        seen = set(self._passed)
-        pending = (each for each in _in_turn(best.deletions()) if is_simpler(each, best))
-        pool: list[tuple[frozenset[Part], D]] = []
+        probabilities = Probabilities(best.parts, self._passing)
+        seen = set(self._passed_keys)
+        pending = (edit for edit in _round_robin(best.deletions()) if is_simpler(edit, best))
+        pool: list[tuple[frozenset[Part], C]] = []
 
-        def worth(offer: tuple[frozenset[Part], D]) -> float:
+        def gain(offer: tuple[frozenset[Part], C]) -> float:
             removed, candidate = offer
-            return probabilities.chance_without(removed) * (1 + best.size - candidate.size)
+            return probabilities.chance_of_failing(removed) * (1 + best.size - candidate.size)
 
         while True:
             more = list(islice(pending, _EDITS_AT_A_TIME))
-            pool += ((frozenset(best.parts.keys() - each.parts.keys()), each) for each in more)
-            if not uncertain_too:
-                pool = [offer for offer in pool if not probabilities.objections(offer[0])]
+            pool += ((frozenset(best.parts.keys() - edit.parts.keys()), edit) for edit in more)
+            if not unlikely_too:
+                pool = [offer for offer in pool if not probabilities.passing_subsets(offer[0])]
             if not (pool or more):
                 return
-            pool.sort(key=worth, reverse=True)
-            while pool and (not more or worth(pool[0]) >= _WORTHWHILE * best.size):
+            pool.sort(key=gain, reverse=True)
+            while pool and (not more or gain(pool[0]) >= _MIN_GAIN * best.size):
                 removed, candidate = pool.pop(0)
-                if checked := self._novel(candidate, seen):
+                if checked := self._checked_if_new(candidate, seen):
                     yield removed, checked
-                    probabilities.lost_without(removed)
+                    probabilities.record_pass(removed)
                     break
 
-    def _simplifications(self, futile: frozenset[Hashable]) -> Iterator[tuple[Hashable, D]]:
-        seen = set(self._passed)
+    def _simplifications(self, rejected: frozenset[Hashable]) -> Iterator[tuple[Hashable, C]]:
+        seen = set(self._passed_keys)
         for name, candidate in self.best.simplifications():
-            wanted = name not in futile and is_simpler(candidate, self.best)
-            if wanted and (checked := self._novel(candidate, seen)):
+            wanted = name not in rejected and is_simpler(candidate, self.best)
+            if wanted and (checked := self._checked_if_new(candidate, seen)):
                 yield name, checked
 
-    def _novel(self, candidate: D, seen: set[Hashable]) -> D | None:
+    def _checked_if_new(self, candidate: C, seen: set[Hashable]) -> C | None:
         checked = candidate.checked(self.best)
         if checked is None or checked.key in seen:
             return None
@@ -157,7 +157,7 @@ class Search(Generic[D]):
 
 
 def windows(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    """All the items, then their halves, quarters and so on, with runs that straddle the seams."""
+    """Yield all the items, then halves, quarters and so on, plus runs across their boundaries."""
     count = width = len(items)
     while width:
         straddling = range(width // 2, count - width // 2, width) if 1 < width < count else ()
@@ -167,10 +167,10 @@ def windows(items: Sequence[T]) -> Iterator[Sequence[T]]:
 
 
 def spread(items: Sequence[T]) -> list[T]:
-    """In an order of which any beginning is a fair sample: the middle, the quarters and so on."""
+    """Reorder the items so that any prefix is an even sample: middle, quartiles and so on."""
     order = sorted(range(len(items)), key=lambda at: -((at + 1) & -(at + 1)))
     return [items[at] for at in order]
 
 
-def _in_turn(series: Sequence[Iterable[D]]) -> Iterator[D]:
-    return (each for turn in zip_longest(*series) for each in turn if each is not None)
+def _round_robin(series: Sequence[Iterable[C]]) -> Iterator[C]:
+    return (edit for turn in zip_longest(*series) for edit in turn if edit is not None)

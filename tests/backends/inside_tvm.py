@@ -1,9 +1,9 @@
-"""Questions for real Relay. This text is appended to a program's script, and runs in a worker."""
+"""Queries of real Relay. This text is appended to a program's script and runs in a worker."""
 # ruff: noqa: F821
 
 
 def typed_nodes():
-    """By function, the kind and type of each expression and variable, in the order of the text."""
+    """List the kind and type of every expression and variable, by function, in source order."""
     return {var.name_hint: list(_nodes(function)) for var, function in parse().functions.items()}
 
 
@@ -15,7 +15,7 @@ def printed(passes):
 
 
 def printed_with_prelude(text, full):
-    """`text`, linked with Relay's own prelude: prelude.rly, or with the tensor arrays too."""
+    """Print `text` linked with Relay's prelude.rly, and with its tensor arrays if `full`."""
     module = tvm.IRModule()
     if full:
         relay.prelude.Prelude(module)
@@ -32,7 +32,7 @@ def _nodes(node):
     if isinstance(node, relay.Expr) and not isinstance(
         node, (tvm.ir.Op, relay.GlobalVar, relay.Constructor)
     ):
-        yield type(node).__name__, _spelled(node.checked_type)
+        yield type(node).__name__, _format_type(node.checked_type)
     for child in _children(node):
         yield from _nodes(child)
 
@@ -58,11 +58,11 @@ def _children(node):
         yield from held if isinstance(held, tvm.ir.Array) else [held]
 
 
-def _spelled(type_):
-    """As the kit spells it."""
+def _format_type(type_):
+    """Format a Relay type as the kit prints it."""
 
     def listed(types):
-        return ", ".join(map(_spelled, types))
+        return ", ".join(map(_format_type, types))
 
     if isinstance(type_, relay.TensorType):
         shape = ", ".join("?" if isinstance(n, tvm.tir.Any) else str(int(n)) for n in type_.shape)
@@ -71,9 +71,9 @@ def _spelled(type_):
         return f"({listed(type_.fields)}{',' * (len(type_.fields) == 1)})"
     if isinstance(type_, relay.FuncType):
         generic = f"[{listed(type_.type_params)}]" if type_.type_params else ""
-        return f"fn {generic}({listed(type_.arg_types)}) -> {_spelled(type_.ret_type)}"
+        return f"fn {generic}({listed(type_.arg_types)}) -> {_format_type(type_.ret_type)}"
     if isinstance(type_, relay.RefType):
-        return f"ref({_spelled(type_.value)})"
+        return f"ref({_format_type(type_.value)})"
     if isinstance(type_, relay.TypeCall):
         return f"{type_.func.name_hint}[{listed(type_.args)}]"
     return "_" if isinstance(type_, relay.IncompleteType) else str(type_.name_hint)

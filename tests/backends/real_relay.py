@@ -1,4 +1,4 @@
-"""Putting the questions of `inside_tvm.py` to real Relay."""
+"""Helpers that run the queries in `inside_tvm.py` on real Relay."""
 
 import re
 from itertools import zip_longest
@@ -11,7 +11,7 @@ from kit.runner.targets import find_targets
 from kit.workers.pool import call_script
 
 QUESTIONS = Path(__file__).with_name("inside_tvm.py").read_text()
-#: Relay gives a global or a constructor its generic type, and the kit the one that it has there.
+#: Relay reports the generic type of a global or constructor, and the kit its instantiated type.
 NOT_COMPARED = (n.Block, n.Global, n.ConstructorFunction)
 
 
@@ -22,7 +22,7 @@ def ask(program, question, **arguments):
 
 
 def type_differences(program):
-    """How many nodes were compared, and where Relay's type is not the kit's.
+    """Return the number of nodes compared, and the places where Relay's type differs.
 
     Relay leaves a hole, `_`, in the type of some nested `Nil`s. The rest of that type must agree.
     """

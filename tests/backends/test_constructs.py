@@ -1,4 +1,4 @@
-"""Each construct, lowered and run in TVM's VM. The answers for x = 5 are worked out by hand."""
+"""Each construct is lowered and run in TVM's VM, and compared with fixed results for x = 5."""
 
 import numpy as np
 import pytest
@@ -139,7 +139,7 @@ def outputs_of(run_text, definitions, body, target="llvm-quick", x=5):
     text = f"{definitions}\ndef @main(%x: int32) {{ {body} }}"
     *_, row = run_text(text, target, inputs={"x": np.int32(x)})
     assert row.verdict == "ok", row
-    return [each.tolist() for each in row.outputs]
+    return [output.tolist() for output in row.outputs]
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,4 +1,4 @@
-"""The GPU kinds, on a machine that shows them no GPU."""
+"""Tests of the GPU targets with no GPU visible."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="There is no nv
 
 @pytest.fixture
 def run_with_nvcc(run_text, monkeypatch, tmp_path):
-    """Runs on `cuda`, in a worker whose only nvcc is that shell script, or which has none."""
+    """Run on `cuda` in a worker whose nvcc is the given shell script, or that has no nvcc."""
 
     def run(script):
         if script:
@@ -93,14 +93,14 @@ def test_missing_or_broken_nvcc_is_no_fault(run_with_nvcc, script, reason):
 @needs_nvcc
 @pytest.mark.slow
 def test_nvcc_refusing_tvms_source_is_an_error(run_text):
-    asked, stepped = run_text("def @main(%x: float16) { cosh(%x) }", "cuda")
-    assert (asked.verdict, asked.known) == ("error", "gpu-float16-intrinsics")
-    assert asked.message.startswith("RuntimeError: tvm_kernels.cu(")
-    assert not stepped.verdict.is_fault
+    original, workaround = run_text("def @main(%x: float16) { cosh(%x) }", "cuda")
+    assert (original.verdict, original.known) == ("error", "gpu-float16-intrinsics")
+    assert original.message.startswith("RuntimeError: tvm_kernels.cu(")
+    assert not workaround.verdict.is_fault
 
 
 @pytest.mark.slow
-def test_script_says_how_far_it_got(tmp_path):
+def test_script_reports_the_stage_it_reached(tmp_path):
     script = script_for(TypedProgram.from_text(DOUBLE), target("cuda").build, [])
     (tmp_path / "script.py").write_text(script)
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}

@@ -1,4 +1,4 @@
-"""The generator avoids no call for Relay's sake that Relay can run."""
+"""Every call that the generator avoids for Relay really fails on Relay."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_relay")]
 @pytest.mark.parametrize(
     ("fault", "entry"), [(fault, entry) for fault in FAULTY for entry in FAULTY[fault]]
 )
-def test_an_avoided_call_meets_its_fault(fault, entry, run_text):
+def test_an_avoided_call_triggers_its_fault(fault, entry, run_text):
     name, dtype = entry.split(":")
     operands = ", ".join(["%x", "%y"][: len(lookup(name).inputs)])
     attributes = ", eps=0.001f, axis=[0]" * (name == "nn.l2_normalize")

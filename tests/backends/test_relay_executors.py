@@ -78,14 +78,14 @@ def test_prelude_function(run_text, name, target):
     assert list(map(int, rows[-1].outputs)) == CASES[name][1]
 
 
-def test_one_call_that_meets_two_faults(run_text):
+def test_one_call_that_triggers_two_faults(run_text):
     text = """
     def @main(%x: Tensor[(1, 1, 3, 3, 4), float32], %w: Tensor[(1, 1, 1, 2, 3), float32]) {
       nn.conv3d_transpose(%x, %w, padding=[1])
     }"""
-    *_, stepped = run_text(text, "relay-graph")
-    assert stepped.verdict == "ok"
-    assert set(stepped.known.split(", ")) == {
+    *_, workaround = run_text(text, "relay-graph")
+    assert workaround.verdict == "ok"
+    assert set(workaround.known.split(", ")) == {
         "relay-conv-single-padding",
         "relay-conv-without-channels",
     }

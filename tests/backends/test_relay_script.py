@@ -1,4 +1,4 @@
-"""What can be told without real Relay."""
+"""Tests of the Relay back end that do not need real Relay."""
 
 import numpy as np
 import pytest
@@ -22,24 +22,24 @@ def script(text, executor):
 @pytest.mark.parametrize(
     ("executor", "body", "message"),
     [
-        ("vm", "ref_read(ref(%x))", "VM has no refs"),
-        ("graph", "if (True) { %x } else { %x }", "graph executor has no if"),
-        ("aot", "@id(%x)", "AOT executor has no functions"),
-        ("graph", "match (Some(%x)) { _ => %x }", "no ADTs, no match"),
+        ("vm", "ref_read(ref(%x))", "VM does not support refs"),
+        ("graph", "if (True) { %x } else { %x }", "graph executor does not support if"),
+        ("aot", "@id(%x)", "AOT executor does not support functions"),
+        ("graph", "match (Some(%x)) { _ => %x }", "does not support ADTs or match"),
         ("interpreter", 'sort(cast(expand_dims(%x, axis=0), dtype="int8"))', "int8"),
     ],
 )
-def test_what_an_executor_does_not_claim(executor, body, message):
+def test_unsupported_constructs_are_named(executor, body, message):
     with pytest.raises(Unsupported, match=message):
         script(f"def @main(%x: int32) {{ {body} }}", executor)
 
 
-def test_only_what_main_reaches_counts():
+def test_unreachable_code_is_not_checked():
     text = "def @unused(%x: int32) { ref_read(ref(%x)) } def @main(%x: int32) { %x }"
     assert "ref_read" in script(text, "graph")
 
 
-def test_an_operator_of_the_users_own(monkeypatch):
+def test_a_user_registered_operator_is_unsupported(monkeypatch):
     square = ops.Operator(
         name="square",
         inputs=(ops.Input("data", NUMBERS),),
@@ -68,6 +68,6 @@ def test_rewrites_keep_the_meaning(name):
         other = rewritten(program, [name])
         changed += other is not program
         for inputs in program.input_sets if other is not program else ():
-            outputs = [np.asarray(each.data) for each in evaluate(other, inputs).outputs]
+            outputs = [np.asarray(output.data) for output in evaluate(other, inputs).outputs]
             assert compare_outputs(evaluate(program, inputs), outputs).verdict == "ok"
     assert changed

@@ -23,12 +23,12 @@ each_form = pytest.mark.parametrize("form", FORMS)
 
 def assert_read_back(program, form):
     read = kit.parse(ask(program, "printed", passes=FORMS[form]))
-    # The further seeded sets may leave some elements in doubt.
+    # Use only the first seeded set, since later ones may have uncertain elements.
     for inputs in program.input_sets or input_sets_for(program)[:1]:
         given = dict(zip(read.input_types, map(inputs.get, program.input_types), strict=True))
-        outputs = [each.data for each in evaluate(read, given).outputs]
-        judgement = compare_outputs(evaluate(program, inputs), outputs)
-        assert judgement.verdict == "ok", f"{program.name}: {judgement}"
+        outputs = [output.data for output in evaluate(read, given).outputs]
+        comparison = compare_outputs(evaluate(program, inputs), outputs)
+        assert comparison.verdict == "ok", f"{program.name}: {comparison}"
 
 
 def test_relay_infers_the_same_types():
@@ -79,7 +79,7 @@ def test_relays_own_prelude_gives_the_same_results(name):
     program = with_relays_prelude(text_for(name), full=False)
     (parameter,) = program.input_types
     outputs = evaluate(program, {parameter: np.array(1, "int32")}).outputs
-    assert [int(each.data) for each in outputs] == CASES[name][1]
+    assert [int(output.data) for output in outputs] == CASES[name][1]
 
 
 def test_the_full_prelude_does_not_stop_a_program():

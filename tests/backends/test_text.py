@@ -1,4 +1,4 @@
-"""What people read: the module and the script."""
+"""Tests of the emitted text: the Relax module and the script."""
 
 import subprocess
 import sys
@@ -46,7 +46,7 @@ def test_only_functions_with_effects_are_impure():
     assert "@R.function(pure=False)\n    def main" in module
 
 
-def test_dialect_holds_every_spelling_that_differs():
+def test_dialect_covers_all_syntax_that_differs():
     text = """def @main(%x: int32) {
       let %r = ref(fn () { Some(%x) }); let %u = ref_write(%r, fn () { None });
       let %f = ref_read(%r); match? (%f()) { Some(_) => () }

@@ -136,14 +136,14 @@ def test_folded_boxes_that_all_use_each_other_share_their_mentions():
     assert len(diagram.scene().root.vertices()) <= 2 * SHAPES_SHOWN
 
 
-def test_a_distant_value_is_named_instead_of_joined():
+def test_a_long_edge_is_replaced_by_a_mention():
     scene = Diagram(chain(100)).scene()
     mentions = [vertex for vertex in scene.root.vertices() if vertex.kind is Kind.MENTION]
     assert {mention.title for mention in mentions} == {"%x"}
     assert sum(edge.target.title == "add" for edge in scene.edges) == 200
 
 
-def test_names_stay_text():
+def test_names_are_escaped():
     name = '<b>&"\\N'
     identity = n.Function((var := n.Var("x", INT32),), n.Local(var))
     call = n.Call(n.Global(name), (n.Constant.of(1, "int32"),))

@@ -36,8 +36,10 @@ def recursion_kinds(program):
     }
     kinds = {"global" for name in calls if name in calls[name]}
     kinds |= {"mutual" for a in calls for b in calls[a] if a != b and a in calls[b]}
-    functions = [each for each in nodes(program, n.Binding) if isinstance(each.value, n.Function)]
-    return kinds | {"local" for each in functions if each.var in free_variables(each.value)}
+    functions = [
+        binding for binding in nodes(program, n.Binding) if isinstance(binding.value, n.Function)
+    ]
+    return kinds | {"local" for let in functions if let.var in free_variables(let.value)}
 
 
 HAS = {
@@ -68,7 +70,7 @@ def check_program(seed):
     for feature, has in HAS.items():
         if settings[feature] == 1:
             assert has(program), feature
-        # A recursive function needs an `if` to stop, whatever the slider says.
+        # A recursive function needs an `if` to stop, even with branches=0.
         elif settings[feature] == 0 and not (feature == "branches" and settings["recursion"]):
             assert not has(program), feature
     if settings["adt"] == 0:
@@ -77,13 +79,13 @@ def check_program(seed):
 
 
 @pytest.mark.parametrize("first", range(0, 120, 20))
-def test_programs_keep_every_promise(first):
+def test_programs_are_valid_and_respect_their_settings(first):
     for seed in range(first, first + 20):
         check_program(seed)
 
 
 @pytest.mark.slow
-def test_many_more_programs_keep_every_promise():
+def test_many_more_programs_are_valid_and_respect_their_settings():
     for seed in range(120, 1500):
         check_program(seed)
 
@@ -102,13 +104,13 @@ def test_every_construct_is_used(rich_programs):
     assert kinds - abstract - seen <= {n.ConstructorFunction}
     assert set().union(*map(recursion_kinds, rich_programs)) == {"local", "global", "mutual"}
     assert any(free_variables(f) for program in rich_programs for f in literals(program))
-    data = [each for program in rich_programs for each in program.module.data_types.values()]
-    invented = [each for each in data if each.name not in prelude().data_types]
-    assert {bool(each.params) for each in invented} == {False, True}
-    assert {each.name for each in data} >= set(prelude().data_types)
+    data = [adt for program in rich_programs for adt in program.module.data_types.values()]
+    invented = [adt for adt in data if adt.name not in prelude().data_types]
+    assert {bool(adt.params) for adt in invented} == {False, True}
+    assert {adt.name for adt in data} >= set(prelude().data_types)
 
 
-def test_matches_are_mostly_complete_by_their_cases(rich_programs):
+def test_most_matches_are_exhaustive_without_a_wildcard(rich_programs):
     matches = [match for program in rich_programs for match in nodes(program, n.Match)]
     by_cases = [not isinstance(match.arms[-1].pattern, n.Wildcard) for match in matches]
     assert statistics.mean(by_cases) > 0.7
@@ -176,13 +178,13 @@ def test_any_answers_give_a_valid_program(position):
         ({"arity": 2.5}, "arity must be a whole number"),
         ({"adt": 2}, "adt must be a number from 0 to 1"),
         ({"refs": float("nan")}, "refs must be a number"),
-        ({"dtypes": ["bool"]}, "must include a number type"),
-        ({"families": ["convs"]}, "families has no 'convs'"),
+        ({"dtypes": ["bool"]}, "must include a numeric type"),
+        ({"families": ["convs"]}, "families: unknown name 'convs'"),
         ({"deep": 1}, "there is no setting deep"),
         ({"seed": -1}, "seed must be a whole number"),
     ],
 )
-def test_impossible_settings(settings, message):
+def test_invalid_settings_are_rejected(settings, message):
     with pytest.raises(kit.InputError, match=message):
         kit.generate(**settings)
 
@@ -191,20 +193,19 @@ def test_a_loop_runs_no_more_often_than_its_count_was_clipped_to():
     settings = {"recursion": 1, "adt": 0, "closures": 0, "ops": 6, "dtypes": ["int32"]}
     for seed in range(40):
         program = kit.generate(seed, **settings)
-        assert max(evaluate(program, each).call_depth for each in program.input_sets) <= 8
+        assert max(evaluate(program, inputs).call_depth for inputs in program.input_sets) <= 8
 
 
-def test_a_program_that_is_settled_in_stretches_is_defined_on_its_inputs(monkeypatch):
-    monkeypatch.setattr("kit.generator.fitting._STRETCH", 3)
+def test_a_program_fitted_in_chunks_is_defined_on_its_inputs(monkeypatch):
+    monkeypatch.setattr("kit.generator.fitting._CHUNK_SIZE", 3)
     for seed in range(12):
         program = kit.generate(seed, ops=40, refs=1, closures=1, recursion=1, extremes=0.5)
         assert len(program.main.body.bindings) > 3
-        assert [evaluate(program, inputs).uncertainty for inputs in program.input_sets] == [
-            None
-        ] * 4
+        uncertainties = [evaluate(program, inputs).uncertainty for inputs in program.input_sets]
+        assert uncertainties == [None] * 4
 
 
-def test_empty_batches_of_different_lengths_are_not_taken_for_one_another():
+def test_fitting_tells_apart_empty_batches_of_different_lengths():
     features = {"adt": 1, "closures": 1, "refs": 0, "recursion": 0, "branches": 1, "motifs": 0.5}
     features |= {"extremes": 1, "dynamic": 1}
     program = kit.generate(323, depth=4, arity=3, dtypes=t.DTYPES, **features)

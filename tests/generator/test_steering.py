@@ -16,22 +16,22 @@ def operators(program):
     return [node.op for node in program.module.walk() if isinstance(node, n.OpCall)]
 
 
-def insisting_on(**answers):
-    class Insistent(kit.RandomPolicy):
+def policy_forcing(**answers):
+    class Forcing(kit.RandomPolicy):
         def weight(self, question, option):
             wanted = answers.get(question.topic, option) == option
             return super().weight(question, option) * (1 if wanted else 1e-9)
 
-    return Insistent
+    return Forcing
 
 
 def with_motif(name):
     settings = STRAIGHT | {"motifs": 1, "ops": 6, "returns": "Tensor[(3, 2), float32]"}
-    return kit.generate(1, policy=insisting_on(motif=name), **settings)
+    return kit.generate(1, policy=policy_forcing(motif=name), **settings)
 
 
 @pytest.mark.parametrize("name", MOTIFS)
-def test_each_motif_is_right_on_tvm(name):
+def test_each_motif_runs_correctly_on_tvm(name):
     assert list(kit.run(with_motif(name), "llvm-quick", timed=False).verdict)[-1] == "ok"
 
 
@@ -45,11 +45,11 @@ def test_each_motif_is_right_on_tvm(name):
         ("checked cast", "R.match_cast", 1),
     ],
 )
-def test_motifs_reach_relax_in_their_shape(name, text, count):
+def test_motifs_survive_lowering_to_relax(name, text, count):
     assert with_motif(name).relax().count(text) >= count
 
 
-def test_motifs_stand_in_every_kind_of_place():
+def test_motifs_appear_in_every_context():
     places = set()
 
     class Watching(kit.RandomPolicy):
@@ -65,22 +65,22 @@ def test_motifs_stand_in_every_kind_of_place():
     assert places == {"top level", "branch", "arm", "function"}
 
 
-def test_extremes_bring_empty_tensors_and_the_ends_of_dtypes():
+def test_extremes_generate_empty_tensors_and_dtype_limits():
     programs = [kit.generate(seed, extremes=1, dtypes=["int8"], **STRAIGHT) for seed in range(40)]
-    arrays = [a for each in programs for inputs in each.input_sets for a in inputs.values()]
+    arrays = [a for program in programs for inputs in program.input_sets for a in inputs.values()]
     assert {-128, 127} <= set(np.concatenate([array.ravel() for array in arrays]).tolist())
-    types = {type_ for each in programs for type_ in each.types.values()}
+    types = {type_ for program in programs for type_ in program.types.values()}
     assert any(isinstance(type_, t.TensorType) and type_.size == 0 for type_ in types)
-    nodes = [node for each in programs for node in each.module.walk()]
+    nodes = [node for program in programs for node in program.module.walk()]
     assert all(node.type.size for node in nodes if isinstance(node, n.Constant))
 
 
-def test_an_empty_constant_is_spelled_as_real_relay_can_read_it():
+def test_an_empty_constant_is_emitted_as_zeros():
     settings = {"extremes": 1, "ops": 4, "families": ["arithmetic"], "input_sets": 1}
     program = kit.generate(0, returns="Tensor[(0, 2), int8]", **settings)
     assert "zeros" in operators(program)
     constants = [node for node in program.module.walk() if isinstance(node, n.Constant)]
-    assert all(each.type.size for each in constants)
+    assert all(constant.type.size for constant in constants)
 
 
 def test_an_operator_is_avoided_on_every_dtype_or_on_one():
@@ -97,14 +97,14 @@ def test_an_operator_is_avoided_on_every_dtype_or_on_one():
 
 
 @pytest.mark.parametrize(
-    ("entry", "message"), [("sing", "did you mean sin"), ("sign:u8", "no dtype 'u8'")]
+    ("entry", "message"), [("sing", "did you mean sin"), ("sign:u8", "unknown dtype 'u8'")]
 )
-def test_what_is_avoided_must_exist(entry, message):
+def test_avoid_rejects_unknown_names(entry, message):
     with pytest.raises(kit.InputError, match=message):
         kit.generate(avoid=entry)
 
 
-def test_an_arm_without_aliases_ends_in_a_tensor_of_its_own():
+def test_avoiding_aliases_makes_arms_return_fresh_tensors():
     def aliases(**settings):
         programs = (
             kit.generate(seed, adt=1, ops=8, input_sets=1, **settings) for seed in range(10)
@@ -159,7 +159,7 @@ def test_a_bad_return_type_is_refused(type_):
         kit.generate(returns=type_)
 
 
-def test_favouring_the_uncovered_covers_more():
+def test_the_coverage_policy_covers_more():
     plain, guided = kit.Coverage(), kit.Coverage()
     for seed in range(40):
         settings = {"dtypes": t.DTYPES, "input_sets": 1}
@@ -186,7 +186,9 @@ def test_the_coverage_plot_has_every_operator():
     coverage = kit.Coverage()
     coverage.add(kit.generate(1))
     labels = {
-        x.get_text() for axes in kit.plot_coverage(coverage).axes for x in axes.get_xticklabels()
+        label.get_text()
+        for axes in kit.plot_coverage(coverage).axes
+        for label in axes.get_xticklabels()
     }
     assert labels >= {*ops.OPERATORS, "match"}
 

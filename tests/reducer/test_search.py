@@ -1,4 +1,4 @@
-"""The loop, on lists of passes, where a trial costs nothing."""
+"""Tests of the search loop on lists of passes, where a trial costs nothing."""
 
 import pytest
 
@@ -9,7 +9,7 @@ NAMES = [f"Pass{number}" for number in range(64)]
 
 
 def reduced(needed, suspect=None, read_ahead=0):
-    """The passes that are left, and the trials up to each choice."""
+    """Return the remaining passes and the trials, not counting those that were read ahead."""
     trials = []
 
     def first_failing(candidates):
@@ -53,5 +53,5 @@ def test_reading_ahead_for_more_workers_changes_nothing():
 @pytest.mark.parametrize("count", range(8))
 def test_windows_reach_every_item_alone(count):
     items = list(range(count))
-    assert [each for (each, *others) in windows(items) if not others][-count:] == items
+    assert [item for (item, *others) in windows(items) if not others][-count:] == items
     assert sorted(spread(items)) == items

@@ -1,4 +1,4 @@
-"""The constructors for expressions, by construct. They choose nothing: they ask the policy."""
+"""The rules that build expressions, grouped by construct. The policy makes all their choices."""
 
 from kit.generator.rules import control, data, functions, library, motifs, recursion, refs, tensors
 

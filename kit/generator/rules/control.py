@@ -1,11 +1,10 @@
-"""Variables, lets, tuples and branches."""
+"""Rules for variables, lets, tuples and branches."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from kit.generator import glue
 from kit.generator.bodies import absorb, body
-from kit.generator.builder import BudgetSplitter, Builder, Rule, hint_for, is_unbatched, uses
+from kit.generator.builder import BudgetSplitter, Builder, Rule, Thunk, hint_for, is_unbatched
 from kit.generator.choices import Hole
 from kit.generator.types import any_type, tensor_type, tuple_type
 from kit.ir import nodes as n
@@ -14,14 +13,14 @@ from kit.ir import types as t
 
 def variable(b: Builder, hole: Hole) -> n.Var:
     options = b.scope.of_type(hole.type)
-    var = b.pick("variable", [each for each in options if each in b.scope.unused] or options)
+    var = b.pick("variable", [option for option in options if option in b.scope.unused] or options)
     if var in b.scope.unused:
         b.scope.unused.remove(var)
     return var
 
 
 def let(b: Builder, hole: Hole) -> n.Var:
-    """A value of any type, which the rest then has to use."""
+    """Bind a value of any type, which the rest of the block must then use."""
     budgets = BudgetSplitter(b, hole.budget)
     var = b.build(Hole(any_type(b, hole.type), budgets.share(2)))
     b.scope.unused.append(var)
@@ -30,34 +29,26 @@ def let(b: Builder, hole: Hole) -> n.Var:
 
 def tuple_(b: Builder, hole: Hole) -> n.Var:
     holes = [Hole(field, unfoldings=hole.unfoldings) for field in t.components(hole.type)]
-    return b.bind("parts", n.Tuple(uses(b.build_each(holes, hole.budget))), hole.type)
+    return b.tuple_of(*b.build_each(holes, hole.budget))
 
 
 def projection(b: Builder, hole: Hole) -> n.Var:
     type_, index = tuple_type(b, hole.type)
     whole = b.build(Hole(type_, hole.budget - len(type_.fields) + 1))
-    parts = [
-        b.bind(hint_for(field), n.Project(n.Local(whole), at), field)
-        for at, field in enumerate(type_.fields)
-        if at == index or isinstance(hole.type, t.TensorType)
-    ]
-    return absorb(b, parts[index if len(parts) > 1 else 0], parts)
+    if not isinstance(hole.type, t.TensorType):
+        return b.project(whole, index)
+    parts = [b.project(whole, position) for position in range(len(type_.fields))]
+    return absorb(b, parts[index], parts)
 
 
 def condition(b: Builder, budget: int, like: t.Type | None = None) -> n.Var:
-    """A test of some tensor against a threshold, which is later moved to split the input sets."""
+    """Compare a tensor with a threshold, which fitting later moves to split the input sets."""
     type_ = tensor_type(b, like)
     type_ = replace(type_, dtype="int32") if type_.dtype == "bool" else type_
     return glue.convert(b, b.build(Hole(type_, budget)), t.BOOL)
 
 
-def choose(
-    b: Builder,
-    test: n.Var,
-    then: Callable[[], n.Var],
-    otherwise: Callable[[], n.Var],
-    type_: t.Type,
-) -> n.Var:
+def build_if(b: Builder, test: n.Var, then: Thunk, otherwise: Thunk, type_: t.Type) -> n.Var:
     branches = [body(b, b.nested("branch"), [], build) for build in (then, otherwise)]
     return b.bind(hint_for(type_), n.If(n.Local(test), *branches), type_)
 
@@ -66,7 +57,7 @@ def if_(b: Builder, hole: Hole) -> n.Var:
     b.features_built.add("branches")
     budgets = BudgetSplitter(b, hole.budget + 1)
     test = condition(b, budgets.share(8), hole.type)
-    return choose(
+    return build_if(
         b,
         test,
         lambda: b.build(Hole(hole.type, max(1, budgets.share(2)), unfoldings=hole.unfoldings)),

@@ -1,9 +1,9 @@
-"""Function literals, global functions and calls."""
+"""Rules for function literals, global functions and calls."""
 
 from kit.generator import bodies
 from kit.generator.builder import BudgetSplitter, Builder, Rule, is_unbatched
 from kit.generator.choices import Hole
-from kit.generator.rules.control import choose, condition
+from kit.generator.rules.control import build_if, condition
 from kit.generator.scope import Scope
 from kit.generator.types import function_type, tensor_type
 from kit.ir import nodes as n
@@ -28,28 +28,25 @@ def function_value(b: Builder, hole: Hole) -> n.Var:
     type_ = hole.type
     assert isinstance(type_, t.FuncType)
     constructors = b.constructors(type_.result) if isinstance(type_.result, t.DataType) else {}
-    fitting = [name for name, fields in constructors.items() if fields and fields == type_.params]
-    match b.pick("callee", ["local"] * (b.room > 0) + ["global"] + ["constructor"] * bool(fitting)):
+    matching = [name for name, fields in constructors.items() if fields and fields == type_.params]
+    match b.pick(
+        "callee", ["local"] * (b.room > 0) + ["global"] + ["constructor"] * bool(matching)
+    ):
         case "local":
             return literal(b, type_, hole.budget)
         case "constructor":
-            return b.bind("f", n.ConstructorFunction(fitting[0]), type_, annotated=True)
+            return b.bind("f", n.ConstructorFunction(matching[0]), type_, annotated=True)
     return b.bind("f", n.Global(global_function(b, type_, hole.budget)), type_)
-
-
-def call_with_arguments(b: Builder, callee: n.Var | str, type_: t.FuncType, budget: int) -> n.Var:
-    args = b.build_each([Hole(param) for param in type_.params], budget)
-    return b.call(callee, args, type_.result)
 
 
 def call(b: Builder, hole: Hole) -> n.Var:
     """Define a function, and call it."""
     budgets = BudgetSplitter(b, hole.budget + 1)
     local = b.pick("callee", ["local"] + ["global"] * _may_be_global(b, hole)) == "local"
-    type_ = function_type(b, hole.type, fewest=0 if local else 1)
+    type_ = function_type(b, hole.type, minimum=0 if local else 1)
     budget = max(1, min(hole.budget, 2 * budgets.left // 3) - len(type_.params) // 2)
     callee = literal(b, type_, budget) if local else global_function(b, type_, budget)
-    return call_with_arguments(b, callee, type_, min(hole.budget, budgets.left))
+    return b.build_call(callee, type_, min(hole.budget, budgets.left))
 
 
 def call_value(b: Builder, hole: Hole) -> n.Var:
@@ -57,11 +54,11 @@ def call_value(b: Builder, hole: Hole) -> n.Var:
     budgets = BudgetSplitter(b, hole.budget)
     type_ = function_type(b, hole.type, nesting=1)
     callee = b.build(Hole(type_, 3 * budgets.left // 4))
-    return call_with_arguments(b, callee, type_, budgets.left)
+    return b.build_call(callee, type_, budgets.left)
 
 
 def _callable_for(b: Builder, hole: Hole) -> list[n.Var]:
-    return b.scope.where(lambda each: isinstance(each, t.FuncType) and each.result == hole.type)
+    return b.scope.where(lambda type_: isinstance(type_, t.FuncType) and type_.result == hole.type)
 
 
 def call_again(b: Builder, hole: Hole) -> n.Var:
@@ -70,29 +67,28 @@ def call_again(b: Builder, hole: Hole) -> n.Var:
         b.scope.unused.remove(callee)
     type_ = b.types[callee]
     assert isinstance(type_, t.FuncType)
-    return call_with_arguments(b, callee, type_, hole.budget)
+    return b.build_call(callee, type_, hole.budget)
 
 
 def polymorphic_call(b: Builder, hole: Hole) -> n.Var:
     """Define a function that chooses between two values of any type, and call it."""
-    param, steering = t.TypeParam("A"), tensor_type(b, hole.type)
-    params = bodies.parameters(b, (steering, param, param))
+    param, selector = t.TypeParam("A"), tensor_type(b, hole.type)
+    params = bodies.parameters(b, (selector, param, param))
     budgets = BudgetSplitter(b, hole.budget)
 
     def chosen() -> n.Var:
-        test = condition(b, budgets.share(4), steering)
-        return choose(b, test, lambda: params[1], lambda: params[2], param)
+        test = condition(b, budgets.share(4), selector)
+        return build_if(b, test, lambda: params[1], lambda: params[2], param)
 
     name = b.names.fresh("choose")
-    b.functions[name] = n.Function(
-        params, bodies.body(b, Scope(), params[:1], chosen), param, (param,)
-    )
-    instance = t.FuncType((steering, hole.type, hole.type), hole.type)
-    return call_with_arguments(b, name, instance, budgets.left)
+    body = bodies.body(b, Scope(), params[:1], chosen)
+    b.functions[name] = n.Function(params, body, param, (param,))
+    instance = t.FuncType((selector, hole.type, hole.type), hole.type)
+    return b.build_call(name, instance, budgets.left)
 
 
 def _may_be_global(b: Builder, hole: Hole) -> bool:
-    """Rules that may build no function literal wait until the program has its first."""
+    """Hold back rules that may build no function literal until the program has one."""
     return "closures" in b.features_built and is_unbatched(b, hole)
 
 

@@ -1,28 +1,28 @@
-"""Calls of the prelude's functions, with arguments on which they are defined."""
+"""The rule that calls a prelude function, with arguments that meet its preconditions."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import cast
 
 from kit.generator import bodies, glue
-from kit.generator.builder import RISKED, BudgetSplitter, Builder, Rule, is_unbatched
+from kit.generator.builder import RISKY_BUDGET, BudgetSplitter, Builder, Rule, is_unbatched
 from kit.generator.choices import Hole
-from kit.generator.rules.control import choose
+from kit.generator.rules.control import build_if
 from kit.generator.rules.data import constructed
-from kit.generator.rules.recursion import count, is_spent
+from kit.generator.rules.recursion import count, is_done
 from kit.generator.types import type_argument
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.semantics.prelude import prelude
 from kit.semantics.unify import Unifier, is_unknown
 
-_NEVER_RECUR = ("id", "compose", "flip", "hd", "tl")
-_SHORTEST_LIST = 2
+_NON_RECURSIVE = ("id", "compose", "flip", "hd", "tl")
+_MIN_LENGTH = 2
 
 
 def _long_list(b: Builder, hole: Hole) -> n.Var:
     type_ = cast(t.DataType, hole.type)
-    holes = [Hole(type_.args[0])] * _SHORTEST_LIST + [Hole(type_, unfoldings=0)]
+    holes = [Hole(type_.args[0])] * _MIN_LENGTH + [Hole(type_, unfoldings=0)]
     *heads, items = b.build_each(holes, hole.budget)
     for head in reversed(heads):
         items = constructed(b, type_, "Cons", [head, items])
@@ -30,15 +30,11 @@ def _long_list(b: Builder, hole: Hole) -> n.Var:
 
 
 def _index(b: Builder, hole: Hole) -> n.Var:
-    return b.scalar(b.pick("index", range(_SHORTEST_LIST)))
-
-
-def _count(b: Builder, hole: Hole) -> n.Var:
-    return count(b)
+    return b.scalar(b.pick("index", range(_MIN_LENGTH)))
 
 
 def _countdown(b: Builder, hole: Hole) -> n.Var:
-    """A function for the unfolds, which gives None when its count is spent."""
+    """Build the step function of an unfold, which returns None when its counter reaches 0."""
     option = cast(t.DataType, cast(t.FuncType, hole.type).result)
     pair = cast(t.TupleType, option.args[0])
     counter = b.variable("n", t.INT32, annotated=True)
@@ -46,27 +42,26 @@ def _countdown(b: Builder, hole: Hole) -> n.Var:
     def some() -> n.Var:
         lower = b.operator("subtract", counter, b.scalar(1))
         item = b.build(Hole(pair.fields[1], hole.budget))
-        both = b.bind("parts", n.Tuple((n.Local(lower), n.Local(item))), pair)
-        return constructed(b, option, "Some", [both])
+        return constructed(b, option, "Some", [b.tuple_of(lower, item)])
 
     def branch() -> n.Var:
-        spent = is_spent(b, counter)
-        return choose(b, spent, lambda: constructed(b, option, "None", []), some, option)
+        done = is_done(b, counter)
+        return build_if(b, done, lambda: constructed(b, option, "None", []), some, option)
 
     function = n.Function((counter,), bodies.body(b, b.nested("function"), [], branch), option)
     return b.bind("next", function, hole.type)
 
 
-# By position, the arguments that cannot be just any value of their type.
+# Builders for the arguments that have a precondition, by function and position.
 _PRECONDITIONS: dict[str, dict[int, Callable[[Builder, Hole], n.Var]]] = {
     "hd": {0: _long_list},
     "tl": {0: _long_list},
     "nth": {0: _long_list, 1: _index},
     "update": {0: _long_list, 1: _index},
     "foldr1": {1: _long_list},
-    "iterate": {1: _count},
-    "unfoldl": {0: _countdown, 1: _count},
-    "unfoldr": {0: _countdown, 1: _count},
+    "iterate": {1: lambda b, _: count(b)},
+    "unfoldl": {0: _countdown, 1: lambda b, _: count(b)},
+    "unfoldr": {0: _countdown, 1: lambda b, _: count(b)},
 }
 
 
@@ -89,13 +84,13 @@ def _is_allowed(b: Builder, name: str) -> bool:
     return (
         max(2, len(signature.params)) <= b.settings.arity
         and ("closures" in b.features or not higher_order)
-        and (b.settings.recursion > 0 or name in _NEVER_RECUR)
+        and (b.settings.recursion > 0 or name in _NON_RECURSIVE)
         and (b.room >= 2 or not name.startswith("unfold"))
     )
 
 
 def _type_arguments(name: str, result: t.Type) -> dict[t.TypeParam, t.Type] | None:
-    """Those that make the function give `result`, if any do. The ones left free are left out."""
+    """Return the type arguments that `result` forces, or None if the function cannot return it."""
     unifier, signature = Unifier(), _signatures()[name]
     unknowns = {param: unifier.unknown() for param in signature.type_params}
     if not unifier.unify(t.substitute(signature.result, unknowns), result):
@@ -104,31 +99,28 @@ def _type_arguments(name: str, result: t.Type) -> dict[t.TypeParam, t.Type] | No
     return {param: type_ for param, type_ in solved.items() if not is_unknown(type_)}
 
 
-def _can_give(b: Builder, name: str, wanted: t.Type) -> bool:
+def _can_fill(b: Builder, name: str, wanted: t.Type) -> bool:
     if isinstance(wanted, t.TensorType):
-        return True  # Any result can be worked into a tensor.
+        return True  # Any result can be converted to a tensor.
     arguments = _type_arguments(name, wanted)
-    return arguments is not None and (
-        not b.avoids("function_type_arguments")
-        or not any(isinstance(each, t.FuncType) for each in arguments.values())
-    )
+    if arguments and b.avoids("function_type_arguments"):
+        return not any(isinstance(type_, t.FuncType) for type_ in arguments.values())
+    return arguments is not None
 
 
-def _candidates(b: Builder, hole: Hole) -> Iterator[str]:
-    return (
-        name for name in _signatures() if _is_allowed(b, name) and _can_give(b, name, hole.type)
-    )
+def _candidates(b: Builder, wanted: t.Type) -> Iterator[str]:
+    return (name for name in _signatures() if _is_allowed(b, name) and _can_fill(b, name, wanted))
 
 
 def prelude_call(b: Builder, hole: Hole) -> n.Var:
-    name = b.pick("prelude function", list(_candidates(b, hole)))
+    name = b.pick("prelude function", list(_candidates(b, hole.type)))
     signature = _signatures()[name]
     arguments = _type_arguments(name, hole.type) or {}
     if name.startswith("unfold"):
         arguments[signature.type_params[0]] = t.INT32
     for param in signature.type_params:
         arguments[param] = arguments.get(param) or type_argument(b, hole.type, 1)
-    budgets = BudgetSplitter(b, min(hole.budget, RISKED))
+    budgets = BudgetSplitter(b, min(hole.budget, RISKY_BUDGET))
     args = []
     for at, param_type in enumerate(signature.params):
         build = _PRECONDITIONS.get(name, {}).get(at, Builder.build)
@@ -137,12 +129,12 @@ def prelude_call(b: Builder, hole: Hole) -> n.Var:
     result = b.call(name, args, t.substitute(signature.result, arguments))
     if not isinstance(hole.type, t.TensorType):
         return result
-    tensor = bodies.digest(b, result, hole.type)
+    tensor = bodies.extract_tensor(b, result, hole.type)
     return glue.convert(b, tensor, hole.type) if tensor else b.build(Hole(hole.type))
 
 
 def _applies(b: Builder, hole: Hole) -> bool:
-    return is_unbatched(b, hole) and any(_candidates(b, hole))
+    return is_unbatched(b, hole) and any(_candidates(b, hole.type))
 
 
 RULES = (Rule("prelude", _applies, prelude_call, "adt", cost=4),)

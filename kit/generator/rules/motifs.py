@@ -1,17 +1,18 @@
-"""Shapes of code that optimising passes rewrite, which is where most reported faults lie.
+"""Motifs: operator patterns that optimisation passes rewrite. Most reported bugs involve one.
 
-Each motif takes a hole of tensor type and leaves its operands as holes, so motifs nest in each
-other and stand wherever a tensor can: in branches, closures and arms too.
+Each motif fills a hole of tensor type and leaves its operands as holes. Motifs can therefore nest,
+and appear wherever a tensor can, including branches, closures and match arms.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from kit.generator import glue
 from kit.generator.batch import is_batched
-from kit.generator.builder import Builder, Rule, uses
+from kit.generator.builder import Builder, Rule
 from kit.generator.choices import Hole
 from kit.ir import nodes as n
 from kit.ir import types as t
@@ -23,14 +24,14 @@ _BINARY = ("add", "multiply", "subtract", "maximum", "minimum")
 
 @dataclass(frozen=True)
 class MotifSite:
-    """Where a motif goes."""
+    """The hole that a motif fills, with helpers to build its parts."""
 
     b: Builder
     type: t.TensorType
     budget: int
 
     def operands(self, *shapes: t.Shape, dtype: str | None = None) -> list[n.Var]:
-        """All but the first may be constants, as weights are."""
+        """Build one operand for each shape. All but the first may be constants, like weights."""
         holes = [
             Hole(t.TensorType(shape, dtype or self.type.dtype), constant_allowed=number > 0)
             for number, shape in enumerate(shapes)
@@ -42,29 +43,14 @@ class MotifSite:
 
     def unary(self, x: n.Var) -> n.Var:
         names = _UNARY + _FLOAT_UNARY * (self.type.dtype in t.FLOATS)
-        signless = self.type.dtype in t.UNSIGNED
-        return self.b.operator("bitwise_not" if signless else self.b.pick("unary", names), x)
+        unsigned = self.type.dtype in t.UNSIGNED
+        return self.b.operator("bitwise_not" if unsigned else self.b.pick("unary", names), x)
 
     def binary(self, x: n.Var, y: n.Var) -> n.Var:
         return self.b.operator(self.b.pick("binary", _BINARY), x, y)
 
     def matmul(self, x: n.Var, y: n.Var, **attrs: n.AttrValue) -> n.Var:
         return self.b.operator("nn.matmul", x, y, units=None, **attrs)
-
-    def tuple_of(self, *fields: n.Var) -> n.Var:
-        type_ = t.TupleType(tuple(self.b.types[field] for field in fields))
-        return self.b.bind("parts", n.Tuple(uses(fields)), type_)
-
-    def field(self, whole: n.Var, index: int) -> n.Var:
-        type_ = t.components(self.b.types[whole])[index]
-        return self.b.bind("part", n.Project(n.Local(whole), index), type_)
-
-    def widening(self) -> tuple[str, dict[str, n.AttrValue]]:
-        """The factors' dtype, and the attribute that brings their product to the wanted one."""
-        narrow = {"float32": "float16", "int32": "int8"}.get(self.type.dtype)
-        if narrow in self.b.settings.dtypes and narrow and self.b.flip("out_dtype"):
-            return narrow, {"out_dtype": self.type.dtype}
-        return self.type.dtype, {}
 
 
 def matmul_chain(s: MotifSite) -> n.Var:
@@ -83,28 +69,30 @@ def parallel_matmuls(s: MotifSite) -> n.Var:
     branches = [s.matmul(x, weight) for weight in weights]
     if s.b.flip("bias"):
         bias = t.TensorType((columns,), s.type.dtype)
-        branches = [s.b.operator("add", each, glue.constant(s.b, bias)) for each in branches]
+        branches = [s.b.operator("add", branch, glue.constant(s.b, bias)) for branch in branches]
     if s.b.flip("activation"):
-        branches = [s.b.operator("nn.relu", each) for each in branches]
+        branches = [s.b.operator("nn.relu", branch) for branch in branches]
     return s.binary(*branches)
 
 
 def matmul_of_sum(s: MotifSite) -> n.Var:
     (rows, columns), inner = s.type.shape, s.b.space.extent()
-    dtype, attrs = s.widening()
-    x, y, z = s.operands((rows, inner), (inner, columns), (inner, columns), dtype=dtype)
+    # The factors may have a narrower dtype, which `out_dtype` widens to the wanted one.
+    narrow = {"float32": "float16", "int32": "int8"}.get(s.type.dtype)
+    widens = narrow in s.b.settings.dtypes and s.b.flip("out_dtype")
+    shapes = (rows, inner), (inner, columns), (inner, columns)
+    x, y, z = s.operands(*shapes, dtype=narrow if widens else None)
+    attrs = {"out_dtype": s.type.dtype} if widens else {}
     return s.matmul(x, s.b.operator("add", y, z), **attrs)
 
 
 def take_with_matmul(s: MotifSite) -> n.Var:
-    """Columns are picked from the product, or from the weights before it."""
-    (rows, columns), inner, offered = s.type.shape, s.b.space.extent(), s.b.space.extent()
-    x, weights = s.operands((rows, inner), (inner, offered))
+    """Take columns either from the product, or from the weights before the multiplication."""
+    (rows, columns), inner, width = s.type.shape, s.b.space.extent(), s.b.space.extent()
+    x, weights = s.operands((rows, inner), (inner, width))
     mode = s.b.pick("take mode", ("clip", "wrap"))
-    picks = n.Constant.of(
-        [s.b.pick("index", range(-1, offered + 1)) for _ in range(columns)], "int32"
-    )
-    indices = s.b.bind("indices", picks, picks.type)
+    picks = [s.b.pick("index", range(-1, width + 1)) for _ in range(columns)]
+    indices = s.b.bind("indices", n.Constant.of(picks, "int32"), t.TensorType((columns,), "int32"))
     if s.b.flip("take first"):
         return s.matmul(x, s.b.operator("take", weights, indices, axis=1, mode=mode))
     return s.b.operator("take", s.matmul(x, weights), indices, axis=1, mode=mode)
@@ -118,7 +106,7 @@ def permute_with_concat(s: MotifSite) -> n.Var:
     axes = tuple((at + turn) % rank for at in range(rank))
     pieces = [(*shape[:axis], extent, *shape[axis + 1 :]) for extent in (cut, shape[axis] - cut)]
     sources = s.operands(*(tuple(piece[at] for at in np.argsort(axes)) for piece in pieces))
-    permuted = s.tuple_of(*(s.b.operator("transpose", each, axes=axes) for each in sources))
+    permuted = s.b.tuple_of(*(s.b.operator("transpose", source, axes=axes) for source in sources))
     return s.b.operator("concatenate", permuted, axis=axis - rank * s.b.flip("negative axis"))
 
 
@@ -141,7 +129,7 @@ def _aliased(s: MotifSite, checked: bool) -> n.Var:
     x = s.operand()
     source = s.binary(x, x if s.b.flip("square") else s.unary(x))
     alias = s.b.bind("checked" if checked else "alias", n.Local(source), s.type, annotated=checked)
-    # The planner may hand the source's memory to this call while the alias still needs it.
+    # The memory planner may reuse the source's buffer for this call while the alias is still live.
     return s.b.operator("subtract", alias, s.unary(x))
 
 
@@ -149,7 +137,7 @@ def common_subexpression(s: MotifSite) -> n.Var:
     x, y = s.operands(s.type.shape, s.type.shape)
     name = s.b.pick("binary", _BINARY)
     first = s.unary(s.b.operator(name, x, y))
-    # Swapped operands make a near twin, which must not be merged.
+    # Swapped operands give a similar expression that a pass must not wrongly merge.
     second = s.b.operator(name, *((y, x) if s.b.flip("swap") else (x, y)))
     return s.b.operator("add", first, second)
 
@@ -172,9 +160,10 @@ def fusible_run(s: MotifSite) -> n.Var:
 
 def nested_tuples(s: MotifSite) -> n.Var:
     x, y = s.operands(s.type.shape, s.type.shape)
-    outer = s.tuple_of(s.tuple_of(s.unary(x), y), x)
-    inner = s.field(outer, 0)
-    return s.binary(s.binary(s.field(inner, 0), s.field(inner, 1)), s.field(outer, 1))
+    outer = s.b.tuple_of(s.b.tuple_of(s.unary(x), y), x)
+    field = partial(s.b.project, hint="part")
+    inner = field(outer, 0)
+    return s.binary(s.binary(field(inner, 0), field(inner, 1)), field(outer, 1))
 
 
 def _anywhere(b: Builder, type_: t.TensorType) -> bool:
@@ -189,7 +178,7 @@ def _matrix(b: Builder, type_: t.TensorType) -> bool:
     return type_.rank == 2 and _reshapable(b, type_)
 
 
-def _joinable(b: Builder, type_: t.TensorType) -> bool:
+def _concatenable(b: Builder, type_: t.TensorType) -> bool:
     return b.settings.arity > 1 and type_.rank > 1 and type_.size > 1 and _reshapable(b, type_)
 
 
@@ -202,7 +191,7 @@ MOTIFS: dict[str, tuple[Callable[[Builder, t.TensorType], bool], Callable[[Motif
     "nested tuples": (lambda b, _: b.settings.arity > 1, nested_tuples),
     "reshape chain": (_reshapable, reshape_chain),
     "view": (_reshapable, view_and_source),
-    "permute with concat": (_joinable, permute_with_concat),
+    "permute with concat": (_concatenable, permute_with_concat),
     "matmul chain": (_matrix, matmul_chain),
     "parallel matmuls": (_matrix, parallel_matmuls),
     "matmul of a sum": (_matrix, matmul_of_sum),

@@ -1,9 +1,9 @@
-"""Local, global and mutual recursion. Each function counts down, so every loop ends."""
+"""Rules for local, global and mutual recursion. Each function counts down, so it terminates."""
 
 from kit.generator import bodies, glue
 from kit.generator.builder import BudgetSplitter, Builder, Rule, is_unbatched
 from kit.generator.choices import Hole
-from kit.generator.rules.control import choose
+from kit.generator.rules.control import build_if
 from kit.generator.scope import Scope
 from kit.generator.types import tensor_type
 from kit.ir import nodes as n
@@ -22,14 +22,14 @@ def count(b: Builder) -> n.Var:
     return bounded
 
 
-def is_spent(b: Builder, counter: n.Var) -> n.Var:
+def is_done(b: Builder, counter: n.Var) -> n.Var:
     test = b.operator("less_equal", counter, b.scalar(0))
     b.scope.hide(test)
     return test
 
 
-def _looping(b: Builder, scope: Scope, onward: n.Var | str, hole: Hole) -> n.Function:
-    """A function of a count, and of a carried value if arity allows, that calls `onward`."""
+def _counting_down(b: Builder, scope: Scope, callee: n.Var | str, hole: Hole) -> n.Function:
+    """Build a function that counts down by calling `callee`. It carries a value if arity allows."""
     counter = b.variable("n", t.INT32, annotated=True)
     carried = [b.variable("acc", hole.type, annotated=True)][: b.settings.arity - 1]
     budgets = BudgetSplitter(b, hole.budget)
@@ -44,13 +44,13 @@ def _looping(b: Builder, scope: Scope, onward: n.Var | str, hole: Hole) -> n.Fun
         args = [from_values([var], max(1, budgets.share(2))) for var in carried]
         b.steps.update(args)
         lower = b.operator("subtract", counter, b.scalar(1))
-        answer = b.call(onward, [lower, *args], hole.type)
-        return from_values([answer], budgets.left) if budgets.left or not carried else answer
+        result = b.call(callee, [lower, *args], hole.type)
+        return from_values([result], budgets.left) if budgets.left or not carried else result
 
     def branch() -> n.Var:
         for var in (counter, *carried):
-            scope.show(var, b.types[var])
-        return choose(b, is_spent(b, counter), lambda: from_values(carried, 0), step, hole.type)
+            scope.declare(var, b.types[var])
+        return build_if(b, is_done(b, counter), lambda: from_values(carried, 0), step, hole.type)
 
     return n.Function((counter, *carried), bodies.body(b, scope, [], branch), hole.type)
 
@@ -64,18 +64,16 @@ def loop(b: Builder, hole: Hole) -> n.Var:
     inner = Hole(hole.type, 2 * budgets.left // 3)
     callee: n.Var | str
     if kind == "local":
-        # Never put in scope: only the calls made here are known to count down.
+        # Keep it out of scope, since only the calls built here are known to count down.
         callee = b.variable("loop", t.FuncType(params, hole.type))
-        function = _looping(b, b.nested("function"), callee, inner)
+        function = _counting_down(b, b.nested("function"), callee, inner)
         b.scope.bindings.append(n.Binding(callee, function))
     else:
-        ring = [
-            b.names.fresh(hint) for hint in (("ping", "pong") if kind == "mutual" else ("loop",))
-        ]
-        for name, onward in zip(ring, reversed(ring), strict=True):
-            share = Hole(hole.type, inner.budget // len(ring))
-            b.functions[name] = _looping(b, Scope(), onward, share)
-        callee = ring[0]
+        names = list(map(b.names.fresh, ("ping", "pong") if kind == "mutual" else ("loop",)))
+        for name, partner in zip(names, reversed(names), strict=True):
+            share = Hole(hole.type, inner.budget // len(names))
+            b.functions[name] = _counting_down(b, Scope(), partner, share)
+        callee = names[0]
     start = b.build_each([Hole(param) for param in params[1:]], budgets.left)
     return b.call(callee, [count(b), *start], hole.type)
 

@@ -1,9 +1,9 @@
-"""Creating, writing and reading refs."""
+"""Rules that create, write and read refs."""
 
 from dataclasses import replace
 
 from kit.generator.bodies import absorb, body
-from kit.generator.builder import RISKED, BudgetSplitter, Builder, Rule, hint_for
+from kit.generator.builder import RISKY_BUDGET, BudgetSplitter, Builder, Rule, hint_for
 from kit.generator.choices import Hole
 from kit.generator.scope import Scope
 from kit.generator.types import any_type
@@ -29,18 +29,18 @@ def _read(b: Builder, cell: n.Var) -> n.Var:
 def _update(b: Builder, cell: n.Var, budget: int) -> None:
     held = _held(b, cell)
     if b.holds_function(held):
-        # A stored function that could reach a ref to itself might never return.
-        scope = Scope(
-            b.scope, b.scope.depth, b.scope.place, lambda each: not b.holds_function(each)
-        )
+        # A stored function that could reach its own ref might never return.
+        scope = Scope(b.scope, b.scope.depth, b.scope.place)
+        scope.admits = lambda type_: not b.holds_function(type_)
         value = b.bind("new", body(b, scope, [], lambda: b.build(Hole(held, budget))), held)
     else:
         old = _read(b, cell)
         b.awaiting_write.add(cell)
         with b.without_unused():
             b.scope.unused.append(old)
-            # With a budget of less than 2, the old value itself would do.
-            value = absorb(b, b.build(Hole(held, min(max(budget, 2), RISKED))), b.scope.unused)
+            # With a budget below 2, the new value could be just the old one.
+            new = b.build(Hole(held, min(max(budget, 2), RISKY_BUDGET)))
+            value = absorb(b, new, b.scope.unused)
         b.awaiting_write.remove(cell)
         b.steps.add(value)
     b.bind("done", n.RefWrite(n.Local(cell), n.Local(value)), t.UNIT)
@@ -48,24 +48,26 @@ def _update(b: Builder, cell: n.Var, budget: int) -> None:
 
 
 def ref(b: Builder, hole: Hole) -> n.Var:
-    """A ref's whole life: it is made, written at least once, and read after the last write."""
+    """Create a ref, write it at least once, and read it after the last write."""
     b.features_built.add("refs")
     budgets = BudgetSplitter(b, hole.budget)
-    beside = isinstance(hole.type, t.TensorType) and hole.budget > 2
-    held = any_type(b, hole.type, 1) if beside else hole.type
+    interleave = isinstance(hole.type, t.TensorType) and hole.budget > 2
+    held = any_type(b, hole.type, 1) if interleave else hole.type
     cell = new_ref(b, Hole(t.RefType(held), budgets.share(4)))
-    # Meanwhile, branches and closures have their chance to write it.
-    meanwhile = b.build(Hole(hole.type, budgets.share(2))) if beside else None
+    # Build other code while the ref is in scope, so that branches and closures may write it.
+    other = b.build(Hole(hole.type, budgets.share(2))) if interleave else None
     b.scope.hide(cell)
     if cell not in b.written:
         _update(b, cell, budgets.left)
     last = _read(b, cell)
-    return absorb(b, meanwhile, [last]) if meanwhile else last
+    return absorb(b, other, [last]) if other else last
 
 
 def _writable(b: Builder) -> list[n.Var]:
-    cells = b.scope.where(lambda each: isinstance(each, t.RefType) and not b.holds_function(each))
-    return [cell for cell in cells if cell not in b.awaiting_write]
+    def is_writable(type_: t.Type) -> bool:
+        return isinstance(type_, t.RefType) and not b.holds_function(type_)
+
+    return [cell for cell in b.scope.where(is_writable) if cell not in b.awaiting_write]
 
 
 def write(b: Builder, hole: Hole) -> n.Var:
