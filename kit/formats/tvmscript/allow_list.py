@@ -1,7 +1,7 @@
-"""The allow-list: all that a module may name without being trusted.
+"""The allow-list: everything that an untrusted module may name.
 
-A name belongs here only if it builds IR and does nothing else, when parsed and when run. Whatever
-calls out by name, embeds foreign source, makes a pointer or hands a string back stays out.
+A name belongs here only if it does nothing but build IR, both when parsed and when run. Leave out
+anything that calls a function by name, embeds foreign source, makes a pointer or returns a string.
 """
 
 import re
@@ -67,15 +67,15 @@ _TIR = """
     vectorized where writes
 """
 
-#: These may stand uncalled, too.
+#: Types may also appear without being called.
 TYPES = _words("R.Any R.Callable R.Object R.Prim R.Shape R.Tensor R.Tuple T.Buffer T.handle T.let")
 SCALAR_TYPE = re.compile(r"T\.(bool|void|(u?int|b?float)\d+(_e\dm\d[a-z\d]*?)?(x\d+)?)")
-#: Their first argument names a function of the runtime, which must be one of `PACKED`.
+#: The first argument of these calls names a runtime function, which must be in `PACKED`.
 PACKED_CALLS = _words("""
     R.call_builtin_with_ctx R.call_dps_packed R.call_inplace_packed R.call_packed
     R.call_pure_packed R.ExternFunc T.call_packed T.tvm_call_packed
 """)
-#: Their first argument is a function of the module, and must not be a string that names another.
+#: The first argument of these calls must be a function of the module, and never a string.
 FUNCTION_CALLS = _words(
     "call_tir call_tir_inplace call_tir_with_grad make_closure vm.call_tir_dyn", "R."
 )
@@ -88,7 +88,7 @@ CALLS = (
     | TYPES
 )
 WITH_MESSAGES = _words("R.assert_op R.print R.str T.Assert") | PACKED_CALLS
-#: TVM evaluates, as Python, each string in the argument with this place and name.
+#: TVM evaluates each string in the argument with this position or keyword as Python.
 EVALUATED = {
     "R.Tensor": (0, "shape"),
     "R.Shape": (0, "values"),
@@ -96,7 +96,7 @@ EVALUATED = {
     "T.Buffer": (0, "shape"),
 }
 
-#: Containers, checks of shapes and sorting: what the kit's lowering and TVM's own passes call.
+#: The packed functions that the kit's lowering and TVM's own passes call.
 PACKED = (
     _words("Array ArrayGetItem List ListGetItem ListSetItem", "ffi.")
     | _words("Array ArrayGetItem TVMArrayCreateView TVMTensorCreateView", "runtime.")
@@ -110,28 +110,28 @@ PACKED = (
         "vm.builtin.",
     )
 )
-#: What the types of views are inferred by.
+#: The functions that infer the type of a view.
 DERIVATIONS = _words("tvm.relax.struct_info.infer_view_sinfo tvm.relax.type.infer_view_ty")
 
-#: How the names of the runtime's own functions begin, where they have no dot.
+#: The prefix of the runtime's own functions whose names have no dot.
 REGISTERED = "tvm_"
 
-#: Of a variable. Its `dtype` is a string, and so may only be handed straight to a known function.
+#: A variable's permitted fields. `dtype` is a string, so it may only be passed to a listed call.
 FIELDS = _words("data elem_offset ndim shape strides struct_info ty")
 METHODS = _words("astype vload vstore")
 
-#: Python's own. None of them makes a string, and none reaches beyond its arguments.
+#: These builtins make no strings and touch nothing but their arguments.
 BUILTINS = _words("abs all any bool divmod float id int len max min pow range round slice sum")
-#: Others that a variable may be named after. They run no code, and make no string of the module's.
+#: Builtins that a variable may shadow. They run no code, and make no string that the module picks.
 REUSABLE_BUILTINS = _words("""
     complex dict enumerate filter hash input iter list map next object reversed set sorted tuple zip
 """)
 
-#: Of functions, modules, blocks and loops. Others bring in C, LLVM IR, or another compiler.
+#: Attributes of functions, modules, blocks and loops, except those that import foreign code.
 ATTRIBUTE = re.compile(
     r"(?!pragma_import|import_|Codegen$|external_mods$|c_source|system_lib_prefix$)[\w.]+", re.ASCII
 )
-#: Of `T.attr`. Code generators act on these by name, and call C for some that are not listed.
+#: The permitted keys of `T.attr`. For some other keys, code generators emit a call to C.
 SCOPED_ATTRIBUTE = re.compile(
     r"""async_(commit_queue_scope|scope|wait_inflight_count|wait_queue_scope) | buffer_dim_align
     | compute_scope | device_(id|type) | double_buffer_(scope|write) | extern_scope
@@ -140,7 +140,7 @@ SCOPED_ATTRIBUTE = re.compile(
     | storage_alignment | target | thread_extent | virtual_thread""",
     re.VERBOSE,
 )
-#: Of a target. Others are handed to LLVM's command line, or name files.
+#: The permitted target options. Others go to LLVM's command line, or name files.
 TARGET_OPTIONS = _words("""
     arch device host keys kind mabi mattr mcpu mfloat-abi model mtriple num-cores opt-level
     registers_per_block tag thread_warp_size

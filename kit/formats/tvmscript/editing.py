@@ -1,4 +1,4 @@
-"""Changes to source text at the places of its nodes. All else, comments too, stays as it is."""
+"""Edits source text at the positions of its syntax nodes, and keeps comments and layout."""
 
 import ast
 import re
@@ -16,7 +16,7 @@ _COMMENT = re.compile(rb"#.*")
 
 
 class Change(NamedTuple):
-    """`start` and `end` count bytes of UTF-8, as the syntax tree does."""
+    """Replacement text for a range of UTF-8 bytes, the unit of the syntax tree's columns."""
 
     start: int
     end: int
@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
 
 class Document:
-    """A source and its tree. Its methods describe changes, and `apply` makes them."""
+    """Source text and its syntax tree. The methods return changes, and `apply` makes them."""
 
     def __init__(self, text: str, name: str = "<text>") -> None:
         self.name = name
@@ -47,14 +47,16 @@ class Document:
     def of(self, node: Placed) -> str:
         return self._data[self.start(node) : self.end(node)].decode()
 
-    def replace(self, node: Placed, text: str) -> Change:
-        return Change(self.start(node), self.end(node), text)
+    def replace(self, node: Placed, text: str, through: Placed | None = None) -> Change:
+        return Change(self.start(node), self.end(through or node), text)
 
-    def rename(self, node: ast.keyword, name: str) -> Change:
+    def rename(self, node: ast.keyword | ast.Attribute, name: str) -> Change:
+        if isinstance(node, ast.Attribute):
+            return Change(self.end(node) - len(node.attr), self.end(node), name)
         return Change(self.start(node), self.start(node) + len(node.arg or ""), name)
 
     def drop(self, call: ast.Call, argument: ast.expr | ast.keyword) -> Change:
-        """An argument, with one of the commas beside it."""
+        """Remove an argument, and one of the commas beside it."""
         arguments: list[Placed] = [*call.args, *call.keywords]
         arguments.sort(key=self.start)
         start, end = self.start(argument), self.end(argument)
@@ -66,7 +68,7 @@ class Document:
         return Change(start, following, "")
 
     def add_keyword(self, call: ast.expr, text: str) -> Change:
-        """To a call, or to a decorator that has no brackets yet."""
+        """Add a keyword to a call, or to a decorator that has no parentheses yet."""
         end = self.end(call)
         if not isinstance(call, ast.Call):
             return Change(end, end, f"({text})")
@@ -77,7 +79,7 @@ class Document:
         return Change(end - 1, end - 1, text if closed else f", {text}")
 
     def remove(self, statement: ast.stmt) -> Change:
-        """With its line, if it has that to itself."""
+        """Remove a statement, and its line if nothing else is on it."""
         start, end = self._starts[statement.lineno - 1], self._starts[statement.end_lineno or 1]
         if self._data[start:end].strip() == self.of(statement).encode():
             return Change(start, end, "")
@@ -85,10 +87,10 @@ class Document:
 
     def prepend(self, function: ast.FunctionDef, statements: Iterable[str]) -> Change:
         first = function.body[0]
-        line = min(each.lineno for each in (first, *getattr(first, "decorator_list", ())))
+        line = min(node.lineno for node in (first, *getattr(first, "decorator_list", ())))
         start = self._starts[line - 1]
         indent = self._data[start : start + first.col_offset].decode()
-        return Change(start, start, "".join(f"{indent}{each}\n" for each in statements))
+        return Change(start, start, "".join(f"{indent}{statement}\n" for statement in statements))
 
     def append(self, definition: ast.ClassDef, members: str) -> Change:
         """Add members after the last line of a class."""
@@ -98,15 +100,15 @@ class Document:
         return Change(end, end, newline + textwrap.indent(members, indent) + "\n")
 
     def apply(self, changes: Iterable[Change], why: str = "") -> bool:
-        """Whether there were any. Of two that overlap, only the first or outer is made."""
+        """Make the changes, and return whether there were any. On overlap, the first one wins."""
         pieces, position, line, lines = [], 0, 0, self._first_lines[:1]
-        for start, end, text in _apart(changes):
+        for start, end, text in _non_overlapping(changes):
             kept, old = self._data[position:start], self._data[start:end].decode()
             lines += self._first_lines[line + 1 : line + 1 + kept.count(b"\n")]
             line += kept.count(b"\n")
             # A dropped argument takes the comma from the line before.
             shown = line + old.removesuffix(old.lstrip(", \n")).count("\n")
-            self.edits.append(Edit(self._first_lines[shown], _tidy(old), _tidy(text), why))
+            self.edits.append(Edit(self._first_lines[shown], _one_line(old), _one_line(text), why))
             line += old.count("\n")
             lines += [self._first_lines[line]] * text.count("\n")
             if old.endswith("\n") and not text:
@@ -119,7 +121,7 @@ class Document:
         return bool(pieces)
 
 
-def _apart(changes: Iterable[Change]) -> Iterator[Change]:
+def _non_overlapping(changes: Iterable[Change]) -> Iterator[Change]:
     reached = 0
     for change in sorted(set(changes), key=lambda c: (c.start, c.end > c.start, -c.end)):
         if change.start >= reached:
@@ -127,5 +129,5 @@ def _apart(changes: Iterable[Change]) -> Iterator[Change]:
             yield change
 
 
-def _tidy(text: str) -> str:
+def _one_line(text: str) -> str:
     return " ".join(text.split()).strip(", ")

@@ -1,7 +1,7 @@
-"""A module cut loose from the script around it.
+"""Extracts a self-contained module from the script around it, without running the script.
 
-It gets the usual names for TVMScript's namespaces, the numbers and arrays that the script writes
-out for it, and the constants of its metadata table. Nothing of the script is run.
+The result uses the standard names `I`, `R` and `T`. The script's literal numbers and arrays are
+inlined, and the constants are read from its metadata table.
 """
 
 import ast
@@ -25,48 +25,47 @@ from kit.formats.common.python import (
     argument,
     bound_names,
     callee,
-    calls,
     decorator,
     dotted,
-    expression_in,
     string,
 )
 from kit.formats.tvmscript import allow_list
 from kit.formats.tvmscript.editing import Change, Document
-from kit.formats.tvmscript.metadata import constants_of
+from kit.formats.tvmscript.metadata import constants_of, is_constants_key
+from kit.formats.tvmscript.syntax import evaluated_shapes, names_in, nodes_in, unquoted
 from kit.ops.tensor import Array
 
 _NAMESPACES = {"ir": "I", "relax": "R", "tir": "T", "tirx": "T"}
 _DECORATORS = {"ir_module": "I", "function": "R", "prim_func": "T"}
 _IMPORT = re.compile(r"tvm\.script(?:\.parser)?(?: import |\.)(ir|relax|tirx?)(?: as (\w+))?\b")
-#: The functions that R's are other names for.
+#: Other names for the functions in `R`.
 _SAME_AS = {"tvm.relax.op": "R", "relax.op": "R", "relax.const": "R.const", "rx.op": "R"}
 _SYMBOL_MAKERS = ("T.int64", "tir.Var", "tirx.Var", "tvm.tir.Var", "tvm.tirx.Var")
-#: That of the class that is put around loose functions.
+#: The name of the class that wraps functions which have none.
 _CLASS_NAME = "Module"
-_ALWAYS_THERE = {"I", "R", "T", "metadata", *allow_list.BUILTINS}
+_PREDEFINED = {"I", "R", "T", "metadata", *allow_list.BUILTINS}
 
 
 @dataclass(frozen=True)
-class Bare:
+class BareModule:
     source: str
-    #: Added to a line's number in `source`, it gives that line's number in the paste.
+    #: Add this to a line number in `source` to get the line's number in the pasted text.
     line_shift: int
     constants: tuple[Array, ...]
 
 
-def bare_module(source: str, symbols: Sequence[str], paste: Paste, notes: list[str]) -> Bare:
-    """`source` is a class or loose functions. `symbols` are the TypeVars declared for it."""
+def bare_module(source: str, symbols: Sequence[str], paste: Paste, notes: list[str]) -> BareModule:
+    """Extract `source`, a class or bare functions. `symbols` are the TypeVars declared for it."""
     document = Document(source, paste.name)
-    document.apply(_usual_namespaces(document, paste))
+    document.apply(_standard_namespaces(document, paste))
     free = _free_names(document.tree)
     literals = Literals(paste.tree if free or "metadata" in source else ast.Module([], []))
     symbols = [*symbols, *(name for name in free if _is_symbol(literals.definition(name)))]
     constants = _table(document, paste, literals)
-    while document.apply(_written_out(document, free.keys() - symbols, literals, constants)):
+    while document.apply(_inline_values(document, free.keys() - symbols, literals, constants)):
         pass
     if filled := sorted(free.keys() - _free_names(document.tree).keys() - {"np", "numpy", "math"}):
-        notes.append(f"The script's {', '.join(filled)}: written into the module.")
+        notes.append(f"Copied the script's values of {', '.join(filled)} into the module.")
     for name, line in _free_names(document.tree).items():
         place = f"{paste.name}:{line}: the module uses {name}"
         if name not in symbols and name in (*literals.bindings, "tvm", "np", "relax", "topi"):
@@ -77,17 +76,17 @@ def bare_module(source: str, symbols: Sequence[str], paste: Paste, notes: list[s
     declarations = "".join(f'{name} = TypeVar("{name}")\n' for name in used)
     code = document.text.lstrip("\n")
     head, blank_lines = declarations, len(document.text) - len(code)
-    # The head comes last, so that the messages above have the paste's own line numbers.
+    # Add the header last, so that the messages above have the pasted text's line numbers.
     if not isinstance(first := document.tree.body[0], ast.ClassDef):
         head += f"@I.ir_module\nclass {_CLASS_NAME}:\n"
         code = textwrap.indent(code, "    ")
     elif not first.decorator_list:
         head += "@I.ir_module\n"
-    return Bare(head + code, blank_lines - head.count("\n"), tuple(constants))
+    return BareModule(head + code, blank_lines - head.count("\n"), tuple(constants))
 
 
-def _usual_namespaces(document: Document, paste: Paste) -> Iterator[Change]:
-    """Imports may be missing or commented out, so the decorators are asked too."""
+def _standard_namespaces(document: Document, paste: Paste) -> Iterator[Change]:
+    """Rename aliases to `I`, `R` and `T`. Imports may be missing, so check decorators too."""
     aliases = {f"tvm.script.{name}": short for name, short in _NAMESPACES.items()} | _SAME_AS
     aliases |= {alias or name: _NAMESPACES[name] for name, alias in _IMPORT.findall(paste.text)}
     aliases |= {name: f"{short}.{name}" for name, short in _DECORATORS.items()}
@@ -106,16 +105,13 @@ def _usual_namespaces(document: Document, paste: Paste) -> Iterator[Change]:
 
 
 def _free_names(tree: ast.Module) -> dict[str, int]:
-    """With the line of each one's first use."""
-    known = bound_names(tree) | _ALWAYS_THERE
+    """Return each name that the module does not define, with the line of its first use."""
+    known = bound_names(tree) | _PREDEFINED
     if not isinstance(tree.body[0], ast.ClassDef):
         known.add(_CLASS_NAME)
-    for call in calls(tree, *allow_list.EVALUATED):
-        for node in ast.walk(argument(call, *allow_list.EVALUATED[callee(call)]) or call.func):
-            quoted = expression_in(text) if (text := string(node)) else None
-            known.update(map(dotted, ast.walk(quoted or ast.Pass())))
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-    uses = sorted((node.lineno, node.id) for node in names if node.id not in known)
+    for node in filter(string, nodes_in(ast.Constant, *evaluated_shapes(tree))):
+        known.update(map(dotted, ast.walk(unquoted(node))))
+    uses = sorted((node.lineno, node.id) for node in names_in(tree) if node.id not in known)
     return dict(reversed({name: line for line, name in reversed(uses)}.items()))
 
 
@@ -128,14 +124,11 @@ def _is_symbol(definition: ast.expr | None) -> bool:
 
 
 def _table(document: Document, paste: Paste, literals: Literals) -> list[Array]:
-    """The constants that the module refers to. It is made to use the one key for them."""
-    uses = [
-        node
-        for node in ast.walk(document.tree)
-        if isinstance(node, ast.Subscript)
-        and isinstance(node.value, ast.Subscript)
-        and dotted(node.value.value) == "metadata"
-    ]
+    """Return the metadata table's constants, and make each reference use `CONSTANT_KEY`."""
+    subscripts = nodes_in(ast.Subscript, document.tree)
+    keys: dict[ast.expr, ast.expr]
+    keys = {node: node.slice for node in subscripts if dotted(node.value) == "metadata"}
+    uses = [node for node in subscripts if node.value in keys]
     if not uses:
         return []
     first = min(use.lineno for use in uses)
@@ -143,33 +136,30 @@ def _table(document: Document, paste: Paste, literals: Literals) -> list[Array]:
     changes = []
     for use in uses:
         place = f"{paste.name}:{use.lineno}: {document.of(use)}"
-        assert isinstance(use.value, ast.Subscript)
-        key, index = use.value.slice, literals.get(use.slice)
-        if not (string(key) or "").endswith(("Constant", "GenericConst")):
-            raise InputError(
-                f"{place} is not a tensor, and only tensors are read from the metadata"
-            )
+        key, index = keys[use.value], literals.get(use.slice)
+        if not is_constants_key(string(key)):
+            raise InputError(f"{place} is not a tensor. Only tensors can be read from the metadata")
         if not isinstance(index, int) or index not in range(len(constants)):
-            raise InputError(f"{place} is not in the metadata table, which has {len(constants)}")
+            raise InputError(f"{place} is not in the metadata table of size {len(constants)}")
         changes.append(document.replace(key, json.dumps(CONSTANT_KEY)))
     document.apply(changes)
     return constants
 
 
-def _written_out(
+def _inline_values(
     document: Document, free: set[str], literals: Literals, constants: list[Array]
 ) -> Iterator[Change]:
-    """The outermost expressions that depend on the script alone, replaced by their values."""
+    """Replace the outermost expressions that depend only on the script with their values."""
     own = bound_names(document.tree)
     pending: list[ast.AST] = [document.tree]
     while pending:
         node = pending.pop()
         change = None
         if isinstance(node, ast.expr):
-            names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+            names = {name.id for name in nodes_in(ast.Name, node)}
             if not names & free:
                 continue
-            text = None if names & own else _spelled(node, literals, constants)
+            text = None if names & own else _as_source(node, literals, constants)
             change = text and document.replace(node, text)
         if change:
             yield change
@@ -177,14 +167,11 @@ def _written_out(
             pending += ast.iter_child_nodes(node)
 
 
-def _spelled(node: ast.expr, literals: Literals, constants: list[Array]) -> str | None:
+def _as_source(node: ast.expr, literals: Literals, constants: list[Array]) -> str | None:
     definition = literals.definition(dotted(node))
     if callee(definition) in allow_list.TYPES and definition:
-        is_circular = any(
-            callee(literals.definition(each.id)) in allow_list.TYPES
-            for each in ast.walk(definition)
-            if isinstance(each, ast.Name)
-        )
+        parts = (literals.definition(name.id) for name in names_in(definition))
+        is_circular = any(callee(part) in allow_list.TYPES for part in parts)
         return None if is_circular else ast.unparse(definition)
     try:
         value = literals.value(node)

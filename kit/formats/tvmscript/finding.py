@@ -1,7 +1,7 @@
-"""TVMScript among prose and Python, found by its decorators and its indentation.
+"""Finds TVMScript in prose and Python, by its decorators and indentation.
 
-Only lines are looked at, so a module is found in a string or a function as well, and one with a
-slip in it is still found, and the slip pointed at.
+The search works on lines and does not parse. It therefore finds a module inside a string or a
+function, and also a module with a syntax error, which can then be reported.
 """
 
 import ast
@@ -28,7 +28,7 @@ _NOT_CODE = re.compile(r""""[^"\n]*"|'[^'\n]*'|#.*""")
 _HEADING = re.compile(r"#{2,} ")
 _TYPE_PARAMETERS = re.compile(r"^([ \t]*def \w+)\[([\w\s,:]*)\](?=\()", re.MULTILINE)
 _TYPE_VARIABLE = re.compile(r"""\s*(\w+) = (?:typing\.)?TypeVar\(["']\1["']\)\s*""")
-_LONGEST_DECORATION = 8
+_MAX_DECORATOR_LINES = 8
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class _Definition:
 
     @property
     def source(self) -> str:
-        """On the lines that it has in the paste."""
+        """The source, padded with blank lines so that it keeps its line numbers."""
         return "\n" * self.first + "\n".join(self.lines) + "\n"
 
 
@@ -80,7 +80,7 @@ def _blocks(lines: list[str], region: range) -> Iterator[_Definition]:
 
 
 def _undecorated_class(lines: list[str], above: range, region: range) -> _Definition | None:
-    """A selection may have begun just below `@I.ir_module`."""
+    """Find a class whose `@I.ir_module` line was left out when the text was copied."""
     start = next((number for number in reversed(above) if lines[number].strip()), None)
     if start is None or not (header := _CLASS.fullmatch(lines[start])):
         return None
@@ -89,18 +89,18 @@ def _undecorated_class(lines: list[str], above: range, region: range) -> _Defini
 
 
 def _block_at(lines: list[str], rest: range, found: re.Match[str]) -> _Definition | None:
-    headers = ((n, _HEADER.match(lines[n])) for n in rest[1:_LONGEST_DECORATION])
+    headers = ((n, _HEADER.match(lines[n])) for n in rest[1:_MAX_DECORATOR_LINES])
     start, header = next(((n, header) for n, header in headers if header), (0, None))
     if header is None:
         return None
-    # A selection that starts at the @ leaves the first line with no indentation.
+    # If the copied text starts at the @, its first line has lost its indentation.
     first = lines[rest.start][found.start("code") :]
     body = dedented(lines[rest.start + 1 : _end(lines, start, rest.stop)], indent_of(lines[start]))
     return _Definition(header[1], found["kind"], rest.start, [first, *body])
 
 
 def _end(lines: list[str], start: int, stop: int) -> int:
-    """Of the class or function that begins on line `start`, less any comments that trail it."""
+    """Return the end of the definition that begins on line `start`, before trailing comments."""
     width, depth, end = indent_of(lines[start]), 0, start
     for number in range(start, stop):
         code = _NOT_CODE.sub("", lines[number])
@@ -121,15 +121,15 @@ def _within_string(block: _Definition, before: str) -> _Definition:
 
 
 def _joined(blocks: Iterator[_Definition], lines: list[str]) -> Iterator[_Definition]:
-    """Functions that follow each other and call each other are a module that lost its head."""
+    """Join adjacent functions that call each other: they are a module without its class line."""
     run: list[_Definition] = []
     for block in [*blocks, None]:
         follows = block and run and not "".join(lines[run[-1].end : block.first]).strip()
         if not (follows and block and "ir_module" not in (block.kind, run[-1].kind)):
-            if re.search(r"\b(cls|Module)\.", "".join(each.source for each in run)) and run[1:]:
+            if re.search(r"\b(cls|Module)\.", "".join(part.source for part in run)) and run[1:]:
                 joined = [""] * (run[-1].end - run[0].first)
-                for each in run:
-                    joined[each.first - run[0].first : each.end - run[0].first] = each.lines
+                for part in run:
+                    joined[part.first - run[0].first : part.end - run[0].first] = part.lines
                 run = [_Definition("Module", "function", run[0].first, joined)]
             yield from run
             run = []
@@ -137,23 +137,24 @@ def _joined(blocks: Iterator[_Definition], lines: list[str]) -> Iterator[_Defini
 
 
 def _without_type_parameters(source: str) -> tuple[str, list[str]]:
-    """On Python 3.12, TVM prints `def main[n, m](...)`, which older Pythons cannot read."""
+    """Strip the `[n, m]` from `def main[n, m](...)`, and return the source and the names.
+
+    TVM prints this on Python 3.12. Older Pythons cannot parse it, so `Document` cannot edit it.
+    """
     lists = [found[2] for found in _TYPE_PARAMETERS.finditer(source)]
-    names = [each.partition(":")[0].strip() for listed in lists for each in listed.split(",")]
+    names = [param.partition(":")[0].strip() for listed in lists for param in listed.split(",")]
     return _TYPE_PARAMETERS.sub(r"\1", source), list(filter(None, names))
 
 
 def _entries(block: _Definition) -> list[str]:
-    """Public functions of Relax, or else any of Relax, or else kernels."""
+    """Return the Relax functions, or else the kernels. Prefer public ones if there are any."""
     try:
         body = parse(_without_type_parameters(block.source)[0]).body
-    except InputError:  # It is reported if this module is chosen.
+    except InputError:  # The error is reported later, if this module is chosen.
         return []
     members = body[0].body if isinstance(body[0], ast.ClassDef) else body
-    functions = [each for each in members if isinstance(each, ast.FunctionDef)]
-    relax = [each for each in functions if decorator(each).endswith("function")]
-    for group in (relax, functions):
-        public = [each.name for each in group if not is_private(each)]
-        if group:
-            return public or [each.name for each in group]
-    return []
+    functions = [node for node in members if isinstance(node, ast.FunctionDef)]
+    relax = [node for node in functions if decorator(node).endswith("function")]
+    group = relax or functions
+    public = [function for function in group if not is_private(function)]
+    return [function.name for function in public or group]

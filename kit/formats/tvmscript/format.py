@@ -1,4 +1,4 @@
-"""TVMScript as a format."""
+"""The `Format` implementation for TVMScript."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -41,8 +41,8 @@ class TvmScriptFormat(Format):
         return Reducible(ModuleCandidate.of(program, input_sets[0], hints), realise)
 
     def converted(self, program: TvmScriptModule, inputs: Inputs) -> Subject | None:
-        reading = program.reading_at(inputs)
-        return reading and replace(reading, name=program.name, input_sets=(inputs,))
+        translation = program.reading_at(inputs)
+        return translation and replace(translation, name=program.name, input_sets=(inputs,))
 
     def watcher(self, program: TvmScriptModule, inputs: Inputs) -> Watcher | None:
         return None if program.is_kernel else ModuleWatcher(program, inputs)

@@ -1,6 +1,6 @@
-"""The metadata table that TVM prints above a module, which holds its array constants.
+"""Reads the metadata table that TVM prints above a module, which holds its array constants.
 
-It is read here, in the JSON of any release, so that TVM never loads a stranger's objects.
+The kit parses every release's JSON itself, so that TVM never loads untrusted objects.
 """
 
 import ast
@@ -19,22 +19,22 @@ from kit.ops.tensor import Array
 
 
 def constants_of(paste: Paste, literals: Literals, line: int) -> list[Array]:
-    """From the last table before that line, or else the first after it."""
+    """Return the constants of the last table before `line`, or else of the first one after it."""
     # The scripts that the kit exports have a list in place of a table.
     tables = [*literals.bindings.get("metadata", ()), *literals.bindings.get("CONSTANTS", ())]
-    written = sorted(filter(None, tables), key=lambda each: each.lineno)
+    written = sorted(filter(None, tables), key=lambda node: node.lineno)
     if not written:
-        was_begun = any(each.lstrip().startswith("metadata = ") for each in paste.lines)
+        was_begun = any(line.lstrip().startswith("metadata = ") for line in paste.lines)
         raise InputError(
             f"{paste.name}:{line}: the module takes constants from metadata[...], but the metadata"
-            f" table is {'cut short' if was_begun else 'missing'}. Ask for all that"
-            " mod.script(show_meta=True) prints, or write each constant as R.const(values, dtype)."
+            f" table is {'cut short' if was_begun else 'missing'}. Paste the whole output of"
+            " mod.script(show_meta=True), or write each constant as R.const(values, dtype)."
         )
-    table = [written[0], *(each for each in written if each.lineno < line)][-1]
+    table = [written[0], *(node for node in written if node.lineno < line)][-1]
     try:
         return _read(table, literals)
     except (LookupError, TypeError, ValueError, RecursionError, struct.error) as error:
-        reason = error if isinstance(error, InputError | json.JSONDecodeError) else "it is damaged"
+        reason = error if isinstance(error, InputError | json.JSONDecodeError) else "it is corrupt"
         message = f"{paste.name}:{table.lineno}: the metadata table cannot be read: {reason}"
         raise InputError(message) from None
 
@@ -42,18 +42,18 @@ def constants_of(paste: Paste, literals: Literals, line: int) -> list[Array]:
 def _read(table: ast.expr, literals: Literals) -> list[Array]:
     if isinstance(table, ast.Call) and callee(table).endswith("load_json"):
         if not isinstance(text := literals.get(table.args[0]), str):
-            raise InputError("its JSON is not written out")
+            raise InputError("the argument of load_json is not a string literal")
         document = json.loads(text)
         read = _tensors_since_ffi if "root_index" in document else _tensors_before_ffi
-        return [unpack_tensor(each).array for each in read(document)]
+        return [unpack_tensor(blob).array for blob in read(document)]
     value = literals.get(table)
     arrays = next(iter(value.values()), None) if isinstance(value, dict) else value
-    if not (isinstance(arrays, list) and all(isinstance(each, np.ndarray) for each in arrays)):
-        raise InputError("its tensors are not written out")
+    if not (isinstance(arrays, list) and all(isinstance(array, np.ndarray) for array in arrays)):
+        raise InputError("its tensors are not literals")
     return arrays
 
 
-def _is_of_constants(key: str) -> bool:
+def is_constants_key(key: object) -> bool:
     return str(key).endswith(("Constant", "GenericConst"))
 
 
@@ -61,15 +61,13 @@ def _tensors_before_ffi(document: Any) -> list[str]:
     nodes = document["nodes"]
     root = nodes[document["root"]]
     lists = dict(zip(root["keys"], root["data"], strict=True))
-    entries = [
-        each for key in filter(_is_of_constants, lists) for each in nodes[lists[key]]["data"]
-    ]
-    return [document["b64ndarrays"][int(nodes[each]["attrs"]["data"])] for each in entries]
+    entries = [at for key in filter(is_constants_key, lists) for at in nodes[lists[key]]["data"]]
+    return [document["b64ndarrays"][int(nodes[at]["attrs"]["data"])] for at in entries]
 
 
 def _tensors_since_ffi(document: Any) -> list[str]:
     data = [dict(node).get("data") for node in document["nodes"]]
     pairs = data[document["root_index"]]
     lists = {data[key]: data[value] for key, value in zip(pairs[::2], pairs[1::2], strict=True)}
-    entries = [data[each] for key in filter(_is_of_constants, lists) for each in lists[key]]
-    return [data[each["value" if "value" in each else "data"]] for each in entries]
+    entries = [data[at] for key in filter(is_constants_key, lists) for at in lists[key]]
+    return [data[entry["value" if "value" in entry else "data"]] for entry in entries]

@@ -1,4 +1,4 @@
-"""A TVMScript module that runs as it was given, respelled only for the TVM at hand."""
+"""A TVMScript module, which runs as written apart from porting to the selected TVM release."""
 
 from __future__ import annotations
 
@@ -27,14 +27,13 @@ from kit.formats.tvmscript.kernels import NotEvaluated
 from kit.formats.tvmscript.outline import outline
 from kit.formats.tvmscript.permitted import check_permitted
 from kit.formats.tvmscript.porting.rules import port
-from kit.formats.tvmscript.syntax import BindingSite, Syntax, head
+from kit.formats.tvmscript.syntax import BindingSite, Syntax, count_nodes, head, nodes_in
 from kit.formats.tvmscript.traits import traits_of
 from kit.formats.tvmscript.translation import widening
 from kit.formats.tvmscript.translation.evaluation import KernelInterpreter
 from kit.formats.tvmscript.translation.kernels import with_caller
 from kit.formats.tvmscript.translation.parameters import Parameters
-from kit.formats.tvmscript.translation.reader import Translation, read
-from kit.formats.tvmscript.trees import count_nodes
+from kit.formats.tvmscript.translation.translator import Translation, translate
 from kit.ir import nodes as n
 from kit.ir.names import identifier
 from kit.ir.types import TensorType, Type, is_dynamic
@@ -48,19 +47,19 @@ from kit.upstream.releases import NEWEST
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TvmScriptModule(Subject):
-    """Make one with `from_source`. Where a method takes `inputs`, None means the default ones."""
+    """Create one with `from_source`. In every method, `inputs=None` means the default inputs."""
 
     name: str
     source: str
     #: The function to call: a public Relax function, or else a prim_func.
     entry: str
-    #: What `metadata[...][i]` stands for. The script makes them, so TVM never loads a given table.
+    #: The values of `metadata[...][i]`. The script builds them, so TVM never loads a pasted table.
     constants: tuple[Array, ...]
-    #: Whether it may hold more than the allow-list permits.
+    #: Whether the module may use constructs that are not on the allow-list.
     trusted: bool
     input_sets: tuple[Inputs, ...]
     syntax: Syntax
-    _readings: dict[Hashable, Translation] = field(default_factory=dict)
+    _cache: dict[Hashable, Translation] = field(default_factory=dict)
 
     form = RELAX
 
@@ -75,7 +74,7 @@ class TvmScriptModule(Subject):
         input_sets: Sequence[Inputs] = (),
         line_shift: int = 0,
     ) -> Self:
-        """`source` is one bare module. Raises `NeedsTrust`, `Ambiguous` or another `InputError`."""
+        """Parse one bare module. Raise `NeedsTrust`, `Ambiguous` or another `InputError`."""
         if not trusted:
             check_permitted(source, name, line_shift)
         syntax = Syntax(source, name, line_shift)
@@ -83,7 +82,7 @@ class TvmScriptModule(Subject):
         return cls(name, source, entry, tuple(constants), trusted, tuple(input_sets), syntax)
 
     def with_source(self, source: str) -> Self:
-        """An edited module, with the same name, entry, constants and trust, and no inputs."""
+        """Return an edited module with the same name, entry, constants and trust, and no inputs."""
         return self.from_source(source, self.name, self.entry, self.constants, self.trusted)
 
     def entered_at(self, function: str | None) -> Self | None:
@@ -94,18 +93,18 @@ class TvmScriptModule(Subject):
             return self
         if function not in names:
             return None
-        return replace(self, entry=function, input_sets=(), _readings={})
+        return replace(self, entry=function, input_sets=(), _cache={})
 
     def respelled(self, release: str | None = None) -> Ported:
-        respelled = port(self.source, release or NEWEST.name)
-        if respelled.edits and not self.trusted:  # This is the text that TVM will evaluate.
-            check_permitted(respelled.text, f"{self.name} (respelled)")
-        edits = (replace(edit, line=edit.line + self.syntax.line_shift) for edit in respelled.edits)
-        return replace(respelled, edits=tuple(edits))
+        ported = port(self.source, release or NEWEST.name)
+        if ported.edits and not self.trusted:  # This is the text that TVM will evaluate.
+            check_permitted(ported.text, f"{self.name} (after porting)")
+        edits = (replace(edit, line=edit.line + self.syntax.line_shift) for edit in ported.edits)
+        return replace(ported, edits=tuple(edits))
 
     @property
     def input_types(self) -> dict[str, TensorType]:
-        """An extent that is not fixed is `?`, though two of them need not be the same."""
+        """The input types. Every symbolic extent is `?`, even if two of them may differ."""
         return self._parameters.types
 
     def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
@@ -119,8 +118,8 @@ class TvmScriptModule(Subject):
 
     @property
     def why_unrunnable(self) -> str | None:
-        beyond = self._parameters.beyond_us
-        return beyond and f"the kit cannot make an input for {beyond}"
+        unsupported = self._parameters.unsupported_input
+        return unsupported and f"the kit cannot make an input for {unsupported}"
 
     @property
     def written_inputs(self) -> frozenset[str]:
@@ -137,9 +136,9 @@ class TvmScriptModule(Subject):
         return self.why_no_reading(None)
 
     def reading_at(self, inputs: Inputs | None) -> Program | None:
-        """A Relay program cannot hold a prim_func, so a module that calls one has no reading."""
-        reading = self._read(inputs)
-        return None if reading.kernel_calls else reading.program
+        """Return the translation, or None if the module calls a prim_func, which Relay lacks."""
+        translation = self._translation(inputs)
+        return None if translation.kernel_calls else translation.program
 
     def expected(self, inputs: Inputs, check_cancel: Callable[[], None]) -> Evaluation | None:
         expected = self._evaluated(inputs, check_cancel)
@@ -150,43 +149,43 @@ class TvmScriptModule(Subject):
         return widening.with_wide_values(expected, wide, self.traits.float_dtypes)
 
     def is_repeatable(self, inputs: Inputs) -> bool:
-        reading = self._read(inputs)
-        if not (reading.program and reading.kernel_calls and self.written_inputs):
+        translation = self._translation(inputs)
+        if not (translation.program and translation.kernel_calls and self.written_inputs):
             return True
-        interpreter = KernelInterpreter(reading.program, reading.kernel_calls)
+        interpreter = KernelInterpreter(translation.program, translation.kernel_calls)
         return interpreter.is_defined_whatever(inputs, self.written_inputs)
 
     def why_no_reading(self, inputs: Inputs | None) -> str:
-        return self._read(inputs).unread
+        return self._translation(inputs).why_not
 
     def why_invalid(self, inputs: Inputs | None = None) -> str | None:
-        return self._read(inputs).why_invalid
+        return self._translation(inputs).why_invalid
 
     def translator_failure(self, inputs: Inputs) -> Exception | None:
-        return self._read(inputs).failure
+        return self._translation(inputs).failure
 
-    def places(self, inputs: Inputs | None = None) -> Mapping[n.Var, BindingSite]:
-        """Where the module binds each of the reading's variables, but for those of its own."""
-        return self._read(inputs).places
+    def sites(self, inputs: Inputs | None = None) -> Mapping[n.Var, BindingSite]:
+        """Return the binding site of each variable in the translation, except for temporaries."""
+        return self._translation(inputs).sites
 
     def reading_variables(self, inputs: Inputs) -> Mapping[str, n.Var]:
-        return {site.key: var for var, site in self.places(inputs).items()}
+        return {site.key: var for var, site in self.sites(inputs).items()}
 
     def source_line(self, key: str) -> int | None:
         return BindingSite.line_of(key)
 
     def variable_types(self, inputs: Inputs | None = None) -> Mapping[BindingSite, Type]:
-        """Of as many variables as can be typed, even where there is no reading."""
-        return self._read(inputs).types
+        """Return every variable type that can be inferred, even in an untranslatable module."""
+        return self._translation(inputs).types
 
     @property
     def constructs(self) -> frozenset[str]:
         if self.reading:
             return constructs_of(self.reading)
-        nodes = [node for each in self.syntax.functions.values() for node in ast.walk(each)]
-        calls = {head(each).removeprefix("R.") for each in nodes if isinstance(each, ast.Call)}
+        nodes = nodes_in(ast.AST, *self.syntax.functions.values())
+        calls = {head(node).removeprefix("R.") for node in nodes if isinstance(node, ast.Call)}
         kinds = {ast.If: "If", ast.Tuple: "Tuple", ast.Subscript: "Project"}
-        return frozenset(calls | {kinds[type(each)] for each in nodes if type(each) in kinds})
+        return frozenset(calls | {kinds[type(node)] for node in nodes if type(node) in kinds})
 
     @cached_property
     def traits(self) -> Traits:
@@ -197,18 +196,14 @@ class TvmScriptModule(Subject):
 
     def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
         if build.needs_relay:
-            raise Unsupported("Relay's executors take Relay, and this is TVMScript")
+            raise Unsupported("Relay's executors cannot run a TVMScript module")
         text, called = self.relax_for(build, release), self.entry
         if self.is_kernel:
             text, called = with_caller(text, self.entry, self.written_inputs)
-        entry = EntryPoint(
-            called,
-            self._parameters.python,
-            gives_anything=True,
-            well_formed=checks_well_formed(self.source),
-        )
+        checks = checks_well_formed(self.source)
+        entry = EntryPoint(called, self._parameters.python, gives_anything=True, well_formed=checks)
         if build.arm_runtime and (entry.name != "main" or entry.arguments):
-            raise Unsupported("The emulator calls only a main that takes tensors")
+            raise Unsupported("The emulator can only call a function main that takes tensors")
         return module_script(
             text,
             build,
@@ -226,13 +221,13 @@ class TvmScriptModule(Subject):
         return super().forms() | {RELAX: self._with_constants}
 
     def _with_constants(self) -> str:
-        """A file that `kit.load` reads back."""
-        rows = [f'    R.const({emit_array(each)}, "{each.dtype}"),\n' for each in self.constants]
+        """Return the source with its metadata table, in a form that `kit.load` can read."""
+        rows = [f'    R.const({emit_array(array)}, "{array.dtype}"),\n' for array in self.constants]
         table = f'metadata = {{"{CONSTANT_KEY}": [\n{"".join(rows)}]}}\n\n'
         return table + self.source if rows else self.source
 
     def scene(self) -> Scene:
-        """If its types depend on the inputs, it shows those that the module states."""
+        """Draw the module. If an input has a symbolic shape, show only the annotated types."""
         is_static = not any(map(is_dynamic, self.input_types.values()))
         return outline(self.syntax, self._function, self.variable_types() if is_static else {})
 
@@ -259,18 +254,15 @@ class TvmScriptModule(Subject):
 
     @cached_property
     def _in_float64(self) -> Self:
-        """It is only ever read, so it needs no leave to run."""
-        source, constants = (
-            widening.widened_text(self.source),
-            map(widening.widened, self.constants),
-        )
-        return self.from_source(source, self.name, self.entry, list(constants), trusted=True)
+        """A float64 copy of the module. TVM never sees it, so it can skip the allow-list."""
+        source = widening.widened_text(self.source)
+        constants = list(map(widening.widened, self.constants))
+        return self.from_source(source, self.name, self.entry, constants, trusted=True)
 
     @cached_property
     def _seeded_sets(self) -> tuple[Inputs, ...]:
-        leaves = self._parameters.leaves
-        fixed = [name for name, leaf in leaves.items() if leaf.kind in ("shape", "number")]
-        return with_extra_sets(self._seeded, lambda each: self.expected(each, lambda: None), fixed)
+        fixed = self._parameters.static_inputs
+        return with_extra_sets(self._seeded, lambda more: self.expected(more, lambda: None), fixed)
 
     @cached_property
     def _seeded(self) -> Inputs:
@@ -286,52 +278,48 @@ class TvmScriptModule(Subject):
         return parameters.completed(inputs)
 
     def _evaluated(self, inputs: Inputs, check_cancel: Callable[[], None]) -> Evaluation | None:
-        reading = self._read(inputs)
-        if reading.program is None:
+        translation = self._translation(inputs)
+        if translation.program is None:
             return None
         try:
             with stoppable(check_cancel):
-                found = KernelInterpreter(reading.program, reading.kernel_calls).run_main(inputs)
+                interpreter = KernelInterpreter(translation.program, translation.kernel_calls)
+                found = interpreter.run_main(inputs)
         except NotEvaluated as reason:
-            reading.unread = str(reason)
-            if not reading.has_run:  # Other inputs would most likely fail too, and as slowly.
-                reading.program = None
+            translation.why_not = str(reason)
+            if not translation.has_run:  # Other inputs would probably fail too, just as slowly.
+                translation.program = None
             return None
-        reading.has_run = True
+        translation.has_run = True
         return found
 
-    def _read(self, inputs: Inputs | None) -> Translation:
+    def _translation(self, inputs: Inputs | None) -> Translation:
         if self.why_unrunnable:
-            return Translation(unread=self.why_unrunnable)
+            return Translation(why_not=self.why_unrunnable)
         inputs = self._default_inputs if inputs is None else inputs
         inputs = {name: inputs[name] for name in self.input_types}
-        leaves = self._parameters.leaves
-        key = tuple(
-            (
-                x.shape,
-                x.dtype.name,
-                x.tobytes() if leaves[name].kind in ("shape", "number") else b"",
-            )
-            for name, x in inputs.items()
-        )
-        if key not in self._readings:
-            self._readings[key] = read(self.syntax, self._function, self.constants, inputs)
-        if not self._readings[key].used_elements:
-            return self._readings[key]
-        # A default input is one element, repeated to a size that may not fit in memory.
-        exact = (key, *((x if any(x.strides) else x.flat[:1]).tobytes() for x in inputs.values()))
-        if exact not in self._readings:
-            self._readings[exact] = read(self.syntax, self._function, self.constants, inputs)
-        return self._readings[exact]
+
+        def cached(key: Hashable) -> Translation:
+            if key not in self._cache:
+                self._cache[key] = translate(self.syntax, self._function, self.constants, inputs)
+            return self._cache[key]
+
+        types = tuple((array.shape, array.dtype.name) for array in inputs.values())
+        key = (types, *(inputs[name].tobytes() for name in self._parameters.static_inputs))
+        if not cached(key).used_elements:
+            return cached(key)
+        # A default input repeats one element, to a size that may not fit in memory.
+        stored = (array if any(array.strides) else array.flat[:1] for array in inputs.values())
+        return cached((key, *(array.tobytes() for array in stored)))
 
     @cached_property
     def _default_inputs(self) -> Inputs:
-        """Its own, or else ones that take no memory: a module may be too big to run."""
+        """The module's own inputs, or else ones that take no memory, since it may be huge."""
         if self.input_sets:
             return self.inputs()[0]
         types = self._parameters.seeded_types.items()
         try:
-            ones = {name: np.broadcast_to(np.ones((), x.dtype), x.shape) for name, x in types}
+            ones = {name: np.broadcast_to(np.ones((), t.dtype), t.shape) for name, t in types}
         except ValueError:
-            raise InputError(f"{self.name}: no tensor can have the shape of an input") from None
+            raise InputError(f"{self.name}: an input's shape is negative or too large") from None
         return self._parameters.completed(ones)

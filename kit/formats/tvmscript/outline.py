@@ -1,4 +1,4 @@
-"""A module's picture, as it is written: a vertex for each binding, readable or not."""
+"""Draws a module as written, with a vertex for each binding, even if it is untranslatable."""
 
 import ast
 from collections.abc import Mapping, Sequence
@@ -7,18 +7,10 @@ from itertools import count
 from kit.draw.labels import short_type
 from kit.draw.parts import Box, Edge, Kind, Link, Scene, Vertex
 from kit.formats.common.python import dotted
-from kit.formats.tvmscript.syntax import (
-    BindingSite,
-    Syntax,
-    assigned,
-    declared_scalars,
-    head,
-    is_remark,
-    names_in,
-)
+from kit.formats.tvmscript.bindings import assigned, declared_scalars, is_no_op
+from kit.formats.tvmscript.syntax import BindingSite, Syntax, head, names_in, unquoted
 from kit.formats.tvmscript.translation.annotations import Annotation, declared
 from kit.formats.tvmscript.translation.expressions import OPERATORS
-from kit.formats.tvmscript.translation.numbers import unquoted
 from kit.formats.tvmscript.translation.parameters import Parameters
 from kit.ir.types import TensorType, Type
 
@@ -28,12 +20,12 @@ _LITERALS = ("R.shape", "R.prim_value", "R.str", "R.dtype", "R.tuple", "float")
 
 
 def outline(syntax: Syntax, entry: ast.FunctionDef, types: Mapping[BindingSite, Type]) -> Scene:
-    """A prim_func is one vertex at each call, and has a box only if it is the entry."""
+    """Draw the module. A prim_func is one vertex per call, and gets a box only as the entry."""
     drawing = _Outline(syntax, types)
     if entry.name in syntax.kernels:
         drawing.kernel(entry)
     else:
-        for function in sorted(syntax.functions.values(), key=lambda each: each is not entry):
+        for function in sorted(syntax.functions.values(), key=lambda other: other is not entry):
             drawing.function(function, drawing.root, {})
     return Scene(drawing.root, drawing.edges)
 
@@ -43,7 +35,7 @@ class _Outline:
         self.root = Box("root", Kind.GROUP, "")
         self.edges: list[Edge] = []
         self._syntax = syntax
-        self._types = {place.key: type_ for place, type_ in types.items()}
+        self._types = {site.key: type_ for site, type_ in types.items()}
         self._keys: set[str] = set()
         self._numbers = count()
 
@@ -70,11 +62,11 @@ class _Outline:
         return result
 
     def _statements(self, statements: Sequence[ast.stmt], box: Box, names: Names) -> Vertex | None:
-        """Gives the vertex of the last."""
+        """Draw the statements, and return the vertex of the last one."""
         last = None
-        for each in statements:
-            if not (is_remark(each) or declared_scalars(each)):
-                last = self._statement(each, box, names) or last
+        for statement in statements:
+            if not (is_no_op(statement) or declared_scalars(statement)):
+                last = self._statement(statement, box, names) or last
         return last
 
     def _statement(self, statement: ast.stmt, box: Box, names: Names) -> Vertex | None:
@@ -84,7 +76,7 @@ class _Outline:
                 return None
             whole = self._value(value, box, names, fresh=True)
             stated = declared(value) or Annotation.of(annotation)
-            for index, name in enumerate(each.id for each in names_in(target)):
+            for index, name in enumerate(node.id for node in names_in(target)):
                 vertex = whole
                 if not isinstance(target, ast.Name):
                     vertex, stated = self._vertex(box, Kind.TUPLE, f"field {index}"), _UNSTATED
@@ -111,7 +103,7 @@ class _Outline:
             if body
         ]
         vertex = self._vertex(box, Kind.BRANCH, "if")
-        self.edges += [Edge(condition, vertex, "?"), *(Edge(x, vertex) for x in results if x)]
+        self.edges += [Edge(condition, vertex, "?"), *(Edge(arm, vertex) for arm in results if arm)]
         if results[0] and (name := results[0].name):
             names[name] = self._label(vertex, name, statement.lineno, _UNSTATED)
             vertex.type = vertex.type or results[0].type
@@ -122,7 +114,7 @@ class _Outline:
             return names[node.id]
         kind, title = self._caption(node, names)
         operands = [node] if isinstance(node, ast.Name) else _parts(node)
-        sources = [self._value(each, box, names) for each in self._drawn(operands, names)]
+        sources = [self._value(operand, box, names) for operand in self._drawn(operands, names)]
         vertex = self._vertex(box, kind, title)
         self._connect(sources, vertex)
         if isinstance(node, ast.Call) and (callee := names.get(dotted(node.func))):
@@ -130,14 +122,14 @@ class _Outline:
         return vertex
 
     def _drawn(self, nodes: Sequence[ast.expr], names: Names) -> list[ast.expr]:
-        """The variables, constants and calls among them, as opposed to attributes."""
+        """Return the nodes that get a vertex: variables, constants and calls, not attributes."""
         found: list[ast.expr] = []
         for node in nodes:
             is_call = isinstance(node, ast.Call) and not head(node).startswith(("T.", "I."))
             if isinstance(node, ast.Tuple | ast.List) or head(node) in _LITERALS:
                 found += self._drawn(_parts(node), names)
             elif Annotation.of(node).kind == "other" and head(node) not in ("R.Any", "R.Object"):
-                uses = any(each.id in names or each.id == "metadata" for each in names_in(node))
+                uses = any(used.id in names or used.id == "metadata" for used in names_in(node))
                 found += [node] if is_call or uses else []
         return found
 
@@ -191,20 +183,20 @@ _UNSTATED = Annotation.of(None)
 
 def _parts(node: ast.expr) -> list[ast.expr]:
     if isinstance(node, ast.Call):
-        return [*node.args, *(each.value for each in node.keywords)]
+        return [*node.args, *(keyword.value for keyword in node.keywords)]
     if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Subscript):
         return [] if dotted(node.value.value) == "metadata" else [node.value]
-    return [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
+    return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
 
 
 def _short(annotation: Annotation) -> str:
-    """As `short_type`, with the extents as they are written."""
+    """Format an annotation like `short_type`, but with the extents as they are written."""
     if annotation.kind == "tuple":
         return f"({', '.join(map(_short, annotation.fields))})"
     if annotation.kind not in ("tensor", "shape"):
         return annotation.text.removeprefix("R.")
     dtype = short_type(TensorType((), annotation.dtype or "?"))
-    extents = [_extent(each) for each in annotation.extents or ()]
+    extents = [_extent(node) for node in annotation.extents or ()]
     inside = "…" if annotation.extents is None else "×".join(extents)
     return ("shape" if annotation.kind == "shape" else dtype) + (f"[{inside}]" if inside else "")
 

@@ -1,15 +1,15 @@
-"""Whether a module keeps to the allow-list, so that TVM's parser may be given it.
+"""Checks a module against the allow-list, before TVM's parser may see it.
 
-That parser evaluates each expression as Python, with the builtins and `tvm` in reach, and it
-evaluates strings in shapes too. So the rules are:
+TVM's parser evaluates every expression, and every string in a shape, as Python, with access to
+the builtins and to `tvm`. The rules are therefore:
 
-- Statements and expressions are of the few kinds that TVMScript has.
-- `I`, `R` and `T` are used only as the vocabulary says. A variable has only a few known fields.
-- A name that means something to Python or to the parser is used only where the module has given
-  it another meaning, and only if the first is harmless: the parser evaluates some things early.
-- A string is written out as an argument of a known function. It is never held or computed, so
-  each one that TVM evaluates, or looks up, is seen here.
-- A kernel names no other function. Across targets, TVM calls one as the C function of that name.
+- Only the kinds of statement and expression that TVMScript needs are permitted.
+- `I`, `R` and `T` may be used only as `allow_list` says. A variable has only a few known fields.
+- A name that Python or the parser predefines may be used only where the module has rebound it, and
+  only if the predefined value is harmless, because the parser evaluates some expressions early.
+- A string must be a literal argument of a listed function. It is never stored or computed, so this
+  check sees every string that TVM evaluates or looks up.
+- A kernel may not name another function. Across targets, TVM calls the C function of that name.
 """
 
 import ast
@@ -33,50 +33,51 @@ from kit.formats.common.python import (
     type_variable,
 )
 from kit.formats.tvmscript import allow_list as known
+from kit.formats.tvmscript.syntax import global_symbols, nodes_in
 
 Scope = frozenset[str]
 
 _NAMESPACES = ("I", "R", "T")
 _PARSER_GLOBALS = ("tvm", "ir", "relax", "tir", "tirx", "Tx", "Axis", "TypeVar", "metadata", "np")
-# A notebook adds some builtins, and a frozen Python lacks those of `site`.
+# A notebook adds some builtins, and a frozen Python lacks the ones from `site`.
 _SITE = ("copyright", "credits", "exit", "help", "license", "quit")
 _RESERVED = frozenset((*dir(builtins), *_SITE, *_PARSER_GLOBALS, *_NAMESPACES)) - known.BUILTINS
 _REUSABLE = frozenset((*_PARSER_GLOBALS, *_NAMESPACES)) | known.REUSABLE_BUILTINS
 _OPERATIONS = (ast.BinOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Slice, ast.Starred, ast.UnaryOp)
-#: Strings reach generated C. There a name can hold no call, and a message cannot end its literal.
+#: Strings end up in generated C, so a name must hold no call, and a message no closing quote.
 _NAME = re.compile(r"[\w .,:/+<>=-]*", re.ASCII)
 _MESSAGE = re.compile(r"(?!.*(\*/|/\*))[\w .,:;!%/+*<>=&|()\[\]{}'-]*", re.ASCII)
 _LIMITS = ("feature.", "max_", "supports_")
-_LONGEST_QUOTE = 60
+_MAX_QUOTE = 60
 
 
 def check_permitted(source: str, name: str = "<text>", line_shift: int = 0) -> None:
-    """Raises `NeedsTrust` at the first thing in a bare module that the allow-list lacks."""
+    """Raise `NeedsTrust` at the first construct in a bare module that is not on the allow-list."""
     tree = parse(source, name)
     if line_shift:
         ast.increment_lineno(tree, line_shift)
-    _Inspection(name, tree).source(tree)
+    _AllowListChecker(name, tree).source(tree)
 
 
-class _Inspection:
+class _AllowListChecker:
     def __init__(self, name: str, tree: ast.Module) -> None:
         self.name = name
-        classes = [each for each in tree.body if isinstance(each, ast.ClassDef)]
-        members = [statement for each in classes for statement in each.body]
-        functions = [each for each in members if isinstance(each, ast.FunctionDef)]
-        self.members = {each.name for each in functions}
+        classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
+        members = [statement for node in classes for statement in node.body]
+        functions = [node for node in members if isinstance(node, ast.FunctionDef)]
+        self.members = {node.name for node in functions}
         self.members.update(*(bound_names(s) for s in members if isinstance(s, ast.Assign)))
-        self.kernels = {each.name for each in functions if _is_exported_kernel(each)}
+        self.kernels = {node.name for node in functions if _is_exported_kernel(node)}
         self.module_names = _names_of_module(tree, classes[0].name) if classes else set()
-        #: The names by which a function of the module can be reached.
-        self.reaching = Scope((*self.members, *(each.name for each in classes)))
+        #: The names through which a function of the module can be reached.
+        self.reaching = Scope((*self.members, *(node.name for node in classes)))
         self.kernel: ast.FunctionDef | None = None
 
     def refuse(self, node: ast.AST, what: str) -> NoReturn:
         raise NeedsTrust(f"{self.name}:{getattr(node, 'lineno', 1)}: the module {what}")
 
     def not_listed(self, node: ast.AST) -> NoReturn:
-        quoted = ast.unparse(node).partition("\n")[0][:_LONGEST_QUOTE]
+        quoted = ast.unparse(node).partition("\n")[0][:_MAX_QUOTE]
         self.refuse(node, f"has `{quoted}`, which is not on the allow-list and would run as Python")
 
     # Statements
@@ -84,8 +85,8 @@ class _Inspection:
     def source(self, tree: ast.Module) -> None:
         for node in ast.walk(tree):
             names = [getattr(node, field, None) for field in ("id", "attr", "name", "arg")]
-            for each in (each for each in names if str(each).startswith("__")):
-                self.refuse(node, f"uses the name {each}, which may reach into Python")
+            for dunder in (name for name in names if str(name).startswith("__")):
+                self.refuse(node, f"uses the name {dunder}, which may expose Python's internals")
         for statement in tree.body:
             if isinstance(statement, ast.ClassDef) and statement is tree.body[-1]:
                 self.module(statement)
@@ -97,20 +98,18 @@ class _Inspection:
             self.refuse(node, f"is a Python class, {node.name}, whose code would run")
         self.decorated(node, "I.ir_module")
         for statement in node.body:
-            self.kernel = (
-                statement
-                if isinstance(statement, ast.FunctionDef) and _is_kernel(statement)
-                else None
-            )
+            self.kernel = None
+            if isinstance(statement, ast.FunctionDef) and _is_kernel(statement):
+                self.kernel = statement
             self.statement(statement, Scope())
 
     def decorated(self, node: ast.ClassDef | ast.FunctionDef, *choices: str) -> None:
         if len(node.decorator_list) != 1 or decorator(node) not in choices:
-            self.refuse(node, f"has {node.name}, which is not plainly an @{' or @'.join(choices)}")
+            self.refuse(node, f"has {node.name}, which needs exactly one @{' or @'.join(choices)}")
         if getattr(node, "type_params", None):
             self.not_listed(node)
         if isinstance(call := node.decorator_list[0], ast.Call):
-            flags = [each.value for each in call.keywords if each.arg]
+            flags = [option.value for option in call.keywords if option.arg]
             plain = all(ast.unparse(flag) in ("True", "False") for flag in flags)
             if call.args or len(flags) < len(call.keywords) or not plain:
                 self.not_listed(call)
@@ -118,13 +117,13 @@ class _Inspection:
     def function(self, node: ast.FunctionDef, scope: Scope) -> None:
         self.decorated(node, "R.function", "T.prim_func")
         if _is_kernel(node) and node is not self.kernel:
-            self.refuse(node, f"has the kernel {node.name} inside another function")
+            self.refuse(node, f"defines the prim_func {node.name} inside another function")
         if node.name.startswith(known.REGISTERED):
-            self.refuse(node, f"has {node.name}, which could stand for a function of TVM's own")
+            self.refuse(node, f"defines {node.name}, which could replace one of TVM's functions")
         if node.args.vararg:  # The parser never binds it.
             self.not_listed(node.args.vararg)
         parameters = self.parameters(node, node.args)
-        for annotation in (*(each.annotation for each in node.args.args), node.returns):
+        for annotation in (*(param.annotation for param in node.args.args), node.returns):
             if annotation:
                 self.expression(annotation, scope, is_annotation=True)
         self.block(node.body, scope | parameters)
@@ -132,16 +131,16 @@ class _Inspection:
     def parameters(self, owner: ast.AST, node: ast.arguments) -> Scope:
         if node.defaults or node.kwonlyargs or node.posonlyargs or node.kwarg:
             self.not_listed(owner)
-        return Scope(each.arg for each in (*node.args, node.vararg) if each)
+        return Scope(param.arg for param in (*node.args, node.vararg) if param)
 
     def block(self, statements: list[ast.stmt], scope: Scope) -> None:
         for statement in statements:
-            # Only these names are ever looked for, and to copy them all would be quadratic.
+            # Only these names are ever looked up, and copying every name would be quadratic.
             bound = self.statement(statement, scope)
             scope |= bound & _RESERVED | bound & self.reaching
 
     def statement(self, node: ast.stmt, scope: Scope) -> Scope:
-        """The names that it surely binds for the statements after it."""
+        """Check a statement, and return the names that it is certain to bind for later ones."""
         match node:
             case ast.FunctionDef():
                 self.function(node, scope)
@@ -207,8 +206,8 @@ class _Inspection:
             case ast.Name(name) | ast.Attribute(ast.Name(name)) if (
                 self.kernel and name in self.reaching and name not in scope
             ):
-                what = "another function, which may become a call of C's own"
-                self.refuse(node, f"has a kernel, {self.kernel.name}, that uses {what}")
+                what = "another function, which could compile to a call into the C library"
+                self.refuse(node, f"has a prim_func, {self.kernel.name}, that uses {what}")
             case ast.Name(name):
                 if name in _RESERVED and not (name in scope and name in _REUSABLE):
                     self.not_listed(node)
@@ -223,7 +222,7 @@ class _Inspection:
             case ast.Subscript(owner, index) if is_annotation and dotted(owner) == "T.Buffer":
                 self.call(ast.copy_location(ast.Call(owner, elements(index), []), node), scope)
             case ast.Call():
-                # A type keeps its strings as they are, and so could hand them to a variable.
+                # A type object keeps its strings, so a variable could read them back.
                 if callee(node) in known.TYPES and callee(node)[0] == "R" and not is_annotation:
                     self.not_listed(node)
                 self.call(node, scope)
@@ -236,14 +235,14 @@ class _Inspection:
 
     def call(self, node: ast.Call, scope: Scope) -> None:
         path = callee(node)
-        if any(each.arg is None for each in node.keywords):
+        if any(option.arg is None for option in node.keywords):
             self.not_listed(node)
-        arguments = [*node.args, *(each.value for each in node.keywords)]
+        arguments = [*node.args, *(option.value for option in node.keywords)]
         is_method = isinstance(node.func, ast.Attribute) and node.func.attr in known.METHODS
         if _is_global(path, scope):
             if path not in known.CALLS and not known.SCALAR_TYPE.fullmatch(path):
                 self.refuse(node, f"calls {path}, which is not on the allow-list")
-            self.named_things(node, path, scope)
+            self.named_entities(node, path, scope)
         elif is_method and isinstance(node.func, ast.Attribute):
             self.expression(node.func.value, scope)
         elif ast.unparse(node).lower() in ("float('inf')", "float('-inf')", "float('nan')"):
@@ -253,18 +252,16 @@ class _Inspection:
                 self.expression(part, scope)
             return
         shape = argument(node, *known.EVALUATED[path]) if path in known.EVALUATED else None
-        for each in arguments:
-            is_free_text = each is shape or path in known.WITH_MESSAGES
-            self.argument(each, scope, _MESSAGE if is_free_text else _NAME)
+        for arg in arguments:
+            is_free_text = arg is shape or path in known.WITH_MESSAGES
+            self.argument(arg, scope, _MESSAGE if is_free_text else _NAME)
 
     def argument(self, node: ast.expr, scope: Scope, strings: re.Pattern[str]) -> None:
-        """Of a known function. Only here may strings, tables, types and lambdas stand."""
+        """Check an argument of a listed call: the only place for a string, dict, type or lambda."""
         match node:
             case ast.Constant(str(text)):
                 if not strings.fullmatch(text):
-                    self.refuse(
-                        node, f"has the string {text[:_LONGEST_QUOTE]!r}, which may be code"
-                    )
+                    self.refuse(node, f"has the string {text[:_MAX_QUOTE]!r}, which may be code")
             case ast.Tuple(parts) | ast.List(parts):
                 for part in parts:
                     self.argument(part, scope, strings)
@@ -274,16 +271,16 @@ class _Inspection:
                     self.argument(key or node, scope, _NAME)
                     self.argument(value, scope, _NAME)
             case ast.Attribute(owner, "dtype") if not _is_global(dotted(node), scope):
-                self.expression(owner, scope)  # It is a string, so it may go no further.
+                self.expression(owner, scope)  # A dtype is a string, so it is allowed only here.
             case ast.Lambda(parameters, body):
                 self.expression(body, scope | self.parameters(node, parameters))
             case _:
                 self.expression(node, scope, is_annotation=True)
 
-    def named_things(self, node: ast.Call, path: str, scope: Scope) -> None:
+    def named_entities(self, node: ast.Call, path: str, scope: Scope) -> None:
         """Check the strings that TVM would evaluate, look up or hand to another tool."""
         by_place = (*known.PACKED_CALLS, *known.EVALUATED, "T.attr", "R.Callable")
-        if path in by_place and any(isinstance(each, ast.Starred) for each in node.args):
+        if path in by_place and any(isinstance(arg, ast.Starred) for arg in node.args):
             self.not_listed(node)
         if path in known.FUNCTION_CALLS and not dotted(argument(node, 0, "gvar", "func")):
             self.not_listed(node)
@@ -293,7 +290,7 @@ class _Inspection:
         if path in known.PACKED_CALLS:
             named = argument(node, 0, "func", "global_symbol")
             if string(named) not in known.PACKED | self.kernels and not self.is_member(named):
-                quoted = ast.unparse(named or node)[:_LONGEST_QUOTE]
+                quoted = ast.unparse(named or node)[:_MAX_QUOTE]
                 self.refuse(node, f"would call {quoted} in TVM's runtime, which may do anything")
         if path == "R.Callable" and (derivation := argument(node, 3, "derive_func")):
             if string(derivation) not in known.DERIVATIONS:
@@ -311,31 +308,31 @@ class _Inspection:
         if (text := string(node)) is None:
             return
         inner = expression_in(text)
-        if inner is None or any(dotted(each).startswith("__") for each in ast.walk(inner)):
-            self.refuse(node, f"has {text[:_LONGEST_QUOTE]!r} in a shape, where it would run")
-        for each in ast.walk(inner):
-            ast.copy_location(each, node)
+        if inner is None or any(dotted(part).startswith("__") for part in ast.walk(inner)):
+            self.refuse(node, f"has {text[:_MAX_QUOTE]!r} in a shape, which TVM runs as Python")
+        for part in ast.walk(inner):
+            ast.copy_location(part, node)
         self.expression(inner, scope)
 
     def attribute(self, key: ast.expr, value: ast.expr | None) -> None:
         name = string(key) or ""
         symbol = string(value) or ""
         if not known.ATTRIBUTE.fullmatch(name) and name not in known.TARGET_OPTIONS:
-            quoted = ast.unparse(key)[:_LONGEST_QUOTE]
-            self.refuse(key, f"sets the attribute {quoted}, which may bring in foreign code")
+            quoted = ast.unparse(key)[:_MAX_QUOTE]
+            self.refuse(key, f"sets the attribute {quoted}, which may import foreign code")
         if name == "global_symbol" and (
             not symbol.isidentifier() or symbol.startswith(known.REGISTERED)
         ):
-            self.refuse(key, "gives a function a symbol that could stand for one of TVM's own")
+            self.refuse(key, "sets a global_symbol that could replace one of TVM's functions")
 
     def scoped_attributes(self, node: ast.Call) -> None:
-        keys = [key for each in ast.walk(node) if isinstance(each, ast.Dict) for key in each.keys]
+        keys = [key for table in nodes_in(ast.Dict, node) for key in table.keys]
         if named := argument(node, 1, "attr_key"):
             keys = [named]
         for key in keys or [None]:
             if not known.SCOPED_ATTRIBUTE.fullmatch(string(key) or ""):
-                quoted = ast.unparse(key or node)[:_LONGEST_QUOTE]
-                self.refuse(node, f"sets the attribute {quoted}, which may bring in foreign code")
+                quoted = ast.unparse(key or node)[:_MAX_QUOTE]
+                self.refuse(node, f"sets the attribute {quoted}, which may import foreign code")
 
     def target_options(self, node: ast.Call) -> None:
         for part in ast.walk(node):
@@ -344,7 +341,7 @@ class _Inspection:
                 options = [string(key) or "" for key in part.keys]
             for option in options:
                 if option not in known.TARGET_OPTIONS and not option.startswith(_LIMITS):
-                    self.refuse(node, f"gives a target the option {option!r}")
+                    self.refuse(node, f"sets the target option {option!r}, which is not allowed")
 
 
 def _is_global(path: str, scope: Scope) -> bool:
@@ -357,21 +354,15 @@ def _is_kernel(node: ast.FunctionDef) -> bool:
 
 
 def _is_exported_kernel(node: ast.FunctionDef) -> bool:
-    """The VM finds such a function by its name before it looks among the runtime's own."""
-    tables = (each for each in ast.walk(node) if isinstance(each, ast.Dict))
-    entries = (entry for table in tables for entry in zip(table.keys, table.values, strict=True))
-    symbols = {string(value) for key, value in entries if string(key) == "global_symbol"}
+    """Return whether the VM finds this kernel by name, ahead of any function of the runtime."""
     is_private = _is_kernel(node) and keyword(node.decorator_list[-1], "private")
-    return _is_kernel(node) and not is_private and symbols <= {node.name}
+    return _is_kernel(node) and not is_private and global_symbols(node) <= {node.name}
 
 
 def _names_of_module(tree: ast.Module, class_name: str) -> set[str]:
-    """The class's name and `cls`, unless anything else is ever bound to them."""
-    aliases = {
-        node.targets[0]
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Assign) and dotted(node.value) == class_name
-    }
+    """Return the class's name and its aliases, such as `cls`, unless they are ever rebound."""
+    assignments = nodes_in(ast.Assign, tree)
+    aliases = {node.targets[0] for node in assignments if dotted(node.value) == class_name}
     others = set()
     for node in ast.walk(tree):
         match node:

@@ -1,4 +1,4 @@
-"""The traits of a TVMScript module."""
+"""Finds the traits of a TVMScript module."""
 
 import ast
 import re
@@ -6,7 +6,7 @@ import re
 from kit.formats.common.python import argument, callee, calls, dotted, keyword, string
 from kit.formats.traits import Traits
 from kit.formats.tvmscript.allow_list import PACKED_CALLS
-from kit.formats.tvmscript.syntax import Syntax
+from kit.formats.tvmscript.syntax import Syntax, global_symbols
 
 _FLOAT = re.compile(r"(?:T\.)?(b?float\d+)(?:_e\dm\d\w*|x\d+)?")
 _GPU_THREAD = re.compile(r"(?:thread|block)Idx\.[xyz]")
@@ -20,10 +20,11 @@ def traits_of(syntax: Syntax, trusted: bool) -> Traits:
     strings = set(filter(None, map(string, nodes)))
     names = strings | {dotted(node) for node in nodes if isinstance(node, ast.Attribute)}
     packed = {string(argument(call, 0)) for call in calls(syntax.module, *PACKED_CALLS)}
+    defined = global_symbols(syntax.module) | {*syntax.functions, *syntax.kernels}
     return Traits(
         float_dtypes=frozenset(found[1] for found in map(_FLOAT.fullmatch, names) if found),
         depends_on_release=any(map(_depends_on_release, calls(syntax.module))),
-        external_calls=frozenset(filter(None, packed - _own_symbols(syntax))),
+        external_calls=frozenset(filter(None, packed - defined)),
         marks_weights="num_input" in strings,
         has_kernels=bool(syntax.kernels),
         has_untrusted_kernels=bool(syntax.kernels) and not trusted,
@@ -35,10 +36,3 @@ def _depends_on_release(call: ast.Call) -> bool:
     axis = keyword(call, "axis")
     has_no_axes = axis is not None and isinstance(axis.value, ast.List) and not axis.value.elts
     return has_no_axes or bool(_CHANGED_BETWEEN_RELEASES.fullmatch(callee(call)))
-
-
-def _own_symbols(syntax: Syntax) -> set[str | None]:
-    tables = (node for node in ast.walk(syntax.module) if isinstance(node, ast.Dict))
-    pairs = (pair for table in tables for pair in zip(table.keys, table.values, strict=True))
-    renamed = {string(value) for key, value in pairs if string(key) == "global_symbol"}
-    return renamed | {*syntax.functions, *syntax.kernels}

@@ -1,11 +1,12 @@
-"""Observing the variables of a TVMScript module's entry."""
+"""Makes a TVMScript module return the values of its entry function's variables."""
 
 import ast
 from collections.abc import Sequence
 
+from kit.formats.tvmscript.bindings import bound_by, is_output, outputs_of, statements_in
 from kit.formats.tvmscript.module import TvmScriptModule
-from kit.formats.tvmscript.syntax import BindingSite, assigned, names_in
-from kit.formats.tvmscript.trees import changed, is_output, rebuilt, statements_in
+from kit.formats.tvmscript.syntax import BindingSite
+from kit.formats.tvmscript.trees import changed, rebuilt
 from kit.formats.watching import Watcher, WatchPoint, tensor_count
 from kit.ir import nodes as n
 from kit.ir.traverse import walk
@@ -13,22 +14,23 @@ from kit.semantics.inputs import Inputs
 
 
 class ModuleWatcher(Watcher):
-    """Gives each variable a second name, since TVMScript may bind the first again."""
+    """Copies each watched variable to a new name, since TVMScript may rebind the original."""
 
     def __init__(self, module: TvmScriptModule, inputs: Inputs) -> None:
         self._module = module
-        reading, places = module.reading_at(inputs), module.places(inputs)
-        bindings = [x for x in reading.module.walk() if isinstance(x, n.Binding)] if reading else []
-        values = {places[each.var]: each.value for each in bindings if each.var in places}
-        # Outer bindings come first, so the innermost has the last word.
-        self._keys = {node: place.key for place, value in values.items() for node in walk(value)}
+        program, sites = module.reading_at(inputs), module.sites(inputs)
+        nodes = program.module.walk() if program else ()
+        bindings = [node for node in nodes if isinstance(node, n.Binding)]
+        values = {sites[node.var]: node.value for node in bindings if node.var in sites}
+        # Outer bindings come first, so the innermost binding of a node wins.
+        self._keys = {node: site.key for site, value in values.items() for node in walk(value)}
         types = module.variable_types(inputs)
         function = module.syntax.functions[module.entry]
         self.points = [
-            WatchPoint(place.key, count, values.get(place))
-            for statement in statements_in(function.body, branches_too=False)
-            for place in self._bound_by(statement)
-            if place in types and (count := tensor_count(types[place]))
+            WatchPoint(site.key, count, values.get(site))
+            for statement in statements_in(function.body, nested=False)
+            for site in self._bound_by(statement)
+            if site in types and (count := tensor_count(types[site]))
         ]
 
     def watching(self, points: Sequence[WatchPoint]) -> TvmScriptModule:
@@ -47,14 +49,15 @@ class ModuleWatcher(Watcher):
     def _with_names(
         self, body: list[ast.stmt], names: dict[str, str]
     ) -> tuple[list[ast.stmt], list[str]]:
-        """The statements with a second binding for each watched variable, and the new names."""
+        """Return the statements with a copy of each watched variable, and the copies' names."""
         statements: list[ast.stmt] = []
         added: list[str] = []
         for statement in body:
             if isinstance(statement, ast.With):
                 block, inner = self._with_names(statement.body, names)
                 if block and is_output(block[-1]):
-                    block += ast.parse(f"R.output({', '.join(_outputs(block.pop()) + inner)})").body
+                    outputs = [*map(ast.unparse, outputs_of([block.pop()])), *inner]
+                    block += ast.parse(f"R.output({', '.join(outputs)})").body
                     added += inner
                 statements.append(changed(statement, body=block))
                 continue
@@ -65,13 +68,5 @@ class ModuleWatcher(Watcher):
         return statements, added
 
     def _bound_by(self, statement: ast.stmt) -> list[BindingSite]:
-        binder = statement
-        while isinstance(binder, ast.If):
-            binder = binder.body[-1]
-        if not (parts := assigned(binder)):
-            return []
-        return [BindingSite(self._module.entry, x.id, statement.lineno) for x in names_in(parts[0])]
-
-
-def _outputs(statement: ast.stmt) -> list[str]:
-    return [name.id for name in names_in(statement) if name.id != "R"]
+        names = [] if isinstance(statement, ast.FunctionDef) else bound_by(statement)
+        return [BindingSite(self._module.entry, name, statement.lineno) for name in names]

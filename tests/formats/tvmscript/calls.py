@@ -199,7 +199,7 @@ R.reshape(m, R.tensor_to_shape(R.const([3, 2], "int64")))
 
 
 def module_of(calls):
-    """It makes each call, on those of `INPUTS` that any of them names."""
+    """Make a module that makes each call, and takes the `INPUTS` that the calls name."""
     words = set(re.findall(r"\w+", " ".join(calls)))
     inputs = {name: array for name, array in INPUTS.items() if name in words}
     params = ", ".join(f'{name}: R.Tensor({x.shape}, "{x.dtype}")' for name, x in inputs.items())

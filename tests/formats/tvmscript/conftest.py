@@ -7,7 +7,7 @@ from kit.formats.tvmscript.module import TvmScriptModule
 
 @pytest.fixture
 def given():
-    """A module from the text of its functions."""
+    """Make a module from the text of its functions."""
 
     def make(functions, **options):
         body = textwrap.indent(textwrap.dedent(functions).strip("\n"), "    ")

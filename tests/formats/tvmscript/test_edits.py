@@ -122,7 +122,7 @@ def test_a_kernel_whose_indices_could_leave_their_bounds_keeps_its_extents():
     assert result.edit.inputs["t"].shape == (8,)
 
 
-def test_a_kernels_indices_are_never_made_up():
+def test_a_kernels_indices_are_never_replaced_by_random_values():
     inputs = {"x": np.arange(8, dtype="float32"), "at": np.array([7, 0], "int32")}
     result = reduced(GATHER, "call_tir", inputs=inputs)
     assert result.edit.inputs["at"].tolist() == [7, 0]

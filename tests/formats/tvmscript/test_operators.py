@@ -14,7 +14,7 @@ from tests.ops.sampling import program_of, samples
 UNBUILT = ("R.stop_lift_params", "R.ewise_fma", "R.wrap_param", "R.nn.pixel_shuffle")
 
 
-def test_every_rule_has_a_call_and_every_call_is_read():
+def test_every_rule_has_a_call_and_every_call_translates():
     assert [name for name in RULES if not any(f"R.{name}(" in call for call in CALLS)] == []
     assert module_of(CALLS).unread == ""
 
@@ -26,7 +26,7 @@ def test_each_call_means_what_tvm_computes(rows_of):
         module = module_of(calls[start : start + 20])
         (row,) = rows_of(module)
         assert (row.verdict, row.judge) == ("ok", "reference"), (row.message, module.source)
-        # A doubted output would be judged only at face value.
+        # An uncertain output would not be checked against its error bound.
         assert (
             not evaluate(module.reading, module.inputs()[0]).uncertainty
             or "dropout" in module.source
@@ -34,15 +34,17 @@ def test_each_call_means_what_tvm_computes(rows_of):
 
 
 @pytest.mark.parametrize("count", [1, pytest.param(6, marks=pytest.mark.slow)])
-def test_each_operator_is_read_back_from_its_spelling(count):
+def test_each_operator_translates_back_from_its_emitted_relax(count):
     rng = np.random.default_rng(0)
     for name in sorted(BUILT_IN):
         program = program_of(samples(OPERATORS[name], count), rng, ("normal",))
         module = TvmScriptModule.from_source(program.relax(), name)
         (inputs,) = program.input_sets
         assert module.why_no_reading(inputs) == "", module.source
-        read = evaluate(module.reading_at(inputs), inputs)
-        verdict = compare_outputs(evaluate(program, inputs), [each.data for each in read.outputs])
+        translated = evaluate(module.reading_at(inputs), inputs)
+        verdict = compare_outputs(
+            evaluate(program, inputs), [output.data for output in translated.outputs]
+        )
         assert verdict.verdict != "mismatch", (verdict.message, module.source)
 
 
@@ -67,26 +69,32 @@ def test_what_tvm_cannot_confirm(call, expected):
 @pytest.mark.parametrize(
     ("call", "why"),
     [
-        ("R.sum(m, axis=[])", "versions disagree"),
-        ("R.nn.avg_pool1d(line, 3, padding=1)", "versions disagree"),
-        ("R.one_hot(at, R.prim_value(1.0), R.prim_value(0.0), 3)", "versions disagree"),
+        ("R.sum(m, axis=[])", "releases disagree"),
+        ("R.nn.avg_pool1d(line, 3, padding=1)", "releases disagree"),
+        ("R.one_hot(at, R.prim_value(1.0), R.prim_value(0.0), 3)", "releases disagree"),
         ("R.nn.batch_norm(image, c4, c4, c4, p4, axis=1)", "training mode"),
-        ("R.strided_slice(m, [0], [0], [5], assume_inbound=True)", "assumed to be in bounds"),
+        ("R.strided_slice(m, [0], [0], [5], assume_inbound=True)", "assume_inbound is set"),
         ("R.image.resize2d(image, 3, method='cubic')", "method must be"),
-        ("R.hamming_window(4, True, 0.5, 0.5, 'float32')", "the reference has no R.hamming_window"),
-        ("R.sum('m')", "this use of R.sum (another kind of value for x)"),
+        (
+            "R.hamming_window(4, True, 0.5, 0.5, 'float32')",
+            "the reference does not implement R.hamming_window",
+        ),
+        (
+            "R.sum('m')",
+            "this use of R.sum is not supported (the argument x has an unexpected type)",
+        ),
         ("R.eye(100000)", "too large"),
         ("R.astype(m, 'bfloat16')", "dtype must be"),
     ],
 )
-def test_what_is_in_doubt_is_left_unread(call, why):
+def test_a_call_with_unclear_semantics_is_not_translated(call, why):
     module = module_of([call])
     assert (module.reading, module.why_invalid()) == (None, None)
     assert why in module.unread
     assert module.unread.startswith("line 5: ")
 
 
-def test_a_bug_in_a_rule_is_not_taken_for_a_gap(monkeypatch, rows_of):
+def test_a_bug_in_a_rule_is_not_reported_as_unsupported(monkeypatch, rows_of):
     monkeypatch.setitem(RULES, "exp", lambda x: x.no_such_field)
     with pytest.raises(KitBug, match=r"rule for R\.exp raised AttributeError"):
         rows_of(module_of(["R.exp(m)"]))

@@ -73,7 +73,7 @@ def parse(source):
 
 @pytest.fixture
 def armed(tmp_path):
-    """Fills in TOUCH. Its path is spelled in numbers, so that no rule on characters stops it."""
+    """Fills in TOUCH. Its path is written as numbers, so that no rule on characters stops it."""
     touch = f"open(bytes({list(bytes(tmp_path / 'ran'))}), chr(119))"
     return lambda text: text.replace("TOUCH", touch).replace("WIDE", "\uff4f" + touch[1:])
 
@@ -193,7 +193,7 @@ def hands_back(names):
 @pytest.mark.slow
 @pytest.mark.parametrize("release", ["0.19", "0.27"])
 def test_no_listed_function_hands_a_string_back(need_tvm, release):
-    """One that did could carry code past the check, into a shape."""
+    """A function that returned a string could carry code past the check, into a shape."""
     names = sorted(allow_list.CALLS)
     assert call_script(need_tvm(release), HANDS_BACK, "hands_back", names=names) == []
 

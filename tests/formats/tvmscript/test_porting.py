@@ -83,13 +83,13 @@ def releases(*quick):
 
 
 @pytest.mark.parametrize("release", releases("0.27"))
-def test_old_spellings_keep_their_meaning(need_tvm, release):
+def test_old_syntax_keeps_its_meaning(need_tvm, release):
     [result] = outputs(OLD, INPUTS, need_tvm(release))
     assert result.tolist() == [54, -72, 7]
 
 
 @pytest.mark.slow
-def test_and_so_they_do_on_the_way_back(need_tvm):
+def test_porting_back_keeps_the_meaning(need_tvm):
     [result] = outputs(port(OLD, "0.27").text, INPUTS, need_tvm("0.19"))
     assert result.tolist() == [54, -72, 7]
 
@@ -132,36 +132,37 @@ def total(A: T.Buffer((3,), "int32"), B: T.Buffer((1,), "int32")):
 
 
 @pytest.mark.parametrize("release", RELEASES)
-def test_once_is_enough_and_the_result_is_still_permitted(release):
+def test_porting_is_idempotent_and_stays_on_the_allow_list(release):
     text = port(OLD, release).text
     check_permitted(text)
     assert port(text, release).edits == ()
     assert "# é" in text
 
 
-def test_a_module_in_the_releases_own_spelling_is_left_alone():
+def test_a_module_in_the_releases_own_syntax_is_unchanged():
     text = call_script(Environment(), PRINT, "printed", source=SYMBOLIC)
     source = kit.parse(text).source
     assert port(source, "0.27").text == source
 
 
 def test_edits_are_listed_by_the_lines_of_the_original():
-    respelled = port(OLD, "0.27")
-    edits = [str(edit) for edit in respelled.edits]
+    ported = port(OLD, "0.27")
+    edits = [str(edit) for edit in ported.edits]
     assert "line 11: T.block → T.sblock" in edits
     assert 'line 32: out_dtype="void" → (nothing)' in edits
     assert "line 36: out_sinfo → out_ty" in edits
     assert "line 37: tir_vars=R.shape([n * 2]) → (nothing)" in edits
-    assert "Blocks are sblocks: line 11: T.block → T.sblock (also 16)" in respelled.summary()
+    title = "T.block was renamed to T.sblock"
+    assert f"{title}: line 11: T.block → T.sblock (also 16)" in ported.summary()
 
 
-def test_what_a_release_lacks_is_not_papered_over():
+def test_a_feature_that_a_release_lacks_is_left_in_place():
     take = 'R.take(x, i, axis=0, mode="{}")\n'
     assert port(take.format("fast"), "0.19").text == "R.take(x, i, axis=0)\n"
     assert port(take.format("wrap"), "0.19").edits == ()
 
 
-def test_a_comma_in_a_comment_is_not_taken_for_an_arguments():
+def test_a_comma_in_a_comment_is_not_a_separator():
     source = 'f(R.matmul(x, y,  # a, b\n  out_dtype="void"), z)\n'
     assert port(source, "0.27").text == "f(R.matmul(x, y), z)\n"
 

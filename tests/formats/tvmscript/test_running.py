@@ -7,7 +7,7 @@ from kit.backends.build import Build
 F3 = 'R.Tensor((3,), "float32")'
 X = {"x": np.array([1, -2, 3], "float32")}
 NOT_EVALUATED = "T.nextafter(a[v], T.float32(9))"
-CONTROL = "control: TVM 0.27 unoptimised"
+BASELINE = "control: TVM 0.27 unoptimised"
 
 
 def with_kernel(statement, dtype="float32", extent=3, main="out = y"):
@@ -42,10 +42,10 @@ def test_any_entry_parameters_constants_and_results(given, rows_of):
     inputs = {"pair_0": [1, 1, 1], "pair_1": [1, 2, 3], "s": [7], "k": 5}
     (row,) = rows_of(module, inputs=inputs, timed=True)
     assert (row.verdict, row.judge) == ("ok", "reference")
-    assert [each.tolist() for each in row.outputs] == [[2, 5, 13], [7], 5]
+    assert [output.tolist() for output in row.outputs] == [[2, 5, 13], [7], 5]
 
 
-def test_the_reference_judges_kernels(given, rows_of):
+def test_kernels_are_checked_against_the_reference(given, rows_of):
     module = given(with_kernel("b[v] = T.exp(a[v]) * a[v] + a[v]"))
     for target in ("llvm-native", "reference"):
         (row,) = rows_of(module, target, inputs=X)
@@ -58,17 +58,17 @@ def test_a_kernel_does_not_hide_a_wrong_value(given, rows_of):
     assert (row.verdict, row.judge) == ("mismatch", "reference")
 
 
-def test_agreement_with_a_control_proves_nothing(given, rows_of):
+def test_agreement_with_the_baseline_proves_nothing(given, rows_of):
     module = given(with_kernel(f"b[v] = {NOT_EVALUATED}"))
     (row,) = rows_of(module, inputs=X)
-    assert (row.verdict, row.judge) == ("inconclusive", CONTROL)
+    assert (row.verdict, row.judge) == ("inconclusive", BASELINE)
     assert "the passes changed nothing" in row.message
-    assert "in kernel, the reference has no T.nextafter" in row.message
+    assert "in kernel, the reference does not implement T.nextafter" in row.message
     (row,) = rows_of(module, "reference")
     assert row.verdict == "unsupported"
 
 
-def test_control_catches_a_pass(given, rows_of):
+def test_the_baseline_catches_a_wrong_pass(given, rows_of):
     module = given(
         """
     @R.function
@@ -82,7 +82,7 @@ def test_control_catches_a_pass(given, rows_of):
     """.replace("R.output(out)", "R.output(out, product)")
     )
     (row,) = rows_of(module, passes=["ExpandMatmulOfSum"])
-    assert (row.verdict, row.judge) == ("mismatch", CONTROL)
+    assert (row.verdict, row.judge) == ("mismatch", BASELINE)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_a_kernel_that_works_in_place(given, rows_of, result, verdict):
     assert row.outputs[0].tolist() == [6, 12, 42] if verdict == "ok" else "in place" in row.message
 
 
-def test_a_kernel_that_tvm_s_parser_refuses_is_not_vouched_for(given, rows_of):
+def test_a_kernel_that_tvm_s_parser_refuses_is_not_validated(given, rows_of):
     (row,) = rows_of(given(with_kernel("b[v] = a[v] / a[v]", "int32")), inputs={"x": [1, 2, 3]})
     assert (row.verdict, row.stage) == ("inconclusive", "parse")
 
@@ -146,11 +146,11 @@ def test_only_a_trusted_kernel_reads_out_of_bounds_natively(
     assert trusted or row.message.endswith(f"{ending}, because the module is not trusted")
 
 
-def test_no_control_runs_what_the_reference_found_undefined(given, rows_of):
+def test_the_baseline_does_not_run_what_the_reference_found_undefined(given, rows_of):
     value = f'b[v] = a[T.Cast("int32", a[0])] + {NOT_EVALUATED}'
     inputs = [{"x": [1e9, 0, 0]}, {"x": [1, 2, 3]}]
     (row,) = rows_of(given(with_kernel(value)), inputs=inputs)
-    assert (row.verdict, row.judge) == ("inconclusive", CONTROL)
+    assert (row.verdict, row.judge) == ("inconclusive", BASELINE)
     assert "not run, because the module is not trusted" in row.message
 
 
@@ -182,7 +182,7 @@ def test_a_kernel_is_timed_only_if_it_can_run_again_on_its_own_result(
     assert (row.verdict, row.run_ms is not None) == ("ok", is_timed)
 
 
-def test_a_kernel_s_return_value_is_judged(given, rows_of):
+def test_a_kernel_s_return_value_is_checked(given, rows_of):
     module = given("""
     @T.prim_func
     def main(items: T.int32) -> T.int32:
@@ -222,14 +222,14 @@ def test_dtypes_that_the_kit_lacks(given, rows_of):
 @pytest.mark.parametrize(
     ("call", "verdict"), [("R.nn.layer_norm(x, x, x, -1)", "ok"), ("R.std(x)", "inconclusive")]
 )
-def test_an_overflow_on_the_way_hides_no_answer(given, rows_of, call, verdict):
+def test_an_intermediate_overflow_hides_no_answer(given, rows_of, call, verdict):
     module = given(f'@R.function\ndef main(x: R.Tensor((2,), "float16")):\n    return {call}')
     (row,) = rows_of(module, inputs={"x": [300, -300]})
     assert row.verdict == verdict
     assert verdict == "ok" or "output 0: expected 300.0" in row.message
 
 
-def test_known_fault_is_named_through_the_reading(given, rows_of):
+def test_a_known_fault_is_recognised_in_the_translation(given, rows_of):
     module = given('@R.function\ndef main(x: R.Tensor((3,), "int32")):\n    return R.mean(x)')
     asked, around = rows_of(module)
     assert (asked.verdict, asked.known) == ("mismatch", "integer-mean-widens")
@@ -241,7 +241,7 @@ def test_the_kit_s_own_tvm_overrules_an_older_one(given, rows_of, need_tvm):
     main = "out = R.nn.pad(y, [1, 1], pad_mode='reflect')"
     module = given(with_kernel(f"b[v] = {NOT_EVALUATED}", main=main))
     (row,) = rows_of(module, inputs=X, tvm=need_tvm("0.19"))
-    assert (row.verdict, row.judge) == ("mismatch", CONTROL)
+    assert (row.verdict, row.judge) == ("mismatch", BASELINE)
 
 
 def test_the_public_functions_take_a_module(given):

@@ -1,1 +1,1 @@
-"""Typed edits of a TVMScript module, which keep what they do not touch as it was written."""
+"""The reducer's edits of a TVMScript module. Results are unparsed, so comments are lost."""

@@ -1,4 +1,4 @@
-"""A TVMScript module with its inputs, as something to reduce."""
+"""A TVMScript module and its inputs, as a candidate for the reducer."""
 
 from __future__ import annotations
 
@@ -10,31 +10,26 @@ from functools import cached_property, lru_cache
 from kit.errors import InputError
 from kit.formats.common.python import decorator
 from kit.formats.relay.edits.recording import Recording, record
+from kit.formats.tvmscript.bindings import bound_by, statements_in
 from kit.formats.tvmscript.edits import deletions, kernels, simplifications
 from kit.formats.tvmscript.edits.editor import EditedModule, ModuleEditor
 from kit.formats.tvmscript.module import TvmScriptModule
-from kit.formats.tvmscript.syntax import head
-from kit.formats.tvmscript.trees import (
-    bound_by,
-    computations,
-    constant_index,
-    rebuilt,
-    statements_in,
-)
+from kit.formats.tvmscript.syntax import computations, constant_index, head, stored_buffers
+from kit.formats.tvmscript.trees import rebuilt
 from kit.reducer import arrays
 from kit.reducer.probabilities import SUSPECT_WEIGHT, Part
 from kit.semantics.inputs import Inputs
 
-#: What each kind of node adds to the size, beside calls, which add `_CALL`.
+#: The size of each kind of node. A call has the size `_CALL`.
 _COSTS: dict[type[ast.AST], int] = {
     **dict.fromkeys((ast.If, ast.FunctionDef, ast.For), 4),
     **dict.fromkeys((ast.BinOp, ast.With, ast.Expr), 2),
     **dict.fromkeys((ast.arg, ast.Subscript), 1),
 }
 _CALL = 4
-#: How likely a fault is to need a statement of each kind. One that calls something has 1.
+#: How likely a failure is to need each kind of statement, relative to a call.
 _WEIGHTS: dict[type[ast.AST], float] = {ast.If: 0.5, ast.For: 0.3}
-_LEAST_WEIGHT = 0.1
+_MIN_WEIGHT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +37,7 @@ class ModuleCandidate:
     edit: EditedModule
     #: Names of operators and functions that the failure points to.
     suspects: Collection[str] = ()
-    #: Once it is checked: the module, with its inputs, and the run of its reading if it has one.
+    #: `checked` sets these: the module, and the run of its translation if it has one.
     module: TvmScriptModule | None = None
     recording: Recording | None = None
 
@@ -50,14 +45,14 @@ class ModuleCandidate:
     def of(
         cls, module: TvmScriptModule, inputs: Inputs, suspects: Collection[str] = ()
     ) -> ModuleCandidate:
-        reading = module.reading_at(inputs)
+        program = module.reading_at(inputs)
         edit = EditedModule(module.syntax.tree, inputs, module.constants)
-        return cls(edit, suspects, module, record(reading, inputs) if reading else None)
+        return cls(edit, suspects, module, record(program, inputs) if program else None)
 
     @cached_property
     def key(self) -> Hashable:
         assert self.module
-        constants = {str(at): each for at, each in enumerate(self.edit.constants)}
+        constants = {str(at): array for at, array in enumerate(self.edit.constants)}
         return self.module.source, arrays.fingerprint([self.edit.inputs, constants])
 
     @cached_property
@@ -73,15 +68,15 @@ class ModuleCandidate:
 
     @cached_property
     def parts(self) -> dict[Part, float]:
-        """A statement is known by its function, by what it binds and by what it calls."""
+        """The statements' weights, keyed by their function, what they bind and what they call."""
         return {
-            part: weight * (SUSPECT_WEIGHT if any(x in self.suspects for x in part[1:]) else 1)
+            part: weight * (SUSPECT_WEIGHT if set(part[1:]).intersection(self.suspects) else 1)
             for function in self.edit.functions
             for part, weight in _parts(function).items()
         }
 
     def checked(self, parent: ModuleCandidate) -> ModuleCandidate | None:
-        """Where there is no reading, TVM's parser and the control have the last word."""
+        """Validate the edit. Without a translation, TVM's parser and unoptimised build decide."""
         assert parent.module
         old, edit = parent.module, _with_own_constants(self.edit)
         try:
@@ -96,24 +91,20 @@ class ModuleCandidate:
         if module.why_invalid(inputs) and not old.why_invalid(parent.edit.inputs):
             return None
         recording = None
-        if reading := module.reading_at(inputs):
-            recording = record(reading, inputs, parent.recording)
-            if not reading.first_order_result or not recording.is_as_defined_as(parent.recording):
+        if program := module.reading_at(inputs):
+            recording = record(program, inputs, parent.recording)
+            if not program.first_order_result or not recording.is_as_defined_as(parent.recording):
                 return None
-        elif (
-            parent.recording
-            or self.edit.needs_reading
-            or (module.why_unrunnable and not old.why_unrunnable)
-        ):
+        elif parent.recording or self.edit.needs_oracle:
+            return None
+        if module.why_unrunnable and not old.why_unrunnable:
             return None
         edit = EditedModule(module.syntax.tree, inputs, edit.constants)
         return ModuleCandidate(edit, self.suspects, module, recording)
 
     def deletions(self) -> Sequence[Iterable[ModuleCandidate]]:
-        return [
-            map(self._candidate, filter(None, kind(self._editor)))
-            for kind in (*deletions.KINDS, *kernels.KINDS)
-        ]
+        kinds = (*deletions.KINDS, *kernels.KINDS)
+        return [map(self._candidate, filter(None, kind(self._editor))) for kind in kinds]
 
     def simplifications(self) -> Iterator[tuple[Hashable, ModuleCandidate]]:
         for kind in simplifications.KINDS:
@@ -129,7 +120,7 @@ class ModuleCandidate:
         return ModuleCandidate(edit, self.suspects)
 
 
-# Most edits leave most functions as the very same objects.
+# Caching pays off, because most edits reuse most function objects.
 @lru_cache(maxsize=1024)
 def _size(function: ast.FunctionDef) -> int:
     nodes = list(ast.walk(function))
@@ -141,23 +132,22 @@ def _size(function: ast.FunctionDef) -> int:
 @lru_cache(maxsize=1024)
 def _parts(function: ast.FunctionDef) -> dict[tuple[str, ...], float]:
     name = function.name
-    parts: dict[tuple[str, ...], float] = {("function", name): _LEAST_WEIGHT}
+    parts: dict[tuple[str, ...], float] = {("function", name): _MIN_WEIGHT}
     if decorator(function) != "R.function":
-        stores = (x for x in ast.walk(function) if isinstance(x, ast.Subscript))
-        written = (ast.unparse(x.value) for x in stores if isinstance(x.ctx, ast.Store))
-        return parts | {(f"store in {name}", each): _WEIGHTS[ast.For] for each in written}
+        stores = ((f"store in {name}", buffer) for buffer in stored_buffers(function))
+        return parts | dict.fromkeys(stores, _WEIGHTS[ast.For])
     for statement in statements_in(function.body):
         place = f"{bound_by(statement)} in {name}"
         if isinstance(statement, ast.If | ast.FunctionDef):
-            parts[place, type(statement).__name__] = _WEIGHTS.get(type(statement), _LEAST_WEIGHT)
+            parts[place, type(statement).__name__] = _WEIGHTS.get(type(statement), _MIN_WEIGHT)
         elif value := getattr(statement, "value", None):
-            parts |= {(place, head(x).rpartition(".")[2]): 1 for x in computations(value)}
+            parts |= {(place, head(call).rpartition(".")[2]): 1 for call in computations(value)}
     return parts
 
 
 def _with_own_constants(edit: EditedModule) -> EditedModule:
-    """Only those that it still uses, numbered anew."""
-    uses = {x: at for x in ast.walk(edit.tree) if (at := constant_index(x)) is not None}
+    """Drop the constants that are no longer used, and renumber the rest."""
+    uses = {node: at for node in ast.walk(edit.tree) if (at := constant_index(node)) is not None}
     kept = sorted(set(uses.values()))
     changes: dict[ast.AST, ast.AST] = {
         node.slice: ast.Constant(kept.index(index))

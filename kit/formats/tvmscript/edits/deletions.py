@@ -1,24 +1,23 @@
-"""Edits that take code out of a module's Relax functions."""
+"""Edits that delete code from a module's Relax functions."""
 
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from typing import TypeAlias
 
-from kit.formats.tvmscript.edits.editor import EditedModule, ModuleEditor
-from kit.formats.tvmscript.syntax import BindingSite, assigned, declared_scalars, head
-from kit.formats.tvmscript.translation.annotations import Annotation, declared
-from kit.formats.tvmscript.trees import (
-    Changes,
+from kit.formats.tvmscript.bindings import (
+    assigned,
     bound_by,
-    changed,
-    computations,
-    constant_index,
-    expression,
+    declared_scalars,
     is_output,
     mentioned,
     statements_in,
 )
+from kit.formats.tvmscript.edits.editor import EditedModule, ModuleEditor
+from kit.formats.tvmscript.syntax import BindingSite, computations, constant_index, head, nodes_in
+from kit.formats.tvmscript.translation.annotations import Annotation, declared
+from kit.formats.tvmscript.trees import Changes, changed, expression, rebuilt, renaming
 from kit.ir.names import NameSupply
 from kit.reducer.search import spread, windows
 
@@ -27,60 +26,61 @@ Edits: TypeAlias = Iterator[EditedModule]
 
 def drop_unused(editor: ModuleEditor) -> Edits:
     for window in windows(editor.unused):
-        yield editor.edited({}, spared=set(editor.unused).difference(window))
+        yield editor.edited({}, keep=set(editor.unused).difference(window))
 
 
 def drop_statements(editor: ModuleEditor) -> Edits:
-    """Assertions, calls for their effects, and attributes of the functions and of the module."""
-    statements = [x for x in editor.owners if isinstance(x, ast.Expr) and not is_output(x)]
-    for window in windows(statements):
+    """Drop assertions, calls that are made for their effects, and function attributes."""
+    calls = [node for node in editor.owners if isinstance(node, ast.Expr) and not is_output(node)]
+    for window in windows(calls):
         yield editor.edited(dict.fromkeys(window, ()))
 
 
-def keep_runs(editor: ModuleEditor) -> Edits:
-    """A run of the entry's bindings, which reads inputs, and whose unread values are the result."""
+def keep_windows(editor: ModuleEditor) -> Edits:
+    """Keep a range of the entry's bindings, feed it inputs, and return its unused values."""
     steps = _steps(editor)
     for window in windows(steps):
         changes, inputs = editor.as_inputs(steps[: steps.index(window[0])])
         read = mentioned(*window)
-        results = [name for each in window for name in bound_by(each) if name not in read]
+        results = [name for step in window for name in bound_by(step) if name not in read]
         returning = _returning(editor, ", ".join(results or bound_by(window[-1])))
-        yield editor.edited({**changes, **returning}, inputs, spared=())
+        yield editor.edited({**changes, **returning}, inputs, keep=())
 
 
 def return_earlier(editor: ModuleEditor) -> Edits:
     for statement in spread(_steps(editor)):
-        yield editor.edited(_returning(editor, ", ".join(bound_by(statement))), spared=())
+        yield editor.edited(_returning(editor, ", ".join(bound_by(statement))), keep=())
 
 
 def replace_by_inputs(editor: ModuleEditor) -> Edits:
-    inside = [x for x in statements_in(editor.entry.body) if x in editor.owners and bound_by(x)]
-    for window in windows(inside):
+    bindings = filter(bound_by, statements_in(editor.entry.body))
+    for window in windows([node for node in bindings if node in editor.owners]):
         yield editor.edited(*editor.as_inputs(window))
     names = NameSupply(mentioned(editor.entry))
     for node in ast.walk(editor.entry):
         if (index := constant_index(node)) is not None:
             name = names.fresh("constant")
             edit = editor.edited({node: expression(name)}, {name: editor.module.constants[index]})
-            yield replace(edit, needs_reading=False)  # The value is its own.
+            yield replace(edit, needs_oracle=False)  # The value does not change.
 
 
 def replace_by_operand(editor: ModuleEditor) -> Edits:
-    for statement in spread([each for each in editor.owners if not is_output(each)]):
+    for statement in spread([node for node in editor.owners if not is_output(node)]):
         value = getattr(statement, "value", None)
         for call in computations(value) if value else ():
             for operand in _operands(call):
-                yield editor.edited({**editor.loosened, call: operand})
+                yield editor.edited({**editor.unannotated, call: operand})
 
 
-def see_through_tuples(editor: ModuleEditor) -> Edits:
+def fold_tuple_indexing(editor: ModuleEditor) -> Edits:
     for function in editor.syntax.functions.values():
         bindings = filter(None, map(assigned, statements_in(function.body)))
-        tuples = {ast.unparse(x): value for x, value, _ in bindings if isinstance(value, ast.Tuple)}
+        tuples = {ast.unparse(lhs): rhs for lhs, rhs, _ in bindings if isinstance(rhs, ast.Tuple)}
         for node in ast.walk(function):
             match node:
                 case ast.Subscript(ast.Name(name), ast.Constant(int() as index)) if name in tuples:
-                    yield from (editor.edited({node: x}) for x in tuples[name].elts[index:][:1])
+                    for item in tuples[name].elts[index:][:1]:
+                        yield editor.edited({node: item})
 
 
 def merge_inputs(editor: ModuleEditor) -> Edits:
@@ -88,7 +88,7 @@ def merge_inputs(editor: ModuleEditor) -> Edits:
     for param in editor.entry.args.args if editor.owners else ():
         first = firsts.setdefault(ast.dump(param.annotation or param), param.arg)
         if first != param.arg:
-            yield editor.edited(_renaming(editor.entry, param.arg, first))
+            yield editor.edited(renaming(editor.entry, {param.arg: first}))
 
 
 def keep_one_branch(editor: ModuleEditor) -> Edits:
@@ -99,26 +99,24 @@ def keep_one_branch(editor: ModuleEditor) -> Edits:
 
 
 def open_dataflow_blocks(editor: ModuleEditor) -> Edits:
-    functions = editor.syntax.functions.values()
-    blocks = [node for each in functions for node in ast.walk(each) if isinstance(node, ast.With)]
-    for window in windows(blocks):
+    for window in windows(nodes_in(ast.With, *editor.syntax.functions.values())):
         yield editor.edited({block: block.body for block in window})
 
 
 def drop_items(editor: ModuleEditor) -> Edits:
-    """Of a tuple of tensors, as a result or as what `concat` takes."""
+    """Drop one item from a tuple of tensors, such as a result or the operand of `concat`."""
     for statement in editor.owners:
         value = getattr(statement, "value", None)
         calls = computations(value) if value else ()
         for held in (value, *(call.args[0] for call in calls if call.args)):
             if isinstance(held, ast.Tuple | ast.List) and len(held.elts) > 1:
                 for item in held.elts:
-                    yield editor.edited({**editor.loosened, item: ()})
+                    yield editor.edited({**editor.unannotated, item: ()})
 
 
 def inline(editor: ModuleEditor) -> Edits:
-    """A function's body in the place of a call. Its variables get names of their own."""
-    local = {each.name: each for each in editor.owners if isinstance(each, ast.FunctionDef)}
+    """Replace a call with the callee's body, and give the callee's variables fresh names."""
+    local = {node.name: node for node in editor.owners if isinstance(node, ast.FunctionDef)}
     functions = {**editor.syntax.functions, **local}
     for statement in editor.owners:
         call = getattr(statement, "value", None)
@@ -130,26 +128,26 @@ def inline(editor: ModuleEditor) -> Edits:
 
 
 def enter_callee(editor: ModuleEditor) -> Iterator[EditedModule | None]:
-    """Another function's body as the entry's, for where it cannot be inlined."""
+    """Make another function the entry, which helps when that function cannot be inlined."""
     for function in editor.syntax.functions.values():
         if function is not editor.entry:
             yield _as_entry(editor, function, function.body)
 
 
 def isolate_statements(editor: ModuleEditor) -> Iterator[EditedModule | None]:
-    """One binding, from whatever function or branch, as all that the entry does."""
+    """Reduce the entry to a single binding from any function or branch."""
     for function in editor.syntax.functions.values():
         for statement in spread(list(statements_in(function.body))):
             if assigned(statement) and computations(statement):
                 result = ast.parse(f"return {', '.join(bound_by(statement))}").body
-                aliases = [each for each in function.body if _names_the_module(editor, each)]
+                aliases = [node for node in function.body if _names_the_module(editor, node)]
                 yield _as_entry(editor, function, [*aliases, statement, *result])
 
 
 KINDS = (
     drop_unused,
     isolate_statements,
-    keep_runs,
+    keep_windows,
     return_earlier,
     replace_by_inputs,
     replace_by_operand,
@@ -158,7 +156,7 @@ KINDS = (
     enter_callee,
     drop_statements,
     drop_items,
-    see_through_tuples,
+    fold_tuple_indexing,
     merge_inputs,
     open_dataflow_blocks,
 )
@@ -167,44 +165,42 @@ KINDS = (
 def _as_entry(
     editor: ModuleEditor, function: ast.FunctionDef, body: list[ast.stmt]
 ) -> EditedModule | None:
-    """Some of a function's statements, with inputs for the variables that they read."""
+    """Make some of a function's statements the entry, with inputs for the variables they read."""
     if editor.entry.name not in editor.syntax.functions:
         return None
-    values = {
-        each.arg: editor.value(
-            BindingSite(function.name, each.arg, function.lineno), Annotation.of(each.annotation)
-        )
-        for each in function.args.args
-    }
+    values = {}
+    for param in function.args.args:
+        header = BindingSite(function.name, param.arg, function.lineno)
+        values[param.arg] = editor.value(header, Annotation.of(param.annotation))
     own = set(statements_in(body))
     for statement in statements_in(function.body):
         if statement in own and not _names_the_module(editor, statement):
             break
-        if (parts := assigned(statement)) and (place := editor.place(statement)):
-            values[place.name] = editor.value(place, declared(parts[1]) or Annotation.of(parts[2]))
-    bound = {name for each in own if _names_the_module(editor, each) for name in bound_by(each)}
+        if (parts := assigned(statement)) and (site := editor.site(statement)):
+            values[site.name] = editor.value(site, declared(parts[1]) or Annotation.of(parts[2]))
+    bound = {name for node in own if _names_the_module(editor, node) for name in bound_by(node)}
     read = [name for name in values if name in mentioned(*body) - bound]
     inputs = {name: array for name in read if (array := values[name]) is not None}
     if len(inputs) < len(read):
         return None
     entry = changed(editor.entry, args=changed(function.args, args=[]), body=body, returns=None)
-    return editor.edited({editor.entry: entry}, inputs, spared=())
+    return editor.edited({editor.entry: entry}, inputs, keep=())
 
 
 def _names_the_module(editor: ModuleEditor, statement: ast.stmt) -> bool:
-    """As `cls = Module` does."""
+    """Return whether the statement is an alias such as `cls = Module`."""
     parts = assigned(statement)
     return parts is not None and ast.unparse(parts[1]) == editor.syntax.module.name
 
 
 def _steps(editor: ModuleEditor) -> list[ast.stmt]:
-    """The entry's bindings that compute something, outside of branches."""
-    statements = statements_in(editor.entry.body, branches_too=False)
+    """Return the entry's bindings that compute something, except those inside branches."""
+    statements = statements_in(editor.entry.body, nested=False)
     return [
-        each
-        for each in statements
-        if each in editor.owners and bound_by(each) and not isinstance(each, ast.FunctionDef)
-        if not declared_scalars(each) and (computations(each) or editor.place(each) in editor.types)
+        node
+        for node in statements
+        if node in editor.owners and bound_by(node) and not isinstance(node, ast.FunctionDef)
+        if not declared_scalars(node) and (computations(node) or editor.site(node) in editor.types)
     ]
 
 
@@ -215,38 +211,30 @@ def _returning(editor: ModuleEditor, results: str) -> Changes:
 
 
 def _operands(call: ast.Call) -> Iterator[ast.expr]:
-    """Those that may be tensors, also from a list of them."""
+    """Yield the arguments that may be tensors, including the items of a list."""
     for argument in call.args:
-        for each in argument.elts if isinstance(argument, ast.Tuple | ast.List) else [argument]:
-            is_computed = isinstance(each, ast.Call) and each in computations(each)
-            if is_computed or isinstance(each, ast.Name | ast.Subscript):
-                yield each
-
-
-def _renaming(root: ast.AST, old: str, new: str) -> Changes:
-    names = (each for each in ast.walk(root) if isinstance(each, ast.Name) and each.id == old)
-    return {each: changed(each, id=new) for each in names}
+        for node in argument.elts if isinstance(argument, ast.Tuple | ast.List) else [argument]:
+            is_computed = isinstance(node, ast.Call) and node in computations(node)
+            if is_computed or isinstance(node, ast.Name | ast.Subscript):
+                yield node
 
 
 def _inlined(
     editor: ModuleEditor, statement: ast.stmt, call: ast.Call, callee: ast.FunctionDef
 ) -> Sequence[ast.stmt]:
-    # In a dataflow block there can be no other, and outside one it can do without.
-    *body, last = (x for x in statements_in(callee.body, branches_too=False) if not is_output(x))
-    computed = [x for x in statements_in(body) if not declared_scalars(x) and computations(x)]
-    own = [each.arg for each in callee.args.args]
-    own += (name for each in computed for name in bound_by(each))
+    # Flatten the callee's dataflow blocks, because they cannot nest and are never required.
+    *body, last = filterfalse(is_output, statements_in(callee.body, nested=False))
+    computed = filter(computations, filterfalse(declared_scalars, statements_in(body)))
+    own = [param.arg for param in callee.args.args]
+    own += (name for node in computed for name in bound_by(node))
     supply = NameSupply(mentioned(editor.syntax.module).union(own))
     names = {name: supply.fresh(name) for name in dict.fromkeys(own)}
     pairs = zip(callee.args.args, call.args, strict=False)
     lines = [f"{param.arg} = 0" for param, _ in pairs]
-    lines += (ast.unparse(x) for x in body if not isinstance(x, ast.Expr) or computations(x))
-    # Through text, so that the copy shares no node with the function, which may stay.
+    lines += (ast.unparse(s) for s in body if not isinstance(s, ast.Expr) or computations(s))
+    # Copy through text, so that the copy shares no node with the callee, which may remain.
     copy = ast.parse("\n".join([*lines, f"_ = {ast.unparse(getattr(last, 'value', last))}"]))
-    for node in ast.walk(copy):
-        if isinstance(node, ast.Name):
-            node.id = names.get(node.id, node.id)
-    *inner, result = copy.body
+    *inner, result = rebuilt(copy, renaming(copy, names)).body
     inner[: len(call.args)] = map(editor.with_value, inner, call.args)
     parts = assigned(result)
     assert parts

@@ -1,4 +1,4 @@
-"""The signature of a block: its predicate, its axes and its `T.init`."""
+"""Evaluates the signature of a block: its predicate, its axes and its `T.init`."""
 
 import ast
 from collections.abc import Mapping, Sequence
@@ -8,12 +8,14 @@ from functools import lru_cache
 import numpy as np
 
 from kit.formats.common.python import argument, callee, dotted, elements, string
-from kit.formats.tvmscript.kernels.expressions import KernelScope, lacks
+from kit.formats.tvmscript.kernels.expressions import KernelScope
 from kit.formats.tvmscript.kernels.scalars import promoted, typed
+from kit.formats.tvmscript.kernels.state import unsupported
+from kit.formats.tvmscript.syntax import stored_buffers
 from kit.ops.tensor import Array
 
-#: They tell the compiler about the code, and compute nothing.
-REMARKS = (
+#: These calls annotate the code for the compiler, and compute nothing.
+NO_OPS = (
     *("T.func_attr", "T.func_name", "T.block_attr", "T.sblock_attr"),
     *("T.reads", "T.writes", "T.attr", "T.realize"),
 )
@@ -27,10 +29,10 @@ _KINDS = {
 @dataclass(frozen=True)
 class _Axis:
     name: str
-    #: S for a spatial axis and R for a reduction axis, as `T.axis.remap` has them.
+    #: "S" for a spatial axis and "R" for a reduction axis, as in `T.axis.remap`.
     kind: str
     binding: ast.expr
-    #: Its extent, or its start and end. Empty if it has the range of its loop.
+    #: The extent, or the start and end. It is empty if the axis has the range of its loop.
     domain: list[ast.expr]
 
 
@@ -38,7 +40,7 @@ class _Axis:
 class _Block:
     predicates: list[ast.expr]
     axes: list[_Axis]
-    #: With its `T.init` ahead of what that initialises, wherever it is written.
+    #: The statements, with `T.init` moved ahead of the code that it initialises.
     body: list[ast.stmt]
     stored: frozenset[str]
 
@@ -46,9 +48,9 @@ class _Block:
 def entered(
     statements: Sequence[ast.stmt], scope: KernelScope, starts: Mapping[str, ast.expr | None]
 ) -> tuple[list[ast.stmt], KernelScope, Array] | None:
-    """Returns the block's body, its scope, and which lanes are at the start of its reduction.
+    """Return the block's body, its scope, and the lanes that are at the start of its reduction.
 
-    Returns None if no lane meets its predicate. `starts` has the start of each loop variable.
+    Return None if no lane meets the predicate. `starts` holds the start of each loop variable.
     """
     block = _read(tuple(statements))
     for predicate in block.predicates:
@@ -63,7 +65,7 @@ def entered(
         if axis.kind == "R":
             start = None if bounds else starts.get(dotted(axis.binding))
             least = bounds[0] if len(bounds) == 2 else typed(scope.value(start) if start else 0)
-            scope.lanes.afford(first.shape, value.data.shape, least.data.shape)
+            scope.lanes.charge(first.shape, value.data.shape, least.data.shape)
             first = np.asarray(first & (scope.integer(value) == scope.integer(least)))
     is_spatial = {axis.kind for axis in block.axes} == {"S"}
     outputs = block.stored if is_spatial else frozenset()
@@ -90,9 +92,7 @@ def _read(statements: tuple[ast.stmt, ...]) -> _Block:
                 body.insert(next(code, len(body)), statement)
             case _:
                 body.append(statement)
-    nodes = (node for statement in body for node in ast.walk(statement))
-    stores = (x for x in nodes if isinstance(x, ast.Subscript) and isinstance(x.ctx, ast.Store))
-    return _Block(predicates, axes, body, frozenset(dotted(store.value) for store in stores))
+    return _Block(predicates, axes, body, frozenset(stored_buffers(*body)))
 
 
 def _axes(targets: list[ast.expr], call: ast.Call) -> list[_Axis]:
@@ -101,7 +101,7 @@ def _axes(targets: list[ast.expr], call: ast.Call) -> list[_Axis]:
     is_remap = callee(call) == "T.axis.remap"
     kinds = (string(first) if is_remap else _KINDS.get(callee(call))) or ""
     if not len(targets) == len(bindings) == len(kinds):
-        raise lacks(call)
+        raise unsupported(call)
     return [
         _Axis(dotted(target), kind, binding, [] if is_remap else elements(first))
         for target, kind, binding in zip(targets, kinds, bindings, strict=True)
@@ -110,4 +110,4 @@ def _axes(targets: list[ast.expr], call: ast.Call) -> list[_Axis]:
 
 def _is_declaration(statement: ast.stmt) -> bool:
     function = callee(getattr(statement, "value", None))
-    return function in REMARKS or function.endswith(("match_buffer", "alloc_buffer"))
+    return function in NO_OPS or function.endswith(("match_buffer", "alloc_buffer"))

@@ -1,4 +1,4 @@
-"""Declarations of buffers, in the spellings of every release."""
+"""Evaluates buffer declarations, in the syntax of every release."""
 
 import ast
 import math
@@ -10,14 +10,15 @@ import numpy as np
 
 from kit import limits
 from kit.formats.common.python import argument, callee, dotted, elements
-from kit.formats.tvmscript.kernels.expressions import KernelScope, Symbol, lacks, unquoted
+from kit.formats.tvmscript.kernels.expressions import KernelScope, Symbol
 from kit.formats.tvmscript.kernels.memory import Buffer, Pointer, Storage, row_major
-from kit.formats.tvmscript.kernels.progress import NotEvaluated
 from kit.formats.tvmscript.kernels.scalars import constant, parse_dtype, typed
+from kit.formats.tvmscript.kernels.state import NotEvaluated, unsupported
+from kit.formats.tvmscript.syntax import unquoted
 from kit.ir.types import Shape
 from kit.ops.tensor import Array, Tensor
 
-#: They leave the meaning of a buffer as it is.
+#: These keywords do not affect what a buffer holds.
 _HINTS = ("scope", "align", "offset_factor", "annotations", "axis_separators", "buffer_type")
 _FIELDS = ("shape", "dtype", "data", "strides", "elem_offset")
 _ALLOCATIONS = ("T.alloc_buffer", "T.sblock_alloc_buffer", "T.alloc_local", "T.alloc_shared")
@@ -26,7 +27,7 @@ _DECLARATIONS = ("T.Buffer", "T.decl_buffer", "T.buffer_decl")
 
 @dataclass(frozen=True)
 class Declaration:
-    """The arguments of `T.Buffer` and its kin."""
+    """The arguments of `T.Buffer` or a similar call."""
 
     shape: list[ast.expr]
     dtype: ast.expr
@@ -36,25 +37,24 @@ class Declaration:
 
     @classmethod
     def of(cls, node: ast.expr, skipped: int = 0) -> "Declaration":
-        """`skipped` counts the arguments that come before the shape."""
+        """Read a declaration. `skipped` is the number of arguments before the shape."""
         if isinstance(node, ast.Subscript):
             node = ast.Call(node.value, elements(node.slice), [])
         if not isinstance(node, ast.Call):
-            raise lacks(node)
+            raise unsupported(node)
         for keyword in node.keywords:
             if keyword.arg not in (*_FIELDS, *_HINTS) and ast.unparse(keyword.value) != "None":
-                raise NotEvaluated(f"the reference has no buffers with a {keyword.arg}")
+                raise NotEvaluated(f"the reference does not support a buffer's {keyword.arg}")
         shape, dtype, data, strides, offset = (
             argument(node, skipped + position, name) for position, name in enumerate(_FIELDS)
         )
         if shape is None:
-            raise lacks(node)
-        return cls(
-            elements(shape), dtype or ast.Constant("float32"), data, elements(strides), offset
-        )
+            raise unsupported(node)
+        dtype = dtype or ast.Constant("float32")
+        return cls(elements(shape), dtype, data, elements(strides), offset)
 
     def stated(self, buffer: Buffer) -> list[tuple[ast.expr, Array]]:
-        """Each extent, stride and offset that it gives, with the one that the buffer has."""
+        """Pair each declared extent, stride and offset with the buffer's actual one."""
         pairs: list[tuple[ast.expr, Any]] = list(zip(self.shape, buffer.shape, strict=False))
         pairs += zip(self.strides, buffer.strides, strict=False)
         pairs += [(self.elem_offset, buffer.offset)] if self.elem_offset else []
@@ -62,7 +62,7 @@ class Declaration:
 
 
 def match(scope: KernelScope, matches: Sequence[tuple[Declaration, Buffer]]) -> None:
-    """Gives the symbols in the declarations their values, and checks that the buffers fit."""
+    """Bind the symbols in the declarations, and check that the buffers fit them."""
     for declaration, buffer in matches:
         for node, actual in declaration.stated(buffer):
             symbol = scope.names.get(dotted(node), Symbol("int64"))
@@ -71,16 +71,16 @@ def match(scope: KernelScope, matches: Sequence[tuple[Declaration, Buffer]]) -> 
     for declaration, buffer in matches:
         dtype, width = parse_dtype(scope.value(declaration.dtype))
         if width != buffer.width or declaration.data:
-            raise NotEvaluated(f"it matches {buffer.name} with another vector length or pointer")
+            raise NotEvaluated(f"{buffer.name} is matched with another vector length or with data=")
         if (dtype, len(declaration.shape)) != (buffer.dtype, len(buffer.shape)) or any(
-            scope.lanes.meets(scope.integer(scope.value(node)) != actual)
+            scope.lanes.any_active(scope.integer(scope.value(node)) != actual)
             for node, actual in declaration.stated(buffer)
         ):
             scope.lanes.undefined(f"is given a buffer that does not fit {buffer.name}")
 
 
 def declared(scope: KernelScope, name: str, call: ast.Call, sinks_into: frozenset[ast.stmt]) -> Any:
-    """The buffer or pointer that the call makes, or None if it is not a declaration."""
+    """Return the buffer or pointer that the call declares, or None if it declares none."""
     function = callee(call)
     if function in (*_ALLOCATIONS, *_DECLARATIONS):
         return _buffer(scope, name, Declaration.of(call), sinks_into)
@@ -95,7 +95,7 @@ def declared(scope: KernelScope, name: str, call: ast.Call, sinks_into: frozense
         held = parse_dtype(scope.value(call.args[1]))[0]
         numbers = [scope.value(item) for item in elements(call.args[0])]
         if all(isinstance(number, int | float) for number in numbers):
-            values = Tensor(np.array([constant(x, held).data for x in numbers], held))
+            values = Tensor(np.array([constant(number, held).data for number in numbers], held))
             return Buffer.whole(Storage.holding(name, values, writable=False), ()).pointer
     if isinstance(call.func, ast.Attribute) and call.func.attr == "view":
         whole, shape = scope.buffer(call.func.value), _shape(scope, call.args)
@@ -111,13 +111,13 @@ def allocate(
     dtype: str,
     sinks_into: frozenset[ast.stmt] = frozenset(),
 ) -> Pointer:
-    """Each lane gets its own copy."""
+    """Allocate a separate copy for each lane."""
     lanes = scope.lanes
     copies = math.prod(lanes.shape)
-    lanes.make_room(lanes.shape, copies * size)
+    lanes.split_to_fit(lanes.shape, copies * size)
     if size > limits.KERNEL_BUFFER_ELEMENTS:
         raise NotEvaluated(f"{name} is too large for the reference")
-    lanes.progress.spend(copies * size)
+    lanes.state.spend(copies * size)
     storage = Storage.unwritten(name, copies * size, dtype, len(lanes.levels), sinks_into)
     bases = np.arange(copies).reshape(lanes.shape if copies > 1 else ()) * size
     return Pointer(storage, np.asarray(bases), size)
@@ -126,7 +126,7 @@ def allocate(
 def _shape(scope: KernelScope, extents: Sequence[ast.expr]) -> Shape:
     shape = tuple(map(scope.extent, extents))
     if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > limits.TYPED_ELEMENTS:
-        raise NotEvaluated(f"it has a buffer with the shape or the strides {shape}")
+        raise NotEvaluated(f"a buffer's shape or strides are negative or too large: {shape}")
     return shape
 
 
@@ -150,7 +150,7 @@ def _buffer(
 
 
 def _matched(scope: KernelScope, whole: Buffer, declaration: Declaration) -> Buffer:
-    """`T.match_buffer` in a block. It may leave out leading axes of extent 1."""
+    """Evaluate `T.match_buffer` in a block, where it may omit leading axes of extent 1."""
     dropped = len(whole.shape) - len(declaration.shape)
     if dropped < 0 or set(whole.shape[:dropped]) - {1}:
         raise NotEvaluated(f"{whole.name} does not have the rank of its region")
@@ -160,20 +160,20 @@ def _matched(scope: KernelScope, whole: Buffer, declaration: Declaration) -> Buf
 
 
 def region(scope: KernelScope, name: str, source: ast.expr) -> Buffer:
-    """The part of a buffer that `A[i, 0:4]` or the like names."""
+    """Return the view of a buffer that a region such as `A[i, 0:4]` describes."""
     if not isinstance(source, ast.Subscript):
-        raise lacks(source)
+        raise unsupported(source)
     whole = scope.buffer(source.value)
     starts, shape = [], []
     for item in elements(source.slice):
         if not isinstance(item, ast.Slice):
             item = ast.Slice(item, ast.BinOp(item, ast.Add(), ast.Constant(1)))
         if item.step or not (item.lower and item.upper):
-            raise lacks(source)
+            raise unsupported(source)
         starts.append(scope.integer(typed(scope.value(item.lower))))
         shape.append(scope.extent(ast.BinOp(item.upper, ast.Sub(), item.lower)))
     if len(shape) != len(whole.shape):
         raise NotEvaluated(f"{whole.name} needs {len(whole.shape)} indices")
-    scope.lanes.afford(whole.offset.shape, *(start.shape for start in starts))
+    scope.lanes.charge(whole.offset.shape, *(start.shape for start in starts))
     offset = sum(map(np.multiply, starts, whole.strides), whole.offset)
     return replace(whole, name=name, shape=tuple(shape), offset=np.asarray(offset))

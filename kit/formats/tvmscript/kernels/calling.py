@@ -1,4 +1,4 @@
-"""One call of a kernel: from its arguments to the contents of the buffers that it may write."""
+"""Evaluates one call to a kernel."""
 
 import ast
 import math
@@ -11,12 +11,12 @@ from kit import limits
 from kit.formats.common.python import callee, dotted, elements
 from kit.formats.tvmscript.kernels import buffers
 from kit.formats.tvmscript.kernels.buffers import Declaration
-from kit.formats.tvmscript.kernels.expressions import KernelScope
+from kit.formats.tvmscript.kernels.expressions import KernelScope, symbol_of
 from kit.formats.tvmscript.kernels.lanes import Lanes
 from kit.formats.tvmscript.kernels.memory import Buffer, Storage
-from kit.formats.tvmscript.kernels.progress import CallState, NotEvaluated
 from kit.formats.tvmscript.kernels.scalars import cast, converted
-from kit.formats.tvmscript.kernels.statements import Returned, Statements, symbol_of
+from kit.formats.tvmscript.kernels.state import CallState, NotEvaluated
+from kit.formats.tvmscript.kernels.statements import Returned, Statements
 from kit.ir.types import FLOATS, INTEGERS, TensorType
 from kit.ops.bounds import moved
 from kit.ops.tensor import BeyondLimits, Tensor, Undefined
@@ -24,36 +24,35 @@ from kit.ops.tensor import BeyondLimits, Tensor, Undefined
 
 @dataclass(frozen=True)
 class Argument:
-    #: A type stands for a buffer that nothing has written yet.
+    #: A `TensorType` stands for an uninitialised buffer.
     value: Tensor | TensorType | float
     writable: bool = False
 
 
 def call_kernel(kernel: ast.FunctionDef, arguments: Sequence[Argument]) -> list[Tensor]:
-    """Returns the contents of each writable argument after the call, then any number it returns.
+    """Return the contents of each writable argument after the call, then the return value if any.
 
-    Raises `Undefined` if the call has no meaning, and `NotEvaluated` if that cannot be told.
+    Raise `Undefined` on undefined behaviour, and `NotEvaluated` if the kernel cannot be evaluated.
     """
-    progress = CallState()
-    progress.line = kernel.lineno
-    scope = KernelScope(Lanes(progress), {})
+    state = CallState(kernel.lineno)
+    scope = KernelScope(Lanes(state), {})
     try:
         with np.errstate(all="ignore"):
             results, matched = _bind_parameters(kernel, arguments, scope)
             returned = _run(kernel, matched, scope)
     except (NotEvaluated, BeyondLimits, MemoryError) as reason:
-        if not progress.hazard:
-            why = str(reason) if isinstance(reason, NotEvaluated) else "it is too large or too slow"
-            raise NotEvaluated(f"line {progress.line}: in {kernel.name}, {why}") from None
+        if not state.undefined:
+            why = str(reason) if isinstance(reason, NotEvaluated) else "time or memory ran out"
+            raise NotEvaluated(f"line {state.line}: in {kernel.name}, {why}") from None
     except Undefined as reason:
-        progress.hazard = progress.hazard or f"has no meaning on line {progress.line}: {reason}"
-    if progress.hazard:
-        raise Undefined(f"the prim_func {kernel.name} {progress.hazard}")
+        state.undefined = state.undefined or f"is undefined on line {state.line}: {reason}"
+    if state.undefined:
+        raise Undefined(f"the prim_func {kernel.name} {state.undefined}")
     return [*map(_contents, results), *returned]
 
 
 def returned_type(kernel: ast.FunctionDef) -> TensorType | None:
-    """The type that the number which it returns has in Python, if it returns one."""
+    """Return the type of the kernel's return value as Python receives it, if there is one."""
     dtype = dotted(kernel.returns).removeprefix("T.")
     if dtype in FLOATS:
         return TensorType((), "float64")
@@ -66,12 +65,12 @@ def _run(kernel: ast.FunctionDef, matched: list[ast.stmt], scope: KernelScope) -
         Statements(kernel, matched).run(kernel.body, scope)
     except Returned as returned:
         if type_ is None or dotted(kernel.returns) != f"T.{returned.value.dtype}":
-            raise NotEvaluated("it returns a value of a dtype that it does not declare") from None
+            raise NotEvaluated("the returned value does not have the declared dtype") from None
         if returned.value.data.ndim:
-            raise NotEvaluated("it returns a vector") from None
+            raise NotEvaluated("the returned value is a vector") from None
         return [cast(returned.value, type_.dtype)]
     if type_:
-        raise NotEvaluated("it ends without returning a value")
+        raise NotEvaluated("the body ends without returning a value")
     return []
 
 
@@ -82,12 +81,13 @@ def _contents(buffer: Buffer) -> Tensor:
 def _bind_parameters(
     kernel: ast.FunctionDef, arguments: Sequence[Argument], scope: KernelScope
 ) -> tuple[list[Buffer], list[ast.stmt]]:
-    """Returns the writable buffers, and the statements that match a buffer to a parameter."""
+    """Return the writable buffers, and the statements that match a buffer to a parameter."""
     parameters = kernel.args.args
     if len(parameters) != len(arguments):
-        scope.lanes.undefined(f"is given {len(arguments)} arguments for {len(parameters)}")
+        scope.lanes.undefined(f"takes {len(parameters)} arguments but gets {len(arguments)}")
     handles = _declare_symbols(kernel, scope)
-    matches, results, matched = [], [], []
+    matches, results = [], []
+    matched: list[ast.stmt] = []
     # A tensor that is passed twice is one piece of memory.
     writable = {id(given.value) for given in arguments if given.writable}
     storages: dict[int, Storage] = {}
@@ -102,7 +102,7 @@ def _bind_parameters(
         elif annotation and ast.unparse(annotation).startswith("T.Buffer"):
             declaration = Declaration.of(annotation)
         else:
-            raise NotEvaluated(f"it is given a tensor for {name}, which is not a buffer")
+            raise NotEvaluated(f"the parameter {name} gets a tensor but is not a buffer")
         shape = value.data.shape if isinstance(value, Tensor) else value.shape
         if given.writable and math.prod(shape) > limits.KERNEL_BUFFER_ELEMENTS:
             raise NotEvaluated(f"{name} is too large for the reference")
@@ -115,11 +115,11 @@ def _bind_parameters(
         matches.append((declaration, buffer))
         results += [buffer] * given.writable
     buffers.match(scope, matches)
-    return results, list(matched)
+    return results, matched
 
 
 def _declare_symbols(kernel: ast.FunctionDef, scope: KernelScope) -> dict[str, ast.Assign]:
-    """Parameters may use symbols that the body declares. Returns each handle's `T.match_buffer`."""
+    """Declare the body's symbols, for parameters to use. Return each handle's `T.match_buffer`."""
     handles = {}
     for statement in kernel.body:
         match statement:

@@ -1,68 +1,42 @@
-"""The value of a TIR expression, in every lane at once."""
+"""Evaluates a TIR expression in every lane at once."""
 
 from __future__ import annotations
 
 import ast
 import inspect
-import operator
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 
-from kit.formats.common.python import dotted, expression_in
+from kit.formats.common.python import argument, callee, dotted, string
+from kit.formats.tvmscript.arithmetic import SIGNS, fold
 from kit.formats.tvmscript.kernels import scalars
 from kit.formats.tvmscript.kernels.intrinsics import INTRINSICS, ramp
 from kit.formats.tvmscript.kernels.lanes import Lanes, Narrowing
 from kit.formats.tvmscript.kernels.memory import Buffer, Pointer
-from kit.formats.tvmscript.kernels.progress import NotEvaluated
-from kit.formats.tvmscript.kernels.scalars import alike, cast, operate, typed
+from kit.formats.tvmscript.kernels.scalars import cast, match_dtypes, operate, typed
+from kit.formats.tvmscript.kernels.state import NotEvaluated, unsupported
+from kit.formats.tvmscript.syntax import unquoted
 from kit.ir.types import INTEGERS
 from kit.ops.bounds import moved
 from kit.ops.tensor import Array, Tensor
 
-#: The reference's operator, and what Python does if both operands are its own numbers.
-_SIGNS: dict[type[ast.AST], tuple[str, Callable[..., Any] | None]] = {
-    ast.Add: ("add", operator.add),
-    ast.Sub: ("subtract", operator.sub),
-    ast.Mult: ("multiply", operator.mul),
-    ast.Div: ("divide", operator.truediv),
-    ast.FloorDiv: ("floor_divide", operator.floordiv),
-    ast.Mod: ("floor_mod", operator.mod),
-    ast.Pow: ("power", lambda a, b: a ** min(b, 65) if isinstance(a, int) else a**b),
-    ast.LShift: ("left_shift", lambda a, b: a << min(b, 65)),
-    ast.RShift: ("right_shift", operator.rshift),
-    ast.BitAnd: ("bitwise_and", operator.and_),
-    ast.BitOr: ("bitwise_or", operator.or_),
-    ast.BitXor: ("bitwise_xor", operator.xor),
-    ast.Eq: ("equal", operator.eq),
-    ast.NotEq: ("not_equal", operator.ne),
-    ast.Lt: ("less", operator.lt),
-    ast.LtE: ("less_equal", operator.le),
-    ast.Gt: ("greater", operator.gt),
-    ast.GtE: ("greater_equal", operator.ge),
-    ast.And: ("logical_and", None),
-    ast.Or: ("logical_or", None),
-    ast.USub: ("negative", operator.neg),
-    ast.Invert: ("bitwise_not", operator.invert),
-    ast.Not: ("logical_not", operator.not_),
-}
-#: A Python integer beside one of these takes the other operand's dtype. Elsewhere it is an int32.
+#: With these, a Python integer takes the other operand's dtype. With others it is an int32.
 _ON_BITS = (ast.LShift, ast.RShift, ast.BitAnd, ast.BitOr, ast.BitXor)
 
 
 @dataclass(frozen=True)
 class Symbol:
-    """A variable that is declared, as by `n = T.int64()`, and has no value yet."""
+    """A variable that has been declared, as in `n = T.int64()`, but has no value yet."""
 
     dtype: str
 
 
 @dataclass(frozen=True)
 class MutableScalar:
-    """A scalar that is assigned to again, and so lives in a buffer."""
+    """A scalar that is reassigned, and is therefore kept in a buffer."""
 
     buffer: Buffer
 
@@ -76,7 +50,7 @@ class KernelScope:
         return KernelScope(lanes or self.lanes, dict(self.names))
 
     def where(self, condition: Array) -> KernelScope | None:
-        """An inner scope for statements that only some lanes run. None if no lane does."""
+        """Return a scope for statements that only some lanes run, or None if no lane runs them."""
         lanes = self.lanes.where(condition)
         if lanes is None:
             return None
@@ -106,29 +80,28 @@ class KernelScope:
                 return reduce(lambda a, b: self._operated(sign, a, b), map(self.value, operands))
             case ast.Call():
                 return self._called(node)
-        raise lacks(node)
+        raise unsupported(node)
 
     def integer(self, value: Any) -> Array:
-        """Its value in each lane, for an extent or an offset, which must not be in doubt."""
+        """Return an extent or offset for each lane. An uncertain value is undefined behaviour."""
         x = typed(value)
         if x.dtype not in INTEGERS or x.data.shape[-1:] not in ((), (1,)):
-            raise NotEvaluated("it uses something other than an integer as an extent")
+            raise NotEvaluated("an extent or offset is not a scalar integer")
         return self._certain(x, "has an unknown extent").astype(np.int64)
 
     def extent(self, node: ast.expr) -> int:
-        """An integer that is the same in every lane. In a signature it may be in a string."""
+        """Evaluate an integer that is the same in every lane. In a signature it may be quoted."""
         values = self.integer(self.value(unquoted(node)))
         if values.min() != values.max():
             raise NotEvaluated(f"`{ast.unparse(node)[:40]}` differs between iterations")
         return int(values.flat[0])
 
     def truth(self, node: ast.expr) -> Array:
-        """The condition of a statement."""
         return self._certain(_scalar(self.value(node)), "has a branch that could go either way")
 
     def indices(self, node: ast.expr) -> list[Tensor]:
         items = node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
-        return [self._ramp(x) if isinstance(x, ast.Slice) else typed(self.value(x)) for x in items]
+        return [self._ramp(i) if isinstance(i, ast.Slice) else typed(self.value(i)) for i in items]
 
     def buffer(self, node: ast.expr) -> Buffer:
         if not isinstance(found := self.value(node), Buffer):
@@ -137,14 +110,14 @@ class KernelScope:
 
     def _certain(self, x: Tensor, otherwise: str) -> Array:
         for uncertainty in x.uncertainties:
-            if self.lanes.meets(uncertainty.where):
+            if self.lanes.any_active(uncertainty.where):
                 self.lanes.undefined(f"{otherwise} ({uncertainty.text})")
         return x.data
 
     def _named(self, name: str) -> Any:
         value = self.names.get(name)
         if value is None or isinstance(value, Symbol):
-            raise NotEvaluated(f"nothing gives {name} a value")
+            raise NotEvaluated(f"{name} has no value")
         return value.buffer.load(self.lanes, []) if isinstance(value, MutableScalar) else value
 
     def _item(self, whole: Any, index: ast.expr) -> Any:
@@ -152,46 +125,45 @@ class KernelScope:
             return whole.load(self.lanes, self.indices(index))
         if isinstance(whole, tuple) and -len(whole) <= (at := self.extent(index)) < len(whole):
             return whole[at]
-        raise NotEvaluated("it indexes something other than a buffer")
+        raise NotEvaluated("a subscript is applied to something other than a buffer")
 
     def _ramp(self, node: ast.Slice) -> Tensor:
         if node.upper is None:
-            raise lacks(node)
+            raise unsupported(node)
         lower = node.lower or ast.Constant(0)
         step = self.extent(node.step) if node.step else 1
         length = self.extent(ast.BinOp(node.upper, ast.Sub(), lower))
         return ramp(self.lanes, self.value(lower), step, step and -(-length // step))
 
     def _operated(self, sign: ast.AST, *operands: Any) -> Any:
-        if type(sign) not in _SIGNS:
-            raise NotEvaluated(f"the reference has no operator {type(sign).__name__}")
-        name, in_python = _SIGNS[type(sign)]
+        if type(sign) not in SIGNS:
+            raise NotEvaluated(f"the reference does not implement Python's {type(sign).__name__}")
+        name, in_python = SIGNS[type(sign)]
         if in_python and all(isinstance(operand, int | float) for operand in operands):
-            return _calculated(in_python, *operands)
-        # Before 0.26 a comparison does the same, and the bound of the narrower float covers both.
+            return fold(in_python, operands, NotEvaluated)
+        # Before 0.26, comparisons match dtypes too. The narrower float's error bound covers both.
         has_float = any(isinstance(operand, float) for operand in operands)
         if isinstance(sign, _ON_BITS) or (isinstance(sign, ast.cmpop) and has_float):
-            return operate(self.lanes, name, *alike(*operands))
+            return operate(self.lanes, name, *match_dtypes(*operands))
         return operate(self.lanes, name, *operands)
 
     def _called(self, call: ast.Call) -> Any:
         name = dotted(call.func)
-        # Old releases give every intrinsic its result's dtype.
+        # Old releases pass the result's dtype to every intrinsic.
         keywords = {keyword.arg: keyword.value for keyword in call.keywords}
         dtype = [self.value(keywords.pop("dtype"))] if "dtype" in keywords else []
+        where = keywords.get("where")
         match call.func, call.args:
-            case _, [body] if name == "T.Let" and isinstance(
-                where := keywords.get("where"), ast.Dict
-            ):
+            case _, [body] if name == "T.Let" and isinstance(where, ast.Dict):
                 parts = map(typed, map(self.value, where.values))
                 bound = dict(zip(map(dotted, where.keys), parts, strict=True))
                 return KernelScope(self.lanes, self.names | bound).value(body)
             case _ if keywords:
-                raise lacks(call)
+                raise unsupported(call)
             case _, [condition, then, otherwise] if name == "T.if_then_else":
                 return self._chosen(condition, then, otherwise)
             case _, [ast.Constant(str() as text)] if name == "float":
-                return _calculated(float, text)
+                return fold(float, [text], NotEvaluated)
             case ast.Attribute(owner, "astype"), [target]:
                 return scalars.converted(self.value(owner), self.value(target))
             case ast.Attribute(ast.Name("T"), function), [value] if scalars.is_dtype(function):
@@ -204,27 +176,28 @@ class KernelScope:
                     values += dtype
                 if _takes(function, len(values)):
                     return INTRINSICS[function](self.lanes, *values)
-        raise lacks(call)
+        raise unsupported(call)
 
     def _chosen(self, condition: ast.expr, then: ast.expr, otherwise: ast.expr) -> Tensor:
-        """Unlike `T.Select`, it evaluates an arm only in the lanes that take it."""
+        """Evaluate `T.if_then_else`. Unlike `T.Select`, each lane runs only the arm it takes."""
         flag = _scalar(self.value(condition))
         arms = []
         for arm, taken in ((then, flag.data), (otherwise, ~flag.data)):
-            # An arm that no lane takes still has a say in the dtype.
+            # An arm that no lane takes still affects the result's dtype.
             lanes = self.lanes.where(taken) or replace(self.lanes, mask=np.asarray(False))
             arms.append(KernelScope(lanes, self.names).value(arm))
         return scalars.select(self.lanes, flag, *arms)
 
 
-def lacks(node: ast.AST) -> NotEvaluated:
-    text = dotted(node.func) if isinstance(node, ast.Call) else ""
-    return NotEvaluated(f"the reference has no {text or f'`{ast.unparse(node)[:40]}`'}")
-
-
-def unquoted(node: ast.expr) -> ast.expr:
-    is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
-    return (is_text and expression_in(ast.literal_eval(node))) or node
+def symbol_of(node: ast.expr) -> Symbol | None:
+    """Return the symbol that a call such as `T.int64()` declares."""
+    if not isinstance(node, ast.Call):
+        return None
+    function = callee(node).removeprefix("T.")
+    if function == "env_thread":
+        return Symbol("int32")
+    dtype = string(argument(node, 0, "dtype")) if function == "var" else not node.args and function
+    return Symbol(scalars.parse_dtype(dtype)[0]) if dtype and scalars.is_dtype(dtype) else None
 
 
 @cache
@@ -236,20 +209,10 @@ def _takes(function: str, count: int) -> bool:
     return count > 0
 
 
-def _calculated(function: Callable[..., Any], *operands: Any) -> Any:
-    try:
-        result = function(*operands)
-    except (ArithmeticError, TypeError, ValueError) as error:
-        raise NotEvaluated(str(error)) from None
-    if isinstance(result, int) and abs(result) > 2**64:
-        raise NotEvaluated("it has a number beyond 64 bits")
-    return result
-
-
 def _scalar(condition: Any) -> Tensor:
     flag = cast(condition, "bool")
     if flag.data.shape[-1:] not in ((), (1,)):
-        raise NotEvaluated("it branches on a vector")
+        raise NotEvaluated("a branch condition is a vector")
     return flag
 
 
@@ -258,7 +221,7 @@ def _field(buffer: Buffer, field: str) -> Any:
     if field == "dtype" and buffer.width == 1:
         return buffer.dtype
     if field not in fields:
-        raise NotEvaluated(f"the reference has no {buffer.name}.{field}")
+        raise NotEvaluated(f"the reference does not implement {buffer.name}.{field}")
     return fields[field]
 
 

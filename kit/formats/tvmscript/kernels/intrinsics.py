@@ -1,4 +1,4 @@
-"""The functions of `T`, in terms of the reference's operators."""
+"""Implements the functions of `T` with the reference's operators."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from kit.formats.tvmscript.kernels.lanes import Lanes
-from kit.formats.tvmscript.kernels.progress import NotEvaluated
 from kit.formats.tvmscript.kernels.scalars import (
     constant,
     converted,
@@ -18,20 +17,21 @@ from kit.formats.tvmscript.kernels.scalars import (
     select,
     typed,
 )
+from kit.formats.tvmscript.kernels.state import NotEvaluated
 from kit.ir.types import FLOATS, INTEGERS
 from kit.ops.bounds import exactly, moved, slack, stepped
 from kit.ops.tensor import Tensor
 from kit.ops.uncertainty import TOO_CLOSE, Uncertainty, UncertaintyKind
 
 _NO_BITS = Uncertainty("clz of 0 is undefined", UncertaintyKind.NO_ANSWER)
-_UNSETTLED_BITS = Uncertainty("the bits of a float depend on how it was rounded")
+_UNCERTAIN_BITS = Uncertainty("the bits of a float depend on how it was rounded")
 
 
 def _floats(*values: Any) -> list[Tensor]:
-    """For the functions of the C library, whose arguments TVM does not convert."""
+    """Check the arguments of a C library function, which TVM does not convert."""
     operands = list(map(typed, values))
     if {operand.dtype for operand in operands} not in [{dtype} for dtype in FLOATS]:
-        raise NotEvaluated("it calls a float function on integers, or on floats of two dtypes")
+        raise NotEvaluated("a floating-point intrinsic gets integers, or floats of two dtypes")
     return operands
 
 
@@ -74,7 +74,7 @@ def _atan2(lanes: Lanes, y: Any, x: Any) -> Tensor:
 
 
 def _nearbyint(_: Lanes, value: Any) -> Tensor:
-    """Unlike `T.round`, it takes a half to the even neighbour in every release."""
+    """Round half to even. Unlike `T.round`, this is the same in every release."""
     x = typed(value)
     return stepped(np.rint, x) if x.dtype in FLOATS else x
 
@@ -86,10 +86,10 @@ def _classified(name: str, lanes: Lanes, x: Any) -> Tensor:
 
 
 def _bits(x: Any) -> tuple[Tensor, Any]:
-    """The value, and its bits as an unsigned integer."""
+    """Return the value, and its bits as an unsigned integer."""
     x = typed(x)
     if x.dtype not in INTEGERS:
-        raise NotEvaluated(f"it counts the bits of a {x.dtype}")
+        raise NotEvaluated(f"T.popcount or T.clz is applied to {x.dtype}")
     return x, x.data.view(f"u{x.data.itemsize}")
 
 
@@ -102,18 +102,15 @@ def _clz(_: Lanes, value: Any) -> Tensor:
     x, bits = _bits(value)
     for shift in (1, 2, 4, 8, 16, 32):
         bits = bits | bits >> shift
-    return Tensor(
-        np.asarray(np.bitwise_count(~bits), "int32"),
-        None,
-        (x.uncertainties, _NO_BITS.at(bits == 0)),
-    )
+    zeros = np.asarray(np.bitwise_count(~bits), "int32")
+    return Tensor(zeros, None, (x.uncertainties, _NO_BITS.at(bits == 0)))
 
 
 def _reinterpret(_: Lanes, name: Any, value: Any) -> Tensor:
     x, dtype = typed(value), parse_dtype(name)[0]
     if np.dtype(dtype).itemsize != x.data.itemsize or "bool" in (dtype, x.dtype):
-        raise NotEvaluated(f"it reinterprets {x.dtype} as {name}")
-    return Tensor(x.data.view(dtype), None, (x.uncertainties, _UNSETTLED_BITS.at(slack(x) > 0)))
+        raise NotEvaluated(f"the reference cannot reinterpret {x.dtype} as {name}")
+    return Tensor(x.data.view(dtype), None, (x.uncertainties, _UNCERTAIN_BITS.at(slack(x) > 0)))
 
 
 def _extreme(field: str, _: Lanes, name: Any) -> Tensor:
@@ -136,18 +133,18 @@ def ramp(lanes: Lanes, base: Any, stride: Any, count: Any) -> Tensor:
 
 
 def broadcast(lanes: Lanes, value: Any, count: Any) -> Tensor:
-    shape = lanes.afford(typed(value).data.shape, (_length(count),))
+    shape = lanes.charge(typed(value).data.shape, (_length(count),))
     return moved(lambda x: np.broadcast_to(x, shape), typed(value))
 
 
 def _shuffle(lanes: Lanes, vectors: Any, indices: Any) -> Tensor:
     if not (isinstance(vectors, tuple) and isinstance(indices, tuple) and vectors and indices):
-        raise NotEvaluated("it shuffles something other than a list of vectors")
+        raise NotEvaluated("T.Shuffle needs a list of vectors and a list of indices")
     parts = [moved(np.atleast_1d, part) for part in promoted(*vectors)]
     length = sum(part.data.shape[-1] for part in parts)
     if not all(isinstance(index, int) and index in range(length) for index in indices):
-        raise NotEvaluated("it shuffles by something other than constant positions")
-    outer = lanes.afford(*((*part.data.shape[:-1], length) for part in parts))[:-1]
+        raise NotEvaluated("the indices of T.Shuffle are not constants within range")
+    outer = lanes.charge(*((*part.data.shape[:-1], length) for part in parts))[:-1]
 
     def shuffled(*arrays: Any) -> Any:
         whole = [np.broadcast_to(array, (*outer, array.shape[-1])) for array in arrays]
@@ -160,7 +157,7 @@ def _operator(name: str) -> Callable[..., Tensor]:
     return lambda lanes, *values: operate(lanes, name, *values)
 
 
-_NAMESAKES = """abs acos acosh asin asinh atan atanh bitwise_and bitwise_not bitwise_or bitwise_xor
+_SAME_NAMES = """abs acos acosh asin asinh atan atanh bitwise_and bitwise_not bitwise_or bitwise_xor
     ceil cos cosh erf exp floor log log10 log2 round rsqrt sigmoid sin sinh sqrt tan tanh trunc"""
 _SYNONYMS = {
     "abs": "fabs",
@@ -193,7 +190,7 @@ _SYNONYMS = {
 
 #: The functions of `T` that evaluate all their arguments. Each takes the lanes first.
 INTRINSICS: dict[str, Callable[..., Tensor]] = {
-    **{name: _operator(name) for name in _NAMESAKES.split()},
+    **{name: _operator(name) for name in _SAME_NAMES.split()},
     **{word: _operator(name) for name, words in _SYNONYMS.items() for word in words.split()},
     **{name: partial(_classified, name) for name in ("isnan", "isinf", "isfinite")},
     **dict.fromkeys(("Ramp", "ramp"), ramp),

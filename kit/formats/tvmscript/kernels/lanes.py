@@ -1,29 +1,28 @@
-"""The iterations that are running at once, and the time that each has in a serial run.
+"""Tracks the lanes (the loop iterations that run together) and their times in a serial run.
 
-Axis -1 of every array is for the elements of a vector. Each enclosing loop that runs more than one
-iteration at a time takes the next axis to the left. A value has extent 1 on the axes that it does
-not depend on, so index arithmetic stays small.
+Axis -1 of every array holds the elements of a TIR vector. Each enclosing loop that runs several
+iterations at a time takes the next axis to the left. A value has extent 1 on the axes that it does
+not depend on, which keeps index arithmetic small.
 
-Times are integers. A statement is given a span of them, and shares it out among its parts.
+Times are integers. Each statement gets a span of times, and divides it among its parts.
 """
 
 from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from kit.formats.tvmscript.kernels.progress import CallState, NotEvaluated, Replan
+from kit.formats.tvmscript.kernels.state import CallState, NotEvaluated, Replan
 from kit.ir.types import Shape
 from kit.ops.bounds import every, some
 from kit.ops.tensor import Array, Undefined
 
-#: The most elements in a working array.
-WIDEST = 2**20
+#: The maximum number of elements in a working array.
+MAX_ARRAY_SIZE = 2**20
 
 #: Only the iterations of a serial loop may depend on each other.
 LoopKind: TypeAlias = Literal["serial", "parallel", "vectorized", "thread"]
@@ -32,25 +31,21 @@ LoopKind: TypeAlias = Literal["serial", "parallel", "vectorized", "thread"]
 @dataclass(frozen=True)
 class Loop:
     node: ast.stmt
-    #: Its place among the loops of a `T.grid`.
+    #: The loop's index within a `T.grid`.
     position: int = 0
     kind: LoopKind = "serial"
-
-    @property
-    def key(self) -> Hashable:
-        return self.node, self.position
 
 
 @dataclass(frozen=True)
 class Level:
-    """A loop in progress. Its times leave out the offsets of the levels around it."""
+    """A running loop. Its times exclude the offsets of the enclosing levels."""
 
     loop: Loop
     start: int
     span: int
     #: The span of one iteration.
     tick: int
-    #: From the start of the loop to that of each running iteration.
+    #: The time from the start of the loop to the start of each running iteration.
     offsets: Array
 
     @property
@@ -64,9 +59,9 @@ class Level:
 
 @dataclass(frozen=True)
 class Lanes:
-    progress: CallState
+    state: CallState
     levels: tuple[Level, ...] = ()
-    #: Which lanes are active. None if all are.
+    #: The active lanes, or None if all are active.
     mask: Array | None = None
     #: The start and the length of the current statement's span, without the levels' offsets.
     now: int = 0
@@ -89,9 +84,9 @@ class Lanes:
         return max([1, *(level.offsets.ndim for level in self.levels)])
 
     def share(self, parts: int) -> int:
-        """The span of each, if the current statement has that many parts."""
+        """Divide the current statement's span into `parts`, and return the length of one part."""
         if parts > self.span:
-            raise NotEvaluated("its loops have too many iterations for the reference")
+            raise NotEvaluated("the loops have too many iterations for the reference")
         return self.span // max(parts, 1)
 
     def within(self, loop: Loop, count: int, iterations: Array) -> Lanes:
@@ -100,9 +95,9 @@ class Lanes:
         return replace(self, levels=(*self.levels, level), span=tick)
 
     def where(self, condition: Array) -> Lanes | None:
-        """These lanes with only those active that meet the condition, or None if none does."""
+        """Deactivate the lanes that fail the condition. Return None if no lane remains active."""
         if self.mask is not None:
-            self.afford(condition.shape, self.mask.shape)
+            self.charge(condition.shape, self.mask.shape)
             condition = np.asarray(condition & self.mask)
         if not some(condition):
             return None
@@ -111,43 +106,40 @@ class Lanes:
     def active(self, condition: Any) -> Array:
         return np.asarray(condition if self.mask is None else condition & self.mask)
 
-    def meets(self, condition: Any) -> bool:
-        """Whether some active lane meets the condition."""
-        if not some(condition):
-            return False
-        return self.where(np.asarray(condition)) is not None
+    def any_active(self, condition: Any) -> bool:
+        return some(condition) and self.where(np.asarray(condition)) is not None
 
-    def afford(self, *shapes: Shape) -> Shape:
-        """Pays for an array that those shapes broadcast to, and returns its shape."""
+    def charge(self, *shapes: Shape) -> Shape:
+        """Charge the work for an array that these shapes broadcast to, and return its shape."""
         try:
             shape = np.broadcast_shapes(*shapes)
         except ValueError:
-            raise NotEvaluated("it combines vectors of different lengths") from None
+            raise NotEvaluated("an operation combines vectors of different lengths") from None
         size = math.prod(shape)
-        self.make_room(shape, size)
-        self.progress.spend(size)
+        self.split_to_fit(shape, size)
+        self.state.spend(size)
         return shape
 
-    def make_room(self, shape: Shape, size: int) -> None:
-        """If `size` is too large, splits the outermost loop that `shape` varies along."""
-        for level in self.levels if size > WIDEST else ():
+    def split_to_fit(self, shape: Shape, size: int) -> None:
+        """If `size` is too large, split the outermost loop along which `shape` varies."""
+        for level in self.levels if size > MAX_ARRAY_SIZE else ():
             if varies(shape, level):
-                raise Replan(level.loop.key, max(level.width * WIDEST // size, 1))
+                raise Replan(level.loop, max(level.width * MAX_ARRAY_SIZE // size, 1))
 
     def undefined(self, what: str) -> None:
-        """The caller carries on, since the lanes may have read values that were out of date."""
-        progress = self.progress
-        progress.hazard = progress.hazard or f"{what} on line {progress.line}"
-        self.settle()
+        """Record undefined behaviour. It may be spurious if the lanes have read stale values."""
+        state = self.state
+        state.undefined = state.undefined or f"{what} on line {state.line}"
+        self.raise_if_undefined()
 
-    def settle(self) -> None:
-        """Raises the undefined behaviour that was met, if no lanes are running out of order."""
-        if self.progress.hazard and self.rank == 1:
-            raise Undefined(self.progress.hazard)
+    def raise_if_undefined(self) -> None:
+        """Raise the recorded undefined behaviour, once no lanes can be running out of order."""
+        if self.state.undefined and self.rank == 1:
+            raise Undefined(self.state.undefined)
 
 
 def varies(shape: Shape, level: Level) -> bool:
-    """Whether an array of that shape differs between the running iterations of a loop."""
+    """Return whether an array of this shape differs between a loop's running iterations."""
     return level.width > 1 and len(shape) >= -level.axis and shape[level.axis] > 1
 
 

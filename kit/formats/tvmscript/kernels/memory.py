@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from kit.formats.tvmscript.kernels.lanes import Lanes
 from kit.formats.tvmscript.kernels.ordering import Access, History
-from kit.formats.tvmscript.kernels.progress import NotEvaluated
+from kit.formats.tvmscript.kernels.state import NotEvaluated
 from kit.ir.types import INTEGERS, Shape
 from kit.ops.bounds import bounded, moved, slack, with_uncertainty
 from kit.ops.tensor import Array, Tensor
@@ -21,12 +21,12 @@ from kit.ops.uncertainty import Uncertainty, UncertaintyKind
 
 @dataclass(eq=False)
 class Storage:
-    """A flat array of elements, with the error bound and the doubts of each."""
+    """A flat array, with an error bound and uncertainties for each element."""
 
     name: str
     data: Array
     error: Array | None = None
-    #: By text and operator. Their masks are changed in place.
+    #: The keys are (text, operator). The masks are mutated in place.
     uncertainties: dict[tuple[str, str], Uncertainty] = field(default_factory=dict)
     #: None for an input, which the kernel must not change.
     history: History | None = None
@@ -34,12 +34,8 @@ class Storage:
     @classmethod
     def holding(cls, name: str, tensor: Tensor, writable: bool) -> Storage:
         flat = moved(np.ndarray.flatten if writable else np.ravel, tensor)
-        uncertainties = {
-            _key(uncertainty): replace(uncertainty, where=uncertainty.where.copy())
-            for uncertainty in flat.uncertainties
-        }
         history = History.blank(name, flat.data.size, 0, frozenset()) if writable else None
-        return cls(name, flat.data, flat.error, uncertainties, history)
+        return cls(name, flat.data, flat.error, _copies(flat.uncertainties), history)
 
     @classmethod
     def unwritten(
@@ -51,18 +47,14 @@ class Storage:
         return cls(name, np.zeros(size, dtype), None, {_key(uncertainty): uncertainty}, history)
 
     def copy(self) -> Storage:
-        """The same contents with no history, which matters only within one loop nest."""
+        """Copy the contents and clear the history, which matters only within one loop nest."""
         error = None if self.error is None else self.error.copy()
-        uncertainties = {
-            key: replace(x, where=x.where.copy()) for key, x in self.uncertainties.items()
-        }
         history = self.history and self.history.cleared()
-        return Storage(self.name, self.data.copy(), error, uncertainties, history)
+        masks = _copies(self.uncertainties.values())
+        return Storage(self.name, self.data.copy(), error, masks, history)
 
     def elements(self, at: Any) -> Tensor:
-        uncertainties = [
-            uncertainty.at(uncertainty.where[at]) for uncertainty in self.uncertainties.values()
-        ]
+        uncertainties = [whole.at(whole.where[at]) for whole in self.uncertainties.values()]
         return bounded(self.data[at], None if self.error is None else self.error[at], uncertainties)
 
     def assign(self, at: Array, values: Tensor) -> None:
@@ -75,9 +67,8 @@ class Storage:
             uncertainty.where[at] = False
         for uncertainty in values.uncertainties:
             if _key(uncertainty) not in self.uncertainties:
-                self.uncertainties[_key(uncertainty)] = replace(
-                    uncertainty, where=np.zeros(self.data.size, bool)
-                )
+                nowhere = np.zeros(self.data.size, bool)
+                self.uncertainties[_key(uncertainty)] = replace(uncertainty, where=nowhere)
             self.uncertainties[_key(uncertainty)].where[at] = uncertainty.where
 
     def load(self, lanes: Lanes, address: Array) -> Tensor:
@@ -86,18 +77,21 @@ class Storage:
         return self.elements(address)
 
     def store(self, lanes: Lanes, address: Array, values: Tensor) -> None:
-        if not self.accepts_stores(lanes):
+        if not (history := self.history_for_store(lanes)):
             return
-        assert self.history
-        shape = lanes.afford(address.shape, values.data.shape)
+        shape = lanes.charge(address.shape, values.data.shape)
         access = Access(lanes, np.broadcast_to(address, shape))
-        last = self.history.store(access)
+        last = history.store(access)
         self.assign(access.address[last], moved(lambda x: access.flat(x)[last], values))
 
-    def accepts_stores(self, lanes: Lanes) -> bool:
+    def history_for_store(self, lanes: Lanes) -> History | None:
         if not self.history:
             lanes.undefined(f"writes to its input {self.name}")
-        return self.history is not None
+        return self.history
+
+
+def _copies(uncertainties: Iterable[Uncertainty]) -> dict[tuple[str, str], Uncertainty]:
+    return {_key(old): replace(old, where=old.where.copy()) for old in uncertainties}
 
 
 def _key(uncertainty: Uncertainty) -> tuple[str, str]:
@@ -119,7 +113,7 @@ class Buffer:
     name: str
     pointer: Pointer
     shape: Shape
-    #: These two count elements of the buffer, each of which is `width` scalars.
+    #: `strides` and `offset` count buffer elements, each of which is `width` scalars.
     strides: Shape
     offset: Array
     width: int = 1
@@ -141,25 +135,24 @@ class Buffer:
         address = self.address(lanes, indices, "reads")
         if address is None:
             return Tensor(np.zeros((), self.dtype))
-        return with_uncertainty(
-            self.storage.load(lanes, address), *(index.uncertainties for index in indices)
-        )
+        values = self.storage.load(lanes, address)
+        return with_uncertainty(values, *(index.uncertainties for index in indices))
 
     def address(self, lanes: Lanes, indices: Sequence[Tensor], verb: str) -> Array | None:
-        """The place in the storage for each lane. A lane that is out of bounds gets a harmless one.
+        """Return each lane's index into the storage, or None if the buffer is empty.
 
-        Returns None if the buffer is empty, so that there is no such place.
+        A lane that is out of bounds gets a harmless index.
         """
-        if len(indices) != len(self.shape) or any(x.dtype not in INTEGERS for x in indices):
+        if len(indices) != len(self.shape) or any(i.dtype not in INTEGERS for i in indices):
             raise NotEvaluated(f"{self.name} needs {len(self.shape)} integer indices")
         shapes = [self.pointer.base.shape, self.offset.shape, (self.width,)]
-        lanes.afford(*shapes, *(index.data.shape for index in indices))
+        lanes.charge(*shapes, *(index.data.shape for index in indices))
         offset = self.offset
         for axis, index in enumerate(indices):
-            # A load at one of two near indices gives a doubtful value, but it is not undefined.
+            # A load from an index that depends on rounding is uncertain, but not undefined.
             for uncertainty in index.uncertainties:
-                is_wild = uncertainty.kind is UncertaintyKind.NO_ANSWER or verb != "reads"
-                if is_wild and lanes.meets(uncertainty.where):
+                is_undefined = uncertainty.kind is UncertaintyKind.NO_ANSWER or verb != "reads"
+                if is_undefined and lanes.any_active(uncertainty.where):
                     lanes.undefined(f"{verb} {self.name} at an unknown index ({uncertainty.text})")
             place = f"axis {axis} of {self.name}" if len(indices) > 1 else self.name
             inside = _checked(lanes, index.data, self.shape[axis], verb, place)
@@ -174,8 +167,8 @@ def _checked(lanes: Lanes, index: Array, extent: int, verb: str, place: str) -> 
     if index.min() >= 0 and index.max() < extent:
         return index.astype(np.int64, copy=False)
     outside = (index < 0) | (index >= extent)
-    if strays := lanes.where(np.asarray(outside)):
-        mask = strays.active(outside)
+    if offenders := lanes.where(np.asarray(outside)):
+        mask = offenders.active(outside)
         first = np.broadcast_to(index, mask.shape)[mask].min()
         lanes.undefined(f"{verb} out of bounds (index {first} in {place}, of extent {extent})")
     return np.where(outside, 0, index).astype(np.int64)

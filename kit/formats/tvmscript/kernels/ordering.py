@@ -1,4 +1,4 @@
-"""Checks that lanes access memory as a serial run would, and that parallel loops do not race."""
+"""Checks that lanes access memory in serial order, and that parallel loops do not race."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kit.formats.tvmscript.kernels.lanes import Lanes, Level, varies
-from kit.formats.tvmscript.kernels.progress import NotEvaluated, Replan
+from kit.formats.tvmscript.kernels.state import NotEvaluated, Replan
 from kit.ir.types import Shape
 from kit.ops.bounds import some
 from kit.ops.tensor import Array
@@ -26,7 +26,7 @@ class Access:
     def __init__(self, lanes: Lanes, address: Array) -> None:
         self.lanes = lanes
         masks = [] if lanes.mask is None else [lanes.mask.shape]
-        self.shape: Shape = lanes.afford(address.shape, (1,) * lanes.rank, *masks)
+        self.shape: Shape = lanes.charge(address.shape, (1,) * lanes.rank, *masks)
         self.address = self.flat(address)
 
     def flat(self, array: Any) -> Array:
@@ -35,7 +35,7 @@ class Access:
 
     @cached_property
     def first(self) -> Array:
-        """The time of the earliest lane of each entry."""
+        """The time of each entry's earliest lane."""
         return self.flat(self.lanes.now + self._offsets(self.lanes.levels))
 
     @cached_property
@@ -43,7 +43,7 @@ class Access:
         return self.first + sum(map(self.reach, self.lanes.levels))
 
     def reach(self, level: Level) -> int:
-        """How far apart in time a loop puts the lanes of one entry."""
+        """Return the time between the first and last lanes of one entry, within a loop."""
         shared = level.width > 1 and not varies(self.shape, level)
         return int(level.offsets.flat[-1] - level.offsets.flat[0]) if shared else 0
 
@@ -64,13 +64,13 @@ class Access:
 
 @dataclass
 class History:
-    """When each element of one allocation was last accessed, or 0 if it never was.
+    """The time of the last access to each element of one allocation, or 0 if there was none.
 
-    The methods that record an access raise `Replan` if it is out of order.
+    The methods that record an access raise `Replan` if the access is out of order.
     """
 
     name: str
-    #: How many loops are around the allocation. Each of their iterations has its own copy.
+    #: The number of loops around the allocation. Each of their iterations has its own copy.
     depth: int
     #: The loops that TVM moves the allocation into, because they hold all its uses.
     sinks_into: frozenset[ast.stmt]
@@ -102,7 +102,7 @@ class History:
             np.minimum.at(self.first_read, at, access.first)
 
     def store(self, access: Access) -> Array:
-        """Returns which entries are the last to write their element."""
+        """Record a store, and return a mask of the entries that write their element last."""
         self._change(access, self.written, self.reduced)
         return np.asarray(self.written[access.address] == access.last)
 
@@ -127,18 +127,18 @@ class History:
             self._check_races(access, shared, earlier, own[at])
 
     def _unordered(self, access: Access) -> list[int]:
-        """The depths of the loops whose iterations may run in any order."""
+        """Return the depths of the loops whose iterations may run in any order."""
         levels = list(enumerate(access.lanes.levels))[self.depth :]
         return [depth for depth, level in levels if level.loop.kind != "serial"]
 
     def _declared_spatial(self, access: Access) -> list[int]:
-        """The loops that TVM sinks the allocation into, on a block's word that they are spatial."""
+        """Return the loops that a block declares spatial, if TVM sinks the allocation there."""
         lanes = access.lanes
         depths = range(self.depth, lanes.block_depth if self.name in lanes.spatial_outputs else 0)
         return [depth for depth in depths if lanes.levels[depth].loop.node in self.sinks_into]
 
     def _shared(self, access: Access, depths: list[int]) -> list[int]:
-        """Those of the loops whose iterations all write to one copy of the allocation."""
+        """Filter `depths` to the loops whose iterations all write to one copy of the allocation."""
         levels = access.lanes.levels
         return [depth for depth in depths if levels[depth].loop.node not in self.sinks_into]
 
@@ -152,16 +152,15 @@ class History:
                 if not some(in_loop & elsewhere):
                     continue
                 if level.loop.kind == "thread":
-                    raise NotEvaluated(f"its threads communicate through {self.name}")
-                kind = level.loop.kind
-                loop = (
-                    "a block whose axes are all spatial" if kind == "serial" else f"a {kind} loop"
-                )
+                    raise NotEvaluated(f"threads communicate through {self.name}")
+                loop = f"a {level.loop.kind} loop"
+                if level.loop.kind == "serial":
+                    loop = "a block whose axes are all spatial"
                 access.lanes.undefined(f"has a data race on {self.name} in {loop}")
 
 
 def _check_order(access: Access, done: Array) -> None:
-    """`done` has the times of accesses that have been made and that do not commute with this."""
+    """Raise `Replan` if `access` should have preceded a conflicting access made at time `done`."""
     late = done > access.first
     if not some(late):
         return
@@ -169,5 +168,5 @@ def _check_order(access: Access, done: Array) -> None:
     levels = list(enumerate(access.lanes.levels))
     for depth, level in reversed(levels):
         if done[entry] < access.loop_start(depth)[entry] + level.span:
-            raise Replan(level.loop.key, 1)
+            raise Replan(level.loop, 1)
     raise AssertionError("an access is out of order, but no loop carries the dependence")

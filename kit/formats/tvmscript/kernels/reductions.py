@@ -1,6 +1,6 @@
-"""Updates such as `C[i] = C[i] + term`, which many lanes can make to one element at once.
+"""Executes updates such as `C[i] = C[i] + term`, which many lanes can make to one element at once.
 
-The terms are folded by the reference's own reductions, whose error bounds hold in any order.
+The terms are combined by the reference's own reductions, whose error bounds hold in any order.
 """
 
 import ast
@@ -19,13 +19,13 @@ from kit.ir.types import FLOATS, Shape
 from kit.ops.bounds import PRECISION, every, moved, slack, wide
 from kit.ops.tensor import Array, Tensor
 
-#: BLAS does this many multiplications in the time that NumPy takes over one element.
+#: BLAS does this many multiplications in the time that NumPy takes for one element.
 _BLAS_SPEED = 64
 
 
 @lru_cache(maxsize=256)
 def as_reduction(target: ast.Subscript, value: ast.expr) -> tuple[str, ast.expr] | None:
-    """The reducer and the term, if storing `value` to `target` folds a term into it."""
+    """Return the reducer and the term, if storing `value` to `target` is a reduction update."""
     match value:
         case ast.BinOp(left, ast.Add(), right):
             reducer = "add"
@@ -44,11 +44,10 @@ def as_reduction(target: ast.Subscript, value: ast.expr) -> tuple[str, ast.expr]
 def reduce_into(
     lanes: Lanes, storage: Storage, address: Array, reducer: str, factors: list[Tensor]
 ) -> None:
-    """The term is the product of `factors`, of which only a sum may have two."""
-    if not storage.accepts_stores(lanes):
+    """Reduce the product of `factors` into the storage. Only a sum may have two factors."""
+    if not (history := storage.history_for_store(lanes)):
         return
-    assert storage.history
-    storage.history.reduce(Access(lanes, address), reducer)
+    history.reduce(Access(lanes, address), reducer)
     rank, mask = lanes.rank, lanes.mask
     own = _padded(address.shape, rank)
     axes = tuple(at for at in range(rank) if lanes.shape[at] > own[at])
@@ -67,7 +66,7 @@ def reduce_into(
     before = storage.elements(at)
     after = operate(lanes, reducer, before, total)
     if reducer == "add" and terms > 1 and after.dtype in FLOATS:
-        # Each term may be added to the earlier value by itself, and be rounded at that size.
+        # Each term may be added to the old value separately, and be rounded at that magnitude.
         drift = terms * PRECISION[after.dtype].roundoff * np.abs(wide(before))
         if np.any(drift := np.where(np.isfinite(drift), drift, 0.0)):
             after = Tensor(after.data, slack(after) + drift, after.uncertainties)
@@ -81,17 +80,17 @@ def _padded(shape: Shape, rank: int) -> Shape:
 def _identity(reducer: str, dtype: str) -> Tensor:
     if reducer in ("add", "logical_or", "logical_and") or dtype == "bool":
         return constant(int(reducer in ("logical_and", "minimum")), dtype)
-    least, greatest = (
-        (-math.inf, math.inf) if dtype in FLOATS else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    )
-    return Tensor(np.asarray(least if reducer == "maximum" else greatest, dtype))
+    if dtype in FLOATS:
+        return Tensor(np.asarray(-math.inf if reducer == "maximum" else math.inf, dtype))
+    limits = np.iinfo(dtype)
+    return Tensor(np.asarray(limits.min if reducer == "maximum" else limits.max, dtype))
 
 
 def _spread(lanes: Lanes, factor: Tensor, axes: tuple[int, ...], reducer: str) -> Tensor:
-    """The factor for each lane along `axes`. An inactive lane gets one that changes nothing."""
+    """Broadcast the factor along `axes`. An inactive lane gets the reducer's identity."""
     reduced = tuple(extent if at in axes else 1 for at, extent in enumerate(lanes.shape))
     mask = lanes.mask
-    shape = lanes.afford(factor.data.shape, reduced, () if mask is None else mask.shape)
+    shape = lanes.charge(factor.data.shape, reduced, () if mask is None else mask.shape)
     if mask is not None:
         identity = _identity(reducer, factor.dtype)
         factor = moved(lambda x, y: np.where(mask, x, y), factor, identity)
@@ -110,15 +109,15 @@ def _folded(reducer: str, terms: Tensor, axes: tuple[int, ...]) -> Tensor:
 
 
 def _halves(terms: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    """They share the middle of an odd count, which changes no maximum, minimum, `and` or `or`."""
+    """Split an axis in two. The halves may overlap, which is harmless for idempotent reducers."""
     half = np.arange((terms.data.shape[axis] + 1) // 2)
     return moved(lambda x: x.take(half, axis), terms), moved(lambda x: x.take(~half, axis), terms)
 
 
 def _contracted(lanes: Lanes, a: Tensor, b: Tensor, axes: tuple[int, ...]) -> Tensor:
-    """The sum of products, as a batch of matrix products."""
+    """Compute a sum of products as a batched matrix product."""
     shapes = a.data.shape, b.data.shape
-    whole = lanes.afford(*(tuple(1 if i in axes else n for i, n in enumerate(s)) for s in shapes))
+    whole = lanes.charge(*(tuple(1 if i in axes else n for i, n in enumerate(s)) for s in shapes))
     kept = [axis for axis in range(lanes.rank) if axis not in axes]
     batch = [axis for axis in kept if shapes[0][axis] == shapes[1][axis]]
     rows, columns = ([at for at in kept if at not in batch and s[at] > 1] for s in shapes)
@@ -129,7 +128,7 @@ def _contracted(lanes: Lanes, a: Tensor, b: Tensor, axes: tuple[int, ...]) -> Te
 
     left, right = as_matrices(a, rows, columns), as_matrices(b, columns, rows)
     speed = _BLAS_SPEED if a.dtype in FLOATS else _BLAS_SPEED // 8
-    lanes.progress.spend(left.data.size * right.data.shape[1] // speed)
+    lanes.state.spend(left.data.size * right.data.shape[1] // speed)
     product = applied("nn.batch_matmul", left, right, transpose_b=True)
     order = [*batch, *rows, *columns, *axes]
     shape = [whole[axis] for axis in order]
@@ -137,14 +136,14 @@ def _contracted(lanes: Lanes, a: Tensor, b: Tensor, axes: tuple[int, ...]) -> Te
 
 
 def _merged(lanes: Lanes, reducer: str, terms: Tensor, at: Array) -> tuple[Tensor, Array, int]:
-    """Folds the terms that have one address. Also returns the addresses, and the most repeats."""
+    """Combine terms with the same address. Also return the addresses and the largest group size."""
     if every(np.diff(np.sort(at)) > 0):
         return terms, at, 1
     order = np.argsort(at, kind="stable")
     distinct, starts, counts = np.unique(at[order], return_index=True, return_counts=True)
     column = np.arange(counts.max())
-    lanes.make_room(lanes.shape, distinct.size * column.size)
-    lanes.progress.spend(4 * distinct.size * column.size)
+    lanes.split_to_fit(lanes.shape, distinct.size * column.size)
+    lanes.state.spend(4 * distinct.size * column.size)
     picks = order[np.minimum(starts[:, None] + column, at.size - 1)]
     table = moved(
         lambda x, identity: np.where(column < counts[:, None], x[picks], identity),

@@ -1,6 +1,6 @@
-"""TIR's arithmetic. It is the reference's own, with TIR's rules for mixing dtypes.
+"""TIR's arithmetic: the reference's operators, with TIR's rules for mixing dtypes.
 
-A value is a `Tensor` over the lanes, or a Python number that has not yet met a dtype.
+A value is a `Tensor` over the lanes, or a Python number that has no dtype yet.
 """
 
 import re
@@ -11,7 +11,7 @@ import numpy as np
 
 from kit import ops
 from kit.formats.tvmscript.kernels.lanes import Lanes
-from kit.formats.tvmscript.kernels.progress import NotEvaluated
+from kit.formats.tvmscript.kernels.state import NotEvaluated
 from kit.ir.types import DTYPES, FLOATS, INTEGERS, SIGNED
 from kit.ops.bounds import moved
 from kit.ops.families.conversion import cast as _cast
@@ -32,20 +32,20 @@ def is_dtype(name: str) -> bool:
 
 
 def parse_dtype(name: Any) -> tuple[str, int]:
-    """The dtype of an element, and how many elements a vector has."""
+    """Return the element dtype and the vector length of a name such as "float32x4"."""
     found = _DTYPE.fullmatch(name) if isinstance(name, str) else None
     if not (found and found[1] in DTYPES):
-        raise NotEvaluated(f"the reference has no dtype {name}")
+        raise NotEvaluated(f"the reference does not support the dtype {name}")
     return found[1], int(found[2] or 1)
 
 
 def constant(number: float, dtype: str) -> Tensor:
-    return _constant(repr(number), dtype)  # 0.0 equals -0.0, so numbers would not do as keys.
+    return _constant(repr(number), dtype)  # 0.0 equals -0.0, so the cache is keyed by text.
 
 
 @lru_cache(maxsize=1024)
 def _constant(text: str, dtype: str) -> Tensor:
-    """TVM keeps a float constant as a double, and may or may not round it before it is used."""
+    """Build a constant. TVM keeps a float as a double, and may or may not round it before use."""
     number = {"True": 1, "False": 0}.get(text, text)
     try:
         if dtype in FLOATS:
@@ -58,7 +58,7 @@ def _constant(text: str, dtype: str) -> Tensor:
 
 
 def typed(value: Any) -> Tensor:
-    """Gives a Python number the dtype that TVM gives it when nothing else decides."""
+    """Give a Python number the default dtype that TVM gives it."""
     match value:
         case Tensor():
             return value
@@ -68,7 +68,7 @@ def typed(value: Any) -> Tensor:
             return constant(value, "int32" if -(2**31) <= value < 2**31 else "int64")
         case float():
             return constant(value, "float32")
-    raise NotEvaluated("it uses something other than a number as one")
+    raise NotEvaluated("an operand is not a number")
 
 
 def cast(value: Any, dtype: str) -> Tensor:
@@ -79,14 +79,14 @@ def cast(value: Any, dtype: str) -> Tensor:
 def applied(name: str, *operands: Tensor, **attrs: Any) -> Tensor:
     operator = ops.lookup(name)
     if operands[0].dtype not in operator.inputs[0].dtypes:
-        raise NotEvaluated(f"the reference has no {name} of {operands[0].dtype}")
+        raise NotEvaluated(f"the reference does not implement {name} for {operands[0].dtype}")
     result = operator.apply(operands, attrs)
     assert isinstance(result, Tensor)
     return result
 
 
-def alike(a: Any, b: Any) -> list[Any]:
-    """Gives a Python number the other operand's dtype, if that is of the same kind."""
+def match_dtypes(a: Any, b: Any) -> list[Any]:
+    """Give a Python number the other operand's dtype, if both are integers or both are floats."""
 
     def adapted(number: Any, other: Any) -> Any:
         kinds = {int: INTEGERS, float: FLOATS}.get(type(number), ())
@@ -97,7 +97,7 @@ def alike(a: Any, b: Any) -> list[Any]:
 
 
 def promoted(*values: Any) -> list[Tensor]:
-    """A float wins over an integer, then the wider dtype, and then the unsigned one."""
+    """Convert to a common dtype. Prefer a float, then the wider dtype, then the unsigned one."""
     operands = list(map(typed, values))
 
     def rank(x: Tensor) -> tuple[bool, bool, int, bool]:
@@ -111,11 +111,11 @@ def promoted(*values: Any) -> list[Tensor]:
 
 
 def operate(lanes: Lanes, name: str, *values: Any) -> Tensor:
-    """Applies one of the reference's elementwise operators."""
+    """Apply one of the reference's elementwise operators."""
     operands = promoted(*values)
     if len(operands) != len(ops.lookup(name).inputs):
-        raise NotEvaluated(f"it gives {name} {len(operands)} operands")
-    lanes.afford(*(operand.data.shape for operand in operands))
+        raise NotEvaluated(f"{name} cannot take {len(operands)} operands")
+    lanes.charge(*(operand.data.shape for operand in operands))
     if name in _DIVISIONS and operands[0].dtype in INTEGERS:
         operands[1] = _safe_divisor(lanes, *operands)
     return applied(_ON_BOOLS.get(name, name) if operands[0].dtype == "bool" else name, *operands)
@@ -123,28 +123,28 @@ def operate(lanes: Lanes, name: str, *values: Any) -> Tensor:
 
 def select(lanes: Lanes, condition: Any, a: Any, b: Any) -> Tensor:
     operands = [cast(condition, "bool"), *promoted(a, b)]
-    lanes.afford(*(operand.data.shape for operand in operands))
+    lanes.charge(*(operand.data.shape for operand in operands))
     return applied("where", *operands)
 
 
 def _safe_divisor(lanes: Lanes, a: Tensor, b: Tensor) -> Tensor:
-    """Has 1 wherever the division would trap, which matters only in an active lane."""
+    """Replace each divisor that would trap with 1. A trap in an active lane is undefined."""
     traps = {"divides by zero": b.data == 0, "divides by a value that may be zero": b.uncertain()}
     if a.dtype in SIGNED and np.any(b.data == -1):
         least = a.data == np.iinfo(a.dtype).min
-        traps[f"divides the least {a.dtype} by -1"] = least & (b.data == -1)
+        traps[f"divides the minimum {a.dtype} by -1"] = least & (b.data == -1)
     for what, trap in traps.items():
         if np.any(trap):
-            if lanes.meets(trap):
+            if lanes.any_active(trap):
                 lanes.undefined(what)
             b = moved(partial(np.where, trap), constant(1, b.dtype), b)
     return b
 
 
 def converted(value: Any, name: Any) -> Tensor:
-    """The value of `T.float32(value)` or `T.Cast("float32", value)`."""
+    """Evaluate `T.float32(value)` or `T.Cast("float32", value)`."""
     dtype = parse_dtype(name)[0]
-    is_spelled = value in ("inf", "-inf", "nan") if isinstance(value, str) else False
-    if is_spelled or isinstance(value, int | float):
-        return constant(float(value) if is_spelled else value, dtype)
+    is_special = value in ("inf", "-inf", "nan") if isinstance(value, str) else False
+    if is_special or isinstance(value, int | float):
+        return constant(float(value) if is_special else value, dtype)
     return cast(value, dtype)

@@ -1,4 +1,4 @@
-"""Running TIR's statements."""
+"""Executes TIR statements."""
 
 import ast
 from collections import defaultdict
@@ -9,23 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from kit.formats.common.python import argument, callee, calls, dotted, keyword, string
+from kit.formats.common.python import callee, calls, dotted, keyword
 from kit.formats.tvmscript.kernels import buffers
-from kit.formats.tvmscript.kernels.blocks import REMARKS, entered, is_init
-from kit.formats.tvmscript.kernels.expressions import KernelScope, MutableScalar, Symbol, lacks
-from kit.formats.tvmscript.kernels.lanes import Loop
-from kit.formats.tvmscript.kernels.loops import Header, headers_of, run_loops, run_while
+from kit.formats.tvmscript.kernels.blocks import NO_OPS, entered, is_init
+from kit.formats.tvmscript.kernels.expressions import KernelScope, MutableScalar, Symbol, symbol_of
+from kit.formats.tvmscript.kernels.loops import headers_of, run_loops, run_threads, run_while
 from kit.formats.tvmscript.kernels.memory import Buffer
-from kit.formats.tvmscript.kernels.progress import NotEvaluated
 from kit.formats.tvmscript.kernels.reductions import as_reduction, reduce_into
-from kit.formats.tvmscript.kernels.scalars import (
-    cast,
-    converted,
-    is_dtype,
-    parse_dtype,
-    promoted,
-    typed,
-)
+from kit.formats.tvmscript.kernels.scalars import cast, converted, parse_dtype, promoted, typed
+from kit.formats.tvmscript.kernels.state import NotEvaluated, unsupported
+from kit.formats.tvmscript.syntax import nodes_in
 from kit.ops.tensor import Array, Tensor
 
 _BLOCKS = ("T.block", "T.sblock")
@@ -37,17 +30,17 @@ class Returned(Exception):
 
 
 class Statements:
-    """Those of one kernel."""
+    """Executes the statements of one kernel."""
 
     def __init__(self, kernel: ast.FunctionDef, matched: Sequence[ast.stmt]) -> None:
-        #: The statements that bind parameters, which the caller has dealt with.
+        #: The `T.match_buffer` statements of parameters, which the caller has already handled.
         self._matched = matched
         self._is_tirx = any(keyword(decorator, "s_tir") for decorator in kernel.decorator_list)
         self._has_blocks = any(calls(kernel, *_BLOCKS))
         self._uses: dict[str, list[ast.Name]] = defaultdict(list)
         self._reassigned: set[str] = set()
         self._indexed: set[str] = set()
-        self._loops = [node for node in ast.walk(kernel) if isinstance(node, ast.For)]
+        self._loops = nodes_in(ast.For, kernel)
         #: Where each loop variable starts, for `T.axis.remap`.
         self._starts: dict[str, ast.expr | None] = {}
         for node in ast.walk(kernel):
@@ -60,16 +53,16 @@ class Statements:
                     self._reassigned.add(name)
 
     def run(self, body: Sequence[ast.stmt], scope: KernelScope, first: Array | None = None) -> None:
-        """In a block, `first` says which lanes are at the start of every reduction axis."""
+        """Execute `body`. In a block, `first` marks the lanes that start a reduction."""
         scope = scope.inner()
         start, span = scope.lanes.now, scope.lanes.share(len(body) + 1)
         for position, statement in enumerate(body, 1):
             scope.lanes = replace(scope.lanes, now=start + position * span, span=span)
-            scope.lanes.progress.line = statement.lineno
+            scope.lanes.state.line = statement.lineno
             match statement:
                 case ast.Expr(call) | ast.Assign(_, call) if callee(call) == "T.launch_thread":
                     target = statement.targets[0] if isinstance(statement, ast.Assign) else None
-                    self._launch(statement, call, target, body[position:], scope)
+                    run_threads(scope, statement, call, target, partial(self.run, body[position:]))
                     break
                 case ast.With() if is_init(statement) and first is not None:
                     if inner := scope.where(first):
@@ -82,8 +75,7 @@ class Statements:
             case ast.Assign([ast.Subscript() as target], value):
                 self._store(target, value, scope)
             case ast.AugAssign(target, sign, value):
-                whole = ast.Assign([target], ast.BinOp(target, sign, value))
-                self._statement(whole, scope)
+                self._statement(ast.Assign([target], ast.BinOp(target, sign, value)), scope)
             case ast.Assign([target], value):
                 self._assign(target, value, scope)
             case ast.AnnAssign(ast.Name(name), annotation, value):
@@ -100,7 +92,7 @@ class Statements:
                     if branch and (inner := scope.where(taken)):
                         self.run(branch, inner)
             case ast.With([ast.withitem(ast.Call() as call, target)], body):
-                self._with(statement, call, target, body, scope.inner())
+                self._with(statement, call, target, scope.inner())
             case ast.Return(ast.expr() as value) if not scope.lanes.levels:
                 raise Returned(typed(scope.value(value)))
             case ast.Expr(ast.Call(args=[value]) as call) if callee(call) == "T.ret":
@@ -111,27 +103,22 @@ class Statements:
                 _require(test, scope)
             case ast.Expr(ast.Call(args=[value]) as call) if callee(call) == "T.evaluate":
                 self._statement(ast.Expr(value), scope)
-            case ast.Expr(value) if callee(value) not in REMARKS:
+            case ast.Expr(value) if callee(value) not in NO_OPS:
                 scope.value(value)
             case ast.Expr() | ast.Pass():
                 pass
             case _:
-                raise lacks(statement)
+                raise unsupported(statement)
 
     def _with(
-        self,
-        statement: ast.With,
-        call: ast.Call,
-        target: ast.expr | None,
-        body: list[ast.stmt],
-        scope: KernelScope,
+        self, statement: ast.With, call: ast.Call, target: ast.expr | None, scope: KernelScope
     ) -> None:
-        function = callee(call)
+        function, body = callee(call), statement.body
         if function in _BLOCKS:
             if block := entered(body, scope, self._starts):
                 self.run(*block)
         elif function == "T.launch_thread":
-            self._launch(statement, call, target, body, scope)
+            run_threads(scope, statement, call, target, partial(self.run, body))
         else:
             if function == "T.Assert" and call.args:
                 _require(call.args[0], scope)
@@ -139,22 +126,9 @@ class Statements:
                 scope.names[dotted(target)] = _bound(scope.value(call.args[0]))
             elif target:
                 self._assign(target, call, scope)
-            elif function not in REMARKS:
-                raise lacks(call)
+            elif function not in NO_OPS:
+                raise unsupported(call)
             self.run(body, scope)
-
-    def _launch(
-        self,
-        statement: ast.stmt,
-        call: ast.expr,
-        target: ast.expr | None,
-        body: Sequence[ast.stmt],
-        scope: KernelScope,
-    ) -> None:
-        if not isinstance(call, ast.Call) or len(call.args) != 2:
-            raise lacks(call)
-        header = Header(Loop(statement, 0, "thread"), dotted(target or call.args[0]), call.args[1])
-        run_loops(scope, [header], partial(self.run, body))
 
     def _store(self, target: ast.Subscript, value: ast.expr, scope: KernelScope) -> None:
         buffer, lanes = scope.buffer(target.value), scope.lanes
@@ -168,7 +142,7 @@ class Statements:
                     factors = promoted(scope.value(left), scope.value(right))
                 case _:
                     factors = [typed(scope.value(term))]
-            widths = {x.shape[-1] for x in (address, *(f.data for f in factors)) if x.ndim}
+            widths = {at.shape[-1] for at in (address, *(f.data for f in factors)) if at.ndim}
             is_logical = reducer.startswith("logical")
             fits = factors[0].dtype == buffer.dtype and is_logical == (buffer.dtype == "bool")
             if fits and widths <= {1, *address.shape[-1:]}:
@@ -176,7 +150,7 @@ class Statements:
                 return
         stored = cast(scope.value(value), buffer.dtype)
         if stored.data.shape[-1:] not in ((), (1,), address.shape[-1:]):
-            raise NotEvaluated(f"it stores a vector of another length to {buffer.name}")
+            raise NotEvaluated(f"a vector stored to {buffer.name} has the wrong length")
         buffer.storage.store(lanes, address, stored)
 
     def _assign(self, target: ast.expr, value: ast.expr, scope: KernelScope) -> None:
@@ -187,7 +161,7 @@ class Statements:
             case ast.Tuple(names), _:
                 values = scope.value(value)
                 if not isinstance(values, tuple) or len(values) != len(names):
-                    raise lacks(target)
+                    raise unsupported(target)
                 for name, part in zip(names, values, strict=True):
                     _bind(dotted(name), part, scope)
             case ast.Name(name), _ if symbol := symbol_of(value):
@@ -201,19 +175,19 @@ class Statements:
             case ast.Name(name), _:
                 _bind(name, scope.value(value), scope)
             case _:
-                raise lacks(target)
+                raise unsupported(target)
 
     def _declare(
         self, name: str, annotation: ast.expr, value: ast.expr | None, scope: KernelScope
     ) -> None:
-        """`x: T.int32 = 0` is a let before TIRx, and since then a variable that may be assigned."""
+        """Execute `x: T.int32 = 0`, which is a let before TIRx and a mutable variable since."""
         is_let = isinstance(annotation, ast.Subscript) and dotted(annotation.value) == "T.let"
-        spelled = dotted(annotation.slice if isinstance(annotation, ast.Subscript) else annotation)
+        stated = dotted(annotation.slice if isinstance(annotation, ast.Subscript) else annotation)
         initial = None if value is None else scope.value(value)
-        if spelled == "T.let" and initial is not None:
+        if stated == "T.let" and initial is not None:
             scope.names[name] = _bound(initial)
             return
-        dtype, width = parse_dtype(spelled.removeprefix("T."))
+        dtype, width = parse_dtype(stated.removeprefix("T."))
         if self._is_tirx and not is_let and name in self._reassigned:
             pointer = buffers.allocate(scope, name, width, dtype)
             scope.names[name] = MutableScalar(Buffer(name, pointer, (), (), np.asarray(0), width))
@@ -223,7 +197,7 @@ class Statements:
             scope.names[name] = Symbol(dtype) if initial is None else converted(initial, dtype)
 
     def _sinks_into(self, name: str, call: ast.Call) -> frozenset[ast.stmt]:
-        """The loops that hold every use of a block's buffer. TVM allocates it inside them."""
+        """Return the loops that contain every use of a block's buffer. TVM allocates it in them."""
         is_old = callee(call) == "T.alloc_buffer" and self._has_blocks and not self._is_tirx
         if not (is_old or callee(call) == "T.sblock_alloc_buffer"):
             return frozenset()
@@ -235,19 +209,8 @@ class Statements:
         )
 
 
-def symbol_of(node: ast.expr) -> Symbol | None:
-    """The symbol that `T.int64()` or the like declares."""
-    if not isinstance(node, ast.Call):
-        return None
-    function = callee(node).removeprefix("T.")
-    if function == "env_thread":
-        return Symbol("int32")
-    dtype = string(argument(node, 0, "dtype")) if function == "var" else not node.args and function
-    return Symbol(parse_dtype(dtype)[0]) if dtype and is_dtype(dtype) else None
-
-
 def _bound(value: Any) -> Any:
-    """A Python number gets its dtype when it is given a name."""
+    """Give a Python number a dtype, as TVM does when the number is bound to a name."""
     return typed(value) if isinstance(value, int | float) else value
 
 
@@ -258,13 +221,11 @@ def _bind(name: str, value: Any, scope: KernelScope) -> None:
             assert address is not None
             buffer.storage.store(scope.lanes, address, cast(value, buffer.dtype))
         case Tensor():
-            raise NotEvaluated(
-                f"it assigns to {name} again, and releases differ on what that means"
-            )
+            raise NotEvaluated(f"{name} is reassigned, and releases differ on what that means")
         case _:
             scope.names[name] = _bound(value)
 
 
 def _require(test: ast.expr, scope: KernelScope) -> None:
-    if scope.lanes.meets(~scope.truth(test)):
+    if scope.lanes.any_active(~scope.truth(test)):
         scope.lanes.undefined("fails an assertion")

@@ -1,1 +1,1 @@
-"""Porting a module from one release's TVMScript to another's."""
+"""Ports a module from one release's TVMScript syntax to another's."""

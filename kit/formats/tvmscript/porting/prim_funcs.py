@@ -1,4 +1,4 @@
-"""Rules for what changed in prim_funcs, and in how Relax calls them."""
+"""Porting rules for prim_funcs, and for calls to them from Relax."""
 
 import ast
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from kit.formats.common.python import (
 )
 from kit.formats.tvmscript.allow_list import SCALAR_TYPE
 from kit.formats.tvmscript.editing import Change, Document
+from kit.formats.tvmscript.syntax import nodes_in
 
 _KERNEL_CALLS = ("R.call_tir", "R.call_tir_inplace", "R.call_tir_with_grad")
 _OF_BLOCKS = ("T.block", "T.sblock", "T.sblock_alloc_buffer")
@@ -26,7 +27,7 @@ def _is_marked(kernel: ast.FunctionDef) -> bool:
 
 
 def _old_kernels(document: Document) -> list[ast.FunctionDef]:
-    """Those written before TIRx. One with plain loops and no such sign is TIRx as it stands."""
+    """Return the kernels written before TIRx. One with no sign of that is taken to be TIRx."""
     is_old = any(
         dotted(node) in _ONLY_OLD or (string(node) or "").startswith("tir.") or _imports_tir(node)
         for node in ast.walk(document.tree)
@@ -39,9 +40,9 @@ def _old_kernels(document: Document) -> list[ast.FunctionDef]:
 
 
 def _imports_tir(node: ast.AST) -> bool:
-    """Later releases have only `tvm.script.tirx`."""
+    """Detect an import of `tvm.script.tir`, which later releases replace with `tirx`."""
     is_from_script = isinstance(node, ast.ImportFrom) and node.module == "tvm.script"
-    return is_from_script and any(getattr(each, "name", "") == "tir" for each in ast.walk(node))
+    return is_from_script and any(getattr(alias, "name", "") == "tir" for alias in ast.walk(node))
 
 
 def mark_schedulable(document: Document) -> Iterator[Change]:
@@ -50,7 +51,7 @@ def mark_schedulable(document: Document) -> Iterator[Change]:
 
 
 def bindings_to_new(document: Document) -> Iterator[Change]:
-    """Unchanged, a let would become a mutable variable, and a block would lose its buffers."""
+    """Port lets, which TIRx would make mutable, and allocations, which blocks would lose."""
     for kernel in _old_kernels(document):
         for node in ast.walk(kernel):
             match node:
@@ -65,13 +66,10 @@ def bindings_to_new(document: Document) -> Iterator[Change]:
 
 
 def _allocation(document: Document, call: ast.Call, kernel: ast.FunctionDef) -> Iterator[Change]:
-    """`T.allocate` gave a pointer. Its successor gives a buffer, whose `data` is the pointer."""
+    """Replace `T.allocate`, which returned a pointer, with a buffer whose `data` is the pointer."""
     extents, dtype = argument(call, 0, "extents"), argument(call, 1, "dtype")
     scope = argument(call, 2, "scope")
-    pointer = next(
-        (each for each in ast.walk(kernel) if isinstance(each, ast.Assign) and each.value is call),
-        None,
-    )
+    pointer = next((node for node in nodes_in(ast.Assign, kernel) if node.value is call), None)
     if extents and dtype and pointer:
         scoped = f", scope={document.of(scope)}" if scope else ""
         arguments = f"{document.of(extents)}, {document.of(dtype)}{scoped}"
@@ -94,10 +92,10 @@ def bindings_to_old(document: Document) -> Iterator[Change]:
 
 
 def variables_to_buffers(document: Document) -> Iterator[Change]:
-    """Before TIRx, assigning to a scalar again would silently make a second one."""
+    """Turn mutable scalars into buffers. Before TIRx, assigning again bound a new variable."""
     for kernel in filter(_is_marked, functions(document.tree, "T.prim_func")):
         blocks = (getattr(node, f, None) for node in ast.walk(kernel) for f in ("body", "orelse"))
-        for block in (each for each in blocks if isinstance(each, list)):
+        for block in (body for body in blocks if isinstance(body, list)):
             for place, statement in enumerate(block):
                 if isinstance(statement, ast.AnnAssign) and _is_scalar(statement.annotation):
                     yield from _as_buffer(document, statement, block[place + 1 :])
@@ -105,10 +103,10 @@ def variables_to_buffers(document: Document) -> Iterator[Change]:
 
 def _as_buffer(document: Document, made: ast.AnnAssign, rest: list[ast.stmt]) -> Iterator[Change]:
     name, dtype = dotted(made.target), dotted(made.annotation).removeprefix("T.")
-    nodes = [node for statement in rest for node in ast.walk(statement)]
+    nodes = nodes_in(ast.AST, *rest)
     uses = [node for node in nodes if isinstance(node, ast.Name) and node.id == name]
     if any(isinstance(node, ast.AnnAssign) and node.target in uses for node in nodes):
-        return  # Another of that name, as old kernels have.
+        return  # The name is declared again, as it often is in old kernels.
     if made.value is None or any(isinstance(use.ctx, ast.Store) for use in uses):
         declared = f'{name} = T.decl_buffer((1,), "{dtype}", scope="local")'
         if made.value:
@@ -127,7 +125,7 @@ def attributes_to_old(document: Document) -> Iterator[Change]:
 
 
 def scalars_to_arguments(document: Document) -> Iterator[Change]:
-    """A kernel took inputs, outputs, scalars. Now it takes inputs, scalars, outputs."""
+    """Reorder kernel parameters from (inputs, outputs, scalars) to (inputs, scalars, outputs)."""
     for call, kernel, arguments in _kernel_calls(document):
         given = keyword(call, "tir_vars")
         shape = given.value if given else None
@@ -154,7 +152,7 @@ def scalars_to_tir_vars(document: Document) -> Iterator[Change]:
             if dotted(given) not in _relax_scalars(document)
         ]
         values, scalars = [given for given, _ in bare], [parameter for _, parameter in bare]
-        are_extents = all(dotted(each.annotation) == "T.int64" for each in scalars)
+        are_extents = all(dotted(param.annotation) == "T.int64" for param in scalars)
         if bare and are_extents and inputs[-len(bare) :] == values:
             outputs = parameters[len(inputs) :]
             yield from _reordered(document, [*scalars, *outputs], [*outputs, *scalars])
@@ -167,7 +165,7 @@ def scalars_to_tir_vars(document: Document) -> Iterator[Change]:
 
 
 def _relax_scalars(document: Document) -> set[str]:
-    """Variables that hold a scalar, as opposed to symbolic extents."""
+    """Return the variables that hold an `R.Prim`, as opposed to a symbolic extent."""
     return {
         node.arg if isinstance(node, ast.arg) else dotted(node.target)
         for node in ast.walk(document.tree)
@@ -176,7 +174,7 @@ def _relax_scalars(document: Document) -> set[str]:
 
 
 def _kernel_calls(document: Document) -> Iterator[tuple[ast.Call, ast.FunctionDef, ast.expr]]:
-    kernels = {each.name: each for each in functions(document.tree, "T.prim_func")}
+    kernels = {kernel.name: kernel for kernel in functions(document.tree, "T.prim_func")}
     for call in calls(document.tree, *_KERNEL_CALLS):
         kernel = kernels.get(dotted(argument(call, 0, "gvar")).rpartition(".")[2])
         if kernel and (arguments := argument(call, 1, "args")):
@@ -189,8 +187,7 @@ def _is_scalar(annotation: ast.expr | None) -> bool:
 
 def _reordered(document: Document, old: list[ast.arg], new: list[ast.arg]) -> Iterator[Change]:
     if old != new:
-        text = ", ".join(map(document.of, new))
-        yield Change(document.start(old[0]), document.end(old[-1]), text)
+        yield document.replace(old[0], ", ".join(map(document.of, new)), through=old[-1])
 
 
 def _tuple(document: Document, items: list[ast.expr]) -> str:

@@ -1,14 +1,14 @@
-"""A module in any release's spelling, put into that of another. Its meaning is kept.
+"""Ports a module to the TVMScript syntax of a given release, without changing its meaning.
 
-A rule looks at the source and gives changes, and must give none once they are made. What a
-release truly lacks is left as it is, for its parser to refuse.
+A rule yields changes to the source, and must yield none once they have been applied. A feature that
+the release does not have is left as it is, for the release's parser to reject.
 """
 
 import ast
-import functools
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
 
 from kit.backends.target_strings import parsed_target
 from kit.formats.common.python import (
@@ -25,20 +25,21 @@ from kit.formats.ported import Ported
 from kit.formats.tvmscript.allow_list import SCALAR_TYPE
 from kit.formats.tvmscript.editing import Change, Document
 from kit.formats.tvmscript.porting import prim_funcs, symbols
+from kit.formats.tvmscript.syntax import nodes_in
 from kit.upstream.releases import Release, release_for
 
 Rule = Callable[[Document], Iterator[Change]]
 
-_MOST_ROUNDS = 20
+_MAX_ROUNDS = 20
 
 
-@functools.lru_cache(maxsize=64)
+@lru_cache(maxsize=64)
 def port(source: str, release: str) -> Ported:
-    """`release` is such as "0.25" or "0.19.0"."""
+    """Port the source to a release such as "0.25" or "0.19.0"."""
     document = Document(source)
     for why, rule in _rules(release_for(release)):
-        # Changes within changes wait for the next round.
-        for _ in range(_MOST_ROUNDS):
+        # A change that is nested in another change is applied in the next round.
+        for _ in range(_MAX_ROUNDS):
             if not document.apply(rule(document), why):
                 break
     return Ported(document.text, tuple(sorted(document.edits, key=lambda edit: edit.line)))
@@ -47,20 +48,16 @@ def port(source: str, release: str) -> Ported:
 _TARGET = re.compile(r"(llvm|c|cuda|opencl|metal|vulkan|webgpu|rocm|nvptx)( +-+\w\S*)+ *")
 _TAKE_TARGETS = ("T.target", "I.vdevice")
 _BLOCKS = {"T.block": "T.sblock", "T.block_attr": "T.sblock_attr"}
-_TYPE_KEYWORDS = {"out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty"}
+_TYPE_NAMES = {"out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty"}
 _CONTAINERS = {
     "runtime.Array": "ffi.Array",
     "runtime.ArrayGetItem": "ffi.ArrayGetItem",
     "runtime.TVMArrayCreateView": "runtime.TVMTensorCreateView",
 }
 _DERIVATIONS = {"tvm.relax.struct_info.infer_view_sinfo": "tvm.relax.type.infer_view_ty"}
-#: Arguments that only some releases take, with the values that the others always behave as.
-_ONLY_WITH_STRUCT_INFO = {
-    "is_size_var": None,
-    "axis_separators": "[]",
-    "input_axis_separators": "[]",
-}
-_ONLY_WITH_TIRX = {
+#: Keywords that only some releases accept, with the value that the other releases imply.
+_REMOVED_KEYWORDS = {"is_size_var": None, "axis_separators": "[]", "input_axis_separators": "[]"}
+_ADDED_KEYWORDS = {
     "R.take": {"mode": "'fast'"},
     "R.nn.batch_norm": {"training": "True"},
     "R.hint_on_device": {"memory_scope": "'global'"},
@@ -68,89 +65,78 @@ _ONLY_WITH_TIRX = {
 
 
 def _rules(release: Release) -> Iterator[tuple[str, Rule]]:
-    yield "TVM prints this, but does not parse it", _unparsable_prints
+    """Yield the rules in the order in which they run, each with the title that users see."""
+    yield "TVM prints syntax that its own parser rejects", _unparsable_prints
     if release.has_tirx:
-        yield "Lets and allocations are spelled apart from variables", prim_funcs.bindings_to_new
-        yield "Kernels with blocks are marked", prim_funcs.mark_schedulable
-        yield "Blocks are sblocks", _names(_BLOCKS)
-        yield "TIR's attributes are TIRx's", _attribute_prefix("tir.", "tirx.")
-        yield "Flags among attributes are plain", _plain_attributes
-        yield "Containers are the FFI's", _strings(_CONTAINERS)
-        yield "Targets are dictionaries", _target_strings
+        yield "TIRx uses T.let, T.decl_buffer and T.sblock_alloc_buffer", prim_funcs.bindings_to_new
+        yield "A prim_func written before TIRx needs s_tir=True", prim_funcs.mark_schedulable
+        yield "T.block was renamed to T.sblock", partial(_names, _BLOCKS)
+        yield "tir.* attributes were renamed to tirx.*", partial(_attribute_prefix, "tir.", "tirx.")
+        yield "func_attr takes True or False instead of T.bool", _plain_attributes
+        yield "Packed functions such as runtime.Array were renamed", partial(_strings, _CONTAINERS)
+        yield "Target options must be a dictionary or JSON, not flags", _target_strings
     else:
-        yield "A mutable scalar is a buffer", prim_funcs.variables_to_buffers
-        yield "Lets and allocations have their old spellings", prim_funcs.bindings_to_old
-        yield "Kernels are not marked", _drop("T.prim_func", {"s_tir": None})
-        yield "An attribute is set one at a time", prim_funcs.attributes_to_old
-        yield "Sblocks are blocks", _names(_reverse(_BLOCKS))
-        yield "Sblocks are blocks", _names({"T.sblock_alloc_buffer": "T.alloc_buffer"})
-        yield "TIRx's attributes are TIR's", _attribute_prefix("tirx.", "tir.")
-        yield "Containers are the runtime's", _strings(_reverse(_CONTAINERS))
-        yield "This release always does so", _allocation_devices
-        for function, defaults in _ONLY_WITH_TIRX.items():
-            yield "This release always does so", _drop(function, defaults)
+        yield "Before TIRx, a mutable scalar must be a buffer", prim_funcs.variables_to_buffers
+        yield "T.let and TIRx's T.alloc_* calls need their older forms", prim_funcs.bindings_to_old
+        yield "T.prim_func has no s_tir argument", partial(_drop, "T.prim_func", {"s_tir": None})
+        yield "T.attr takes a key and a value, not a dictionary", prim_funcs.attributes_to_old
+        blocks = _reverse(_BLOCKS) | {"T.sblock_alloc_buffer": "T.alloc_buffer"}
+        yield "T.sblock is called T.block", partial(_names, blocks)
+        yield "tirx.* attributes are called tir.*", partial(_attribute_prefix, "tirx.", "tir.")
+        containers = _reverse(_CONTAINERS)
+        yield "Packed functions such as ffi.Array have older names", partial(_strings, containers)
+        yield "alloc_tensor has no device argument", _allocation_devices
+        for function, defaults in _ADDED_KEYWORDS.items():
+            yield f"{function} has no {min(defaults)} argument", partial(_drop, function, defaults)
     if not release.has_struct_info:
-        yield "Struct info is a type", _type_keywords(_TYPE_KEYWORDS)
-        yield "Struct info is a type", _strings(_DERIVATIONS)
-        yield '"void" no longer stands for no dtype', _void_dtypes
-        yield "This release has no such option", _drop(None, _ONLY_WITH_STRUCT_INFO)
-        yield "A scalar's type has no value", _prim_values
-        yield "A kernel's scalars are among its arguments", prim_funcs.scalars_to_arguments
+        yield "StructInfo was replaced by Type", partial(_type_names, _TYPE_NAMES)
+        yield "StructInfo was replaced by Type", partial(_strings, _DERIVATIONS)
+        yield 'An unspecified dtype is omitted instead of being "void"', _void_dtypes
+        drop_removed = partial(_drop, None, _REMOVED_KEYWORDS)
+        yield "is_size_var and axis_separators were removed", drop_removed
+        yield "R.Prim no longer takes a value", _prim_values
+        yield ("R.call_tir takes scalars in args, not in tir_vars", prim_funcs.scalars_to_arguments)
     else:
-        yield "A type is struct info", _type_keywords(_reverse(_TYPE_KEYWORDS))
-        yield "A type is struct info", _strings(_reverse(_DERIVATIONS))
-        yield "Any is Object", _names({"R.Any": "R.Object"})
-        yield "Relax's scalars are Prims", _scalar_annotations
-        yield "A kernel's scalars are its tir_vars", prim_funcs.scalars_to_tir_vars
+        yield "Relax uses StructInfo instead of Type", partial(_type_names, _reverse(_TYPE_NAMES))
+        yield "Relax uses StructInfo instead of Type", partial(_strings, _reverse(_DERIVATIONS))
+        yield "R.Any is called R.Object", partial(_names, {"R.Any": "R.Object"})
+        yield "Scalars in Relax need R.Prim and R.prim_value", _scalar_annotations
+        yield "R.call_tir takes scalars as tir_vars or R.prim_value", prim_funcs.scalars_to_tir_vars
     if not release.has_type_variables:
-        yield "Symbolic extents are quoted", symbols.quote_type_variables
-    yield "Buffers of symbolic extent are matched", symbols.match_buffers(release)
+        yield "Symbolic extents are strings instead of TypeVars", symbols.quote_type_variables
+    yield "A buffer of symbolic shape needs T.match_buffer", partial(symbols.match_buffers, release)
     if not release.has_type_variables:
-        yield "Symbolic extents are quoted", symbols.drop_type_variables
+        yield "Symbolic extents are strings instead of TypeVars", symbols.drop_type_variables
 
 
 def _reverse(table: Mapping[str, str]) -> dict[str, str]:
     return {new: old for old, new in table.items()}
 
 
-def _names(table: Mapping[str, str]) -> Rule:
-    def rule(document: Document) -> Iterator[Change]:
-        for node in ast.walk(document.tree):
-            if isinstance(node, ast.Attribute) and dotted(node) in table:
-                yield document.replace(node, table[dotted(node)])
-
-    return rule
+def _names(table: Mapping[str, str], document: Document) -> Iterator[Change]:
+    for node in nodes_in(ast.Attribute, document.tree):
+        if dotted(node) in table:
+            yield document.replace(node, table[dotted(node)])
 
 
-def _strings(table: Mapping[str, str]) -> Rule:
-    def rule(document: Document) -> Iterator[Change]:
-        for node in ast.walk(document.tree):
-            if isinstance(node, ast.Constant) and (text := string(node) or "") in table:
-                yield document.replace(node, f'"{table[text]}"')
-
-    return rule
+def _strings(table: Mapping[str, str], document: Document) -> Iterator[Change]:
+    for node in nodes_in(ast.Constant, document.tree):
+        if (text := string(node) or "") in table:
+            yield document.replace(node, f'"{table[text]}"')
 
 
-def _type_keywords(table: Mapping[str, str]) -> Rule:
-    def rule(document: Document) -> Iterator[Change]:
-        for node in ast.walk(document.tree):
-            if isinstance(node, ast.keyword) and node.arg and node.arg in table:
-                yield document.rename(node, table[node.arg])
-            elif isinstance(node, ast.Attribute) and node.attr in table:
-                end = document.end(node)
-                yield Change(end - len(node.attr), end, table[node.attr])
-
-    return rule
+def _type_names(table: Mapping[str, str], document: Document) -> Iterator[Change]:
+    for node in ast.walk(document.tree):
+        match node:
+            case ast.keyword(str(name)) | ast.Attribute(_, name) if name in table:
+                yield document.rename(node, table[name])
 
 
-def _attribute_prefix(old: str, new: str) -> Rule:
-    def rule(document: Document) -> Iterator[Change]:
-        for node in ast.walk(document.tree):
-            for key in node.keys if isinstance(node, ast.Dict) else ():
-                if key and (text := string(key) or "").startswith(old):
-                    yield document.replace(key, json.dumps(new + text.removeprefix(old)))
-
-    return rule
+def _attribute_prefix(old: str, new: str, document: Document) -> Iterator[Change]:
+    for table in nodes_in(ast.Dict, document.tree):
+        for key in table.keys:
+            if key and (text := string(key) or "").startswith(old):
+                yield document.replace(key, json.dumps(new + text.removeprefix(old)))
 
 
 def _plain_attributes(document: Document) -> Iterator[Change]:
@@ -162,23 +148,21 @@ def _plain_attributes(document: Document) -> Iterator[Change]:
                     yield document.replace(value, str(bool(number.value)))
 
 
-def _drop(function: str | None, defaults: Mapping[str, str | None]) -> Rule:
-    """Leave out keywords, of one function or of any, that have these values. None is any value."""
-
-    def rule(document: Document) -> Iterator[Change]:
-        for call in calls(document.tree, *filter(None, [function])):
-            for each in call.keywords:
-                if defaults.get(each.arg or "", "") in (None, ast.unparse(each.value)):
-                    yield document.drop(call, each)
-
-    return rule
+def _drop(
+    name: str | None, values: Mapping[str, str | None], document: Document
+) -> Iterator[Change]:
+    """Drop the keywords that have these values from calls of `name`. None matches anything."""
+    for call in calls(document.tree, *filter(None, [name])):
+        for option in call.keywords:
+            if values.get(option.arg or "", "") in (None, ast.unparse(option.value)):
+                yield document.drop(call, option)
 
 
 def _void_dtypes(document: Document) -> Iterator[Change]:
     for call in calls(document.tree):
-        for each in call.keywords if callee(call).startswith("R.") else ():
-            if each.arg in ("dtype", "out_dtype") and string(each.value) in ("void", ""):
-                yield document.drop(call, each)
+        for option in call.keywords if callee(call).startswith("R.") else ():
+            if option.arg in ("dtype", "out_dtype") and string(option.value) in ("void", ""):
+                yield document.drop(call, option)
 
 
 def _allocation_devices(document: Document) -> Iterator[Change]:
@@ -190,30 +174,29 @@ def _allocation_devices(document: Document) -> Iterator[Change]:
 def _prim_values(document: Document) -> Iterator[Change]:
     for call in calls(document.tree, "R.Prim"):
         if value := keyword(call, "value"):
-            spelled = callee(value.value)
-            dtype = spelled.removeprefix("T.") if SCALAR_TYPE.fullmatch(spelled) else "int64"
+            name = callee(value.value)
+            dtype = name.removeprefix("T.") if SCALAR_TYPE.fullmatch(name) else "int64"
             yield document.replace(call, f'R.Prim("{string(argument(call, 0, "dtype")) or dtype}")')
 
 
 def _scalar_annotations(document: Document) -> Iterator[Change]:
     for function in functions(document.tree, "R.function"):
         called = {call.func for call in calls(function)}
-        for node in ast.walk(function):
-            is_type = isinstance(node, ast.Attribute) and SCALAR_TYPE.fullmatch(dotted(node))
-            if is_type and isinstance(node, ast.Attribute) and node not in called:
+        for node in nodes_in(ast.Attribute, function):
+            if SCALAR_TYPE.fullmatch(dotted(node)) and node not in called:
                 yield document.replace(node, f'R.Prim("{node.attr}")')
-            match node:
-                case ast.AnnAssign(_, annotation, ast.Constant() | ast.BinOp() as value):
-                    if SCALAR_TYPE.fullmatch(dotted(annotation)):
-                        yield document.replace(value, f"R.prim_value({document.of(value)})")
+        for binding in nodes_in(ast.AnnAssign, function):
+            is_scalar = SCALAR_TYPE.fullmatch(dotted(binding.annotation))
+            if is_scalar and isinstance(value := binding.value, ast.Constant | ast.BinOp):
+                yield document.replace(value, f"R.prim_value({document.of(value)})")
 
 
 def _target_strings(document: Document) -> Iterator[Change]:
-    """A script may hand one to a function that takes no dictionary, so there it is JSON."""
-    for node in ast.walk(document.tree):
-        if isinstance(node, ast.Constant) and _TARGET.fullmatch(text := string(node) or ""):
+    """Convert to a dictionary, or to JSON in a script, where the callee may need a string."""
+    for node in nodes_in(ast.Constant, document.tree):
+        if _TARGET.fullmatch(text := string(node) or ""):
             target = parsed_target(text)
-            is_script = not any(node in ast.walk(x) for x in calls(document.tree, *_TAKE_TARGETS))
+            is_script = node not in nodes_in(ast.Constant, *calls(document.tree, *_TAKE_TARGETS))
             yield document.replace(node, repr(json.dumps(target) if is_script else target))
 
 
@@ -226,13 +209,13 @@ def _unparsable_prints(document: Document) -> Iterator[Change]:
             yield from _pad_value(document, call)
         elif name.startswith(("R.invoke_", "R.call_builtin")):
             types = keyword(call, "ty_args") or keyword(call, "sinfo_args")
-            for each in elements(types.value if types else None):
-                if dotted(each).startswith("R."):
-                    yield document.replace(each, f"{dotted(each)}()")
+            for type_ in elements(types.value if types else None):
+                if dotted(type_).startswith("R."):
+                    yield document.replace(type_, f"{dotted(type_)}()")
 
 
 def _pad_value(document: Document, call: ast.Call) -> Iterator[Change]:
-    """Its place among the arguments has moved twice, and it was once a tensor."""
+    """Pass the pad value by keyword. Its position has changed twice, and it was once a tensor."""
     if len(call.args) == 2 and keyword(call, "pad_width"):
         yield document.replace(call.args[1], f"pad_value={document.of(call.args[1])}")
     elif len(call.args) > 2:

@@ -1,1 +1,1 @@
-"""Translating a Relax function into the kit's IR, so that the reference can evaluate it."""
+"""Translates a Relax function to the kit's IR, so that the reference can evaluate it."""

@@ -1,15 +1,16 @@
-"""TVMScript's annotations, which may leave out a rank or dtype, and name extents."""
+"""TVMScript's type annotations, which may omit the rank or dtype, and have symbolic extents."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Mapping, MutableMapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from kit.formats.common.python import argument, elements
-from kit.formats.tvmscript.syntax import head
-from kit.formats.tvmscript.translation.numbers import extent, unquoted
+from kit.formats.common.python import argument, elements, string
+from kit.formats.tvmscript.syntax import head, unquoted
+from kit.formats.tvmscript.translation.numbers import extent
 from kit.formats.tvmscript.translation.terms import (
     Extents,
     Invalid,
@@ -38,8 +39,8 @@ class Annotation:
         if isinstance(node, ast.Subscript):
             call = ast.Call(node.value, _listed(node.slice) or [node.slice], [])
         if name in ("R.Tensor", "T.Buffer"):
-            shape, dtype = argument(call, 0, "shape"), _string(argument(call, 1, "dtype"))
-            if dtype is None and (dtype := _string(shape)):
+            shape, dtype = argument(call, 0, "shape"), _dtype(argument(call, 1, "dtype"))
+            if dtype is None and (dtype := _dtype(shape)):
                 shape = None
             if name == "T.Buffer":
                 return cls("tensor", text, tuple(elements(shape)), dtype or "float32")
@@ -49,7 +50,7 @@ class Annotation:
             return cls("shape", text, extents, "int64")
         if name == "R.Prim":
             value = argument(call, 1, "value")
-            return cls("number", text, (value,), _string(argument(call, 0, "dtype")) or "int64")
+            return cls("number", text, (value,), _dtype(argument(call, 0, "dtype")) or "int64")
         if name.removeprefix("T.") in DTYPES:
             return cls("number", text, (None,), name.removeprefix("T."))
         if name == "R.Tuple" or isinstance(node, ast.List | ast.Tuple):
@@ -58,20 +59,25 @@ class Annotation:
         return cls("other", text)
 
     def type(self, known: Mapping[str, Any]) -> Type:
-        """Raises `Untranslatable` unless it says all that a type does."""
+        """Return the static type. Raise `Untranslatable` if the shape or the dtype is missing."""
         if self.kind == "tuple":
-            return TupleType(tuple(each.type(known) for each in self.fields))
+            return TupleType(tuple(field.type(known) for field in self.fields))
         extents = self.extents
         if self.kind != "tensor" or extents is None or None in extents or self.dtype not in DTYPES:
-            raise Untranslatable(f"a value of which only {self.text or 'its name'} is known")
-        return TensorType(tuple(extent(each, known) for each in extents if each), self.dtype)
+            raise Untranslatable(f"{self.text or 'an unannotated value'} has no static tensor type")
+        return TensorType(tuple(extent(node, known) for node in extents if node), self.dtype)
+
+    def type_or_none(self, known: Mapping[str, Any]) -> Type | None:
+        with suppress(Untranslatable):
+            return self.type(known)
+        return None
 
     def match(self, value: Any, known: MutableMapping[str, Any]) -> None:
-        """Gives the extents that it names their values. Raises `Invalid` if it does not fit."""
+        """Bind the symbolic extents in `known`. Raise `Invalid` if the value does not fit."""
         match_all([(self, value)], known)
 
     def _pairs(self, value: Any) -> list[tuple[ast.expr, float]] | None:
-        """Each extent that it states, with the actual one. None if the rest does not fit."""
+        """Pair each stated extent with the actual one. Return None if anything else differs."""
         if self.kind == "other":
             return []
         if self.kind == "tuple":
@@ -79,8 +85,8 @@ class Annotation:
             fields = fields_of(value) if is_tuple else value
             if not isinstance(fields, list | tuple) or len(fields) != len(self.fields):
                 return None
-            each = [own._pairs(field) for own, field in zip(self.fields, fields, strict=True)]
-            return None if None in each else [pair for pairs in each for pair in pairs or ()]
+            parts = [own._pairs(field) for own, field in zip(self.fields, fields, strict=True)]
+            return None if None in parts else [pair for pairs in parts for pair in pairs or ()]
         actual: tuple[Any, ...]
         match self.kind, value:
             case "tensor", Term(type=TensorType(actual, dtype)) if self.dtype in (None, dtype):
@@ -99,7 +105,7 @@ class Annotation:
 
 
 def declared(call: ast.expr) -> Annotation | None:
-    """What a call of a kernel or a packed function, or a cast, says that it gives."""
+    """Return the result annotation of `R.call_tir`, a packed call or `R.match_cast`."""
     if not isinstance(call, ast.Call) or not head(call).startswith("R."):
         return None
     positions = {"R.match_cast": 1, "R.call_tir_inplace": 3}
@@ -112,7 +118,7 @@ def declared(call: ast.expr) -> Annotation | None:
 
 
 def match_all(matches: list[tuple[Annotation, Any]], known: MutableMapping[str, Any]) -> None:
-    """A parameter's extent may be computed from one that a later parameter names."""
+    """Match all values together, since an extent may use a name that a later parameter binds."""
     found = [(annotation, value, annotation._pairs(value)) for annotation, value in matches]
     for _, _, pairs in found:
         for own, actual in pairs or ():
@@ -122,8 +128,8 @@ def match_all(matches: list[tuple[Annotation, Any]], known: MutableMapping[str, 
         if pairs is None or any(extent(own, known) != actual for own, actual in pairs):
             named = {own.id: known[own.id] for own, _ in pairs or () if isinstance(own, ast.Name)}
             where = ", ".join(f"{name} is {number}" for name, number in named.items())
-            misfit = f"{getattr(value, 'type', value)} does not fit {annotation.text}"
-            raise Invalid(f"{misfit}, where {where}" if where else misfit)
+            mismatch = f"{getattr(value, 'type', value)} does not fit {annotation.text}"
+            raise Invalid(f"{mismatch}, where {where}" if where else mismatch)
 
 
 def _extents(shape: ast.expr | None, rank: ast.expr | None) -> tuple[ast.expr | None, ...] | None:
@@ -140,8 +146,5 @@ def _listed(node: ast.expr | None) -> list[ast.expr]:
     return node.elts if isinstance(node, ast.List | ast.Tuple) else []
 
 
-def _string(node: ast.expr | None) -> str | None:
-    match node:
-        case ast.Constant(value=str() as text) if text not in ("", "void"):
-            return text
-    return None
+def _dtype(node: ast.expr | None) -> str | None:
+    return None if string(node) in ("", "void") else string(node)

@@ -1,4 +1,4 @@
-"""Running the reading of a module that calls prim_funcs."""
+"""Runs the translation of a module that calls prim_funcs."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ _UNKNOWN = Uncertainty("an earlier run may have changed it", UncertaintyKind.NO_
 
 
 class KernelInterpreter(LimitedInterpreter):
-    """`run_main` raises `NotEvaluated` if it cannot evaluate one of the kernels."""
+    """An interpreter whose `run_main` raises `NotEvaluated` if it cannot evaluate a kernel."""
 
     def __init__(self, program: Checked, calls: Mapping[n.Expr, KernelCall]) -> None:
         super().__init__(program, None)
@@ -34,7 +34,7 @@ class KernelInterpreter(LimitedInterpreter):
         return result
 
     def is_defined_whatever(self, inputs: Mapping[str, Array], unknown: Collection[str]) -> bool:
-        """Whether the run has a meaning whatever values the inputs named in `unknown` hold."""
+        """Return whether the run is defined for any values of the inputs named in `unknown`."""
         main = self.module.functions["main"]
         environment: Environment = {
             param: Tensor(inputs[param.name], None, _UNKNOWN if param.name in unknown else None)
@@ -78,7 +78,7 @@ class KernelInterpreter(LimitedInterpreter):
         return results if isinstance(call.result, TupleType) else results[0]
 
     def _check_intact(self, value: Value) -> None:
-        """Relax leaves it to the caller to show that an overwritten tensor is dead."""
+        """Reject a use of an overwritten tensor. Relax leaves this check to the module's author."""
         for array, kernel in self._overwritten:
             if any(np.may_share_memory(array, tensor.data) for tensor in tensors_in(value)):
                 raise Undefined(f"a tensor is used after {kernel} has overwritten it in place")

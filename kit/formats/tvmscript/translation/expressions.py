@@ -1,4 +1,4 @@
-"""The value of a TVMScript expression: a term, or something that is known while reading."""
+"""Evaluates a Relax expression to a term, or to a value that is known at translation time."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kit.formats.common.python import argument, dotted
+from kit.formats.tvmscript.arithmetic import SIGNS
 from kit.formats.tvmscript.translation import numbers
 from kit.formats.tvmscript.translation.annotations import Annotation
 from kit.formats.tvmscript.translation.operators import rule_for
@@ -28,27 +29,17 @@ from kit.ir.types import FuncType
 from kit.ops import Mistyped, Undefined
 from kit.ops.tensor import Array
 
-#: The value of a variable whose binding could not be read, and that of `cls`.
+#: The value of a variable whose binding is untranslatable, and the value of `cls`.
 UNKNOWN, MODULE = object(), object()
 
-OPERATORS = {
-    ast.Add: "add",
-    ast.Sub: "subtract",
-    ast.Mult: "multiply",
-    ast.Div: "divide",
-    ast.FloorDiv: "floor_divide",
-    ast.Pow: "power",
-    ast.USub: "negative",
-    ast.Lt: "less",
-    ast.LtE: "less_equal",
-    ast.Gt: "greater",
-    ast.GtE: "greater_equal",
-}
+_ON_TENSORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Pow, ast.USub)
+OPERATORS: dict[type[ast.AST], str]
+OPERATORS = {sign: SIGNS[sign][0] for sign in (*_ON_TENSORS, *numbers.COMPARISONS)}
 
 
 @dataclass(frozen=True)
 class Callee:
-    """One of the module's functions, with what `R.make_closure` has given it."""
+    """A function of the module, with the values that `R.make_closure` has captured for it."""
 
     name: str
     captured: tuple[Any, ...] = ()
@@ -57,12 +48,12 @@ class Callee:
 @dataclass
 class RelaxScope:
     constants: Sequence[Array]
-    #: Gives the term for a call of one of the module's functions.
+    #: Returns the term for a call to one of the module's functions.
     call: Callable[[str, list[Any]], Any]
-    #: Gives the term for `R.call_tir` or one of its kin.
+    #: Returns the term for `R.call_tir` or one of its variants.
     call_kernel: Callable[[ast.Call, RelaxScope], Term]
     names: dict[str, Any] = field(default_factory=dict)
-    #: TVMScript keeps symbolic extents apart from variables.
+    #: Symbolic extents and variables have separate namespaces in TVMScript.
     extents: dict[str, int] = field(default_factory=dict)
 
     def value(self, node: ast.expr) -> Any:
@@ -87,12 +78,12 @@ class RelaxScope:
                 return _operated(sign, self.value(left), self.value(right))
             case ast.Call():
                 return self._called(node)
-        raise Untranslatable(f"the kit does not follow `{ast.unparse(node)[:40]}`")
+        raise Untranslatable(f"the kit cannot translate `{ast.unparse(node)[:40]}`")
 
     def _named(self, name: str) -> Any:
         value = self.names.get(name, self.extents.get(name, UNKNOWN))
         if value is UNKNOWN:
-            raise Untranslatable(f"nothing is known of {name}")
+            raise Untranslatable(f"{name} is undefined, or its definition could not be translated")
         if isinstance(value, Invalid):
             raise value
         return value
@@ -101,8 +92,8 @@ class RelaxScope:
         name = dotted(call.func)
         if name in numbers.FUNCTIONS:
             args = list(map(self.value, call.args))
-            spelled = name == "float" or name.startswith("T.float")
-            args = [numbers.not_finite(each) if spelled else each for each in args]
+            is_float = name == "float" or name.startswith("T.float")
+            args = [numbers.not_finite(arg) if is_float else arg for arg in args]
             return numbers.calculated(numbers.FUNCTIONS[name], *args)
         if name == "R.match_cast" and (operand := argument(call, 0, "value")):
             value = self.value(operand)
@@ -116,20 +107,20 @@ class RelaxScope:
             return self._applied(self.value(call.func), list(map(self.value, call.args)))
         rule = rule_for(name.removeprefix("R."))
         args = list(map(self.value, call.args))
-        keywords = {str(each.arg): self.value(each.value) for each in call.keywords}
+        keywords = {str(option.arg): self.value(option.value) for option in call.keywords}
         if name == "R.nn.pad" and len(args) == 2 and "pad_width" in keywords:
-            keywords["pad_value"] = args.pop()  # TVM 0.19 prints it so, but cannot parse it.
+            keywords["pad_value"] = args.pop()  # TVM 0.19 prints this form, but cannot parse it.
         try:
             check_arguments(rule, args, keywords)
             return rule(*args, **keywords)
         except Invalid:
             raise
         except (Untranslatable, Mistyped, Undefined) as reason:
-            raise Untranslatable(f"the reference lacks this use of {name} ({reason})") from None
+            raise Untranslatable(f"this use of {name} is not supported ({reason})") from None
         except MemoryError:
             raise Untranslatable(f"this use of {name} is too large for the reference") from None
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            # Rules do not check every rank and axis, so the call may be one that TVM refuses too.
+            # Rules do not check every rank and axis, so TVM may reject this call too.
             raise RuleFailed(f"the kit's rule for {name} raised {error!r}") from error
 
     def _closure(self, name: str, call: ast.Call) -> Any:
@@ -138,15 +129,15 @@ class RelaxScope:
                 return Callee(function.name, args)
             case [Callee() as function, tuple() as args]:
                 return self._applied(function, list(args))
-        raise Untranslatable("a closure that is chosen at run time")
+        raise Untranslatable(f"the function in {name} is known only at run time")
 
     def _applied(self, function: Any, args: list[Any]) -> Any:
         if isinstance(function, Callee):
             return self.call(function.name, [*args, *function.captured])
         parts = tuple(map(as_term, (function, *args)))
         type_ = parts[0].type
-        if not isinstance(type_, FuncType) or type_.params != tuple(x.type for x in parts[1:]):
-            raise Untranslatable(f"a call of {type_} with other arguments")
+        if not isinstance(type_, FuncType) or type_.params != tuple(t.type for t in parts[1:]):
+            raise Untranslatable(f"the arguments of a call do not match the callee's type, {type_}")
         return Term(type_.result, lambda callee, *nodes: n.Call(callee, nodes), parts)
 
 
@@ -155,21 +146,21 @@ def _item(whole: Any, index: Any) -> Any:
         return field_of(whole, index)
     if isinstance(index, int) and isinstance(whole, tuple) and -len(whole) <= index < len(whole):
         return whole[index]
-    raise Untranslatable("such a subscript")
+    raise Untranslatable("a subscript is not a constant index into a tuple")
 
 
 def _operated(sign: ast.AST, *operands: Any) -> Any:
-    if all(isinstance(each, Term) for each in operands) and type(sign) in OPERATORS:
+    if all(isinstance(operand, Term) for operand in operands) and type(sign) in OPERATORS:
         try:
             return op(OPERATORS[type(sign)], *operands)
         except Mistyped as reason:
             raise Untranslatable(str(reason)) from None
     if type(sign) not in numbers.ARITHMETIC:
-        raise Untranslatable(f"the operator {type(sign).__name__}")
+        raise Untranslatable(f"the kit cannot translate Python's {type(sign).__name__} operator")
     return numbers.calculated(numbers.ARITHMETIC[type(sign)], *operands)
 
 
 def is_run_time(value: Any) -> bool:
-    """Whether a variable of the kit's IR can hold it."""
+    """Return whether a variable in the kit's IR can hold the value."""
     is_tuple = isinstance(value, tuple) and not isinstance(value, Extents)
     return isinstance(value, Term) or (is_tuple and all(map(is_run_time, value)))

@@ -1,4 +1,4 @@
-"""Calls of prim_funcs: how they are read, and how a lone one is called."""
+"""Translates calls to prim_funcs, and adds a Relax caller for a prim_func that is the entry."""
 
 import ast
 from collections.abc import Collection, Sequence
@@ -25,21 +25,18 @@ class KernelCall:
     #: The positions of the parameters that make up the result.
     outputs: tuple[int, ...]
     result: Type
-    #: Whether the kit calls it on the inputs themselves, so that nothing runs after it.
+    #: Whether the kernel is the entry. It then gets the inputs directly, and nothing runs after it.
     is_entry: bool = False
 
 
 def call_in_relax(
     call: ast.Call, syntax: Syntax, scope: RelaxScope
 ) -> tuple[KernelCall, list[Term]]:
-    """Reads `R.call_tir` or one of its kin, and returns the call with its operands.
-
-    Raises `Invalid` if it gives the kernel other buffers than that takes.
-    """
+    """Translate `R.call_tir` or a variant. Raise `Invalid` if its arguments do not fit."""
     kernel = syntax.kernels.get(dotted(call.args[0]).rpartition(".")[2])
     listed, annotation = argument(call, 1, "args"), declared(call)
     if not (kernel and listed and annotation):
-        raise Untranslatable(f"the kit does not follow `{ast.unparse(call)[:40]}`")
+        raise Untranslatable(f"the kit cannot translate `{ast.unparse(call)[:40]}`")
     given = scope.value(listed)
     values: list[Any] = list(given) if isinstance(given, tuple) else fields_of(given)
     result = annotation.type(scope.extents)
@@ -53,7 +50,7 @@ def call_in_relax(
         outputs.append(len(values) - 1 if at == -1 else at)
     if (scalars := keyword(call, "tir_vars")) and (extents := scope.value(scalars.value)):
         if not isinstance(extents, tuple):
-            raise Untranslatable("tir_vars that are not a shape")
+            raise Untranslatable("tir_vars is not an R.shape")
         values += extents
     _check_fit(kernel, values)
     return _call(kernel, values, outputs, result)
@@ -62,16 +59,14 @@ def call_in_relax(
 def call_of_entry(
     kernel: ast.FunctionDef, values: list[Any], syntax: Syntax
 ) -> tuple[KernelCall, list[Term]]:
-    """The call that `with_caller` makes."""
+    """Translate the call that `with_caller` adds."""
     written = set(map(identifier, syntax.written_buffers(kernel)))
     outputs = [at for at, name in enumerate(Parameters(kernel).leaves) if name in written]
     returned = [type_] if (type_ := returned_type(kernel)) else []
     if not (outputs or returned):
-        raise Untranslatable(
-            f"{kernel.name} writes no buffer and returns no number, so it has no result"
-        )
+        raise Untranslatable(f"the prim_func {kernel.name} writes no buffer and returns no value")
     if not all(isinstance(values[at], Term) for at in outputs):
-        raise Untranslatable(f"{kernel.name} uses a number as a buffer")
+        raise Untranslatable(f"{kernel.name} uses a scalar parameter as a buffer")
     result = TupleType((*(values[at].type for at in outputs), *returned))
     call, operands = _call(kernel, values, outputs, result)
     return replace(call, is_entry=True), operands
@@ -82,15 +77,14 @@ def _call(
 ) -> tuple[KernelCall, list[Term]]:
     operands = [value for value in values if isinstance(value, Term)]
     arguments = tuple(None if isinstance(value, Term) else value for value in values)
-    if not all(isinstance(term.type, TensorType) for term in operands) or not all(
-        isinstance(value, Term | TensorType | int | float) for value in values
-    ):
-        raise Untranslatable(f"{kernel.name} is given something other than tensors and numbers")
+    kinds = (value.type if isinstance(value, Term) else value for value in values)
+    if not all(isinstance(kind, TensorType | int | float) for kind in kinds):
+        raise Untranslatable(f"{kernel.name} has an argument that is not a tensor or a scalar")
     return KernelCall(kernel, arguments, tuple(outputs), result), operands
 
 
 def _inplace_indices(call: ast.Call, scope: RelaxScope, count: int) -> tuple[int, ...]:
-    """For each result, the argument that it overwrites, or -1."""
+    """Return the index of the argument that each result overwrites, or -1 for a new tensor."""
     if head(call) != "R.call_tir_inplace":
         return (-1,) * count
     node = argument(call, 2, "inplace_indices")
@@ -102,26 +96,25 @@ def _inplace_indices(call: ast.Call, scope: RelaxScope, count: int) -> tuple[int
 
 
 def _check_fit(kernel: ast.FunctionDef, values: list[Any]) -> None:
-    wanted = list(Parameters(kernel).annotations.values())
+    wanted = Parameters(kernel).annotations
     given = [opaque(value) if isinstance(value, TensorType) else value for value in values]
     if len(wanted) != len(given):
         raise Invalid(f"{kernel.name} takes {len(wanted)} arguments, not {len(given)}")
-    pairs = list(zip(wanted, given, strict=True))
     names = (parameter.arg for parameter in kernel.args.args)
-    known = {name: x for name, x in zip(names, given, strict=True) if isinstance(x, int)}
+    known = {name: arg for name, arg in zip(names, given, strict=True) if isinstance(arg, int)}
     try:
-        match_all(pairs, known)
-    except Invalid as misfit:
-        raise Invalid(f"in the call of {kernel.name}, {misfit}") from None
-    except Untranslatable:  # The evaluator knows more ways to write an extent, and checks it then.
+        match_all(list(zip(wanted, given, strict=True)), known)
+    except Invalid as mismatch:
+        raise Invalid(f"in the call of {kernel.name}, {mismatch}") from None
+    except Untranslatable:  # The kernel evaluator supports more forms of extent, and checks later.
         return
 
 
 def with_caller(source: str, kernel: str, written: Collection[str]) -> tuple[str, str]:
-    """The module with a function that hands the kernel its arguments, and that function's name.
+    """Add a Relax function that calls the kernel. Return the new source and the function's name.
 
-    Every buffer is an input, so none starts unwritten. The result is those that it writes, and
-    then the number that it returns, if any.
+    Every buffer is an input, so none is uninitialised. The function returns the buffers that the
+    kernel writes, followed by the kernel's return value if it has one.
     """
     syntax = Syntax(source, "<module>")
     leaves = Parameters(syntax.kernels[kernel]).leaves
@@ -133,7 +126,7 @@ def with_caller(source: str, kernel: str, written: Collection[str]) -> tuple[str
         for param, leaf in leaves.items()
     )
     number = NameSupply(leaves).fresh("returned") if returned_type(syntax.kernels[kernel]) else None
-    results = [each for each in leaves if each in written] + ([number] if number else [])
+    results = [leaf for leaf in leaves if leaf in written] + ([number] if number else [])
     caller = f"""
 @R.function(pure=False)  # Added by Relay Lab, to call the kernel.
 def {name}({params}):

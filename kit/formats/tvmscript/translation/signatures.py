@@ -1,4 +1,4 @@
-"""Whether a call has the arguments that its rule takes, by the rule's own annotations."""
+"""Checks a call's arguments against the type annotations of its translation rule."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -11,17 +11,16 @@ from kit.formats.tvmscript.translation.terms import Untranslatable
 
 
 def check_arguments(rule: Rule, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-    """Raises `Untranslatable` unless the rule was written for such arguments."""
     signature = _signature(rule)
     try:
         bound = signature.bind(*args, **keywords)
-    except TypeError as misfit:
-        raise Untranslatable(str(misfit)) from None
+    except TypeError as mismatch:
+        raise Untranslatable(str(mismatch)) from None
     for name, value in bound.arguments.items():
         parameter = signature.parameters[name]
         values = value if parameter.kind is parameter.VAR_POSITIONAL else [value]
         if not all(_conforms(item, parameter.annotation) for item in values):
-            raise Untranslatable(f"another kind of value for {name}")
+            raise Untranslatable(f"the argument {name} has an unexpected type")
 
 
 @lru_cache(maxsize=1024)

@@ -1,4 +1,4 @@
-"""Typed expressions that are being read, which become nodes of the kit's IR."""
+"""Terms: the typed expressions that the translator builds, and turns into nodes of the kit's IR."""
 
 from __future__ import annotations
 
@@ -19,52 +19,52 @@ from kit.ops.tensor import Array, Tensor
 
 
 class Untranslatable(Exception):
-    """The kit cannot say what something means. The message names it."""
+    """The kit cannot translate a construct. The message says which."""
 
 
 class Invalid(Untranslatable):
-    """It has no meaning, so TVM is right to refuse it."""
+    """The module is ill-formed, so TVM is right to reject it."""
 
 
 class RuleFailed(Untranslatable):
-    """A rule raised an exception, its `__cause__`. That is our bug if the call is valid."""
+    """A rule raised an exception, the `__cause__`. This is the kit's bug if the call is valid."""
 
 
 class Extents(tuple[int, ...]):
-    """A value of `R.Shape`. Like numbers and strings, it is known while reading."""
+    """The value of an `R.Shape`. Like numbers and strings, it is known at translation time."""
 
 
 @dataclass(eq=False)
 class Term:
-    """Terms share their parts freely. `as_tree` names those that a tree would have to repeat."""
+    """A node in a DAG of expressions. `as_tree` binds shared terms to variables."""
 
     type: Type
-    #: From the nodes of `parts` to its own.
+    #: Builds the term's IR node from the nodes of `parts`.
     node: Callable[..., n.Expr]
     parts: tuple[Term, ...] = ()
-    #: From the values of `parts` to its own, where that can be known before a run.
+    #: Computes the term's value from the values of `parts`. None if it is known only at run time.
     compute: Callable[..., Any] | None = field(default=None, repr=False)
 
     @cached_property
     def value(self) -> Any:
         if self.compute is None:
-            raise Untranslatable("a shape that is known only at run time")
+            raise Untranslatable("a shape depends on values that are known only at run time")
         for tensor in components(self.type) or (self.type,):
             require_room(tensor.shape if isinstance(tensor, TensorType) else ())
         return self.compute(*(part.value for part in self.parts))
 
     @property
     def array(self) -> Array:
-        """Its elements, for an operator whose result's shape depends on them."""
+        """The term's elements, for an operator whose output shape depends on them."""
         tensor: Tensor = self.value
         if tensor.uncertainty or tensor.error is not None:
-            raise Untranslatable("a shape that depends on rounding")
+            raise Untranslatable("a shape depends on floating-point rounding")
         return tensor.data
 
     @property
     def tensor_type(self) -> TensorType:
         if not isinstance(self.type, TensorType):
-            raise Invalid(f"{self.type} stands where a tensor must")
+            raise Invalid(f"expected a tensor, but got {self.type}")
         return self.type
 
     @property
@@ -80,9 +80,9 @@ class Term:
         return self.tensor_type.dtype
 
     def like(self, number: float) -> Term:
-        """A scalar of its dtype."""
+        """Return a scalar constant of this term's dtype."""
         if self.dtype not in FLOATS and number != int(number):
-            raise Untranslatable(f"{number} as {self.dtype}")
+            raise Untranslatable(f"{number} is not representable in {self.dtype}")
         return constant(number, self.dtype)
 
     def __add__(self, other: Term | float) -> Term:
@@ -102,27 +102,27 @@ class Term:
 
 
 def op(name: str, *args: Term | Sequence[Term], **attrs: Any) -> Term:
-    """A call of one of the kit's operators. Raises `ops.Mistyped`."""
-    operator, parts = ops.lookup(name), tuple(map(as_term, args))
+    """Return a call to one of the kit's operators. Raise `ops.Mistyped` if it is ill-typed."""
+    spec, parts = ops.lookup(name), tuple(map(as_term, args))
     attrs = {key: _attribute(value) for key, value in attrs.items()}
-    type_ = operator.result_type([part.type for part in parts], attrs)
-    attrs = {key: each for key, each in attrs.items() if each != operator.attributes[key].default}
+    type_ = spec.result_type([part.type for part in parts], attrs)
+    attrs = {key: given for key, given in attrs.items() if given != spec.attributes[key].default}
     return Term(
         type_,
         lambda *nodes: n.OpCall(name, nodes, attrs),
         parts,
-        lambda *values: operator.apply(values, attrs),
+        lambda *values: spec.apply(values, attrs),
     )
 
 
 def constant(values: Any, dtype: str) -> Term:
     if dtype not in DTYPES:
-        raise Untranslatable(f"the reference has no {dtype}")
+        raise Untranslatable(f"the reference does not support {dtype}")
     try:
         with np.errstate(over="ignore"):
             array = np.asarray(values, dtype)
     except OverflowError:
-        raise Untranslatable(f"a number that does not fit in {dtype}") from None
+        raise Untranslatable(f"a constant does not fit in {dtype}") from None
     type_ = TensorType(array.shape, dtype)
     return Term(type_, lambda: n.Constant.of(array), (), lambda: Tensor(array))
 
@@ -132,13 +132,13 @@ def use_of(var: n.Var, type_: Type, value: Callable[[], Any] | None = None) -> T
 
 
 def opaque(type_: Type) -> Term:
-    """What could not be read. Only its type is of use."""
+    """Return a placeholder for an untranslatable value. Only its type may be used."""
     return use_of(n.Var("unread"), type_)
 
 
 def field_of(whole: Term, index: int) -> Term:
     if not isinstance(whole.type, TupleType):
-        raise Untranslatable("indexing of a tensor")
+        raise Untranslatable("the kit cannot translate a subscript of a tensor")
     if not 0 <= index < len(whole.type.fields):
         raise Invalid(f"{whole.type} has no field {index}")
     type_ = whole.type.fields[index]
@@ -146,7 +146,7 @@ def field_of(whole: Term, index: int) -> Term:
 
 
 def fields_of(whole: Any) -> list[Term]:
-    """Of a tuple that is written out, or held by a variable. A lone tensor counts as one."""
+    """Return the fields of a tuple literal or tuple-typed term. A tensor is its own only field."""
     if isinstance(whole, list | tuple):
         return list(map(as_term, whole))
     whole = as_term(whole)
@@ -159,7 +159,7 @@ def as_term(value: Any) -> Term:
     if isinstance(value, Term):
         return value
     if isinstance(value, Extents) or not isinstance(value, list | tuple):
-        raise Untranslatable("a shape, number or function that is used as a tensor would be")
+        raise Untranslatable("an R.Shape, a scalar or a function is used in place of a tensor")
     parts = tuple(map(as_term, value))
     type_ = TupleType(tuple(part.type for part in parts))
     check_size(type_, components)
@@ -167,18 +167,18 @@ def as_term(value: Any) -> Term:
 
 
 def check_size(whole: Any, parts_of: Callable[[Any], Sequence[Any]]) -> None:
-    """A tuple can double with each line, and so be too large to look at."""
+    """Reject a huge tuple. A tuple can double in size with each line of source."""
     level, count = [whole], 0
     for _ in range(limits.NESTING):
-        if (count := count + sum(len(parts_of(each)) for each in level)) >= limits.TYPE_PARTS:
-            raise Untranslatable(f"a tuple of more than {limits.TYPE_PARTS:,} parts")
-        if not (level := [part for each in level for part in parts_of(each)]):
+        if (count := count + sum(len(parts_of(item)) for item in level)) >= limits.TYPE_PARTS:
+            raise Untranslatable(f"a tuple has more than {limits.TYPE_PARTS:,} parts")
+        if not (level := [part for item in level for part in parts_of(item)]):
             return
-    raise Untranslatable(f"a tuple that is nested more than {limits.NESTING} deep")
+    raise Untranslatable(f"a tuple is nested more than {limits.NESTING} deep")
 
 
 def as_tree(root: Term, bindings: list[n.Binding], span: Span | None = None) -> n.Expr:
-    """A part that is used twice is added to `bindings` first."""
+    """Return the IR for a term. Append a binding to `bindings` for each part that is shared."""
     uses, stack = Counter[Term](), [root]
     while stack:
         uses[term := stack.pop()] += 1

@@ -1,15 +1,19 @@
-"""The answer that an overflow on the way hides.
+"""Recomputes a result in float64 when an intermediate value overflows.
 
-The reference works in the module's own dtypes, so a float16 `layer_norm` of values near 300
-overflows in its variance. TVM may work more widely and be right, or overflow alike and be wrong.
+The reference uses the module's own dtypes, so a float16 `layer_norm` of values near 300 overflows
+in its variance. TVM may use a wider type and be right, or overflow in the same way and be wrong.
 """
 
+import ast
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
+from kit.formats.common.python import dotted, string
+from kit.formats.tvmscript.editing import Document
+from kit.formats.tvmscript.syntax import nodes_in
 from kit.ops.bounds import bounded, slack
 from kit.ops.tensor import Array
 from kit.ops.uncertainty import UncertaintyKind
@@ -24,7 +28,11 @@ def has_overflowed(evaluation: Evaluation) -> bool:
 
 
 def widened_text(source: str) -> str:
-    return _NARROW.sub("float64", source)
+    document = Document(source)
+    nodes = nodes_in(ast.expr, document.tree)
+    dtypes = (node for node in nodes if string(node) or dotted(node).startswith("T.float"))
+    document.apply(document.replace(at, _NARROW.sub("float64", document.of(at))) for at in dtypes)
+    return document.text
 
 
 def widened(array: Array) -> Array:
@@ -34,7 +42,7 @@ def widened(array: Array) -> Array:
 def with_wide_values(
     narrow: Evaluation, wide: Evaluation | None, dtypes: Iterable[str]
 ) -> Evaluation:
-    """Each element that overflowed stays in doubt, but has the value that float64 gives it."""
+    """Give each element that overflowed its float64 value. The element remains uncertain."""
     if wide is None or len(wide.outputs) != len(narrow.outputs):
         return narrow
     dtype, outputs = coarsest(dtypes), list(narrow.outputs)
@@ -45,7 +53,6 @@ def with_wide_values(
             with np.errstate(over="ignore"):
                 (plain,) = approximate([exact.data.astype(own.dtype)], [], dtype).outputs
             error = np.where(hidden, slack(plain), slack(own))
-            outputs[index] = bounded(
-                np.where(hidden, plain.data, own.data), error, own.uncertainties
-            )
+            data = np.where(hidden, plain.data, own.data)
+            outputs[index] = bounded(data, error, own.uncertainties)
     return replace(narrow, outputs=tuple(outputs))

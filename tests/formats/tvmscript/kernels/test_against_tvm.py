@@ -21,7 +21,7 @@ SCHEDULED = [
     "R.nn.max_pool2d(image, 2, padding=1)",
     "R.sum(i, axis=1)",
 ]
-#: Their kernels call out, give a shape, or race (`index_put`), or else TVM cannot build them.
+#: Their kernels call packed functions, return a shape or race, or TVM cannot build them.
 LEFT_OUT = (
     *("R.median", "R.unique", "R.nonzero", "R.dynamic_strided_slice", "R.index_put"),
     *("R.stop_lift_params", "R.ewise_fma", "R.wrap_param", "R.nn.pixel_shuffle"),
@@ -39,8 +39,8 @@ def check(calls, environment, printer, **arguments):
     assert expected, module.why_no_reading(inputs)
     assert not expected.undefined
     outputs = [output.data for output in expected.outputs]
-    judgement = compare_outputs(original.expected(inputs, lambda: None), outputs, reported=True)
-    assert judgement.verdict == "ok", (judgement, module.source)
+    comparison = compare_outputs(original.expected(inputs, lambda: None), outputs, reported=True)
+    assert comparison.verdict == "ok", (comparison, module.source)
     (row,) = stream([module], ["llvm-native"], inputs=inputs, tvm=environment, timed=False)
     assert (row.verdict, row.judge) == ("ok", "reference"), (row.message, module.source)
 

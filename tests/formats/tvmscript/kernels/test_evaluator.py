@@ -18,7 +18,7 @@ INTS = np.array([7, -7, 0, 12], "int32")
 
 
 def run(body, out=None, **inputs):
-    """`B` after the call. It starts as `out`, which is an array or else an unwritten type."""
+    """Return `B` after the call. It starts as `out`: an array, or a type if uninitialised."""
     out = TensorType((4,), "int32") if out is None else out
     types = {**inputs, "B": out}
     params = ", ".join(f'{name}: T.Buffer({x.shape}, "{x.dtype}")' for name, x in types.items())
@@ -161,7 +161,7 @@ def test_undefined_behaviour(loop, statement, reason):
         ),
     ],
 )
-def test_only_the_elements_that_depend_on_it_lose_their_answer(body, reason):
+def test_only_the_affected_elements_lose_their_answer(body, reason):
     result = run(body, A=INTS)
     assert result.uncertain(UncertaintyKind.NO_ANSWER).tolist() == [False, False, False, True]
     assert reason in result.uncertainty
@@ -181,7 +181,7 @@ def test_a_spatial_axis_carries_no_dependence_through_a_block_s_buffer():
         run(body, A=INTS)
 
 
-def test_an_index_that_an_earlier_iteration_mends_is_in_bounds():
+def test_an_index_that_an_earlier_iteration_overwrites_is_in_bounds():
     body = "for i in range(3):\n    x = A[B[i]]\n    B[i + 1] = T.abs(x) % 4"
     assert run(body, np.array([0, 99, 99, 99], "int32"), A=INTS).data.tolist() == [0, 3, 0, 3]
 
@@ -189,8 +189,11 @@ def test_an_index_that_an_earlier_iteration_mends_is_in_bounds():
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ('B[0] = T.call_extern("int32", "f")', "line 3: in k, the reference has no T.call_extern"),
-        ('B[0] = T.Cast("bfloat16", 1)', "no dtype bfloat16"),
+        (
+            'B[0] = T.call_extern("int32", "f")',
+            "line 3: in k, the reference does not implement T.call_extern",
+        ),
+        ('B[0] = T.Cast("bfloat16", 1)', "does not support the dtype bfloat16"),
         ("x = A[0]\nfor i in range(4):\n    x = x + 1", "releases differ"),
         ("B[0] = A[0, 0]", "needs 1 integer indices"),
         ("for i in range(10**9):\n    B[0] = B[0] // 2", "more work than"),
@@ -236,7 +239,7 @@ def test_the_bound_covers_a_fused_multiply_add():
 
 
 def random_statements(rng, variables, depth):
-    """They are valid in Python too, and free of undefined behaviour."""
+    """Yield statements that are also valid Python, and have no undefined behaviour."""
 
     def index():
         terms = [f"{name} * {rng.randrange(4)}" for name in variables if rng.random() < 0.6]
@@ -260,9 +263,9 @@ def random_statements(rng, variables, depth):
             yield f"{target} = {rng.choice(values)}"
 
 
-@pytest.mark.parametrize("widest", [lanes.WIDEST, 6])
-def test_lanes_give_what_python_gives_one_iteration_at_a_time(widest, monkeypatch):
-    monkeypatch.setattr(lanes, "WIDEST", widest)
+@pytest.mark.parametrize("max_size", [lanes.MAX_ARRAY_SIZE, 6])
+def test_lanes_give_what_python_gives_one_iteration_at_a_time(max_size, monkeypatch):
+    monkeypatch.setattr(lanes, "MAX_ARRAY_SIZE", max_size)
     for seed in range(80):
         rng = random.Random(seed)
         body = "\n".join(random_statements(rng, [], rng.randint(1, 3)))

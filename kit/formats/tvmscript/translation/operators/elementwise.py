@@ -1,4 +1,4 @@
-"""Relax's operators that work element by element."""
+"""Rules for Relax's elementwise operators."""
 
 import math
 
@@ -7,8 +7,8 @@ from kit.formats.tvmscript.translation.operators.rule import (
     along,
     by_name,
     cast,
+    require,
     reshaped,
-    unless,
 )
 from kit.formats.tvmscript.translation.terms import Term, op
 from kit.ir.types import FLOATS, INTEGERS
@@ -20,7 +20,7 @@ _UNARY = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp floor isf
 _BINARY = """add divide equal floor_divide floor_mod greater greater_equal left_shift less
     less_equal logical_and logical_or logical_xor maximum minimum mod multiply not_equal power
     right_shift subtract"""
-_GREATEST_FLOAT16 = 65504
+_MAX_FLOAT16 = 65504
 
 
 def _unary(name: str) -> Rule:
@@ -44,7 +44,7 @@ def _square(x: Term) -> Term:
 
 
 def _ewise_fma(x1: Term, x2: Term, x3: Term) -> Term:
-    unless(x1.shape == x2.shape == x3.shape, "operands of different shapes")
+    require(x1.shape == x2.shape == x3.shape, "the operands differ in shape")
     return x1 * x2 + x3
 
 
@@ -54,7 +54,7 @@ def _log_add_exp(x1: Term, x2: Term) -> Term:
 
 
 def _atan2(x1: Term, x2: Term) -> Term:
-    """Dividing by `x1` tells -0 from 0."""
+    """Compute atan2 from atan. The sign of `1 / x1` distinguishes -0 from 0."""
     up, across, zero = op("abs", x1), op("abs", x2), x1.like(0)
     angle = op("atan", op("minimum", up, across) / op("maximum", up, across))
     angle = op("where", op("greater", up, across), x1.like(math.pi / 2) - angle, angle)
@@ -63,7 +63,7 @@ def _atan2(x1: Term, x2: Term) -> Term:
 
 
 def _where(condition: Term, x1: Term, x2: Term) -> Term:
-    unless(condition.dtype == "bool", "a condition that is not bool")
+    require(condition.dtype == "bool", "the condition is not bool")
     return op("where", condition, x1, x2)
 
 
@@ -82,8 +82,8 @@ def _stop_lift_params(x: Term) -> Term:
 def _clip(x: Term, min: float, max: float) -> Term:
     if x.dtype in INTEGERS:
         least, greatest = LIMITS[x.dtype]
-        inside = (each for each in (min, max) if least < each < greatest)
-        unless(all(float(each) == int(each) for each in inside), "a limit that is no exact integer")
+        inside = (limit for limit in (min, max) if least < limit < greatest)
+        require(all(float(limit) == int(limit) for limit in inside), "inexact integer bounds")
     return op("clip", x, a_min=float(min), a_max=float(max))
 
 
@@ -95,7 +95,7 @@ def _per_channel(data: Term, values: Term, axis: int) -> Term:
 def _quantize(
     data: Term, scale: Term, zero_point: Term, axis: int = -1, out_dtype: str = "int8"
 ) -> Term:
-    unless(out_dtype in INTEGERS, f"quantizing to {out_dtype}")
+    require(out_dtype in INTEGERS, f"out_dtype is {out_dtype}, not an integer type")
     steps = op("round", data / _per_channel(data, scale, axis))
     shifted = steps + cast(_per_channel(data, zero_point, axis), data.dtype)
     return cast(_clip(shifted, *LIMITS[out_dtype]), out_dtype)
@@ -104,12 +104,12 @@ def _quantize(
 def _dequantize(
     data: Term, scale: Term, zero_point: Term, axis: int = -1, out_dtype: str = "float32"
 ) -> Term:
-    unless(data.dtype in INTEGERS and zero_point.dtype in INTEGERS, "dequantizing floats")
+    require(data.dtype in INTEGERS and zero_point.dtype in INTEGERS, "float data or zero_point")
     steps = cast(data, "int32") - cast(_per_channel(data, zero_point, axis), "int32")
     factor = cast(_per_channel(data, scale, axis), "float32")
     value = cast(steps, "float32") * factor
     if out_dtype == "float16":
-        value = _clip(value, -_GREATEST_FLOAT16, _GREATEST_FLOAT16)
+        value = _clip(value, -_MAX_FLOAT16, _MAX_FLOAT16)
     return cast(value, out_dtype)
 
 
@@ -148,7 +148,7 @@ def _selu(data: Term) -> Term:
 
 
 def _softplus(data: Term, beta: float = 1.0, threshold: float = 20.0) -> Term:
-    unless(data.dtype in FLOATS, "softplus of integers")
+    require(data.dtype in FLOATS, "the data is not floating-point")
     scaled, limit = data * beta, data.like(threshold)
     curve = op("log", op("exp", op("minimum", scaled, limit)) + 1) / beta
     return op("where", op("greater", scaled, limit), data, curve)

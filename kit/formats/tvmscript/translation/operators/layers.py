@@ -1,4 +1,4 @@
-"""Relax's convolutions, pools, norms, resizing and attention."""
+"""Rules for Relax's convolution, pooling, normalisation, resizing and attention operators."""
 
 import math
 from collections.abc import Sequence
@@ -6,35 +6,35 @@ from typing import Any
 
 import numpy as np
 
+from kit.formats.tvmscript.translation.operators.reductions import matmul
 from kit.formats.tvmscript.translation.operators.rule import (
     Ints,
     Rule,
-    affordable,
     along,
     axes_of,
     by_name,
     dtype_or,
     listed,
     permuted,
+    require,
+    require_small,
     reshaped,
     sliced,
-    unless,
 )
-from kit.formats.tvmscript.translation.operators.sums import matmul
 from kit.formats.tvmscript.translation.terms import Term, constant, op
 from kit.ops.checks import axis_in
 from kit.ops.windows import data_layouts, order, sides, spatial_axes, windows
 
 
 def _laid_out(x: Term, source: str, target: str) -> Term:
-    unless(sorted(source) == sorted(target) and len(source) == x.rank, "such a layout")
+    require(sorted(source) == sorted(target) and len(source) == x.rank, f"the layout {source}")
     return permuted(x, order(source, target))
 
 
 def _convolution(dims: int, transposed: bool) -> Rule:
     usual, kernel = data_layouts(dims)[0], ("IO" if transposed else "OI") + spatial_axes(dims)
 
-    def spreading(
+    def transposed_rule(
         data: Term,
         weight: Term,
         strides: Ints = 1,
@@ -56,17 +56,16 @@ def _convolution(dims: int, transposed: bool) -> Rule:
         result = op(name, data, weight, **attrs, groups=groups, out_dtype=dtype_or(out_dtype, ""))
         return _laid_out(result, usual, out_layout or data_layout)
 
-    def sliding(
+    def plain_rule(
         data: Term, weight: Term, strides: Ints = 1, padding: Ints = 0, *rest: Any, **named: Any
     ) -> Term:
-        """It has no `output_padding`."""
-        return spreading(data, weight, strides, padding, 0, *rest, **named)
+        return transposed_rule(data, weight, strides, padding, 0, *rest, **named)
 
-    return spreading if transposed else sliding
+    return transposed_rule if transposed else plain_rule
 
 
 def _padding(padding: Ints, dims: int) -> tuple[int, ...]:
-    unless(len(listed(padding)) in (1, dims, 2 * dims), "padding of that length")
+    require(len(listed(padding)) in (1, dims, 2 * dims), "padding has the wrong length")
     return listed(padding)
 
 
@@ -85,17 +84,17 @@ def _pool(kind: str, dims: int) -> Rule:
         out_layout: str | None = None,
     ) -> Term:
         x = _laid_out(data, layout, usual)
-        sizes, steps, gaps = (listed(each, dims) for each in (pool_size, strides, dilation))
+        sizes, steps, gaps = (listed(option, dims) for option in (pool_size, strides, dilation))
         moves = windows(sizes, steps, gaps, _padding(padding, dims))
         attrs: dict[str, Any] = {"pool_size": sizes, "strides": steps, "dilation": gaps}
         if kind == "avg":
-            settled = count_include_pad is not None or dims == 2 or not any(sides(moves))
-            unless(settled, "no count_include_pad, on whose default versions disagree")
+            is_agreed = count_include_pad is not None or dims == 2 or not any(sides(moves))
+            require(is_agreed, "TVM's releases disagree on the default of count_include_pad")
             attrs["count_include_pad"] = bool(count_include_pad)
         for index, move in enumerate(moves if ceil_mode else ()):
             extent = x.shape[2 + index]
             last = (move.positions(extent, ceil_mode=True) - 1) * move.stride - move.before
-            if last >= extent:  # Relax drops this window, so the axis ends with the one before.
+            if last >= extent:  # Relax drops this window, so the previous window is the last.
                 end = last - move.stride + move.span
                 x = sliced(x, {2 + index: slice(end)})
                 moves[index] = move._replace(after=max(end - extent, 0))
@@ -115,9 +114,8 @@ def _adaptive_pool(dims: int) -> Rule:
         out_layout: str | None = None,
     ) -> Term:
         size = None if output_size is None else listed(output_size, dims)
-        result = op(
-            f"nn.adaptive_avg_pool{dims}d", _laid_out(data, layout, usual), output_size=size
-        )
+        x = _laid_out(data, layout, usual)
+        result = op(f"nn.adaptive_avg_pool{dims}d", x, output_size=size)
         return _laid_out(result, usual, out_layout or layout)
 
     return rule
@@ -136,8 +134,8 @@ def _resize2d(
     extrapolation_value: float = 0.0,
     out_dtype: str | None = None,
 ) -> Term:
-    """Only methods and modes that the kit lacks read `roi` and the three that precede the dtype."""
-    unless(dtype_or(out_dtype, data.dtype) == data.dtype, "a result of another dtype")
+    """Ignore `roi`, `cubic_*` and `extrapolation_value`, which only unsupported modes use."""
+    require(dtype_or(out_dtype, data.dtype) == data.dtype, "out_dtype differs from the input's")
     mode = coordinate_transformation_mode
     if mode == "pytorch_half_pixel" and min(listed(size)) > 1:
         mode = "half_pixel"
@@ -158,7 +156,7 @@ def _batch_norm(
     momentum: float = 0.1,
     training: bool = True,
 ) -> Term:
-    unless(not training, "training mode, which DecomposeOpsForInference takes for inference")
+    require(not training, "DecomposeOpsForInference treats training mode as inference")
     attrs = {"axis": axis_in(data.rank, axis), "epsilon": epsilon, "center": center, "scale": scale}
     return op("nn.batch_norm", data, gamma, beta, moving_mean, moving_var, **attrs)
 
@@ -178,7 +176,7 @@ def _layer_norm(
     others = [axis for axis in range(data.rank) if axis not in named]
     last = permuted(data, [*others, *named])
     rows = reshaped(last, (*last.shape[: len(others)], math.prod(gamma.shape)))
-    vectors = (reshaped(along(data, each, named), rows.shape[-1:]) for each in (gamma, beta))
+    vectors = (reshaped(along(data, term, named), rows.shape[-1:]) for term in (gamma, beta))
     result = reshaped(op("nn.layer_norm", rows, *vectors, **attrs), last.shape)
     return permuted(result, np.argsort([*others, *named]).tolist())
 
@@ -213,7 +211,8 @@ def _instance_norm(
     scale: bool = True,
 ) -> Term:
     channel = axis_in(data.rank, channel_axis)
-    unless(set(axes_of(data, axes)) == set(range(1, data.rank)) - {channel}, "those axes")
+    spatial = set(range(1, data.rank)) - {channel}
+    require(set(axes_of(data, axes)) == spatial, "axes is not the list of all spatial axes")
     attrs = {"axis": channel, "epsilon": epsilon, "center": center, "scale": scale}
     return op("nn.instance_norm", data, gamma, beta, **attrs)
 
@@ -233,16 +232,16 @@ def _attention(
     causal_mask: str | None = None,
     window_size: Sequence[int] | None = None,
 ) -> Term:
-    unless(window_size is None, "a sliding window")
-    unless(query.shape[::2] == key.shape[::2] == value.shape[::2], "heads that are shared")
+    require(window_size is None, "window_size is set")
+    require(query.shape[::2] == key.shape[::2] == value.shape[::2], "unequal batch or head counts")
     scores = matmul(permuted(query, (0, 2, 1, 3)), permuted(key, (0, 2, 3, 1)))
-    affordable(scores.shape)
+    require_small(scores.shape)
     scores = scores / op("sqrt", query.like(query.shape[3])) if scale is None else scores * scale
     scores = scores if bias is None else scores + bias
     if causal_mask is not None:
         rows, columns = scores.shape[2:]
         offset = {"TopLeft": 0, "BottomRight": columns - rows}[causal_mask]
-        unless(offset >= 0, "a query that sees no key")
+        require(offset >= 0, "causal_mask hides every key from some query")
         seen = constant(np.tri(rows, columns, offset), "bool")
         scores = op("where", seen, scores, query.like(float(np.finfo(query.dtype).min) / 4))
     return permuted(matmul(op("nn.softmax", scores), permuted(value, (0, 2, 1, 3))), (0, 2, 1, 3))

@@ -1,4 +1,4 @@
-"""Relax's operators that make tensors, or only move their elements."""
+"""Rules for the Relax operators that create tensors or rearrange their elements."""
 
 import math
 from collections.abc import Sequence
@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from kit.formats.tvmscript.translation.numbers import dtype_of
-from kit.formats.tvmscript.translation.operators.positions import take
+from kit.formats.tvmscript.translation.operators.indexing import take
 from kit.formats.tvmscript.translation.operators.rule import (
     Ints,
     Rule,
-    affordable,
     by_name,
     cast,
     dtype_or,
     flat,
     listed,
     permuted,
+    require,
+    require_small,
     reshaped,
     sliced,
-    unless,
 )
 from kit.formats.tvmscript.translation.terms import Extents, Term, constant, field_of, fields_of, op
 from kit.ir import nodes as n
@@ -42,7 +42,7 @@ def _shape_to_tensor(expr: Extents) -> Term:
 
 
 def _tensor_to_shape(expr: Term) -> Extents:
-    unless(expr.rank == 1 and "int" in expr.dtype, f"{expr.type} as a shape")
+    require(expr.rank == 1 and "int" in expr.dtype, f"{expr.type} is not a vector of integers")
     return Extents(expr.array.tolist())
 
 
@@ -81,19 +81,19 @@ def _arange(
     start: float, end: float | None = None, step: float = 1, dtype: str | None = None
 ) -> Term:
     limits = (0, start, step) if end is None else (start, end, step)
-    whole = all(isinstance(each, int) for each in limits)
+    whole = all(isinstance(limit, int) for limit in limits)
     dtype = dtype_or(dtype, "int64" if whole else "float32")
-    unless(whole or dtype in FLOATS, "fractional limits for integers")
+    require(whole or dtype in FLOATS, "an integer dtype with a float start, end or step")
     if (limits[1] - limits[0]) / step <= 0:
         return op("zeros", shape=[0], dtype=dtype)
     held = "int64" if whole else "float64"
-    start_, stop, step_ = (n.Constant.of(each, held) for each in limits)
-    args = (constant(each, held) for each in limits)
+    start_, stop, step_ = (n.Constant.of(limit, held) for limit in limits)
+    args = (constant(limit, held) for limit in limits)
     return op("arange", *args, start=start_, stop=stop, step=step_, dtype=dtype)
 
 
 def _eye(n: int, m: int | None = None, k: int = 0, dtype: str = "float32") -> Term:
-    affordable((n, m or n))
+    require_small((n, m or n))
     return constant(np.eye(n, m, k), dtype)
 
 
@@ -104,32 +104,28 @@ def _eye_like(x: Term, k: int = 0, dtype: str | None = None) -> Term:
 
 def _triangle(kept: Rule) -> Rule:
     def rule(x: Term, k: int = 0) -> Term:
-        unless(x.rank > 1, "a triangle of a vector")
-        affordable(x.shape[-2:])
+        require(x.rank > 1, "the input has fewer than 2 axes")
+        require_small(x.shape[-2:])
         return op("where", constant(kept(np.ones(x.shape[-2:], bool), k), "bool"), x, x.like(0))
 
     return rule
 
 
 def _one_hot(indices: Term, on_value: float, off_value: float, depth: int, axis: int = -1) -> Term:
-    unless(type(on_value) is not float, "a plain float, on whose dtype versions disagree")
+    require(type(on_value) is not float, "TVM's releases disagree on a plain float's dtype")
     dtype = dtype_of(on_value)
-    values = (constant(each, dtype) for each in (on_value, off_value))
+    values = (constant(value, dtype) for value in (on_value, off_value))
     return op("one_hot", indices, *values, depth=depth, axis=axis, dtype=dtype)
 
 
 def _reshape(x: Term, shape: Ints) -> Term:
-    """A 0 keeps the old extent. Older versions take it as 0, which must then come to the same."""
+    """Keep the old extent for a 0. Older releases take 0 literally, so both must agree."""
     extents = listed(shape)
-    unless(min(extents, default=0) >= -1, "a negative extent")
+    require(min(extents, default=0) >= -1, "an extent is less than -1")
     result = op("reshape", x, newshape=extents)
     kept = (new for new, written in zip(result.shape, extents, strict=True) if written == 0)
-    unless(0 not in x.shape or not any(kept), "an extent of 0, on which versions disagree")
+    require(0 not in x.shape or not any(kept), "TVM's releases disagree on an extent of 0")
     return result
-
-
-def _flatten(x: Term) -> Term:
-    return flat(x)
 
 
 def _batch_flatten(data: Term) -> Term:
@@ -142,7 +138,7 @@ def _permute_dims(x: Term, axes: Sequence[int] | None = None) -> Term:
 
 def _expand_dims(x: Term, axis: Ints) -> Term:
     axes = sorted(axes_in(x.rank + len(listed(axis)), listed(axis)))
-    return reduce(lambda each, at: op("expand_dims", each, axis=at), axes, x)
+    return reduce(lambda term, at: op("expand_dims", term, axis=at), axes, x)
 
 
 def _squeeze(x: Term, axis: Ints | None = None) -> Term:
@@ -155,7 +151,7 @@ def _broadcast_to(x: Term, shape: Sequence[int]) -> Term:
 
 def _concat(tensors: Any, axis: int | None = 0) -> Term:
     parts = fields_of(tensors)
-    unless(axis is not None or parts[0].rank == 1, "no axis")
+    require(axis is not None or parts[0].rank == 1, "axis=None with inputs that are not vectors")
     return op("concatenate", parts, axis=axis or 0)
 
 
@@ -164,16 +160,16 @@ def _stack(tensors: Any, axis: int = 0) -> Term:
 
 
 def _meshgrid(tensors: Any, indexing: str = "ij") -> Term:
-    unless(len(fields_of(tensors)) > 1, "a grid of one axis")
+    require(len(fields_of(tensors)) > 1, "there is only one input")
     return op("meshgrid", fields_of(tensors), indexing=indexing)
 
 
 def _split(x: Term, indices_or_sections: Ints, axis: int = 0) -> Term:
-    """The last of uneven sections is the short one, and a lone section is no tuple."""
+    """Split a tensor. With uneven sections the last is shorter, and one section is not a tuple."""
     how, extent = indices_or_sections, x.shape[axis_in(x.rank, axis)]
     if isinstance(how, int) and extent % how:
-        unless(how < extent, "more sections than elements")
-        how = [-(-extent // how) * each for each in range(1, how)]
+        require(how < extent, "there are more sections than elements")
+        how = [-(-extent // how) * i for i in range(1, how)]
     parts = op("split", x, indices_or_sections=how, axis=axis)
     return parts if len(fields_of(parts)) > 1 else field_of(parts, 0)
 
@@ -183,7 +179,7 @@ def _tile(data: Term, repeats: Ints) -> Term:
 
 
 def _repeat(data: Term, repeats: int, axis: int | None = None) -> Term:
-    return op("repeat", _flatten(data) if axis is None else data, repeats=repeats, axis=axis or 0)
+    return op("repeat", flat(data) if axis is None else data, repeats=repeats, axis=axis or 0)
 
 
 def _flip(data: Term, axis: int) -> Term:
@@ -199,32 +195,31 @@ def _strided_slice(
     assume_inbound: bool = False,
 ) -> Term:
     limits = zip(axes_in(x.rank, axes), begin, end, strides or [1] * len(axes), strict=True)
-    cuts = {axis: slice(*cut) for axis, *cut in limits}
-    for axis, cut in cuts.items() if assume_inbound else ():
-        inside = cut.step > 0 and 0 <= cut.start <= cut.stop <= x.shape[axis]
-        unless(inside, "limits that are assumed to be in bounds, and are not")
-    return sliced(x, cuts)
+    slices = {axis: slice(*bounds) for axis, *bounds in limits}
+    for axis, bounds in slices.items() if assume_inbound else ():
+        inside = bounds.step > 0 and 0 <= bounds.start <= bounds.stop <= x.shape[axis]
+        require(inside, "assume_inbound is set, but the slice is out of bounds")
+    return sliced(x, slices)
 
 
 def _dynamic_strided_slice(x: Term, begin: Term, end: Term, strides: Term) -> Term:
-    return _strided_slice(
-        x, range(x.rank), *(each.array.tolist() for each in (begin, end, strides))
-    )
+    limits = (term.array.tolist() for term in (begin, end, strides))
+    return _strided_slice(x, range(x.rank), *limits)
 
 
 def _pad(
     data: Term, pad_width: Sequence[int], pad_mode: Any = "constant", pad_value: Any = 0
 ) -> Term:
-    if not isinstance(pad_mode, str):  # Older versions take the value first.
+    if not isinstance(pad_mode, str):  # Older releases take the value first.
         pad_mode, pad_value = pad_value or "constant", pad_mode
-    unless(pad_mode in ("constant", "reflect", "replicate", "circular"), "another pad_mode")
+    require(pad_mode in ("constant", "reflect", "replicate", "circular"), "unknown pad_mode")
     widths = list(zip(pad_width[::2], pad_width[1::2], strict=True))
     if pad_mode != "circular":
         value = pad_value if isinstance(pad_value, Term) else data.like(pad_value)
         mode = {"constant": "constant", "reflect": "reflect", "replicate": "edge"}[pad_mode]
         return op("nn.pad", data, value, pad_width=widths, pad_mode=mode)
     for axis, (extent, (before, after)) in enumerate(zip(data.shape, widths, strict=True)):
-        unless(0 <= min(before, after) <= max(before, after) <= extent, "so wide a circular pad")
+        require(0 <= min(before, after) <= max(before, after) <= extent, "pad_width out of range")
         if before or after:
             data = take(data, constant(np.arange(-before, extent + after), "int64"), axis, "wrap")
     return data
@@ -233,8 +228,8 @@ def _pad(
 def _pixel_shuffle(data: Term, upscale_factor: int) -> Term:
     (*lead, depth, height, width), by, at = data.shape, upscale_factor, data.rank - 3
     blocks = reshaped(data, (*lead, depth // by**2, by, by, height, width))
-    woven = permuted(blocks, [*range(at), *(at + each for each in (0, 3, 1, 4, 2))])
-    return reshaped(woven, (*lead, depth // by**2, height * by, width * by))
+    shuffled = permuted(blocks, [*range(at), *(at + i for i in (0, 3, 1, 4, 2))])
+    return reshaped(shuffled, (*lead, depth // by**2, height * by, width * by))
 
 
 RULES = {
@@ -244,7 +239,8 @@ RULES = {
     **by_name(_full, _full_like, _arange, _eye, _eye_like, _one_hot),
     "tril": _triangle(np.tril),
     "triu": _triangle(np.triu),
-    **by_name(_reshape, _flatten, _permute_dims, _expand_dims, _squeeze, _broadcast_to),
+    "flatten": flat,
+    **by_name(_reshape, _permute_dims, _expand_dims, _squeeze, _broadcast_to),
     **by_name(_concat, _stack, _meshgrid, _split, _tile, _repeat, _flip),
     **by_name(_strided_slice, _dynamic_strided_slice),
     **by_name(_batch_flatten, _pad, _pixel_shuffle, prefix="nn."),

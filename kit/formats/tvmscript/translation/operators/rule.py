@@ -1,4 +1,4 @@
-"""What the rules share."""
+"""Helpers for the translation rules."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,22 +11,22 @@ from kit.ops.checks import axes_in
 Rule: TypeAlias = Callable[..., Any]
 Ints: TypeAlias = int | Sequence[int]
 
-#: The most elements in a mask or an intermediate tensor that the module itself does not have.
-_LARGEST_AID = 2**24
+#: The size limit for a mask or temporary tensor that a rule adds.
+_MAX_TEMPORARY = 2**24
 
 
 def by_name(*rules: Rule, prefix: str = "") -> dict[str, Rule]:
-    """`_sum` is the rule for `R.sum`."""
-    return {prefix + each.__name__.removeprefix("_"): each for each in rules}
+    """Key each rule by its operator's name: `_sum` is the rule for `R.sum`."""
+    return {prefix + rule.__name__.removeprefix("_"): rule for rule in rules}
 
 
-def unless(condition: object, what: str) -> None:
+def require(condition: object, otherwise: str) -> None:
     if not condition:
-        raise Untranslatable(what)
+        raise Untranslatable(otherwise)
 
 
-def affordable(shape: Sequence[int]) -> None:
-    unless(math.prod(shape) <= _LARGEST_AID, "it is too large for the reference")
+def require_small(shape: Sequence[int]) -> None:
+    require(math.prod(shape) <= _MAX_TEMPORARY, "it is too large for the reference")
 
 
 def listed(value: Ints, count: int = 1) -> tuple[int, ...]:
@@ -34,8 +34,8 @@ def listed(value: Ints, count: int = 1) -> tuple[int, ...]:
 
 
 def axes_of(x: Term, axis: Ints | None) -> tuple[int, ...]:
-    """From the front. None is all of them."""
-    unless(axis is None or listed(axis), "an empty list of axes, on which versions disagree")
+    """Return non-negative axes. None means every axis."""
+    require(axis is None or listed(axis), "TVM's releases disagree on what axis=[] means")
     return tuple(range(x.rank)) if axis is None else axes_in(x.rank, listed(axis))
 
 
@@ -57,7 +57,7 @@ def flat(x: Term) -> Term:
     return reshaped(x, [math.prod(x.shape)])
 
 
-def stretched(x: Term, shape: Shape) -> Term:
+def broadcasted(x: Term, shape: Shape) -> Term:
     return x if x.shape == shape else op("broadcast_to", x, shape=shape)
 
 
@@ -65,19 +65,20 @@ def permuted(x: Term, axes: Sequence[int]) -> Term:
     return x if list(axes) == list(range(x.rank)) else op("transpose", x, axes=axes)
 
 
-def sliced(x: Term, cuts: dict[int, slice]) -> Term:
-    """With Python's rules."""
-    kept = {axis: range(x.shape[axis])[cut] for axis, cut in cuts.items()}
-    kept = {axis: each or range(0) for axis, each in kept.items() if each != range(x.shape[axis])}
+def sliced(x: Term, slices: dict[int, slice]) -> Term:
+    """Slice each axis in `slices` by Python's rules."""
+    kept = {axis: range(x.shape[axis])[bounds] for axis, bounds in slices.items()}
+    kept = {axis: span or range(0) for axis, span in kept.items() if span != range(x.shape[axis])}
     if not kept:
         return x
-    begin, strides = [each.start for each in kept.values()], [each.step for each in kept.values()]
-    end = [each.stop if each.stop >= 0 else -x.shape[axis] - 1 for axis, each in kept.items()]
+    begin, strides = [span.start for span in kept.values()], [span.step for span in kept.values()]
+    end = [span.stop if span.stop >= 0 else -x.shape[axis] - 1 for axis, span in kept.items()]
     return op("strided_slice", x, begin=begin, end=end, strides=strides, axes=list(kept))
 
 
 def along(x: Term, values: Term, axes: Sequence[int]) -> Term:
-    """`values`, which has those axes of `x`, shaped to broadcast against it."""
-    unless(list(axes) == sorted(axes), "axes that are out of order")
-    unless(values.shape == tuple(x.shape[axis] for axis in axes), f"{values.type} along {axes}")
+    """Reshape `values`, whose axes are these `axes` of `x`, to broadcast against `x`."""
+    require(list(axes) == sorted(axes), "the axes are not in ascending order")
+    shape = tuple(x.shape[axis] for axis in axes)
+    require(values.shape == shape, f"{values.type} does not match the axes {axes} of the data")
     return reshaped(values, [n if axis in axes else 1 for axis, n in enumerate(x.shape)])

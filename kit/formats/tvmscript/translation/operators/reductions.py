@@ -1,4 +1,4 @@
-"""Relax's operators that combine or order the elements along axes."""
+"""Rules for the Relax operators that reduce, scan or sort along axes."""
 
 import math
 from collections import Counter
@@ -9,15 +9,15 @@ from typing import Any
 from kit.formats.tvmscript.translation.operators.rule import (
     Ints,
     Rule,
-    affordable,
     axes_of,
+    broadcasted,
     by_name,
     cast,
     dtype_or,
     permuted,
+    require,
+    require_small,
     reshaped,
-    stretched,
-    unless,
 )
 from kit.formats.tvmscript.translation.terms import Term, fields_of, op
 from kit.ops.checks import broadcast
@@ -80,12 +80,12 @@ def _topk(
     largest: bool = True,
     dtype: str = "int32",
 ) -> Term:
-    unless(k > 0, "a k of less than 1")
+    require(k > 0, "k is less than 1")
     return op("topk", data, k=k, axis=axis, ret_type=ret_type, is_ascend=not largest, dtype=dtype)
 
 
 def matmul(x1: Term, x2: Term, out_dtype: str | None = None) -> Term:
-    """With NumPy's rules for vectors and for batches."""
+    """Multiply matrices, with NumPy's rules for vectors and batches."""
     dtype = dtype_or(out_dtype, "")
     if x2.rank == 1:
         product = matmul(x1, op("expand_dims", x2, axis=1), dtype)
@@ -97,7 +97,7 @@ def matmul(x1: Term, x2: Term, out_dtype: str | None = None) -> Term:
         return op("squeeze", product, axis=[product.rank - 2])
     batch = broadcast(x1.shape[:-2], x2.shape[:-2])
     a, b = (
-        reshaped(stretched(x, batch + x.shape[-2:]), (math.prod(batch), *x.shape[-2:]))
+        reshaped(broadcasted(x, batch + x.shape[-2:]), (math.prod(batch), *x.shape[-2:]))
         for x in (x1, x2)
     )
     product = op("nn.batch_matmul", a, b, out_dtype=dtype)
@@ -112,25 +112,25 @@ def _linear(
 
 
 def _outer(x1: Term, x2: Term) -> Term:
-    unless(x1.rank == x2.rank == 1, "an outer product of matrices")
+    require(x1.rank == x2.rank == 1, "an operand is not a vector")
     return op("expand_dims", x1, axis=1) * x2
 
 
 def _einsum(operands: Any, subscripts: str) -> Term:
-    """All the products, then their sums."""
+    """Form every product by broadcasting, then sum over the contracted axes."""
     left, arrow, kept = subscripts.replace(" ", "").partition("->")
     counts = Counter(left.replace(",", ""))
     kept = kept if arrow else "".join(sorted(letter for letter in counts if counts[letter] == 1))
     letters = [*kept, *(letter for letter in counts if letter not in kept)]
     factors = []
     for x, own in zip(fields_of(operands), left.split(","), strict=True):
-        unless(len(set(own)) == len(own) == x.rank and "." not in own, "a diagonal or an ellipsis")
+        require(len(set(own)) == len(own) == x.rank and "." not in own, "a diagonal or an ellipsis")
         extents = dict(zip(own, x.shape, strict=True))
         ordered = permuted(x, [own.index(letter) for letter in letters if letter in own])
         factors.append(reshaped(ordered, [extents.get(letter, 1) for letter in letters]))
-    unless(len(set(kept)) == len(kept) and set(kept) <= set(counts), "such a result")
+    require(len(set(kept)) == len(kept) and set(kept) <= set(counts), "invalid output subscripts")
     products = reduce(Term.__mul__, factors)
-    affordable(products.shape)
+    require_small(products.shape)
     summed = range(len(kept), len(letters))
     return op("sum", products, axis=summed) if summed else products
 
@@ -144,7 +144,7 @@ def _log_softmax(data: Term, axis: int = -1) -> Term:
 
 
 def _cross_entropy_with_logits(predictions: Term, labels: Term) -> Term:
-    unless(predictions.shape == labels.shape, "labels of another shape")
+    require(predictions.shape == labels.shape, "labels and predictions differ in shape")
     total = op("negative", op("sum", predictions * labels))
     return total / predictions.shape[0] if predictions.rank > 1 else total
 

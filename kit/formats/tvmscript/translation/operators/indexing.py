@@ -1,4 +1,4 @@
-"""Relax's operators that read or write at positions held by a tensor, or that find positions."""
+"""Rules for the Relax operators that take indices from a tensor, or that return indices."""
 
 import math
 from collections.abc import Callable
@@ -9,37 +9,37 @@ import numpy as np
 
 from kit.formats.tvmscript.translation.operators.rule import (
     Ints,
-    affordable,
     along,
     axes_of,
+    broadcasted,
     by_name,
     cast,
     flat,
     permuted,
+    require,
+    require_small,
     reshaped,
     sliced,
-    stretched,
-    unless,
 )
 from kit.formats.tvmscript.translation.terms import Term, constant, field_of, fields_of, op
 from kit.ir.types import Shape
 from kit.ops.checks import axis_in, broadcast
 
 
-def _counting(shape: Shape) -> Term:
-    affordable(shape)
+def _iota(shape: Shape) -> Term:
+    require_small(shape)
     return constant(np.arange(math.prod(shape)).reshape(shape), "int64")
 
 
 def take(x: Term, indices: Term | int, axis: int | None = None, mode: str = "fast") -> Term:
-    unless(axis is not None or x.rank == 1, "no axis")
+    require(axis is not None or x.rank == 1, "axis=None with an input that is not a vector")
     at = indices if isinstance(indices, Term) else constant(indices, "int64")
     return op("take", x, at, axis=axis or 0, mode=mode)
 
 
 def _gather_elements(data: Term, indices: Term, axis: int = 0) -> Term:
     others = set(range(data.rank)) - {axis_in(data.rank, axis)}
-    reached = sliced(data, {each: slice(indices.shape[each]) for each in sorted(others)})
+    reached = sliced(data, {at: slice(indices.shape[at]) for at in sorted(others)})
     return op("gather", reached, indices, axis=axis)
 
 
@@ -48,19 +48,19 @@ def _coordinates_first(indices: Term) -> Term:
 
 
 def _gather_nd(data: Term, indices: Term, batch_dims: int = 0) -> Term:
-    unless(indices.dtype == "int64", "indices that are not int64")
-    unless(data.shape[:batch_dims] == indices.shape[:batch_dims], "batches that differ")
+    require(indices.dtype == "int64", "the indices are not int64")
+    require(data.shape[:batch_dims] == indices.shape[:batch_dims], "the batch extents differ")
     coordinates = _coordinates_first(indices)
     if batch_dims:
-        affordable(indices.shape)
+        require_small(indices.shape)
         batches = constant(np.indices(indices.shape[:-1])[:batch_dims], "int64")
         coordinates = op("concatenate", [batches, coordinates])
     return op("gather_nd", data, coordinates)
 
 
 def _stacked(indices: Any) -> Term:
-    shape = reduce(broadcast, (each.shape for each in fields_of(indices)))
-    return op("stack", [stretched(cast(each, "int64"), shape) for each in fields_of(indices)])
+    shape = reduce(broadcast, (index.shape for index in fields_of(indices)))
+    return op("stack", [broadcasted(cast(index, "int64"), shape) for index in fields_of(indices)])
 
 
 def _index_tensor(data: Term, indices: Any) -> Term:
@@ -71,15 +71,17 @@ def _index_put(data: Term, indices: Any, values: Term, accumulate: bool = False)
     return op("scatter_nd", data, _stacked(indices), values, mode="add" if accumulate else "update")
 
 
-def _combined(data: Term, gather: Callable[[Term], Term], updates: Term, reduction: str) -> Term:
-    """Each element meets every update, and keeps those that `gather` would take from it."""
-    places = _counting(data.shape)
-    affordable([*data.shape, *updates.shape])
-    unless(gather(places).shape == updates.shape, "updates of another shape")
+def _scatter_reduce(
+    data: Term, gather: Callable[[Term], Term], updates: Term, reduction: str
+) -> Term:
+    """Compare each element with each update, and combine those that `gather` maps to it."""
+    places = _iota(data.shape)
+    require_small([*data.shape, *updates.shape])
+    require(gather(places).shape == updates.shape, "updates has the wrong shape")
     hits = op("equal", op("expand_dims", places, axis=-1), flat(gather(places)))
     if reduction == "mul":
         return data * op("prod", op("where", hits, flat(updates), data.like(1)), axis=[-1])
-    unless(reduction in ("max", "min"), f"the reduction {reduction}")
+    require(reduction in ("max", "min"), f"unsupported reduction {reduction!r}")
     offered = op("where", hits, flat(updates), op("expand_dims", data, axis=-1))
     return op(f"{reduction}imum", data, op(reduction, offered, axis=[-1]))
 
@@ -89,23 +91,23 @@ def _scatter_elements(
 ) -> Term:
     if reduction in ("update", "add"):
         return op("scatter_elements", data, indices, updates, axis=axis, reduction=reduction)
-    return _combined(data, lambda x: _gather_elements(x, indices, axis), updates, reduction)
+    return _scatter_reduce(data, lambda x: _gather_elements(x, indices, axis), updates, reduction)
 
 
 def _scatter_nd(data: Term, indices: Term, updates: Term, reduction: str = "update") -> Term:
     coordinates = _coordinates_first(indices)
     if reduction in ("update", "add"):
         return op("scatter_nd", data, coordinates, updates, mode=reduction)
-    return _combined(data, lambda x: op("gather_nd", x, coordinates), updates, reduction)
+    return _scatter_reduce(data, lambda x: op("gather_nd", x, coordinates), updates, reduction)
 
 
 def _slice_scatter(
     input_tensor: Term, src: Term, start: int, end: int, step: int, axis: int = 0
 ) -> Term:
     x, axis = input_tensor, axis_in(input_tensor.rank, axis)
-    unless(0 <= start < end <= x.shape[axis] and step > 0, "limits that are out of bounds")
-    unless(src.shape == sliced(x, {axis: slice(start, end, step)}).shape, "a source of that shape")
-    sources = _counting((x.shape[axis],)).array.copy()
+    require(0 <= start < end <= x.shape[axis] and step > 0, "start, end or step is out of range")
+    require(src.shape == sliced(x, {axis: slice(start, end, step)}).shape, "wrong shape for src")
+    sources = _iota((x.shape[axis],)).array.copy()
     sources[start:end:step] = x.shape[axis] + np.arange(src.shape[axis])
     return take(op("concatenate", [x, src], axis=axis), constant(sources, "int64"), axis)
 
@@ -114,11 +116,11 @@ def _reverse_sequence(
     data: Term, seq_lengths: Term, seq_axis: int = 1, batch_axis: int = 0
 ) -> Term:
     sequence, batch = axis_in(data.rank, seq_axis), axis_in(data.rank, batch_axis)
-    unless(sequence != batch, "one axis for both")
-    at = along(data, _counting((data.shape[sequence],)), [sequence])
+    require(sequence != batch, "seq_axis equals batch_axis")
+    at = along(data, _iota((data.shape[sequence],)), [sequence])
     lengths = along(data, cast(seq_lengths, "int64"), [batch])
     sources = op("where", op("less", at, lengths), lengths - 1 - at, at)
-    return op("gather", data, stretched(sources, data.shape), axis=sequence)
+    return op("gather", data, broadcasted(sources, data.shape), axis=sequence)
 
 
 def _nll_loss(
@@ -144,15 +146,15 @@ def _bucketize(
     input_tensor: Term, boundaries: Term, out_int32: bool = False, right: bool = False
 ) -> Term:
     limits = boundaries.array
-    unless(limits.ndim == 1 and (limits[1:] > limits[:-1]).all(), "boundaries that do not rise")
-    affordable([*input_tensor.shape, *limits.shape])
+    require(limits.ndim == 1 and (limits[1:] > limits[:-1]).all(), "boundaries must increase")
+    require_small([*input_tensor.shape, *limits.shape])
     column = op("expand_dims", input_tensor, axis=-1)
     passed = op("less_equal" if right else "less", boundaries, column)
     return op("sum", cast(passed, "int32" if out_int32 else "int64"), axis=[-1])
 
 
 def _median(x: Term, axis: Ints | None = None, keepdims: bool = False) -> Any:
-    """The lower of two middle elements. Along an axis, its position comes with it."""
+    """Return the lower of the two middle elements, and also its index if `axis` is given."""
     if axis is None:
         middle = take(op("sort", flat(x)), (math.prod(x.shape) - 1) // 2)
         return reshaped(middle, (1,) * x.rank * keepdims)
@@ -170,8 +172,9 @@ def _unique(
     return_counts: bool = False,
     axis: int | None = None,
 ) -> Term:
-    unless(not (return_index or return_inverse or return_counts) and axis is None, "such options")
-    unless(not np.isnan(x.array).any(), "NaN")
+    has_options = return_index or return_inverse or return_counts or axis is not None
+    require(not has_options, "axis or a return_* option is set")
+    require(not np.isnan(x.array).any(), "the input contains NaN")
     first = np.unique(x.array, return_index=True)[1]
     return take(flat(x), constant(first if sorted else np.sort(first), "int64"))
 

@@ -13,7 +13,7 @@ X = {"x": np.array([1, -2, 3], "float32")}
 def values(module, inputs):
     (checked,) = module.inputs(inputs)
     assert module.why_no_reading(checked) == ""
-    return [each.data.tolist() for each in module.expected(checked, lambda: None).outputs]
+    return [output.data.tolist() for output in module.expected(checked, lambda: None).outputs]
 
 
 def test_branches_calls_recursion_and_closures(given):
@@ -54,7 +54,7 @@ def test_symbolic_extents_are_those_of_each_input_set(given):
     """)
     assert values(module, {"x": [[1, 2]], "y": [10, 20]}) == [[[11, 22]], [2, 1]]
     assert values(module, {"x": [[1], [2]], "y": [10, 20]}) == [[[11], [22]], [2, 2]]
-    assert [each.shape for each in module.inputs()[0].values()] == [(16,), (4, 4)]
+    assert [array.shape for array in module.inputs()[0].values()] == [(16,), (4, 4)]
     with pytest.raises(InputError, match=r"y: Tensor\[\(3\), int32\] does not fit"):
         module.inputs({"x": [[1, 2]], "y": [1, 2, 3]})
 
@@ -69,7 +69,7 @@ def test_shape_from_an_input_s_elements(given):
     assert values(module, {"x": [1, 2], "to": [2, 1]}) == [[[1], [2]]]
 
 
-def test_types_and_places_go_on_past_a_kernel(given):
+def test_types_and_binding_sites_continue_past_a_kernel(given):
     module = given(f"""
     @T.prim_func(private=True)
     def copy(a: T.Buffer((3,), "float32"), b: T.Buffer((3,), "float32")):
@@ -85,7 +85,7 @@ def test_types_and_places_go_on_past_a_kernel(given):
     assert (module.reading, module.unread) == (None, "")
     assert module.variable_types()[BindingSite("main", "z", 11)] == TensorType((), "float32")
     vertices = module.scene().root.vertices()
-    assert [(each.title, each.name, each.type) for each in vertices] == [
+    assert [(vertex.title, vertex.name, vertex.type) for vertex in vertices] == [
         ("x", "", "f32[3]"),
         ("call_tir Module.copy", "y", "f32[3]"),
         ("sum", "z", "f32"),
@@ -98,7 +98,7 @@ def test_types_and_places_go_on_past_a_kernel(given):
     )
 
 
-def test_reading_leads_back_to_the_module(given):
+def test_the_translation_maps_back_to_the_module(given):
     module = given(f"""
     @R.function
     def main(x: {F3}):
@@ -106,9 +106,9 @@ def test_reading_leads_back_to_the_module(given):
         x = R.exp(x)
         return x
     """)
-    places = [module.places()[each.var] for each in module.reading.main.body.bindings]
-    assert places == [BindingSite("main", "x", 5), BindingSite("main", "x", 6)]
-    assert {place.key for place in places} <= {v.key for v in module.scene().root.vertices()}
+    sites = [module.sites()[binding.var] for binding in module.reading.main.body.bindings]
+    assert sites == [BindingSite("main", "x", 5), BindingSite("main", "x", 6)]
+    assert {site.key for site in sites} <= {v.key for v in module.scene().root.vertices()}
 
 
 @pytest.mark.parametrize(
@@ -117,10 +117,10 @@ def test_reading_leads_back_to_the_module(given):
         ('y = R.match_cast(x, R.Tensor((4,), "float32"))', "does not fit"),
         ('y: R.Tensor((3,), "int32") = R.exp(x)', "does not fit"),
         ("y = R.split(x, 3)[3]", "has no field 3"),
-        ("with R.dataflow():\n            y = R.exp(x)\n            R.output()", "not an output"),
+        ("with R.dataflow():\n            y = R.exp(x)\n            R.output()", "not in R.output"),
     ],
 )
-def test_flaws(given, body, why_invalid):
+def test_invalid_modules(given, body, why_invalid):
     module = given(f"""
     @R.function
     def main(x: {F3}):
@@ -130,7 +130,7 @@ def test_flaws(given, body, why_invalid):
     assert why_invalid in module.why_invalid()
 
 
-def test_a_misfit_in_a_branch_is_no_flaw(given):
+def test_a_failing_cast_in_a_branch_is_not_invalid(given):
     module = given("""
     @R.function
     def main(c: R.Tensor((), "bool"), x: R.Object):
