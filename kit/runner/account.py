@@ -1,7 +1,6 @@
-"""What the code of a report does with TVM, whether that was read or observed."""
+"""What a report's script does with TVM, found either by reading it or by watching it run."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from kit.backends.build import Build
@@ -16,14 +15,14 @@ from kit.workers.symptoms import Ending
 @dataclass(frozen=True, eq=False)
 class ScriptCall:
     inputs: Inputs
-    #: What it gave, and the inputs that it changed. None unless it was seen to return.
+    #: The call's results, which are None unless it was seen to return, and the inputs it changed.
     outputs: tuple[Array, ...] | None = None
     changed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """One build that the report makes, in a form that the kit can make again."""
+    """One build that the report makes, in a form that the kit can repeat."""
 
     program: Subject
     build: Build
@@ -31,12 +30,12 @@ class Experiment:
     calls: tuple[ScriptCall, ...] = ()
     #: False if the report stops after the passes.
     is_built: bool = True
-    #: The program that says what is right, if `program` was made from it by steps that the kit
-    #: cannot repeat, such as a schedule.
+    #: The original program, which defines the right results, if `program` was derived from it by
+    #: steps that the kit cannot repeat, such as a schedule.
     meaning: Subject | None = None
-    #: Why it would prove little if the results were right.
+    #: Why correct results would not be enough for the verdict `ok`.
     caveat: Reason | None = None
-    #: Whether a comparison of the script's own passed after its last call.
+    #: Whether one of the script's own comparisons passed after this build's last call.
     is_checked: bool = False
 
 
@@ -44,7 +43,7 @@ class Culprit(Enum):
     """Where a script's failure came from."""
 
     TVM = auto()
-    #: A comparison of the script's own, about a value from TVM.
+    #: One of the script's own comparisons, applied to a value from TVM.
     CHECK = auto()
     #: The script itself, or a package other than TVM.
     SCRIPT = auto()
@@ -57,9 +56,9 @@ class ScriptFailure:
     source: Culprit
     symptom: Ending
     line: int | None
-    #: As a row has it, or "import", or "script" for any other use of TVM.
+    #: One of the values of `Row.stage`.
     stage: str = stages.SCRIPT
-    #: What TVM was working on, with the failing call as its last.
+    #: The build that TVM was working on. If a call failed, it is the last of the build's calls.
     experiment: Experiment | None = None
     #: The arrays that a failed comparison may have compared.
     arrays: tuple[Array, ...] = ()
@@ -69,7 +68,7 @@ class ScriptFailure:
 @dataclass(frozen=True, eq=False)
 class Account:
     experiments: tuple[Experiment, ...] = ()
-    #: Why the account may be incomplete. Then nothing in it is `ok`.
+    #: Why the account may be incomplete. If this is set, no row of the report is `ok`.
     gap: Reason | None = None
     #: Whether the script ran. Only then can there be failures and passed checks.
     is_observed: bool = False
@@ -78,19 +77,28 @@ class Account:
 
     @property
     def typical(self) -> Experiment | None:
-        """The last that is built, and of those one with passes, since a baseline has fewer."""
-        ranked = sorted(self.experiments, key=lambda x: (x.is_built, len(x.build.passes)))
+        """The last built experiment with the most passes, since a report's baseline has fewer."""
+        ranked = sorted(self.experiments, key=lambda one: (one.is_built, len(one.build.passes)))
         return ranked[-1] if ranked else None
 
     def with_own_inputs(self, program: Subject) -> Subject:
-        """The program, with each set of inputs that the report calls it on."""
-        own = (each for each in self.experiments if each.program is program)
-        sets = distinct_inputs(call for each in own for call in each.calls)
+        """Return the program with every input set that the report calls it on."""
+        sets = self._inputs_of(program)
         return program.with_inputs(sets) if sets else program
 
+    def by_program(self) -> tuple[Experiment, ...]:
+        """Merge the experiments on each program, for when the user chooses the build."""
+        last = {id(experiment.program): experiment for experiment in self.experiments}
+        return tuple(
+            replace(experiment, calls=tuple(map(ScriptCall, self._inputs_of(experiment.program))))
+            for experiment in last.values()
+        )
 
-def distinct_inputs(calls: Iterable[ScriptCall]) -> tuple[Inputs, ...]:
-    sets = (call.inputs for call in calls)
-    return tuple(
-        {tuple((x.shape, x.tobytes()) for x in each.values()): each for each in sets}.values()
-    )
+    def _inputs_of(self, program: Subject) -> tuple[Inputs, ...]:
+        distinct = {
+            tuple((array.shape, array.tobytes()) for array in call.inputs.values()): call.inputs
+            for experiment in self.experiments
+            if experiment.program is program
+            for call in experiment.calls
+        }
+        return tuple(distinct.values())

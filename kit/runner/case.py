@@ -1,4 +1,4 @@
-"""A subject with its inputs, and what its judge says that it should give."""
+"""A program with its input sets and the outputs that its oracle expects."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ from kit.upstream.releases import release_for
 from kit.workers.supervisor import CancelCheck, Failure
 from kit.workers.symptoms import Symptom
 
-UNJUDGED = Evaluation()
+NO_EXPECTATION = Evaluation()
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """What came of one run, or the worst of several."""
+    """The result of one run, or the worst result of several."""
 
     verdict: Verdict
     symptom: Symptom | None = None
@@ -41,49 +41,44 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One input set."""
+    """One input set, with its expected outputs."""
 
     index: int
-    #: In the order of the entry's parameters.
+    #: The inputs, in the order of the entry function's parameters.
     inputs: dict[str, Array]
-    #: `UNJUDGED` until a control has given it, if the subject could not.
+    #: If the program has no oracle, this is `NO_EXPECTATION` until a baseline build has run.
     expected: Evaluation
-    #: Whether someone reported a wrong value here, as `compare_outputs` takes it.
+    #: Whether the program comes from a bug report. This is passed on to `compare_outputs`.
     reported: bool = False
-    #: Why it would prove little to agree with `expected`.
+    #: Why agreement with `expected` would not be enough for the verdict `ok`.
     caveat: Reason | None = None
     #: Whether it is a seeded set after the first. Such a set counts only if it shows a fault.
     is_extra: bool = False
-    #: What the oracle gave, if the user's own outputs have taken its place.
+    #: The oracle's result, if the user's expected outputs have replaced it.
     overruled: Evaluation | None = None
 
     @property
     def demanded(self) -> Evaluation:
-        """`expected`, with only the doubts that excuse a difference in this run."""
+        """`expected`, with only the uncertainties that permit a difference in this run."""
         return as_reported(self.expected) if self.reported and not self.is_extra else self.expected
 
     def judged(self, outputs: Sequence[Array]) -> Outcome:
-        if self.expected is UNJUDGED:
+        if self.expected is NO_EXPECTATION:
             return Outcome(Verdict.INCONCLUSIVE, reason=self.caveat, outputs=tuple(outputs))
         found = compare_outputs(self.expected, outputs, self.reported and not self.is_extra)
         if self.is_extra and found.verdict != "mismatch":
             return Outcome(Verdict.OK, outputs=tuple(outputs))
-        seen = Outcome(Verdict.OK, max_error=found.max_error, outputs=tuple(outputs))
-        if found.verdict == "ok":
+        seen = Outcome(Verdict(found.verdict), max_error=found.max_error, outputs=tuple(outputs))
+        if seen.verdict is Verdict.OK:
             caveat = self.caveat
             return replace(seen, verdict=Verdict.INCONCLUSIVE, reason=caveat) if caveat else seen
-        return replace(
-            seen,
-            verdict=Verdict(found.verdict),
-            symptom=found.mismatch,
-            reason=found.reason,
-            stage=stages.RUN if found.verdict == "mismatch" else None,
-            input_set=self.index,
-        )
+        stage = stages.RUN if seen.verdict is Verdict.MISMATCH else None
+        seen = replace(seen, stage=stage, input_set=self.index)
+        return replace(seen, symptom=found.mismatch, reason=found.reason)
 
     def undefined(self) -> Outcome:
         because = self.expected.because
-        state = "is undefined" if because is ReasonKind.UNDEFINED else "cannot be judged"
+        state = "is undefined" if because is ReasonKind.UNDEFINED else "cannot be checked"
         reason = Reason(because, f"The run {state}: {self.expected.undefined}")
         return Outcome(Verdict.INCONCLUSIVE, reason=reason, input_set=self.index)
 
@@ -92,15 +87,15 @@ class Run:
 class Case:
     program: Subject
     runs: tuple[Run, ...]
-    #: What gave the runs' expected values. None until a control has, if the subject could not.
+    #: The source of the expected values. None if the program has no oracle and no baseline has run.
     oracle: str | None = "reference"
-    #: Whether the kit made up the inputs.
+    #: Whether the kit generated the inputs.
     seeded: bool = False
-    #: Why no control could be had, once that has been tried.
+    #: How the baseline build failed, if one was tried and none worked.
     baseline_failure: Failure | None = None
-    #: What each control has given, for all the targets that the case is run on.
+    #: A cache of each baseline's results, shared by all the targets that the case is run on.
     baselines: dict[Hashable, list[Evaluation] | Failure] = field(default_factory=dict)
-    #: What the user gave, which overrules what a report's own code has.
+    #: The user's own values, which override those in a report's script.
     given_inputs: GivenInputs | None = None
     given_outputs: GivenOutputs | None = None
     #: Whether something other than TVM has found the program valid.
@@ -116,40 +111,30 @@ class Case:
     ) -> Case:
         seeded = inputs is None and not program.input_sets
         if outputs is not None and seeded and program.input_types:
-            raise InputError(
-                f"Expected outputs need inputs, and {program.name} has none of its own."
-            )
+            raise InputError(f"Expected outputs need inputs, and {program.name} has none.")
         with stoppable(check_cancel):
             input_sets = program.inputs(inputs)
-        expected = [program.expected(each, check_cancel) for each in input_sets]
-        oracles = expected
-        if outputs is not None:
-            expected = [*expected_outputs(outputs, oracles)]
-        is_judged = bool(expected) and None not in expected
-        runs = (
+        from_oracle = [program.expected(values, check_cancel) for values in input_sets]
+        expected = from_oracle if outputs is None else [*expected_outputs(outputs, from_oracle)]
+        has_oracle = bool(expected) and None not in expected
+        runs = tuple(
             Run(
                 index,
-                {name: each[name] for name in program.input_types},
-                _kept(expected[index], is_judged),
+                {name: values[name] for name in program.input_types},
+                # A row has only one oracle, but an undefined run is undefined under any oracle.
+                result if result and (has_oracle or result.undefined) else NO_EXPECTATION,
                 program.is_external,
                 is_extra=seeded and index > 0,
-                overruled=None if outputs is None else oracles[index],
+                overruled=None if outputs is None else from_oracle[index],
             )
-            for index, each in enumerate(input_sets)
+            for index, (values, result) in enumerate(zip(input_sets, expected, strict=True))
         )
-        oracle = (program.oracle if outputs is None else JUDGE) if is_judged else None
-        return cls(
-            program,
-            tuple(runs),
-            oracle,
-            seeded,
-            given_inputs=inputs,
-            given_outputs=outputs,
-            is_validated=is_judged,
-        )
+        oracle = (program.oracle if outputs is None else JUDGE) if has_oracle else None
+        case = cls(program, runs, oracle, seeded, is_validated=has_oracle)
+        return replace(case, given_inputs=inputs, given_outputs=outputs)
 
     def on_release(self, release: str, check_cancel: CancelCheck) -> Case:
-        """With the closer answers that this release documents, where releases differ."""
+        """Tighten the expected values where releases differ and this one documents its choice."""
         narrowed = narrowed_operators(release_for(release))
         if self.oracle != "reference" or not narrowed & self.program.constructs:
             return self
@@ -161,7 +146,7 @@ class Case:
 
     @property
     def reading(self) -> TypedProgram | None:
-        """On the first input set."""
+        """The program's translation to the kit's IR, for the first input set."""
         return self.program.reading_at(self.runs[0].inputs) if self.runs else None
 
     @property
@@ -171,11 +156,11 @@ class Case:
 
     @property
     def has_floats(self) -> bool:
-        """True also where the kit cannot read the program, and so cannot tell."""
+        """Whether the program may use floats. An untranslatable program is assumed to."""
         if not (reading := self.reading):
             return True
         types = reading.types.values()
-        return any(isinstance(each, TensorType) and each.dtype in FLOATS for each in types)
+        return any(isinstance(type_, TensorType) and type_.dtype in FLOATS for type_ in types)
 
     @property
     def defined_runs(self) -> list[Run]:
@@ -186,15 +171,10 @@ class Case:
         return [run for run in self.runs if run.expected.undefined]
 
 
-def _kept(expected: Evaluation | None, all_judged: bool) -> Evaluation:
-    """A row has one judge, but a run that is undefined is so whichever that is."""
-    return expected if expected and (all_judged or expected.undefined) else UNJUDGED
-
-
 def worst(outcomes: Sequence[Outcome]) -> Outcome:
-    """Of runs that gave an answer, in the order of their input sets."""
+    """Return the most severe outcome. `outcomes` must be in the order of their input sets."""
     chosen = max(outcomes, key=lambda outcome: outcome.verdict.severity)
     if chosen.verdict.is_fault:
         return chosen
-    errors = [each.max_error for each in outcomes if each.max_error is not None]
+    errors = [outcome.max_error for outcome in outcomes if outcome.max_error is not None]
     return replace(chosen, max_error=max(errors, default=None), outputs=outcomes[0].outputs)

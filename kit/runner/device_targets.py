@@ -1,4 +1,4 @@
-"""The targets for other devices than this machine's CPU: an emulated Arm, and the GPU kinds."""
+"""The targets for devices other than this machine's CPU: an emulated Arm, and the GPUs."""
 
 import platform
 import re
@@ -18,19 +18,19 @@ _ARM = {"kind": "llvm", "mtriple": "aarch64-linux-gnu"}
 class ArmTarget(Target):
     @property
     def install(self) -> str | None:
-        return None if self._obstacle or runtime_folder().exists() else ARM_RUNTIME
+        return None if self._other_problem or runtime_folder().exists() else ARM_RUNTIME
 
     @property
     def unavailable(self) -> str | None:
         if self.install:
             return f"it needs TVM's runtime for Arm: add it with `relay-lab tvm add {ARM_RUNTIME}`"
-        return self._obstacle
+        return self._other_problem
 
     @property
-    def _obstacle(self) -> str | None:
-        """What adding the runtime would not mend."""
+    def _other_problem(self) -> str | None:
+        """Why the target could not run even with the Arm runtime installed."""
         if self.environment.version != (own := Environment().version):
-            return f"the runtime for Arm is that of TVM {own}, and suits no other"
+            return f"the runtime for Arm works only with TVM {own}"
         if self.build and self.build.for_host_cpu:
             return "an emulated CPU cannot be native: name one, such as neoverse-v1"
         if tools := missing_tools():
@@ -56,19 +56,19 @@ class GpuTarget(Target):
 
 
 def device_targets() -> tuple[Target, ...]:
-    neon, sve = (Build(_ARM | {"mattr": each}) for each in (["+neon"], ["+v8.2a", "+sve"]))
+    neon, sve = (Build(_ARM | {"mattr": mattr}) for mattr in (["+neon"], ["+v8.2a", "+sve"]))
     return (
         _emulated("aarch64", "64-bit Arm with NEON, run under QEMU", neon),
         _emulated("aarch64-sve", "64-bit Arm with SVE, run under QEMU", sve),
-        _gpu("cuda", "TVM's GPU pipeline. Run where there is a GPU, or else only compiled"),
-        _gpu("opencl", "TVM's GPU pipeline, as far as OpenCL source"),
-        _gpu("metal", "TVM's GPU pipeline, as far as Metal source"),
-        _gpu("webgpu", "TVM's GPU pipeline, as far as WGSL source"),
+        _gpu("cuda", "TVM's GPU pipeline. It runs if there is a GPU, and is only compiled if not"),
+        _gpu("opencl", "TVM's GPU pipeline, compiled to OpenCL source but not run"),
+        _gpu("metal", "TVM's GPU pipeline, compiled to Metal source but not run"),
+        _gpu("webgpu", "TVM's GPU pipeline, compiled to WGSL source but not run"),
     )
 
 
 def on_its_device(given: Target) -> Target:
-    """A target given as JSON takes the path of its kind. Arm code is emulated if it can be."""
+    """Turn a target given as JSON into a GPU target or an emulated Arm target, if it is one."""
     assert given.build
     spec = given.build.target
     if spec["kind"] in GPU_LANGUAGES:

@@ -1,6 +1,6 @@
-"""The passes and pipelines that a target's TVM offers, as it tells them itself.
+"""Asking a target's TVM which passes and pipelines it offers.
 
-The first question to an environment borrows a worker, so its asker must not hold one.
+The first query to an environment borrows a worker, so the caller must not be holding one.
 """
 
 import functools
@@ -16,14 +16,14 @@ from kit.workers.supervisor import Failure
 
 
 def passes_of(target: Target, pool: Pool | None = None) -> Mapping[str, str]:
-    """Those that can be made without arguments, each with the start of its documentation."""
+    """Map each pass that needs no arguments to the first sentence of its documentation."""
     if target.build is None:
         return {}
     return dict(_discover(target.environment, pool)[target.build.language])
 
 
 def pipelines_of(target: Target) -> Mapping[str, str]:
-    """Likewise. Each of Relay's executors has one pipeline, which has no name."""
+    """Map each named pipeline to the first sentence of its documentation. Relay has none."""
     if target.build is None or target.build.needs_relay:
         return {}
     return dict(_discover(target.environment, None)["pipelines"])

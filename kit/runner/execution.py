@@ -1,4 +1,4 @@
-"""One build of one program, run on all its input sets: from a script to a row."""
+"""Building one program in a worker and running it on all its input sets."""
 
 import base64
 from collections.abc import Callable, Collection
@@ -19,13 +19,13 @@ from kit.upstream import stages
 from kit.workers.supervisor import Failure, Job
 from kit.workers.worker import Message, digest
 
-#: Keeps all other workers at rest.
+#: Returns a context in which all other workers are idle.
 ExclusiveUse: TypeAlias = Callable[[], AbstractContextManager[None]]
 
-#: A run that may never end is given only this long to show what TVM makes of it.
+#: An undefined run may never end, so it gets only this long to show what TVM does with it.
 _UNDEFINED_SECONDS = 2
 _TIMING_SECONDS = 2
-#: In seconds. A repeat calls a quick program until at least 2 ms have passed.
+#: A repeat calls a quick program until 2 ms have passed, so it may take up to this many seconds.
 _LONGEST_QUICK_REPEAT = 0.01
 _FEWEST_REPEATS, _MOST_REPEATS = 3, 15
 
@@ -38,28 +38,27 @@ def try_build(
     exclusive: ExclusiveUse | None,
     repeats: int | None,
 ) -> Row:
-    """`row`, completed. The run is timed only if `exclusive` is given."""
-    if _is_unsafe(case) and (build.pipeline or build.passes_that(lambda x: x.runs_kernels)):
+    """Return `row` with the results filled in. The run is timed only if `exclusive` is given."""
+    if _is_unsafe(case) and (build.pipeline or build.passes_that(lambda facts: facts.runs_kernels)):
         return with_outcome(row, _withheld(case.undefined_runs[0], "built"))
     try:
         built = job.ask("build")
     except Failure as failure:
-        return with_outcome(row, failed(failure))
+        return with_outcome(row, Outcome(failure.verdict, failure.symptom, stage=failure.stage))
     row = replace(row, compile_ms=built["seconds"] * 1000)
     if built["obstacle"]:
-        return replace(
-            row, verdict=Verdict.COMPILED, reason=Reason(ReasonKind.MISSING, built["obstacle"])
-        )
+        reason = Reason(ReasonKind.MISSING, built["obstacle"])
+        return replace(row, verdict=Verdict.COMPILED, reason=reason)
     if not case.runs:
         reason = Reason(ReasonKind.LIMIT, f"Built, but not run: {case.program.why_unrunnable}")
         return replace(row, verdict=Verdict.INCONCLUSIVE, reason=reason)
     outcomes: dict[int, Outcome] = {}
     seconds = []
-    # Undefined runs come last, since they may end the job or spoil its memory.
+    # Undefined runs come last, since they may kill the job or corrupt its memory.
     try:
         for run in case.defined_runs:
             answer = job.ask("run", index=run.index)
-            outcomes[run.index] = _judged(run, answer, case.program.written_inputs)
+            outcomes[run.index] = _checked(run, answer, case.program.written_inputs)
             if build.compiles_as_it_runs:
                 first, answer = answer, job.ask("run", index=run.index)
                 late_ms = max(first["seconds"] - answer["seconds"], 0) * 1000
@@ -69,7 +68,8 @@ def try_build(
             run = case.defined_runs[0]
             row = _timed(row, job, run, seconds[0], exclusive, repeats)
     except Failure as failure:
-        return with_outcome(row, failed(failure, run.index))
+        outcome = Outcome(failure.verdict, failure.symptom, None, failure.stage, run.index)
+        return with_outcome(row, outcome)
     outcomes |= _try_undefined(case, job)
     return with_outcome(row, worst([outcomes[index] for index in sorted(outcomes)]))
 
@@ -78,15 +78,15 @@ def with_outcome(row: Row, outcome: Outcome) -> Row:
     return replace(row, **vars(outcome))
 
 
-def failed(failure: Failure, input_set: int | None = None) -> Outcome:
-    return Outcome(failure.verdict, failure.symptom, stage=failure.stage, input_set=input_set)
-
-
 def outputs_in(answer: Message) -> list[Array]:
-    return list(map(_decode, answer["outputs"]))
+    outputs = []
+    for array in answer["outputs"]:
+        elements = np.frombuffer(base64.b64decode(array["data"]), array["dtype"])
+        outputs.append(elements.reshape(array["shape"]).copy())
+    return outputs
 
 
-def _judged(run: Run, answer: Message, written: Collection[str]) -> Outcome:
+def _checked(run: Run, answer: Message, written: Collection[str]) -> Outcome:
     outcome = run.judged(outputs_in(answer))
     for (name, before), after in zip(run.inputs.items(), answer["inputs"], strict=True):
         if name not in written and digest(before) != after:
@@ -99,7 +99,7 @@ def _timed(
     row: Row, job: Job, run: Run, seconds: float, exclusive: ExclusiveUse, repeats: int | None
 ) -> Row:
     repeats = repeats or int(np.clip(_TIMING_SECONDS / seconds, _FEWEST_REPEATS, _MOST_REPEATS))
-    # A run that keeps the time limit must not break it by being repeated.
+    # A run that is within the time limit must not time out just because it is repeated.
     allowance = job.limits.seconds + 2 * max(seconds, _LONGEST_QUICK_REPEAT) * (repeats + 1)
     with exclusive():
         answer = job.ask("measure", within=allowance, index=run.index, repeats=repeats)
@@ -108,7 +108,7 @@ def _timed(
 
 
 def _try_undefined(case: Case, job: Job) -> dict[int, Outcome]:
-    """Only the first is run, to tell what TVM does. Nothing that it does is a fault."""
+    """Try the first undefined run, only to report what TVM does. It never counts as a fault."""
     if not case.undefined_runs:
         return {}
     run = case.undefined_runs[0]
@@ -122,7 +122,7 @@ def _try_undefined(case: Case, job: Job) -> dict[int, Outcome]:
 
 
 def _is_unsafe(case: Case) -> bool:
-    """Whether some run would let a stranger's kernel do something undefined in native code."""
+    """Whether some run would let an untrusted kernel do something undefined in native code."""
     return bool(case.undefined_runs) and case.program.traits.has_untrusted_kernels
 
 
@@ -131,11 +131,3 @@ def _withheld(run: Run, step: str) -> Outcome:
     assert outcome.reason
     text = f"{outcome.reason}. It was not {step}, because the module is not trusted"
     return replace(outcome, reason=replace(outcome.reason, text=text))
-
-
-def _decode(array: Message) -> Array:
-    return (
-        np.frombuffer(base64.b64decode(array["data"]), array["dtype"])
-        .reshape(array["shape"])
-        .copy()
-    )

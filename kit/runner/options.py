@@ -17,7 +17,7 @@ _LLVM_KEYS = {"opt_level": "opt-level", "cpu": "mcpu", "fast_math": "fast-math"}
 
 
 def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are set, in a fixed order. What only TVM can judge is left to `vetting`."""
+    """Return the options that are set, in a fixed order. `validate` checks them against TVM."""
     if unknown := [name for name in given if name not in OPTIONS]:
         raise InputError(f"There is no option {unknown[0]}. A target has {', '.join(OPTIONS)}.")
     options = {name: _checked(name, given[name]) for name in OPTIONS if given.get(name) is not None}
@@ -25,22 +25,15 @@ def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def options_of(build: Build) -> dict[str, Any]:
-    """The options that a user would give to get a report's build."""
+    """Return the options that a user would give to get a report's build."""
     opt_level = build.opt_level if build.needs_relay else None
     vm_mode = None if build.vm_mode == VM_MODES[0] else build.vm_mode
-    return checked_options(
-        {
-            "opt_level": opt_level,
-            "vm_mode": vm_mode,
-            "passes": build.passes,
-            "pipeline": build.pipeline,
-        }
-    )
+    options = {"passes": build.passes, "pipeline": build.pipeline}
+    return checked_options({"opt_level": opt_level, "vm_mode": vm_mode, **options})
 
 
 def takes(target: Target, option: str) -> bool:
-    build = target.build
-    if build is None:
+    if (build := target.build) is None:
         return False
     if option in ("vm_mode", "pipeline", "checks"):
         return not build.needs_relay
@@ -48,7 +41,7 @@ def takes(target: Target, option: str) -> bool:
 
 
 def with_options(target: Target, options: Mapping[str, Any]) -> Target:
-    """`options` are checked, and the target takes them all."""
+    """Apply options that have been checked, and that the target takes."""
     if not (target.build and options):
         return target
     build = target.build
@@ -81,13 +74,13 @@ def _checked(name: str, value: Any) -> Any:
             return value
         case "passes", str():
             return tuple(map(checked_spec, split_specs(value)))
-        case "passes", Collection() if all(isinstance(each, str) for each in value):
+        case "passes", Collection() if all(isinstance(spec, str) for spec in value):
             return tuple(map(checked_spec, value))
         case "checks", Collection() if not isinstance(value, str) and set(value) <= set(CHECKS):
-            return tuple(each for each in CHECKS if each in value)
+            return tuple(check for check in CHECKS if check in value)
     wanted = {
-        "checks": f"a list from {' and '.join(CHECKS)}",
-        "opt_level": "a whole number from 0",
+        "checks": f"a list that holds {' or '.join(CHECKS)}, or both",
+        "opt_level": "a whole number, 0 or more",
         "fast_math": "True or False",
         "vm_mode": " or ".join(VM_MODES),
         "passes": "a list of names",

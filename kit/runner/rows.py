@@ -16,6 +16,7 @@ from kit.semantics.comparison import compare_outputs
 from kit.semantics.mismatches import Mismatch, WrongValue
 from kit.semantics.reasons import Reason
 from kit.semantics.verdict import Verdict
+from kit.upstream import stages
 from kit.upstream.releases import release_of
 from kit.workers.symptoms import Died, Symptom
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Replay(NamedTuple):
-    """The case and the target with which the kit can make a row again."""
+    """The case and the target from which a row can be reproduced."""
 
     case: Case
     target: Target
@@ -32,7 +33,7 @@ class Replay(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """Code reads its fields. `message` is rendered from them, for people."""
+    """The result of one program on one target. Code should read the fields, not `message`."""
 
     program: str
     target: str
@@ -43,18 +44,18 @@ class Row:
     #: "import", "build", or "script" for any other use of TVM.
     stage: str | None = None
     guilty_pass: str | None = None
-    #: What TVM did wrong, or seemed to. A row that is no fault may have one beside its `reason`.
+    #: What TVM did wrong, or seemed to. A row that is not a fault may have this and a `reason`.
     symptom: Symptom | None = None
     #: Why the verdict is neither `ok` nor a fault.
     reason: Reason | None = None
     #: The input set that the symptom or the reason is about, from 0, and how many there are.
     input_set: int | None = None
     input_sets: int = 1
-    #: Sentences on how the row was made, which start its message.
+    #: Sentences about how the row was produced. They start its message.
     remarks: tuple[str, ...] = ()
     #: The names of the catalogued faults that explain the failure.
     faults: tuple[str, ...] = ()
-    #: True on the second row of a pair, which was built with the step-arounds of `faults`.
+    #: True on the second row of a pair, which was built with the workarounds for `faults`.
     stepped_around: bool = False
     compile_ms: float | None = None
     #: The median of `repeats` timings, and half their interquartile range.
@@ -64,19 +65,19 @@ class Row:
     #: "native", or "emulated" where the times say nothing of real hardware. None if not timed.
     timing: str | None = None
     max_error: float | None = None
-    #: What the values were compared with: "reference", "ONNX Runtime", or which control.
+    #: What the values were checked against: "reference", "ONNX Runtime" or an unoptimised build.
     judge: str | None = None
-    #: How the target departs from the named one that it is made from.
+    #: How the target differs from the named target that it is a variant of.
     options: str = ""
     #: The major version of TVM's LLVM, and this machine's CPU.
     llvm: str | None = None
     cpu: str | None = None
     #: The result's tensors on the failing input set, or else on the first.
     outputs: tuple[Array, ...] | None = field(default=None, repr=False)
-    #: What to build to see it again, if that is not just its program on its target. It is None for
-    #: a fault that only a report's own script shows.
+    #: What to build to reproduce the row, if that is not simply its program on its target. It is
+    #: None for a fault that only a report's own script shows.
     replay: Replay | None = field(default=None, repr=False)
-    #: Which of a stream's programs and targets this is for, from 0. Tables and JSON omit them.
+    #: The indices of the program and the target in a stream. Tables and JSON omit them.
     position: int = field(default=0, repr=False)
     target_position: int = field(default=0, repr=False)
 
@@ -93,6 +94,10 @@ class Row:
         return self.symptom.signal if isinstance(self.symptom, Died) else None
 
     @property
+    def is_parse_error(self) -> bool:
+        return (self.verdict, self.stage) == (Verdict.ERROR, stages.PARSE)
+
+    @property
     def message(self) -> str:
         finding = ". On TVM: ".join(str(part) for part in (self.reason, self.symptom) if part)
         if finding and self.input_set is not None and self.input_sets > 1:
@@ -102,16 +107,14 @@ class Row:
     def contradicts_only_the_user(self, case: Case) -> bool:
         """Whether the oracle accepts the outputs that the user's expected values reject."""
         oracle = None if self.input_set is None else case.runs[self.input_set].overruled
-        if not (
-            oracle and self.verdict is Verdict.MISMATCH and isinstance(self.symptom, WrongValue)
-        ):
+        if not (oracle and self.verdict is Verdict.MISMATCH and self.mismatch == WrongValue.kind):
             return False
         return compare_outputs(oracle, self.outputs or ()).verdict == "ok"
 
     def as_json(self) -> dict[str, Any]:
         outputs = None if self.outputs is None else list(map(array_to_json, self.outputs))
         error = self.max_error
-        # JSON has no infinity, which is the error of a NaN in the place of a number.
+        # JSON cannot hold infinity, which is the error when a NaN replaces a number.
         finite_error = error if error is not None and error < float("inf") else None
         return _record(self) | {"max_error": finite_error, "outputs": outputs}
 
@@ -122,25 +125,21 @@ COLUMNS = [
     *("judge", "input_set", "mismatch", "signal", "reason", "options", "llvm", "cpu", "outputs"),
 ]
 _FLOAT_COLUMNS = ("compile_ms", "run_ms", "run_spread_ms", "max_error")
+_INT_COLUMNS = ("repeats", "input_set")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
-    import pandas as pd  # Slow to import, and the command does without it.
+    import pandas as pd  # This is slow to import, and the command line does not need it.
 
+    dtypes = dict.fromkeys(_FLOAT_COLUMNS, "float64") | dict.fromkeys(_INT_COLUMNS, "Int64")
     frame = pd.DataFrame(map(_record, rows), columns=COLUMNS)
-    dtypes = dict.fromkeys(_FLOAT_COLUMNS, "float64")
-    return frame.astype(
-        dtypes | {"repeats": "Int64", "input_set": "Int64", "stepped_around": "bool"}
-    )
+    return frame.astype(dtypes | {"stepped_around": "bool"})
 
 
 def variants_in(frame: pd.DataFrame) -> list[Variant]:
-    """One for each row."""
-    columns = zip(frame.target, frame.options.fillna(""), frame.tvm, strict=True)
-    return [
-        (name, options, tvm if isinstance(tvm, str) else None) for name, options, tvm in columns
-    ]
+    versions = (tvm if isinstance(tvm, str) else None for tvm in frame.tvm)
+    return list(zip(frame.target, frame.options.fillna(""), versions, strict=True))
 
 
 def variant_labels(frame: pd.DataFrame) -> pd.Series[str]:
@@ -150,17 +149,17 @@ def variant_labels(frame: pd.DataFrame) -> pd.Series[str]:
 
 
 def labels_of(variants: Sequence[Variant], versions: bool = True) -> list[str]:
-    """Each target's name, with what tells it from its namesakes, as in "llvm @0.25"."""
+    """Name each variant, adding what distinguishes it from others of that name: "llvm @0.25"."""
     labels = {}
     for variant in (distinct := set(variants)):
         name, options, tvm = variant
-        namesakes = [each for each in distinct if each[0] == name]
+        namesakes = [other for other in distinct if other[0] == name]
         labels[variant] = name
-        if options and any(each[1] != options for each in namesakes):
+        if options and any(other[1] != options for other in namesakes):
             labels[variant] += f" {options}"
-        if versions and tvm and any(each[2] != tvm for each in namesakes):
+        if versions and tvm and any(other[2] != tvm for other in namesakes):
             labels[variant] += f" @{release_of(tvm)}"
-    return [labels[each] for each in variants]
+    return [labels[variant] for variant in variants]
 
 
 def duration(ms: float | None, spread_ms: float | None = None) -> str:
@@ -176,12 +175,12 @@ def significant(number: float, figures: int) -> str:
 
 
 def to_csv(frame: pd.DataFrame) -> str:
-    """The table without its tensors. Text that a spreadsheet would run gets a leading quote."""
+    """Omit the tensors, and put a quote before any text that a spreadsheet would run."""
     table = frame.drop(columns="outputs", errors="ignore")
-    return table.astype(object).map(_inert).rename(columns=_inert).to_csv(index=False)
+    return table.astype(object).map(_escaped).rename(columns=_escaped).to_csv(index=False)
 
 
-def _inert(cell: Any) -> Any:
+def _escaped(cell: Any) -> Any:
     is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell
 

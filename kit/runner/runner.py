@@ -1,8 +1,6 @@
-"""The rows of one program on one target: the run as asked, and one that steps around its faults."""
+"""Running one program on one target: first as requested, then with any workarounds that apply."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -26,12 +24,12 @@ from kit.upstream import stages
 from kit.workers.environment import Environment
 from kit.workers.host import host_cpu
 from kit.workers.pool import Pool
-from kit.workers.supervisor import CancelCheck, Job, Limits
+from kit.workers.supervisor import CancelCheck, Limits
 
 
 @dataclass(frozen=True)
 class BuildLog:
-    """The builds that a runner has made, so that it counts them and makes none twice."""
+    """The builds that a runner has made, kept to count them and to avoid repeating one."""
 
     rows: WeakKeyDictionary[Case, dict[str, Row]] = field(default_factory=WeakKeyDictionary)
     seconds: list[float] = field(default_factory=list)
@@ -39,16 +37,16 @@ class BuildLog:
 
 @dataclass(frozen=True)
 class Runner:
-    """Where, and within what limits, programs are run."""
+    """Runs programs on a pool of workers, within limits."""
 
     pool: Pool
     limits: Limits
     check_cancel: CancelCheck
     timed: bool
-    #: None leaves it to the length of a run.
+    #: How many times to time a run. If None, this is chosen from how long the run takes.
     repeats: int | None = None
     catalogue: tuple[KnownFault, ...] = field(default_factory=known_faults)
-    #: Whether programs may share a process. One that may have met another's damage runs again.
+    #: Whether programs may share a process. A failure that an earlier one may have caused is rerun.
     sharing: bool = False
     log: BuildLog | None = None
 
@@ -57,7 +55,7 @@ class Runner:
         return len(self.log.seconds) if self.log else 0
 
     def afresh(self) -> "Runner":
-        """An untimed runner that really makes each build, in a process of its own."""
+        """Return an untimed runner that caches no build and uses a new process for each."""
         return replace(self, timed=False, sharing=False, log=None)
 
     def rows(self, case: Case, target: Target) -> list[Row]:
@@ -67,17 +65,15 @@ class Runner:
         if first.contradicts_only_the_user(case):
             remark = "The kit's oracle agrees with TVM, so check the expected outputs"
             first = replace(first, remarks=(remark, *first.remarks))
-        is_judged_otherwise = case.given_outputs is not None
-        return [
-            replace(first, replay=Replay(case, target)) if is_judged_otherwise else first,
-            *rest,
-        ]
+        if case.given_outputs is not None:
+            first = replace(first, replay=Replay(case, target))
+        return [first, *rest]
 
     def _own_rows(self, case: Case, target: Target) -> list[Row]:
         program = case.program
         if case.reading and not case.reading.first_order_result:
             result = case.reading.signature.result
-            gap = f"@main gives {result}, and only tensors and tuples of them can be judged"
+            gap = f"@main returns {result}, but only tensors and tuples of tensors can be compared"
             return [unsupported_row(program, target, gap)]
         if target.build is None:
             with self.pool.busy(self.check_cancel):
@@ -87,15 +83,14 @@ class Runner:
         except Unsupported as gap:
             return [unsupported_row(program, target, str(gap))]
         rows = self.fault_search(case, target).explained(asked)
-        is_refusal = (asked.verdict, asked.stage) == (Verdict.ERROR, stages.PARSE)
-        if is_refusal and not (program.is_external or rows[0].faults):
+        if asked.is_parse_error and not (program.is_external or rows[0].faults):
             missing = partial(_missing_name, program, target.build, target.environment)
             parses = partial(self._parses_on_own_tvm, case, target)
             return [filtered_own_module(asked, missing, parses)]
         return rows
 
     def attempt(self, case: Case, target: Target, build: Build) -> Row:
-        """The row of that one build, with no fault stepped around. Raises `Unsupported`."""
+        """Return the row of exactly this build, adding no workarounds. May raise `Unsupported`."""
         if not self.log:
             return self._attempt(case, target, build)
         rows, key = self.log.rows.setdefault(case, {}), repr((target.environment, build))
@@ -107,26 +102,26 @@ class Runner:
 
     def _attempt(self, case: Case, target: Target, build: Build) -> Row:
         try:
-            return self._judged_row(case, target, build)
+            return self._checked_row(case, target, build)
         except Unsupported:
             if not (build.needs_relay and build.passes):
                 raise
-            # The passes come first. They may fail, or remove what the executor lacks.
-            row = self._judged_row(case, target, replace(build, despite_gaps=True))
+            # Try anyway: the passes run first, and may fail or remove what the executor lacks.
+            row = self._checked_row(case, target, replace(build, despite_gaps=True))
             if row.verdict.is_fault and row.stage not in build.pass_names:
                 raise
             return row
 
     def judged(self, case: Case, target: Target, build: Build | None = None) -> Case:
-        """With a control's results as its expected values, if it has no others."""
+        """Return the case with its expected values, taken from a baseline if it has no oracle."""
         build = build or target.build
         case = case.on_release(target.environment.release, self.check_cancel)
         if case.oracle or case.baseline_failure or not case.runs or not build:
             return case
-        return with_baseline(case, build, target.environment, self._started)
+        start = partial(self.pool.job, limits=self.limits, check_cancel=self.check_cancel)
+        return with_baseline(case, build, target.environment, start)
 
     def filtered(self, row: Row, case: Case, target: Target, build: Build) -> Row:
-        """The row, after the rules that say what is not TVM's fault."""
         rebuild = partial(replace(self, timed=False).attempt, case, target)
         missing = partial(_missing_name, case.program, build, target.environment)
         return filtered(Evidence(row, case, build, rebuild, missing))
@@ -141,11 +136,11 @@ class Runner:
         )
 
     def is_predicted(self, row: Row, case: Case, build: Build) -> bool:
-        """Such a failure needs no fresh process to show that it is the program's own."""
-        found = FaultEvidence(row, case, build)
-        return any(fault.predicts(found) for fault in self.catalogue)
+        """Whether a known fault predicts this result, so it need not be rerun in a new process."""
+        evidence = FaultEvidence(row, case, build)
+        return any(fault.predicts(evidence) for fault in self.catalogue)
 
-    def _judged_row(self, case: Case, target: Target, build: Build) -> Row:
+    def _checked_row(self, case: Case, target: Target, build: Build) -> Row:
         input_sets = [run.inputs for run in case.runs]
         with self.pool.busy(self.check_cancel):
             script = case.program.script(build, input_sets, target.environment.release)
@@ -159,20 +154,12 @@ class Runner:
             self.pool.borrow(target.environment, self.check_cancel) as worker,
             worker.job(script, self.limits, self.check_cancel, self.sharing) as job,
         ):
-            row = replace(_case_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
+            row = replace(case_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
             row = try_build(case, build, job, row, exclusive, self.repeats)
             job.keep = self.sharing and leaves_process_sound(row) and not case.undefined_runs
         if job.predecessors and not (job.keep or self.is_predicted(row, case, build)):
             return self._script_row(case, target, build, script)
         return row
-
-    @contextmanager
-    def _started(self, environment: Environment, script: str) -> Iterator[Job]:
-        with (
-            self.pool.borrow(environment, self.check_cancel) as worker,
-            worker.job(script, self.limits, self.check_cancel) as job,
-        ):
-            yield job
 
     def _parses_on_own_tvm(self, case: Case, target: Target) -> bool:
         if target.environment == Environment() or (target.build and target.build.needs_relay):
@@ -183,7 +170,7 @@ class Runner:
 
 
 def leaves_process_sound(row: Row) -> bool:
-    """Whether it passed, or TVM refused it in an orderly way before any of its code ran."""
+    """Whether the program passed, or TVM raised an ordinary error before running any of it."""
     return row.stage is None or (row.verdict is Verdict.ERROR and row.stage != stages.RUN)
 
 
@@ -197,7 +184,7 @@ def unsupported_row(program: Subject, target: Target, gap: str) -> Row:
     return replace(blank_row(program, target), verdict=Verdict.UNSUPPORTED, reason=reason)
 
 
-def _case_row(case: Case, target: Target) -> Row:
+def case_row(case: Case, target: Target) -> Row:
     return replace(blank_row(case.program, target), judge=case.oracle, input_sets=len(case.runs))
 
 
@@ -209,13 +196,12 @@ def _missing_name(program: Subject, build: Build, environment: Environment) -> s
 
 
 def _reference_row(case: Case, target: Target) -> Row:
-    """It is not timed: most of its work goes into error bounds."""
+    """Return an untimed row, since most of the reference's time goes into error bounds."""
     if not case.oracle:
-        return unsupported_row(case.program, target, f"The reference cannot read it: {case.unread}")
-    outcomes = [
-        run.undefined()
-        if run.expected.undefined
-        else run.judged([tensor.data for tensor in run.expected.outputs])
-        for run in case.runs
-    ]
-    return with_outcome(_case_row(case, target), worst(outcomes))
+        gap = f"The reference interpreter cannot run this program: {case.unread}"
+        return unsupported_row(case.program, target, gap)
+    outcomes = []
+    for run in case.runs:
+        outputs = [tensor.data for tensor in run.expected.outputs]
+        outcomes.append(run.undefined() if run.expected.undefined else run.judged(outputs))
+    return with_outcome(case_row(case, target), worst(outcomes))

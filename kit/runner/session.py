@@ -44,10 +44,10 @@ def stream(
     pool: Pool | None = None,
     **options: Any,
 ) -> Generator[Row, None, None]:
-    """Each program's rows on each target, in that order, as they finish.
+    """Yield each program's rows on each target, in that order, as they finish.
 
-    Programs are taken only as workers come free. Setting `stop`, closing the stream or an
-    interrupt ends the jobs in flight. `time_limit` is in seconds, for the build and for each run.
+    Programs are taken only as workers become free. Setting `stop`, closing the stream or an
+    interrupt ends the running jobs. `time_limit` is in seconds, for the build and for each run.
     `tvm` and `options` are those of `find_targets`.
     """
     chosen = find_targets(targets, tvm=tvm, **options)
@@ -93,7 +93,7 @@ def stream(
 
 
 def _reading_ahead(futures: Iterator[Future[list[Row]]], count: int) -> Iterator[Future[list[Row]]]:
-    """If a later program is bad, the earlier ones still give their rows before the error."""
+    """Keep `count` futures in flight. If a later program is bad, yield the earlier ones first."""
     ahead: deque[Future[list[Row]]] = deque()
     try:
         for future in futures:

@@ -8,16 +8,16 @@ from kit.semantics.verdict import Verdict
 from kit.upstream import stages
 from kit.workers.symptoms import Died, Raised, Symptom
 
-#: Which of these the C library notices first is a matter of luck.
+#: The C library's reports of heap corruption. Which of them appears is a matter of chance.
 _HEAP_CORRUPTION = re.compile(r"malloc|free\(\)|double free|munmap_chunk|realloc\(\)|corrupted")
 _OPERATOR = re.compile(r'ir\.Op\(.*?\bname="([^"]*)".*?support_level=\d+\)|\bOp\(([\w.]+)\)')
-#: The first line of these only announces the one that says what is wrong.
-_ANNOUNCED = re.compile(r"(?:following errors: *\n|Compilation error:(?s:.*?)\berror: )(.*)")
+#: Errors whose first line only introduces a later line, which says what is wrong.
+_INTRODUCED = re.compile(r"(?:following errors: *\n|Compilation error:(?s:.*?)\berror: )(.*)")
 _CHECK = re.compile(r"(.*?Check failed: .*?)(?: is false ?:| \([^()]* vs\. [^()]*\) ?:|$)(.*)")
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]|\{[^{}]*\}")
 _NAMED = re.compile(r"\b(var|variable|function|primfunc|buffer|parameter) +[^\s,:]+", re.IGNORECASE)
 #: Words with a digit, an underscore or a dot are the program's names, unless they are TVM's.
-_PARTICULAR = re.compile(
+_PROGRAM_SPECIFIC = re.compile(
     r"(?!\W*(?:relax|relay|tirx?|vm|ffi)\.)(?:.*(?:[\d_%@/]|\w\.\w).*|\W*bool\W*|`\w+`)"
 )
 _BLANK = "_"
@@ -30,7 +30,7 @@ class Signature(NamedTuple):
     verdict: Verdict
     #: None if it was not observed.
     stage: str | None
-    #: Without names, shapes, dtypes, values, addresses and dumps of IR.
+    #: The message without names, shapes, dtypes, values, addresses and dumps of IR.
     message: str
 
     @classmethod
@@ -45,7 +45,7 @@ class Signature(NamedTuple):
     def matches(self, other: "Signature", *, across_builds: bool = False) -> bool:
         """Whether both are the same fault. A stage or message that one lacks is not compared.
 
-        With `across_builds`, any two failures at run time match, because a memory fault can be a
+        With `across_builds`, any two failures at run time match, because a memory bug can be a
         crash in one build and a wrong value in the next.
         """
         if not (self.verdict.is_fault and other.verdict.is_fault):
@@ -61,39 +61,39 @@ class Signature(NamedTuple):
 
     @property
     def is_vague(self) -> bool:
-        """Whether unrelated faults are likely to share it."""
+        """Whether unrelated faults are likely to have this same signature."""
         return self.verdict is not Verdict.ERROR
 
 
 def headline(message: str) -> str:
-    """What an error says, in a line for people: without its class, or a check that it explains."""
-    line = _telling_line(message)
+    """Return an error's explanation in one line, without its class or its failed condition."""
+    line = _main_line(message)
     if (check := _CHECK.fullmatch(line)) and check[2].strip():
         return check[2].strip()
     return re.sub(r"\A\w*Error: ", "", line).rstrip(": ")
 
 
 def normalised(message: str) -> str:
-    """An error's first line, with a blank for each thing that is the program's own."""
-    line = _telling_line(message)
+    """Return an error's first line, with a blank in place of each program-specific part."""
+    line = _main_line(message)
     if check := _CHECK.fullmatch(line):
-        # The condition is TVM's own source text, and what follows soon turns into IR.
+        # Keep the condition, which is TVM's source text. The text after it soon turns into IR.
         words = [*_words(check[2])[:_WORDS_AFTER_A_CHECK], _BLANK]
         return " ".join([check[1], *words[: words.index(_BLANK)]])
     return " ".join(_words(line)[:_WORDS])
 
 
-def _telling_line(message: str) -> str:
+def _main_line(message: str) -> str:
     line = message.partition("\n")[0]
-    if announced := _ANNOUNCED.search(message):
-        line = f"{line.rstrip()} {announced[1]}"
+    if detail := _INTRODUCED.search(message):
+        line = f"{line.rstrip()} {detail[1]}"
     return _OPERATOR.sub(lambda found: found[1] or found[2], line)
 
 
 def _of_crash(death: Died) -> str:
-    # Where spoilt memory is stumbled on changes with the program, so the place does not count.
+    # Ignore the function: where corrupted memory causes a crash varies with the program.
     ending, last_line = death.ending, death.last_line
-    # Only a process that ends itself says why. Before another signal, its words are chance.
+    # Only a process that aborts or exits prints why. After any other signal, the line is unrelated.
     if not (last_line and death.signal in ("SIGABRT", None)):
         return ending
     gist = "heap corruption" if _HEAP_CORRUPTION.search(last_line) else normalised(last_line)
@@ -106,7 +106,7 @@ def _words(text: str) -> list[str]:
         text, count = _BRACKETED.subn(_BLANK, text)
     words: list[str] = []
     for word in _NAMED.sub(rf"\1 {_BLANK}", text).split():
-        word = _BLANK if _PARTICULAR.fullmatch(word) else word
+        word = _BLANK if _PROGRAM_SPECIFIC.fullmatch(word) else word
         if words[-1:] != [_BLANK] or word != _BLANK:
             words.append(word)
     return words

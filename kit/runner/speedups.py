@@ -26,13 +26,12 @@ _SMALLEST_RATIO = 1.10
 
 
 def compare(table: pd.DataFrame, baseline: str) -> pd.DataFrame:
-    """The table with `speedup`, the baseline's time over each row's for the same program.
+    """Return the table with `speedup`: the baseline's time for the program over the row's time.
 
     `baseline` is a target's name, or a label such as "llvm @0.25". `within_noise` is true where
     the two medians' 95% intervals overlap, or the medians are within 10% of each other. Wrong,
     emulated and untimed runs have no speed-up.
     """
-    import numpy as np
     import pandas as pd
 
     if missing := [name for name in _NEEDED if name not in table.columns]:
@@ -42,7 +41,7 @@ def compare(table: pd.DataFrame, baseline: str) -> pd.DataFrame:
     chosen = baseline_label(variants_in(rows), baseline)
     programs = _programs(rows, labels)
     usable = rows.verdict.isin([Verdict.OK, Verdict.INCONCLUSIVE]) & (rows.timing == "native")
-    notch = _NOTCH * rows.run_spread_ms / np.sqrt(rows.repeats.astype("float64"))
+    notch = _NOTCH * rows.run_spread_ms / rows.repeats.astype("float64") ** 0.5
     own = pd.DataFrame({"ms": rows.run_ms, "notch": notch}).where(usable)
     is_base = usable & (labels == chosen)
     base = own[is_base].set_axis(programs[is_base]).reindex(programs).reset_index(drop=True)
@@ -54,7 +53,7 @@ def compare(table: pd.DataFrame, baseline: str) -> pd.DataFrame:
 
 
 def baseline_label(variants: Sequence[Variant], baseline: str) -> str:
-    """A bare name means the first variant of that target."""
+    """Return the label of the chosen variant. A bare name means that target's first variant."""
     labels = labels_of(variants)
     names = [name for name, _, _ in variants]
     with_releases = [f"{name}@{release_of(tvm or '')}" for name, _, tvm in variants]
@@ -67,13 +66,8 @@ def baseline_label(variants: Sequence[Variant], baseline: str) -> str:
 
 
 def _programs(rows: pd.DataFrame, labels: pd.Series[str]) -> pd.Series[int]:
-    """A number for each program. Two may share a name, and are then told apart by their order."""
-    own_columns = [name for name in rows.columns if name not in COLUMNS]
-    named = (
-        rows[["program", *own_columns]]
-        .astype(str)
-        .groupby(["program", *own_columns], dropna=False)
-        .ngroup()
-    )
+    """Number the programs. Two programs with the same name are told apart by their order."""
+    keys = ["program", *(name for name in rows.columns if name not in COLUMNS)]
+    named = rows[keys].astype(str).groupby(keys, dropna=False).ngroup()
     turn = (~rows.stepped_around).groupby([named, labels]).cumsum()
     return named.groupby([named, turn]).ngroup()

@@ -16,17 +16,16 @@ Variant: TypeAlias = tuple[str, str, str | None]
 
 @dataclass(frozen=True)
 class Target:
-    """One that needs more of the machine is a subclass, which extends the two properties."""
+    """A target with further requirements is a subclass that extends `install` and `unavailable`."""
 
-    #: What its rows call it.
     name: str
     description: str
     #: None for the reference interpreter, which builds nothing.
     build: Build | None
     environment: Environment = field(default_factory=Environment)
-    #: What the generator should leave out for it, as `Settings.without` takes them.
+    #: The features that the generator should leave out, named as in `Settings.without`.
     lacks: frozenset[str] = frozenset()
-    #: For the rows' column of that name.
+    #: The value of `Row.timing` for its timed rows.
     timing: str = "native"
     #: The options that have been applied to it, as they were given.
     options: Mapping[str, object] = field(default_factory=dict)
@@ -34,7 +33,7 @@ class Target:
     workarounds: tuple[str, ...] = ()
     #: The name or JSON of the target that it is a variant of.
     origin: str | None = None
-    #: Whether the user chose no build, so that a report's own takes its place, and chose no TVM.
+    #: Whether the user chose no target, so a report's own build is used, and whether no TVM either.
     as_reported: bool = False
     on_any_tvm: bool = False
     #: Whether the user gave a list of passes, which may be empty.
@@ -42,7 +41,7 @@ class Target:
 
     @property
     def code(self) -> str:
-        """Python that stands for it in a list of targets."""
+        """A Python expression for this target, as it would appear in a list of targets."""
         if self.origin is None and not self.options:
             return repr(self.name)
         origin = self.origin or self.name
@@ -53,8 +52,13 @@ class Target:
         return f"kit.target({', '.join(arguments)})"
 
     @property
+    def overrides(self) -> dict[str, object]:
+        """The options that change the build, which are all but `tvm`."""
+        return {name: value for name, value in self.options.items() if name != "tvm"}
+
+    @property
     def install(self) -> str | None:
-        """What `add_environment` should be given to make it available."""
+        """The name to pass to `add_environment` to make this target available."""
         return self.environment.name if self.build and not self.environment.installed else None
 
     @property
@@ -82,8 +86,7 @@ class Target:
 
 
 def _has_c_compiler() -> bool:
-    """Looks where TVM does."""
+    """Look for the same compilers as TVM does."""
     named = os.environ.get("CXX") or os.environ.get("CC")
-    return any(
-        map(shutil.which, [named] if named else ["g++", "gcc", "clang++", "clang", "c++", "cc"])
-    )
+    compilers = [named] if named else ["g++", "gcc", "clang++", "clang", "c++", "cc"]
+    return any(map(shutil.which, compilers))

@@ -35,13 +35,12 @@ class TargetSpec:
 
     @classmethod
     def of(cls, target: Target) -> TargetSpec:
-        overrides = {name: value for name, value in target.options.items() if name != "tvm"}
         tvm, base = target.environment, target.origin or target.name
-        return cls(base, tvm.name, tvm.version, overrides, target.workarounds)
+        return cls(base, tvm.name, tvm.version, target.overrides, target.workarounds)
 
     @classmethod
     def like(cls, build: Build) -> TargetSpec:
-        """The named target and the options that come closest to a report's build, on any TVM."""
+        """Return the named target and the options closest to a report's build, on any TVM."""
         return cls(named_like(build), overrides=options_of(build))
 
     @classmethod
@@ -58,11 +57,11 @@ class TargetSpec:
         return replace(self, overrides=checked_options({**self.overrides, **options}))
 
     def options(self) -> dict[str, Any]:
-        """How it departs from the default target, as keywords for `kit.run`."""
+        """Return its differences from the default target, as keywords for `kit.run`."""
         return {**self.overrides, **({} if self.base == DEFAULT else {"targets": self.base})}
 
     def __str__(self) -> str:
-        """The same departures, as options of the command."""
+        """Return its differences from the default target, as command-line options."""
         words = []
         for name, value in self.options().items():
             flag = "target" if name == "targets" else name.replace("_", "-")
@@ -83,7 +82,7 @@ class TargetSpec:
 
     @property
     def target(self) -> Target:
-        target = with_options(_found(self.base, self.tvm, self.version), self.overrides)
+        target = with_options(_base_target(self.base, self.tvm, self.version), self.overrides)
         faults = {fault.name: fault for fault in known_faults()}
         return working_around(target, [faults[name] for name in self.workarounds if name in faults])
 
@@ -95,8 +94,8 @@ class TargetSpec:
 
 
 @functools.cache
-def _found(base: str, tvm: str, version: str) -> Target:
-    """`version` only keys the cache, since a rebuilt TVM may have another."""
+def _base_target(base: str, tvm: str, version: str) -> Target:
+    """`version` is only a cache key, since rebuilding a TVM may change its version."""
     try:
         (target,) = find_targets(base, tvm=tvm)
     except InputError as error:

@@ -1,4 +1,4 @@
-"""The named targets, and from what a user says to the targets that are meant."""
+"""The named targets, and the resolution of a user's choice into a list of targets."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,38 +11,30 @@ from kit.runner.device_targets import device_targets, on_its_device
 from kit.runner.options import checked_options, options_of, takes, with_options
 from kit.runner.relay_targets import RELAY_TARGETS
 from kit.runner.target import Target
+from kit.upstream.passes import ZERO_PIPELINE
 from kit.upstream.releases import release_for
 from kit.workers.environment import Environment
 from kit.workers.tvms import TvmName, default_environment, find_environment, relay_environment
 
 #: A name, or TVM's own description of a target as a dictionary or as JSON.
 TargetLike: TypeAlias = Target | str | Mapping[str, Any]
-#: None is "llvm", or for a report with code of its own, whatever that builds.
+#: None means "llvm" or, for a report with its own script, whatever that script builds.
 TargetChoice: TypeAlias = TargetLike | Iterable[TargetLike] | None
 TvmChoice: TypeAlias = TvmName | Environment | Sequence[TvmName | Environment] | None
 
-# TVM's "zero" pipeline, after the pass that makes the dataflow blocks within which it fuses.
-_FUSION = (
-    "ConvertToDataflow",
-    "LegalizeOps",
-    "AnnotateTIROpPattern",
-    "FoldConstant",
-    "FuseOps",
-    "FuseTIR",
-)
-
-# TVM's JIT makes machine code at LLVM's highest level, whatever the target's. These choose as
-# level 0 does: the quick instruction selector and register allocator (2 is LLVM's "false"), and no
-# loop strength reduction. TVM sets them only while it works on this module.
+# TVM's JIT generates machine code at LLVM's highest opt level, whatever the target says. These
+# flags restore level 0's choices: fast instruction selection and register allocation (2 is LLVM's
+# "false"), and no loop strength reduction. TVM sets them only while it compiles this module.
 _QUICK_CODEGEN = ["-fast-isel", "-optimize-regalloc:uint=2", "-disable-lsr"]
 
 _TARGETS = (
-    Target("reference", "The kit's NumPy interpreter, which judges the others", None),
-    Target("llvm", "TVM's defaults, untouched", Build({"kind": "llvm"})),
+    Target("reference", "The kit's NumPy interpreter, which the others are checked against", None),
+    Target("llvm", "LLVM, with TVM's default settings", Build({"kind": "llvm"})),
     Target(
         "llvm-fused",
         "LLVM, with constants folded and operators fused",
-        Build({"kind": "llvm"}, passes=_FUSION),
+        # Fusion works only within dataflow blocks.
+        Build({"kind": "llvm"}, passes=("ConvertToDataflow", *ZERO_PIPELINE)),
     ),
     Target(
         "llvm-native",
@@ -68,10 +60,10 @@ _TARGETS = (
 
 
 def list_targets() -> tuple[Target, ...]:
-    """Each on the TVM that it uses unless another is chosen."""
+    """Return the named targets, each on its default TVM."""
     relay, default = relay_environment(), default_environment()
     named = (*_TARGETS, *device_targets())
-    return tuple(_on(each, relay if _needs_relay(each) else default) for each in named)
+    return tuple(_on(base, relay if _needs_relay(base) else default) for base in named)
 
 
 def target(
@@ -81,62 +73,64 @@ def target(
     label: str | None = None,
     **options: Any,
 ) -> Target:
-    """A variant of a named target, or of one that is given as TVM's JSON.
+    """Return a variant of a named target, or of a target given as TVM's JSON.
 
     The options are `opt_level`, `cpu`, `fast_math`, `vm_mode`, `passes`, `pipeline` and `checks`.
-    Its rows call it `label`, or else by its name and options.
+    Rows show it as `label` or, by default, as its name and options.
     """
     found, options = _find(base), checked_options(options)
     if refused := [name for name in options if not takes(found, name)]:
         raise InputError(f"The target {found.name!r} has no {refused[0]}.")
+    variant = with_options(found, options)
     if tvm is not None and found.build:
         environment = find_environment(tvm)
         if _needs_relay(found) and not environment.has_relay:
             raise InputError(f"{found.name!r} needs Relay, which TVM {environment.version} lacks.")
-        found = _on(found, environment)
+        variant = _on(variant, environment)
         options["tvm"] = environment.name
     change = replace(found, options=options).options_text
-    variant = with_options(found, {name: options[name] for name in options if name != "tvm"})
     name = f"{found.name} {change}".strip() if label is None else str(label)
     origin = found.origin or found.name
     return replace(variant, name=name, origin=origin, options={**found.options, **options})
 
 
 def named_like(build: Build) -> str:
-    """The name of the target that has this build's executor or code generator."""
+    """Return the name of the target that has this build's executor or code generator."""
     return f"relay-{build.executor}" if build.needs_relay else str(build.target["kind"])
 
 
 def target_of(build: Build, environment: Environment) -> Target:
-    """The target for a report's own build, under the name and options that a user would give."""
+    """Return a target for a report's build, with the name and options that a user would give."""
     base = _from_json(build.target)
     if build.needs_relay or len(build.target) == 1:
         base = next((named for named in list_targets() if named.name == named_like(build)), base)
     assert base.build
     build = replace(build, arm_runtime=base.build.arm_runtime)
-    return _naming_own_build(
-        _on(replace(base, build=build, options=options_of(build)), environment)
-    )
+    base = replace(base, build=build, options=options_of(build))
+    return _naming_own_build(_on(base, environment))
 
 
 def find_targets(
     given: TargetChoice, *, tvm: TvmChoice = None, **options: Any
 ) -> tuple[Target, ...]:
-    """Each once, and all able to run here. `described_targets` has the rest."""
+    """Return the `described_targets`, or raise `InputError` if one of them cannot run here."""
     chosen = described_targets(given, tvm=tvm, **options)
-    for each in chosen:
-        if reason := each.unavailable:
-            raise InputError(f"The target {each.name!r} cannot run here: {reason}.")
+    for variant in chosen:
+        if reason := variant.unavailable:
+            raise InputError(f"The target {variant.name!r} cannot run here: {reason}.")
     return tuple(map(_naming_own_build, chosen))
 
 
 def described_targets(
     given: TargetChoice, *, tvm: TvmChoice = None, **options: Any
 ) -> tuple[Target, ...]:
-    """Each target on each `tvm` that suits it, with the options that it takes and has not set."""
+    """Return each target once on each TVM that supports it, with the options that it takes.
+
+    An option that a target has already set keeps its value.
+    """
     bases = list(map(_find, _listed("llvm" if given is None else given)))
     if options.get("passes") is not None:
-        bases = [replace(each, has_given_passes=True) for each in bases]
+        bases = [replace(base, has_given_passes=True) for base in bases]
     elif given is None and options.get("pipeline") is None:
         bases = [replace(bases[0], as_reported=True, on_any_tvm=True)]
     if not bases:
@@ -148,19 +142,19 @@ def described_targets(
     environments = [] if tvm is None else list(map(find_environment, _listed(tvm)))
     chosen: list[Target] = []
     for base in bases:
-        fitting = {n: v for n, v in options.items() if takes(base, n) and n not in base.options}
-        for each in _on_each(with_options(base, fitting), environments):
-            if each not in chosen:
-                chosen.append(each)
+        fitting = {k: v for k, v in options.items() if takes(base, k) and k not in base.options}
+        for variant in _on_each(with_options(base, fitting), environments):
+            if variant not in chosen:
+                chosen.append(variant)
     return tuple(chosen)
 
 
 def _on_each(base: Target, environments: list[Environment]) -> list[Target]:
     if base.build is None or "tvm" in base.options:
         return [base]
-    suitable = [each for each in environments if each.has_relay or not _needs_relay(base)]
+    suitable = [tvm for tvm in environments if tvm.has_relay or not _needs_relay(base)]
     pinned = replace(base, on_any_tvm=False)
-    return [_naming_own_build(_on(pinned, each)) for each in suitable] or [base]
+    return [_naming_own_build(_on(pinned, tvm)) for tvm in suitable] or [base]
 
 
 def _on(base: Target, environment: Environment) -> Target:
@@ -173,7 +167,7 @@ def _on(base: Target, environment: Environment) -> Target:
 
 
 def _naming_own_build(base: Target) -> Target:
-    """Two builds may have one version number, so the rows' options name a user's own."""
+    """Name a user's own TVM build in the options, since two builds may share a version number."""
     if not base.environment.is_own_build:
         return base
     return replace(base, options={**base.options, "tvm": base.environment.name})
@@ -188,15 +182,15 @@ def _find(given: TargetLike) -> Target:
         return given
     if isinstance(given, Mapping) or str(given).lstrip().startswith("{"):
         return _from_json(given)
-    for each in list_targets():
-        if each.name == given:
-            return each
+    for named in list_targets():
+        if named.name == given:
+            return named
     raise InputError(f"There is no target {given!r}. {_choices()}")
 
 
 def _from_json(given: str | Mapping[str, Any]) -> Target:
     try:
-        # Through text, so that nothing but plain data can reach a script.
+        # Round-trip through text, so that only plain data can reach a script.
         plain = json.loads(given) if isinstance(given, str) else dict(given)
         text = json.dumps(plain, allow_nan=False, separators=(",", ":"))
     except (TypeError, ValueError) as error:
@@ -213,4 +207,4 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _choices() -> str:
-    return f"Choose from {', '.join(each.name for each in list_targets())}, or give TVM's JSON."
+    return f"Choose from {', '.join(named.name for named in list_targets())}, or give TVM's JSON."

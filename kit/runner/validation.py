@@ -1,6 +1,6 @@
-"""What only the TVM at hand can judge: the user's targets and passes, and the kit's spellings.
+"""Checks that only TVM can make: whether it knows a target, a pass or a name in a module.
 
-Each question borrows a worker, so its asker must not hold one.
+Each query borrows a worker, so the caller must not be holding one.
 """
 
 import functools
@@ -21,25 +21,24 @@ from kit.workers.supervisor import Failure
 
 
 def validate(target: Target) -> None:
-    """Raises `InputError` for what would otherwise fail as if TVM were at fault."""
-    if target.build is None or not (target.origin or target.options):
+    """Raise `InputError` for a bad choice that would otherwise look like a fault in TVM."""
+    build, environment = target.build, target.environment
+    if build is None or not (target.origin or target.options):
         return
-    environment, description = target.environment, json.dumps(dict(target.build.target))
+    tvm, description = f"TVM {environment.version}", json.dumps(dict(build.target))
     if problem := _target_problem(environment, description):
-        raise InputError(f"TVM {environment.version} refuses the target {description}: {problem}")
-    for spec in target.build.passes:
+        raise InputError(f"{tvm} refuses the target {description}: {problem}")
+    for spec in build.passes:
         _check_pass(spec, target)
-    if target.build.pipeline is not None:
-        _check_name("pipeline", target.build.pipeline, pipelines_of(target), target)
-    if target.build.pipeline == "target" and (problem := _no_pipeline(environment, description)):
-        raise InputError(
-            f"TVM {environment.version} has no pipeline for {target.name!r}: {problem}"
-        )
+    if build.pipeline is not None:
+        _check_name("pipeline", build.pipeline, pipelines_of(target), target)
+    is_default = build.pipeline == "target"
+    if is_default and (problem := _ask_once(environment, "pipeline_problem", target=description)):
+        raise InputError(f"{tvm} has no pipeline for {target.name!r}: {problem}")
 
 
 def missing_name(environment: Environment, module: str) -> str | None:
-    missing: str | None = _ask(environment, "missing_name", module=module)
-    return missing
+    return _ask(environment, "missing_name", module=module)
 
 
 def _check_pass(spec: str, target: Target) -> None:
@@ -48,16 +47,11 @@ def _check_pass(spec: str, target: Target) -> None:
         _check_name("pass", spec, passes_of(target), target)
         return
     language = (target.build.language,)
-    homes = TIR_NAMESPACES if is_tir_pass(spec) and not target.build.needs_relay else language
+    namespaces = TIR_NAMESPACES if is_tir_pass(spec) and not target.build.needs_relay else language
     name = name_of(spec)
     call = name.rpartition(".")[2] + (spec[len(name) :] or "()")
-    if problem := _pass_problem(target.environment, homes, call):
+    if problem := _ask_once(target.environment, "pass_problem", namespaces=namespaces, call=call):
         raise InputError(f"TVM {target.environment.version} cannot make {spec}: {problem}")
-
-
-@functools.cache
-def _pass_problem(environment: Environment, homes: tuple[str, ...], call: str) -> Any:
-    return _ask(environment, "pass_problem", homes=homes, call=call)
 
 
 def _check_name(kind: str, name: str, known: Collection[str], target: Target) -> None:
@@ -68,18 +62,17 @@ def _check_name(kind: str, name: str, known: Collection[str], target: Target) ->
 
 
 @functools.cache
-def _target_problem(environment: Environment, description: str) -> Any:
+def _target_problem(environment: Environment, description: str) -> str | None:
     try:
-        return _ask(environment, "target_problem", description=json.loads(description))
-    except Failure as failure:  # As for a triple of which LLVM knows nothing.
+        return _ask(environment, "target_problem", description=description)
+    except Failure as failure:  # For example, LLVM does not know the triple.
         return f"LLVM cannot set it up ({failure.message})"
 
 
-@functools.cache
-def _no_pipeline(environment: Environment, description: str) -> Any:
-    return _ask(environment, "pipeline_problem", description=json.loads(description))
-
-
-def _ask(environment: Environment, name: str, **arguments: Any) -> Any:
+def _ask(environment: Environment, name: str, **arguments: Any) -> str | None:
     probe = with_probe("kit.workers.probes.validation")
-    return call_script(environment, probe, name, **arguments)
+    problem: str | None = call_script(environment, probe, name, **arguments)
+    return problem
+
+
+_ask_once = functools.cache(_ask)

@@ -1,8 +1,8 @@
 """What the kit knows about TVM's passes, with one record for each.
 
-A Relax or Relay pass with no record is taken to be an optional one that keeps a program's meaning,
-so a pass that a researcher has added needs none. Most TIR passes are part of the lowering, so there
-only the optional ones have records.
+A Relax or Relay pass with no record is assumed to be optional and to preserve a program's meaning,
+so a pass that a researcher has added needs no record. Most TIR passes are part of the lowering, so
+for TIR only the optional passes have records.
 """
 
 from collections.abc import Callable
@@ -18,6 +18,20 @@ TIR_NAMESPACES = ("tir", "tirx", "s_tir")
 MODE_DEPENDENT_OPERATORS = ("nn.batch_norm", "nn.dropout")
 #: Relax's fusion passes, in the order in which they must run.
 FUSION = ("AnnotateTIROpPattern", "FuseOps", "FuseTIR")
+#: The passes of Relax's "zero" pipeline.
+ZERO_PIPELINE = ("LegalizeOps", "AnnotateTIROpPattern", "FoldConstant", "FuseOps", "FuseTIR")
+#: The operators, by Relay's names, whose Relax forms `DataflowUseInplaceCalls` can make in-place.
+IN_PLACE_OPS = ("add", "subtract", "multiply", "divide", "trunc_divide", "nn.bias_add", "nn.relu")
+#: The operators that `DataflowUseInplaceCalls` knows may return a view of their operand.
+VIEW_OPS = (
+    "copy",
+    "nn.batch_flatten",
+    "expand_dims",
+    "reshape",
+    "reshape_like",
+    "squeeze",
+    "transpose",
+)
 
 
 class Position(Enum):
@@ -35,17 +49,18 @@ class PassFacts:
     name: str
     #: Whether the build needs it. Any other pass can be left out to see whether it is at fault.
     lowers: bool = False
-    #: None keeps it out of random lists. That is for passes that change the entry's signature,
-    #: approximate, serve another device, or belong to the last steps of the lowering.
+    #: None keeps the pass out of random lists. That is for passes that change the entry function's
+    #: signature, approximate, serve another device, or belong to the last steps of the lowering.
     hunted: Position | None = None
-    #: The passes that it consists of. TVM would skip those above the opt level.
+    #: The passes that it consists of. They are run singly, as TVM skips any above the opt level.
     members: tuple[str, ...] = ()
-    #: The option of the pass context that turns it off, if it still has work to do when off.
+    #: The pass-context option that turns it off, for a pass that must still run when it is off.
     off_switch: str | None = None
 
     # How it may change results by design.
 
     approximates: bool = False
+    narrows_floats: bool = False
     #: Whether it sums in another order than the program does, and so rounds differently.
     reassociates: bool = False
     #: Whether it moves the parameters that `num_input` marks as weights out of the function.
@@ -54,7 +69,7 @@ class PassFacts:
     #: The meaning that it gives to `MODE_DEPENDENT_OPERATORS`, whatever their attributes say.
     selects_mode: Literal["training", "inference"] | None = None
 
-    # What helps to find the cause of a failure.
+    # Facts that help to find the cause of a failure.
 
     writes_kernels: bool = False
     runs_kernels: bool = False
@@ -126,7 +141,7 @@ _RELAX = (
     PassFacts("ReorderTakeAfterMatmul", hunted=Position.ON_OPERATORS),
     PassFacts("RewriteDataflowReshape", hunted=Position.FIXED, shares_buffers=True),
     PassFacts("StaticPlanBlockMemory", plans_memory_for="relax", shares_buffers=True),
-    PassFacts("ToMixedPrecision", approximates=True),
+    PassFacts("ToMixedPrecision", approximates=True, narrows_floats=True),
     PassFacts("ToNonDataflow", lowers=True, hunted=Position.FIXED),
     PassFacts("TopologicalSort", hunted=Position.ANYWHERE),
     PassFacts("VMShapeLower", lowers=True),
@@ -174,7 +189,7 @@ _RELAY = (
     PassFacts("SimplifyInference", lowers=True, hunted=Position.ANYWHERE),
     PassFacts("ToANormalForm", lowers=True, hunted=Position.ANYWHERE),
     PassFacts("ToBasicBlockNormalForm", lowers=True, hunted=Position.ANYWHERE),
-    PassFacts("ToMixedPrecision", approximates=True),
+    PassFacts("ToMixedPrecision", approximates=True, narrows_floats=True),
     PassFacts("qnn.Legalize", lowers=True),
 )
 _TIR = (
@@ -202,7 +217,7 @@ PASSES: dict[Language, dict[str, PassFacts]] = {
 
 
 def facts_of(name: str, language: Language) -> PassFacts:
-    """The record of a pass in a build of that language. A TIR pass is named with its namespace."""
+    """Return a pass's record. A TIR pass must be named with its namespace."""
     namespace, _, own_name = name.rpartition(".")
     if namespace in TIR_NAMESPACES:
         return PASSES["tir"].get(own_name, PassFacts(own_name, lowers=True))
@@ -210,12 +225,11 @@ def facts_of(name: str, language: Language) -> PassFacts:
 
 
 def passes_where(language: Language, condition: Callable[[PassFacts], object]) -> tuple[str, ...]:
-    """Their names, in alphabetical order."""
     return tuple(sorted(name for name, facts in PASSES[language].items() if condition(facts)))
 
 
 def in_every_release(name: str) -> list[str]:
-    """All the names by which a release may know this pass."""
+    """Return all the names that this pass may have in different releases."""
     namespace, _, own_name = name.rpartition(".")
     is_tir = namespace in TIR_NAMESPACES
     return [f"{other}.{own_name}" for other in TIR_NAMESPACES] if is_tir else [name]

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+#: From this version of NumPy on, every release of TVM mistakes NumPy's scalars for tensors.
+FIRST_UNSUPPORTED_NUMPY = "2.6"
+
 
 @dataclass(frozen=True)
 class Release:
@@ -12,7 +15,7 @@ class Release:
     #: `tvm.__version__`.
     version: str
     note: str
-    #: A build from source counts as the oldest release whose two lists of Python names it fits.
+    #: A source build is treated as the oldest release that matches in these two lists of names.
     defines: tuple[str, ...] = ()
     does_not_define: tuple[str, ...] = ()
     has_relay: bool = False
@@ -26,7 +29,7 @@ class Release:
     container_namespace: str = "ffi"
     #: Whether TIR is split into TIRx and schedulable TIR, with `tirx.` options and `T.sblock`.
     has_tirx: bool = True
-    #: Whether Relax has `StructInfo`, `R.Object` and `sinfo_args` in the place of types.
+    #: Whether Relax uses `StructInfo`, `R.Object` and `sinfo_args` instead of types.
     has_struct_info: bool = False
     #: Whether a symbolic extent is declared with `TypeVar`.
     has_type_variables: bool = True
@@ -37,7 +40,7 @@ class Release:
 
     # What Relax can do.
 
-    #: The kit lowers refs to these.
+    #: Whether the VM has mutable lists, which the kit lowers refs to.
     has_mutable_lists: bool = True
     has_gpu_pipeline: bool = True
     #: The operators, by Relay's names, that the kit must compose from others.
@@ -47,7 +50,7 @@ class Release:
     pads_only_with_constants: bool = False
     #: Whether its ONNX importer emits operators that `DecomposeOpsForInference` must remove.
     imports_undecomposed_onnx: bool = False
-    #: Whether `topi.round` documents that a half goes to the even neighbour.
+    #: Whether `topi.round` is documented to round ties to even.
     rounds_ties_to_even: bool = True
     cuda_always_uses_fast_math: bool = False
 
@@ -98,15 +101,15 @@ NEWEST = RELEASES[0]
 
 
 def release_for(version: str | None) -> Release:
-    """The newest release that is not after a version such as "0.25" or "0.19.0"."""
-    earlier = (release for release in RELEASES if _number(release.name) <= _number(version))
+    """Return the newest release that is no later than a version such as "0.25" or "0.19.0"."""
+    earlier = (release for release in RELEASES if number_of(release.name) <= number_of(version))
     return next(earlier, RELEASES[-1])
 
 
 def release_of(version: str) -> str:
-    """The first two parts of a version, as "0.25" is of "0.25.0.post1"."""
+    """Return the first two parts of a version, such as "0.25" for "0.25.0.post1"."""
     return ".".join(version.split(".")[:2])
 
 
-def _number(version: str | None) -> tuple[int, ...]:
+def number_of(version: str | None) -> tuple[int, ...]:
     return tuple(map(int, release_of(version or NEWEST.name).split(".")))

@@ -1,4 +1,4 @@
-"""What runs aarch64 code here: the emulator, the cross compiler, and TVM's runtime for Arm."""
+"""The tools that run aarch64 code: the emulator, the cross compiler and TVM's runtime for Arm."""
 
 import hashlib
 import shutil
@@ -10,7 +10,7 @@ from pathlib import Path
 from kit.errors import InputError
 from kit.workers.cache import Installer, cache_folder
 
-#: What `add_environment` is given.
+#: The name under which `add_environment` installs the runtime.
 ARM_RUNTIME = "aarch64"
 
 _COMPILER = "aarch64-linux-gnu-g++"
@@ -19,19 +19,19 @@ _GUEST_SOURCE = Path(__file__).with_name("arm_guest.cc")
 _WHEELS = [f"{name}=={metadata.version(name)}" for name in ("apache-tvm", "apache-tvm-ffi")]
 _LIBRARIES = (
     "tvm/lib/libtvm_runtime.so",
-    "tvm/lib/libtvm_runtime_extra.so",  # Has the sorting operators.
+    "tvm/lib/libtvm_runtime_extra.so",  # This holds the sorting operators.
     "tvm_ffi/lib/libtvm_ffi.so",
 )
 
 
 def runtime_folder() -> Path:
-    """Another TVM or guest makes another folder, so that an old install never passes for new."""
+    """The name depends on TVM's version and the guest's source, so no stale install is reused."""
     digest = hashlib.sha256(" ".join(_WHEELS).encode() + _GUEST_SOURCE.read_bytes()).hexdigest()
     return cache_folder() / f"aarch64-{digest[:10]}"
 
 
 def missing_tools() -> str | None:
-    """What the user must install, if anything."""
+    """Return the tools that the user must install, with a command to do so, or None."""
     tools = [tool for tool in _DEBIAN_PACKAGES if not shutil.which(tool)]
     if not tools:
         return None
@@ -40,7 +40,7 @@ def missing_tools() -> str | None:
 
 
 def add_runtime(installer: Installer) -> None:
-    """Fetch the Arm build of the kit's own TVM, keep its runtime, and build the guest on it."""
+    """Fetch the Arm build of the kit's own TVM, keep its runtime, and link the guest against it."""
     if tools := missing_tools():
         raise InputError(f"Running aarch64 code needs {tools}.")
 
@@ -50,14 +50,10 @@ def add_runtime(installer: Installer) -> None:
         platform = ("--python-platform", "aarch64-manylinux_2_28", "--python", sys.executable)
         options = ("--no-deps", "--only-binary=:all:", "--target", wheels, *platform)
         installer.uv("pip", "install", *options, *_WHEELS, cwd=folder)
-        libraries = [Path(shutil.copy(wheels / each, folder)).name for each in _LIBRARIES]
-        installer.progress("Building the program that drives it")
-        # The libraries register their functions on loading, so the linker sees no need of them.
-        linking = (
-            "-Wl,--no-as-needed,-rpath,$ORIGIN",
-            "-L.",
-            *(f"-l:{each}" for each in libraries),
-        )
+        libraries = [f"-l:{Path(shutil.copy(wheels / path, folder)).name}" for path in _LIBRARIES]
+        installer.progress("Building the program that runs under QEMU")
+        # The libraries register their functions on loading, so the linker thinks them unused.
+        linking = ("-Wl,--no-as-needed,-rpath,$ORIGIN", "-L.", *libraries)
         compiling = ("-std=c++17", "-O1", "-Iwheels/tvm_ffi/include", _GUEST_SOURCE)
         _run(_COMPILER, *compiling, *linking, "-o", "guest", cwd=folder)
         shutil.rmtree(wheels)

@@ -1,4 +1,4 @@
-"""Folders in the user's cache, each of which is either whole or absent."""
+"""Atomic installs into the user's cache: a folder there is either complete or absent."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,18 +28,18 @@ def cache_folder() -> Path:
 
 @dataclass(frozen=True)
 class Installer:
-    #: Is told each step, as a line of text.
+    #: Called with a line of text for each step.
     progress: Callable[[str], object] = lambda line: None
     stop: threading.Event | None = None
 
     def install(self, folder: Path, fill: Callable[[Path], object]) -> None:
-        """Unless `folder` exists, `fill` an empty one, which then takes its name in one step."""
+        """Unless `folder` exists, `fill` a temporary folder and then rename it to `folder`."""
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with self._lock(folder):
                 if folder.exists():
                     return
-                # Each attempt has its own folder: a killed one's uv may still be writing.
+                # Each attempt has its own folder, since a killed attempt's uv may still be writing.
                 prefix = f".{folder.name}.partial-"
                 for abandoned in folder.parent.glob(f"{prefix}*"):
                     shutil.rmtree(abandoned, ignore_errors=True)
@@ -54,7 +54,7 @@ class Installer:
     def uv(self, *arguments: str | Path, cwd: Path) -> None:
         """Run uv, with the user's own settings for mirrors and proxies."""
         command = [find_uv_bin(), "--color=never", "--no-python-downloads", *map(str, arguments)]
-        said: list[str] = []
+        lines: list[str] = []
         with (
             subprocess.Popen(
                 command,
@@ -67,37 +67,31 @@ class Installer:
             ) as process,
             ThreadPoolExecutor(1) as thread,
         ):
-            reading = thread.submit(said.extend, map(str.strip, process.stdout or ()))
+            reading = thread.submit(lines.extend, map(str.strip, process.stdout or ()))
             try:
-                told, finished = 0, False
+                shown, finished = 0, False
                 while not finished:
                     finished = bool(wait([reading], _POLL_SECONDS).done)
-                    for line in said[told:]:
-                        told += 1
+                    for line in lines[shown:]:
+                        shown += 1
                         self.progress(line)
                     self._check_stop()
             except BaseException:
                 process.kill()
                 raise
         if process.returncode:
-            raise InputError("\n".join(["Nothing was installed. uv said:", *said[-_LAST_LINES:]]))
+            raise InputError("\n".join(["Nothing was installed. uv said:", *lines[-_LAST_LINES:]]))
 
-    @contextlib.contextmanager
-    def _lock(self, folder: Path) -> Iterator[None]:
+    def _lock(self, folder: Path) -> contextlib.AbstractContextManager[object]:
         lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock"))
         waited = False
-        while not lock.is_locked:
+        while True:
             self._check_stop()
-            try:
-                lock.acquire(timeout=_POLL_SECONDS)
-            except filelock.Timeout:
-                if not waited:
-                    self.progress("Waiting for another install of the same thing")
-                waited = True
-        try:
-            yield
-        finally:
-            lock.release()
+            with contextlib.suppress(filelock.Timeout):
+                return lock.acquire(timeout=_POLL_SECONDS)
+            if not waited:
+                self.progress("Waiting for another process that is installing the same thing")
+            waited = True
 
     def _check_stop(self) -> None:
         if self.stop and self.stop.is_set():

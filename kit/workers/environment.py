@@ -1,4 +1,4 @@
-"""A Python with a TVM in it."""
+"""A Python interpreter that has TVM installed."""
 
 import sys
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import numpy as np
 from kit.backends.build import Build
 from kit.backends.dialect import Dialect
 from kit.backends.script import RELAY_TEMPLATE, module_script
-from kit.upstream.releases import release_of
+from kit.upstream.releases import NEWEST, release_of
 from kit.workers.search_paths import BUILT_IN, variables_for
 
 _BUILT_IN_VERSION = BUILT_IN.version
@@ -30,18 +30,18 @@ def @main(%x: Tensor[(2), float32]) { sum(add(%x, %x)) }
 
 @dataclass(frozen=True)
 class Environment:
-    """By default, the release that comes with the kit."""
+    """The defaults describe the release that comes with the kit."""
 
     python: str = sys.executable
     #: What `--tvm` calls it: a release such as "0.25", the path of a Python, or "PYTHONPATH".
     name: str = _BUILT_IN_RELEASE
     #: `tvm.__version__`.
     version: str = _BUILT_IN_VERSION
-    #: The release whose spellings it takes. That of a user's own build is found by looking.
+    #: The release whose syntax it accepts. For a user's own build, a probe finds this out.
     release: str = _BUILT_IN_RELEASE
     has_relay: bool = False
     installed: bool = True
-    note: str = field(default="Comes with the kit", compare=False)
+    note: str = field(default=NEWEST.note, compare=False)
 
     @property
     def is_own_build(self) -> bool:
@@ -63,15 +63,15 @@ class Environment:
     def variables(self) -> dict[str, str]:
         return {
             **variables_for(self.python, only_installed_tvm=not self.is_own_build),
-            # Idle threads would spin while we time, and a process that has them should not fork.
+            # Idle threads would spin during timings, and a process with threads should not fork.
             "OPENBLAS_NUM_THREADS": "1",
-            # The worker's neighbours in the kit must not shadow the modules that TVM imports.
+            # The files next to worker.py must not shadow the modules that TVM imports.
             "PYTHONSAFEPATH": "1",
-            # Or else Relay downloads tuning logs when it compiles.
+            # Without this, Relay downloads tuning logs when it compiles.
             "TOPHUB_LOCATION": "NONE",
         }
 
 
 def label_of(name: str, version: str) -> str:
-    """A release's version. That of a user's own build is followed by its name."""
+    """Return the version, followed by the environment's name if it is a user's own build."""
     return version if release_of(version) == name else f"{version} ({name})"

@@ -11,7 +11,7 @@ import psutil
 
 @functools.cache
 def host_cpu() -> str:
-    """The model's name where the system tells it, or else the architecture."""
+    """Return the CPU's model name if the system reports it, or else its architecture."""
     listing = Path("/proc/cpuinfo")
     text = listing.read_text(encoding="utf-8") if listing.exists() else ""
     model = re.search(r"^model name\s*: (.+)", text, re.MULTILINE)
@@ -19,6 +19,6 @@ def host_cpu() -> str:
 
 
 def usable_cores() -> int:
-    """The physical ones, or as many as this process may run on, if that is fewer."""
+    """Count the physical cores, but no more than this process is allowed to run on."""
     cores = psutil.cpu_count(logical=False) or 1
     return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores

@@ -20,7 +20,7 @@ class Installation:
     libraries: tuple[str, ...]
 
     def stamp(self) -> str:
-        """A digest of the files' sizes and times. It is cheap, and changes if a file is written."""
+        """Return a cheap digest of the files' sizes and times, which any write changes."""
         facts = [
             (name, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
             for name, _, info in self._files()
@@ -28,30 +28,30 @@ class Installation:
         return hashlib.sha256(repr((self, facts)).encode()).hexdigest()
 
     def fingerprint(self) -> str:
-        """A digest of the files' contents, wherever they lie. They are read once for each stamp."""
-        note = cache_folder() / "fingerprints" / self.stamp()
+        """Return a digest of the files' contents. It is cached until the stamp changes."""
+        cache = cache_folder() / "fingerprints" / self.stamp()
         with contextlib.suppress(OSError):
-            if len(noted := note.read_text("ascii")) == _DIGITS:
-                return noted
+            if len(cached := cache.read_text("ascii")) == _DIGITS:
+                return cached
         digest = hashlib.sha256()
         for name, path, _ in self._files():
             with contextlib.suppress(OSError), Path(path).open("rb") as file:
                 digest.update(os.fsencode(name) + hashlib.file_digest(file, "sha256").digest())
         fingerprint = digest.hexdigest()[:_DIGITS]
         with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
-            note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_text(fingerprint, "ascii")
+            cache.parent.mkdir(parents=True, exist_ok=True)
+            cache.write_text(fingerprint, "ascii")
         return fingerprint
 
     def last_modified(self) -> float:
         return max((info.st_mtime for _, _, info in self._files()), default=0)
 
     def _files(self) -> Iterator[tuple[str, str, os.stat_result]]:
-        """Each one's name within the TVM, its path and its status, in a fixed order."""
-        sources = (found for each in self.packages for found in _code_in(each, Path(each).name))
-        libraries = ((Path(each).name, each) for each in self.libraries)
+        """Yield each file's relative name, path and status, in a fixed order."""
+        sources = (file for root in self.packages for file in _code_in(root, Path(root).name))
+        libraries = ((Path(library).name, library) for library in self.libraries)
         for name, path in sorted([*sources, *libraries]):
-            # A build that is under way may have just removed it.
+            # A build that is in progress may have just removed the file.
             with contextlib.suppress(OSError):
                 yield name, path, os.stat(path)  # noqa: PTH116 - a Path for each doubles the time.
 

@@ -11,16 +11,16 @@ from typing import Any
 from kit.workers.environment import Environment
 from kit.workers.host import usable_cores
 from kit.workers.installation import Installation
-from kit.workers.supervisor import POLL_SECONDS, CancelCheck, Limits, Worker
+from kit.workers.supervisor import POLL_SECONDS, CancelCheck, Job, Limits, Worker
 
-_MOST_WORKERS = 4
-#: Idle workers beyond two for each place, so that versions side by side all stay warm.
+_MAX_WORKERS = 4
+#: A pool keeps twice its size in idle workers, plus this many, so that several TVMs stay warm.
 _SPARE_WORKERS = 3
 
 
 def default_size() -> int:
-    """One core is left for the notebook and the browser."""
-    return max(1, min(usable_cores() - 1, _MOST_WORKERS))
+    """Leave one core for the notebook and the browser."""
+    return max(1, min(usable_cores() - 1, _MAX_WORKERS))
 
 
 class Pool:
@@ -31,21 +31,21 @@ class Pool:
         self._changed = threading.Condition()
         self._idle: list[Worker] = []
         self._lent = 0
-        #: The borrowers that wait to be alone, or are. The first has the next turn.
+        #: The borrowers that have exclusive use or are waiting for it, in order of their turns.
         self._exclusive_queue: list[object] = []
         #: The threads that are working without a worker.
         self._busy: set[int] = set()
 
     def warm_up(self, environment: Environment) -> None:
         with self._changed:
-            spare = sum(each.alive and each.environment == environment for each in self._idle)
+            spare = sum(worker.alive and worker.environment == environment for worker in self._idle)
             if not self._exclusive_queue:
                 self._idle += (Worker(environment) for _ in range(self.size - self._lent - spare))
 
     @contextlib.contextmanager
     def borrow(self, environment: Environment, check_cancel: CancelCheck) -> Iterator[Worker]:
         with self._changed:
-            self._rest()
+            self._clear_busy()
             self._wait(lambda: self._lent < self.size and not self._exclusive_queue, check_cancel)
             worker = self._take(environment)
             self._lent += 1
@@ -60,45 +60,52 @@ class Pool:
                 self._changed.notify_all()
 
     @contextlib.contextmanager
-    def busy(self, check_cancel: CancelCheck) -> Iterator[None]:
-        """For this process's own heavy work, which must not overlap a timing either.
+    def job(
+        self, environment: Environment, script: str, limits: Limits, check_cancel: CancelCheck
+    ) -> Iterator[Job]:
+        with (
+            self.borrow(environment, check_cancel) as worker,
+            worker.job(script, limits, check_cancel) as job,
+        ):
+            yield job
 
-        It lapses if the thread turns to the pool again, as a source of programs that runs them may.
+    @contextlib.contextmanager
+    def busy(self, check_cancel: CancelCheck) -> Iterator[None]:
+        """Mark heavy work in this process, which must not overlap a timing either.
+
+        The mark is cleared if the thread uses the pool again, as a source of programs may do.
         """
         with self._changed:
-            self._rest()
+            self._clear_busy()
             self._wait(lambda: not self._exclusive_queue, check_cancel)
             self._busy.add(threading.get_ident())
         try:
             yield
         finally:
             with self._changed:
-                self._rest()
+                self._clear_busy()
 
     @contextlib.contextmanager
     def exclusive(self, check_cancel: CancelCheck) -> Iterator[None]:
-        """For a borrower: wait until every other worker is at rest, and keep them so."""
-        ticket = object()
+        """Wait until every worker but the caller's is idle, and keep them idle."""
+        ticket, queue = object(), self._exclusive_queue
+
+        def has_turn() -> bool:
+            return queue[0] is ticket and len(queue) == self._lent and not self._busy
+
         try:
             with self._changed:
-                self._exclusive_queue.append(ticket)
+                queue.append(ticket)
                 self._changed.notify_all()
-                self._wait(
-                    lambda: (
-                        self._exclusive_queue[0] is ticket
-                        and len(self._exclusive_queue) == self._lent
-                        and not self._busy
-                    ),
-                    check_cancel,
-                )
-                # No one can borrow them now, and one that is still importing TVM is busy too.
-                idle = [each for each in self._idle if each.alive]
+                self._wait(has_turn, check_cancel)
+                # Idle workers cannot be borrowed now, but some may still be importing TVM.
+                idle = [worker for worker in self._idle if worker.alive]
             for worker in idle:
                 worker.wait_until_ready(check_cancel)
             yield
         finally:
             with self._changed:
-                self._exclusive_queue.remove(ticket)
+                queue.remove(ticket)
                 self._changed.notify_all()
 
     def close(self) -> None:
@@ -108,15 +115,14 @@ class Pool:
 
     def _take(self, environment: Environment) -> Worker:
         for worker in self._idle[::-1]:
-            if not worker.alive or (worker.environment == environment and worker.is_outdated):
+            if not worker.alive or worker.environment == environment:
                 self._idle.remove(worker)
+                if worker.alive and not worker.is_outdated:
+                    return worker
                 worker.close()
-            elif worker.environment == environment:
-                self._idle.remove(worker)
-                return worker
         return Worker(environment)
 
-    def _rest(self) -> None:
+    def _clear_busy(self) -> None:
         self._busy.discard(threading.get_ident())
         self._changed.notify_all()
 
@@ -144,21 +150,18 @@ def call_script(
     limits: Limits | None = None,
     **arguments: Any,
 ) -> Any:
-    """Call the script's function of that name in a worker, and return its result as JSON.
+    """Call the named function of the script in a worker. Its result must be JSON-serialisable.
 
-    If `check_cancel` raises, the script is ended at once, with the processes that it started.
+    If `check_cancel` raises, the script is killed at once, with the processes that it started.
     """
-    with (
-        (pool or shared_pool()).borrow(environment, check_cancel) as worker,
-        worker.job(script, limits or Limits(), check_cancel) as job,
-    ):
+    with (pool or shared_pool()).job(environment, script, limits or Limits(), check_cancel) as job:
         return job.ask("call", name=name, arguments=arguments)["result"]
 
 
 def installation_of(
     environment: Environment, pool: Pool | None = None, check_cancel: CancelCheck = lambda: None
 ) -> Installation:
-    """The files that a worker really loads for that environment."""
+    """Return the files that a worker actually loads for that environment."""
     with (pool or shared_pool()).borrow(environment, check_cancel) as worker:
         worker.wait_until_ready(check_cancel)
         return worker.installation
@@ -166,7 +169,7 @@ def installation_of(
 
 @functools.cache
 def _pool_of(pid: int) -> Pool:
-    """Keyed by process, since a forked child must not talk to its parent's workers."""
+    """Keep one pool for each process, since a forked child must not use its parent's workers."""
     pool = Pool(default_size())
     atexit.register(lambda: pool.close() if os.getpid() == pid else None)
     return pool

@@ -17,21 +17,22 @@ import psutil
 
 from kit.errors import InputError, NoTvm
 from kit.semantics.verdict import Verdict
+from kit.upstream import stages
 from kit.workers.environment import Environment
 from kit.workers.installation import Installation
 from kit.workers.symptoms import Died, Ending, OutOfMemory, Raised, TimedOut
 from kit.workers.worker import PROTOCOL, Message, stage_in
 
-#: Raises `Stopped` once the user wants no more. Whatever waits calls it every `POLL_SECONDS`.
+#: Raises `Stopped` once the user has cancelled. Code that waits calls it every `POLL_SECONDS`.
 CancelCheck: TypeAlias = Callable[[], None]
 
 POLL_SECONDS = 0.02
 _START_SECONDS = 300
 _END_SECONDS = 5
-#: To find a job's children takes a look at every process, which a quick step is spared.
+#: Finding a job's children means scanning every process, so skip it for steps quicker than this.
 _CHILDREN_SECONDS = 1
-#: TVM never unloads the code that it has made, so a process grows with each script.
-_MOST_REUSES = 50
+#: TVM never unloads the code that it has generated, so a process grows with each script.
+_MAX_REUSES = 50
 
 
 class Stopped(Exception):
@@ -47,7 +48,7 @@ def cancel_check_of(stop: threading.Event | None) -> CancelCheck:
 
 
 class KitBug(RuntimeError):
-    """The kit wrote a script or a module that is wrong. That says nothing about TVM."""
+    """The kit emitted a script or a module that is wrong. This says nothing about TVM."""
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Failure(Exception):
 
 @dataclass(frozen=True)
 class Limits:
-    #: For each step by itself: the build, each run, and the timing.
+    #: The limit for each separate step: the build, each run, and the timing.
     seconds: float = 120
     #: Resident memory of a job and all that it starts. It is polled, so it is no sandbox.
     memory_mb: float = 4096
@@ -80,7 +81,7 @@ class Limits:
 
 
 class Worker:
-    """Starts at once, in the background. It serves one thread at a time."""
+    """A worker process. It starts at once in the background, and serves one thread at a time."""
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
@@ -93,8 +94,8 @@ class Worker:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it.
         self._kept: Job | None = None
         self._events: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        # A session of its own keeps Ctrl-C and a kernel's restart from killing it before it has
-        # cleared up. It leaves when its input closes, however this process ends.
+        # Its own session keeps Ctrl-C or a Jupyter kernel restart from killing it before it has
+        # cleaned up. It exits when its input closes, however this process ends.
         self.process = subprocess.Popen(
             environment.worker_command,
             env=environment.variables,
@@ -127,28 +128,28 @@ class Worker:
                     raise NoTvm("The kit has changed since it was imported: restart Python.")
                 self.tvm, self.llvm = event["tvm"], event["llvm"]
                 self.installation = Installation(
-                    *map(tuple, (event["packages"], event["libraries"]))
+                    tuple(event["packages"]), tuple(event["libraries"])
                 )
                 if self.environment.is_own_build:
                     self._stamp = self.installation.stamp()
             elif event or time.monotonic() > deadline:
                 self._log.seek(0)
-                said = self._log.read().decode(errors="replace").strip().splitlines()
+                lines = self._log.read().decode(errors="replace").strip().splitlines()
                 self.close()
-                reason = said[-1] if said else "it gave no answer"
+                reason = lines[-1] if lines else "it printed nothing"
                 raise NoTvm(f"TVM does not start under {self.environment.python}: {reason}")
 
     @contextlib.contextmanager
     def job(
         self, script: str, limits: Limits, check_cancel: CancelCheck, reuse: bool = False
     ) -> Iterator[Job]:
-        """A process for `script`, which is gone afterwards, with all that it started.
+        """Start a process for `script`, and afterwards kill it and everything that it started.
 
-        Unless the job is marked to `keep`: then the next with `reuse` gets the same process.
+        If the caller sets `job.keep`, the process survives for the next job that allows `reuse`.
         """
         self.wait_until_ready(check_cancel)
         kept, self._kept = self._kept, None
-        if kept and not (reuse and kept.predecessors < _MOST_REUSES):
+        if kept and not (reuse and kept.predecessors < _MAX_REUSES):
             kept.end()
             kept = None
         job = Job(self, limits, check_cancel, kept)
@@ -161,7 +162,7 @@ class Worker:
                 job.end()
 
     def send(self, command: str, **arguments: Any) -> None:
-        with contextlib.suppress(BrokenPipeError):  # The reader reports the death.
+        with contextlib.suppress(BrokenPipeError):  # `_read_events` reports a dead worker.
             print(json.dumps({"command": command, **arguments}), file=self._commands, flush=True)
 
     def next_event(self) -> Message | None:
@@ -198,14 +199,14 @@ class Job:
         self._check_cancel = check_cancel
         self._folder: str | None = after._folder if after else None
         self._pid: int | None = after._pid if after else None
-        #: How many scripts its process has run before, and whether it is fit for one more.
+        #: How many scripts its process has already run, and whether it may run another.
         self.predecessors: int = after.predecessors + 1 if after else 0
         self.keep = False
         self._ended = False
         self._mid_command = False
 
     def ask(self, command: str, *, within: float | None = None, **arguments: Any) -> Message:
-        """The answer to one command, or `Failure`. `within` replaces the time limit."""
+        """Return a command's answer, or raise `Failure`. `within` replaces the time limit."""
         self._worker.send(command, **arguments)
         self._mid_command = True
         seconds = within or self.limits.seconds
@@ -220,7 +221,7 @@ class Job:
                 raise Failure(self._stage, TimedOut(seconds))
             if now - checked > 5 * POLL_SECONDS:
                 self._check_memory(with_children=now - started > _CHILDREN_SECONDS)
-                # From its end: on a busy machine, checks would leave no time to read events.
+                # Count from the end of the check, or a busy machine would never read an event.
                 checked = time.monotonic()
 
     def end(self) -> None:
@@ -239,14 +240,14 @@ class Job:
 
     @property
     def _stage(self) -> str:
-        # Its folder goes when it dies, which may be just as it reaches a limit.
+        # A job's folder is deleted when it dies, which may happen just as it reaches a limit.
         with contextlib.suppress(FileNotFoundError):
             if self._folder:
                 return stage_in(self._folder)
-        return "parse"
+        return stages.PARSE
 
     def _take(self, event: Message) -> bool:
-        """Whether the event is the answer."""
+        """Handle an event, and return whether it is the answer to the command."""
         self._mid_command = event["event"] == "started"
         match event["event"]:
             case "started":
@@ -257,9 +258,9 @@ class Job:
                 self._ended = True
                 raise Failure(event["stage"], Died.of(event["status"], event["log"]))
             case "gone":
-                # It runs none of the job's code, so this is no verdict on the program.
+                # The worker runs none of the job's code, so this says nothing about the program.
                 status = Died(event["status"]).ending
-                raise NoTvm(f"The TVM worker was ended from outside ({status}). Run again.")
+                raise NoTvm(f"The TVM worker was killed from outside ({status}). Try again.")
         return bool(event["event"] == "done")
 
     def _raised(self, event: Message) -> Exception:
@@ -269,19 +270,20 @@ class Job:
         return Failure(event["stage"], raised)
 
     def _kill_children(self) -> None:
-        """The worker kills the job's process group, which a child may have left."""
-        if self._pid is None:
-            return
-        with contextlib.suppress(psutil.Error):
-            for child in psutil.Process(self._pid).children(recursive=True):
-                with contextlib.suppress(psutil.Error):
-                    child.kill()
+        """Kill them here, since a child may have left the process group that the worker kills."""
+        for child in self._processes(with_children=True)[1:]:
+            with contextlib.suppress(psutil.Error):
+                child.kill()
 
     def _check_memory(self, with_children: bool) -> None:
-        if self._pid is None:
-            return
         with contextlib.suppress(psutil.Error):
-            process = psutil.Process(self._pid)
-            family = [process, *(process.children(recursive=True) if with_children else ())]
-            if sum(each.memory_info().rss for each in family) > self.limits.memory_mb * 2**20:
+            used = sum(process.memory_info().rss for process in self._processes(with_children))
+            if used > self.limits.memory_mb * 2**20:
                 raise Failure(self._stage, OutOfMemory(self.limits.memory_mb))
+
+    def _processes(self, with_children: bool) -> list[psutil.Process]:
+        with contextlib.suppress(psutil.Error):
+            if self._pid is not None:
+                process = psutil.Process(self._pid)
+                return [process, *(process.children(recursive=True) if with_children else ())]
+        return []

@@ -9,9 +9,9 @@ from kit.semantics.mismatches import Mismatch
 from kit.semantics.verdict import Verdict
 from kit.workers.worker import SEGFAULT_BANNER
 
-#: In TVM's backtrace, the innermost frame comes first. Its general-purpose layers say little.
+#: A frame of TVM's backtrace, which lists the innermost first. Frames in `ffi::` say little.
 _OWN_FRAME = re.compile(r", line \d+, in (?:[\w:]+ )?(tvm::(?!ffi::)[\w:~]+)[(<]")
-#: What starts the messages of TVM 0.19, up to the error's own name.
+#: The backtrace with which TVM 0.19 starts a message, up to and including the error's name.
 _NATIVE_BACKTRACE = re.compile(r"\ATraceback \(most recent call last\):\n(?: .*\n)+(?:\w*Error: )?")
 _OUT_OF_MEMORY = re.compile("MemoryError|bad_alloc|out of memory")
 

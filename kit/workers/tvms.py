@@ -1,4 +1,4 @@
-"""The TVMs at hand: the kit's own, the releases that it can install, and the user's own builds."""
+"""The available TVMs: the kit's own, the releases that it can install, and the user's builds."""
 
 import functools
 import hashlib
@@ -11,13 +11,13 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 
 from kit.errors import InputError
-from kit.upstream.releases import NEWEST, RELEASES, Release
+from kit.upstream.releases import FIRST_UNSUPPORTED_NUMPY, NEWEST, RELEASES, Release, number_of
 from kit.workers.arm import ARM_RUNTIME, add_runtime
 from kit.workers.cache import Installer, cache_folder
 from kit.workers.environment import Environment
@@ -29,59 +29,19 @@ _VENV_PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
 _PACKAGES = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
 
 TvmName = str | float | PathLike[str]
-
-
-@dataclass(frozen=True)
-class _Installable:
-    release: Release
-
-    @property
-    def folder(self) -> Path:
-        """Other pins make another folder, so that an old install never passes for the new."""
-        return cache_folder() / f"tvm-{self.release.name}-{_digest(self.release.pins.read_bytes())}"
-
-    @property
-    def environment(self) -> Environment:
-        python, release = self.folder / _VENV_PYTHON, self.release
-        facts = (release.name, release.version, release.name, release.has_relay)
-        return Environment(str(python), *facts, installed=python.exists(), note=release.note)
-
-    def install(self, installer: Installer) -> None:
-        def fill(folder: Path) -> None:
-            python = folder / _VENV_PYTHON
-            installer.progress(f"Installing TVM {self.release.name}. {self.release.note}")
-            installer.uv("venv", "-q", "--relocatable", "-p", sys.executable, folder, cwd=folder)
-            wheels = ("--only-binary=:all:", "--verify-hashes", "--requirement", self.release.pins)
-            installer.uv("pip", "install", "-p", python, *wheels, cwd=folder)
-            installer.progress("Checking that TVM starts")
-            _probe(str(python), self.release.name, self.release.name)
-
-        link = self.folder / _VENV_PYTHON
-        if link.is_symlink() and not link.exists():  # The Python that it was made from has gone.
-            shutil.rmtree(self.folder, ignore_errors=True)
-        installer.install(self.folder, fill)
-
-    def add_onnx(self, installer: Installer) -> None:
-        """If the kit has its `onnx` extra, so does each TVM that it adds."""
-        if find_spec("onnxruntime") and not any(self.folder.glob(f"{_PACKAGES}/onnx")):
-            installer.progress(f"Installing onnx for TVM {self.release.name}")
-            wheels = ("--only-binary=:all:", self.release.onnx_requirement)
-            installer.uv("pip", "install", "-p", self.environment.python, *wheels, cwd=self.folder)
-
-
-_INSTALLABLE = tuple(_Installable(release) for release in RELEASES if release is not NEWEST)
+_INSTALLABLE = {release.name: release for release in RELEASES if release is not NEWEST}
 
 
 def default_environment() -> Environment:
-    """The TVM that the user's variables lead to, or else the kit's own.
+    """Return the TVM that the user's environment variables lead to, or else the kit's own.
 
-    If they lead to one that does not start, it is not `installed`, and its note says why.
+    If they lead to a TVM that does not start, it is not `installed`, and its note says why.
     """
     chosen = {name: found for name in CHOOSING_VARIABLES if (found := folders_with_tvm(name))}
     if not chosen:
         return Environment()
     name = next(iter(chosen))
-    place = f"Your own, in {chosen[name][0]}"
+    place = f"Your own build, in {chosen[name][0]}"
     try:
         return replace(_probe_once(name, repr(chosen)), note=place)
     except InputError as error:
@@ -91,31 +51,31 @@ def default_environment() -> Environment:
 
 def list_environments() -> list[Environment]:
     """The default comes first, then the releases, and then the builds that the user has added."""
-    own = [_recalled(file) for file in sorted(cache_folder().glob("own/*.json"))]
+    own = [_load(file) for file in sorted(cache_folder().glob("own/*.json"))]
     return list(dict.fromkeys([default_environment(), *_releases(), *own]))
 
 
 def find_environment(tvm: TvmName | Environment) -> Environment:
-    """By its version or its Python. A release that has not been added is not `installed`."""
+    """Find a TVM by version or by its Python. A release not yet added is not `installed`."""
     if isinstance(tvm, Environment):
         return tvm
     name = str(tvm)
     known = _releases()
-    for each in known:
-        if name in (each.name, each.version, f"{each.name}.0"):
-            return each
+    for release in known:
+        if name in (release.name, release.version, f"{release.name}.0"):
+            return release
     if name in CHOOSING_VARIABLES:
         if (default := default_environment()).name != name:
             raise InputError(f"{name} does not lead to a TVM.")
         if not default.installed:
             raise InputError(default.note)
         return default
-    # Made absolute but not resolved: a venv's Python is a link, and only the link has its packages.
+    # Do not resolve the path: a venv's Python is a link, and only the link sees its packages.
     python = shutil.which(Path(name).expanduser())
     if python is None:
-        choices = f"Give {', '.join(each.name for each in known)} or the path of a Python."
+        choices = f"Give {', '.join(release.name for release in known)} or the path of a Python."
         if re.fullmatch(r"[\d.]+|", name):
-            raise InputError(f"There is no TVM {name!r} to be had. {choices}")
+            raise InputError(f"There is no TVM {name!r} that the kit can install. {choices}")
         raise InputError(f"{name} is not a program that can be run. {choices}")
     python = str(Path(python).absolute())
     return _probe(python, python)
@@ -126,44 +86,80 @@ def add_environment(
     progress: Callable[[str], object] = lambda line: None,
     stop: threading.Event | None = None,
 ) -> Environment:
-    """Install a release, or check and remember a user's own Python. Twice is as once.
+    """Install a release, or check and remember a user's own Python. Repeating this is harmless.
 
-    `progress` is told each step. Setting `stop` ends the install with an `InputError`.
+    `progress` is called for each step. Setting `stop` ends the install with an `InputError`.
     """
-    if tvm == ARM_RUNTIME:  # It serves the kit's own TVM.
-        add_runtime(Installer(progress, stop))
+    installer = Installer(progress, stop)
+    if tvm == ARM_RUNTIME:  # The Arm runtime belongs to the kit's own TVM.
+        add_runtime(installer)
         return Environment()
     environment = find_environment(tvm)
-    for package in _INSTALLABLE:
-        if package.release.name == environment.name:
-            if not environment.installed:
-                package.install(Installer(progress, stop))
-            package.add_onnx(Installer(progress, stop))
-            return package.environment
+    if release := _INSTALLABLE.get(environment.name):
+        if not environment.installed:
+            _install(release, installer)
+        _add_onnx(release, installer)
+        return _environment_of(release)
     if environment.name == environment.python:
-        _remember(environment)
+        _save(environment)
     return environment
 
 
 def relay_environment() -> Environment:
-    """Where real Relay runs unless a TVM is chosen: the first that is installed, or else 0.19."""
-    able = [each for each in list_environments() if each.has_relay]
-    return next((each for each in able if each.installed), able[0])
+    """Return the default TVM for Relay: the first installed one that has it, or else 0.19."""
+    with_relay = [tvm for tvm in list_environments() if tvm.has_relay]
+    return next((tvm for tvm in with_relay if tvm.installed), with_relay[0])
 
 
 def _releases() -> list[Environment]:
-    return [Environment(), *(release.environment for release in _INSTALLABLE)]
+    return [Environment(), *map(_environment_of, _INSTALLABLE.values())]
+
+
+def _folder_of(release: Release) -> Path:
+    """The name depends on the pinned requirements, so no stale install is reused."""
+    return cache_folder() / f"tvm-{release.name}-{_digest(release.pins.read_bytes())}"
+
+
+def _environment_of(release: Release) -> Environment:
+    python = _folder_of(release) / _VENV_PYTHON
+    facts = (release.name, release.version, release.name, release.has_relay)
+    return Environment(str(python), *facts, installed=python.exists(), note=release.note)
+
+
+def _install(release: Release, installer: Installer) -> None:
+    def fill(folder: Path) -> None:
+        python = folder / _VENV_PYTHON
+        installer.progress(f"Installing TVM {release.name}. {release.note}")
+        installer.uv("venv", "-q", "--relocatable", "-p", sys.executable, folder, cwd=folder)
+        wheels = ("--only-binary=:all:", "--verify-hashes", "--requirement", release.pins)
+        installer.uv("pip", "install", "-p", python, *wheels, cwd=folder)
+        installer.progress("Checking that TVM starts")
+        _probe(str(python), release.name, release.name)
+
+    link = _folder_of(release) / _VENV_PYTHON
+    if link.is_symlink() and not link.exists():  # The venv's base Python has been removed.
+        shutil.rmtree(_folder_of(release), ignore_errors=True)
+    installer.install(_folder_of(release), fill)
+
+
+def _add_onnx(release: Release, installer: Installer) -> None:
+    """Install `onnx` for the release if the kit was installed with its `onnx` extra."""
+    folder = _folder_of(release)
+    if find_spec("onnxruntime") and not any(folder.glob(f"{_PACKAGES}/onnx")):
+        installer.progress(f"Installing onnx for TVM {release.name}")
+        wheels = ("--only-binary=:all:", release.onnx_requirement)
+        installer.uv("pip", "install", "-p", folder / _VENV_PYTHON, *wheels, cwd=folder)
 
 
 @functools.cache
 def _probe_once(name: str, folders: str) -> Environment:
-    """`folders` only keys the cache, so that a change to the variables is noticed."""
+    """`folders` is only a cache key, so that a change to the variables is noticed."""
     return _probe(sys.executable, name)
 
 
 def _probe(python: str, name: str, release: str = "") -> Environment:
-    signs = {name for known in RELEASES for name in (*known.defines, *known.does_not_define)}
-    command = [python, str(probe_path("kit.workers.probes.version")), *signs]
+    markers = {name for known in RELEASES for name in (*known.defines, *known.does_not_define)}
+    command = [python, str(probe_path("kit.workers.probes.version")), *markers]
     try:
         done = subprocess.run(
             command,
@@ -185,10 +181,9 @@ def _probe(python: str, name: str, release: str = "") -> Environment:
     found = json.loads(answer[0])
     if not found.pop("has_llvm"):
         raise InputError(f"The TVM of {python} has no LLVM: build it with USE_LLVM.")
-    numpy = found.pop("numpy")
-    if tuple(map(int, numpy.split(".")[:2])) >= (2, 6):
-        problem = "whose scalars TVM takes for tensors: install 'numpy<2.6' there"
-        raise InputError(f"{python} has NumPy {numpy}, {problem}.")
+    if number_of(numpy := found.pop("numpy")) >= number_of(FIRST_UNSUPPORTED_NUMPY):
+        problem = f"{python} has NumPy {numpy}, whose scalars TVM mistakes for tensors"
+        raise InputError(f"{problem}: install 'numpy<{FIRST_UNSUPPORTED_NUMPY}' there.")
     if (hidden := found.pop("hidden")) and python != sys.executable:
         warnings.warn(f"{python} takes its TVM from PYTHONPATH, not from {hidden}.", stacklevel=1)
     # A build from source may be anywhere between two releases, so its number is not trusted.
@@ -198,25 +193,25 @@ def _probe(python: str, name: str, release: str = "") -> Environment:
         for known in reversed(RELEASES)
         if defined.issuperset(known.defines) and defined.isdisjoint(known.does_not_define)
     )
-    return Environment(python, name, release=fitting.name, note="Your own", **found)
+    return Environment(python, name, release=fitting.name, note="Your own build", **found)
 
 
-def _remember(environment: Environment) -> None:
+def _save(environment: Environment) -> None:
     file = cache_folder() / "own" / f"{_digest(os.fsencode(environment.python))}.json"
-    draft = file.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+    temporary = file.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(json.dumps(asdict(environment)), encoding="utf-8")
-        draft.replace(file)
+        temporary.write_text(json.dumps(asdict(environment)), encoding="utf-8")
+        temporary.replace(file)
     except OSError as error:
         raise InputError(f"Cannot write {file}: {error.strerror}.") from None
 
 
-def _recalled(file: Path) -> Environment:
+def _load(file: Path) -> Environment:
     environment = Environment(**json.loads(file.read_text(encoding="utf-8")))
     if Path(environment.python).exists():
         return environment
-    return replace(environment, installed=False, note="Your own, which is no longer there")
+    return replace(environment, installed=False, note="Your own build, which no longer exists")
 
 
 def _digest(data: bytes) -> str:

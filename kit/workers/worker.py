@@ -1,10 +1,10 @@
 """A worker: it runs the back ends' scripts on whatever TVM its Python has.
 
-This file is a program by itself. It imports nothing from the kit and keeps to older Pythons.
+This file is a standalone program. It imports nothing from the kit and supports older Pythons.
 
-The worker warms TVM up once, then gives each job a child process. So a crash costs no new import,
-and no job meets memory that another has spoilt. The worker runs no job's code, so it is always
-free to see its standard input close, which is how it learns that the supervisor has gone.
+The worker warms TVM up once, then forks a child process for each job. So a crash costs no new
+import, and no job sees memory that another has corrupted. The worker runs no job's code, so it
+always notices when its standard input closes, which is how it learns that the supervisor has gone.
 
 Commands come on standard input and events go to standard output, one JSON object a line:
 
@@ -17,9 +17,9 @@ Commands come on standard input and events go to standard output, one JSON objec
     measure {index, repeats}      done {seconds}
     end                           ended {status, stage, log}
 
-`failed {stage, error, message, in_script, traceback}` may take the place of `done`. Each job has
-one `ended`, which comes early if its process dies. A build has hundreds of stages, too many to
-send, so a job keeps its present one in a file of its folder.
+`failed {stage, error, message, in_script, traceback}` may replace `done`. Each job has exactly one
+`ended`, which comes early if its process dies. A build has hundreds of stages, too many to send, so
+a job writes its current stage to a file in its folder.
 """
 
 from __future__ import annotations
@@ -74,10 +74,10 @@ class ScriptSteps:
         return names
 
     def call(self, name: str, arguments: Sequence[Any] | Message = ()) -> Message:
-        """Any function of the script, with a list of arguments or with keywords."""
+        """Call any function of the script, with a list of arguments or with keywords."""
         function = self.script[name]
         result = function(**arguments) if isinstance(arguments, dict) else function(*arguments)
-        # Whatever is not JSON must fail here, where it is reported, and not in the worker.
+        # A result that is not JSON must fail here, where it is reported, and not in the worker.
         return {"result": json.loads(json.dumps(result))}
 
     def build(self) -> Message:
@@ -121,7 +121,7 @@ class ScriptSteps:
                 announce(stages[-1])
 
             def run_after_pass(self, module: Any, info: Any) -> None:
-                # A pass may have swallowed the error of one inside it, which then never ended.
+                # A pass may have caught the error of a nested pass, which then never ended.
                 while stages.pop() != str(info.name):
                     pass
                 announce(stages[-1])
@@ -135,13 +135,13 @@ def encode(array: Any) -> Message:
 
 
 def digest(array: Any) -> str:
-    """Enough to tell whether a run changed an input, which may be large."""
+    """Return a hash that shows whether a run changed an input, which may be too large to send."""
     return hashlib.sha256(array.tobytes()).hexdigest()
 
 
 def describe(error: Exception) -> Message:
-    # An error of TVM's own has TVM's frames, native or not, below the script's. One that a
-    # script passes on from an emulator has none, and is marked instead.
+    # An error from TVM has TVM's frames, native or not, below the script's. An error that a script
+    # forwards from an emulator has none, so it is marked `from_tvm` instead.
     innermost = traceback.extract_tb(error.__traceback__)[-1].filename
     # The TVMScript parser of 0.19 raises an error that only points to another.
     cause: BaseException = error
@@ -156,9 +156,9 @@ def describe(error: Exception) -> Message:
 
 
 def serve_job(source: str, channel: Connection, folder: str) -> None:
-    """The whole life of a job's process."""
+    """Run a job's commands until its process is killed."""
     confine(folder)
-    stage = Path(folder, STAGE_FILE).open("r+b", buffering=0)  # noqa: SIM115 - for its whole life.
+    stage = Path(folder, STAGE_FILE).open("r+b", buffering=0)  # noqa: SIM115 - it is never closed.
 
     def announce(name: str) -> None:
         stage.seek(0)
@@ -177,12 +177,12 @@ def serve_job(source: str, channel: Connection, folder: str) -> None:
 
 
 def stage_in(folder: str) -> str:
-    """What the job with that folder is doing, or was when it died."""
+    """Return the stage that the job with this folder is in, or was in when it died."""
     return Path(folder, STAGE_FILE).read_text("utf-8", errors="replace").partition("\n")[0]
 
 
-def telling_part(log: str) -> str:
-    """The last that was printed, and the start of a backtrace, which may be very long."""
+def abridged(log: str) -> str:
+    """Keep the end of the printed text and the start of the backtrace, which may be very long."""
     printed, banner, backtrace = log.partition(SEGFAULT_BANNER)
     return printed[-LOG_PART_LENGTH:] + banner + backtrace[:LOG_PART_LENGTH]
 
@@ -207,7 +207,7 @@ class JobProcess:
     """A job's process, as the worker sees it."""
 
     def __init__(self, source: str, send: Send) -> None:
-        # Without fork, each job imports TVM afresh: slower, but the same in all else.
+        # Without fork, each job imports TVM again, which is slower but otherwise the same.
         context: Any = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
         self.folder = tempfile.TemporaryDirectory(prefix="relay-lab-")
         self.log = Path(self.folder.name, "log")
@@ -226,11 +226,11 @@ class JobProcess:
             with contextlib.suppress(EOFError, OSError):
                 while True:
                     send(self.channel.recv())
-            # The channel closes a moment before the process is gone, and its own status matters.
+            # The channel closes just before the process exits, so wait for its real exit status.
             self.process.join(1)
             self.kill()
             self.process.join()
-            log = telling_part(self.log.read_text("utf-8", errors="replace"))
+            log = abridged(self.log.read_text("utf-8", errors="replace"))
             stage = stage_in(self.folder.name)
         with contextlib.suppress(OSError):
             send({"event": "ended", "status": self.process.exitcode, "stage": stage, "log": log})
@@ -253,12 +253,12 @@ class JobProcess:
 
 
 def warm_up(source: str) -> None:
-    """Pay once for what TVM loads on first use, which includes the symbols for its first error."""
+    """Load what TVM loads on first use, including the symbols for its first error's backtrace."""
     import tvm
 
     with contextlib.suppress(Exception):
         tvm.target.Target("no such target")
-    # A TVM that fails even here will show how in its first job.
+    # If TVM fails even here, its first job will report the failure.
     with contextlib.suppress(Exception):
         ScriptSteps(source, lambda stage: None).build()
 
@@ -271,11 +271,11 @@ def llvm_version() -> str | None:
 
 
 def loaded_files() -> Message:
-    """Where TVM's code came from. A build from source keeps its libraries outside its package."""
+    """Return where TVM's code is. A source build keeps its libraries outside its package."""
     modules = [sys.modules[name] for name in ("tvm", "tvm_ffi") if name in sys.modules]
     packages = [Path(str(module.__file__)).parent for module in modules]
-    handles = [Path(each._name or "") for each in gc.get_objects() if type(each) is ctypes.CDLL]
-    folders = {each.parent for each in handles if "tvm" in each.name and each.is_absolute()}
+    handles = [Path(obj._name or "") for obj in gc.get_objects() if type(obj) is ctypes.CDLL]
+    folders = {path.parent for path in handles if "tvm" in path.name and path.is_absolute()}
     libraries = {
         library
         for folder in folders
@@ -299,11 +299,11 @@ def main() -> None:
     import tvm
 
     files = loaded_files()
-    # For each function, TVMScript's parser has `inspect` seek these among all modules, in vain.
+    # TVMScript's parser makes `inspect` search every module for these files, once per function.
     inspect.modulesbyfile.update(dict.fromkeys((SCRIPT_NAME, "<ast>"), __name__))
     for script in sys.argv[1:]:
         warm_up(script)
-    # A job's collector would otherwise go through, and so copy, all that TVM has loaded.
+    # Otherwise a job's garbage collector would touch, and so copy, all that TVM has loaded.
     gc.freeze()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     versions = {"protocol": PROTOCOL, "tvm": tvm.__version__, "llvm": llvm_version()}

@@ -44,13 +44,13 @@ def write_script(folder, text, name="aarch64"):
 
 
 def branch_fault():
-    (fault,) = (each for each in known_faults() if each.name == "if-branch-storage")
+    (fault,) = (fault for fault in known_faults() if fault.name == "if-branch-storage")
     return fault.program_path.read_text()
 
 
 def emulators():
     children = psutil.Process().children(recursive=True)
-    return [each for each in children if "qemu" in each.name()]
+    return [child for child in children if "qemu" in child.name()]
 
 
 @on_both
@@ -73,7 +73,7 @@ def test_every_dtype_and_shape_goes_both_ways(run_text, name):
     text = f"def @main({', '.join(params)}) {{ (({results}), (), (%scalar, (%empty,))) }}"
     (row,) = run_text(text, name, inputs=inputs)
     assert row.verdict == "ok"
-    assert [each.dtype for each in row.outputs] == [each.dtype for each in inputs.values()]
+    assert [output.dtype for output in row.outputs] == [array.dtype for array in inputs.values()]
 
 
 def test_each_input_set_is_run(run_text):
@@ -86,7 +86,7 @@ def test_each_input_set_is_run(run_text):
 
 
 def test_program_without_kernels(run_text):
-    """Its library holds no LLVM module from which TVM could learn the architecture."""
+    """The library holds no LLVM module from which TVM could learn the architecture."""
     (row,) = run_text("def @main(%x: float32) { (%x, 2f) }", "aarch64")
     assert row.verdict == "ok"
 
@@ -108,10 +108,10 @@ def test_deep_recursion(run_text):
 
 
 def test_segfault_in_the_guest_is_a_crash(run_text):
-    asked, stepped = run_text(branch_fault(), "aarch64")
+    asked, worked_around = run_text(branch_fault(), "aarch64")
     assert (asked.verdict, asked.stage, asked.known) == ("crash", "run", "if-branch-storage")
     assert "SIGSEGV" in asked.message
-    assert stepped.verdict == "ok"
+    assert worked_around.verdict == "ok"
 
 
 def test_error_in_the_guest_reads_as_on_the_host(run_text):
@@ -135,7 +135,7 @@ def test_timeout_leaves_no_emulator(run_text):
     assert [(row.verdict, row.stage) for row in rows.result()] == [("timeout", "run")]
     assert seen
     _, left = psutil.wait_procs(seen, timeout=2)
-    assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
 
 
 def test_json_and_options_are_emulated_too(run_text):
@@ -159,7 +159,7 @@ def test_script_crashes_alone_and_leaves_no_core_file(tmp_path):
     write_script(tmp_path, branch_fault())
     command = ["sh", "-c", 'ulimit -c "$(ulimit -Hc)"; exec "$0" script.py', sys.executable]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == -11
-    assert [each.name for each in tmp_path.iterdir()] == ["script.py"]
+    assert [path.name for path in tmp_path.iterdir()] == ["script.py"]
 
 
 def test_stopped_install_leaves_nothing(monkeypatch, tmp_path):
@@ -167,7 +167,7 @@ def test_stopped_install_leaves_nothing(monkeypatch, tmp_path):
     stop = threading.Event()
     with pytest.raises(InputError, match="stopped"):
         add_environment("aarch64", lambda line: "Building" in line and stop.set(), stop)
-    assert [each for each in tmp_path.iterdir() if each.is_dir()] == []
+    assert [path for path in tmp_path.iterdir() if path.is_dir()] == []
     assert target("aarch64").install == "aarch64"
     with pytest.raises(InputError, match="relay-lab tvm add aarch64"):
         find_targets("aarch64")

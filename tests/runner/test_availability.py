@@ -9,7 +9,7 @@ from kit.workers.tvms import add_environment
 
 @pytest.fixture
 def bare_machine(monkeypatch, tmp_path):
-    """Gives the only folder on PATH, which is empty, as the cache is."""
+    """Return the only folder on PATH. It is empty, and so is the cache."""
     monkeypatch.setenv("RELAY_LAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PATH", str(tmp_path))
     return tmp_path
@@ -37,12 +37,12 @@ def test_arm_json_is_only_compiled_without_the_emulator(bare_machine):
 @pytest.mark.parametrize(
     ("name", "options", "reason"),
     [
-        ("aarch64", {"tvm": "0.26"}, "suits no other"),
+        ("aarch64", {"tvm": "0.26"}, "works only with TVM"),
         ("aarch64", {"cpu": "native"}, "cannot be native"),
         ("cuda", {"tvm": "0.19"}, "no GPU pipeline"),
     ],
 )
-def test_variants_that_cannot_be(name, options, reason):
+def test_impossible_variants_are_refused(name, options, reason):
     variant = target(name, **options)
     assert reason in variant.unavailable
     assert variant.install is None

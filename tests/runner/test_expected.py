@@ -1,4 +1,4 @@
-"""The user's own right outputs."""
+"""Expected outputs that the user supplies."""
 
 import json
 
@@ -30,11 +30,11 @@ def verdict(expected, inputs=INPUTS):
         ({"y": [0, 2]}, "mismatch"),
     ],
 )
-def test_they_take_the_place_of_the_reference(expected, right):
+def test_expected_outputs_replace_the_reference(expected, right):
     assert verdict(expected) == right
 
 
-def test_each_input_set_has_its_own():
+def test_each_input_set_has_its_own_expected_outputs():
     inputs = [{"x": [3, 6]}, {"x": [9, 0]}]
     assert verdict([{"y": [1, 2]}, {"y": [3, 0]}], inputs) == "ok"
     assert verdict([{"y": [1, 2]}, {"y": [1, 2]}], inputs) == "mismatch"
@@ -50,12 +50,12 @@ def test_each_input_set_has_its_own():
         ([1, 2], INPUTS, "list of tensors"),
     ],
 )
-def test_those_that_do_not_fit_are_refused(expected, inputs, problem):
+def test_expected_outputs_that_do_not_fit_are_refused(expected, inputs, problem):
     with pytest.raises(kit.InputError, match=problem):
         verdict(expected, inputs)
 
 
-def test_the_command_runs_and_reduces_by_them(tmp_path):
+def test_the_command_runs_and_reduces_with_expected_outputs(tmp_path):
     files = {"p.relay": THIRD, "in.json": json.dumps(INPUTS), "out.json": '{"y": [5, 2]}'}
     for name, text in files.items():
         (tmp_path / name).write_text(text)

@@ -25,7 +25,7 @@ def test_variants_run_and_are_told_apart():
     assert set(table.verdict) == {"ok"}
     assert list(table.target[:2]) == ["llvm opt_level=1 fast_math=True", "mine"]
     assert variant_labels(table).is_unique
-    assert [eval(each.code) for each in variants[:4]] == variants[:4]
+    assert [eval(variant.code) for variant in variants[:4]] == variants[:4]
 
 
 def test_options_of_a_run_reach_the_targets_that_take_them():
@@ -92,7 +92,7 @@ def test_code_that_the_host_cannot_run_is_only_compiled():
 
 
 def test_fast_math_may_multiply_out():
-    """Exact as written, but x * 3 - c * 3 rounds."""
+    """The program is exact as written, but x * 3 - c * 3 rounds."""
     program = kit.parse(
         "def @main(%x: Tensor[(4), float32]) { multiply(subtract(%x, 16777216f), 3f) }"
     )
@@ -102,7 +102,7 @@ def test_fast_math_may_multiply_out():
     assert "only under fast-math" in table.message[1]
 
 
-def test_fast_math_excuses_no_other_fault(run_text):
+def test_fast_math_hides_no_other_fault(run_text):
     text = 'def @main(%x: Tensor[(4), float32]) { mean(cast(%x, dtype="int32")) }'
     assert run_text(text, fast_math=True)[0].verdict == "mismatch"
 
@@ -110,7 +110,7 @@ def test_fast_math_excuses_no_other_fault(run_text):
 @pytest.mark.parametrize(
     ("a", "b", "verdict"), [(1.25, 0.5, "ok"), (100.3, -100.2, "inconclusive")]
 )
-def test_a_pass_that_regroups_may_round_otherwise(run_text, a, b, verdict):
+def test_a_pass_that_reassociates_may_round_differently(run_text, a, b, verdict):
     one = "Tensor[(1, 1), float32]"
     text = f"def @main(%x: {one}, %a: {one}, %b: {one}) {{ nn.matmul(%x, %a + %b, units=None) }}"
     inputs = {"x": [[1.1]], "a": [[a]], "b": [[b]]}
@@ -118,7 +118,7 @@ def test_a_pass_that_regroups_may_round_otherwise(run_text, a, b, verdict):
     assert row.verdict == verdict
 
 
-def test_regrouping_excuses_no_wrong_value(run_text):
+def test_reassociation_hides_no_wrong_value(run_text):
     text = """def @main(%x: Tensor[(2), float32]) { nn.layer_norm(%x, %x, %x, center=False) }"""
     rows = run_text(text, passes=["ExpandMatmulOfSum"], inputs={"x": [1, 2]})
     assert rows[0].verdict == "mismatch"
@@ -128,7 +128,7 @@ def test_regrouping_excuses_no_wrong_value(run_text):
 @pytest.mark.slow
 @pytest.mark.parametrize("tvm", ["0.19", "0.25", "0.26", "0.27"])
 def test_each_option_reaches_the_generated_code(need_tvm, tvm):
-    """TVM would ignore one that it spells otherwise, and the row would claim it all the same."""
+    """TVM silently ignores a misnamed option, and the row would still claim it."""
     program = kit.parse("def @main(%x: Tensor[(256), float32]) { %x * %x }")
 
     def code(target="llvm", **options):

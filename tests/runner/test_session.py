@@ -71,7 +71,7 @@ def test_row_is_the_worst_of_the_input_sets(run_text, misspell):
     assert row.message == "Input set 2 of 3: output 0: expected 10, got 7"
 
 
-def test_fault_is_not_named_unless_its_step_around_helps(run_text, misspell):
+def test_fault_is_not_named_unless_its_workaround_helps(run_text, misspell):
     misspell("multiply", lambda lhs, rhs: f"R.add({lhs}, {rhs})")
     (row,) = run_text("def @main(%x: int32) { if (%x > 0) { %x * 2 } else { 0 } }", inputs=sets(5))
     assert (row.verdict, row.known) == ("mismatch", None)
@@ -110,7 +110,7 @@ def test_undefined_run_does_not_hide_a_wrong_one(run_text, misspell):
 @pytest.mark.parametrize(
     "body", ["%x / 0", "if (%x > 0) { %x } else { %x / 0 }", "match? (Some(%x)) { None => 0 }"]
 )
-def test_other_programs_without_a_meaning(run_text, body):
+def test_other_undefined_programs(run_text, body):
     (row,) = run_text(f"def @main(%x: int32) {{ {body} }}", inputs=sets(1))
     assert row.verdict == "inconclusive"
     assert "TVM" in row.message

@@ -16,7 +16,7 @@ from kit.workers.pool import Pool
 def test_each_target_goes_on_the_versions_that_suit_it():
     def plan(*tvm):
         chosen = described_targets(["reference", "llvm", "relay-vm"], tvm=tvm)
-        return [(each.name, each.environment.name) for each in chosen[1:]]
+        return [(variant.name, variant.environment.name) for variant in chosen[1:]]
 
     assert plan("0.25", "0.19") == [("llvm", "0.25"), ("llvm", "0.19"), ("relay-vm", "0.19")]
     assert plan("0.26", 0.26) == [("llvm", "0.26"), ("relay-vm", "0.19")]
@@ -79,5 +79,5 @@ def test_idle_workers_are_bounded():
     for number in range(8):
         with pool.borrow(Environment(name=str(number)), lambda: None) as worker:
             workers.append(worker)
-    assert [each.alive for each in workers] == [False] * 3 + [True] * 5
+    assert [worker.alive for worker in workers] == [False] * 3 + [True] * 5
     pool.close()

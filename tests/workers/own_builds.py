@@ -11,7 +11,7 @@ _RIGHT, _WRONG = "topi.negative", "topi.identity"
 
 
 def copy_of_tvm(folder):
-    """The folder, for PYTHONPATH. Its libraries are links, and its sources are real copies."""
+    """Return the folder for PYTHONPATH. Its libraries are links, and its sources are copies."""
 
     def copy(source, destination):
         (os.symlink if source.endswith(".so") else shutil.copy2)(source, destination)
@@ -24,7 +24,7 @@ def copy_of_tvm(folder):
 
 
 def set_bug(folder, is_present):
-    """With the bug, `negative` gives its operand unchanged. The file keeps its size."""
+    """With the bug, `negative` returns its operand unchanged. The file keeps its size."""
     file = Path(folder, "tvm/relax/transform/legalize_ops/unary.py")
     before, after = (_RIGHT, _WRONG) if is_present else (_WRONG, _RIGHT)
     file.write_text(file.read_text().replace(before, after))

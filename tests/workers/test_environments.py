@@ -30,18 +30,18 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def cache_for_0_25(need_tvm, request):
-    """Empty, on a machine that is known to reach the wheels."""
+    """Return an empty cache, on a machine that is known to reach the wheels."""
     need_tvm("0.25")
     return request.getfixturevalue("cache")
 
 
 def folders(cache):
-    return [each.name for each in cache.iterdir() if each.is_dir()]
+    return [path.name for path in cache.iterdir() if path.is_dir()]
 
 
 def test_nothing_is_installed_unasked(cache):
-    listed = {each.name: each for each in list_environments()}
-    assert [name for name, each in listed.items() if each.installed] == ["0.27"]
+    listed = {tvm.name: tvm for tvm in list_environments()}
+    assert [name for name, tvm in listed.items() if tvm.installed] == ["0.27"]
     assert "third party" in listed["0.19"].note
     for target, tvm in (("relay-vm", None), ("llvm", "0.19")):
         with pytest.raises(kit.InputError, match=r"relay-lab tvm add 0\.19"):
@@ -107,7 +107,7 @@ def test_stopped_install_leaves_nothing(cache_for_0_25):
 
 
 @pytest.mark.slow
-def test_killed_install_is_not_used_and_two_more_at_once_mend_it(cache_for_0_25):
+def test_killed_install_is_not_used_and_two_more_at_once_repair_it(cache_for_0_25):
     kill = "lambda line: 'Checking' in line and __import__('signal').raise_signal(9)"
     killed = subprocess.run([sys.executable, "-c", ADD.format(kill)], timeout=600)
     assert killed.returncode == -signal.SIGKILL
@@ -116,8 +116,8 @@ def test_killed_install_is_not_used_and_two_more_at_once_mend_it(cache_for_0_25)
 
     command = [sys.executable, "-c", ADD.format("print")]
     both = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
-    said = "".join(each.communicate(timeout=600)[0] for each in both)
-    assert [each.returncode for each in both] == [0, 0]
+    said = "".join(process.communicate(timeout=600)[0] for process in both)
+    assert [process.returncode for process in both] == [0, 0]
     assert said.count("Installing TVM 0.25") == 1
     assert len(folders(cache_for_0_25)) == 1
     table = kit.run(DOUBLE, tvm="0.25", timed=False)
@@ -138,7 +138,7 @@ def test_third_party_wheel_with_another_hash_is_refused(need_tvm, request, tmp_p
 
 @pytest.mark.slow
 @pytest.mark.parametrize("release", ["0.19", "0.25", "0.26"])
-def test_own_python_is_known_by_its_spellings(need_tvm, release):
+def test_own_python_is_matched_to_a_release_by_its_names(need_tvm, release):
     managed = need_tvm(release)
     own = find_environment(os.path.relpath(managed.python))
     assert (own.release, own.version) == (release, managed.version)

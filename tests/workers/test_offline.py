@@ -18,7 +18,7 @@ CONVNET = PROGRAMS / "small-convnet" / "program.relay"
 
 @pytest.fixture
 def internet_calls(tmp_path):
-    """Gives a Python's system calls that name IPv4 or IPv6. Each connect is refused."""
+    """Return a Python's system calls that name IPv4 or IPv6. Each connect is refused."""
     if not shutil.which("strace"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("strace is not installed")
 
@@ -26,7 +26,7 @@ def internet_calls(tmp_path):
         log = tmp_path / "calls"
         strace = ["strace", "-f", "--seccomp-bpf", "-o", log, "-e", "trace=%network"]
         refuse = ["-e", "inject=connect:error=ENETUNREACH"]
-        # With a home that has no tuning logs, and none of the user's own care.
+        # Use a home with no tuning logs, and without the user's own TOPHUB_LOCATION.
         variables = os.environ | {"HOME": str(tmp_path)}
         variables.pop("TOPHUB_LOCATION", None)
         command = [*strace, *refuse, sys.executable, *arguments]

@@ -91,7 +91,7 @@ def test_crash_has_a_signal_and_a_place(worker, step, stage):
     assert failure.message.startswith("SIGSEGV")
 
 
-def test_a_long_backtrace_does_not_crowd_out_the_last_words(worker):
+def test_a_long_backtrace_does_not_crowd_out_the_last_printed_line(worker):
     body = """
 import ctypes, functools
 print("last words", flush=True)

@@ -7,12 +7,12 @@ SEGFAULT = "SIGSEGV (Segmentation fault)"
 
 
 def log_with(*functions, printed=""):
-    frames = "".join(f'  File "<unknown>", line 0, in {each}\n' for each in functions)
+    frames = "".join(f'  File "<unknown>", line 0, in {function}\n' for function in functions)
     return f"{printed}!!!!!!! Segfault encountered !!!!!!!\n{frames}"
 
 
-def test_a_real_segfault_names_the_function_that_it_struck_in(run_text):
-    fault = next(each for each in known_faults() if each.name == "if-branch-storage")
+def test_a_real_segfault_names_the_function_that_crashed(run_text):
+    fault = next(known for known in known_faults() if known.name == "if-branch-storage")
     row = run_text(fault.program_path.read_text())[0]
     assert row.message == f"{SEGFAULT} in tvm::runtime::memory::StorageObj::AllocTensor"
 

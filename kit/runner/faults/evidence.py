@@ -1,4 +1,4 @@
-"""One failure, with all that the catalogue's entries may ask about it."""
+"""One failure, with everything that a catalogue entry may need to know about it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,23 +14,23 @@ from kit.semantics.typed import TypedProgram
 class FaultEvidence:
     row: Row
     case: Case
-    #: The build that was asked for, with no workaround.
+    #: The requested build, with no workaround.
     build: Build
 
     @property
     def run(self) -> Run:
-        """The run that failed, or the first if the build did."""
+        """The run that failed, or the first run if the build failed."""
         return self.case.runs[self.row.input_set or 0]
 
     @cached_property
-    def reading(self) -> TypedProgram | None:
+    def translation(self) -> TypedProgram | None:
         return self.case.program.reading_at(self.run.inputs) if self.case.runs else None
 
     @property
     def program(self) -> TypedProgram:
-        """The reading, for code that runs only where there is one."""
-        assert self.reading
-        return self.reading
+        """The translation, for callers that have already checked that there is one."""
+        assert self.translation
+        return self.translation
 
     @cached_property
     def execution(self) -> Execution:

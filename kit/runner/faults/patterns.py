@@ -1,7 +1,7 @@
-"""The triggers that are more than a call of some operator. The catalogue names them.
+"""Triggers that are more than a call of some operator. Catalogue entries refer to them by name.
 
-Each yields its *sites*: the nodes or tensors at which the fault strikes, in this program and on
-the inputs that failed. It yields nothing if the trigger is absent.
+Each yields its *sites*: the nodes or tensors that the fault affects, in this program and on the
+inputs that failed. It yields nothing if the trigger is absent.
 """
 
 import itertools
@@ -16,32 +16,21 @@ from kit.ops.tensor import Tensor
 from kit.runner.faults.evidence import FaultEvidence
 from kit.runner.faults.reference_run import Application, Execution
 from kit.semantics.values import tensors_in
+from kit.upstream.passes import IN_PLACE_OPS, VIEW_OPS
 
 Site: TypeAlias = n.Node | Tensor
 
-#: The operators that are lowered to one that `DataflowUseInplaceCalls` supports.
-_IN_PLACE = ("add", "subtract", "multiply", "divide", "trunc_divide", "nn.bias_add", "nn.relu")
-#: The pass knows that these may share their operand's memory.
-_VIEWS = (
-    "copy",
-    "nn.batch_flatten",
-    "expand_dims",
-    "reshape",
-    "reshape_like",
-    "squeeze",
-    "transpose",
-)
-#: The families of operators that only move elements, and so may move none.
+#: The operator families that only move elements, so a call may leave its operand unchanged.
 _MOVING = ("broadcasting", "conversion", "indexing", "joining", "slicing")
 
 
-def _tuple(found: FaultEvidence) -> Iterator[Site]:
-    return (node for node, type_ in found.program.types.items() if isinstance(type_, TupleType))
+def _tuple(evidence: FaultEvidence) -> Iterator[Site]:
+    return (node for node, type_ in evidence.program.types.items() if isinstance(type_, TupleType))
 
 
-def _nested_tuple(found: FaultEvidence) -> Iterator[Site]:
+def _nested_tuple(evidence: FaultEvidence) -> Iterator[Site]:
     """The fields of a constructor count as a tuple, since Relax holds them in one."""
-    types = found.program.types
+    types = evidence.program.types
     for node, type_ in types.items():
         if isinstance(node, n.ConstructorPattern):
             fields = tuple(types[field] for field in node.fields)
@@ -51,83 +40,74 @@ def _nested_tuple(found: FaultEvidence) -> Iterator[Site]:
             yield node
 
 
-def _call_that_gives_a_tuple(found: FaultEvidence) -> Iterator[Site]:
-    """In Relax a constructor is such a function, and a value of an ADT is a tuple."""
-    for node, type_ in found.program.types.items():
+def _call_that_gives_a_tuple(evidence: FaultEvidence) -> Iterator[Site]:
+    """A constructor counts, since in Relax it is a function that returns a tuple."""
+    for node, type_ in evidence.program.types.items():
         if isinstance(node, n.Call | n.Construct) and isinstance(type_, TupleType | DataType):
             yield node
 
 
-def _nested_branch(found: FaultEvidence) -> Iterator[Site]:
-    """A call counts as a branch, since a pass may have put the function's body in its place."""
-    for node in found.program.module.walk():
-        inner = (part for branch in _branches(node) for part in walk(branch))
-        if any(isinstance(part, n.If | n.Match | n.Call) for part in inner):
-            yield node
+def _nested_branch(evidence: FaultEvidence) -> Iterator[Site]:
+    """A call counts as a branch, since a pass may have inlined a function that has one."""
+    return _branches_with(evidence, (n.If, n.Match, n.Call))
 
 
-def _allocating_branch(found: FaultEvidence) -> Iterator[Site]:
-    """The run reaches a choice of which some branch makes a tensor, whether or not it is taken."""
-    for node in found.program.module.walk():
-        inner = (part for branch in _branches(node) for part in walk(branch))
-        if (
-            any(isinstance(part, n.OpCall | n.Call) for part in inner)
-            and found.execution.values[node]
-        ):
-            yield node
+def _allocating_branch(evidence: FaultEvidence) -> Iterator[Site]:
+    """Yield each executed `if` or `match` with a branch that makes a tensor, taken or not."""
+    branching = _branches_with(evidence, (n.OpCall, n.Call))
+    return (node for node in branching if evidence.execution.values[node])
 
 
-def _later_arm_taken(found: FaultEvidence) -> Iterator[Site]:
-    values = found.execution.values
-    for node in found.program.module.walk():
+def _later_arm_taken(evidence: FaultEvidence) -> Iterator[Site]:
+    values = evidence.execution.values
+    for node in evidence.program.module.walk():
         if isinstance(node, n.Match) and len(values[node.arms[0].body]) < len(values[node]):
             yield node
 
 
-def _renamed_input(found: FaultEvidence) -> Iterator[Site]:
+def _renamed_input(evidence: FaultEvidence) -> Iterator[Site]:
     """An equal value counts, since TVM removes an operator that changes nothing."""
-    execution = found.execution
-    for node in found.program.module.walk():
+    execution = evidence.execution
+    for node in evidence.program.module.walk():
         for tensor in execution.tensors_of(node.var) if isinstance(node, n.Binding) else ():
             if any(_are_equal(tensor, input_) for input_ in execution.inputs.values()):
                 yield tensor
 
 
-def _repeated_output(found: FaultEvidence) -> Iterator[Site]:
+def _repeated_output(evidence: FaultEvidence) -> Iterator[Site]:
     """Equal values count, since TVM merges common subexpressions."""
-    outputs = found.execution.outputs
-    return (x for x in outputs if sum(_are_equal(x, other) for other in outputs) > 1)
+    outputs = evidence.execution.outputs
+    return (tensor for tensor in outputs if sum(_are_equal(tensor, other) for other in outputs) > 1)
 
 
-def _constant_output(found: FaultEvidence) -> Iterator[Site]:
-    execution = found.execution
+def _constant_output(evidence: FaultEvidence) -> Iterator[Site]:
+    execution = evidence.execution
     yield from set(execution.outputs) - _varying(execution)
 
 
-def _in_place_on_constant(found: FaultEvidence) -> Iterator[Site]:
-    """The first application is right, so only a later one is a site."""
-    execution = found.execution
+def _in_place_on_constant(evidence: FaultEvidence) -> Iterator[Site]:
+    """The first use of an overwritten constant is still right, so a site needs a second use."""
+    execution = evidence.execution
     varying = _varying(execution)
-    is_rerun = any(run.index < found.run.index for run in found.case.defined_runs)
+    is_rerun = any(run.index < evidence.run.index for run in evidence.case.defined_runs)
     for step in execution.steps:
         for operand in set(_overwritable(step)) - varying:
-            # TVM keeps equal constants only once.
-            readers = (
-                other for other in execution.steps for x in other.read if _are_equal(x, operand)
+            # Equal values count, since TVM merges equal constants.
+            read = (
+                tensor for other in execution.steps if other is not step for tensor in other.read
             )
-            if is_rerun or any(reader is not step for reader in readers):
+            if is_rerun or any(_are_equal(tensor, operand) for tensor in read):
                 yield operand
 
 
-def _in_place_on_alias(found: FaultEvidence) -> Iterator[Site]:
-    """A closure or an operator gave back its operand, and another operator may overwrite it."""
-    execution = found.execution
+def _in_place_on_alias(evidence: FaultEvidence) -> Iterator[Site]:
+    """Find an operand that a closure or an operator returned, and that may be overwritten."""
+    execution = evidence.execution
     aliases = set(_passed_through_closures(execution))
     for step in execution.steps:
-        aliases.update(*_left_as_they_were(step))
-    views = [
-        {step.operands[0], *step.results} for step in execution.steps if step.call.op in _VIEWS
-    ]
+        aliases.update(*_unchanged_operands(step))
+    view_steps = (step for step in execution.steps if step.call.op in VIEW_OPS)
+    views = [{step.operands[0], *step.results} for step in view_steps]
     for sharing in (*views, *reversed(views)):
         if sharing & aliases:
             aliases |= sharing
@@ -135,10 +115,10 @@ def _in_place_on_alias(found: FaultEvidence) -> Iterator[Site]:
         yield from aliases
 
 
-def _left_as_they_were(step: Application) -> Iterator[tuple[Tensor, Tensor]]:
-    """TVM makes a view of such an operand, but only after the pass has run."""
+def _unchanged_operands(step: Application) -> Iterator[tuple[Tensor, Tensor]]:
+    """TVM turns such a call into a view, but only after `DataflowUseInplaceCalls` has run."""
     operator = OPERATORS.get(step.call.op)
-    if operator and operator.family in _MOVING and operator.name not in _VIEWS:
+    if operator and operator.family in _MOVING and operator.name not in VIEW_OPS:
         for operand, result in itertools.product(step.read, step.results):
             if operand.dtype == result.dtype and operand.data.tobytes() == result.data.tobytes():
                 yield operand, result
@@ -151,33 +131,32 @@ def _passed_through_closures(execution: Execution) -> Iterator[Tensor]:
         last_seen[node] = moment
         if isinstance(node, n.Call) and not isinstance(node.callee, n.Global):
             entered = last_seen[(node.callee, *node.args)[-1]]
-            yield from (x for x in tensors_in(value) if first_seen.get(x, moment) <= entered)
+            yield from (old for old in tensors_in(value) if first_seen.get(old, moment) <= entered)
         elif isinstance(value, Tensor):
             first_seen.setdefault(value, moment)
 
 
 def _overwritable(step: Application) -> list[Tensor]:
-    operands = step.operands if step.call.op in _IN_PLACE else ()
+    operands = step.operands if step.call.op in IN_PLACE_OPS else ()
     return [operand for operand in operands if operand.type == step.results[0].type]
 
 
 def _varying(execution: Execution) -> set[Tensor]:
-    """The tensors whose elements depend on an input. TVM can fold any other into a constant."""
-    varying = set(execution.inputs.values())
-    for step in execution.steps:
-        if not varying.isdisjoint(step.read):
-            varying.update(step.results)
-    return varying
+    """Return the tensors that depend on an input. TVM can fold any other into a constant."""
+    return execution.computed_from(execution.inputs.values(), via_types=False)
 
 
 def _are_equal(one: Tensor, other: Tensor) -> bool:
     return one.type == other.type and one.data.tobytes() == other.data.tobytes()
 
 
-def _branches(node: n.Node) -> list[n.Expr]:
-    if isinstance(node, n.If):
-        return [node.then, node.otherwise]
-    return [arm.body for arm in node.arms] if isinstance(node, n.Match) else []
+def _branches_with(evidence: FaultEvidence, kinds: tuple[type, ...]) -> Iterator[n.Node]:
+    """Yield each `if` or `match` that has a node of one of these kinds in a branch."""
+    for node in evidence.program.module.walk():
+        arms = [arm.body for arm in node.arms] if isinstance(node, n.Match) else []
+        branches = [node.then, node.otherwise] if isinstance(node, n.If) else arms
+        if any(isinstance(part, kinds) for branch in branches for part in walk(branch)):
+            yield node
 
 
 PATTERNS: dict[str, Callable[[FaultEvidence], Iterator[Site]]] = {

@@ -18,9 +18,8 @@ from kit.backends.operator_rewrites import Calls, OperatorRewrite
 from kit.backends.program_rewrites import rewritten
 from kit.errors import InputError
 from kit.formats.subject import Subject
-from kit.ir import nodes as n
 from kit.runner.faults.evidence import FaultEvidence
-from kit.runner.faults.triggers import Trigger
+from kit.runner.faults.triggers import Trigger, matching_calls
 from kit.runner.faults.wrong_results import WrongResult
 from kit.runner.rows import Row
 from kit.runner.target import Target
@@ -39,7 +38,7 @@ class FaultKind(StrEnum):
 
 @dataclass(frozen=True)
 class SymptomPattern:
-    #: The first is the one that the minimal program gets.
+    #: The possible verdicts. The minimal program gets the first.
     verdicts: list[Verdict]
     #: Regular expressions: for the whole stage, and for any part of an error or a crash.
     stage: str = ".*"
@@ -50,9 +49,9 @@ class SymptomPattern:
     uses: list[str] = field(default_factory=list)
     #: Passes of which the build must have been asked for one, if any are listed.
     passes: list[str] = field(default_factory=list)
-    #: Those of `Build.executor` on which it can show.
+    #: The values of `Build.executor` on which the fault can occur.
     executors: list[str] = field(default_factory=lambda: ["relax"])
-    #: Whether it is too specific to be anything else.
+    #: Whether the message alone identifies the fault.
     conclusive: bool = False
 
     def fits(self, row: Row, program: Subject, build: Build) -> bool:
@@ -70,32 +69,29 @@ class SymptomPattern:
 
 @dataclass(frozen=True)
 class Workaround:
+    #: A phrase that completes the sentence "Built ...".
     description: str
     disabled_passes: list[str] = field(default_factory=list)
     operator_rewrites: list[OperatorRewrite] = field(default_factory=list)
     rewrites: list[str] = field(default_factory=list)
-    #: They run after the user's own.
+    #: Passes to run after the user's own.
     passes: list[str] = field(default_factory=list)
     #: Options of the pass context.
     config: dict[str, Any] = field(default_factory=dict)
-    #: Relay's, in the place of the one that was asked for.
+    #: The Relay opt level to use in place of the requested one.
     opt_level: int | None = None
 
     def changes(self, program: Subject) -> bool:
-        """False if it is meant for calls or constructs that the program does not have."""
-        if not isinstance(program, TypedProgram):  # Its text is not ours to change.
+        """Return False if it rewrites only calls or constructs that the program does not have."""
+        if not isinstance(program, TypedProgram):  # An external module cannot be rewritten.
             return not (self.operator_rewrites or self.rewrites)
         if self.operator_rewrites:
-            calls = (node for node in program.module.walk() if isinstance(node, n.OpCall))
-            return any(
-                each.covers(call, program) for call in calls for each in self.operator_rewrites
-            )
+            return bool(matching_calls(program, self.operator_rewrites))
         return not self.rewrites or rewritten(program, self.rewrites) is not program
 
     def applied_to(self, build: Build) -> Build:
         return replace(
-            build,
-            disabled_passes=tuple(dict.fromkeys([*build.disabled_passes, *self.disabled_passes])),
+            build.without_passes(*self.disabled_passes),
             operator_rewrites=(*build.operator_rewrites, *self.operator_rewrites),
             rewrites=tuple(dict.fromkeys([*build.rewrites, *self.rewrites])),
             passes=(*build.passes, *self.passes),
@@ -108,61 +104,54 @@ class Workaround:
 class KnownFault:
     name: str
     description: str
-    #: Those on which it has been seen. It is looked for on every version.
+    #: The releases on which it has been seen. It is looked for on every version.
     versions: list[str]
     #: The target on which its minimal program shows it.
     target: str
     trigger: Trigger
     signature: SymptomPattern
-    #: It applies where the signature allows a mismatch.
+    #: This applies only if the signature allows a mismatch.
     wrong_result: WrongResult
-    #: None where there is none. The signature is then conclusive.
+    #: None if no workaround is known. The signature must then be conclusive.
     workaround: Workaround | None
     kind: FaultKind = FaultKind.BUG
     #: The entries that were merged into this one. Stores and users' code may still name them.
     former_names: list[str] = field(default_factory=list)
     #: Its page in TVM's tracker. None where no report was found.
     report: str | None = None
-    #: Whether a hunt has met it.
+    #: Whether a hunt has found it.
     hunted: bool = False
-    #: Those of `kit.target` that the minimal program needs, such as an `opt_level`.
+    #: The options of `kit.target` that the minimal program needs, such as `opt_level`.
     options: dict[str, Any] = field(default_factory=dict)
 
-    def may_explain(self, found: FaultEvidence) -> bool:
+    def may_explain(self, evidence: FaultEvidence) -> bool:
         """Whether its trigger is present, and it can cause a failure of this kind in this place."""
-        if not self.signature.fits(found.row, found.case.program, found.build):
+        if not self.signature.fits(evidence.row, evidence.case.program, evidence.build):
             return False
-        if found.reading is None and self._needs_a_reading(found.row):
+        row = evidence.row
+        # A mismatch has no message and a crash says little, so their triggers must be visible.
+        is_vague = row.mismatch or (row.verdict is Verdict.CRASH and not self.signature.uses)
+        if (evidence.translation is None and is_vague) or not self.trigger.is_in(evidence):
             return False
-        return self.trigger.is_in(found) and (
-            not found.row.mismatch
-            or self.wrong_result.is_possible(found, self.trigger.sites(found))
+        return not row.mismatch or self.wrong_result.is_possible(
+            evidence, self.trigger.sites(evidence)
         )
 
-    def _needs_a_reading(self, row: Row) -> bool:
-        """A wrong result has no message, and a crash has little, so the trigger must be seen."""
-        return bool(row.mismatch) or (row.verdict is Verdict.CRASH and not self.signature.uses)
-
-    def explains(self, found: FaultEvidence, catalogue: Iterable["KnownFault"]) -> bool:
-        """Whether the symptom is this fault's own, down to the values where the entry has them."""
-        if not self.may_explain(found):
+    def explains(self, evidence: FaultEvidence, catalogue: Iterable["KnownFault"]) -> bool:
+        """Whether the symptom is this fault's, including any wrong values that it predicts."""
+        if not self.may_explain(evidence):
             return False
         if not self.wrong_result.computes:
             return True
-        suspects = (fault for fault in catalogue if fault.may_explain(found))
+        suspects = (fault for fault in catalogue if fault.may_explain(evidence))
         together = [mistake for fault in suspects for mistake in fault.wrong_result.computes]
-        return self.wrong_result.is_exact(found, together)
+        return self.wrong_result.is_exact(evidence, together)
 
-    def predicts(self, found: FaultEvidence) -> bool:
-        """Whether the result is wrong in just the way that one of the build's calls makes it."""
-        operator_rewrites = self.workaround.operator_rewrites if self.workaround else []
-        unmended = any(
-            rewrite not in found.build.operator_rewrites for rewrite in operator_rewrites
-        )
-        return bool(found.row.mismatch) and unmended and self.explains(found, ())
-
-    def with_workaround(self, build: Build) -> Build:
-        return self.workaround.applied_to(build) if self.workaround else build
+    def predicts(self, evidence: FaultEvidence) -> bool:
+        """Whether this fault, whose workaround is not applied, explains a wrong result."""
+        rewrites = self.workaround.operator_rewrites if self.workaround else []
+        is_exposed = any(rewrite not in evidence.build.operator_rewrites for rewrite in rewrites)
+        return bool(evidence.row.mismatch) and is_exposed and self.explains(evidence, ())
 
     @property
     def program_path(self) -> Path:
@@ -175,7 +164,7 @@ def known_faults() -> tuple[KnownFault, ...]:
 
 
 def find_fault(name: str) -> KnownFault:
-    """The entry that has this name, or that an entry of this name was merged into."""
+    """Return the entry that has this name, now or as one of its former names."""
     for fault in known_faults():
         if name in (fault.name, *fault.former_names):
             return fault
@@ -184,7 +173,7 @@ def find_fault(name: str) -> KnownFault:
 
 def with_workarounds(build: Build, faults: Iterable[KnownFault]) -> Build:
     for fault in faults:
-        build = fault.with_workaround(build)
+        build = fault.workaround.applied_to(build) if fault.workaround else build
     return build
 
 
@@ -196,19 +185,17 @@ def working_around(target: Target, faults: Sequence[KnownFault]) -> Target:
 
 def _read(path: Path) -> KnownFault:
     entry = tomllib.loads(path.read_text(encoding="utf-8"))
-    signature, step_around = entry.pop("signature"), entry.pop("step_around", None)
+    signature, workaround = entry.pop("signature"), entry.pop("step_around", None)
     trigger, wrong_result = entry.pop("trigger", {}), entry.pop("wrong_result", {})
-    operator_rewrites = [
-        OperatorRewrite(**table) for table in (step_around or {}).pop("respellings", [])
-    ]
+    rewrites = [OperatorRewrite(**table) for table in (workaround or {}).pop("respellings", [])]
     computes = [OperatorRewrite(**table) for table in wrong_result.pop("computes", [])]
     calls = [Calls(**table) for table in trigger.pop("calls", [])]
     return KnownFault(
         name=path.parent.name,
         kind=FaultKind(entry.pop("kind", FaultKind.BUG)),
-        trigger=Trigger(calls=calls or computes or operator_rewrites, **trigger),
+        trigger=Trigger(calls=calls or computes or rewrites, **trigger),
         signature=SymptomPattern(list(map(Verdict, signature.pop("verdicts"))), **signature),
         wrong_result=WrongResult(computes=computes, **wrong_result),
-        workaround=step_around and Workaround(operator_rewrites=operator_rewrites, **step_around),
+        workaround=workaround and Workaround(operator_rewrites=rewrites, **workaround),
         **entry,
     )

@@ -20,12 +20,12 @@ class Application:
     call: n.OpCall
     operands: tuple[Tensor, ...]
     results: tuple[Tensor, ...]
-    #: The operands whose elements it reads, and not only their types.
+    #: The operands whose elements are read, as opposed to those needed only for their types.
     read: tuple[Tensor, ...]
 
 
 class Execution:
-    """A tensor is one object wherever it is passed, so identity shows which values are aliases."""
+    """A recorded run. Passing a tensor never copies it, so aliases are identical objects."""
 
     def __init__(self, program: TypedProgram, inputs: Inputs) -> None:
         #: Each expression and variable with its value, in the order of evaluation.
@@ -48,11 +48,11 @@ class Execution:
     def tensors_of(self, node: n.Node) -> list[Tensor]:
         return list(tensors_in(tuple(self.values[node])))
 
-    def computed_from(self, sources: Iterable[Tensor]) -> set[Tensor]:
-        """The sources, and every tensor that an operator made from one, however indirectly."""
+    def computed_from(self, sources: Iterable[Tensor], via_types: bool = True) -> set[Tensor]:
+        """Return the sources and every tensor that operators computed from them, transitively."""
         reached = set(sources)
         for step in self.steps:
-            if not reached.isdisjoint(step.operands):
+            if not reached.isdisjoint(step.operands if via_types else step.read):
                 reached.update(step.results)
         return reached
 
@@ -66,6 +66,6 @@ class Execution:
 
 def _step(call: n.OpCall, args: list[Value], result: Value) -> Application:
     inputs = OPERATORS[call.op].inputs if call.op in OPERATORS else ()
-    unread = {place for place, input_ in enumerate(inputs) if input_.type_only}
-    read = tuple(arg for place, arg in enumerate(args) if place not in unread)
+    type_only = {place for place, input_ in enumerate(inputs) if input_.type_only}
+    read = tuple(arg for place, arg in enumerate(args) if place not in type_only)
     return Application(call, *(tuple(tensors_in(value)) for value in (tuple(args), result, read)))

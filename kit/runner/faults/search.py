@@ -33,25 +33,23 @@ class FaultSearch:
     build: Build
     #: Builds and runs a case on the TVM that was asked for.
     attempt: Callable[[Case, Build], Row]
-    #: By the faults that were worked around.
+    #: The result of each build so far, keyed by the faults that it worked around.
     _tried: dict[Faults, FaultEvidence] = field(default_factory=dict, init=False)
 
     def explained(self, asked: Row) -> list[Row]:
-        """The row with its known faults named, and then the row that works around them."""
+        """Return the row with its known faults named, followed by a row that works around them."""
         if not asked.verdict.is_fault:
             return [asked]
         rows = self._named(asked)
-        return (
-            self._through_reading(rows[0])
-            if self.case.program.is_external and not rows[1:]
-            else rows
-        )
+        if self.case.program.is_external and not rows[1:]:
+            return self._through_translation(rows[0])
+        return rows
 
     def past_known_faults(self, asked: Row) -> tuple[Faults, Row]:
-        """The faults that were worked around, and the row that is left.
+        """Return the faults that were worked around, and the resulting row.
 
-        That row passes only if every one of the faults has earned its name. Otherwise it is the
-        failure that no known fault explains.
+        That row passes only if every one of the faults is confirmed. Otherwise it is the failure
+        that no known fault explains.
         """
         self._tried.clear()
         self._tried[()] = FaultEvidence(asked, self.case, self.build)
@@ -62,18 +60,18 @@ class FaultSearch:
         for fault in faults:
             if not self._has_shown(fault):
                 others = _without(faults, fault)
-                found = self._around(others)
-                if not found.row.verdict.is_fault:
+                evidence = self._around(others)
+                if not evidence.row.verdict.is_fault:
                     return (), asked
-                if not fault.explains(found, self.catalogue):
-                    return others, found.row
+                if not fault.explains(evidence, self.catalogue):
+                    return others, evidence.row
         return faults, self._around(faults).row
 
     def named_by_message(self, row: Row) -> str | None:
-        """The fault that a failure's own message gives away, with no workaround to confirm it."""
-        found = FaultEvidence(row, self.case, self.build)
+        """Return the fault that the message alone identifies, without trying a workaround."""
+        evidence = FaultEvidence(row, self.case, self.build)
         conclusive = (fault for fault in self.catalogue if fault.signature.conclusive)
-        return next((fault.name for fault in conclusive if fault.may_explain(found)), None)
+        return next((fault.name for fault in conclusive if fault.may_explain(evidence)), None)
 
     def _around(self, faults: Faults) -> FaultEvidence:
         if faults not in self._tried:
@@ -82,14 +80,14 @@ class FaultSearch:
         return self._tried[faults]
 
     def _suspected(self) -> Faults:
-        """One fault can hide another, so suspects are added until it passes or none is left."""
+        """Add suspects until the program passes or none is left: one fault can hide another."""
         faults: Faults = ()
-        while (found := self._around(faults)).row.verdict.is_fault:
+        while (evidence := self._around(faults)).row.verdict.is_fault:
             suspects = [
                 fault
                 for fault in self.catalogue
                 if fault not in faults
-                and fault.may_explain(found)
+                and fault.may_explain(evidence)
                 and fault.workaround
                 and fault.workaround.changes(self.case.program)
             ]
@@ -99,18 +97,18 @@ class FaultSearch:
         return faults
 
     def _needed(self, faults: Faults) -> Faults:
-        """Of two faults that share a workaround, the one that has shown its symptom is kept."""
+        """Drop needless suspects. Of two with one workaround, keep the one that showed itself."""
         for fault in sorted(faults, key=self._has_shown):
             fewer = _without(faults, fault)
-            # Any change can hide a memory fault by luck, so a suspect of the first failure stays.
+            # Any change can hide a memory bug by chance, so keep a suspect for the first failure.
             keeps_a_suspect = any(other.may_explain(self._around(())) for other in fewer)
             if keeps_a_suspect and not self._around(fewer).row.verdict.is_fault:
                 faults = fewer
         return faults
 
     def _has_shown(self, fault: KnownFault) -> bool:
-        exposed = (found for around, found in self._tried.items() if fault not in around)
-        return any(fault.explains(found, self.catalogue) for found in exposed)
+        exposed = (evidence for around, evidence in self._tried.items() if fault not in around)
+        return any(fault.explains(evidence, self.catalogue) for evidence in exposed)
 
     def _named(self, asked: Row) -> list[Row]:
         faults, row = self.past_known_faults(asked)
@@ -125,29 +123,29 @@ class FaultSearch:
             replace(row, faults=names, stepped_around=True, remarks=remarks),
         ]
 
-    def _through_reading(self, asked: Row) -> list[Row]:
-        """Most workarounds respell a program, so a given module's reading stands in for it."""
-        case, reading = self.case, self.case.reading
-        found = FaultEvidence(asked, case, self.build)
-        if not (
-            isinstance(reading, Program)
-            and all(case.program.reading_at(run.inputs) is reading for run in case.runs)
-            and (suspects := {fault.name for fault in self.catalogue if fault.may_explain(found)})
-        ):
+    def _through_translation(self, asked: Row) -> list[Row]:
+        """Search on an external module's translation, since most workarounds rewrite the IR."""
+        case, translation = self.case, self.case.reading
+        evidence = FaultEvidence(asked, case, self.build)
+        others = (case.program.reading_at(run.inputs) for run in case.runs)
+        if not (isinstance(translation, Program) and all(one is translation for one in others)):
             return [asked]
-        lowered = replace(self, case=replace(case, program=reading))
+        suspects = {fault.name for fault in self.catalogue if fault.may_explain(evidence)}
+        if not suspects:
+            return [asked]
+        lowered = replace(self, case=replace(case, program=translation))
         try:
             again = self.attempt(lowered.case, self.build)
         except Unsupported:
             return [asked]
-        if not _fail_alike(asked, again):
+        if not _is_same_failure(asked, again):
             return [asked]
         first, *passed = lowered._named(again)
         # Two errors of one class can still have different causes.
         if suspects.isdisjoint(first.faults):
             return [asked]
-        lead = "The step-around was applied to a translation of this module, which fails alike"
-        passed = [replace(row, remarks=(lead, *row.remarks)) for row in passed]
+        remark = "The workaround was tested on a translation of this module with the same failure"
+        passed = [replace(row, remarks=(remark, *row.remarks)) for row in passed]
         return [replace(asked, faults=first.faults), *passed]
 
 
@@ -155,8 +153,8 @@ def _without(faults: Sequence[KnownFault], fault: KnownFault) -> Faults:
     return tuple(other for other in faults if other is not fault)
 
 
-def _fail_alike(one: Row, other: Row) -> bool:
-    """Whether a module and its translation have one failure, down to the wrong values."""
+def _is_same_failure(one: Row, other: Row) -> bool:
+    """Whether a module and its translation fail in the same way, down to the wrong values."""
     first, second = (Signature.of(row.verdict, row.stage, row.symptom) for row in (one, other))
     if not first.matches(second) or one.input_set != other.input_set:
         return False

@@ -1,7 +1,7 @@
 """Which results a catalogued fault makes wrong, and how.
 
-Where an entry says what TVM computes in place of the right thing, the reference runs the program
-with that mistake put in. The fault explains a wrong value only if TVM's outputs are those.
+If an entry says what TVM computes instead of the right result, the reference runs the program with
+that mistake simulated. The fault explains a wrong value only if TVM's outputs match the simulation.
 """
 
 from collections.abc import Sequence
@@ -25,49 +25,50 @@ from kit.semantics.typed import TypedProgram
 
 @dataclass(frozen=True)
 class WrongResult:
-    #: The kinds of mismatch that the fault gives.
+    #: The kinds of mismatch that the fault causes.
     kinds: Sequence[str] = (WrongValue.kind,)
-    #: Jinja that must hold of a wrong type. It sees the types `expected` and `actual`.
+    #: A Jinja condition on the types `expected` and `actual`, which a wrong type must meet.
     type: str = "true"
     #: Relay text for what TVM computes. NaN stands for an element that may be anything.
     computes: Sequence[OperatorRewrite] = ()
     #: Whether any output can be wrong, and not only one that depends on the trigger's sites.
     anywhere: bool = False
 
-    def is_possible(self, found: FaultEvidence, sites: Sequence[Site]) -> bool:
+    def is_possible(self, evidence: FaultEvidence, sites: Sequence[Site]) -> bool:
         """Whether the fault makes a mismatch of this kind, in this place, on these inputs."""
-        symptom = found.row.symptom
-        if found.row.mismatch not in self.kinds:
+        symptom = evidence.row.symptom
+        if evidence.row.mismatch not in self.kinds:
             return False
         if isinstance(symptom, WrongType) and not holds(self.type, **vars(symptom)):
             return False
-        if not (self.anywhere or _is_reached(found, sites)):
+        if not (self.anywhere or _is_reached(evidence, sites)):
             return False
-        right = [tensor.data for tensor in found.execution.outputs]
-        return not self.computes or _changes(_imitated(found, self.computes), right)
+        if not self.computes:
+            return True
+        simulated = _simulated(evidence, self.computes)
+        return simulated is not None and _changes_outputs(simulated, evidence.execution.outputs)
 
-    def is_exact(self, found: FaultEvidence, together: Sequence[OperatorRewrite]) -> bool:
+    def is_exact(self, evidence: FaultEvidence, together: Sequence[OperatorRewrite]) -> bool:
         """Whether every output is as predicted, by this fault alone or with others `together`."""
-        return not self.computes or any(
-            _predicts(_imitated(found, mistakes), found) for mistakes in (self.computes, together)
-        )
+        runs = (_simulated(evidence, mistakes) for mistakes in (self.computes, together))
+        return any(run is not None and _predicts(run, evidence) for run in runs)
 
 
-def _is_reached(found: FaultEvidence, sites: Sequence[Site]) -> bool:
-    execution, symptom = found.execution, found.row.symptom
-    struck = {
+def _is_reached(evidence: FaultEvidence, sites: Sequence[Site]) -> bool:
+    execution, symptom = evidence.execution, evidence.row.symptom
+    wrong = {
         tensor
         for site in sites
         for tensor in ([site] if isinstance(site, Tensor) else execution.tensors_of(site))
     }
     if isinstance(symptom, ChangedInput):
-        return execution.inputs.get(symptom.name) in struck
-    return isinstance(symptom, WrongValue | WrongType) and execution.affects(struck, symptom.output)
+        return execution.inputs.get(symptom.name) in wrong
+    return isinstance(symptom, WrongValue | WrongType) and execution.affects(wrong, symptom.output)
 
 
-def _imitated(found: FaultEvidence, mistakes: Sequence[OperatorRewrite]) -> Evaluation | None:
-    """None if they cannot be written for these calls, as may be where an extent is `?`."""
-    program = found.program
+def _simulated(evidence: FaultEvidence, mistakes: Sequence[OperatorRewrite]) -> Evaluation | None:
+    """Run with the mistakes, or return None if they cannot be applied, as with a dynamic extent."""
+    program = evidence.program
 
     def change(original: n.Node, node: n.Node) -> n.Node:
         if not (isinstance(original, n.OpCall) and isinstance(node, n.OpCall)):
@@ -81,29 +82,24 @@ def _imitated(found: FaultEvidence, mistakes: Sequence[OperatorRewrite]) -> Eval
         mistaken = TypedProgram.from_module(Module(functions, program.module.data_types))
     except InputError:
         return None
-    return evaluate(mistaken, found.run.inputs)
+    return evaluate(mistaken, evidence.run.inputs)
 
 
-def _changes(imitated: Evaluation | None, right: Sequence[Array]) -> bool:
-    if imitated is None:
-        return False
-    return bool(imitated.undefined) or not all(
-        np.array_equal(tensor.data, array, equal_nan=True)
-        for tensor, array in zip(imitated.outputs, right, strict=False)
-    )
+def _changes_outputs(simulated: Evaluation, right: Sequence[Tensor]) -> bool:
+    pairs = zip(simulated.outputs, right, strict=False)
+    is_same = all(np.array_equal(one.data, other.data, equal_nan=True) for one, other in pairs)
+    return bool(simulated.undefined) or not is_same
 
 
-def _predicts(imitated: Evaluation | None, found: FaultEvidence) -> bool:
+def _predicts(simulated: Evaluation, evidence: FaultEvidence) -> bool:
     """If the mistake makes the rest of the run undefined, then any outputs may follow from it."""
-    if imitated is None:
-        return False
-    right, actual = found.execution.outputs, found.row.outputs or ()
-    outputs = list(map(_with_wildcards, imitated.outputs, right, actual))
-    return compare_outputs(imitated, outputs, found.run.reported).verdict != "mismatch"
+    right, actual = evidence.execution.outputs, evidence.row.outputs or ()
+    outputs = list(map(_with_wildcards, simulated.outputs, right, actual))
+    return compare_outputs(simulated, outputs, evidence.run.reported).verdict != "mismatch"
 
 
 def _with_wildcards(predicted: Tensor, right: Tensor, actual: Array) -> Array:
-    """The actual elements, but for NaN wherever only the mistake gives one."""
+    """Return `actual`, with NaN wherever the simulation has a NaN that the right result lacks."""
     data = predicted.data
     if (actual.shape, actual.dtype) != (data.shape, data.dtype):
         return actual

@@ -1,6 +1,6 @@
 """Probes: Python modules whose source is sent to a worker and runs there, beside TVM.
 
-A worker's Python may be old and may not have the kit, so a probe keeps to older syntax and imports
+A worker's Python may be old and may not have the kit, so a probe uses only older syntax and imports
 nothing from the kit at run time. To use another probe's names, it imports them under
 `TYPE_CHECKING`, and the loader puts that probe's source before its own.
 """
@@ -16,7 +16,7 @@ _IMPORTED_PROBE = re.compile(r"^ +from (kit\.[\w.]+) import ", re.MULTILINE)
 
 
 def with_probe(module: str, script: str = "") -> str:
-    """One script that holds `script`, followed by the named probe and the probes that it uses."""
+    """Return `script`, followed by the source of the named probe and of the probes it uses."""
     return "\n".join([_FUTURE, script, *_sources(module).values()])
 
 

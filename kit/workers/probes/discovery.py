@@ -1,4 +1,4 @@
-"""Asks a TVM for its passes and pipelines. A worker runs this text, so it imports no kit."""
+"""The probe that lists a TVM's passes and pipelines."""
 
 import importlib
 import importlib.util
@@ -27,19 +27,19 @@ def pipelines() -> dict[str, str]:
     return found
 
 
-def described(makers: dict[str, Any]) -> dict[str, str]:
-    return {name: summary(make) for name, make in makers.items() if makes_a_pass(make)}
+def described(factories: dict[str, Any]) -> dict[str, str]:
+    return {name: summary(make) for name, make in factories.items() if makes_a_pass(make)}
 
 
 def makes_a_pass(make: Any) -> bool:
     try:
-        # On TVM 0.19 an abstract class gives an empty object, which has no `info`.
+        # On TVM 0.19, calling an abstract class returns an empty object, which has no `info`.
         return isinstance(made := make(), tvm.transform.Pass) and hasattr(made, "info")
     except Exception:
         return False
 
 
 def summary(make: Any) -> str:
-    """The first sentence of the documentation, which TVM often wraps over several lines."""
+    """Return the documentation's first sentence, which TVM often wraps over several lines."""
     paragraph = " ".join(inspect.cleandoc(make.__doc__ or "").partition("\n\n")[0].split())
     return paragraph.partition(". ")[0].rstrip(".")

@@ -1,4 +1,4 @@
-"""Makes a read of uninitialised memory visible. It is added to a back end's script."""
+"""The probe that exposes reads of uninitialised memory. It is added to a back end's script."""
 
 import ctypes
 

@@ -1,4 +1,4 @@
-"""Asks a TVM whether it takes what it is about to be given. A worker runs this text."""
+"""The probe that checks whether a TVM accepts a target, a pass or the names in a module."""
 
 from __future__ import annotations
 
@@ -7,20 +7,22 @@ import difflib
 import functools
 import importlib.util
 import inspect
+import json
 from typing import Any
 
 import tvm
+import tvm.relax
 
 
-def target_problem(description: dict[str, Any]) -> str | None:
+def target_problem(description: str) -> str | None:
     try:
-        target = tvm.target.Target(description)
+        target = tvm.target.Target(json.loads(description))
     except Exception as error:
         return str(error).strip().rpartition("\n")[2]
     kind = target.kind.name
     if tvm.get_global_func(f"target.build.{kind}", allow_missing=True) is None:
         return f"it was built without a code generator for {kind}"
-    return llvm_problem(description, target) if kind == "llvm" else None
+    return llvm_problem(json.loads(description), target) if kind == "llvm" else None
 
 
 def llvm_problem(description: dict[str, Any], target: Any) -> str | None:
@@ -33,38 +35,36 @@ def llvm_problem(description: dict[str, Any], target: Any) -> str | None:
         return f"LLVM knows no CPU {cpu!r}" + (f"; did you mean {close[0]}?" if close else "")
     features = set(map(str, tvm.target.codegen.llvm_get_cpu_features(target)))
     wanted = ",".join(description.get("mattr", [])).split(",")
-    for each in wanted:
-        if each.startswith("+") and each[1:] not in features and f"-{each[1:]}" not in wanted:
-            return f"LLVM knows no feature {each!r}"
+    for flag in wanted:
+        if flag.startswith("+") and flag[1:] not in features and f"-{flag[1:]}" not in wanted:
+            return f"LLVM knows no feature {flag!r}"
     return None
 
 
-def pass_problem(homes: list[str], call: str) -> str | None:
-    """`call` has only literals for arguments."""
-    makers: dict[str, Any] = {}
-    for home in reversed(homes):
-        if importlib.util.find_spec(f"tvm.{home}"):
-            makers.update(vars(importlib.import_module(f"tvm.{home}.transform")))
-    if call.partition("(")[0] not in makers:
+def pass_problem(namespaces: list[str], call: str) -> str | None:
+    """The arguments in `call` must already have been checked to be literals, as it is evaluated."""
+    names: dict[str, Any] = {}
+    for namespace in reversed(namespaces):
+        if importlib.util.find_spec(f"tvm.{namespace}"):
+            names.update(vars(importlib.import_module(f"tvm.{namespace}.transform")))
+    if call.partition("(")[0] not in names:
         return "it has no such pass"
     try:
-        return None if isinstance(eval(call, makers), tvm.transform.Pass) else "that is not a pass"
+        return None if isinstance(eval(call, names), tvm.transform.Pass) else "that is not a pass"
     except Exception as error:
         return str(error).strip().rpartition("\n")[2]
 
 
-def pipeline_problem(description: dict[str, Any]) -> str | None:
-    from tvm import relax
-
+def pipeline_problem(target: str) -> str | None:
     try:
-        relax.get_default_pipeline(tvm.target.Target(description))
+        tvm.relax.get_default_pipeline(tvm.target.Target(json.loads(target)))
     except ValueError as error:
         return str(error)
     return None
 
 
 def missing_name(module: str) -> str | None:
-    """The first function of `R`, or argument of one, that the TVMScript uses and this TVM lacks."""
+    """Return the first `R.` function, or argument of one, that the module uses and TVM lacks."""
     from tvm.script import relax
 
     for call in ast.walk(ast.parse(module)):
@@ -73,7 +73,7 @@ def missing_name(module: str) -> str | None:
                 function = functools.reduce(getattr, name.split(".")[1:], relax)
             except AttributeError:
                 return name
-            keywords = {str(each.arg): None for each in call.keywords}
+            keywords = {str(keyword.arg): None for keyword in call.keywords}
             try:
                 inspect.signature(function).bind(*call.args, **keywords)
             except TypeError as error:

@@ -1,4 +1,4 @@
-"""A program that prints what TVM this Python has, as JSON. Its arguments are names to look up."""
+"""A program that describes this Python's TVM as JSON. Its arguments are names to look up."""
 
 import importlib.util
 import json
@@ -21,14 +21,14 @@ def main() -> None:
     import tvm.relax
 
     packages = (Path(folder, "tvm").resolve() for folder in sys.path)
-    others = [each for each in packages if each != Path(tvm.__file__).parent.resolve()]
+    others = [path for path in packages if path != Path(tvm.__file__).parent.resolve()]
     found = {
         "version": tvm.__version__,
         "defined": list(filter(is_defined, sys.argv[1:])),
         "has_relay": importlib.util.find_spec("tvm.relay") is not None,
         "has_llvm": bool(tvm.runtime.enabled("llvm")),
         "numpy": numpy.__version__,
-        "hidden": next((str(each) for each in others if (each / "__init__.py").exists()), None),
+        "hidden": next((str(path) for path in others if (path / "__init__.py").exists()), None),
     }
     print(f"\n{json.dumps(found)}")
 

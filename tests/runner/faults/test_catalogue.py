@@ -43,14 +43,14 @@ def program_of(fault):
 
 
 @each_fault
-def test_minimal_program_shows_the_fault_and_passes_stepped_around(fault, target):
-    asked, *stepped = stream([program_of(fault)], [target], timed=False)
+def test_minimal_program_shows_the_fault_and_passes_with_its_workaround(fault, target):
+    asked, *worked_around = stream([program_of(fault)], [target], timed=False)
     assert asked.verdict.is_fault
     assert (asked.verdict == "mismatch") == (fault.signature.verdicts[0] == "mismatch")
     assert (asked.known, asked.stepped_around) == (fault.name, False)
     passed = "compiled" if fault.target in GPU_LANGUAGES else "ok"
     wanted = [(passed, fault.name, True)] if fault.workaround else []
-    assert [(row.verdict, row.known, row.stepped_around) for row in stepped] == wanted
+    assert [(row.verdict, row.known, row.stepped_around) for row in worked_around] == wanted
 
 
 @pytest.mark.slow
@@ -61,13 +61,13 @@ def test_fault_shows_without_the_kit(fault, target):
     assert confirmation.confirmed, confirmation.output
 
 
-def test_a_fault_is_confirmed_by_a_step_around_or_by_a_conclusive_message():
+def test_a_fault_is_confirmed_by_a_workaround_or_by_a_conclusive_message():
     for fault in known_faults():
         assert fault.workaround or fault.signature.conclusive, fault.name
         assert fault.signature.message or not fault.signature.conclusive, fault.name
 
 
-def test_a_fault_that_gives_wrong_results_says_where_it_strikes():
+def test_a_fault_that_gives_wrong_results_has_sites():
     for fault in known_faults():
         if "mismatch" in fault.signature.verdicts:
             assert fault.trigger.calls or fault.trigger.pattern, fault.name
@@ -95,7 +95,7 @@ def test_the_command_marks_missing_features_apart_from_bugs():
 
 
 def test_relay_and_relax_keep_to_their_own_faults():
-    """Only a build's own fault, which lies below both, is looked for on both."""
+    """Only the third-party build's fault, which is in code generation, applies to both."""
     for fault in known_faults():
         executors = set(fault.signature.executors)
         if fault.name.startswith("relay-"):
@@ -128,15 +128,15 @@ def test_the_command_exports_a_faults_script(tmp_path):
     assert subprocess.run([sys.executable, script], capture_output=True).returncode == 1
 
 
-def test_one_fault_behind_another_and_an_innocent_suspect(run_text):
+def test_one_fault_behind_another_and_a_cleared_suspect(run_text):
     """The crash hides the wrong dtype. The `argmax` is right."""
     text = """def @main(%flag: bool, %x: Tensor[(2), int32]) {
       let %y = if (%flag) { negative(negative(%x)) } else { abs(abs(%x)) };
       (mean(%y), argmax(%x))
     }"""
-    asked, stepped = run_text(text, "llvm", inputs={"flag": np.False_, "x": np.int32([2, 4])})
-    assert (asked.verdict, stepped.verdict) == ("crash", "ok")
-    assert asked.known == stepped.known == "if-branch-storage, integer-mean-widens"
+    asked, worked_around = run_text(text, "llvm", inputs={"flag": np.False_, "x": np.int32([2, 4])})
+    assert (asked.verdict, worked_around.verdict) == ("crash", "ok")
+    assert asked.known == worked_around.known == "if-branch-storage, integer-mean-widens"
 
 
 @pytest.mark.parametrize(
@@ -150,8 +150,12 @@ def test_an_escaped_variable_has_one_name_wherever_it_shows(run_text, options, s
       let %read = ref_read(ref(%x));
       subtract(%single.0, abs(sum(%read)))
     }"""
-    asked, stepped = run_text(text, "llvm-fused", **options)
-    assert (asked.stage, asked.known, stepped.verdict) == (stage, "dataflow-variable-escapes", "ok")
+    asked, worked_around = run_text(text, "llvm-fused", **options)
+    assert (asked.stage, asked.known, worked_around.verdict) == (
+        stage,
+        "dataflow-variable-escapes",
+        "ok",
+    )
 
 
 @pytest.mark.parametrize(
@@ -165,5 +169,5 @@ def test_an_escaped_variable_has_one_name_wherever_it_shows(run_text, options, s
 )
 def test_other_operators_of_a_fault(run_text, target, values, body, known):
     text = f"def @main(%x: Tensor[({values.size}), {values.dtype}]) {{ {body} }}"
-    *_, stepped = run_text(text, target, inputs={"x": values})
-    assert (stepped.verdict, stepped.known) == ("ok", known)
+    *_, worked_around = run_text(text, target, inputs={"x": values})
+    assert (worked_around.verdict, worked_around.known) == ("ok", known)

@@ -15,7 +15,7 @@ from kit.runner.case import Case
 from kit.runner.session import stream
 
 IN_PLACE = {"passes": ["ConvertToDataflow", "DataflowUseInplaceCalls"]}
-#: By file of TVM, the text to replace and its replacement.
+#: For each file of TVM, the text to replace and its replacement.
 PLANTED = [
     (
         "relax/transform/legalize_ops/nn.py",
@@ -105,7 +105,7 @@ def tvmscript(body, values):
 
 
 def outcome(program, values, target="llvm", **options):
-    """Each row's verdict, and the first row's name."""
+    """Return each row's verdict, and the first row's known fault."""
     rows = list(stream([program], [target], inputs={"x": values}, timed=False, **options))
     return [row.verdict for row in rows], rows[0].known
 
@@ -178,7 +178,7 @@ class Module:
 
 
 def test_a_bare_crash_is_named_only_where_the_trigger_can_be_seen():
-    """The kit cannot read the packed call, so nothing shows that the crash is the known one."""
+    """The packed call is untranslatable, so nothing shows that the crash is the known one."""
     module = """
 @I.ir_module
 class Module:

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kit.workers.probes.tracing.recorder import BuildRecorder
     from kit.workers.probes.tracing.tree import relax_tree
-    from kit.workers.probes.tracing.well_formed import module_flaw
 
 
 def record_build(journal: str, printing_seconds: float) -> None:
     with Path(journal).open("w", encoding="utf-8") as file:
-        BuildRecorder(file, printing_seconds, relax_tree, module_flaw).record(globals())
+        BuildRecorder(file, printing_seconds).record(globals())
 
 
 def parsed_tree() -> str:

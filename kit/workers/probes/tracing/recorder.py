@@ -5,26 +5,30 @@ The journal has one JSON object a line. `module` is a module's number, in order 
     stage {name}                               what runs now, outside any pass
     printing                                   TVM is asked for a module, until the next line
     module {language, text, tree, flaw}        `text` is null once the printing budget is spent
-    enter {name, module}                       a pass starts; `module` is null for one aside
+    enter {name, module}                       a pass starts; `module` is null for a side run
     leave {depth, seconds}                     it ends, leaving `depth` passes open
-    result {module}                            what it gave; not written for one aside
+    result {module}                            its output; not written for a side run
     code {title, text}
 
-A pass is aside when another runs it on a module of its own, as `FoldConstant` does on each kernel
-that it evaluates. Its time counts for that other pass, and its modules are not printed.
+In a *side run*, one pass runs another on a separate module, as `FoldConstant` does for each kernel
+that it evaluates. The time counts towards the outer pass, and the modules are not printed.
 """
 
 import contextlib
 import json
 import re
 import time
-from collections.abc import Callable, Iterator
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import IO, TYPE_CHECKING, Any
 
 import tvm
 
-MOST_PRINTED_CHARACTERS = 64_000_000
-#: What each of TVM's code generators gives.
+if TYPE_CHECKING:
+    from kit.workers.probes.tracing.tree import relax_tree
+    from kit.workers.probes.tracing.well_formed import why_ill_formed
+
+MAX_PRINTED_CHARACTERS = 64_000_000
+#: The language that each of TVM's code generators emits.
 CODE_TITLES = {
     "llvm": "LLVM IR",
     "c": "C",
@@ -43,27 +47,19 @@ else:
 
 
 class OpenPass:
-    """It keeps no module: TVM changes one in place, or copies it, by who else holds it."""
+    """A running pass. It holds no module, since an extra reference would make TVM copy it."""
 
     def __init__(self, name: str, address: int | None, started: float) -> None:
         self.name = name
-        #: Of the module that a pass within must be given, if it is not to be aside.
+        #: The current module's address. A nested pass that gets any other module is a side run.
         self.address = address
         self.started = started
 
 
 class BuildRecorder:
-    def __init__(
-        self,
-        journal: IO[str],
-        printing_seconds: float,
-        tree: Callable[[Any], str],
-        flaw: Callable[[Any, str], str | None],
-    ) -> None:
+    def __init__(self, journal: IO[str], printing_seconds: float) -> None:
         self.journal = journal
         self.printing_seconds = printing_seconds
-        self.tree = tree
-        self.flaw = flaw
         self.open: list[OpenPass] = []
         self.own_seconds = 0.0
         self.characters = 0
@@ -81,7 +77,7 @@ class BuildRecorder:
         if not script.get("obstacle", lambda: None)():
             self.write("stage", name="jit")
             script["load"](executable)
-        # This is work that a run does not do, so it comes last, where it can hide no failure.
+        # A normal run does not print assembly, so do it last, where it cannot hide a failure.
         self.write("stage", name="printing the assembly")
         for code in self.llvm_modules:
             self.write_code("Assembly", code, "asm")
@@ -102,18 +98,18 @@ class BuildRecorder:
 
     @contextlib.contextmanager
     def clock_stopped(self) -> Iterator[float]:
-        """Gives the time by a clock that runs only while TVM works."""
+        """Yield the time on a clock that runs only while TVM works."""
         stopped = time.perf_counter()
         yield stopped - self.own_seconds
         self.own_seconds += time.perf_counter() - stopped
 
     def enter(self, module: Any, name: str, now: float) -> None:
-        aside = bool(self.open) and self.open[-1].address != hash(module)
-        self.write("enter", name=name, module=None if aside else self.number(module))
-        self.open.append(OpenPass(name, None if aside else hash(module), now))
+        is_side = bool(self.open) and self.open[-1].address != hash(module)
+        self.write("enter", name=name, module=None if is_side else self.number(module))
+        self.open.append(OpenPass(name, None if is_side else hash(module), now))
 
     def leave(self, module: Any, name: str, now: float) -> None:
-        # A pass that raised an error, which the one around it caught, never left.
+        # A nested pass is still open if it raised an error that the enclosing pass caught.
         while (ended := self.open.pop()).name != name:
             pass
         self.write("leave", depth=len(self.open), seconds=now - ended.started)
@@ -123,23 +119,23 @@ class BuildRecorder:
                 self.open[-1].address = hash(module)
 
     def number(self, module: Any) -> int:
-        """Writes the module, unless the journal has it. TVM's `hash` is an object's address."""
+        """Return the module's number, and write it if it is new. TVM's `hash` is an address."""
         self.write("printing")
         structure = module_hash(module)
         if structure is None or (hash(module), structure) not in self.latest:
             language = module_language(module)
             text = self.printed(module, language)
             if (text, structure) not in self.modules:
-                tree = self.tree(module) if text and language == "Relax" else None
-                flaw = self.flaw(module, language)
-                self.write("module", language=language, text=text, tree=tree, flaw=flaw)
+                tree = relax_tree(module) if text and language == "Relax" else None
+                problem = why_ill_formed(module, language)
+                self.write("module", language=language, text=text, tree=tree, flaw=problem)
                 self.modules[text, structure] = len(self.modules)
                 self.characters += len(text or "") + len(tree or "")
             self.latest = {(hash(module), structure): self.modules[text, structure]}
         return self.latest[hash(module), structure]
 
     def printed(self, module: Any, language: str) -> str | None:
-        if self.own_seconds > self.printing_seconds or self.characters > MOST_PRINTED_CHARACTERS:
+        if self.own_seconds > self.printing_seconds or self.characters > MAX_PRINTED_CHARACTERS:
             return None
         try:
             return relay_text(module) if language == "Relay" else str(module.script())
@@ -147,7 +143,7 @@ class BuildRecorder:
             return f"# TVM cannot print this module: {' '.join(str(error).split())}"
 
     def watch_generator(self, kind: str) -> None:
-        """Executables hold their code each in its own way, but all get it from a generator."""
+        """Record code as it is generated, since each kind of executable stores it differently."""
         name = f"target.build.{kind}"
         if (generate := tvm.get_global_func(name, allow_missing=True)) is None:
             return
@@ -171,12 +167,12 @@ class BuildRecorder:
 
 
 def module_language(module: Any) -> str:
-    homes = {type(function).__module__.split(".")[1] for function in module.functions.values()}
-    return "Relay" if "relay" in homes else "Relax" if "relax" in homes else "TIR"
+    packages = {type(function).__module__.split(".")[1] for function in module.functions.values()}
+    return "Relay" if "relay" in packages else "Relax" if "relax" in packages else "TIR"
 
 
 def module_hash(module: Any) -> int | None:
-    """Relay's executors attach objects to a module that TVM cannot hash."""
+    """Return None if TVM cannot hash the module, as after Relay's executors have annotated it."""
     try:
         return int(hash_of_structure(module))
     except Exception:
@@ -184,7 +180,7 @@ def module_hash(module: Any) -> int | None:
 
 
 def relay_text(module: Any) -> str:
-    """Without spans, and with each device as `llvm:0` rather than some 250 characters."""
+    """Print without spans, and with each device as `llvm:0` rather than some 250 characters."""
     text = re.sub(r" span=[^\s*]*", "", module.astext(show_meta_data=False))
     for _ in ("host", "target"):
         text = re.sub(r"Target\(id=\w+, kind='(\w+)'[^()]*\)", r"\1", text)

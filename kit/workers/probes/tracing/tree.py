@@ -1,6 +1,6 @@
 """A Relax module as a tree of TVM's own nodes, each with its structural type.
 
-Classes are told by name, since TVM's versions keep them in different modules.
+Classes are recognised by name, since TVM's versions keep them in different modules.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What TVM's own checkers have against a module."""
+"""Running TVM's own well-formedness checkers on a module."""
 
 import os
 import re
@@ -10,14 +10,14 @@ import tvm
 _UNEXPLAINED = "TVM's checker does not say why."
 
 
-def module_flaw(module: Any, language: str) -> str | None:
-    """Why it is ill-formed, or None. Lowered TIR is not checked: its checker is for earlier TIR."""
+def why_ill_formed(module: Any, language: str) -> str | None:
+    """Lowered TIR is not checked, because TVM's checker for TIR expects an earlier form."""
     if language == "Relay":
-        return relay_flaw(module)
-    return relax_flaw(module) if language == "Relax" else None
+        return why_relay_is_ill_formed(module)
+    return why_relax_is_ill_formed(module) if language == "Relax" else None
 
 
-def relay_flaw(module: Any) -> str | None:
+def why_relay_is_ill_formed(module: Any) -> str | None:
     analysis = tvm.relay.analysis
     for name, function in module.functions.items():
         if isinstance(function, tvm.relay.Function):
@@ -28,8 +28,8 @@ def relay_flaw(module: Any) -> str | None:
     return None
 
 
-def relax_flaw(module: Any) -> str | None:
-    """Older versions log the reason and give False. Newer ones raise it."""
+def why_relax_is_ill_formed(module: Any) -> str | None:
+    """Older versions of TVM log the reason and return False. Newer ones raise it."""
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         usual = os.dup(2)
         os.dup2(log.fileno(), 2)
