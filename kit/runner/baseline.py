@@ -14,8 +14,9 @@ import numpy as np
 
 from kit.backends import Unsupported
 from kit.backends.build import Build
-from kit.ops.bounds import NOT_FINITE, with_uncertainty
+from kit.ops.bounds import with_uncertainty
 from kit.ops.tensor import Array
+from kit.ops.uncertainty import NOT_FINITE
 from kit.runner.case import Case
 from kit.runner.execution import outputs_in
 from kit.semantics.approximate import approximate, coarsest, nudged

@@ -42,9 +42,8 @@ def takes(target: Target, option: str) -> bool:
 
 def with_options(target: Target, options: Mapping[str, Any]) -> Target:
     """Apply options that have been checked, and that the target takes."""
-    if not (target.build and options):
+    if not (options and (build := target.build)):
         return target
-    build = target.build
     for name, value in options.items():
         build = _with_option(build, name, value)
     return replace(target, build=build, options={**target.options, **options})

@@ -35,8 +35,8 @@ def missing_tools() -> str | None:
     tools = [tool for tool in _DEBIAN_PACKAGES if not shutil.which(tool)]
     if not tools:
         return None
-    command = " ".join(["sudo apt install", *map(_DEBIAN_PACKAGES.__getitem__, tools)])
-    return f"{' and '.join(tools)} (on Debian or Ubuntu, `{command}`)"
+    packages = " ".join(_DEBIAN_PACKAGES[tool] for tool in tools)
+    return f"{' and '.join(tools)} (on Debian or Ubuntu, `sudo apt install {packages}`)"
 
 
 def add_runtime(installer: Installer) -> None:
