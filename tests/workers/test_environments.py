@@ -13,13 +13,13 @@ from pathlib import Path
 import pytest
 
 import kit
-from kit.workers import tvms
+from kit.upstream.releases import Release
 from kit.workers.cache import Installer
 from kit.workers.tvms import add_environment, find_environment, list_environments
 from tests.paths import ROOT
 
 DOUBLE = kit.parse("def @main(%x: Tensor[(2), float32]) { add(%x, %x) }")
-ADD = "from kit.runner.environments import add_environment as add; add('0.25', {})"
+ADD = "from kit.workers.tvms import add_environment as add; add('0.25', {})"
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ def test_third_party_wheel_with_another_hash_is_refused(need_tvm, request, tmp_p
     cache = request.getfixturevalue("cache")
     pins = ROOT / "kit/upstream/pins/0.19.txt"
     (tmp_path / "pins.txt").write_text(re.sub(r"sha256:\w{8}", "sha256:00000000", pins.read_text()))
-    monkeypatch.setattr(tvms._Release, "pins", tmp_path / "pins.txt")
+    monkeypatch.setattr(Release, "pins", tmp_path / "pins.txt")
     with pytest.raises(kit.InputError, match=r"(?i)hash mismatch"):
         add_environment("0.19")
     assert folders(cache) == []

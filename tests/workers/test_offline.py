@@ -41,7 +41,7 @@ def test_the_observer_sees_a_job_connect(internet_calls):
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = server.getsockname()
         script = f"import socket\ndef dial(): socket.socket().connect_ex({address})"
-        imports = "from kit.runner.pool import Environment, call_script"
+        imports = "from kit.workers.pool import Environment, call_script"
         calls = internet_calls("-c", f"{imports}; call_script(Environment(), {script!r}, 'dial')")
     assert any(f"htons({address[1]})" in line for line in calls)
 
