@@ -1,1 +1,1 @@
-"""The formats in which a program can arrive. `format.py` has the interface that each implements."""
+"""The formats in which a program can arrive. `format.py` defines their interface."""

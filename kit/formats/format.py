@@ -1,7 +1,8 @@
 """The interface of a program format. `registry.py` lists the formats that implement it.
 
-A format's `Subject` says how one program is run, checked and drawn. Its `Format` has what needs
-more than one program: finding and reading them, editing them, and observing their inner values.
+A format has two classes. Its `Subject` is one program, and says how that program is run, checked
+and drawn. Its `Format` creates subjects: it finds them in files and pasted text, edits them for the
+reducer, and instruments them to expose intermediate values.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -17,48 +18,56 @@ from kit.semantics.inputs import Inputs
 
 
 class Reducible(NamedTuple):
-    #: Where the search starts.
+    #: The candidate from which the reducer's search starts.
     start: Candidate
-    #: Turns a checked candidate into a program that carries its inputs.
+    #: Turns a candidate that has passed `Candidate.checked` into a program with its inputs.
     realise: Callable[[Any], Subject]
 
 
 class Format:
-    """Every method has a default, which leaves that feature out."""
+    """One format. Every method is optional, and a format that omits one lacks that feature."""
 
-    #: How the probe for trusted scripts labels a program that it has captured.
+    #: The label under which the probe for trusted scripts records a program of this format.
     name: str
-    #: How messages list it, as in "an ONNX model".
+    #: The noun phrase that names the format in messages, such as "an ONNX model".
     description: str
-    #: The classes of its programs.
+    #: The classes of the format's programs. `registry.format_of` looks a program up by these.
     subjects: tuple[type[Subject], ...]
 
     def read_file(self, content: bytes, name: str, folder: Path | None) -> FoundProgram | None:
-        """The program in a whole file, or None if the file is not of this format."""
+        """Return the program in a file, or None if the file is not recognised.
+
+        This is for binary formats. A file that no format recognises is decoded and passed to
+        `find`. `name` is for messages, and `folder` is the file's directory, if it has one.
+        """
         return None
 
     def find(self, paste: Paste) -> Iterable[FoundProgram]:
-        """The programs that are written out in a text, perhaps among prose and Python."""
+        """Return the programs written out in a text, which may also contain prose and Python."""
         return ()
 
     def read_captured(self, text: str, name: str) -> FoundProgram | None:
-        """A program that a trusted script made, as the probe printed it."""
+        """Return the program in `text`, which the probe printed while a trusted script ran."""
         return next(iter(self.find(Paste(text, name))), None)
 
     def port_script(self, script: str, release: str) -> str:
-        """A trusted script, with what it holds of this format ported to that release of TVM."""
+        """Return a trusted script, with any code of this format ported to that TVM release."""
         return script
 
     def reducible(
         self, program: Any, input_sets: Sequence[Inputs], hints: Collection[str], name: str
     ) -> Reducible | None:
-        """The first input set is the failing one, and `hints` are the words of TVM's message."""
+        """Return the reducer's starting point, or None if the program cannot be reduced.
+
+        The program fails on the first input set. `hints` holds the words of TVM's error message,
+        which may name the guilty operator. `name` is the name for the reduced program.
+        """
         return None
 
     def converted(self, program: Any, inputs: Inputs) -> Subject | None:
-        """The same program in a format that has more edits, for the reducer to try next."""
+        """Return the program in a format with more edits, for the reducer to try next, or None."""
         return None
 
     def watcher(self, program: Any, inputs: Inputs) -> Watcher | None:
-        """The means to observe inner values, with which the first wrong node is found."""
+        """Return a watcher, with which the first wrong node is found, or None if there is none."""
         return None

@@ -1,4 +1,4 @@
-"""Showing and saving a program in each of its forms, such as Relay text or an SVG picture."""
+"""Showing and saving a program in each of its forms, such as Relay text or an SVG diagram."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from kit.errors import InputError
 
 
 class Form(NamedTuple):
-    #: What `--as` calls it.
+    #: The value of `--as` that selects this form.
     name: str
     suffix: str
 
@@ -21,24 +21,26 @@ class Form(NamedTuple):
 RELAX = Form("relax", ".py")
 DOT, SVG, PNG = Form("dot", ".dot"), Form("svg", ".svg"), Form("png", ".png")
 
-#: For each form, a function that gives the contents of its file.
+#: Maps each form to a function that returns the contents of its file.
 Forms: TypeAlias = dict[Form, Callable[[], str | bytes]]
 
 
 class Displayable(ABC):
+    #: The name that rows and messages use for the program, often its file's name.
     name: str
     #: The form that `kit.load` reads back.
     form: ClassVar[Form]
 
     @abstractmethod
-    def astext(self) -> str: ...
+    def astext(self) -> str:
+        """Return the program's source text."""
 
     @abstractmethod
     def scene(self) -> Scene:
-        """Its graph, with nothing folded."""
+        """Return the program's graph, with no part collapsed."""
 
     def excerpt(self) -> str:
-        """Its text for a reader, without the inputs and encoded constants that a file carries."""
+        """Return the text to show a reader, without embedded inputs or encoded constants."""
         return self.astext().strip()
 
     def dot(self) -> str:
@@ -60,19 +62,18 @@ class Displayable(ABC):
         return forms[name]
 
     def render(self, form: str) -> bytes:
-        """The contents of a file that holds it in the named form."""
         contents = self.forms()[self.find_form(form)]()
         return contents.encode() if isinstance(contents, str) else contents
 
     def save(
         self, path: str | PathLike[str], form: str | None = None, overwrite: bool = False
     ) -> Path:
-        """Write it to a file, in the form that the suffix stands for unless `form` names one."""
+        """Write the program to a file. The suffix selects the form, unless `form` names one."""
         file = Path(path)
         contents = self.render(form or self._form_for(file).name)
         try:
             if file.is_file() and not overwrite and file.read_bytes() != contents:
-                raise InputError(f"{file} exists with other contents; overwrite it or rename")
+                raise InputError(f"{file} exists with other contents; overwrite it or rename it")
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(contents)
         except OSError as error:
@@ -86,8 +87,8 @@ class Displayable(ABC):
         return {"image/svg+xml": self.svg(), "text/plain": repr(self)}
 
     def _form_for(self, file: Path) -> Form:
-        fitting = [form for form in self.forms() if file.name.lower().endswith(form.suffix)]
-        if file.suffix and not fitting:
+        matching = [form for form in self.forms() if file.name.lower().endswith(form.suffix)]
+        if file.suffix and not matching:
             known = ", ".join(form.suffix for form in self.forms())
-            raise InputError(f"{file}: no form has this suffix; use one of {known}, or name a form")
-        return max(fitting, key=lambda form: len(form.suffix), default=self.form)
+            raise InputError(f"{file}: unknown suffix; use one of {known}, or name a form")
+        return max(matching, key=lambda form: len(form.suffix), default=self.form)

@@ -8,7 +8,7 @@ _LISTED_LINES = 4
 
 @dataclass(frozen=True)
 class Edit:
-    #: In the text as it was before any edit.
+    #: The line number in the original text.
     line: int
     before: str
     after: str
@@ -24,7 +24,7 @@ class Ported:
     edits: tuple[Edit, ...]
 
     def summary(self) -> list[str]:
-        """A line for each kind of edit, with its first instance and its places."""
+        """Return one line for each kind of edit, with its first instance and its other lines."""
         kinds: dict[str, list[Edit]] = defaultdict(list)
         for edit in self.edits:
             kinds[edit.why].append(edit)

@@ -15,7 +15,7 @@ from kit.formats.traits import Traits
 from kit.ir import nodes as n
 from kit.ir.types import TensorType
 from kit.semantics.budget import stoppable
-from kit.semantics.inputs import GivenInputs, Inputs
+from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, unguided
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.typed import TypedProgram
 from kit.upstream.passes import Language
@@ -32,51 +32,87 @@ class ReportCode(Protocol):
 
 
 class Subject(Displayable):
-    """A program that can be built and run. The defaults suit one that no oracle can evaluate."""
+    """A program that can be built and run.
 
-    #: The inputs that came with it, if any.
+    A subclass is a frozen dataclass with the fields `name` and `input_sets`. It sets `form` and
+    implements `input_types`, `script`, `node_count`, `astext` and `scene`. With the defaults for
+    everything else, the program is checked against TVM's unoptimised build.
+    """
+
+    #: The input sets that came with the program. This may be empty.
     input_sets: tuple[Inputs, ...]
-    #: This is not a dataclass field, so an edited copy loses it and is not taken for the report.
+    #: The Python code of the report that the program came from. This is not a dataclass field, so
+    #: an edited copy loses it and is not mistaken for the report.
     driver: ReportCode | None = None
 
-    #: The name that rows give to the source of `expected`.
+    #: The name of the oracle behind `expected`, as the `judge` column shows it.
     oracle: ClassVar[str] = "reference"
-    #: Whether TVM gets someone else's text. If TVM refuses that, the kit is not to blame.
+    #: Whether TVM receives the user's own text, not text that the kit emitted. If TVM rejects an
+    #: external program, the kit is not at fault.
     is_external: ClassVar[bool] = True
-    #: The IR that its text is written in, or that it is imported into by default.
+    #: The IR that the program is written in, or is imported into by default.
     language: ClassVar[Language] = "relax"
 
     @property
     @abstractmethod
     def input_types(self) -> dict[str, TensorType]:
-        """By name, in the order in which the script takes them."""
+        """The types of the entry function's parameters, by name and in calling order."""
 
-    @abstractmethod
     def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
-        """Checked sets of inputs: those given, or its own, or seeded ones."""
+        """Return the input sets to run on: `given`, else `input_sets`, else seeded ones.
+
+        Raises `InputError` if a set does not fit the parameters.
+        """
+        if self.why_unrunnable:
+            return ()
+        if given is None and not self.input_sets:
+            return self.seeded_sets
+        origin = f"the inputs of {self.name}" if given is None else "inputs"
+        sets = self.input_sets if given is None else given
+        return checked_sets(sets, self.input_types, origin, self.input_check)
+
+    @property
+    def seeded_sets(self) -> tuple[Inputs, ...]:
+        """The input sets to use if there are no others. They are the same in every process."""
+        return (unguided(self.name, self.input_types),)
+
+    @property
+    def input_check(self) -> Callable[[Inputs], object] | None:
+        """A check that raises `InputError`, to use instead of comparing with `input_types`."""
+        return None
 
     @abstractmethod
     def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
-        """With the steps of `kit.backends.script`. Raises `Unsupported`."""
+        """Return a standalone script that builds the program and runs it on that TVM release.
+
+        The script defines the steps that `kit.backends.script` lists. Raises `Unsupported` if the
+        program cannot be built in that way.
+        """
 
     @property
     @abstractmethod
     def node_count(self) -> int:
-        """Its size, counted in functions, their parameters, and expressions other than names."""
+        """The number of functions, parameters and expressions, not counting uses of names."""
 
     def with_inputs(self, input_sets: tuple[Inputs, ...]) -> Self:
+        """Return a copy that carries these input sets. They are not checked."""
         return replace(self, input_sets=input_sets)  # type: ignore[type-var]
 
     def with_driver(self, driver: ReportCode | None) -> Self:
+        """Return a copy that is attached to a report's code."""
         driven = copy.copy(self)
         vars(driven)["driver"] = driver
         return driven
 
     def without_driver(self) -> Self:
+        """Return the program alone, detached from any report's code."""
         return self.with_driver(None) if self.driver else self
 
     def entered_at(self, function: str | None) -> Self | None:
-        """The program with that function as its entry, or None if it has no such function."""
+        """Return the program with that entry function, or None if it has no such function.
+
+        If `function` is None, the current entry is kept.
+        """
         return self if function in (None, "main") else None
 
     @property
@@ -85,73 +121,83 @@ class Subject(Displayable):
         return False
 
     def respelled(self, release: str | None = None) -> Ported:
-        """Its source, ported to that release. Formats that need no porting give no text."""
+        """Return the source ported to that TVM release. It is empty if the format is not ported."""
         return Ported("", ())
 
     def relax_for(self, build: Build, release: str | None) -> str | None:
-        """The TVMScript that the script hands to that release's parser, if it has any."""
+        """Return the TVMScript that `script` passes to TVM's parser, or None if there is none."""
         return None
 
     def reading_at(self, inputs: Inputs) -> TypedProgram | None:
-        """What it means on these inputs, in the kit's IR, if that can be said."""
+        """Return the translation to the kit's IR at these inputs' shapes, or None if it fails."""
         return None
 
     def reading_variables(self, inputs: Inputs) -> Mapping[str, n.Var]:
-        """The variables of `reading_at`, by the keys of their vertices in `scene`."""
+        """Return the variables of `reading_at`, by the keys of their vertices in `scene`."""
         return {}
 
     def source_line(self, key: str) -> int | None:
-        """The line of `astext` that defines the vertex with this key, if that is known."""
+        """Return the line of `astext` that defines a vertex of `scene`, or None if unknown."""
         return None
 
     def why_no_reading(self, inputs: Inputs) -> str:
-        """Why there is no reading, or nothing if there is one."""
+        """Return a clause that says why `reading_at` returns None, or "" if it does not."""
         return ""
 
     def why_invalid(self, inputs: Inputs) -> str | None:
-        """What the kit finds wrong with it on these inputs. TVM is right to refuse it then."""
+        """Return why the program is invalid on these inputs, so that TVM may reject it, or None."""
         return None
 
     def translator_failure(self, inputs: Inputs) -> Exception | None:
-        """What the kit itself raised as it read this. It is the kit's bug if TVM can run this."""
+        """Return the exception, if any, with which the kit's own translator crashed.
+
+        That is a bug in the kit if TVM can run the program.
+        """
         return None
 
     def declared_gap(self, refusal: str) -> str | None:
-        """The gap in TVM, if that is what this message from its `parse` step shows."""
+        """Return the feature that TVM lacks, if that is what an error from `parse` means.
+
+        `refusal` is the error's class and message. None means that the error may be a fault.
+        """
         return None
 
     def expected(self, inputs: Inputs, check_cancel: Callable[[], None]) -> Evaluation | None:
-        """What a right compiler gives. None leaves that to a control."""
+        """Return the correct outputs, or None to check against the unoptimised build instead.
+
+        `check_cancel` must be called now and then. It raises if the user has stopped the run.
+        """
         reading = self.reading_at(inputs)
         with stoppable(check_cancel):
             return evaluate(reading, inputs) if reading else None
 
     @property
     def constructs(self) -> frozenset[str]:
-        """Operators by Relay's names, and kinds of node, as the catalogue's `uses` has them."""
+        """The Relay operator names and node classes in use, to match a known fault's `uses`."""
         return frozenset()
 
     @property
     def traits(self) -> Traits:
+        """The facts about the program that the false-positive filters need."""
         return Traits()
 
     @property
     def written_inputs(self) -> frozenset[str]:
-        """Those that a run is meant to change."""
+        """The names of the inputs that a correct run modifies."""
         return frozenset()
 
     def is_repeatable(self, inputs: Inputs) -> bool:
-        """Whether it is safe to run again on tensors that it has changed, as timing does."""
+        """Return whether the program can safely rerun on inputs that it modified, for timing."""
         return True
 
     @property
     def why_unrunnable(self) -> str | None:
-        """Why the kit can build it but not call it. It then has no input sets."""
+        """A clause that says why the program can be built but not called, or None if it can."""
         return None
 
 
 def constructs_of(program: TypedProgram) -> frozenset[str]:
     nodes = program.module.walk()
     return frozenset(
-        each.op if isinstance(each, n.OpCall) else type(each).__name__ for each in nodes
+        node.op if isinstance(node, n.OpCall) else type(node).__name__ for node in nodes
     )

@@ -1,4 +1,4 @@
-"""Making a program output some of its inner values, ahead of its result."""
+"""Instrumenting a program so that it also outputs some of its intermediate values."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -15,41 +15,44 @@ from kit.ops.tensor import Array
 class WatchPoint:
     """A value that the entry function computes on every run."""
 
-    #: That of its vertex in the subject's picture.
+    #: The key of the value's vertex in the program's graph.
     key: str
     tensors: int
-    #: What computes it in the subject's reading, if there is one.
+    #: The node that computes the value in the program's translation, if there is one.
     node: n.Node | None
 
 
 class Watcher(ABC):
-    #: In the order in which they are computed.
+    #: The values that can be watched, in the order in which they are computed.
     points: list[WatchPoint]
 
     @abstractmethod
     def watching(self, points: Sequence[WatchPoint]) -> Subject:
-        """Its outputs are those of the spots, and then its own. Raises `InputError`."""
+        """Return a program that outputs these values before its result, or raise `InputError`."""
 
     def key_of(self, node: n.Node) -> str | None:
-        """The vertex that stands for a node of the reading."""
+        """Return the key of the vertex for a node of the translation."""
         return None
 
     def result_key(self, program: Subject) -> str:
-        """The vertex that stands for the entry's result."""
+        """Return the key of the vertex for the entry function's result."""
         entry = program.scene().root.items[0]
         return entry.key if isinstance(entry, Vertex) else entry.items[-1].key
 
     def suspects(self, wrong: WatchPoint | None) -> list[WatchPoint]:
-        """The spots that may be the cause of a wrong value at that one, or else in the result."""
+        """Return the points that may have caused a wrong value (None means the result)."""
         return self.points[: self.points.index(wrong)] if wrong else self.points
 
     def comparable(self, point: WatchPoint, expected: Array, actual: Array) -> Array:
-        """TVM's value at the spot, in the form in which the judge gives it."""
+        """Return TVM's value at the point, converted to the oracle's representation."""
         return actual
 
 
 def tensor_count(type_: Type) -> int:
-    """0 if it holds anything that cannot be compared."""
-    parts = list(walk_type(type_))
-    comparable = all(isinstance(part, TensorType | TupleType) for part in parts)
-    return sum(isinstance(part, TensorType) for part in parts) if comparable else 0
+    """Return the number of tensors in a type, or 0 if any part of it cannot be compared."""
+    count = sum(isinstance(part, TensorType) for part in walk_type(type_))
+    return count if is_first_order(type_) else 0
+
+
+def is_first_order(type_: Type) -> bool:
+    return all(isinstance(part, TensorType | TupleType) for part in walk_type(type_))

@@ -1,4 +1,4 @@
-"""From a bug report, as it is pasted or saved, to something that can be run."""
+"""Turns a pasted or saved bug report into a program that can be run."""
 
 from kit.intake.report import Report, candidates, python_in, read, read_file
 

@@ -1,4 +1,4 @@
-"""From what a trusted script was seen to do, to the experiments and failures that are judged."""
+"""Turns the journal of a trusted script into the experiments and failures that get verdicts."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +15,7 @@ from kit.backends.target_strings import parsed_target
 from kit.errors import InputError
 from kit.formats.subject import Subject
 from kit.intake.calls import fitted
-from kit.intake.observations import Captured, Event, Observation, symptom_of
+from kit.intake.observations import Captured, Event, Observation, of_kind, symptom_of
 from kit.ir.types import DTYPES
 from kit.runner.account import Account, Culprit, Experiment, ScriptCall, ScriptFailure
 from kit.runner.false_positives import may_change_results
@@ -31,15 +31,15 @@ class Accounting:
     """Turns the steps and calls of one observation into experiments."""
 
     seen: Observation
-    #: Raises `InputError` for a program that the kit cannot take.
+    #: Reads a captured program. It raises `InputError` if the program is not supported.
     read: Callable[[Captured], Subject]
-    #: The one program that the user asked about, by its name.
+    #: The name of the program that the user chose, if any.
     only: str | None = None
     _gaps: list[str] = field(default_factory=list)
 
     def account(self) -> Account:
-        events, steps = self.seen.events, self.seen.steps
-        self._gaps += [each["why"] for each in events if each["event"] == "gap"]
+        steps = self.seen.steps
+        self._gaps += [event["why"] for event in of_kind(self.seen.events, "gap")]
         parents = {step["parent"] for step in steps.values()}
         calls = self._calls()
         experiments = {
@@ -48,29 +48,26 @@ class Accounting:
             if "executor" in step or number not in parents
         }
         failures = tuple(self._failures(experiments))
-        failing = [each.experiment for each in failures if each.experiment]
-        listed = [each for found in experiments.values() for each in found]
+        failing = [failure.experiment for failure in failures if failure.experiment]
+        listed = [experiment for found in experiments.values() for experiment in found]
         return Account(
-            (*listed, *(each for each in failing if each not in listed)),
+            (*listed, *(experiment for experiment in failing if experiment not in listed)),
             Reason(ReasonKind.NOT_UNDERSTOOD, self._gaps[0]) if self._gaps else None,
             is_observed=True,
             failures=failures,
-            has_passed_a_check=any(each["event"] == "passed" for each in events),
+            has_passed_a_check=bool(of_kind(self.seen.events, "passed")),
         )
 
     def _calls(self) -> dict[int, list[Event]]:
-        """By step, each distinct call with its result."""
         by_step: dict[int, dict[str, Event]] = {}
-        for call in (each for each in self._timeline if each["event"] == "call"):
-            key = repr(
-                [call.get(each) for each in ("function", "arguments", "keywords", "outputs")]
-            )
+        for call in of_kind(self._timeline, "call"):
+            key = repr(list(map(call.get, ("function", "arguments", "keywords", "outputs"))))
             by_step.setdefault(call["step"], {}).setdefault(key, call)
         return {step: list(distinct.values()) for step, distinct in by_step.items()}
 
     @cached_property
     def _timeline(self) -> list[Event]:
-        """The events, with each call's result in the call."""
+        """The events, with each `return` merged into its `call`."""
         events: list[Event] = []
         latest = 0
         for event in self.seen.events:
@@ -82,10 +79,10 @@ class Accounting:
         return events
 
     def _is_checked(self, step: Event) -> bool:
-        """Whether the script's own checks passed on the result of each of the step's calls."""
+        """Return whether the script's own checks passed on the result of every call in the step."""
         later = self._timeline[self._timeline.index(step) :]
-        calls = [each for each in self._timeline if each["event"] == "call"]
-        elsewhere = {x for call in calls if call["step"] != step["id"] for x in _results(call)}
+        others = (call for call in of_kind(self._timeline, "call") if call["step"] != step["id"])
+        elsewhere = {file for call in others for file in _results(call)}
         unchecked: list[Event] = []
         has_passed = False
         for event in later:
@@ -103,19 +100,19 @@ class Accounting:
         return has_passed and not unchecked
 
     def _covers(self, check: Event, call: Event) -> bool:
-        """A call that gives no tensor can only have acted through the script's callbacks."""
+        """A call that returns no tensor can act only through callbacks, so any check covers it."""
         arrays, results = self.seen.arrays, _results(call)
         pairs = product(check["arrays"], results)
         return not results or any(
             np.array_equal(arrays[a].ravel(), arrays[b].ravel(), equal_nan=True) for a, b in pairs
         )
 
-    def _unjudged(self, step: Event, why: str) -> None:
+    def _note_unchecked(self, step: Event, why: str) -> None:
         if not self._is_checked(step):
             self._gaps.append(why)
 
     def _experiments(self, step: Event, calls: list[Event]) -> Iterator[Experiment]:
-        """One for each function of the build that is called."""
+        """Yield an experiment for each of the build's functions that the script calls."""
         root = self.seen.programs.get(step["meaning"])
         if self.only and root and root.name != self.only:
             return
@@ -124,21 +121,22 @@ class Accounting:
             return
         why = step["caveat"]
         if changing := next(filter(may_change_results, step["since"]), None):
-            meaning, why = None, f"Only the module after {changing} was judged"
+            meaning, why = None, f"{changing} may change results, so only its output was checked"
         elif not calls and step.get("build_pipeline", "default") not in _KNOWN_PIPELINES:
-            why = "The script does not call what its own pipeline built"
+            why = "The script builds with a custom pipeline, but never calls the result"
         caveat = why and Reason(ReasonKind.NO_ORACLE, why)
         build, is_built = self._build(step, program), "executor" in step
-        for function in dict.fromkeys(each["function"] for each in calls) or [None]:
-            own = [each for each in calls if each["function"] == function]
+        for function in dict.fromkeys(call["function"] for call in calls) or [None]:
+            own = [call for call in calls if call["function"] == function]
             if not (entered := program.entered_at(function)):
-                self._unjudged(step, f"The kit cannot judge {function}, on line {own[0]['line']}")
+                why_not = f"The call of {function} on line {own[0]['line']} could not be checked"
+                self._note_unchecked(step, why_not)
                 continue
             yield Experiment(
                 entered,
                 build,
                 step["line"],
-                tuple(filter(None, (self._call(entered, each) for each in own))),
+                tuple(filter(None, (self._call(entered, call) for call in own))),
                 is_built,
                 meaning and meaning.entered_at(function) if meaning is not program else None,
                 caveat,
@@ -149,21 +147,18 @@ class Accounting:
         try:
             if number:
                 return self.read(self.seen.programs[number])
-            why = "it is not a module that TVM prints"
+            why = "TVM cannot print it as a module"
         except InputError as error:
             why = str(error).partition("\n")[0]
-        self._unjudged(step, f"The kit cannot read the program on line {step['line']}: {why}")
+        self._note_unchecked(step, f"The program on line {step['line']} could not be read: {why}")
         return None
 
     def _build(self, step: Event, program: Subject) -> Build:
         executor = step.get("executor", "vm" if program.language == "relay" else "relax")
-        specs = (spec_of(x["name"], x["arguments"], x["keywords"]) for x in step["passes"])
-        pipeline = step.get("pipeline")
-        if pipeline:
-            names = [
-                *(pipeline["arguments"] or ()),
-                pipeline.get("keywords", {}).get("name", "zero"),
-            ]
+        specs = (spec_of(one["name"], one["arguments"], one["keywords"]) for one in step["passes"])
+        if pipeline := step.get("pipeline"):
+            by_keyword = pipeline.get("keywords", {}).get("name", "zero")
+            names = pipeline["arguments"] or [by_keyword]
             pipeline = names[0] if pipeline["name"] == "get_pipeline" else "target"
         if step.get("build_pipeline") == "get_default_pipeline":
             pipeline = pipeline or "target"
@@ -185,22 +180,22 @@ class Accounting:
 
     def _call(self, program: Subject, call: Event) -> ScriptCall | None:
         arrays = self.seen.arrays
-        arguments = [arrays[each] for each in call["arguments"]]
+        arguments = [arrays[file] for file in call["arguments"]]
         keywords = {name: arrays[files[0]] for name, files in call["keywords"].items() if files}
         if program.traits.is_imported:  # The importer may leave the weights as parameters.
             arguments = arguments[: len(program.input_types)]
         for at, type_ in enumerate(list(program.input_types.values())[: len(arguments)]):
-            # A number of Python's has no dtype until it meets its parameter.
+            # A Python number takes the dtype of its parameter.
             is_number = arguments[at].ndim == 0 and arguments[at].dtype.name in ("int64", "float64")
             if is_number and type_.dtype in DTYPES:
                 arguments[at] = arguments[at].astype(type_.dtype)
         inputs = fitted(program, arguments, keywords)
-        # The reference gives each buffer of a kernel its own memory.
+        # The reference gives each of a kernel's buffers its own memory, so it cannot alias.
         is_aliased = call["is_aliased"] and program.written_inputs
         # Without a virtual machine, a library has only kernels.
         if inputs is None or is_aliased or (call["is_direct"] and not program.is_kernel):
-            why = f"The kit cannot match the call on line {call['line']} to the program"
-            self._unjudged(self.seen.steps[call["step"]], why)
+            why = f"The call on line {call['line']} could not be matched to the program"
+            self._note_unchecked(self.seen.steps[call["step"]], why)
             return None
         if "outputs" not in call:
             return ScriptCall(inputs)
@@ -210,35 +205,32 @@ class Accounting:
         if program.is_kernel:
             outputs = [after for name, _, after in places if name in program.written_inputs]
         changed = tuple(name for name, before, after in places if before != after)
-        return ScriptCall(inputs, tuple(arrays[each] for each in outputs), changed)
+        return ScriptCall(inputs, tuple(arrays[output] for output in outputs), changed)
 
     def _failures(self, experiments: dict[Any, list[Experiment]]) -> Iterator[ScriptFailure]:
         ending, steps = self.seen.ending, self.seen.steps
-        for failure in (each for each in self.seen.events if each["event"] == "failure"):
+        for failure in of_kind(self.seen.events, "failure"):
             step = failure.get("step")
             found: Iterable[Experiment] = experiments.get(step, ())
             if step and step not in experiments:
                 found = self._experiments(steps[step], [])
             if failure["stage"] == stages.RUN:
-                found = (x for x in found if any(call.outputs is None for call in x.calls))
+                found = (one for one in found if any(call.outputs is None for call in one.calls))
             source = Culprit[failure["source"]]
-            was_caught = (
-                failure.get("is_only_asked", False)
-                if source is Culprit.CHECK
-                else failure is not ending
-            )
+            is_check = source is Culprit.CHECK
+            was_caught = failure.get("is_only_asked", False) if is_check else failure is not ending
             yield ScriptFailure(
                 source,
                 symptom_of(failure),
                 failure["line"],
                 failure["stage"],
                 next(iter(found), None),
-                tuple(self.seen.arrays[each] for each in failure.get("arrays", ())),
+                tuple(self.seen.arrays[file] for file in failure.get("arrays", ())),
                 was_caught,
             )
 
 
 def _results(call: Event) -> list[str]:
-    """The arrays that it returned, or else those that it changed."""
-    changed = (x for x in call.get("afterwards", ()) if x not in call["arguments"])
-    return call.get("outputs") or list(changed)
+    """Return the files of the arrays that a call returned, or else of those that it changed."""
+    changed = [file for file in call.get("afterwards", ()) if file not in call["arguments"]]
+    return call.get("outputs") or changed

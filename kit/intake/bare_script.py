@@ -1,4 +1,4 @@
-"""A trusted script that makes no module, such as one that only asks TVM's simplifier."""
+"""A trusted script that creates no module, such as one that only calls TVM's simplifier."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ from kit.formats.subject import Subject
 from kit.ir.types import TensorType
 from kit.semantics.inputs import GivenInputs, Inputs
 
-_NO_MODULE = "the script makes no module"
+_NO_MODULE = "the script creates no module"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BareScript(Subject):
-    """It is judged by how it ends, which is its driver's work."""
+    """The verdict depends only on how the script ends, which its driver observes."""
 
     name: str
     source: str
@@ -39,7 +39,7 @@ class BareScript(Subject):
         return _NO_MODULE
 
     def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
-        raise Unsupported(f"There is nothing for the kit to build: {_NO_MODULE}")
+        raise Unsupported(f"There is nothing to build: {_NO_MODULE}")
 
     def astext(self) -> str:
         return self.source
@@ -53,4 +53,4 @@ class BareScript(Subject):
         return 0
 
     def __repr__(self) -> str:
-        return f"<{self.name}: a script that makes no module>"
+        return f"<{self.name}: a script that creates no module>"

@@ -1,4 +1,4 @@
-"""From the arguments of a script's call to the inputs of a program."""
+"""Matches the arguments of a script's call to the inputs of a program."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,11 +10,11 @@ from kit.semantics.inputs import Inputs
 
 
 def by_name(program: Subject, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Inputs:
-    """Unchecked. `arguments` are flat, and take the names that `keywords` leave."""
+    """Name the arguments, without checking them. `arguments` take the names `keywords` leave."""
     named = {identifier(name): value for name, value in keywords.items()}
     rest = [name for name in program.input_types if name not in named]
     if len(arguments) > len(rest):
-        raise InputError(f"it takes {len(program.input_types)} inputs")
+        raise InputError(f"the program takes only {len(program.input_types)} inputs")
     given = named | dict(zip(rest, arguments, strict=False))
     return {name: given[name] for name in program.input_types if name in given}
 
@@ -22,7 +22,7 @@ def by_name(program: Subject, arguments: Sequence[Any], keywords: Mapping[str, A
 def fitted(
     program: Subject, arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Inputs | None:
-    """None if the program does not take them."""
+    """Return the arguments as checked inputs, or None if they do not fit the program."""
     try:
         return next(iter(program.inputs([by_name(program, arguments, keywords)])), None)
     except InputError:

@@ -1,4 +1,4 @@
-"""Runs a trusted script, and reads its journal. `probes/journal.py` has the format."""
+"""Runs a trusted script and reads its journal, whose format is in the probe's `journal.py`."""
 
 import json
 import re
@@ -25,6 +25,10 @@ Event: TypeAlias = dict[str, Any]
 _FRAME = re.compile(r'^  File "(.*)", line (\d+)', re.MULTILINE)
 
 
+def of_kind(events: list[Event], *kinds: str) -> list[Event]:
+    return [event for event in events if event["event"] in kinds]
+
+
 @dataclass(frozen=True)
 class Captured:
     """A module or a model, as TVM printed it."""
@@ -45,31 +49,32 @@ class Observation:
 
     @property
     def steps(self) -> dict[int, Event]:
-        return {each["id"]: each for each in self.events if each["event"] == "step"}
+        return {step["id"]: step for step in of_kind(self.events, "step")}
 
     @property
     def roots(self) -> list[Captured]:
-        """The programs that the script began with, or else any that it defined."""
+        """The programs that the script's steps started from, or else all that it defined."""
         meanings = dict.fromkeys(step["meaning"] for step in self.steps.values())
-        return [self.programs[each] for each in meanings if each] or list(self.programs.values())
+        roots = [self.programs[meaning] for meaning in meanings if meaning]
+        return roots or list(self.programs.values())
 
     @property
     def ending(self) -> Event | None:
-        """The failure that stopped it."""
-        fatal = [each["id"] for each in self.events if each["event"] == "fatal"]
-        failures = (each for each in self.events if each["event"] == "failure")
-        return next((each for each in failures if each["id"] in fatal), None)
+        """The failure that stopped the script."""
+        fatal = [event["id"] for event in of_kind(self.events, "fatal")]
+        failures = of_kind(self.events, "failure")
+        return next((failure for failure in failures if failure["id"] in fatal), None)
 
     def __str__(self) -> str:
-        fate = "ran to its end"
+        outcome = "ran to its end"
         if ending := self.ending:
-            gist = str(symptom_of(ending)).strip().partition("\n")[0].rstrip(".")[:300]
+            summary = str(symptom_of(ending)).strip().partition("\n")[0].rstrip(".")[:300]
             place = f" on line {ending['line']}" if ending["line"] else ""
-            fate = f"stopped{place} with {gist}"
-        return f"On TVM {self.environment.name}, it {fate}."
+            outcome = f"stopped{place} with {summary}"
+        return f"On TVM {self.environment.name}, it {outcome}."
 
 
-def observed(
+def observe(
     text: str,
     folder: str,
     environment: Environment,
@@ -77,33 +82,29 @@ def observed(
     check_cancel: CancelCheck,
     pool: Pool | None = None,
 ) -> Observation:
-    """Runs the script, in `folder`."""
+    """Run the script in a worker, with `folder` as its working directory."""
     for known in FORMATS:
         text = known.port_script(text, environment.release)
     with tempfile.TemporaryDirectory(prefix="relay-lab-") as name:
         scratch = Path(name)
-        for each in ("events", "stack"):
-            (scratch / each).touch()
+        for part in ("events", "stack"):
+            (scratch / part).touch()
         (file := scratch / "report.py").write_text(text, "utf-8")
-        arguments: dict[str, Any] = {
-            "file": str(file),
-            "folder": folder,
-            "scratch": name,
-            "seconds": limits.seconds,
-            "python": sys.version_info[:2],
-            "packages": site.getsitepackages(),
-        }
         death = None
         try:
-            script = with_probe("kit.workers.probes.scripts.script_host")
             call_script(
                 environment,
-                script,
+                with_probe("kit.workers.probes.scripts.script_host"),
                 "observe",
                 pool,
                 check_cancel=check_cancel,
                 limits=limits,
-                **arguments,
+                file=str(file),
+                folder=folder,
+                scratch=name,
+                seconds=limits.seconds,
+                python=sys.version_info[:2],
+                packages=site.getsitepackages(),
             )
         except Failure as failure:
             death = failure
@@ -111,39 +112,31 @@ def observed(
         events = list(map(json.loads, lines))
         if death and getattr(death.symptom, "status", None) != 0:
             stack = (scratch / "stack").read_text("utf-8", errors="replace")
-            events += [_last_words(death, events, stack, str(file)), {"event": "fatal", "id": -1}]
-        programs = {
-            x["id"]: Captured(
-                x["name"], x["line"], x["kind"], (scratch / f"{x['id']}.txt").read_text("utf-8")
-            )
-            for x in events
-            if x["event"] == "program"
-        }
-        arrays = {each.name: np.load(each, allow_pickle=False) for each in scratch.glob("*.npy")}
+            events += [_death_event(death, events, stack, str(file)), {"event": "fatal", "id": -1}]
+        programs = {}
+        for event in of_kind(events, "program"):
+            printed = (scratch / f"{event['id']}.txt").read_text("utf-8")
+            programs[event["id"]] = Captured(event["name"], event["line"], event["kind"], printed)
+        arrays = {array.name: np.load(array, allow_pickle=False) for array in scratch.glob("*.npy")}
     return Observation(environment, events, programs, arrays)
 
 
-def _last_words(death: Failure, events: list[Event], stack: str, script: str) -> Event:
-    """A crash or a hang is TVM's if TVM was at work, or its code had run and may have done harm."""
+def _death_event(death: Failure, events: list[Event], stack: str, script: str) -> Event:
+    """Blame a crash or hang on TVM if it was running, or may have corrupted memory earlier."""
     failure = {"event": "failure", "id": -1, "symptom": death.symptom, "source": "TVM"}
-    marks = [each for each in events if each["event"] in ("doing", "done")]
+    marks = of_kind(events, "doing", "done")
     if marks and marks[-1]["event"] == "doing":
         return marks[-1] | failure
     frames = _FRAME.findall(stack)
-    folders = tuple(x for each in events for x in each.get("tvm_folders", ()))
+    folders = tuple(folder for event in events for folder in event.get("tvm_folders", ()))
     line = next((int(number) for file, number in frames if file == script), None)
     is_inside = bool(frames) and frames[0][0].startswith(folders)
     if isinstance(died := death.symptom, Died):
-        has_run = any(each["event"] == "call" for each in events)
-        is_stray = died.signal == "SIGSEGV" or bool(died.signal and died.last_line)
-        is_inside = died.signal is not None and (
-            is_inside or bool(died.function) or (has_run and is_stray)
-        )
-    return failure | {
-        "source": "TVM" if is_inside else "SCRIPT",
-        "line": line,
-        "stage": stages.SCRIPT,
-    }
+        is_memory_bug = died.signal == "SIGSEGV" or bool(died.last_line)
+        may_be_corrupted = is_memory_bug and bool(of_kind(events, "call"))
+        is_inside = bool(died.signal and (is_inside or died.function or may_be_corrupted))
+    source = "TVM" if is_inside else "SCRIPT"
+    return failure | {"source": source, "line": line, "stage": stages.SCRIPT}
 
 
 def symptom_of(failure: Event) -> Any:

@@ -1,4 +1,4 @@
-"""Reading a report: find what it holds, take the chosen one, and note how it was built."""
+"""Reads a report: finds its programs, selects one, and attaches the code that builds it."""
 
 import json
 import threading
@@ -11,19 +11,12 @@ from typing import Any
 
 from kit import files, limits
 from kit.errors import Ambiguous, InputError
-from kit.formats.common.found import FoundProgram, NeedsScript, Request, choice, distinct, names_of
+from kit.formats.common.found import FoundProgram, NeedsScript, Request, distinct, names_of, select
 from kit.formats.common.paste import Paste
 from kit.formats.registry import FORMATS
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
-from kit.intake.scripts import (
-    PastedScript,
-    ScriptDriver,
-    building_scripts,
-    captured,
-    module_from_script,
-    scripts_in,
-)
+from kit.intake.scripts import PastedScript, ScriptDriver, building_scripts, captured, scripts_in
 from kit.intake.untrusted.driver import ReadDriver
 from kit.runner.driver import PLAIN
 from kit.runner.target_spec import TargetSpec
@@ -37,12 +30,12 @@ _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b")
 @dataclass(frozen=True)
 class Report:
     subject: Subject
-    #: What was assumed or left out, a sentence each.
+    #: One sentence for each thing that was assumed or left out.
     notes: tuple[str, ...] = ()
 
     @property
     def suggestion(self) -> TargetSpec:
-        """The options for the build that it seems to be about."""
+        """The target of the build that the report seems to be about."""
         driver = self.subject.driver
         return TargetSpec.like(driver.typical_build if driver else PLAIN)
 
@@ -59,9 +52,10 @@ def read(
     time_limit: float = Limits.seconds,
     memory_limit_mb: float = Limits.memory_mb,
 ) -> Report:
-    """Bytes are a file's, and `folder` is where it lies. Raises `Ambiguous` or `NeedsTrust`.
+    """Read a report from text, or from the bytes of a file in `folder`.
 
-    The other keywords are for a trusted script that must run before its program can be seen.
+    `tvm`, `stop` and the limits apply to a trusted script that must run to create its program.
+    Raises `Ambiguous` if a program must be chosen, and `NeedsTrust` if a script must run.
     """
     request = Request(
         choose,
@@ -79,25 +73,20 @@ def read(
     try:
         subject = _with_its_driver(paste, found, request)
     except Ambiguous:
-        acting = [each for each in scripts_in(paste) if each.last_action]
+        acting = [script for script in scripts_in(paste) if script.last_action]
         if not (trust and choose is None and acting):
             raise
-        subject = captured(
-            PastedScript(paste, range(acting[0].lines.start, acting[-1].lines.stop)),
-            "",
-            None,
-            request,
-        )
+        script = PastedScript(paste, range(acting[0].lines.start, acting[-1].lines.stop))
+        subject = captured(script, "", None, request)
     return Report(subject, tuple(request.notes))
 
 
 def read_file(path: str | PathLike[str], **keywords: Any) -> Report:
-    """The keywords are those of `read`."""
     return read(files.read_bytes(path), str(path), folder=Path(path).parent, **keywords)
 
 
 def read_library(file: Path, trust: bool) -> Subject | None:
-    """The file's module, to be shown and not run, if it has exactly one and that has no main."""
+    """Return the file's module for display, if it has exactly one and that has no main."""
     match list(_written(_paste(files.read_bytes(file), str(file)))):
         case [found] if found.as_library:
             return found.as_library()
@@ -107,14 +96,14 @@ def read_library(file: Path, trust: bool) -> Subject | None:
 
 
 def candidates(content: str | bytes, name: str = "<text>") -> list[str]:
-    """The names that `choose` takes. Nothing is run."""
+    """Return the names that `choose` accepts. No code is run."""
     if whole := _whole_file(content, name, None):
         return [whole.name]
     return list(names_of(_found(_paste(content, name))))
 
 
 def python_in(content: str | bytes, name: str = "<text>") -> str:
-    """The code that trust would run."""
+    """Return the Python code that `trust=True` would run."""
     return "\n".join(_paste(content, name).python).strip("\n")
 
 
@@ -130,14 +119,14 @@ def _written(paste: Paste) -> Iterator[FoundProgram]:
 
 def _advice() -> str:
     formats = ", ".join(known.description for known in FORMATS)
-    return f"Give {formats}, or a Python script that builds one of them."
+    return f"Provide {formats}, or a Python script that builds one of them."
 
 
 def _paste(content: str | bytes, name: str) -> Paste:
     files.check_size(len(content), name)
     if isinstance(content, bytes):
         if content.startswith(_ARCHIVES):
-            raise InputError(f"{name} is an archive; unpack it, and give the program inside")
+            raise InputError(f"{name} is an archive; unpack it, and load the program inside")
         # This goes by the byte-order mark. Other encodings differ from UTF-8 only in comments.
         content = content.decode(json.detect_encoding(content), errors="replace")
     if "\0" in content:
@@ -156,40 +145,41 @@ def _found(paste: Paste) -> list[FoundProgram]:
     written = list(islice(_written(paste), limits.PROGRAMS_IN_A_REPORT + 1))
     if len(written) > limits.PROGRAMS_IN_A_REPORT:
         raise InputError(f"{paste.name} holds more than {limits.PROGRAMS_IN_A_REPORT:,} programs")
-    is_all = [each.text.strip() for each in written] == [paste.text.strip()]
+    is_all = [program.text.strip() for program in written] == [paste.text.strip()]
     return distinct(written if is_all else [*written, *building_scripts(paste, bool(written))])
 
 
 def _with_its_driver(paste: Paste, found: list[FoundProgram], request: Request) -> Subject:
-    candidate, request = choice(found, request, paste.name)
+    chosen, request = select(found, request, paste.name)
+    whole = PastedScript.whole(paste)
+    chosen_name = chosen.name.partition(":")[0]
     try:
-        program = candidate.make(request)
+        program = chosen.make(request)
     except NeedsScript as need:
-        program = module_from_script(paste, candidate, str(need), request)
-    if program.driver or candidate.text.strip() == paste.text.strip():
+        program = captured(whole.part_at(chosen.line), str(need), chosen_name, request)
+    if program.driver or chosen.text.strip() == paste.text.strip():
         return program
-    is_alone = sum(each.offered for each in found) == 1
-    read = ReadDriver.of(paste, program, candidate, is_alone)
-    shown = read.read.with_own_inputs(program) if read and not program.input_sets else program
-    script = PastedScript(paste, range(len(paste.lines)))
-    if not is_alone:
-        script = next((each for each in scripts_in(paste) if candidate.line in each.lines), script)
+    is_alone = sum(other.offered for other in found) == 1
+    analysed = ReadDriver.of(paste, program, chosen, is_alone)
+    has_inputs = bool(program.input_sets)
+    shown = analysed.read.with_own_inputs(program) if analysed and not has_inputs else program
+    script = whole if is_alone else whole.part_at(chosen.line)
     if request.trust and script.last_action:
-        only = None if is_alone else candidate.name.partition(":")[0]
-        build = read.typical_build if read else PLAIN
-        whole = script if is_alone else script.without_its_output()
-        return shown.with_driver(ScriptDriver(whole, request.folder, only, build))
-    if read and read.read.gap:
-        request.notes.append(f"{read.read.gap}.")
+        only = None if is_alone else chosen_name
+        build = analysed.typical_build if analysed else PLAIN
+        script = script if is_alone else script.without_its_output()
+        return shown.with_driver(ScriptDriver(script, request.folder, only, build))
+    if analysed and analysed.read.gap:
+        request.notes.append(f"{analysed.read.gap}.")
     elif shown is not program:
-        request.notes.append("The inputs are the script's own.")
-    return shown.with_driver(read) if read else program
+        request.notes.append("The inputs were taken from the script.")
+    return shown.with_driver(analysed) if analysed else program
 
 
 def _bare_expression(paste: Paste) -> Program:
-    """Relay such as `add(1, 2)` has nothing to be known by."""
+    """Parse the text as a Relay expression. One such as `add(1, 2)` has no marker to find."""
     try:
         return Program.from_text(paste.text, paste.name)
     except InputError as error:
         absence = f"{paste.name} holds no program. {_advice()}"
-        raise InputError(f"{absence}\nRead as a Relay expression: {error}") from None
+        raise InputError(f"{absence}\nIt is not a Relay expression either: {error}") from None

@@ -1,4 +1,4 @@
-"""Python scripts in a report. Under trust they run whole in a worker, on each chosen TVM."""
+"""Python scripts in a report. A trusted script runs whole, in a worker, on each chosen TVM."""
 
 import ast
 import re
@@ -8,7 +8,7 @@ from functools import partial
 
 from kit.backends.build import Build
 from kit.errors import InputError, NeedsTrust
-from kit.formats.common.found import FoundProgram, Request, chosen, distinct
+from kit.formats.common.found import FoundProgram, Request, distinct, select
 from kit.formats.common.literals import driver_nodes
 from kit.formats.common.paste import Paste
 from kit.formats.common.python import callee
@@ -16,7 +16,7 @@ from kit.formats.registry import FORMATS
 from kit.formats.subject import Subject
 from kit.intake.accounting import Accounting
 from kit.intake.bare_script import BareScript
-from kit.intake.observations import Captured, Observation, observed
+from kit.intake.observations import Captured, Observation, observe
 from kit.runner.account import Account
 from kit.runner.driver import PLAIN, Driver
 from kit.runner.runner import Runner
@@ -25,16 +25,17 @@ from kit.workers.environment import Environment
 from kit.workers.tvms import list_environments, relay_environment
 
 _IMPORTS_TVM = re.compile(r"(?:import|from) (?:tvm|onnx)\b")
-#: Calls that make a program, as opposed to those that build or run one.
-_MAKES = re.compile(
+#: Calls that create a program, as opposed to compiling or running one.
+_CREATES_PROGRAM = re.compile(
     r"(?:\w+\.)*(?:BlockBuilder|Schedule|create_prim_func|export_tvm|get_workload|make_model\w*"
     r"|(?:relay|relax|rx)\.Function|relay\.[vV]ar)"
 )
-#: Calls that TVM prints above a module.
+#: Calls in the declarations that TVM prints above a module.
 _DECLARES = re.compile(
     r"(?:typing\.)?TypeVar|tvm\.ir\.load_json|[TR]\..*|(?:np|base64)\.(?!testing).*|relax\.const"
 )
 _USES_RELAY = re.compile(r"\brelay\.|import .*\brelay\b|tvm\.parser")
+_LOOKUP_ERRORS = ("AttributeError", "ImportError", "ModuleNotFoundError")
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,18 @@ class PastedScript:
     paste: Paste
     lines: range
 
-    @property
-    def text(self) -> str:
-        """On the lines that it has in the paste."""
-        return "\n" * self.lines.start + "\n".join(self.paste.python[n] for n in self.lines) + "\n"
+    @classmethod
+    def whole(cls, paste: Paste) -> "PastedScript":
+        return cls(paste, range(len(paste.lines)))
+
+    def part_at(self, line: int) -> "PastedScript":
+        """Return the paste's script that contains the line, or else this one."""
+        return next((script for script in scripts_in(self.paste) if line in script.lines), self)
 
     @property
-    def place(self) -> str:
-        filled = [number + 1 for number in self.lines if self.paste.python[number].strip()]
-        return f"lines {min(filled, default=0)} to {max(filled, default=0)}"
+    def text(self) -> str:
+        """The code, padded so that its line numbers match the paste's."""
+        return "\n" * self.lines.start + "\n".join(self.paste.python[n] for n in self.lines) + "\n"
 
     @property
     def calls(self) -> list[ast.Call]:
@@ -58,19 +62,19 @@ class PastedScript:
         return [call for call in calls if call.lineno - 1 in self.lines]
 
     @property
-    def makes_a_program(self) -> bool:
-        return any(_MAKES.fullmatch(callee(call)) for call in self.calls)
+    def creates_a_program(self) -> bool:
+        return any(_CREATES_PROGRAM.fullmatch(callee(call)) for call in self.calls)
 
     @property
     def last_action(self) -> int | None:
-        """The last line on which it does more than to write out a program."""
+        """The last line on which the script does more than define a program."""
         nodes = driver_nodes(self.paste.tree)
-        checks = [x.lineno for x in nodes if isinstance(x, ast.Assert | ast.Raise)]
-        calls = [x.lineno for x in self.calls if not _DECLARES.fullmatch(callee(x))]
+        checks = [node.lineno for node in nodes if isinstance(node, ast.Assert | ast.Raise)]
+        calls = [call.lineno for call in self.calls if not _DECLARES.fullmatch(callee(call))]
         return max((line for line in (*checks, *calls) if line - 1 in self.lines), default=None)
 
     def without_its_output(self) -> "PastedScript":
-        """A later fence that only holds a module is what the script printed."""
+        """Drop the later code blocks that only hold modules, which are the script's output."""
         last = self.last_action
         end = min(self.paste.region_of(last - 1).stop, self.lines.stop) if last else self.lines.stop
         return replace(self, lines=range(self.lines.start, end))
@@ -80,32 +84,22 @@ class PastedScript:
 class ScriptDriver(Driver):
     script: PastedScript
     folder: str
-    #: The name of the one program that the user asked about.
+    #: The name of the program that the user chose, if any.
     only: str | None = None
-    #: What the kit could make out before any run, or saw in the first.
-    first_build: Build = PLAIN
+    #: This comes from static analysis, or from the first run.
+    typical_build: Build = PLAIN
     first_tvm: Environment | None = None
-    #: The run that found the script's programs. It serves for the first row on its TVM.
-    _unused: dict[Environment, Observation] = field(default_factory=dict)
+    #: The run that found the script's programs. It is reused for the first row on its TVM.
+    _first_runs: dict[Environment, Observation] = field(default_factory=dict)
     _programs: dict[str, Subject] = field(default_factory=dict)
 
     @property
-    def typical_build(self) -> Build:
-        return self.first_build
-
-    @property
     def home(self) -> Environment | None:
-        return self.first_tvm or next(iter(_relay_if_needed(self.script)), None)
+        return self.first_tvm or _relay_if_needed(self.script)
 
     def account(self, environment: Environment, runner: Runner) -> Account:
-        seen = self._unused.pop(environment, None) or observed(
-            self.script.text,
-            self.folder,
-            environment,
-            runner.limits,
-            runner.check_cancel,
-            runner.pool,
-        )
+        run = partial(observe, self.script.text, self.folder, environment, runner.limits)
+        seen = self._first_runs.pop(environment, None) or run(runner.check_cancel, runner.pool)
         return self.account_of(seen)
 
     def account_of(self, seen: Observation) -> Account:
@@ -117,111 +111,101 @@ class ScriptDriver(Driver):
 
     def program(self, captured: Captured, entry: str | None = None) -> Subject:
         if entry or captured.text not in self._programs:
-            candidate = _candidate(captured, self.script.paste.name)
-            entries = candidate.entries or ["main"]
-            entry = entry or ("main" if "main" in entries else entries[0])
-            program = candidate.make(Request(entry, trust=True))
+            found = _read_captured(captured, self.script.paste.name)
+            program = found.make(Request(entry or found.default_entry, trust=True))
             self._programs[captured.text] = replace(program, name=self.script.paste.name)  # type: ignore[type-var]
         return self._programs[captured.text]
 
 
 def building_scripts(paste: Paste, beside_others: bool) -> Iterator[FoundProgram]:
-    """One that only drives a program that is written out is not offered, but can be chosen."""
+    """Yield each script. One that only runs a written-out program is not listed as a choice."""
     for script in scripts_in(paste):
-        why = f"{paste.name} has a Python script, whose program is there only once it has run"
-        offered = script.makes_a_program or not beside_others
+        why = f"{paste.name} has a Python script, which must run to create its program"
+        offered = script.creates_a_program or not beside_others
         make = partial(captured, script, why, None)
         yield FoundProgram("script", script.lines.start, f"#{script.text}", make, None, offered)
 
 
-def module_from_script(paste: Paste, found: FoundProgram, why: str, request: Request) -> Subject:
-    """Run the script around a program that cannot be read without it, and capture that program."""
-    around = (script for script in scripts_in(paste) if found.line in script.lines)
-    script = next(around, PastedScript(paste, range(len(paste.lines))))
-    return captured(script, why, found.name.partition(":")[0], request)
-
-
 def scripts_in(paste: Paste) -> list[PastedScript]:
-    """A script may go on over several fences, until one of them imports TVM anew."""
+    """Split a paste into scripts. Each code block that imports TVM starts a new one."""
     starts = [
         region.start
         for region in paste.regions
         if any(_IMPORTS_TVM.match(paste.python[number]) for number in region)
     ]
-    whole = PastedScript(paste, range(len(paste.lines)))
+    whole = PastedScript.whole(paste)
     if not starts:
-        return [whole] if whole.makes_a_program else []
+        return [whole] if whole.creates_a_program else []
     ends = [*starts[1:], len(paste.lines)]
     return [PastedScript(paste, range(*bounds)) for bounds in zip(starts, ends, strict=True)]
 
 
 def captured(script: PastedScript, why: str, wanted: str | None, request: Request) -> Subject:
-    """Runs the script once, so that its program can be shown. `wanted` is that program's name."""
+    """Run the script once, and return its program, preferring one that is named `wanted`."""
     name = script.paste.name
     if not request.trust:
-        raise NeedsTrust(f"{why}. That would run {script.place} as Python", script.text.strip("\n"))
+        filled = [n + 1 for n in script.lines if script.paste.python[n].strip()] or [0]
+        what = f"{why}. That would run lines {filled[0]} to {filled[-1]} as Python"
+        raise NeedsTrust(what, script.text.strip("\n"))
     script = script.without_its_output()
     seen = _first_run(script, request)
     request.notes.append(f"The script was run and observed. {seen}")
     driver = ScriptDriver(script, request.folder, first_tvm=seen.environment)
-    roots = [each for each in seen.programs.values() if each.name == wanted] or seen.roots
+    roots = [program for program in seen.programs.values() if program.name == wanted] or seen.roots
     program: Subject = BareScript(name, script.text.strip("\n"))
     if request.choose and roots:
-        found = distinct([_offer(driver, each) for each in roots])
-        program = chosen(found, request, f"The script of {name}")
-        only = next(x.name for x in roots if driver.program(x).astext() == program.astext())
+        offers = distinct([_offer(driver, root) for root in roots])
+        found, inner_request = select(offers, request, f"The script of {name}")
+        program = found.make(inner_request)
+        text = program.astext()
+        only = next(root.name for root in roots if driver.program(root).astext() == text)
         driver = replace(driver, only=only)
     elif roots:
         try:
             program = driver.program(roots[0])
-        except InputError as error:  # The script can still be judged by how it ends.
-            request.notes.append(f"The kit cannot read its program: {error}")
+        except InputError as error:  # How the script ends can still give a verdict.
+            request.notes.append(f"The script's program could not be read: {error}")
     account = driver.account_of(seen)
     if typical := account.typical:
-        driver = replace(driver, first_build=typical.build)
+        driver = replace(driver, typical_build=typical.build)
         program = program if request.choose or wanted else typical.program
-    driver._unused[seen.environment] = seen
+    driver._first_runs[seen.environment] = seen
     return account.with_own_inputs(program).with_driver(driver)
 
 
 def _first_run(script: PastedScript, request: Request) -> Observation:
-    """On the TVM that the user chose, or else on the first that has all that the script uses."""
-    if request.tvm:
-        environments = [request.tvm]
-    elif _USES_RELAY.search(script.text) and not _relay_if_needed(script):
+    """Run on the chosen TVM, or else on the first that has every name that the script uses."""
+    if preferred := request.tvm or _relay_if_needed(script):
+        environments = [preferred]
+    elif _USES_RELAY.search(script.text):
         advice = f"add it with `relay-lab tvm add {relay_environment().name}`"
         raise InputError(f"{script.paste.name}: the script needs a TVM with Relay; {advice}")
     else:
-        environments = _relay_if_needed(script) or [x for x in list_environments() if x.installed]
-        # No release stands in for the user's own build.
+        environments = [tvm for tvm in list_environments() if tvm.installed]
+        # Never fall back from the user's own build to a release.
         environments = environments[:1] if environments[0].is_own_build else environments
     runs = []
-    for environment in environments:
-        runs.append(
-            observed(script.text, request.folder, environment, request.limits, request.check_cancel)
-        )
-        ending = runs[-1].ending
-        if not (
-            ending
-            and ending.get("error") in ("AttributeError", "ImportError", "ModuleNotFoundError")
-            and "'tvm" in ending["text"]
-        ):
-            return runs[-1]
+    for tvm in environments:
+        seen = observe(script.text, request.folder, tvm, request.limits, request.check_cancel)
+        ending = seen.ending or {}
+        if not (ending.get("error") in _LOOKUP_ERRORS and "'tvm" in ending["text"]):
+            return seen
+        runs.append(seen)
     return runs[0]
 
 
-def _relay_if_needed(script: PastedScript) -> list[Environment]:
+def _relay_if_needed(script: PastedScript) -> Environment | None:
     relay = relay_environment()
-    return [relay] if _USES_RELAY.search(script.text) and relay.installed else []
+    return relay if _USES_RELAY.search(script.text) and relay.installed else None
 
 
 def _offer(driver: ScriptDriver, program: Captured) -> FoundProgram:
-    inner = _candidate(program, driver.script.paste.name)
+    inner = _read_captured(program, driver.script.paste.name)
     make = lambda request: driver.program(program, request.choose)  # noqa: E731
     return replace(inner, name=program.name, line=program.line - 1, text=program.text, make=make)
 
 
-def _candidate(program: Captured, name: str) -> FoundProgram:
+def _read_captured(program: Captured, name: str) -> FoundProgram:
     printed = f"{name} (as captured)"
     (known,) = (known for known in FORMATS if known.name == program.kind)
     if not (found := known.read_captured(program.text, printed)):

@@ -91,13 +91,13 @@ def test_arrays_that_do_not_fit_are_not_its_inputs():
 @pytest.mark.parametrize(
     ("code", "why"),
     [
-        ("x = np.load('x.npy')", "does not know numpy.load"),
+        ("x = np.load('x.npy')", "does not support numpy.load"),
         ("import my_patch", "importing my_patch"),
-        ("open('{marker}', 'w')", "does not know open"),
-        ("np.zeros(2).tofile('{marker}')", "what tofile does"),
-        ("np.zeros(2).__class__", "what __class__ does"),
-        ("getattr(lambda: 0, '__globals__')", "what __globals__ does"),
-        ("list(map(open, ['{marker}'], ['w']))", "does not know open"),
+        ("open('{marker}', 'w')", "does not support open"),
+        ("np.zeros(2).tofile('{marker}')", "attribute tofile"),
+        ("np.zeros(2).__class__", "attribute __class__"),
+        ("getattr(lambda: 0, '__globals__')", "attribute __globals__"),
+        ("list(map(open, ['{marker}'], ['w']))", "does not support open"),
         ("relax.transform.MetaScheduleTuneTIR('work', 1)", "only with trust"),
         ("relax.transform.FuseOps('{marker}')", "not plain values"),
         ("tvm.compile(Module, 'llvm -cl-opt=-stats')", "only with trust"),
@@ -109,7 +109,7 @@ def test_arrays_that_do_not_fit_are_not_its_inputs():
         ("np.tril(np.ones(10**6))", "more than 4,194,304 elements"),
         ("np.zeros(9, 'U999999999')", "plain dtypes"),
         ("n = 10**10**10", "too large a number"),
-        ("assert vm['main'](x).numpy()[0] == 3", "fails even on the reference's values"),
+        ("assert vm['main'](x).numpy()[0] == 3", "fails even on the expected outputs"),
         ("vm['main'](x, x)", "do not fit"),
         ("tvm.compile(Module)['main'](x)", "without a virtual machine"),
         ("mod = relax.transform.FuseOps()(Module", "not valid Python"),
@@ -146,7 +146,7 @@ def test_a_check_that_is_stricter_than_rounding_allows_is_not_ok(trust):
 def test_a_module_is_not_given_an_array_as_it_was_before_a_change():
     module = MODULE.replace("(x, x)", "(x, R.const(w))")
     report = intake.read(f"w = np.zeros(2, 'float32')\nv = w\nv[0] = 5\n{module}")
-    assert "w, which was changed" in report.notes[-1]
+    assert "w, which was modified" in report.notes[-1]
 
 
 def test_passes_that_are_not_built_are_blamed_only_for_their_own_errors():
@@ -165,7 +165,7 @@ def test_passes_that_are_not_built_are_blamed_only_for_their_own_errors():
 
 
 @pytest.mark.parametrize("trust", [False, True])
-def test_the_users_build_and_inputs_take_the_place_of_the_reports(trust):
+def test_the_users_build_and_inputs_override_the_reports(trust):
     text = written_report(FAULTY["matmul"], ("plain", "literal", "plain", "print", "top"))
     program, small = kit.parse(text, trust=trust), {"x": [[1, 2]], "w": [[1, 2], [3, 4]]}
     assert kit.run(program, "llvm", passes="", timed=False).outputs[0][0].tolist() == [
@@ -179,7 +179,7 @@ def test_the_users_build_and_inputs_take_the_place_of_the_reports(trust):
     assert survey.table()["0.27"]["control: no passes"] == "ok"
 
 
-def test_a_script_of_the_kits_own_is_read_back():
+def test_a_script_that_the_kit_emitted_is_read_back():
     text = MODULE.replace("(x, x)", '(x, R.const(np.array([1, 2], "float32")))')
     module = kit.parse(text)
     [target] = find_targets("llvm", passes=["FoldConstant"])
@@ -191,7 +191,7 @@ def test_a_script_of_the_kits_own_is_read_back():
     assert report.suggestion.options() == {"passes": ("FoldConstant",)}
 
 
-def test_a_repro_demands_what_the_verdict_did():
+def test_a_repro_checks_as_strictly_as_the_verdict():
     module = kit.parse(MODULE.replace("R.add(x, x)", "R.argmax(x, axis=0)"))
     assert kit.export(module, inputs={"x": [-np.inf, -np.inf]}).confirmed
 

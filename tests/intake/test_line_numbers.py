@@ -26,7 +26,7 @@ FORMS = {
 
 @pytest.fixture(params=FORMS.values(), ids=FORMS)
 def pasted(request):
-    """Gives a paste of the code, and the number there of the code's last line."""
+    """Returns a paste of the code, and the number there of the code's last line."""
 
     def paste(code):
         text = request.param(code)
@@ -42,12 +42,12 @@ def test_a_refusal(pasted, result):
         kit.parse(text, "report")
 
 
-def test_what_the_reference_cannot_read(pasted):
+def test_an_untranslatable_line(pasted):
     text, line = pasted(FUNCTION.format("R.reshape(x, (3,))"))
     assert kit.parse(text).unread.startswith(f"line {line}: ")
 
 
-def test_a_respelling(pasted):
+def test_a_porting_edit(pasted):
     text, line = pasted(
         FUNCTION.format('R.call_pure_packed("vm.builtin.copy", x, sinfo_args=R.Object)')
     )

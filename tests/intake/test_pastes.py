@@ -105,7 +105,7 @@ def test_with_no_main_the_function_is_asked_about():
     assert kit.parse(script + OTHER, choose="second").entry == "second"
 
 
-def test_the_only_public_function_is_called_and_that_is_said():
+def test_the_only_public_function_is_called_with_a_note():
     report = intake.read(MODULE.replace("main", "forward"))
     assert report.subject.entry == "forward"
     assert "forward is called" in report.notes[0]
@@ -129,7 +129,7 @@ def test_the_only_public_function_is_called_and_that_is_said():
         + MODULE.replace('R.Tensor((2,), "float32")', "Vector"),
     ],
 )
-def test_a_module_is_cut_loose_from_its_script(text):
+def test_a_module_is_extracted_from_its_script(text):
     assert kit.parse(text).source.replace("'", '"') == MODULE
 
 
@@ -142,7 +142,7 @@ def test_a_value_that_the_script_changes_is_not_guessed():
 @pytest.mark.parametrize(
     "value", ["9**9**9", "[0] * 10**12", "np.ones((10**6, 10**6))", "1 << 2**40"]
 )
-def test_a_huge_value_is_not_worked_out(value):
+def test_a_huge_value_is_not_evaluated(value):
     with pytest.raises(kit.NeedsTrust):
         kit.parse(f"n = {value}\n{MODULE.replace('(2,)', '(n,)')}")
 
@@ -167,7 +167,9 @@ def test_arrays_that_are_written_out_become_constants(tmp_path):
     text = 'w = np.arange(2).astype("float32") + 0.5\n' + with_constant("R.const(w)")
     module = kit.parse(text)
     assert isinstance(module, TvmScriptModule)
-    assert [(each.tolist(), each.dtype) for each in module.constants] == [([0.5, 1.5], np.float32)]
+    assert [(constant.tolist(), constant.dtype) for constant in module.constants] == [
+        ([0.5, 1.5], np.float32)
+    ]
     again = kit.load(module.save(tmp_path / "saved.py"))
     assert again.source == module.source
     assert np.array_equal(again.constants, module.constants)

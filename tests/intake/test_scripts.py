@@ -14,7 +14,7 @@ from kit.formats.relay.program import Program
 from kit.runner.session import stream
 from tests.intake.samples import IMPORTS, MODULE, issue
 
-# In the spelling of 0.25 and before, which the kit's own TVM no longer has.
+# In the syntax of 0.25 and before, which the kit's own TVM no longer has.
 BUILDER = """\
 import numpy as np
 import tvm
@@ -95,7 +95,7 @@ def test_a_test_function_with_no_imports_is_called():
     assert "R.add" in kit.parse(f"def test_it{body}", trust=True).source
 
 
-def test_a_module_that_takes_from_its_script_is_captured():
+def test_a_module_that_depends_on_its_script_is_captured():
     module = MODULE.replace("(x, x)", "(x, R.const(w))")
     text = f"import numpy as np\n{IMPORTS}w = np.sqrt([4, 9]).astype('float32')\n{module}"
     with pytest.raises(kit.NeedsTrust, match="uses w from the Python around it"):
@@ -120,7 +120,7 @@ kernel(*(tvm.nd.array(np.full(4, each, "float32")) for each in (5, 0)))
 
 
 @pytest.mark.slow
-def test_a_callback_that_only_the_script_registers_is_no_fault_of_tvms():
+def test_a_callback_that_only_the_script_registers_is_not_a_tvm_fault():
     call = 'R.call_dps_packed("test.identity", (x,), R.Tensor((2,), "float32"))'
     module = kit.parse(MODULE.replace("R.add(x, x)", call), trust=True)
     row = kit.run(module, "llvm-quick", timed=False).iloc[0]
@@ -238,7 +238,7 @@ run = lambda first=1: vm["main"](tvm.nd.array(np.float32([first, 2]))).numpy()
         (EXTERN + "assert run().tolist() == [2, 4]", "ok", ""),
         (f"```\n{RUNS}```\nThen:\n```\nassert got[0] == 7\n```", "mismatch", "own check"),
         (f"```\n{RUNS}```\nThen:\n```\nnp.testing.assert_equal(got, 7)\n```", "mismatch", "own"),
-        (GRADIENT, "inconclusive", "cannot judge main_adjoint"),
+        (GRADIENT, "inconclusive", "call of main_adjoint on line 10 could not be checked"),
         (UNWRITTEN, "inconclusive", "nothing wrote"),
         (EXTERN + "print(run())", "inconclusive", ""),
         (EXTERN + "np.testing.assert_allclose(run(), run())", "inconclusive", ""),
@@ -267,7 +267,7 @@ def test_a_signal_in_tvm_is_a_crash_though_there_is_no_module():
         kit.reduce(kit.parse(script, trust=True))
 
 
-def test_a_script_that_hangs_in_its_own_code_is_no_timeout_of_tvms():
+def test_a_script_that_hangs_in_its_own_code_is_not_a_tvm_timeout():
     report = intake.read("import tvm, time\ntime.sleep(60)", trust=True, time_limit=2)
     row = kit.run(report.subject, timed=False).iloc[0]
     assert (row.verdict, row.reason) == ("inconclusive", "limit")
@@ -289,7 +289,7 @@ def test_stop_ends_a_running_script(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.19", "0.25", "0.26"])
-def test_the_kits_packages_are_there_on_each_tvm(need_tvm, version):
+def test_the_kits_packages_are_importable_on_each_tvm(need_tvm, version):
     script = (
         f"import onnxruntime, pandas, tvm\nassert tvm.__version__.startswith('{version}')\n{RUNS}"
     )

@@ -13,15 +13,15 @@ FAILING = [(name, style) for seed, name in enumerate(FAULTY) for style in styles
 
 def cases(listed):
     return [
-        pytest.param(*each, id=" ".join([each[0], *each[1]]), marks=pytest.mark.slow if n else ())
-        for n, each in enumerate(listed)
+        pytest.param(*item, id=" ".join([item[0], *item[1]]), marks=pytest.mark.slow if n else ())
+        for n, item in enumerate(listed)
     ]
 
 
 def is_right_by_itself(file, program):
     done = subprocess.run([sys.executable, file], capture_output=True, text=True, check=False)
     printed = [x.removeprefix("result ") for x in done.stdout.splitlines() if x[:7] == "result "]
-    if not printed:  # Only TVM may stop it, and not a slip in the driver.
+    if not printed:  # Only TVM may stop it, and not a typo in the driver.
         assert "axis 1 is out of range" in done.stdout + done.stderr
     return bool(printed) and eval(printed[0], {"inf": float("inf")}) == program.right
 
@@ -41,7 +41,7 @@ def test_a_failing_report(name, style, tmp_path):
     assert read in (fault, *["inconclusive"] * bool(BEYOND_READING.intersection(style))), why
 
 
-@pytest.mark.parametrize(("name", "style"), cases([("sound", each) for each in styles(22, 9)]))
+@pytest.mark.parametrize(("name", "style"), cases([("sound", style) for style in styles(22, 9)]))
 def test_a_sound_report(name, style, tmp_path):
     (file := tmp_path / "report.py").write_text(report(SOUND, style))
     (read, why), (observed, message) = verdicts(file)

@@ -1,4 +1,4 @@
-"""What a paste may hold, and the choice among several."""
+"""The programs found in a pasted text, and the choice of one among them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -12,21 +12,21 @@ from kit.workers.supervisor import CancelCheck, Limits
 
 
 class NeedsScript(InputError):
-    """A program takes something from the Python around it. The message says what."""
+    """A program depends on the Python around it. The message says on what."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the user has asked for, and what they should be told of how it was met."""
+    """The user's options for reading a report, and the notes to show them afterwards."""
 
     choose: str | None = None
     trust: bool = False
-    #: Where a script's files are.
+    #: The directory in which a script runs.
     folder: str = "."
     notes: list[str] = field(default_factory=list)
-    #: What comes before the names of candidates within a candidate.
+    #: The prefix for the names of programs nested in another, such as a script's modules.
     prefix: str = ""
-    #: Where and within what limits a script is first run, and what stops it.
+    #: The TVM, limits and cancellation check for a script's first run.
     tvm: Environment | None = None
     limits: Limits = field(default_factory=Limits)
     check_cancel: CancelCheck = lambda: None
@@ -35,89 +35,84 @@ class Request:
 @dataclass(frozen=True)
 class FoundProgram:
     name: str
-    #: Counted from 0.
+    #: The line on which the program starts, counted from 0.
     line: int
-    #: The same text twice is one candidate.
+    #: Two programs with the same text count as one.
     text: str
-    #: Is asked to choose one of `entries`, or nothing.
+    #: Creates the program. The request's `choose` is one of `entries`, or None.
     make: Callable[[Request], Subject]
-    #: The functions that could be called. None if only running it would tell.
+    #: The possible entry functions. None means that they are unknown until a script has run.
     entries: Sequence[str] | None = ()
-    #: Whether it is offered, or can only be asked for by name.
+    #: Whether it is listed as a choice. If not, it can still be chosen by name.
     offered: bool = True
-    #: Reads it for showing only, if it has no entry that could be run.
+    #: Creates the program for display only. This is set if it has no runnable entry.
     as_library: Callable[[], Subject] | None = None
+
+    @property
+    def default_entry(self) -> str:
+        return self.entries[0] if self.entries and "main" not in self.entries else "main"
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return len(self.entries or ()) > 1 and self.default_entry != "main"
 
 
 def distinct(found: Sequence[FoundProgram]) -> list[FoundProgram]:
-    """In the order of the text. Those that share a name have their lines added to it."""
+    """Sort programs by line, drop duplicates, and add a line number to each shared name."""
     by_text: dict[str, FoundProgram] = {}
-    for each in sorted(found, key=lambda each: each.line):
-        by_text.setdefault(" ".join(each.text.split()), each)
-    counts = Counter(each.name for each in by_text.values())
-    supply = NameSupply()  # A script's loop may make several on one line.
+    for program in sorted(found, key=lambda item: item.line):
+        by_text.setdefault(" ".join(program.text.split()), program)
+    counts = Counter(program.name for program in by_text.values())
+    supply = NameSupply()  # A loop in a script may create several programs on one line.
     return [
-        replace(each, name=supply.fresh(f"{each.name}:{each.line + 1}"))
-        if counts[each.name] > 1
-        else each
-        for each in by_text.values()
+        replace(program, name=supply.fresh(f"{program.name}:{program.line + 1}"))
+        if counts[program.name] > 1
+        else program
+        for program in by_text.values()
     ]
 
 
 def names_of(found: Sequence[FoundProgram]) -> Iterator[str]:
-    offered = [each for each in found if each.offered]
-    for each in offered:
-        if not _lacks_entry(each):
-            yield each.name
+    offered = [program for program in found if program.offered]
+    for program in offered:
+        if program.is_ambiguous:
+            prefix = f"{program.name}." if len(offered) > 1 else ""
+            yield from (prefix + entry for entry in program.entries or ())
         else:
-            prefix = f"{each.name}." if len(offered) > 1 else ""
-            yield from (prefix + entry for entry in each.entries or ())
+            yield program.name
 
 
-def chosen(found: Sequence[FoundProgram], request: Request, owner: str) -> Subject:
-    candidate, request = choice(found, request, owner)
-    return candidate.make(request)
-
-
-def choice(
+def select(
     found: Sequence[FoundProgram], request: Request, owner: str
 ) -> tuple[FoundProgram, Request]:
-    """With what is then asked of it. Raises `Ambiguous` unless the request leaves just one."""
+    """Return the one program that the request matches, and the request for its `make`."""
     names = [request.prefix + name for name in names_of(found)]
-    fitting = list(_fitting(found, request.choose))
-    if len(fitting) != 1:
-        problem = f"{owner} holds several programs"
-        if not fitting:
-            problem = f"{owner} holds nothing called {request.choose!r}"
-        raise Ambiguous(problem, names)
-    candidate, entry = fitting[0]
-    if entry is None and _lacks_entry(candidate):
+    matches = _matches(found, request.choose)
+    if len(matches) != 1:
+        problem = "several programs" if matches else f"nothing called {request.choose!r}"
+        raise Ambiguous(f"{owner} holds {problem}", names)
+    program, entry = matches[0]
+    if entry is None and program.is_ambiguous:
         raise Ambiguous(f"{owner} has several functions, and no main", names)
-    entries = candidate.entries or ["main"]
-    if entry is None and "main" not in entries:
-        entry = entries[0]
+    if entry is None and program.default_entry != "main":
+        entry = program.default_entry
         request.notes.append(f"There is no main, so {entry} is called.")
-    prefix = f"{candidate.name}." if len(found) > 1 else ""
-    return candidate, replace(request, choose=entry, prefix=request.prefix + prefix)
+    prefix = f"{program.name}." if len(found) > 1 else ""
+    return program, replace(request, choose=entry, prefix=request.prefix + prefix)
 
 
-def _lacks_entry(candidate: FoundProgram) -> bool:
-    entries = candidate.entries or ()
-    return len(entries) > 1 and "main" not in entries
-
-
-def _fitting(
+def _matches(
     found: Sequence[FoundProgram], choose: str | None
-) -> Iterator[tuple[FoundProgram, str | None]]:
+) -> list[tuple[FoundProgram, str | None]]:
     if choose is None:
-        yield from ((each, None) for each in found if each.offered)
-        return
+        return [(program, None) for program in found if program.offered]
     wanted = choose.removeprefix("@")
-    if named := [each for each in found if each.name == wanted]:
-        yield named[0], None
-        return
-    for each in found:
-        entry = wanted.removeprefix(f"{each.name}.")
-        is_unknown = each.entries is None and (entry != wanted or len(found) == 1)
-        if is_unknown or entry in (each.entries or ()):
-            yield each, entry
+    matches: list[tuple[FoundProgram, str | None]] = []
+    for program in found:
+        if program.name == wanted:
+            return [(program, None)]
+        entry = wanted.removeprefix(f"{program.name}.")
+        may_have_it = program.entries is None and (entry != wanted or len(found) == 1)
+        if may_have_it or entry in (program.entries or ()):
+            matches.append((program, entry))
+    return matches

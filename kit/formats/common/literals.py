@@ -1,6 +1,7 @@
-"""The values that a script writes out, worked out without running it.
+"""Constant evaluation of the values that a script writes out.
 
-They are wanted before the module that uses them can be read, and so before the script is followed.
+A TVMScript module may use such values, so they are needed before the module can be read. The
+interpreter in `kit.intake.untrusted` needs the module, so it cannot supply them.
 """
 
 import ast
@@ -17,29 +18,28 @@ from kit.formats.common.safe_numpy import OPERATORS, numpy_function, operate
 from kit.formats.common.static_values import OPAQUE, NotUnderstood
 from kit.ir.types import DTYPES
 
-#: For all of one script, in elements made. A step counts as several.
+#: The budget for one script, in array elements, and the cost of evaluating one node.
 _BUDGET, _STEP = 1 << 25, 32
 _NAMED: dict[str, Any] = {
-    **{
-        f"{module}.{n}": getattr(math, n) for module in ("np", "math") for n in ("inf", "nan", "pi")
-    },
+    **{f"{lib}.{n}": getattr(math, n) for lib in ("np", "math") for n in ("inf", "nan", "pi")},
     **{f"np.{dtype}": dtype for dtype in DTYPES},
     "np.bool_": "bool",
 }
-_OF_TVMSCRIPT = ("ir_module", "function", "prim_func")
+_LIMITS = ("min", "max", "eps", "tiny")
+_TVMSCRIPT_DECORATORS = ("ir_module", "function", "prim_func")
 
 
 class NotLiteral(Exception):
-    """Only running the script would tell."""
+    """The value cannot be known without running the script."""
 
 
 def is_tvmscript(node: ast.AST) -> bool:
-    mark = decorator(node) if isinstance(node, ast.FunctionDef | ast.ClassDef) else ""
-    return mark.rpartition(".")[2] in _OF_TVMSCRIPT
+    name = decorator(node) if isinstance(node, ast.FunctionDef | ast.ClassDef) else ""
+    return name.rpartition(".")[2] in _TVMSCRIPT_DECORATORS
 
 
 def driver_nodes(tree: ast.AST) -> Iterator[ast.AST]:
-    """All the nodes outside TVMScript."""
+    """Yield every node that is outside TVMScript."""
     pending = [tree]
     while pending:
         node = pending.pop()
@@ -49,10 +49,10 @@ def driver_nodes(tree: ast.AST) -> Iterator[ast.AST]:
 
 
 class Literals:
-    """A variable is known only if the script gives it one value, and never changes it."""
+    """A script's constants: the variables that it assigns one value and never modifies."""
 
     def __init__(self, tree: ast.AST) -> None:
-        #: Every value that each name is given. None stands for one that is not written out.
+        #: The expressions assigned to each name. None stands for any other kind of binding.
         self.bindings: dict[str, list[ast.expr | None]] = defaultdict(list)
         assigned: dict[ast.AST, ast.expr] = {}
         for node in driver_nodes(tree):
@@ -79,11 +79,11 @@ class Literals:
 
     def definition(self, name: str) -> ast.expr | None:
         values = self.bindings.get(name, [None])
-        alike = all(values) and len({ast.dump(each) for each in values if each}) == 1
-        return values[0] if alike else None
+        is_constant = all(values) and len({ast.dump(value) for value in values if value}) == 1
+        return values[0] if is_constant else None
 
     def value(self, node: ast.expr | None) -> Any:
-        """Raises `NotLiteral`."""
+        """Return the expression's value, or raise `NotLiteral`."""
         try:
             with np.errstate(all="ignore"):
                 return self._value(node)
@@ -91,7 +91,7 @@ class Literals:
             raise NotLiteral from None
 
     def get(self, node: ast.expr | None) -> Any:
-        """None if it is not known."""
+        """Return the expression's value, or None if it is not constant."""
         try:
             return self.value(node)
         except NotLiteral:
@@ -100,13 +100,13 @@ class Literals:
     def _value(self, node: ast.expr | None) -> Any:
         if self._spent > _BUDGET:
             raise NotLiteral
-        value = self._worked_out(node)
+        value = self._evaluate(node)
         if value is OPAQUE:
             raise NotLiteral
         self._spent += _STEP + _size(value)
         return value
 
-    def _worked_out(self, node: ast.expr | None) -> Any:
+    def _evaluate(self, node: ast.expr | None) -> Any:
         match node:
             case ast.Constant(value):
                 return value
@@ -118,12 +118,9 @@ class Literals:
                 return list(map(self._value, items))
             case ast.Dict(keys, values):
                 return dict(zip(map(self._value, keys), map(self._value, values), strict=True))
-            case ast.Attribute(
-                ast.Call(_, [dtype]) as info, "min" | "max" | "eps" | "tiny" as limit
-            ):
-                limits = {"np.iinfo": np.iinfo, "np.finfo": np.finfo}[_numpy(callee(info))]
-                found = getattr(limits(self._value(dtype)), limit, None)
-                return np.asarray(found).item()
+            case ast.Attribute(ast.Call(_, [dtype]) as call, limit) if limit in _LIMITS:
+                info = {"np.iinfo": np.iinfo, "np.finfo": np.finfo}[_numpy(callee(call))]
+                return np.asarray(getattr(info(self._value(dtype)), limit, None)).item()
             case ast.Attribute():
                 return _NAMED[_numpy(dotted(node))]
             case ast.UnaryOp(sign, operand):
@@ -137,22 +134,22 @@ class Literals:
     def _call(self, node: ast.Call) -> Any:
         name = _numpy(callee(node))
         arguments = list(map(self._value, node.args))
-        keywords = {each.arg or "": self._value(each.value) for each in node.keywords}
-        of_numpy = name in _OF_NUMPY and numpy_function(name.removeprefix("np."))
-        if make := of_numpy or _CONSTRUCTORS.get(name):
-            made = make(*arguments, **keywords)
+        keywords = {keyword.arg or "": self._value(keyword.value) for keyword in node.keywords}
+        from_numpy = name.startswith("np.") and name[3:] in _NUMPY and numpy_function(name[3:])
+        if make := from_numpy or _CONSTRUCTORS.get(name):
+            result = make(*arguments, **keywords)
         elif isinstance(node.func, ast.Attribute) and node.func.attr in ("astype", "reshape"):
             array = self._value(node.func.value)
             if not isinstance(array, np.ndarray | np.generic):
                 raise NotLiteral
             if node.func.attr == "astype":
                 return array.astype(_dtype(*arguments, **keywords))
-            made = array.reshape(*arguments, **keywords)
+            result = array.reshape(*arguments, **keywords)
         else:
             raise NotLiteral
-        if isinstance(made, np.ndarray):
-            _dtype(made.dtype.name)
-        return made
+        if isinstance(result, np.ndarray):
+            _dtype(result.dtype.name)
+        return result
 
 
 def _pairs(target: ast.expr, value: ast.expr) -> dict[ast.AST, ast.expr]:
@@ -179,16 +176,13 @@ def _dtype(dtype: Any) -> Any:
 
 
 def _constant(value: Any, dtype: Any = None) -> Any:
-    """Relax narrows what comes with no dtype."""
+    """Mimic `relax.const`, which narrows a 64-bit value that has no explicit dtype."""
     array = np.array(value, _dtype(dtype))
     narrower = {"int64": "int32", "float64": "float32"}.get(array.dtype.name)
     return array.astype(narrower) if narrower and not dtype else array
 
 
-_OF_NUMPY = [
-    f"np.{name}"
-    for name in ("array", "asarray", "full", "zeros", "ones", "arange", "linspace", "frombuffer")
-]
+_NUMPY = ("array", "asarray", "full", "zeros", "ones", "arange", "linspace", "frombuffer")
 _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "float": float,
     "int": int,

@@ -1,6 +1,6 @@
-"""Text as it arrives, without what editors, terminals and Markdown have added to it.
+"""Pasted text, cleaned of what editors, terminals and Markdown have added.
 
-Every line keeps its number, so that messages point into what the user sees.
+Every line keeps its number, so that messages refer to the lines that the user sees.
 """
 
 import ast
@@ -9,29 +9,29 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice, pairwise, takewhile
+from itertools import islice, pairwise
 
 from kit import limits
 from kit.errors import InputError
 from kit.formats.common.python import bound_names, parse
 
-_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\ufeff\u200b-\u200f\u2060\xad\x1a\ud800-\udfff]")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\ufeff\u200b-\u200f\u2060\xad\x1a\ud800-\udfff]")
 _ODD_SPACE = re.compile(r"[\xa0\u2000-\u200a\u202f\u3000]")
 _TYPESET_QUOTES = (('"', re.compile("[\u201c\u201d]")), ("'", re.compile("[\u2018\u2019]")))
 _QUOTED = re.compile(r"(?: {0,3}>(?!>>(?: |$)) ?)+")
 _PROMPT = re.compile(r"\s*(?:>>>|In \[[\d ]*\]:|Out ?\[\d+\]:|\(i?[Pp]db\))(?: |$)")
 _CONTINUED_PROMPT = re.compile(r"\s*\.\.\.+:?(?: |$)")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+\.)\s+)?(?:`{3,}|~{3,})\s*[\w+#{}.=\" -]{0,40}")
-#: Marks of code that share a line with it.
+#: Markup that opens or closes a code block on the same line as the code.
 _OPENING = re.compile(r"`{3,}(?:(?:python|py)\s+)?|(?:<(?:pre|code)\b[^>]*>)+")
 _CLOSING = re.compile(r"(?:(?<!`)`{3,}+|(?:</(?:pre|code)>)+)\s*$")
-#: What a diff or an editor puts before every line.
+#: The prefix that a diff or an editor puts on every line.
 _GUTTERS = (re.compile(r"\+"), re.compile(r" *\d+(?: ?[|:] ?|\t| |$)"))
 _FRAME = re.compile(r'\s*File ".*", line \d+')
-_GOES_ON = re.compile(r"\s*(?:[)\]}#]|(?:else|elif|except|finally)\b)")
+_CONTINUATION = re.compile(r"\s*(?:[)\]}#]|(?:else|elif|except|finally)\b)")
 _UNFINISHED = re.compile("never closed|unterminated triple|unexpected EOF")
 _LIKE_CODE = re.compile(r"^[^#]*(?:\w\(|^\s*[\w.,\[\]]+ = )")
-_MOST_CONTINUATIONS = 200
+_MAX_CONTINUATIONS = 200
 
 
 class Paste:
@@ -41,10 +41,10 @@ class Paste:
             raise InputError(f"{name} has more than {limits.LINES:,} lines")
         if "-&gt;" in text or "&quot;" in text:
             text = html.unescape(text)
-        text = _ODD_SPACE.sub(" ", _UNSEEN.sub("", text))
+        text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text))
         self.lines = list(_without_prompts(map(_plain, re.split(r"\r\n|\r|\n", text))))
-        #: The stretches between fences, whether of code or of prose.
-        self.regions = list(self._unfenced())
+        #: The line ranges between code fences. Each holds either code or prose.
+        self.regions = list(self._split_at_fences())
         for region in self.regions:
             self._strip_gutter(region)
 
@@ -57,7 +57,7 @@ class Paste:
 
     @cached_property
     def python(self) -> list[str]:
-        """The lines of Python's statements, brought to the margin. All others are blank."""
+        """The lines, with Python statements dedented and everything else blank."""
         kept = [""] * len(self.lines)
         for region in self.regions:
             for start, lines in _statements(self.lines[region.start : region.stop]):
@@ -66,7 +66,7 @@ class Paste:
         fenced = [region for region in self.regions if any(kept[region.start : region.stop])]
         if fenced[1:]:
             tree = parse("\n".join(kept), self.name)
-            for region in _printed(tree, fenced):
+            for region in _output_regions(tree, fenced):
                 kept[region.start : region.stop] = [""] * len(region)
         return kept
 
@@ -75,33 +75,33 @@ class Paste:
         return parse("\n".join(self.python), self.name)
 
     def broken_lines(self, within: range) -> list[int]:
-        """From 1, the lines that stand with Python's statements and look like one, but are not."""
+        """Return the numbers, from 1, of invalid lines that look like code and adjoin Python."""
         found = []
         for region in self.regions:
-            code = [n for n in region if n in within and self.python[n].strip()]
-            below = range(code[-1] + 1, region.stop) if code else ()
-            is_more = lambda n: self.lines[n].strip() and "Traceback" not in self.lines[n]  # noqa: E731
-            among = [*range(code[0], code[-1]), *takewhile(is_more, below)] if code else ()
-            found += [
-                n + 1 for n in among if not self.python[n] and _LIKE_CODE.search(self.lines[n])
-            ]
+            if not (code := [n for n in region if n in within and self.python[n].strip()]):
+                continue
+            for n in range(code[0], region.stop):
+                if n > code[-1] and (not self.lines[n].strip() or "Traceback" in self.lines[n]):
+                    break
+                if not self.python[n] and _LIKE_CODE.search(self.lines[n]):
+                    found.append(n + 1)
         return found
 
-    def _unfenced(self) -> Iterator[range]:
-        cuts = [0]
+    def _split_at_fences(self) -> Iterator[range]:
+        bounds = [0]
         for number, line in enumerate(self.lines):
             if _FENCE.fullmatch(line):
                 self.lines[number] = ""
-                cuts.append(number)
+                bounds.append(number)
                 continue
             if opening := _OPENING.match(line):
                 line = line[opening.end() :]
-                cuts.append(number)
+                bounds.append(number)
             if line.rstrip().endswith(("`", ">")) and (closing := _CLOSING.search(line)):
                 line = line[: closing.start()]
-                cuts.append(number + 1)
+                bounds.append(number + 1)
             self.lines[number] = line
-        return (range(*pair) for pair in pairwise([*cuts, len(self.lines)]))
+        return (range(*pair) for pair in pairwise([*bounds, len(self.lines)]))
 
     def _strip_gutter(self, region: range) -> None:
         filled = [number for number in region if self.lines[number].strip()]
@@ -138,11 +138,11 @@ def _without_prompts(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _statements(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-    """Each stretch that is a statement of Python, and not just prose that happens to parse."""
+    """Yield the start and lines of each Python statement, skipping prose that happens to parse."""
     start = 0
     while start < len(lines):
         is_quoted_by_traceback = start and _FRAME.match(lines[start - 1])
-        may_begin = lines[start].strip() and not _GOES_ON.match(lines[start])
+        may_begin = lines[start].strip() and not _CONTINUATION.match(lines[start])
         found = [] if is_quoted_by_traceback or not may_begin else _statement_at(lines, start)
         if found:
             yield start, found
@@ -151,31 +151,28 @@ def _statements(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
 
 def _statement_at(lines: list[str], start: int) -> list[str]:
     width = indent_of(lines[start])
-    ends = (
-        end
-        for end in range(start + 1, len(lines) + 1)
-        if end == len(lines)
-        or (
-            lines[end].strip() and indent_of(lines[end]) <= width and not _GOES_ON.match(lines[end])
-        )
-    )
-    for end in islice(ends, _MOST_CONTINUATIONS):
-        candidate = dedented(lines[start:end], width)
+
+    def is_boundary(line: str) -> bool:
+        return bool(line.strip()) and indent_of(line) <= width and not _CONTINUATION.match(line)
+
+    ends = (n for n in range(start + 1, len(lines) + 1) if n == len(lines) or is_boundary(lines[n]))
+    for end in islice(ends, _MAX_CONTINUATIONS):
+        code = dedented(lines[start:end], width)
         try:
-            body = parse("\n".join(candidate)).body
+            body = parse("\n".join(code)).body
         except InputError as error:
             is_decorator = lines[start].lstrip().startswith("@") and end - start < 9
             if is_decorator or _UNFINISHED.search(str(error)):
                 continue
-            # What is indented below a line may be prose, or what the line printed.
+            # The indented lines below may be prose, or the first line's output.
             return _statement_at([lines[start]], 0) if end - start > 1 else []
-        return candidate[: body[-1].end_lineno] if any(map(_is_code, body)) else []
+        return code[: body[-1].end_lineno] if any(map(_is_code, body)) else []
     return []
 
 
-def _printed(tree: ast.Module, regions: list[range]) -> Iterator[range]:
-    """Those that only happen to parse, as `array([1, 2])` and `OS = Ubuntu` do."""
-    imported = {x.asname or x.name for x in ast.walk(tree) if isinstance(x, ast.alias)}
+def _output_regions(tree: ast.Module, regions: list[range]) -> Iterator[range]:
+    """Yield the regions of output that happen to parse, such as `array([1])` or `OS = Ubuntu`."""
+    imported = {node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
     variables = bound_names(tree) - imported
     known = variables | imported | set(dir(builtins))
 
@@ -184,12 +181,12 @@ def _printed(tree: ast.Module, regions: list[range]) -> Iterator[range]:
             case ast.Assign(_, ast.Name(name)):
                 return name not in known
             case ast.Expr(ast.Call(ast.Name(name), [_, *_]) as call):
-                used = {each.id for each in ast.walk(call) if isinstance(each, ast.Name)}
+                used = {node.id for node in ast.walk(call) if isinstance(node, ast.Name)}
                 return name not in known and not used & variables
         return False
 
     for region in regions:
-        if all(is_output(each) for each in tree.body if each.lineno - 1 in region):
+        if all(is_output(statement) for statement in tree.body if statement.lineno - 1 in region):
             yield region
 
 
@@ -197,9 +194,9 @@ def _is_code(statement: ast.stmt) -> bool:
     match statement:
         case ast.Expr(ast.Constant(str())):
             return True
-        case ast.Expr(value):  # A notebook's cell may end as `run(x).numpy()[0]` does.
-            calls = (each for each in ast.walk(value) if isinstance(each, ast.Call))
-            return any(each is value or not isinstance(each.func, ast.Name) for each in calls)
+        case ast.Expr(value):  # A notebook cell may end with `run(x).numpy()[0]`.
+            calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
+            return any(call is value or not isinstance(call.func, ast.Name) for call in calls)
         case ast.AnnAssign(value=value):
             return bool(value)
     return True

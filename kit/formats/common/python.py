@@ -1,4 +1,4 @@
-"""Python's syntax tree, read as TVMScript."""
+"""Parsing Python within limits, and helpers for reading its syntax tree as TVMScript."""
 
 import ast
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from kit import limits
 from kit.errors import InputError
 
-#: Array constants are `metadata[CONSTANT_KEY][i]`, whichever TVM printed them.
+#: Array constants are `metadata[CONSTANT_KEY][i]`, whichever TVM release printed them.
 CONSTANT_KEY = "relax.expr.Constant"
 
 Definition = ast.FunctionDef | ast.ClassDef
@@ -17,11 +17,11 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]{64,}")
 
 
 def parse(source: str, name: str = "<text>") -> ast.Module:
-    most = limits.CODE_CHARACTERS
-    if len(source) > most and len(_BASE64.sub("", source)) > most:
-        raise InputError(f"{name} has more than {most:,} characters of code")
+    limit = limits.CODE_CHARACTERS
+    if len(source) > limit and len(_BASE64.sub("", source)) > limit:
+        raise InputError(f"{name} has more than {limit:,} characters of code")
     try:
-        with warnings.catch_warnings(action="ignore"):  # Of odd escapes in a stranger's strings.
+        with warnings.catch_warnings(action="ignore"):  # Untrusted strings may have bad escapes.
             tree = ast.parse(source)
     except SyntaxError as error:
         place = f"{name}:{error.lineno}:{error.offset}" if error.lineno else name
@@ -46,7 +46,7 @@ def _check_nesting(tree: ast.Module, name: str) -> None:
 
 
 def expression_in(text: str) -> ast.expr | None:
-    """What a string would be if it were evaluated, as TVM does with those in shapes."""
+    """Parse a string as an expression, as TVM does with the strings in a shape."""
     try:
         body = parse(text.strip()).body
     except InputError:
@@ -55,7 +55,7 @@ def expression_in(text: str) -> ast.expr | None:
 
 
 def dotted(node: ast.AST | None) -> str:
-    """`R.nn.relu` for that chain of names, and "" for anything else."""
+    """Return the text of a dotted name such as `R.nn.relu`, or "" for any other node."""
     parts = []
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)
@@ -68,20 +68,20 @@ def callee(node: ast.AST | None) -> str:
 
 
 def decorator(definition: Definition) -> str:
-    """The name of the innermost decorator, with arguments or without."""
+    """Return the name of the innermost decorator, whether or not it has arguments."""
     last = definition.decorator_list[-1] if definition.decorator_list else None
     return callee(last) or dotted(last)
 
 
 def keyword(call: ast.AST, name: str) -> ast.keyword | None:
     keywords = call.keywords if isinstance(call, ast.Call) else []
-    return next((each for each in keywords if each.arg == name), None)
+    return next((item for item in keywords if item.arg == name), None)
 
 
 def argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
     if position < len(call.args):
         return call.args[position]
-    return next((each.value for each in call.keywords if each.arg in names), None)
+    return next((item.value for item in call.keywords if item.arg in names), None)
 
 
 def string(node: ast.AST | None) -> str | None:
@@ -89,7 +89,7 @@ def string(node: ast.AST | None) -> str | None:
 
 
 def elements(node: ast.expr | None) -> list[ast.expr]:
-    """The items of a list, a tuple or `R.tuple(...)`. Anything else is its own only item."""
+    """Return the items of a list, a tuple or `R.tuple(...)`. Any other node is a single item."""
     if isinstance(node, ast.Call) and callee(node) == "R.tuple":
         return node.args
     return node.elts if isinstance(node, ast.List | ast.Tuple) else [node] if node else []
@@ -107,22 +107,19 @@ def functions(tree: ast.AST, decorated: str) -> list[ast.FunctionDef]:
 
 
 def bound_names(tree: ast.AST) -> set[str]:
-    """Every name that something in the tree gives a value, whatever its scope."""
+    """Return every name that the tree binds, in any scope."""
     names = set()
     for node in ast.walk(tree):
         match node:
-            case (
-                ast.Name(name, ast.Store())
-                | ast.arg(name)
-                | ast.FunctionDef(name)
-                | ast.ClassDef(name)
-            ):
+            case ast.Name(name, ast.Store()) | ast.arg(name):
+                names.add(name)
+            case ast.FunctionDef(name) | ast.ClassDef(name):
                 names.add(name)
     return names
 
 
 def type_variable(statement: ast.stmt) -> str | None:
-    """The name that `n = TypeVar("n")` declares, which is a symbolic extent."""
+    """Return the name of the symbolic extent that `n = TypeVar("n")` declares."""
     match statement:
         case ast.Assign([ast.Name(name)], ast.Call(ast.Name("TypeVar"), [declared], [])):
             return name if string(declared) == name else None
@@ -130,10 +127,6 @@ def type_variable(statement: ast.stmt) -> str | None:
 
 
 def checks_well_formed(source: str) -> bool:
-    """False if a decorator turns the parser's check off, which `from_source` would not notice."""
-    return not any(
-        isinstance(node, ast.keyword)
-        and node.arg == "check_well_formed"
-        and ast.unparse(node.value) == "False"
-        for node in ast.walk(parse(source))
-    )
+    """Return False if a decorator disables the parser's check, which `from_source` ignores."""
+    options = (node for node in ast.walk(parse(source)) if isinstance(node, ast.keyword))
+    return all(ast.unparse(option) != "check_well_formed=False" for option in options)

@@ -1,4 +1,4 @@
-"""Operators and NumPy's functions, with the size of each result bounded before it is made."""
+"""Python operators and NumPy functions that check the size of a result before computing it."""
 
 import ast
 import functools
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kit.formats.common.static_values import (
-    MOST_ELEMENTS,
+    MAX_ELEMENTS,
     OPAQUE,
     NotUnderstood,
     StandIn,
@@ -21,11 +21,13 @@ from kit.formats.common.static_values import (
 )
 from kit.ir.types import DTYPES
 
-#: From a call's arguments, the most elements that its result can have.
+#: Takes a call's arguments, and returns an upper bound on the elements in its result.
 Size: TypeAlias = Callable[..., float]
 
+_MATH_CONSTANTS = ("e", "inf", "nan", "pi")
 _LARGEST_NUMBER = 1 << 1024
-_WORDS = (*DTYPES, "float", "int", "double", "C", "F", "stable")
+_ALLOWED_STRINGS = (*DTYPES, "float", "int", "double", "C", "F", "stable")
+_NOT_NUMERIC = "it passes NumPy something other than numbers and plain dtypes"
 OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -54,12 +56,10 @@ OPERATORS: dict[type, str] = {
     ast.IsNot: "is_not",
 }
 CONSTANTS: dict[str, Any] = {
-    **{f"{home}.{n}": getattr(math, n) for home in ("numpy", "math") for n in ("inf", "nan", "pi")},
+    **{f"{lib}.{n}": getattr(math, n) for lib in ("numpy", "math") for n in _MATH_CONSTANTS},
     **{f"numpy.{dtype}": np.dtype(dtype).type for dtype in DTYPES},
     "numpy.bool_": np.bool_,
     "numpy.newaxis": None,
-    "numpy.e": math.e,
-    "math.e": math.e,
     "builtins.int": int,
     "builtins.float": float,
     "builtins.bool": bool,
@@ -68,11 +68,11 @@ CONSTANTS: dict[str, Any] = {
 
 def broadcast(*arguments: Any, **keywords: Any) -> float:
     shapes = []
-    for each in (*arguments, *keywords.values()):
-        if isinstance(each, np.ndarray | list | tuple | range):
+    for value in (*arguments, *keywords.values()):
+        if isinstance(value, np.ndarray | list | tuple | range):
             try:
-                shapes.append(np.shape(each))
-            except ValueError:  # Arrays of several shapes, to be joined.
+                shapes.append(np.shape(value))
+            except ValueError:  # These are arrays of different shapes, to be joined.
                 continue
     try:
         return elements_of(np.broadcast_shapes(*shapes))
@@ -88,23 +88,23 @@ def _shape_at(position: int, name: str = "size") -> Size:
     return size
 
 
-def _product(left: Any, right: Any, **_: Any) -> float:
-    """A long inner extent counts too, since it takes time."""
+def _matmul_size(left: Any, right: Any, **_: Any) -> float:
+    """Estimate a matrix product's cost. A long inner extent counts too, since it takes time."""
     inner = max(np.shape(left)[-1], 1)
     return float(np.size(left) * np.size(right) / min(inner, 256))
 
 
-def _repeated(array: Any, repeats: Any, *_: Any, **__: Any) -> float:
+def _repeat_size(array: Any, repeats: Any, *_: Any, **__: Any) -> float:
     return np.size(array) * elements_of(repeats)
 
 
-def _stepped(*bounds: Any, dtype: Any = None) -> float:
+def _arange_size(*bounds: Any, dtype: Any = None) -> float:
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     return float((stop - start) / step)
 
 
-#: Those whose result is no larger than their arguments, once those are broadcast.
-_OF_NUMPY = """
+#: The functions whose result is no larger than their broadcast arguments.
+_BROADCASTING = """
     abs absolute add all allclose any arccos arcsin arctan argmax argmin argsort array array_equal
     asarray ascontiguousarray ceil clip concatenate copy cos cosh cumsum divide equal exp
     expand_dims finfo flip floor floor_divide fmod frombuffer iinfo isclose isfinite isinf isnan log
@@ -115,11 +115,11 @@ _OF_NUMPY = """
     testing.assert_array_almost_equal
 """.split()  # noqa: SIM905
 _NUMPY: dict[str, Size] = {
-    **dict.fromkeys(_OF_NUMPY, broadcast),
+    **dict.fromkeys(_BROADCASTING, broadcast),
     **dict.fromkeys(("zeros", "ones", "full"), _shape_at(0, "shape")),
-    **dict.fromkeys(("matmul", "dot"), _product),
-    **dict.fromkeys(("tile", "repeat"), _repeated),
-    "arange": _stepped,
+    **dict.fromkeys(("matmul", "dot"), _matmul_size),
+    **dict.fromkeys(("tile", "repeat"), _repeat_size),
+    "arange": _arange_size,
     "linspace": lambda start, stop, num=50, **_: num * broadcast(start, stop),
     "eye": lambda rows, columns=0, dtype=None: rows * max(rows, columns),
     **dict.fromkeys(("tril", "triu"), lambda x, k=0: np.size(x) ** (1 + (np.ndim(x) == 1))),
@@ -137,37 +137,35 @@ RANDOM: dict[str, Size] = {
 
 
 def operate(name: str, *operands: Any) -> Any:
-    """`name` is in the `operator` module."""
+    """Apply the named function of the `operator` module, if its result is small enough."""
     left, right = operands[0], operands[-1]
     if isinstance(left, str) and name == "mod":
         return OPAQUE
-    sequences = [each for each in operands if isinstance(each, str | bytes | list | tuple)]
+    sequences = [operand for operand in operands if isinstance(operand, str | bytes | list | tuple)]
     if name.endswith("mul") and sequences and int in (type(left), type(right)):
         bounded(len(sequences[0]) * (left if isinstance(left, int) else right))
     elif name.endswith("matmul"):
-        bounded(_product(left, right))
-    elif any(isinstance(each, np.ndarray | np.generic) for each in operands):
+        bounded(_matmul_size(left, right))
+    elif any(isinstance(operand, np.ndarray | np.generic) for operand in operands):
         bounded(broadcast(*operands))
     if name.endswith(("pow", "lshift")) and isinstance(right, int) and right > 1024:
-        raise NotUnderstood("it makes too large a number")
+        raise NotUnderstood("it computes too large a number")
     return checked(getattr(operator, name)(*operands))
 
 
-def indexed(array: Any, index: Any) -> None:
-    """Arrays of indices broadcast against each other."""
+def check_indexing(array: Any, index: Any) -> None:
+    """Bound the size of `array[index]`, in which index arrays broadcast against each other."""
     indices = index if isinstance(index, tuple) else (index,)
-    lists = [
-        np.asarray(each) for each in indices if isinstance(each, np.ndarray | list | tuple | range)
-    ]
-    if sizes := [each.size for each in lists if each.dtype.kind != "b"]:
+    arrays = (part for part in indices if isinstance(part, np.ndarray | list | tuple | range))
+    if sizes := [part.size for part in map(np.asarray, arrays) if part.dtype.kind != "b"]:
         bounded(math.prod(sizes) * array.size / max(min(array.shape, default=1), 1))
 
 
 def checked(result: Any) -> Any:
     if isinstance(result, np.ndarray | np.generic) and result.dtype.name not in DTYPES:
-        raise NotUnderstood(f"it makes an array of {result.dtype.name}")
+        raise NotUnderstood(f"it creates an array of the unsupported dtype {result.dtype.name}")
     if isinstance(result, int) and abs(result) > _LARGEST_NUMBER:
-        raise NotUnderstood("it makes too large a number")
+        raise NotUnderstood("it computes too large a number")
     bounded(elements_in(result))
     return result
 
@@ -176,15 +174,15 @@ def call_numpy(
     function: Callable[..., Any], size: Size, /, *arguments: Any, **keywords: Any
 ) -> Any:
     keywords.pop("err_msg", None)
-    for each in (*arguments, *keywords.values()):
-        # Such text, or a list that holds a type, could describe a dtype of any size.
-        is_nested = isinstance(each, list | tuple | dict) and any(
-            isinstance(part, str | bytes | type | np.dtype | StandIn) for part in parts_of(each)
+    for value in (*arguments, *keywords.values()):
+        # A string, or a list that holds a type, could describe a dtype of any size.
+        is_nested = isinstance(value, list | tuple | dict) and any(
+            isinstance(part, str | bytes | type | np.dtype | StandIn) for part in parts_of(value)
         )
-        if is_nested or (isinstance(each, str) and each not in _WORDS):
-            raise NotUnderstood("it gives NumPy something other than numbers and plain dtypes")
-    if isinstance(keywords.get("dtype"), bytes) or any(isinstance(x, bytes) for x in arguments[1:]):
-        raise NotUnderstood("it gives NumPy something other than numbers and plain dtypes")
+        if is_nested or (isinstance(value, str) and value not in _ALLOWED_STRINGS):
+            raise NotUnderstood(_NOT_NUMERIC)
+    if any(isinstance(value, bytes) for value in (*arguments[1:], keywords.get("dtype"))):
+        raise NotUnderstood(_NOT_NUMERIC)
     bounded(sum(map(elements_in, parts_of((arguments, keywords)))) / 4)
     if "shape" in keywords:
         bounded(elements_of(keywords["shape"]))
@@ -193,8 +191,8 @@ def call_numpy(
 
 
 def _empty(shape: Any, *arguments: Any, **keywords: Any) -> Any:
-    """What it holds is unknown anyway, so a large one need not be made."""
-    if elements_of(shape) > MOST_ELEMENTS:
+    """Mimic `np.empty`. The contents are undefined, so a large array need not be allocated."""
+    if elements_of(shape) > MAX_ELEMENTS:
         return OPAQUE
     return call_numpy(np.zeros, _NUMPY["zeros"], shape, *arguments, **keywords)
 
@@ -205,6 +203,6 @@ def numpy_function(name: str) -> Callable[..., Any] | None:
     if name not in _NUMPY:
         return None
     function = operator.attrgetter(name)(np)
-    if name.endswith("_like"):  # Their further arguments could give a new shape.
+    if name.endswith("_like"):  # A fourth or fifth argument could set a new shape.
         return lambda *values, **keywords: call_numpy(function, broadcast, *values[:3], **keywords)
     return functools.partial(call_numpy, function, _NUMPY[name])

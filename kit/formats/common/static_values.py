@@ -1,4 +1,4 @@
-"""What the interpreter computes with, besides numbers, containers and arrays."""
+"""The values and limits of the static analysis of untrusted scripts."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,27 +7,27 @@ from typing import Any
 
 import numpy as np
 
-MOST_ELEMENTS = 1 << 22
-#: For all of one script, in array elements. A step of Python counts as several.
+MAX_ELEMENTS = 1 << 22
+#: The budget for one script, in array elements, and the cost of evaluating one node.
 _BUDGET, STEP = 1 << 26, 256
 
 
 class NotUnderstood(Exception):
-    """The message completes "Line 7 is not understood: "."""
+    """The analysis cannot handle a line. The message completes "Line 7 is not understood: "."""
 
 
 class Exhausted(Exception):
-    """The script does more work than the kit will follow."""
+    """The script has used up its work budget."""
 
 
 class _Opaque:
-    """A value that is not known, such as a time or the result of a line that was not understood.
+    """An unknown value, such as a time or the result of a line that was not understood.
 
-    Whatever is made from one is opaque too. It may be printed, but nothing may depend on it.
+    Any value computed from it is opaque too. It may be printed, but it may not be tested.
     """
 
     def __bool__(self) -> bool:
-        raise NotUnderstood("it depends on a value that the kit cannot work out")
+        raise NotUnderstood("it depends on a value that is unknown until the script runs")
 
 
 OPAQUE: Any = _Opaque()
@@ -35,7 +35,7 @@ OPAQUE: Any = _Opaque()
 
 @dataclass(frozen=True)
 class Named:
-    """Something that was imported, by its full name. Nothing is imported to make one."""
+    """An imported object, represented by its dotted path. Nothing is really imported."""
 
     path: str
     call: Callable[..., Any]
@@ -45,9 +45,9 @@ class Named:
 
 
 class StandIn:
-    """An object of the kit's. A script sees only its attributes that start with `py_`.
+    """A substitute for a library's object. A script sees only its attributes that start with `py_`.
 
-    `py_call`, `py_item` and `py_with` are what calling, indexing and `with` use.
+    Calling, indexing and `with` use `py_call`, `py_item` and `py_with`.
     """
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -55,7 +55,7 @@ class StandIn:
 
     def member(self, name: str) -> Any:
         if not hasattr(type(self), f"py_{name}"):
-            raise NotUnderstood(f"the kit does not know what {name} does there")
+            raise NotUnderstood(f"static analysis does not support the attribute {name} here")
         return getattr(self, f"py_{name}")
 
 
@@ -68,8 +68,12 @@ class WorkLimit:
         if self._left < 0:
             raise Exhausted
 
+    def charge(self, result: Any) -> Any:
+        self.spend(elements_in(result))
+        return result
+
     def has_opaque(self, *values: Any) -> bool:
-        """Also pays for them, part by part, since a small list can hold another many times."""
+        """Also charge the budget for every part, since a small list can hold another many times."""
         found = False
         for part in parts_of(values):
             self.spend(STEP // 8 + elements_in(part))
@@ -78,7 +82,6 @@ class WorkLimit:
 
 
 def parts_of(value: Any) -> Iterator[Any]:
-    """It, and all that it holds."""
     pending = [value]
     while pending:
         yield (part := pending.pop())
@@ -95,10 +98,10 @@ def elements_in(value: Any) -> int:
 
 
 def elements_of(shape: Any) -> int:
-    """An extent of 0 counts as 1, since a reduction can remove it."""
+    """Count a shape's elements, taking an extent of 0 as 1 since a reduction can remove it."""
     return math.prod(max(abs(int(extent)), 1) for extent in np.ravel(shape))
 
 
 def bounded(count: float) -> None:
-    if not abs(count) <= MOST_ELEMENTS:
-        raise NotUnderstood(f"it makes more than {MOST_ELEMENTS:,} elements")
+    if not abs(count) <= MAX_ELEMENTS:
+        raise NotUnderstood(f"it creates more than {MAX_ELEMENTS:,} elements")

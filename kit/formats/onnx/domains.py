@@ -1,20 +1,21 @@
-"""Whether made-up inputs keep a model's nodes within what the standard defines.
+"""Checks that seeded inputs keep a model's nodes within the domains that ONNX defines.
 
-Both oracles give some answer for the position of the greatest NaN, or for a shift by 1,000 bits,
-and they may well agree. Nothing in the outputs shows it, so the operands are looked at instead.
+Both oracles return something for the argmax of a NaN or for a shift by 1,000 bits, and they may
+well agree. The outputs do not reveal this, so the nodes' operands are inspected instead.
 """
 
+import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from kit.formats.onnx.graph import messages_in
+from kit.formats.onnx.graph import nodes_in
 from kit.formats.onnx.oracles import Oracles
 from kit.ops.tensor import Array
 from kit.semantics.inputs import Inputs
 
-#: Operators that turn a NaN into an ordinary value, so that the outputs do not show it.
+#: Operators that turn a NaN into an ordinary value, which hides it from the outputs.
 _HIDE_NAN = frozenset(
     """ArgMax ArgMin TopK Hardmax Sign Cast CastLike QuantizeLinear DynamicQuantizeLinear
     Equal Greater GreaterOrEqual Less LessOrEqual""".split()  # noqa: SIM905
@@ -23,17 +24,16 @@ _PARTIAL = _HIDE_NAN | {"BitShift"}
 
 
 def stays_defined(oracles: Oracles, inputs: Inputs) -> bool:
-    """False also where that cannot be seen, as for a node in a subgraph."""
+    """Return False if a node leaves its domain or cannot be inspected, as in a subgraph."""
     from onnx import ValueInfoProto
 
     proto = oracles.proto
     nodes = [node for node in proto.graph.node if node.op_type in _PARTIAL]
-    if sum(getattr(part, "op_type", "") in _PARTIAL for part in messages_in(proto)) > len(nodes):
+    if sum(node.op_type in _PARTIAL for node in nodes_in(proto)) > len(nodes):
         return False
     if not nodes:
         return True
-    watched = type(proto)()
-    watched.CopyFrom(proto)
+    watched = copy.deepcopy(proto)
     names = [output.name for output in watched.graph.output]
     for name in (name for node in nodes for name in (*node.input, *node.output)):
         if name and name not in names:

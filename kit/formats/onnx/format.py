@@ -10,7 +10,7 @@ from kit.formats.common.found import FoundProgram, Request
 from kit.formats.common.paste import Paste
 from kit.formats.format import Format, Reducible
 from kit.formats.onnx.edits import OnnxCandidate
-from kit.formats.onnx.finding import is_onnx, model_from_bytes, written_models
+from kit.formats.onnx.finding import is_onnx, model_from_bytes, models_in
 from kit.formats.onnx.model import OnnxModel
 from kit.formats.onnx.watching import ModelWatcher
 from kit.formats.subject import Subject
@@ -30,7 +30,7 @@ class OnnxFormat(Format):
         return FoundProgram("model", 0, "", lambda _: model_from_bytes(content, name, folder))
 
     def find(self, paste: Paste) -> Iterable[FoundProgram]:
-        return written_models(paste)
+        return models_in(paste)
 
     def read_captured(self, text: str, name: str) -> FoundProgram:
         content = base64.b64decode(text)

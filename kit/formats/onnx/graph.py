@@ -1,4 +1,4 @@
-"""An ONNX graph's parts, its types, as the model states them, and its picture."""
+"""Queries on an ONNX graph: its nodes, its declared types and its diagram."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -10,24 +10,44 @@ from kit.ir.types import ANY, TensorType
 
 
 def tensor_type(value: Any) -> TensorType:
-    """Of a `ValueInfoProto`. Anything but a tensor has a dtype that the kit lacks."""
+    """Return the type of a `ValueInfoProto`. The dtype of a non-tensor is "unknown"."""
     tensor = value.type.tensor_type
-    shape = (x.dim_value if x.HasField("dim_value") else ANY for x in tensor.shape.dim)
+    shape = (axis.dim_value if axis.HasField("dim_value") else ANY for axis in tensor.shape.dim)
     return TensorType(tuple(max(extent, ANY) for extent in shape), _dtype(tensor.elem_type))
 
 
 def has_rank(value: Any) -> bool:
-    """Whether a `ValueInfoProto` states a shape. If not, `tensor_type` gives it no axes."""
+    """Return whether a `ValueInfoProto` has a shape. If not, `tensor_type` returns a scalar."""
     return bool(value.type.tensor_type.HasField("shape"))
 
 
 def messages_in(message: Any) -> Iterator[Any]:
-    """It and all its parts, however deep."""
     yield message
     for descriptor, value in message.ListFields():
         if descriptor.message_type:
             for part in [value] if hasattr(value, "ListFields") else value:
                 yield from messages_in(part)
+
+
+def nodes_in(model: Any) -> list[Any]:
+    """Return every node, including those in subgraphs and functions."""
+    return [part for part in messages_in(model) if hasattr(part, "op_type")]
+
+
+def graph_inputs(graph: Any) -> list[Any]:
+    """Return the inputs without the weights, which old models list among them."""
+    weights = {weight.name for weight in graph.initializer}
+    return [value for value in graph.input if value.name not in weights]
+
+
+def read_by(node: Any) -> Iterator[str]:
+    """Yield the names that a node reads, including those that its subgraphs capture."""
+    yield from filter(None, node.input)
+    for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+        own = {value.name for value in (*body.input, *body.initializer)}
+        own.update(name for inner in body.node for name in inner.output)
+        read = [name for inner in body.node for name in read_by(inner)]
+        yield from (name for name in (*read, *(out.name for out in body.output)) if name not in own)
 
 
 def graph_scene(graph: Any) -> Scene:
@@ -36,8 +56,8 @@ def graph_scene(graph: Any) -> Scene:
 
     def draw(graph: Any, outer: Box, kind: Kind, title: str, seen: dict[str, Vertex]) -> Vertex:
         outer.items.append(box := Box(f"box{next(numbers)}", kind, title))
-        stated = (*graph.input, *graph.value_info, *graph.output)
-        types = {each.name: short_type(tensor_type(each)) for each in stated if has_rank(each)}
+        declared = (*graph.input, *graph.value_info, *graph.output)
+        types = {info.name: short_type(tensor_type(info)) for info in declared if has_rank(info)}
 
         def add(kind: Kind, title: str, type_: str, uses: list[str], name: str = "") -> Vertex:
             box.items.append(vertex := Vertex(f"n{next(numbers)}", kind, title, type_, name))
@@ -46,22 +66,20 @@ def graph_scene(graph: Any) -> Scene:
                     scene.edges.append(Edge(seen[use], vertex, str(position) * (len(uses) > 1)))
             return vertex
 
-        weights = {each.name: each for each in graph.initializer}
-        for each in graph.input:
-            if each.name not in weights:
-                seen[each.name] = add(Kind.VARIABLE, each.name, types.get(each.name, ""), [])
-        for name, each in weights.items():
-            type_ = TensorType(tuple(each.dims), _dtype(each.data_type))
+        for value in graph_inputs(graph):
+            seen[value.name] = add(Kind.VARIABLE, value.name, types.get(value.name, ""), [])
+        for name, weight in {weight.name: weight for weight in graph.initializer}.items():
+            type_ = TensorType(tuple(weight.dims), _dtype(weight.data_type))
             seen[name] = add(Kind.CONSTANT, name, short_type(type_), [])
         for node in graph.node:
-            bodies = [each for each in node.attribute if each.HasField("g")]
-            results = [draw(each.g, box, Kind.BRANCH, each.name, dict(seen)) for each in bodies]
+            bodies = [attribute for attribute in node.attribute if attribute.HasField("g")]
+            results = [draw(body.g, box, Kind.BRANCH, body.name, dict(seen)) for body in bodies]
             kind = Kind.CONSTANT if node.op_type == "Constant" else Kind.OPERATOR
             first = next(iter(node.output), "")
             vertex = add(kind, node.op_type, types.get(first, ""), list(node.input), first)
-            scene.edges.extend(Edge(each, vertex) for each in results)
+            scene.edges.extend(Edge(result, vertex) for result in results)
             seen |= dict.fromkeys(filter(None, node.output), vertex)
-        return add(Kind.FUNCTION, "return", "", [each.name for each in graph.output])
+        return add(Kind.FUNCTION, "return", "", [output.name for output in graph.output])
 
     draw(graph, scene.root, Kind.FUNCTION, graph.name or "graph", {})
     return scene

@@ -1,4 +1,4 @@
-"""What TVM's ONNX importers need to be told, and how they say what they cannot do."""
+"""The arguments that TVM's ONNX importers need, and how they report unsupported features."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,18 +7,18 @@ from typing import Any
 from kit.backends import Unsupported
 from kit.backends.build import Build
 from kit.backends.dialect import Dialect
-from kit.formats.onnx.graph import has_rank, messages_in, tensor_type
+from kit.formats.onnx.graph import has_rank, nodes_in, tensor_type
 from kit.ir.types import is_dynamic
 from kit.semantics.inputs import Inputs
 
 _NO_ONNX = re.compile(r"No module named 'onnx'|onnx is required|Unable to import onnx")
 #: Exceptions whose class says that a feature is missing.
 _MISSING = re.compile(r"(?:OpNotImplemented|OpAttributeUnImplemented|NotImplementedError)\b")
-#: Exceptions that an importer raises on purpose. Python's own TypeError also speaks of support,
-#: and so do TVM's internal checks, but those mean that the importer has gone wrong.
+#: Exceptions that an importer raises on purpose. Python's TypeError and TVM's internal checks also
+#: mention "support", but they indicate a bug in the importer.
 _DELIBERATE = re.compile(r"(?:ValueError|AssertionError|OpAttributeInvalid|RuntimeError|TVMError):")
-#: The wording of a limit: what is supported, or what must be known when the model is imported.
-#: A complaint about the model itself, such as shapes that do not match, has neither.
+#: Wording that states a limit: what is supported, or what must be known at import time. An error
+#: about the model itself, such as mismatched shapes, states neither.
 _LIMIT = re.compile(
     r"\b(?:un)?support(?:s|ed)?\b(?! numpy)|\bnot (?:yet )?implemented|\bcannot handle|deprecated"
     r"|\b(?:requires?|must|only|expected to)\b.{0,30}\b(?:constant|static|known)"
@@ -29,20 +29,20 @@ _STATIC_EXECUTORS = ("graph", "aot")
 
 
 def declared_limit(refusal: str) -> str | None:
-    """The gap that an importer's exception declares. None if it is a bug of the importer's."""
+    """Return the limit that an importer's error declares, or None if the error may be a bug."""
     if _NO_ONNX.search(refusal):
-        return "This TVM's Python lacks onnx: add the TVM again, or install onnx beside it"
+        return "This TVM's Python lacks onnx: install it there, or run `relay-lab tvm add` again"
     is_limit = _MISSING.match(refusal) or (_DELIBERATE.match(refusal) and _LIMIT.search(refusal))
-    return "The importer does not support it" if is_limit else None
+    return "TVM's ONNX importer does not support this model" if is_limit else None
 
 
-def shapes_to_state(
+def importer_shapes(
     parameters: Mapping[str, Any], input_sets: Sequence[Inputs], build: Build
 ) -> dict[str, list[int]]:
-    """The importer's shape argument, for inputs that the model leaves too open to compile.
+    """Return the importer's shape argument, for inputs whose declared shapes cannot be compiled.
 
-    No build takes an unknown rank, which older importers read as a scalar. Relay's graph and AOT
-    executors take no unknown extent either. Raises `Unsupported`.
+    No build accepts an unknown rank, which older importers read as a scalar. Relay's graph and AOT
+    executors do not accept an unknown extent either. Raises `Unsupported`.
     """
     shapes = {}
     for name, value in parameters.items():
@@ -56,17 +56,17 @@ def shapes_to_state(
 
 
 def needs_decomposing(proto: Any, dialect: Dialect) -> bool:
-    """Whether it takes DecomposeOpsForInference to give BatchNormalization its ONNX meaning.
+    """Return whether BatchNormalization needs DecomposeOpsForInference to have its ONNX meaning.
 
-    Later importers pass `training_mode` on, and the pass would override it.
+    Later importers forward `training_mode`, and the pass would override it.
     """
     if not dialect.release.imports_undecomposed_onnx:
         return False
-    norms = (x for x in messages_in(proto) if getattr(x, "op_type", "") == "BatchNormalization")
+    norms = (node for node in nodes_in(proto) if node.op_type == "BatchNormalization")
     return not all(map(_is_training, norms))
 
 
 def _is_training(norm: Any) -> bool:
-    """Before operator set 14, asking for the running statistics was what chose training mode."""
-    modes = [each.i for each in norm.attribute if each.name == "training_mode"]
+    """Before operator set 14, outputting the running statistics selected training mode."""
+    modes = [attribute.i for attribute in norm.attribute if attribute.name == "training_mode"]
     return any(modes) or any(norm.output[1:])

@@ -1,9 +1,9 @@
-"""An ONNX model. Each TVM imports it with its own importer, and ONNX's own oracles judge it."""
+"""An ONNX model, which each TVM imports itself and which is checked against ONNX's oracles."""
 
 from __future__ import annotations
 
 import base64
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -19,8 +19,8 @@ from kit.errors import InputError
 from kit.formats.forms import RELAX, Form, Forms
 from kit.formats.onnx.domains import stays_defined
 from kit.formats.onnx.expected import OracleAnswer, ask, float_dtypes
-from kit.formats.onnx.graph import graph_scene, messages_in, tensor_type
-from kit.formats.onnx.importers import declared_limit, needs_decomposing, shapes_to_state
+from kit.formats.onnx.graph import graph_inputs, graph_scene, messages_in, tensor_type
+from kit.formats.onnx.importers import declared_limit, importer_shapes, needs_decomposing
 from kit.formats.onnx.oracles import RUNTIME, Oracles
 from kit.formats.onnx.shapes import Shapes, candidate_shapes, check_fit
 from kit.formats.subject import Subject
@@ -28,7 +28,7 @@ from kit.formats.traits import Traits
 from kit.ir.names import NameSupply, identifier
 from kit.ir.types import DTYPES, TensorType
 from kit.semantics.extra_inputs import with_extra_sets
-from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded
+from kit.semantics.inputs import Inputs, seeded
 from kit.semantics.interpreter import Evaluation
 from kit.workers.environment import Environment
 from kit.workers.pool import call_script
@@ -39,7 +39,7 @@ from kit.workers.supervisor import CancelCheck, Failure
 @dataclass(frozen=True, eq=False, repr=False)
 class OnnxModel(Subject):
     name: str
-    #: An `onnx.ModelProto`, with all its weights in it.
+    #: An `onnx.ModelProto` with all its weights loaded.
     proto: Any
     input_sets: tuple[Inputs, ...] = ()
     _answers: dict[Hashable, OracleAnswer] = field(default_factory=dict)
@@ -50,36 +50,33 @@ class OnnxModel(Subject):
     def of(cls, proto: Any, name: str) -> Self:
         if not proto.graph.output:
             raise InputError(f"{name} is not an ONNX model, or its graph has no outputs")
-        # They would be looked for wherever the worker happens to be.
-        if any(getattr(each, "external_data", None) for each in messages_in(proto)):
+        # External files would be looked up in whichever directory the worker runs in.
+        if any(getattr(part, "external_data", None) for part in messages_in(proto)):
             raise InputError(f"{name} keeps weights in other files; load it from their folder")
-        # Protobuf gives a string as bytes where it is not UTF-8.
-        if any(isinstance(text, bytes) for each in messages_in(proto) for text in _names_in(each)):
-            raise InputError(f"{name} is damaged: one of its names is not UTF-8")
+        # Protobuf returns bytes for a string that is not UTF-8.
+        if any(isinstance(text, bytes) for part in messages_in(proto) for text in _names_in(part)):
+            raise InputError(f"{name} is corrupted: one of its names is not UTF-8")
         return cls(name, proto)
 
     @property
     def oracle(self) -> str:  # type: ignore[override]
-        """ONNX Runtime, unless it has been found to lack something that the model uses."""
-        return next((answer.judge for answer in self._answers.values() if answer.expected), RUNTIME)
+        """ONNX Runtime, unless it turned out to lack a feature that the model uses."""
+        answers = self._answers.values()
+        return next((answer.oracle for answer in answers if answer.expected), RUNTIME)
 
     @property
     def input_types(self) -> dict[str, TensorType]:
-        """An input of unknown rank has no axes here, but takes an array of any shape."""
-        return {name: tensor_type(each) for name, each in self._parameters.items()}
+        """An input of unknown rank is listed as a scalar, but accepts an array of any shape."""
+        return {name: tensor_type(value) for name, value in self._parameters.items()}
 
-    def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
-        if self.why_unrunnable:
-            return ()
-        if given is None and not self.input_sets:
-            return self._seeded_sets
-        sets = self.input_sets if given is None else given
-        return checked_sets(sets, self.input_types, fit=partial(check_fit, self._parameters))
+    @property
+    def input_check(self) -> Callable[[Inputs], None]:
+        return partial(check_fit, self._parameters)
 
     @property
     def why_unrunnable(self) -> str | None:
-        beyond = [name for name, type_ in self.input_types.items() if type_.dtype not in DTYPES]
-        return f"the kit cannot make an input for {beyond[0]}" if beyond else None
+        names = [name for name, type_ in self.input_types.items() if type_.dtype not in DTYPES]
+        return f"the kit cannot make an input for {names[0]}" if names else None
 
     def expected(self, inputs: Inputs, check_cancel: CancelCheck) -> Evaluation | None:
         return self._answer(inputs, check_cancel).expected
@@ -89,11 +86,11 @@ class OnnxModel(Subject):
 
     def why_invalid(self, inputs: Inputs) -> str | None:
         answer = self._answer(inputs)
-        return answer.why if answer.is_flaw else None
+        return answer.why if answer.is_invalid else None
 
     @cached_property
     def traits(self) -> Traits:
-        # Each release has its own importer, so no release overrules another.
+        # Each release has its own importer, so releases may legitimately differ.
         return Traits(float_dtypes(self.proto), depends_on_release=True, is_imported=True)
 
     def declared_gap(self, refusal: str) -> str | None:
@@ -108,13 +105,13 @@ class OnnxModel(Subject):
             [[inputs[name] for name in self._parameters] for inputs in input_sets],
             dialect,
             entry=EntryPoint(gives_anything=True, imports_onnx=True),
-            shapes=shapes_to_state(self._parameters, input_sets, build),
+            shapes=importer_shapes(self._parameters, input_sets, build),
             decomposes=needs_decomposing(self.proto, dialect),
             **(template if build.needs_relay else device_template(build, release)),
         )
 
     def imported(self) -> str:
-        """The TVMScript that the kit's own TVM makes of it. `kit.parse` takes that."""
+        """Return the model as TVMScript, imported by the default TVM. `kit.parse` accepts it."""
         script = with_probe(TRACING, self.script(Build({"kind": "llvm"}), []))
         try:
             return str(call_script(Environment(), script, "parsed_text"))
@@ -126,7 +123,7 @@ class OnnxModel(Subject):
 
         try:
             return str(onnx.printer.to_text(self.proto))
-        except UnicodeDecodeError as error:  # In a remark, or in an attribute.
+        except UnicodeDecodeError as error:  # A doc string or an attribute is not UTF-8.
             return error.object.decode(errors="replace")
 
     def forms(self) -> Forms:
@@ -145,14 +142,13 @@ class OnnxModel(Subject):
 
     @cached_property
     def _parameters(self) -> dict[str, Any]:
-        """Old models list their weights among the inputs."""
-        graph, supply = self.proto.graph, NameSupply()
-        weights = {each.name for each in graph.initializer}
-        return {supply.fresh(identifier(x.name)): x for x in graph.input if x.name not in weights}
+        supply = NameSupply()
+        inputs = graph_inputs(self.proto.graph)
+        return {supply.fresh(identifier(value.name)): value for value in inputs}
 
     @cached_property
-    def _seeded_sets(self) -> tuple[Inputs, ...]:
-        oracles = Oracles(self.proto, self._parameters, lambda: None)
+    def seeded_sets(self) -> tuple[Inputs, ...]:
+        oracles = Oracles(self.proto, self._parameters)
 
         def expected(inputs: Inputs) -> Evaluation | None:
             is_defined = inputs is self._seeded or stays_defined(oracles, inputs)
@@ -162,12 +158,12 @@ class OnnxModel(Subject):
 
     @cached_property
     def _seeded(self) -> Inputs:
-        """At the simplest shapes that suit the model, if it leaves them open."""
+        """The first seeded inputs. Open shapes take the simplest values that suit the model."""
         simplest, *others = candidate_shapes(self.proto, self._parameters)
         inputs = self._seeded_at(simplest)
         if self._suits(inputs) or not others:
             return inputs
-        fitting = Oracles(self.proto, self._parameters, lambda: None).fitting(others)
+        fitting = Oracles(self.proto, self._parameters).fitting(others)
         return next(filter(self._suits, map(self._seeded_at, fitting)), inputs)
 
     def _seeded_at(self, shapes: Shapes) -> Inputs:
@@ -175,16 +171,16 @@ class OnnxModel(Subject):
             expected = self._answer(inputs).expected
             return expected is not None and not expected.uncertainty
 
-        types = {name: replace(x, shape=shapes[name]) for name, x in self.input_types.items()}
+        types = {name: replace(t, shape=shapes[name]) for name, t in self.input_types.items()}
         inputs = seeded(self.name, types, is_defined)
         integers = {name: array for name, array in inputs.items() if array.dtype.kind in "iu"}
-        for bound in (2, 1):  # They may be indices, or a mask.
+        for bound in (2, 1):  # The integers may be indices or a mask.
             if integers and self.why_invalid(inputs):
-                inputs = inputs | {name: np.asarray(x % bound) for name, x in integers.items()}
+                inputs = inputs | {name: np.asarray(integers[name] % bound) for name in integers}
         return inputs
 
     def _suits(self, inputs: Inputs) -> bool:
-        """Whether the oracles agree on the outputs' shapes, and every output has elements."""
+        """Return whether the oracles agree on the output shapes, and no output is empty."""
         expected = self._answer(inputs).expected
         outputs = expected.outputs if expected else ()
         return bool(outputs) and all(tensor.data.size for tensor in outputs)

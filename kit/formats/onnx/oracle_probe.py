@@ -1,6 +1,6 @@
-"""Runs a model on ONNX Runtime, with none of its optimisations, and on `onnx.reference`.
+"""The probe that runs a model on ONNX Runtime, unoptimised, and on `onnx.reference`.
 
-Models, and archives of arrays, come and go in base64.
+Models and `.npz` archives are passed in base64.
 """
 
 from __future__ import annotations
@@ -9,40 +9,41 @@ import base64
 import io
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-#: Later versions of the file format add only types that the kit does not have.
+#: Later IR versions only add dtypes that the kit does not support.
 IR_VERSION = 10
-#: Where in its own source it found the matter.
+#: The error codes and C++ source locations in ONNX Runtime's messages.
 NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : |\S+\.(?:h|cc):\d+ .*?\)(?= )")
-ITS_OWN_GAPS = re.compile("NOT_IMPLEMENTED|under development|is not a registered")
+MISSING_FEATURE = re.compile("NOT_IMPLEMENTED|under development|is not a registered")
 ARBITRARY = 93
+MAX_FITTING, SEARCH_SECONDS = 4, 30
 NEWEST_OPSET = re.compile(r"domain ai\.onnx is till opset (\d+)")
 
 
 def run_runtime(model: str, names: list[str], input_sets: list[str]) -> dict[str, Any]:
-    """`is_gap` says that it lacks something, and `is_refusal` that it finds something wrong.
+    """Also set `is_gap` if it lacks a feature, and `is_refusal` if it rejects the model.
 
-    Both are true if it will not load a model that ONNX's own checker accepts.
+    Both are set if it will not load a model that ONNX's checker accepts.
     """
-    said = run_sets(lambda: session_for(loaded(model)), names, input_sets)
-    if "error" in said:
-        is_lacking = bool(ITS_OWN_GAPS.search(said["error"]))
-        said["is_refusal"] = not is_lacking
-        said["is_gap"] = is_lacking or (not said["has_loaded"] and is_valid(loaded(model)))
-    return said
+    reply = run_sets(lambda: session_for(load_model(model)), names, input_sets)
+    if "error" in reply:
+        is_lacking = bool(MISSING_FEATURE.search(reply["error"]))
+        reply["is_refusal"] = not is_lacking
+        reply["is_gap"] = is_lacking or (not reply["has_loaded"] and is_valid(load_model(model)))
+    return reply
 
 
 def run_nudged(
     model: str, names: list[str], input_sets: list[str], nudge: float, seed: int
 ) -> dict[str, Any]:
-    """Runs it with each matrix of weights changed by that fraction, up or down at random."""
+    """Run the model with each weight changed by the fraction `nudge`, up or down at random."""
     from onnx import numpy_helper
 
-    proto, random = loaded(model), np.random.PCG64(seed)
+    proto, random = load_model(model), np.random.PCG64(seed)
     for tensor in proto.graph.initializer:
         # Scalars and vectors may be exponents or scales, which must stay exact.
         if len(tensor.dims) > 1 and (array := numpy_helper.to_array(tensor)).dtype.kind == "f":
@@ -55,50 +56,54 @@ def run_nudged(
 def run_reference(
     model: str, names: list[str], input_sets: list[str], upgrade: bool = False
 ) -> dict[str, Any]:
-    """With `upgrade`, the model is first converted to the newest operator set."""
-    return run_sets(lambda: evaluator_for(loaded(model), upgrade), names, input_sets)
+    return run_sets(lambda: evaluator_for(load_model(model), upgrade), names, input_sets)
 
 
 def run_sets(start: Callable[[], Any], names: list[str], input_sets: list[str]) -> dict[str, Any]:
-    """`outputs` has an archive for each set, until `error` says why not."""
+    """Return an archive of `outputs` for each input set, up to the first `error`."""
     outputs: list[str] = []
     session = None
     try:
         session = start()
         for archive in input_sets:
-            arrays = list(np.load(io.BytesIO(base64.b64decode(archive))).values())
-            results = session.run(None, {name: arrays[at] for at, name in enumerate(names)})
-            np.savez(packed := io.BytesIO(), *tensors_in(results))
-            outputs.append(base64.b64encode(packed.getvalue()).decode())
+            results = session.run(None, dict(zip(names, unpack_arrays(archive))))  # noqa: B905
+            outputs.append(pack_arrays(tensors_in(results)))
     except Exception as error:
         text = " ".join(NOISE.sub("", str(error)).split())
         return {"outputs": outputs, "error": text, "has_loaded": session is not None}
     return {"outputs": outputs}
 
 
-def fitting_shapes(
-    model: str, dtypes: dict[str, str], candidates: list[list[list[int]]], most: int, seconds: float
-) -> list[int]:
-    """The positions of the first candidates on which the model runs and gives no empty output."""
+def pack_arrays(arrays: Iterable[Any]) -> str:
+    np.savez(archive := io.BytesIO(), *arrays)
+    return base64.b64encode(archive.getvalue()).decode()
+
+
+def unpack_arrays(archive: str) -> list[Any]:
+    return list(np.load(io.BytesIO(base64.b64decode(archive)), allow_pickle=False).values())
+
+
+def fitting_shapes(model: str, dtypes: dict[str, str], candidates: list[Any]) -> list[int]:
+    """Return the indices of the first candidates on which the model runs with no empty output."""
     try:
         try:
-            session = session_for(loaded(model))
+            session = session_for(load_model(model))
         except Exception:
-            session = evaluator_for(loaded(model), upgrade=False)
+            session = evaluator_for(load_model(model), upgrade=False)
     except Exception:
         return []
 
     def fits(shapes: list[list[int]], fill: int) -> bool:
-        arrays = {x: np.full(shapes[at], fill, dtypes[x]) for at, x in enumerate(dtypes)}
+        arrays = {name: np.full(shapes[at], fill, dtypes[name]) for at, name in enumerate(dtypes)}
         try:
-            return all(each.size for each in tensors_in(session.run(None, arrays)))
+            return all(output.size for output in tensors_in(session.run(None, arrays)))
         except Exception:
             return False
 
     found: list[int] = []
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + SEARCH_SECONDS
     for position, shapes in enumerate(candidates):
-        if len(found) == most or time.monotonic() > deadline:
+        if len(found) == MAX_FITTING or time.monotonic() > deadline:
             break
         # One is a safe divisor, and zero a safe index.
         if fits(shapes, 1) or fits(shapes, 0):
@@ -106,7 +111,7 @@ def fitting_shapes(
     return found
 
 
-def loaded(model: str) -> Any:
+def load_model(model: str) -> Any:
     import onnx
 
     return onnx.load_from_string(base64.b64decode(model))
@@ -124,9 +129,9 @@ def is_valid(proto: Any) -> bool:
 
 def tensors_in(value: Any) -> list[Any]:
     if isinstance(value, list):
-        return [tensor for each in value for tensor in tensors_in(each)]
+        return [tensor for item in value for tensor in tensors_in(item)]
     array = np.asarray(value)
-    # The kit has no bfloat16 or float8, and gets TVM's as float32 too.
+    # The kit has no bfloat16 or float8, and converts TVM's outputs to float32 too.
     return [array.astype("float32") if array.dtype.isbuiltin == 2 else array]
 
 
@@ -140,9 +145,9 @@ def evaluator_for(proto: Any, upgrade: bool) -> Any:
     usual_cast: Any = load_op("", "Cast")
 
     class Cast(usual_cast):  # type: ignore[misc]
-        """Gives an odd number where a float is out of an integer's range, which ONNX leaves open.
+        """Returns an arbitrary number for an out-of-range cast, which ONNX leaves undefined.
 
-        The two oracles then disagree on just the elements that depend on it.
+        The two oracles then disagree on exactly the elements that depend on the cast.
         """
 
         op_domain = ""
@@ -157,7 +162,7 @@ def evaluator_for(proto: Any, upgrade: bool) -> Any:
 
 
 def session_for(proto: Any) -> Any:
-    """A model has ONNX's newest operator set unless it asks otherwise, and that may be too new."""
+    """Create a session. A model defaults to ONNX's newest operator set, which may be too new."""
     import onnxruntime as runtime
 
     proto.ir_version = min(proto.ir_version, IR_VERSION)
@@ -167,31 +172,30 @@ def session_for(proto: Any) -> Any:
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     try:
-        return runtime.InferenceSession(
-            proto.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
+        model = proto.SerializeToString()
+        return runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
     except Exception as error:
         newest = NEWEST_OPSET.search(str(error))
-        if not (newest and lowered(proto, int(newest[1]))):
+        if not (newest and downgrade_opset(proto, int(newest[1]))):
             raise
         return session_for(proto)
 
 
-def lowered(proto: Any, version: int) -> bool:
-    """To that operator set, if its operators take the same there, but for types."""
+def downgrade_opset(proto: Any, version: int) -> bool:
+    """Downgrade the model to that operator set if no signature changes, and return whether so."""
     from onnx import defs
 
     def signature(operator: str, version: int) -> Any:
         if not defs.has(operator, version):
             return None
         schema = defs.get_schema(operator, version)
-        defaults = {name: each.default_value for name, each in schema.attributes.items()}
-        return defaults, [each.name for each in (*schema.inputs, *schema.outputs)]
+        defaults = {name: attribute.default_value for name, attribute in schema.attributes.items()}
+        return defaults, [param.name for param in (*schema.inputs, *schema.outputs)]
 
     for opset in proto.opset_import:
         if opset.domain in ("", "ai.onnx") and opset.version > version:
             used = set(operators(proto.graph))
-            if all(signature(each, opset.version) == signature(each, version) for each in used):
+            if all(signature(op, opset.version) == signature(op, version) for op in used):
                 opset.version = version
                 return True
     return False

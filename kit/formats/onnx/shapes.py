@@ -12,21 +12,21 @@ from kit.formats.onnx.graph import has_rank, messages_in, tensor_type
 from kit.ir.types import ANY, TensorType
 from kit.semantics.inputs import Inputs
 
-#: By input name.
+#: A shape for each input, by name.
 Shapes: TypeAlias = dict[str, tuple[int, ...]]
 #: A shape in which each open extent is a symbol.
 _Pattern: TypeAlias = tuple[int | str, ...]
 
 _USUAL_EXTENT = 3
-#: What images and sequences are often made for, when the model does not name the number.
+#: Common sizes of images and sequences, for a model that does not mention its own.
 _COMMON_EXTENTS = (2, 4, 8, 16, 28, 32, 64, 128, 224, 256)
-_LARGEST_EXTENT = 4096
+_MAX_EXTENT = 4096
 _RANKS = (2, 1, 3, 4, 5, 0)
-_MOST_SUBSETS, _MOST_MIXTURES, _MOST_CANDIDATES = 64, 4096, 8192
+_MAX_SUBSETS, _MAX_MIXTURES, _MAX_CANDIDATES = 64, 4096, 8192
 
 
 def check_fit(parameters: Mapping[str, Any], inputs: Inputs) -> None:
-    """Raise `InputError` unless the inputs have the types that the model states."""
+    """Raise `InputError` unless the inputs have the types that the model declares."""
     bound: dict[str, int] = {}
     for name, value in parameters.items():
         wanted, actual = tensor_type(value), TensorType(inputs[name].shape, inputs[name].dtype.name)
@@ -39,32 +39,33 @@ def check_fit(parameters: Mapping[str, Any], inputs: Inputs) -> None:
         for axis, extent in zip(value.type.tensor_type.shape.dim, actual.shape, strict=False):
             symbol = axis.dim_param
             if symbol.isidentifier() and bound.setdefault(symbol, extent) != extent:
-                raise InputError(f"{symbol} is {extent} in {name}, but {bound[symbol]} before that")
+                raise InputError(f"{symbol} is {extent} in {name}, but was {bound[symbol]} earlier")
 
 
 def candidate_shapes(proto: Any, parameters: Mapping[str, Any]) -> list[Shapes]:
-    """Shapes that agree with the stated types, simplest first. Only a run shows which will do."""
+    """Return shapes that agree with the declared types, simplest first. Not all will run."""
     extents = _extents_to_try(proto)
     unranked = [name for name, value in parameters.items() if not has_rank(value)]
-    stated = {name: _pattern(value) for name, value in parameters.items()}
-    choices = islice(product(_RANKS, repeat=len(unranked)), _MOST_CANDIDATES)
+    declared = {name: _pattern(value) for name, value in parameters.items()}
+    choices = islice(product(_RANKS, repeat=len(unranked)), _MAX_CANDIDATES)
     searches = [
-        _instances(stated | dict(zip(unranked, map(_open_pattern, ranks), strict=True)), extents)
+        _instances(declared | dict(zip(unranked, map(_open_pattern, ranks), strict=True)), extents)
         for ranks in sorted(choices, key=lambda ranks: len(set(ranks)))
     ]
-    in_turn = (shapes for each in zip_longest(*searches) for shapes in each if shapes is not None)
-    first, *rest = islice(in_turn, _MOST_CANDIDATES)
-    return [first, *(x for x in rest if max(map(math.prod, x.values())) <= limits.TENSOR_ELEMENTS)]
+    in_turn = (shapes for row in zip_longest(*searches) for shapes in row if shapes is not None)
+    first, *rest = islice(in_turn, _MAX_CANDIDATES)
+    limit = limits.TENSOR_ELEMENTS
+    return [first, *(shapes for shapes in rest if max(map(math.prod, shapes.values())) <= limit)]
 
 
 def _pattern(value: Any) -> _Pattern:
-    """Extents without a name share one symbol, since Relax's importer takes them to be equal."""
+    """Unnamed extents share one symbol, since Relax's importer assumes that they are equal."""
     pairs = zip(tensor_type(value).shape, value.type.tensor_type.shape.dim, strict=True)
     return tuple(axis.dim_param if extent == ANY else extent for extent, axis in pairs)
 
 
 def _open_pattern(rank: int) -> _Pattern:
-    """Its symbols count from the last axis, so that inputs of different ranks broadcast."""
+    """Number the symbols from the last axis, so that inputs of different ranks broadcast."""
     return tuple(f"axis {axis}" for axis in range(-rank, 0))
 
 
@@ -80,25 +81,23 @@ def _instances(patterns: Mapping[str, _Pattern], extents: Sequence[int]) -> Iter
 
 
 def _assignments(symbols: Sequence[str], extents: Sequence[int]) -> Iterator[dict[str, int]]:
-    """The usual extent for all, then one other extent for some, then any extent for each.
+    """Yield the usual extent for all symbols, then another for some, then arbitrary mixtures.
 
-    1 comes last, because a model can fit it by broadcasting alone, which TVM's symbols do not do.
+    1 comes last, because it can fit a model by broadcasting alone, which TVM's symbols do not do.
     """
     usual = dict.fromkeys(symbols, _USUAL_EXTENT)
     sizes = range(1, len(symbols) + 1)
-    subsets = list(
-        islice((x for size in sizes for x in combinations(symbols, size)), _MOST_SUBSETS)
-    )
+    every_subset = (subset for size in sizes for subset in combinations(symbols, size))
+    subsets = list(islice(every_subset, _MAX_SUBSETS))
     yield usual
     yield from (usual | dict.fromkeys(subset, extent) for extent in extents for subset in subsets)
-    for values in islice(product((_USUAL_EXTENT, *extents), repeat=len(symbols)), _MOST_MIXTURES):
+    for values in islice(product((_USUAL_EXTENT, *extents), repeat=len(symbols)), _MAX_MIXTURES):
         if len(set(values) - {_USUAL_EXTENT}) > 1:
             yield dict(zip(symbols, values, strict=True))
     yield from (usual | dict.fromkeys(subset, 1) for subset in subsets)
 
 
 def _extents_to_try(proto: Any) -> list[int]:
-    """The numbers that the model names, and common ones."""
     from onnx import TensorProto, numpy_helper
 
     found = set(_COMMON_EXTENTS)
@@ -107,7 +106,7 @@ def _extents_to_try(proto: Any) -> list[int]:
         found.add(getattr(part, "dim_value", 0))
         is_shape = isinstance(part, TensorProto) and part.data_type == TensorProto.INT64
         if is_shape and math.prod(part.dims) <= limits.RANK:
-            with contextlib.suppress(ValueError):  # The oracles report a damaged tensor.
+            with contextlib.suppress(ValueError):  # The oracles report a corrupted tensor.
                 numbers = numpy_helper.to_array(part).ravel().tolist()
                 found.update(numbers, [abs(math.prod(numbers)), sum(numbers)])
-    return sorted(x for x in found - {_USUAL_EXTENT} if 1 < x <= _LARGEST_EXTENT)
+    return sorted(extent for extent in found - {_USUAL_EXTENT} if 1 < extent <= _MAX_EXTENT)

@@ -1,9 +1,8 @@
-"""Relay's text, alone or among prose and Python."""
+"""Finding Relay text, alone or among prose and Python."""
 
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from kit.formats.common.found import FoundProgram, Request
@@ -17,7 +16,7 @@ from kit.ir.syntax import COMMENT
 _OPENERS = (
     r"#\[version|def\s+@|type\s+\w+\s*(?:\[[^]\n]*\]\s*)?\{|fn\s*[(\[]\s*[%)A-Z]|free_var\s+%"
 )
-#: At the start of a line or of a Python string.
+#: A program starts at the beginning of a line or of a Python string.
 _START = re.compile(rf"""(?:^|\"\"\"|'''|\(["'])[ \t]*(?P<code>{_OPENERS})""", re.MULTILINE)
 _GAP = re.compile(rf"(?:\s|{COMMENT.pattern})*+")
 _TOKEN = re.compile(rf"""{COMMENT.pattern}|\"\"\"|'''|"[^"\n]*"|[][(){{}};\n]""")
@@ -34,24 +33,23 @@ def relay_programs(paste: Paste) -> Iterator[FoundProgram]:
         while opening := _START.search(text, position):
             start, end = _with_comments(text, position, opening), _end(text, opening.start("code"))
             following = _START.search(text, end)
-            # What is left may be a slip in the program itself, which the parser should point at.
+            # If Relay text follows, the program may have a typo, which the parser should report.
             if _LIKE_RELAY.search(text, end, following.start() if following else len(text)):
                 end = len(text)
             line = region.start + text.count("\n", 0, start)
             column = start - text.rfind("\n", 0, start) - 1
-            yield relay_candidate("\n" * line + " " * column + text[start:end], paste.name)
+            yield found_relay("\n" * line + " " * column + text[start:end], paste.name)
             position = end
 
 
-def relay_candidate(text: str, name: str) -> FoundProgram:
+def found_relay(text: str, name: str) -> FoundProgram:
     code = COMMENT.sub("", text.partition(MARKER)[0])
     entries = list(dict.fromkeys(re.findall(r"\bdef\s+@(\w+)", code)))
     line = text.count("\n", 0, _after_gap(text, 0))
-    found = FoundProgram("relay", line, text, partial(_program, text, name), entries)
     is_library = "main" not in entries and _DEFINITION.search(code)
-    return (
-        replace(found, as_library=partial(RelayLibrary.parse, text, name)) if is_library else found
-    )
+    as_library = partial(RelayLibrary.parse, text, name) if is_library else None
+    make = partial(_program, text, name)
+    return FoundProgram("relay", line, text, make, entries, as_library=as_library)
 
 
 def _program(text: str, name: str, request: Request) -> Subject:
@@ -67,7 +65,7 @@ def _after_gap(text: str, position: int) -> int:
 
 
 def _with_comments(text: str, earliest: int, opening: re.Match[str]) -> int:
-    """The comments above a program may hold its inputs."""
+    """Return where the program starts, including the comments above, which may hold inputs."""
     for comments in _LEADING_COMMENTS.finditer(text, earliest, opening.start()):
         if comments.end() == opening.start() and not opening[0].lstrip().startswith(tuple("\"'(")):
             return comments.start()
@@ -92,7 +90,7 @@ def _end(text: str, position: int) -> int:
 
 
 def _item_end(text: str, position: int, last: str) -> int:
-    """A definition ends with its brace, and a bare body with a line that has no semicolon."""
+    """Return the end of a definition (its brace) or a bare body (a line with no semicolon)."""
     depth, previous_end = 0, None
     for token in _TOKEN.finditer(text, position):
         if token[0] in ('"""', "'''"):

@@ -15,7 +15,7 @@ from kit.semantics.prelude import prelude
 class RelayLibrary(Program):
     @classmethod
     def parse(cls, text: str, name: str) -> Self:
-        """The type checker asks for a main, so an empty one is added and then taken out."""
+        """The type checker requires a main, so add an empty one and remove it afterwards."""
         module = parse_module(text, name, prelude().data_types.values())
         functions = {**module.functions, "main": n.Function((), n.Tuple(()))}
         typed = cls.from_module(Module(functions, module.data_types), name=name)

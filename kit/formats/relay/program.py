@@ -1,4 +1,4 @@
-"""A program as users hold it: it can be drawn, lowered, run and saved."""
+"""A typed Relay program, which can be drawn, lowered, run and saved."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Program(TypedProgram, Subject):
         return self.summary.nodes
 
     def relax(self) -> str:
-        """The program as a TVMScript module."""
+        """Return the program lowered to a TVMScript module."""
         try:
             return backends.relax_module(self)
         except backends.Unsupported as reason:
@@ -70,13 +70,8 @@ class Program(TypedProgram, Subject):
         return relay_excerpt(self)
 
     def forms(self) -> Forms:
-        texts: Forms = {
-            RELAY: self.astext,
-            TYPES: self.typed_text,
-            AST: self.ast,
-            RELAX: self.relax,
-        }
-        return texts | super().forms()
+        texts: Forms = {RELAY: self.astext, TYPES: self.typed_text, AST: self.ast}
+        return texts | {RELAX: self.relax} | super().forms()
 
 
 def relay_excerpt(program: TypedProgram) -> str:

@@ -1,10 +1,11 @@
-"""Relay text with operators or attributes that real Relay has and the kit lacks.
+"""Relay text that uses operators or attributes that the kit does not implement.
 
-It cannot be typed, lowered or judged by the reference, but real Relay can run it.
+The kit cannot type, lower or evaluate such a program, but a TVM with Relay can run it.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -20,37 +21,40 @@ from kit.formats.relay.program import RELAY, Program, relay_excerpt
 from kit.formats.subject import Subject, constructs_of
 from kit.formats.traits import Traits
 from kit.ir import nodes as n
+from kit.ir.module import Module
 from kit.ir.parser import parse_module
 from kit.ir.span import ProgramError, Source
 from kit.ir.types import FLOATS, TensorType, Type, TypeParam, walk_type
 from kit.ops.checks import Unimplemented, UnknownOperator
 from kit.semantics import prelude
 from kit.semantics.input_comment import read_input_comment
-from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, unguided
+from kit.semantics.inputs import Inputs
 from kit.semantics.typed import TypedProgram
 
-#: Those of TVM 0.19, less the ones that reach into its runtime or call out of it.
+#: The operators of TVM 0.19, except any that access its runtime or call external code.
 _OTHER_OPERATORS = frozenset(files(__package__).joinpath("relay_operators.txt").read_text().split())
 
 
-class _Stated(dict[n.Node, Type]):
-    def __missing__(self, node: n.Node) -> Type:
-        """It is drawn as nothing."""
-        return TypeParam("")
+def with_declared_types(module: Module, sets: tuple[Inputs, ...], name: str) -> TypedProgram:
+    """Type the constants and annotated variables. Other nodes get a nameless type parameter."""
+    types: dict[n.Node, Type] = defaultdict(lambda: TypeParam(""))
+    for node in module.walk():
+        match node:
+            case n.Var(annotation=type_) | n.Constant(type=type_) if type_:
+                types[node] = type_
+    return TypedProgram(module, types, sets, name)
 
 
 def relay_subject(text: str, name: str = "<text>") -> Program | UntypedRelay:
-    """A program wherever the kit can type it."""
+    """Return a `Program` if the kit can type the text, and an `UntypedRelay` otherwise."""
     try:
         return Program.from_text(text, name)
     except ProgramError as error:
         if not isinstance(gap := error.__cause__, Unimplemented):
             raise
         place = f"line {error.span.line}: " if error.span else ""
-        reason = (
-            f"the reference has no {gap.name}" if isinstance(gap, UnknownOperator) else str(gap)
-        )
-    return UntypedRelay.from_text(text, name, place + reason)
+        reason = f"the reference has no {gap.name}" if isinstance(gap, UnknownOperator) else gap
+    return UntypedRelay.from_text(text, name, f"{place}{reason}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +62,6 @@ class UntypedRelay(Subject):
     name: str
     input_sets: tuple[Inputs, ...]
     unread: str
-    #: Only annotated variables and constants have their types.
     partly_typed: TypedProgram
 
     form = RELAY
@@ -73,26 +76,18 @@ class UntypedRelay(Subject):
             if not isinstance(param.annotation, TensorType):
                 reason = f"%{param.name} is an input of @main, so it needs a tensor type"
                 raise ProgramError(reason, param.span)
-        types = _Stated()
         for node in module.walk():
-            match node:
-                case n.Var(annotation=type_) | n.Constant(type=type_) if type_:
-                    types[node] = type_
-                case n.OpCall(op) if op not in _OTHER_OPERATORS:
-                    _check_name(node)
+            if isinstance(node, n.OpCall) and node.op not in _OTHER_OPERATORS:
+                try:
+                    ops.lookup(node.op)
+                except ops.Mistyped as error:
+                    raise ProgramError(str(error), node.span) from None
         input_sets = read_input_comment(Source(name, text))
-        return cls(name, input_sets, unread, TypedProgram(module, types, input_sets, name))
+        return cls(name, input_sets, unread, with_declared_types(module, input_sets, name))
 
     @property
     def input_types(self) -> dict[str, TensorType]:
         return self.partly_typed.input_types
-
-    def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
-        if given is not None:
-            return checked_sets(given, self.input_types)
-        if self.input_sets:
-            return checked_sets(self.input_sets, self.input_types, f"the inputs of {self.name}")
-        return (unguided(self.name, self.input_types),)
 
     def why_no_reading(self, inputs: Inputs) -> str:
         return self.unread
@@ -103,15 +98,15 @@ class UntypedRelay(Subject):
 
     @property
     def traits(self) -> Traits:
-        stated = (part for type_ in self.partly_typed.types.values() for part in walk_type(type_))
-        dtypes = {part.dtype for part in stated if isinstance(part, TensorType)}
+        declared = (part for type_ in self.partly_typed.types.values() for part in walk_type(type_))
+        dtypes = {part.dtype for part in declared if isinstance(part, TensorType)}
         calls = (node for node in self.partly_typed.module.walk() if isinstance(node, n.OpCall))
         dtypes |= {str(value) for call in calls for value in call.attrs.values()}
         return Traits(frozenset(dtypes.intersection(FLOATS)))
 
     def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
         if not build.needs_relay:
-            raise Unsupported(f"Only the relay-* targets can run it: {self.unread}")
+            raise Unsupported(f"Only the relay-* targets can run this program: {self.unread}")
         arguments = [[inputs[name] for name in self.input_types] for inputs in input_sets]
         return relay_script(self.partly_typed, build, arguments, Dialect.of(release))
 
@@ -129,11 +124,4 @@ class UntypedRelay(Subject):
         return self.partly_typed.summary.nodes
 
     def __repr__(self) -> str:
-        return f"<{self.name}: Relay, not read ({self.unread})>"
-
-
-def _check_name(call: n.OpCall) -> None:
-    try:
-        ops.lookup(call.op)
-    except ops.Mistyped as reason:
-        raise ProgramError(str(reason), call.span) from None
+        return f"<{self.name}: Relay, untyped ({self.unread})>"

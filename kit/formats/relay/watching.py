@@ -1,4 +1,4 @@
-"""Observing the inner values of a Relay program."""
+"""Observing the intermediate values of a Relay program."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ class ProgramWatcher(Watcher):
         self._program = program
         self._bindings: list[n.Binding] = []
         self._variables: dict[WatchPoint, n.Var] = {}
-        self._result = self._named(program.main.body)
+        self._result = self._bind(program.main.body)
         self.points = list(self._variables)
 
     def watching(self, points: Sequence[WatchPoint]) -> Program:
@@ -34,25 +34,25 @@ class ProgramWatcher(Watcher):
     def result_key(self, program: Subject) -> str:
         return self.key_of(self._program.main)
 
-    def _named(self, expr: n.Node, binding: n.Binding | None = None) -> n.Expr:
-        """What stands for `expr` once it and its operands are bound."""
+    def _bind(self, expr: n.Node, binding: n.Binding | None = None) -> n.Expr:
+        """Bind `expr` and its operands to variables, and return the expression that replaces it."""
         assert isinstance(expr, n.Expr)
         value: n.Expr = expr
         match expr:
             case n.Block(bindings, result):
-                for each in bindings:
-                    self._named(each.value, each)
-                return self._named(result, binding)
+                for inner in bindings:
+                    self._bind(inner.value, inner)
+                return self._bind(result, binding)
             case n.If(condition):
-                value = replace(expr, condition=self._named(condition))
+                value = replace(expr, condition=self._bind(condition))
             case n.Match(subject):
-                value = replace(expr, subject=self._named(subject))
+                value = replace(expr, subject=self._bind(subject))
             case n.Local() | n.Constant() | n.Global() | n.Function() | n.ConstructorFunction():
                 self._bindings += [replace(binding, value=expr)] if binding else []
                 return expr
             case _:
-                value = map_children(expr, self._named)
-        # Relay would not fuse across a let, and would move an effect that had none.
+                value = map_children(expr, self._bind)
+        # Relay does not fuse across a let, and may reorder an effect that has no let.
         graph = isinstance(expr, n.OpCall | n.Tuple | n.Project)
         binding = replace(binding or n.Binding(n.Var("seen"), value, graph), value=value)
         self._bindings.append(binding)

@@ -1,6 +1,6 @@
-"""Working out what a report's Python does, without running it.
+"""Static analysis of a report's Python, which is never run.
 
-`interpreter` follows the code over plain data. `library` and `arrays` have the functions of Python
-and NumPy that it may call. `tvm_functions` and `stand_ins` take TVM's place, and note what TVM is
-asked to do. Whatever else the code uses is not understood, and the first such line is reported.
+`interpreter` and `expressions` interpret a subset of Python over plain data. `library` has the
+Python and NumPy functions that a script may call. `tvm_functions` and `stand_ins` replace TVM, and
+record what it is asked to do. Anything else is not understood, and the first such line is reported.
 """

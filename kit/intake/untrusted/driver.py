@@ -1,4 +1,4 @@
-"""The driver of a report that is not trusted: what the interpreter makes of its code."""
+"""The driver of an untrusted report, which comes from interpreting its code."""
 
 import ast
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from kit.formats.common.found import FoundProgram
 from kit.formats.common.literals import driver_nodes
 from kit.formats.common.paste import Paste
 from kit.formats.common.python import callee
-from kit.formats.common.static_values import NotUnderstood, WorkLimit
+from kit.formats.common.static_values import NotUnderstood
 from kit.formats.subject import Subject
 from kit.intake.untrusted.interpreter import ScriptInterpreter
 from kit.intake.untrusted.stand_ins import Compute, inputs_for
@@ -35,35 +35,31 @@ _ARRAY_NAMES = ("{}", "{}_np", "np_{}", "{}_data", "{}_val", "{}_value", "{}_in"
 @dataclass(frozen=True)
 class ReadDriver(Driver):
     read: Account
-    #: Follows the code again, on other results. None if the code checks nothing.
-    follow: Callable[[Compute], tuple[Tvm, ScriptInterpreter]] | None
+    #: Interprets the code again, on other results. It is None if the code checks nothing.
+    reinterpret: Callable[[Compute], tuple[Tvm, ScriptInterpreter]] | None
 
     @classmethod
-    def of(
-        cls, paste: Paste, program: Subject, written: FoundProgram, is_alone: bool
-    ) -> Self | None:
-        """None if the code does nothing with the program, and all of it is understood."""
-        follow = partial(_followed, paste, program, written, is_alone)
-        tvm, interpreter = follow(_by_the_reference)
-        own = range(written.line + 1, written.text.rstrip().count("\n") + 2)
-        for line in (
-            each for each in paste.broken_lines(range(len(paste.lines))) if each not in own
-        ):
-            if not tvm.gap or line < tvm.gap[0]:
+    def of(cls, paste: Paste, program: Subject, found: FoundProgram, is_alone: bool) -> Self | None:
+        """Return None if the code is fully understood and does nothing with the program."""
+        interpret = partial(_interpret, paste, program, found, is_alone)
+        tvm, interpreter = interpret(_expected_outputs)
+        for line in paste.broken_lines(range(len(paste.lines))):
+            if line not in tvm.program_lines and (not tvm.gap or line < tvm.gap[0]):
                 tvm.gap = line, "it is not valid Python"
-        spare = tuple(map(ScriptCall, tvm.loose_inputs or _named_arrays(program, interpreter)))
+        spare = tuple(map(ScriptCall, tvm.unclaimed_inputs or _named_arrays(program, interpreter)))
+        builds = list(tvm.experiments()) or [Experiment(program, PLAIN, 0)] * bool(spare)
         experiments = [
-            each if each.calls or each.program is not program else replace(each, calls=spare)
-            for each in list(tvm.experiments()) or [Experiment(program, PLAIN, 0)] * bool(spare)
+            replace(one, calls=spare) if one.program is program and not one.calls else one
+            for one in builds
         ]
         gap = tvm.gap and Reason(
             ReasonKind.NOT_UNDERSTOOD,
             f"Line {tvm.gap[0]} of the report is not understood: {tvm.gap[1]}."
-            " With trust, its code is run and observed",
+            " Pass --trust (trust=True) to run the report's Python instead of analysing it",
         )
         has_checks = any(map(_is_a_check, driver_nodes(paste.tree)))
         account = Account(tuple(experiments), gap)
-        return cls(account, follow if has_checks else None) if experiments or gap else None
+        return cls(account, interpret if has_checks else None) if experiments or gap else None
 
     @property
     def typical_build(self) -> Build:
@@ -77,21 +73,23 @@ class ReadDriver(Driver):
             case = Case.of(program, inputs, runner.check_cancel)
             return runner.attempt(case, target_of(build, environment), build).outputs
 
-        gap = self.follow and self.follow(by_tvm)[0].gap
+        gap = self.reinterpret and self.reinterpret(by_tvm)[0].gap
         return gap[0] if gap else None
 
 
-def _by_the_reference(program: Subject, build: Build, inputs: Inputs) -> Sequence[Array] | None:
+def _expected_outputs(program: Subject, build: Build, inputs: Inputs) -> Sequence[Array] | None:
     expected = program.expected(inputs, lambda: None)
-    return [x.data for x in expected.outputs] if expected and not expected.undefined else None
+    if not expected or expected.undefined:
+        return None
+    return [tensor.data for tensor in expected.outputs]
 
 
-def _followed(
-    paste: Paste, program: Subject, written: FoundProgram, is_alone: bool, compute: Compute
+def _interpret(
+    paste: Paste, program: Subject, found: FoundProgram, is_alone: bool, compute: Compute
 ) -> tuple[Tvm, ScriptInterpreter]:
-    """With its tests called, or all its functions if it does nothing else."""
-    tvm = Tvm(program, written, is_alone, paste.tree, compute)
-    interpreter = ScriptInterpreter(tvm, WorkLimit())
+    """Interpret the script, then its tests, or all its functions if it has built nothing."""
+    tvm = Tvm(paste, program, found, is_alone, compute)
+    interpreter = ScriptInterpreter(tvm)
     interpreter.run(paste.tree)
     is_idle = not any(tvm.experiments())
     for node, function in list(interpreter.uncalled.items()):
@@ -110,13 +108,13 @@ def _is_a_check(node: ast.AST) -> bool:
 
 
 def _named_arrays(program: Subject, interpreter: ScriptInterpreter) -> list[Inputs]:
-    """A report that calls nothing may still write out arrays under its parameters' names."""
+    """Find arrays that are named after the parameters, for a report that makes no call."""
     variables = interpreter.variables
     named = {
-        name: variables[spelling.format(name)]
+        name: variables[pattern.format(name)]
         for name in program.input_types
-        for spelling in reversed(_ARRAY_NAMES)
-        if isinstance(variables.get(spelling.format(name)), np.ndarray | np.generic)
+        for pattern in reversed(_ARRAY_NAMES)
+        if isinstance(variables.get(pattern.format(name)), np.ndarray | np.generic)
     }
     try:
         return [inputs_for(program, [], named)[0]] if named else []

@@ -1,28 +1,22 @@
-"""Works out the expressions of a script. One that is not understood is noted, and is opaque."""
+"""Evaluates a script's expressions. One that is not understood is noted and becomes opaque."""
 
 import ast
 from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from kit.formats.common import safe_numpy
-from kit.formats.common.static_values import (
-    OPAQUE,
-    Named,
-    NotUnderstood,
-    StandIn,
-    WorkLimit,
-    elements_in,
-)
+from kit.formats.common.static_values import OPAQUE, Named, NotUnderstood, StandIn, WorkLimit
 from kit.intake.untrusted import library
+from kit.intake.untrusted.tvm_functions import Tvm
 
 Scope: TypeAlias = ChainMap[str, Any]
 
-#: For a script whose imports were left out.
+#: The names that a script may use without importing them, since reports often omit imports.
 _USUAL_NAMES = {
     **{name: f"tvm.{name}" for name in ("relax", "relay", "tir", "tirx", "transform")},
     "np": "numpy",
@@ -31,33 +25,16 @@ _USUAL_NAMES = {
     "math": "math",
     "R": "tvm.script.relax",
 }
-_SCRIPTS_OWN_ERRORS = (ArithmeticError, LookupError, TypeError, ValueError, AttributeError)
-
-
-#: A generator is run to its end at once, and keeps its values under this name.
+_SCRIPT_ERRORS = (ArithmeticError, LookupError, TypeError, ValueError, AttributeError)
+_UNSUPPORTED_TARGET = "static analysis does not support assigning to this target"
+#: A generator is run eagerly, and collects its values in the variable with this name.
 YIELDED = "<yielded>"
 
 
-class World(Protocol):
-    """What a script finds where it would find TVM."""
-
-    line: int
-
-    def note(self, why: str, line: int | None = None) -> None: ...
-
-    def function(self, path: str) -> Callable[..., Any] | None: ...
-
-    def defined(self, node: ast.FunctionDef | ast.ClassDef, scope: Scope) -> Any: ...
-
-    def is_program(self, node: ast.stmt) -> bool: ...
-
-    def note_unknown_call(self, arguments: list[Any]) -> None: ...
-
-
 class Evaluator(ABC):
-    def __init__(self, world: World, budget: WorkLimit) -> None:
-        self._world, self._budget = world, budget
-        self._library = library.SafeLibrary(budget)
+    def __init__(self, tvm: Tvm) -> None:
+        self._tvm, self._budget = tvm, WorkLimit()
+        self._library = library.SafeLibrary(self._budget)
 
     @abstractmethod
     def _closure(self, node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Callable[..., Any]: ...
@@ -65,24 +42,24 @@ class Evaluator(ABC):
     @contextmanager
     def _noting(self, node: ast.expr | ast.stmt) -> Iterator[None]:
         self._budget.spend()
-        self._world.line = node.lineno
+        self._tvm.line = node.lineno
         try:
             yield
         except NotUnderstood as why:
-            self._world.note(str(why), node.lineno)
+            self._tvm.note(str(why), node.lineno)
         except AssertionError:
-            self._world.note("its check fails even on the reference's values", node.lineno)
-        except _SCRIPTS_OWN_ERRORS as error:
-            self._world.note(f"it seems to raise {type(error).__name__}", node.lineno)
+            self._tvm.note("its check fails even on the expected outputs", node.lineno)
+        except _SCRIPT_ERRORS as error:
+            self._tvm.note(f"it seems to raise {type(error).__name__}", node.lineno)
 
     def _holds(self, test: ast.expr, scope: Scope) -> bool:
-        """If that is not known, the body is followed."""
+        """Evaluate a condition. An unknown condition counts as true."""
         with self._noting(test):
             return bool(self._value(test, scope))
         return True
 
     def _items(self, node: ast.expr, scope: Scope) -> list[Any]:
-        """If they are not known, one opaque item stands for them."""
+        """Evaluate an iterable. An unknown iterable has one opaque item."""
         with self._noting(node):
             values = self._value(node, scope)
             items = list(bool(values) if values is OPAQUE else values)  # type: ignore[arg-type]
@@ -96,21 +73,21 @@ class Evaluator(ABC):
                 scope[name] = value
             case ast.Tuple(targets) | ast.List(targets):
                 values = [OPAQUE] * len(targets) if value is OPAQUE else value
-                for each, part in zip(targets, values, strict=True):
-                    self._assign(each, part, scope)
+                for item, part in zip(targets, values, strict=True):
+                    self._assign(item, part, scope)
             case ast.Subscript(owner, index):
                 container, place = self._value(owner, scope), self._value(index, scope)
                 is_array = isinstance(container, np.ndarray)
                 if not (is_array or isinstance(container, list | dict)):
-                    raise NotUnderstood("it changes something that the kit does not follow")
+                    raise NotUnderstood(_UNSUPPORTED_TARGET)
                 if self._budget.has_opaque(place, [value] if is_array else []):
                     bool(OPAQUE)
                 if is_array:
-                    safe_numpy.indexed(container, place)
+                    safe_numpy.check_indexing(container, place)
                     self._budget.spend(0 if isinstance(place, int) else container.size // 64)
                 container[place] = value
             case _ if ast.unparse(target) != "sys.excepthook":
-                raise NotUnderstood("it changes something that the kit does not follow")
+                raise NotUnderstood(_UNSUPPORTED_TARGET)
 
     def _value(self, node: ast.expr | None, scope: Scope) -> Any:
         if node is None or isinstance(node, ast.Constant):
@@ -147,13 +124,12 @@ class Evaluator(ABC):
             case ast.Subscript(owner, index):
                 return self._item(self._value(owner, scope), self._value(index, scope))
             case ast.Slice(lower, upper, step):
-                return slice(*(self._value(each, scope) for each in (lower, upper, step)))
+                return slice(*(self._value(bound, scope) for bound in (lower, upper, step)))
             case ast.UnaryOp(sign, operand):
                 return self._operate(safe_numpy.OPERATORS[type(sign)], self._value(operand, scope))
             case ast.BinOp(left, sign, right):
-                return self._operate(
-                    safe_numpy.OPERATORS[type(sign)], *self._values([left, right], scope)
-                )
+                name = safe_numpy.OPERATORS[type(sign)]
+                return self._operate(name, *self._values([left, right], scope))
             case ast.Compare(left, signs, rights):
                 operands = self._values([left, *rights], scope)
                 results = list(map(self._compare, signs, operands, operands[1:]))
@@ -173,18 +149,19 @@ class Evaluator(ABC):
             case ast.Lambda():
                 return self._closure(node, scope)
             case ast.ListComp(item, clauses) | ast.GeneratorExp(item, clauses):
-                return [self._value(item, each) for each in self._turns(clauses, scope.new_child())]
+                scopes = self._iterations(clauses, scope.new_child())
+                return [self._value(item, inner) for inner in scopes]
             case ast.DictComp(key, value, clauses):
-                turns = self._turns(clauses, scope.new_child())
-                pairs = [self._values([key, value], each) for each in turns]
-                return self._library.paid(dict)(pairs)
+                iterations = self._iterations(clauses, scope.new_child())
+                pairs = [self._values([key, value], inner) for inner in iterations]
+                return self._library.metered(dict)(pairs)
             case ast.Yield(value):
                 return scope[YIELDED].append(self._value(value, scope))
             case ast.Call():
                 return self._call(node, scope)
-        raise NotUnderstood("the kit does not follow such an expression")
+        raise NotUnderstood("static analysis does not support this kind of expression")
 
-    def _turns(self, clauses: list[ast.comprehension], scope: Scope) -> Iterator[Scope]:
+    def _iterations(self, clauses: list[ast.comprehension], scope: Scope) -> Iterator[Scope]:
         if not clauses:
             yield scope
             return
@@ -192,15 +169,16 @@ class Evaluator(ABC):
             self._budget.spend()
             self._assign(clauses[0].target, item, scope)
             if all(self._holds(test, scope) for test in clauses[0].ifs):
-                yield from self._turns(clauses[1:], scope)
+                yield from self._iterations(clauses[1:], scope)
 
     def _text(self, parts: list[ast.expr], scope: Scope) -> Any:
-        """Only names and numbers are worth putting together. Other text is for printing."""
-        fields = [each for each in parts if isinstance(each, ast.FormattedValue)]
-        values = self._values([getattr(x, "value") if x in fields else x for x in parts], scope)  # noqa: B009
-        is_plain = all(each.conversion < 0 and not each.format_spec for each in fields)
-        if is_plain and all(isinstance(each, str | int) for each in values):
-            return self._library.paid(lambda texts: "".join(map(str, texts)))(values)
+        """Evaluate an f-string of plain strings and integers. Any other is assumed to be output."""
+        fields = [part for part in parts if isinstance(part, ast.FormattedValue)]
+        nodes = [part.value if isinstance(part, ast.FormattedValue) else part for part in parts]
+        values = self._values(nodes, scope)
+        is_plain = all(field.conversion < 0 and not field.format_spec for field in fields)
+        if is_plain and all(isinstance(value, str | int) for value in values):
+            return self._library.metered(lambda texts: "".join(map(str, texts)))(values)
         return OPAQUE
 
     def _named(self, path: str) -> Any:
@@ -221,18 +199,16 @@ class Evaluator(ABC):
         if owner is OPAQUE or self._budget.has_opaque(index):
             return OPAQUE
         if not isinstance(owner, np.ndarray | list | tuple | dict | str | range):
-            raise NotUnderstood("the kit does not know what is indexed there")
+            raise NotUnderstood("static analysis does not support indexing this value")
         if isinstance(owner, np.ndarray):
-            safe_numpy.indexed(owner, index)
-        item = owner[index]
-        self._budget.spend(elements_in(item))
-        return item
+            safe_numpy.check_indexing(owner, index)
+        return self._budget.charge(owner[index])
 
     def _operate(self, name: str, *operands: Any) -> Any:
-        if any(isinstance(each, Named) for each in operands):
-            raise NotUnderstood("it depends on a value that the kit cannot work out")
-        if name in ("add", "iadd") and all(isinstance(each, list) for each in operands):
-            return self._library.paid(safe_numpy.operate)(name, *operands)
+        if any(isinstance(operand, Named) for operand in operands):
+            raise NotUnderstood("it depends on a value that is unknown until the script runs")
+        if name in ("add", "iadd") and all(isinstance(operand, list) for operand in operands):
+            return self._library.metered(safe_numpy.operate)(name, *operands)
         return self._library.strict(safe_numpy.operate)(name, *operands)
 
     def _compare(self, sign: ast.cmpop, left: Any, right: Any) -> Any:
@@ -244,16 +220,16 @@ class Evaluator(ABC):
     def _call(self, node: ast.Call, scope: Scope) -> Any:
         function, arguments = self._value(node.func, scope), self._values(node.args, scope)
         keywords: dict[str, Any] = {}
-        for each in node.keywords:
-            value = self._value(each.value, scope)
-            keywords |= {each.arg: value} if each.arg else value
-        self._world.line = node.lineno
+        for keyword in node.keywords:
+            value = self._value(keyword.value, scope)
+            keywords |= {keyword.arg: value} if keyword.arg else value
+        self._tvm.line = node.lineno
         if function is OPAQUE:
-            self._world.note_unknown_call(arguments)
-            # The methods of a time or a printed text are harmless, if they are given nothing.
-            if all(isinstance(each, str | int | type) for each in (*arguments, *keywords.values())):
+            self._tvm.note_unknown_call(arguments)
+            # A method of an opaque value, such as a time, is harmless if its arguments are plain.
+            if all(isinstance(arg, str | int | type) for arg in (*arguments, *keywords.values())):
                 return OPAQUE
-            raise NotUnderstood("the kit does not know what is called there")
+            raise NotUnderstood("it calls a function that is unknown until the script runs")
         self._budget.has_opaque(arguments, keywords)
         if isinstance(function, type):
             function = self._library.strict(function)
@@ -264,7 +240,9 @@ class Evaluator(ABC):
             return self._attribute(arguments[0], arguments[1])
         if path in ("sys.exit", "builtins.exit") and not any(arguments):
             return None
-        if not (function := self._world.function(path) or self._library.function(path)):
-            self._world.note_unknown_call(list(arguments))
-            raise NotUnderstood(f"the kit does not know {path.removeprefix('builtins.')}")
+        if not (function := self._tvm.function(path) or self._library.function(path)):
+            self._tvm.note_unknown_call(list(arguments))
+            raise NotUnderstood(
+                f"static analysis does not support {path.removeprefix('builtins.')}"
+            )
         return function(*arguments, **keywords)

@@ -1,7 +1,7 @@
-"""Follows a subset of Python over plain data.
+"""Interprets a subset of Python over plain data.
 
-What it does not understand is noted and gives an opaque value, and it goes on, since the builds
-that it finds after that may still show a real fault.
+A construct that is not understood is noted and yields an opaque value. Interpretation continues,
+since later builds may still show a real fault.
 """
 
 import ast
@@ -16,24 +16,25 @@ import numpy as np
 
 from kit.formats.common import safe_numpy
 from kit.formats.common.literals import is_tvmscript
-from kit.formats.common.static_values import OPAQUE, Exhausted, NotUnderstood, StandIn, WorkLimit
-from kit.intake.untrusted.expressions import YIELDED, Evaluator, Scope, World
+from kit.formats.common.static_values import OPAQUE, Exhausted, NotUnderstood, StandIn
+from kit.intake.untrusted.expressions import YIELDED, Evaluator, Scope
+from kit.intake.untrusted.tvm_functions import Tvm
 
-#: To import one of these changes nothing that TVM does.
+#: Importing these packages does not affect TVM.
 _INERT = {*sys.stdlib_module_names, "numpy", "onnx", "onnxruntime", "pytest", "scipy", "torch"}
 
 
 @dataclass
-class _Leaving(Exception):
+class _Jump(Exception):
     by: type[ast.stmt]
     value: Any = None
 
 
 class ScriptInterpreter(Evaluator):
-    def __init__(self, world: World, budget: WorkLimit) -> None:
-        super().__init__(world, budget)
+    def __init__(self, tvm: Tvm) -> None:
+        super().__init__(tvm)
         self.variables: Scope = ChainMap({"__name__": "__main__"})
-        #: The functions that nothing has called.
+        #: The functions that have not been called.
         self.uncalled: dict[ast.FunctionDef, Callable[..., Any]] = {}
 
     def run(self, tree: ast.Module) -> None:
@@ -44,8 +45,8 @@ class ScriptInterpreter(Evaluator):
             with np.errstate(all="ignore"):
                 action()
         except (Exhausted, RecursionError, MemoryError):
-            self._world.note("it does more work than the kit will follow")
-        except _Leaving:
+            self._tvm.note("it does more work than static analysis allows")
+        except _Jump:
             pass
 
     def _block(self, statements: list[ast.stmt], scope: Scope) -> None:
@@ -53,17 +54,18 @@ class ScriptInterpreter(Evaluator):
             with self._noting(statement):
                 self._execute(statement, scope)
 
+    def _is_module(self, node: ast.stmt) -> bool:
+        return is_tvmscript(node) or self._tvm.is_program(node)
+
     def _execute(self, node: ast.stmt, scope: Scope) -> None:
         match node:
-            case ast.FunctionDef() | ast.ClassDef() if is_tvmscript(node) or self._world.is_program(
-                node
-            ):
+            case ast.FunctionDef() | ast.ClassDef() if self._is_module(node):
                 scope[node.name] = OPAQUE
-                scope[node.name] = self._world.defined(node, scope)
+                scope[node.name] = self._tvm.defined(node, scope)
             case ast.FunctionDef():
                 scope[node.name] = self.uncalled[node] = self._closure(node, scope)
                 if node.decorator_list:
-                    raise NotUnderstood("the kit does not know what its decorator does")
+                    raise NotUnderstood("static analysis does not support decorators")
             case ast.Import() | ast.ImportFrom():
                 self._import(node, scope)
             case ast.Assign(targets, value):
@@ -90,7 +92,7 @@ class ScriptInterpreter(Evaluator):
                         self._enter(item, scope, stack)
                     self._block(body, scope)
             case ast.Try(body, _, orelse, finalbody):
-                # If TVM raises in the body, the kit's own build will show that.
+                # Handlers are skipped. If TVM raises in the body, the kit's own build shows it.
                 try:
                     self._block([*body, *orelse], scope)
                 finally:
@@ -99,30 +101,30 @@ class ScriptInterpreter(Evaluator):
                 if not self._value(test, scope):
                     raise AssertionError
             case ast.Return(value):
-                raise _Leaving(ast.Return, self._value(value, scope))
+                raise _Jump(ast.Return, self._value(value, scope))
             case ast.Break() | ast.Continue():
-                raise _Leaving(type(node))
+                raise _Jump(type(node))
             case ast.Raise():
-                raise NotUnderstood("it raises even on the reference's values")
+                raise NotUnderstood("it raises even on the expected outputs")
             case ast.Pass() | ast.Delete([ast.Name(), *_]):
                 pass
             case _:
                 if isinstance(node, ast.ClassDef):
                     scope[node.name] = OPAQUE
-                raise NotUnderstood("the kit does not follow such a statement")
+                raise NotUnderstood("static analysis does not support this kind of statement")
 
     def _import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
-        home = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
         for alias in node.names:
-            path = home + alias.name
+            path = prefix + alias.name
             package = path.partition(".")[0]
-            name = alias.asname or (alias.name if home else package)
-            scope[name] = self._named(path if home or alias.asname else package)
+            name = alias.asname or (alias.name if prefix else package)
+            scope[name] = self._named(path if prefix or alias.asname else package)
             if alias.name == "*" or not (package in _INERT or package.startswith("tvm")):
-                self._world.note(f"the kit does not know what importing {path} does")
+                self._tvm.note(f"the effect of importing {path} is unknown")
 
     def _loop(self, node: ast.For | ast.While, scope: Scope) -> None:
-        def turns() -> Iterator[None]:
+        def iterations() -> Iterator[None]:
             if isinstance(node, ast.For):
                 for item in self._items(node.iter, scope):
                     self._assign(node.target, item, scope)
@@ -130,13 +132,13 @@ class ScriptInterpreter(Evaluator):
             while isinstance(node, ast.While) and self._value(node.test, scope):
                 yield None
 
-        for _ in turns():
+        for _ in iterations():
             try:
                 self._block(node.body, scope)
-            except _Leaving as leaving:
-                if leaving.by is ast.Return:
+            except _Jump as jump:
+                if jump.by is ast.Return:
                     raise
-                if leaving.by is ast.Break:
+                if jump.by is ast.Break:
                     return
         self._block(node.orelse, scope)
 
@@ -149,12 +151,12 @@ class ScriptInterpreter(Evaluator):
 
     def _closure(self, node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Callable[..., Any]:
         spec = node.args
-        names = [each.arg for each in (*spec.posonlyargs, *spec.args)]
+        names = [param.arg for param in (*spec.posonlyargs, *spec.args)]
         defaults = dict(zip(names[::-1], self._values(spec.defaults, scope)[::-1], strict=False))
         for param, default in zip(spec.kwonlyargs, spec.kw_defaults, strict=True):
             defaults |= {param.arg: self._value(default, scope)} if default else {}
-        every = {*names, *(each.arg for each in spec.kwonlyargs)}
-        is_generator = any(isinstance(each, ast.Yield) for each in ast.walk(node))
+        every = {*names, *(param.arg for param in spec.kwonlyargs)}
+        is_generator = any(isinstance(inner, ast.Yield) for inner in ast.walk(node))
 
         def call(*arguments: Any, **keywords: Any) -> Any:
             own = defaults | dict(zip(names, arguments, strict=False))
@@ -169,8 +171,8 @@ class ScriptInterpreter(Evaluator):
             result, own[YIELDED] = None, []
             try:
                 self._block(node.body, scope.new_child(own))
-            except _Leaving as leaving:
-                result = leaving.value
+            except _Jump as jump:
+                result = jump.value
             return own[YIELDED] if is_generator else result
 
         return call

@@ -1,4 +1,4 @@
-"""The functions and methods that the kit calls for a script. None reaches a file or runs code."""
+"""The functions and methods that a script may call. None accesses a file or runs code."""
 
 import base64
 import builtins
@@ -11,15 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from kit.formats.common.safe_numpy import (
-    RANDOM,
-    broadcast,
-    call_numpy,
-    checked,
-    numpy_function,
-    operate,
-)
-from kit.formats.common.static_values import OPAQUE, NotUnderstood, StandIn, WorkLimit, elements_in
+from kit.formats.common import safe_numpy
+from kit.formats.common.safe_numpy import RANDOM, broadcast, call_numpy, checked, operate
+from kit.formats.common.static_values import OPAQUE, NotUnderstood, StandIn, WorkLimit
 
 _METHODS: dict[type, str] = {
     np.ndarray: "all any argmax argmin astype clip copy cumsum fill flatten item max mean min prod"
@@ -37,15 +31,11 @@ _ATTRIBUTES: dict[type, str] = {
     np.finfo: "eps max min smallest_normal smallest_subnormal tiny",
     np.iinfo: "max min",
 }
-_OF_PYTHON: dict[str, Callable[..., Any]] = {
-    **{
-        f"builtins.{name}": getattr(builtins, name)
-        for name in ("abs", "all", "any", "divmod", "len", "max", "min", "slice", "sorted")
-    },
-    **{
-        f"math.{name}": getattr(math, name)
-        for name in ("ceil", "exp", "floor", "isclose", "isinf", "isnan", "log", "sqrt", "tanh")
-    },
+_BUILTINS = ("abs", "all", "any", "divmod", "len", "max", "min", "range", "slice", "sorted")
+_MATH = ("ceil", "exp", "floor", "isclose", "isinf", "isnan", "log", "sqrt", "tanh")
+_PYTHON_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{f"builtins.{name}": getattr(builtins, name) for name in _BUILTINS},
+    **{f"math.{name}": getattr(math, name) for name in _MATH},
     "builtins.sum": lambda values: functools.reduce(lambda a, b: operate("add", a, b), values, 0),
     "builtins.str": lambda value: str(value) if isinstance(value, str | int | np.dtype) else OPAQUE,
     "builtins.hasattr": lambda value, name: hasattr(
@@ -54,21 +44,21 @@ _OF_PYTHON: dict[str, Callable[..., Any]] = {
     "builtins.isinstance": lambda value, kinds: _is_instance(value, kinds),
     "base64.b64decode": base64.b64decode,
 }
-#: These only arrange their arguments, so those may be opaque.
-_ARRANGING: dict[str, Callable[..., Any]] = {
-    **{f"builtins.{each.__name__}": each for each in (list, tuple, dict)},
+#: These only rearrange their arguments, which may therefore be opaque.
+_REARRANGING: dict[str, Callable[..., Any]] = {
+    **{f"builtins.{kind.__name__}": kind for kind in (list, tuple, dict)},
     **{
-        f"builtins.{each.__name__}": lambda *values, make=each: list(make(*values))
-        for each in (enumerate, filter, map, reversed, zip)
+        f"builtins.{function.__name__}": lambda *values, make=function: list(make(*values))
+        for function in (enumerate, filter, map, reversed, zip)
     },
     "concurrent.futures.ThreadPoolExecutor": lambda *_, **__: _Threads(),
-    # The script is followed as if no variable were set for it.
+    # The script is analysed as if no environment variable were set.
     **dict.fromkeys(("os.environ.get", "os.getenv"), lambda name, default=None: default),
     "functools.reduce": functools.reduce,
     "functools.partial": functools.partial,
 }
-#: These change nothing that TVM computes, and give nothing that could be known.
-_IDLE = """
+#: These do not affect what TVM computes, and their results are opaque.
+_IGNORED = """
     builtins.print builtins.repr builtins.format builtins.type time.time time.perf_counter
     traceback.print_exc warnings.filterwarnings warnings.simplefilter logging.basicConfig
     numpy.set_printoptions numpy.seterr numpy.errstate sys.stdout.flush faulthandler.enable
@@ -76,20 +66,24 @@ _IDLE = """
 """.split()  # noqa: SIM905
 
 
+def _is_listed(table: dict[type, str], value: Any, name: str) -> bool:
+    return any(isinstance(value, kind) and name in names.split() for kind, names in table.items())
+
+
 def _is_instance(value: Any, kinds: Any) -> bool:
     if isinstance(kinds, tuple):
-        return any(_is_instance(value, each) for each in kinds)
-    plain = {f"builtins.{each.__name__}": each for each in (list, tuple, dict, str)}
+        return any(_is_instance(value, kind) for kind in kinds)
+    plain = {f"builtins.{type_.__name__}": type_ for type_ in (list, tuple, dict, str)}
     kind = (plain | {"numpy.ndarray": np.ndarray}).get(getattr(kinds, "path", ""), kinds)
     if isinstance(kind, type):
         return isinstance(value, kind)
     if isinstance(value, list | tuple) and kinds.path.endswith("ShapeTuple"):
         return False
-    raise NotUnderstood("it asks for one of TVM's classes")
+    raise NotUnderstood("it tests whether a value is an instance of one of TVM's classes")
 
 
 class _Threads(StandIn):
-    """Does each piece of work at once, and holds the last result."""
+    """A thread pool that runs each task at once. It also serves as the task's future."""
 
     def __init__(self, result: Any = None) -> None:
         self._result = result
@@ -104,7 +98,7 @@ class _Threads(StandIn):
 
 
 class Random(StandIn):
-    """A script that sets no seed would get any numbers, so those of seed 0 will do."""
+    """A random generator. If the script sets no seed, any numbers will do, so seed 0 is used."""
 
     def __init__(self, library: "SafeLibrary", source: Any) -> None:
         self._library, self._source = library, source
@@ -113,7 +107,7 @@ class Random(StandIn):
         if name == "seed":
             return self._library.strict(self._source.seed)
         if name not in RANDOM:
-            raise NotUnderstood(f"the kit does not know the distribution {name}")
+            raise NotUnderstood(f"static analysis does not support the distribution {name}")
         function = getattr(self._source, name)
         return self._library.strict(functools.partial(call_numpy, function, RANDOM[name]))
 
@@ -124,15 +118,13 @@ class SafeLibrary:
         self._random = Random(self, np.random.RandomState(0))
 
     def function(self, path: str) -> Callable[..., Any] | None:
-        home, _, name = path.partition(".")
-        if path in _IDLE:
+        package, _, name = path.partition(".")
+        if path in _IGNORED:
             return lambda *_, **__: OPAQUE
-        if path in _ARRANGING:
-            return self.paid(_ARRANGING[path])
-        if path in _OF_PYTHON:
-            return self.strict(_OF_PYTHON[path])
-        if path == "builtins.range":
-            return self.strict(range)
+        if path in _REARRANGING:
+            return self.metered(_REARRANGING[path])
+        if path in _PYTHON_FUNCTIONS:
+            return self.strict(_PYTHON_FUNCTIONS[path])
         if path == "itertools.product":
             return self.strict(self._product)
         if path in ("numpy.random.default_rng", "numpy.random.RandomState"):
@@ -141,7 +133,7 @@ class SafeLibrary:
         if path.startswith("numpy.random."):
             random: Callable[..., Any] = self._random.member(path.rpartition(".")[2])
             return random
-        found = numpy_function(name) if home == "numpy" else None
+        found = safe_numpy.numpy_function(name) if package == "numpy" else None
         return found and self.strict(found, has_effects=name.startswith("testing."))
 
     def attribute(self, value: Any, name: str) -> Any:
@@ -149,21 +141,21 @@ class SafeLibrary:
             return value.reshape(-1)
         if isinstance(value, str) and name in ("format", "join"):
             return lambda *_, **__: OPAQUE
-        if any(
-            isinstance(value, kind) and name in _ATTRIBUTES[kind].split() for kind in _ATTRIBUTES
-        ):
+        if _is_listed(_ATTRIBUTES, value, name):
             return getattr(value, name)
-        if not any(isinstance(value, kind) and name in _METHODS[kind].split() for kind in _METHODS):
-            raise NotUnderstood(f"the kit does not know what {name} does there")
+        if not _is_listed(_METHODS, value, name):
+            raise NotUnderstood(f"static analysis does not support the attribute {name} here")
         method = getattr(value, name)
         if isinstance(value, np.ndarray | np.generic):
             sized = functools.partial(call_numpy, getattr(type(value), name), broadcast)
             return functools.partial(self.strict(sized, name == "fill"), value)
         if name in ("items", "keys", "values"):
             return lambda: list(method())
-        return self.paid(method) if name in ("append", "get") else self.paid(method, value)
+        return self.metered(method) if name in ("append", "get") else self.metered(method, value)
 
-    def paid(self, function: Callable[..., Any], *others: Any) -> Callable[..., Any]:
+    def metered(self, function: Callable[..., Any], *others: Any) -> Callable[..., Any]:
+        """Wrap a function so that its arguments, and `others`, are charged to the budget."""
+
         def call(*arguments: Any, **keywords: Any) -> Any:
             self._budget.has_opaque(arguments, keywords, others)
             return checked(function(*arguments, **keywords))
@@ -171,15 +163,16 @@ class SafeLibrary:
         return call
 
     def strict(self, function: Callable[..., Any], has_effects: bool = False) -> Callable[..., Any]:
-        """Its result is opaque if an argument is, but a check or a change must be followed."""
+        """Wrap a function so that an opaque argument makes its result opaque.
+
+        If the function checks or modifies a value, such a call is not understood instead.
+        """
 
         def call(*arguments: Any, **keywords: Any) -> Any:
             keywords.pop("err_msg", None)
             if self._budget.has_opaque(arguments, keywords):
                 return bool(OPAQUE) if has_effects or "out" in keywords else OPAQUE
-            result = checked(function(*arguments, **keywords))
-            self._budget.spend(elements_in(result))
-            return result
+            return self._budget.charge(checked(function(*arguments, **keywords)))
 
         return call
 

@@ -1,6 +1,6 @@
-"""Objects that take the place of TVM's. They note each build and call, and compute nothing.
+"""Substitutes for TVM's objects. They record each build and call, and compile nothing.
 
-A call's result comes from a `Compute`, so that the script's own checks can be followed.
+A call's result comes from a `Compute`, so that the script's own checks can be evaluated.
 """
 
 from __future__ import annotations
@@ -22,10 +22,10 @@ from kit.ir.types import TensorType
 from kit.runner.account import Experiment, ScriptCall
 from kit.semantics.inputs import Inputs
 
-#: The outputs of a program, so built, on these inputs. None if they cannot be had.
+#: Returns a program's outputs for a build and inputs, or None if they are unavailable.
 Compute: TypeAlias = Callable[[Subject, Build, Inputs], Sequence[Any] | None]
 
-_MOST_CALLS = 64
+_MAX_CALLS = 64
 
 
 class TensorStandIn(StandIn):
@@ -34,8 +34,7 @@ class TensorStandIn(StandIn):
 
     @classmethod
     def of(cls, source: Any, *_: Any, **__: Any) -> TensorStandIn:
-        tensor = cls(lambda: OPAQUE)
-        return tensor.py_copyfrom(source)
+        return cls(lambda: OPAQUE).py_copyfrom(source)
 
     def py_copyfrom(self, source: Any) -> TensorStandIn:
         array = source.py_numpy() if isinstance(source, TensorStandIn) else source
@@ -59,7 +58,7 @@ class TensorStandIn(StandIn):
 
 
 class _TensorOrTuple(TensorStandIn):
-    """A result whose type the kit does not know."""
+    """A result of unknown type, which can be used as a tensor or as a tuple."""
 
     def __init__(self, output: Callable[[int], Any]) -> None:
         super().__init__(partial(output, 0))
@@ -71,7 +70,7 @@ class _TensorOrTuple(TensorStandIn):
 
 @dataclass(eq=False)
 class Setting(StandIn):
-    """A target or a pass context. It holds while a `with` does."""
+    """A target or a pass context, which is in effect inside a `with` block."""
 
     changes: Mapping[str, Any]
     current: list[Setting]
@@ -87,23 +86,21 @@ class Setting(StandIn):
 
 @dataclass(eq=False)
 class ModuleStandIn(StandIn):
-    #: None for one of the report's other programs, which the user did not choose.
+    #: None stands for a program in the report that the user did not choose.
     program: Subject | None
-    #: The passes that it has been through.
+    #: The passes that have been applied to the module.
     build: Build
     line: int = 0
-    #: Whether it has been built, or has been through another pass.
+    #: Whether the module has been built, or has been given to another pass.
     is_used: bool = False
 
     def py_item(self, name: str) -> ModuleStandIn:
         entered = self.program and self.program.entered_at(name)
-        return (
-            replace(self, program=entered, is_used=False) if entered is not self.program else self
-        )
+        return self if entered is self.program else replace(self, program=entered, is_used=False)
 
     def py_with_attr(self, key: str, value: Any) -> ModuleStandIn:
         if key != "global_symbol":
-            raise NotUnderstood("it changes the program")
+            raise NotUnderstood("it changes an attribute of the program")
         return self
 
     def py_show(self, *_: Any, **__: Any) -> Any:
@@ -117,25 +114,24 @@ class ModuleStandIn(StandIn):
 
 @dataclass(eq=False)
 class Built(StandIn):
-    """An executable, a library, a virtual machine or an executor, with its functions to call."""
+    """An executable, library, virtual machine or executor, whose functions can be called."""
 
     program: Subject | None
     build: Build
     line: int
     compute: Compute
-    #: Inputs that were bound at the build, or set ahead of a run.
+    #: Inputs that were bound at build time, or set before a run.
     bound: dict[str, Any] = field(default_factory=dict)
     calls: dict[str | None, dict[Any, Inputs]] = field(default_factory=dict)
-    #: Whether a virtual machine has been made for it, as functions of Relax need.
+    #: Whether it has been loaded into a virtual machine, which a Relax function needs.
     is_loaded: bool = False
     _latest: Any = OPAQUE
 
     def experiments(self) -> Iterator[Experiment]:
         for function, sets in self.calls.items() or [(None, {})]:
             if program := self.program and self.program.entered_at(function):
-                yield Experiment(
-                    program, self.build, self.line, tuple(map(ScriptCall, sets.values()))
-                )
+                calls = tuple(map(ScriptCall, sets.values()))
+                yield Experiment(program, self.build, self.line, calls)
 
     def py_item(self, name: str) -> Callable[..., Any]:
         if name == "default" and self.build.needs_relay:
@@ -156,21 +152,21 @@ class Built(StandIn):
             raise NotUnderstood(f"the program has no function {function}")
         flat = list(_flat(arguments))
         named = {name: _array(value) for name, value in (self.bound | keywords).items()}
-        inputs, is_whole = inputs_for(program, list(map(_array, flat)), named)
+        inputs, is_complete = inputs_for(program, list(map(_array, flat)), named)
         sets = self.calls.setdefault(None if program is self.program else function, {})
-        key = tuple((each.shape, each.tobytes()) for each in inputs.values())
-        if key not in sets and len(sets) == _MOST_CALLS:
-            raise NotUnderstood(f"it calls one function on more than {_MOST_CALLS} sets of inputs")
+        key = tuple((array.shape, array.tobytes()) for array in inputs.values())
+        if key not in sets and len(sets) == _MAX_CALLS:
+            raise NotUnderstood(f"it calls one function on more than {_MAX_CALLS} sets of inputs")
         sets[key] = inputs
         outputs = cache(partial(self.compute, program, self.build, inputs))
-        self._latest = _result(program, inputs, flat, outputs) if is_whole else OPAQUE
-        if not is_whole:
-            raise NotUnderstood("the kit cannot work out all of its arguments")
+        self._latest = _result(program, inputs, flat, outputs) if is_complete else OPAQUE
+        if not is_complete:
+            raise NotUnderstood("some of its arguments are unknown until the script runs")
         if self.build.executor == "relax" and not (self.is_loaded or program.is_kernel):
-            raise NotUnderstood("it calls a function of Relax without a virtual machine")
-        tensors = [id(each) for each in flat if isinstance(each, TensorStandIn)]
+            raise NotUnderstood("it calls a Relax function without a virtual machine")
+        tensors = [id(argument) for argument in flat if isinstance(argument, TensorStandIn)]
         if program.written_inputs and len(set(tensors)) < len(tensors):
-            raise NotUnderstood("it gives a kernel the same tensor twice")
+            raise NotUnderstood("it passes the same tensor to a kernel twice")
         return self._latest
 
     def py_set_input(self, *arguments: Any, **keywords: Any) -> None:
@@ -179,19 +175,18 @@ class Built(StandIn):
         elif self.program:
             if arguments:
                 key, value = arguments
-                keywords[list(self.program.input_types)[key] if isinstance(key, int) else key] = (
-                    value
-                )
+                name = list(self.program.input_types)[key] if isinstance(key, int) else key
+                keywords[name] = value
             self.bound |= {name: TensorStandIn.of(value) for name, value in keywords.items()}
 
     def py_invoke_stateful(self, function: str) -> None:
-        """`set_input` has noted the call."""
+        """Do nothing, since `set_input` has already recorded the call."""
 
     def py_get_outputs(self, *_: Any) -> Any:
         return self._latest
 
     def py_get_output(self, index: int) -> Any:
-        """It is the executor's own memory, which the next run overwrites."""
+        """Return a view of the executor's own memory, which the next run overwrites."""
 
         def contents() -> Any:
             output = self._latest[index] if isinstance(self._latest, tuple) else self._latest
@@ -210,14 +205,15 @@ class Built(StandIn):
 def inputs_for(
     program: Subject, arguments: list[Any], named: Mapping[str, Any]
 ) -> tuple[Inputs, bool]:
-    """With whether all are the script's own. Seeded ones fill any gaps."""
+    """Return the inputs, and whether the script supplied them all. Missing ones are seeded."""
     try:
         given = by_name(program, arguments, named)
         known = {name: value for name, value in given.items() if value is not OPAQUE}
-        is_whole = len(known) == len(program.input_types)
-        return program.inputs([known if is_whole else program.inputs()[0] | known])[0], is_whole
-    except InputError as misfit:
-        raise NotUnderstood(f"its arguments do not fit ({misfit})") from None
+        is_complete = len(known) == len(program.input_types)
+        inputs = known if is_complete else program.inputs()[0] | known
+        return program.inputs([inputs])[0], is_complete
+    except InputError as error:
+        raise NotUnderstood(f"its arguments do not fit the program ({error})") from None
 
 
 def _flat(values: Any) -> Iterator[Any]:
@@ -233,16 +229,14 @@ def _array(value: Any) -> Any:
 def _result(
     program: Subject, inputs: Inputs, arguments: list[Any], outputs: Callable[[], Any]
 ) -> Any:
-    """`outputs` is called only if the script looks at a value."""
+    """Return a call's result. `outputs` is called only if the script reads a value."""
 
     def output(index: int) -> Any:
         return OPAQUE if outputs() is None else outputs()[index]
 
     named = zip(program.input_types, arguments, strict=False)
-    written = [
-        x for name, x in named if name in program.written_inputs and isinstance(x, TensorStandIn)
-    ]
-    for index, tensor in enumerate(written):
+    written = (value for name, value in named if name in program.written_inputs)
+    for index, tensor in enumerate(value for value in written if isinstance(value, TensorStandIn)):
         tensor.contents = partial(output, index) if program.is_kernel else lambda: OPAQUE
     if program.is_kernel:
         return OPAQUE
@@ -252,6 +246,6 @@ def _result(
     if isinstance(result, TensorType):
         return TensorStandIn(partial(output, 0))
     fields = getattr(result, "fields", ())
-    if fields and all(isinstance(each, TensorType) for each in fields):
+    if fields and all(isinstance(field, TensorType) for field in fields):
         return tuple(TensorStandIn(partial(output, index)) for index in range(len(fields)))
     return OPAQUE

@@ -24,7 +24,7 @@ def row_of(model, target="llvm-quick", **options):
     return kit.run(model, target, timed=False, **options).iloc[0]
 
 
-def test_a_file_goes_through_the_importer_and_is_judged_by_onnx_runtime(tmp_path):
+def test_a_file_goes_through_the_importer_and_is_checked_against_onnx_runtime(tmp_path):
     onnx.save(MODEL, tmp_path / "model.onnx")
     row = row_of(kit.load(tmp_path / "model.onnx"), inputs=INPUTS)
     assert (row.verdict, row.judge) == ("ok", "ONNX Runtime")
@@ -47,7 +47,7 @@ def test_a_wrong_value_is_a_mismatch():
     assert (row.verdict, row.judge) == ("mismatch", "ONNX Runtime")
 
 
-def test_doubles_are_judged_by_the_coarsest_float_that_they_pass_through():
+def test_doubles_are_checked_at_the_coarsest_float_that_they_pass_through():
     body = "{ a = Cast<to=1>(x)  b = Tanh(a)  y = Cast<to=11>(b) }"
     assert row_of(kit.parse(f"{HEAD}g (double[64] x) => (double[64] y) {body}")).verdict == "ok"
 
@@ -109,7 +109,7 @@ def test_what_is_not_tvms_fault_is_not_called_one(graph, verdict, said):
 
 
 @pytest.mark.slow
-def test_the_imported_module_can_be_read_in_its_turn():
+def test_the_imported_module_can_be_parsed():
     row = row_of(kit.parse(kit.parse(TEXT).imported()), inputs=INPUTS)
     assert (row.verdict, row.outputs[0].tolist()) == ("ok", [[2, 0], [4, 2]])
 

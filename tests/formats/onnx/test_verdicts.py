@@ -51,7 +51,7 @@ def test_an_overflow_that_onnx_runtime_does_not_have_is_no_mismatch():
         ([np.inf, 1, 2, 4], "mismatch"),
     ],
 )
-def test_only_the_element_on_which_the_oracles_disagree_is_in_doubt(outputs, verdict):
+def test_only_the_element_on_which_the_oracles_disagree_is_uncertain(outputs, verdict):
     model = model_of("g (float16[4] x) => (float16[4] y) { p = Add(x, x)  y = Sub(p, x) }")
     expected = expected_of(model, x=[60000, 1, 2, 3])
     assert (
@@ -67,7 +67,7 @@ def test_a_small_element_that_has_lost_its_digits_is_not_ok():
 
 
 @pytest.mark.parametrize("dtype", ["float", "float16"])
-def test_small_elements_that_come_of_cancellation_are_ok(dtype):
+def test_small_elements_that_result_from_cancellation_are_ok(dtype):
     model = model_of(
         f"g ({dtype}[64,32] a, {dtype}[32,64] b) => ({dtype}[] y) {{ y = MatMul(a, b) }}"
     )
@@ -84,13 +84,13 @@ def test_a_cast_out_of_range_has_no_answer():
 @pytest.mark.parametrize(
     "graph", [INFERRING, "g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis = 1>(x) }"]
 )
-def test_an_old_operator_that_the_reference_misreads_is_still_judged(graph):
+def test_an_old_operator_that_the_reference_misreads_is_still_checked(graph):
     model = model_of(graph, opset=11)
     assert not model.expected(model.inputs()[0], lambda: None).uncertainty
 
 
 @pytest.mark.parametrize("operator", ["Atan", "Erf"])
-def test_the_reference_judges_what_onnx_runtime_lacks(operator):
+def test_onnx_reference_checks_what_onnx_runtime_lacks(operator):
     row = row_of(model_of(f"g (double[3] x) => (double[3] y) {{ y = {operator}(x) }}"))
     assert (row.verdict, row.judge) == ("ok", "onnx.reference")
 
@@ -149,7 +149,7 @@ def test_made_up_shapes_fit_the_model(graph, shape):
 
 def test_a_named_extent_is_the_same_in_every_input():
     model = model_of("g (float[N] a, float[N] b) => (float[N] y) { y = Add(a, b) }")
-    with pytest.raises(kit.InputError, match="N is 1 in b, but 2 before that"):
+    with pytest.raises(kit.InputError, match="N is 1 in b, but was 2 earlier"):
         model.inputs({"a": [1, 2], "b": [3]})
 
 

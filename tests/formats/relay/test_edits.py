@@ -44,8 +44,8 @@ def having(*operators):
 
 def nesting(outer, inner):
     def fails(program, _):
-        around = (each for each in program.module.walk() if isinstance(each, outer))
-        return any(isinstance(x, inner) for each in around for x in list(walk(each))[1:])
+        around = (node for node in program.module.walk() if isinstance(node, outer))
+        return any(isinstance(x, inner) for outer in around for x in list(walk(outer))[1:])
 
     return fails
 
@@ -82,7 +82,7 @@ def test_a_match_loses_its_arms_patterns_and_data():
     def @main(%x: float32) { let %r = ref(%x); ref_write(%r, abs(%x)); @sum(Cons(%x, Cons(ref_read(%r), Nil))) }
     """  # noqa: E501
     result, _, _ = reduced(text, nesting(n.Match, n.OpCall))
-    (match,) = (each for each in result.module.walk() if isinstance(each, n.Match))
+    (match,) = (node for node in result.module.walk() if isinstance(node, n.Match))
     assert [type(arm.pattern) for arm in match.arms] == [n.Wildcard]
     assert result.summary.nodes == 5
 
@@ -95,7 +95,7 @@ def test_code_that_never_runs_or_is_never_read_can_be_the_trigger():
     assert calls(reduced(text, having("erf"))[0]) == ["erf"]
 
     def has_dead_binding(program, _):
-        used = {each.var for each in program.module.walk() if isinstance(each, n.Local)}
+        used = {node.var for node in program.module.walk() if isinstance(node, n.Local)}
         return any(isinstance(x, n.Binding) and x.var not in used for x in program.module.walk())
 
     assert reduced(text, has_dead_binding)[0].summary.nodes == 2
@@ -106,7 +106,7 @@ def test_an_operand_becomes_an_input_with_its_value_and_shrinks_to_the_element_t
         seen = {}
         evaluate(program, inputs, seen.setdefault)
         roots = (x for x in seen if isinstance(x, n.OpCall) and x.op == "sqrt")
-        return any((seen[each.args[0]].data == 49).any() for each in roots)
+        return any((seen[root.args[0]].data == 49).any() for root in roots)
 
     text = "def @main(%x: Tensor[(3, 4), float32]) { sum(sqrt(multiply(%x, %x))) }"
     result, (inputs,), _ = reduced(text, fails, {"x": np.arange(12, dtype="float32").reshape(3, 4)})

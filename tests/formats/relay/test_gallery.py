@@ -9,7 +9,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("name", [each.name for each in list_examples()])
+@pytest.mark.parametrize("name", [entry.name for entry in list_examples()])
 def test_an_example_runs_on_tvm_as_it_says(name):
     table = kit.run(kit.example(name), timed=False)
     expected = [FAULTS[name], ("ok", FAULTS[name][1])] if name in FAULTS else [("ok", None)]

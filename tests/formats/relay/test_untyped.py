@@ -20,7 +20,7 @@ def test_it_is_drawn_and_saved_but_not_lowered(rows_of):
     assert kit.parse(subject.render("relay")).astext() == subject.astext()
     (row,) = rows_of(subject)
     assert row.verdict == "unsupported"
-    assert row.message.startswith("Only the relay-* targets can run it")
+    assert row.message.startswith("Only the relay-* targets can run this program")
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_it_is_drawn_and_saved_but_not_lowered(rows_of):
         (": Tensor[(2, 2), float32]", "", "%x is an input of @main"),
     ],
 )
-def test_slips_are_still_errors(old, new, message):
+def test_typos_are_still_errors(old, new, message):
     with pytest.raises(kit.InputError, match=message):
         kit.parse(TEXT.replace(old, new))
 

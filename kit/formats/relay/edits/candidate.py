@@ -1,14 +1,15 @@
-"""A program of the kit's IR with its inputs, as something to reduce."""
+"""A Relay program and its inputs, as a candidate for the reducer."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar, Self
 
 from kit.errors import InputError
 from kit.formats.relay.edits import deletions, simplifications, slices
-from kit.formats.relay.edits.editor import EditedProgram, ProgramEditor
+from kit.formats.relay.edits.editor import EditedProgram, Edits, ProgramEditor
 from kit.formats.relay.edits.recording import Recording, record
 from kit.ir import nodes as n
 from kit.ir.types import is_dynamic
@@ -37,16 +38,18 @@ class ProgramCandidate:
     edit: EditedProgram
     #: The operators that the failure points to.
     suspects: Collection[str] = ()
-    #: Once it is checked: the typed program, and its run on each input set.
+    #: `checked` sets these: the typed program, and its run on each input set.
     typed: TypedProgram | None = None
     recordings: tuple[Recording, ...] = ()
+
+    _SIMPLIFICATIONS: ClassVar[Sequence[simplifications.Kind]] = simplifications.KINDS
 
     @classmethod
     def of(
         cls, program: TypedProgram, input_sets: Sequence[Inputs], suspects: Collection[str] = ()
     ) -> ProgramCandidate:
-        """The first input set should be the one on which it fails."""
-        # A part is known by its place in this text, and generated nodes have no places.
+        """The program should fail on the first input set."""
+        # Parts are identified by source span, and generated nodes have none, so parse the text.
         typed = TypedProgram.from_text(replace(program, input_sets=()).astext())
         recordings = tuple(record(typed, inputs) for inputs in input_sets)
         return cls(EditedProgram(typed.module, tuple(input_sets)), suspects, typed, recordings)
@@ -72,10 +75,10 @@ class ProgramCandidate:
         words = len(self._nodes) + sum(1 + len(fields) for fields in cases)
         words += sum(len(node.attrs) for node in self._nodes if isinstance(node, n.OpCall))
         inputs = module.functions["main"].params
-        words += sum(is_dynamic(each.annotation) for each in inputs if each.annotation)
+        words += sum(is_dynamic(param.annotation) for param in inputs if param.annotation)
         tensors = [node.array for node in self._nodes if isinstance(node, n.Constant)]
         tensors += input_sets[0].values()
-        names = sum(len(each.name) for each in inputs)
+        names = sum(len(param.name) for param in inputs)
         return words, len(input_sets), *arrays.measure(tensors), names
 
     @cached_property
@@ -95,30 +98,32 @@ class ProgramCandidate:
             return None
         if not typed.first_order_result:
             return None
-        longest = max(parent.recordings, key=lambda each: each.steps)
+        longest = max(parent.recordings, key=lambda run: run.steps)
         first = record(typed, input_sets[0], longest)
         if not first.is_as_defined_as(parent.recordings[0]):
             return None
         others = (record(typed, inputs, longest) for inputs in input_sets[1:])
-        recordings = (first, *(each for each in others if each.definedness))
-        edit = EditedProgram(typed.module, tuple(each.inputs for each in recordings))
+        recordings = (first, *(run for run in others if run.definedness))
+        edit = EditedProgram(typed.module, tuple(recording.inputs for recording in recordings))
         return ProgramCandidate(edit, self.suspects, typed, recordings)
 
-    def deletions(self) -> Sequence[Iterable[ProgramCandidate]]:
-        editor = self._editor
+    def deletions(self) -> Sequence[Iterable[Self]]:
+        series = self._deletions(self._editor)
+        return [map(self._candidate, filter(None, edits)) for edits in series]
+
+    def simplifications(self) -> Iterator[tuple[Hashable, Self]]:
+        for kind in self._SIMPLIFICATIONS:
+            for name, edit in kind(self._editor):
+                yield (kind, name), self._candidate(edit)
+
+    def _deletions(self, editor: ProgramEditor) -> list[Edits]:
         suspects = [node for node in editor.operator_calls if self._is_suspect(node)]
-        series = [
+        return [
             slices.of_operators(editor, suspects),
             slices.of_operators(editor, editor.operator_calls),
             slices.of_expressions(editor),
             *(kind(editor) for kind in deletions.KINDS),
         ]
-        return [(self._candidate(each) for each in edits if each) for edits in series]
-
-    def simplifications(self) -> Iterator[tuple[Hashable, ProgramCandidate]]:
-        for kind in simplifications.KINDS:
-            for name, edit in kind(self._editor):
-                yield (kind, name), self._candidate(edit)
 
     @cached_property
     def _editor(self) -> ProgramEditor:
@@ -129,8 +134,8 @@ class ProgramCandidate:
     def _nodes(self) -> list[n.Node]:
         return list(self.edit.module.walk())
 
-    def _candidate(self, edit: EditedProgram) -> ProgramCandidate:
-        return ProgramCandidate(edit, self.suspects)
+    def _candidate(self, edit: EditedProgram) -> Self:
+        return type(self)(edit, self.suspects)
 
     def _is_suspect(self, node: n.Node) -> bool:
         return isinstance(node, n.OpCall) and node.op in self.suspects

@@ -1,18 +1,20 @@
-"""What edits need to know of a checked program, and the one way in which they change it."""
+"""The analyses of a checked program that edits need, and the means of applying an edit."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from kit.formats.relay.edits.recording import Recording
 from kit.formats.relay.edits.stand_ins import StandIns
+from kit.formats.watching import is_first_order
 from kit.ir import nodes as n
 from kit.ir.module import DataDefinition, Module
 from kit.ir.traverse import map_children, rewrite, walk
-from kit.ir.types import DataType, TensorType, TupleType, Type, TypeParam, walk_type
+from kit.ir.types import DataType, Type, TypeParam, walk_type
+from kit.ops.tensor import Array
 from kit.semantics.inputs import Inputs
 from kit.semantics.typed import TypedProgram
 
@@ -22,10 +24,14 @@ Changes = Mapping[n.Node, n.Node]
 
 @dataclass(frozen=True, eq=False)
 class EditedProgram:
-    """What an edit gives. It may be ill-typed."""
+    """The result of an edit. It may be ill-typed."""
 
     module: Module
     input_sets: tuple[Inputs, ...]
+
+
+#: A series of edits, with None for any that could not be made.
+Edits = Iterator[EditedProgram | None]
 
 
 class ProgramEditor:
@@ -35,17 +41,24 @@ class ProgramEditor:
         self.module, self.types, self.main = program.module, program.types, program.main
         self.nodes = list(self.module.walk())
         self.operator_calls = self.all(n.OpCall)
-        self.bindings = {each.var: each for each in self.all(n.Binding)}
+        self.bindings = {binding.var: binding for binding in self.all(n.Binding)}
         self.in_main = set(walk(self.main))
 
     def all(self, kind: type[N]) -> list[N]:
         return [node for node in self.nodes if isinstance(node, kind)]
 
+    def input_sets(self, change: Callable[[Array], Array], only: Any) -> tuple[Inputs, ...]:
+        """Return the input sets, with `change` applied to the named inputs."""
+        return tuple(
+            {name: change(array) if name in only else array for name, array in run.inputs.items()}
+            for run in self.recordings
+        )
+
     def stand_ins(self) -> StandIns:
         return StandIns(self.program, self.recordings)
 
     def definition(self, expr: n.Expr) -> n.Expr:
-        """What an expression names, seen through variables and the fields of tuples."""
+        """Return the expression that `expr` refers to, through variables and tuple fields."""
         match expr:
             case n.Local(var) if var in self.bindings:
                 return self.definition(self.bindings[var].value)
@@ -58,22 +71,22 @@ class ProgramEditor:
 
     @cached_property
     def unused(self) -> list[n.Var | str]:
-        """The inputs, bindings and global functions that nothing names."""
-        named: set[n.Var | str] = {"main", *(each.var for each in self.all(n.Local))}
+        """The inputs, bindings and global functions that nothing refers to."""
+        named: set[n.Var | str] = {"main", *(use.var for use in self.all(n.Local))}
         for owner, function in self.module.functions.items():
-            named |= {x.name for x in walk(function) if isinstance(x, n.Global)} - {owner}
+            named |= {node.name for node in walk(function) if isinstance(node, n.Global)} - {owner}
         everything: list[n.Var | str] = [*self.main.params, *self.bindings, *self.module.functions]
-        return [each for each in everything if each not in named]
+        return [item for item in everything if item not in named]
 
     @cached_property
-    def spared(self) -> frozenset[n.Var | str]:
-        """What stays though an edit leaves it unused: dead code and effects can be the trigger."""
-        effects = (var for var, each in self.bindings.items() if self._may_write(each.value))
+    def preserved(self) -> frozenset[n.Var | str]:
+        """The names to keep even if unused, since dead code and effects can trigger a fault."""
+        effects = (var for var, binding in self.bindings.items() if self._may_write(binding.value))
         return frozenset((*self.unused, *effects))
 
     @cached_property
     def loosened(self) -> Changes:
-        """Drops the annotations that would refuse an edit which changes a tensor's type."""
+        """The changes that drop annotations, which would reject an edit to a tensor's type."""
         changes: dict[n.Node, n.Node] = {
             var: replace(var, annotation=None)
             for var in self.bindings
@@ -86,16 +99,16 @@ class ProgramEditor:
         changes: Changes,
         stand_ins: StandIns | None = None,
         *,
-        spared: Collection[n.Var | str] | None = None,
+        preserved: Collection[n.Var | str] | None = None,
         data_types: Mapping[str, DataDefinition] | None = None,
     ) -> EditedProgram:
-        """With nodes replaced, from the top down, and without what is then unused."""
-        sweep = _Sweep(changes, self.spared if spared is None else spared)
+        """Return the program with nodes replaced, top down, and with newly dead code removed."""
+        sweep = _Sweep(changes, self.preserved if preserved is None else preserved)
         functions = sweep.functions(self.module)
         added = stand_ins.inputs if stand_ins else {}
         params = zip(self.main.params, functions["main"].params, strict=True)
         values = {
-            new: [each.inputs[old.name] for each in self.recordings]
+            new: [recording.inputs[old.name] for recording in self.recordings]
             for old, new in params
             if sweep.keeps(old)
         }
@@ -109,9 +122,9 @@ class ProgramEditor:
         return EditedProgram(Module(functions, needed), input_sets)
 
     def returning(self, body: n.Expr, stand_ins: StandIns) -> EditedProgram:
-        """With only what a new body of `main` needs."""
+        """Return the program with a new body for `main`, and only what that body needs."""
         main = n.Function(self.main.params, body, span=self.main.span)
-        return self.edited({self.main: main}, stand_ins, spared=())
+        return self.edited({self.main: main}, stand_ins, preserved=())
 
     def _may_write(self, value: n.Expr) -> bool:
         return not isinstance(value, n.Function) and any(
@@ -122,11 +135,11 @@ class ProgramEditor:
 
 
 class _Sweep:
-    """Goes backwards through a block, so that dropping one binding frees those that it used."""
+    """Applies changes and removes dead code. It visits blocks backwards to do so in one pass."""
 
-    def __init__(self, changes: Changes, spared: Collection[n.Var | str]) -> None:
+    def __init__(self, changes: Changes, preserved: Collection[n.Var | str]) -> None:
         self._changes = changes
-        self._spared = spared
+        self._spared = preserved
         self._used: set[n.Var] = set()
         self._globals = ["main"]
 
@@ -148,44 +161,49 @@ class _Sweep:
         match node:
             case n.Local(var):
                 self._used.add(var)
-                # A new node, since an edit may put one use in several places.
+                # Create a new node, since an edit may put one use in several places.
                 return n.Local(cast(n.Var, self._changes.get(var, var)))
             case n.Global(name):
                 self._globals.append(name)
             case n.Block(bindings, result):
                 result = cast(n.Expr, self._visit(result))
-                kept = [self._visit(each) for each in reversed(bindings) if self.keeps(each.var)]
+                kept = [self._visit(bound) for bound in reversed(bindings) if self.keeps(bound.var)]
                 return n.block(cast(tuple[n.Binding, ...], tuple(reversed(kept))), result)
         return map_children(node, self._visit)
 
 
-def copied(root: N) -> N:
-    """With new nodes and variables, so that it can stand beside the original.
-
-    It loses the annotations that name a type parameter, which may be out of scope there.
-    """
+def reannotated(
+    root: N,
+    annotate: Callable[[n.Node, Type], Type | None],
+    change: Callable[[n.Node, n.Node], n.Node],
+) -> N:
+    """Like `rewrite`, but with new variables and each annotation mapped by `annotate`."""
     variables: dict[n.Var, n.Var] = {}
 
-    def closed(type_: Type | None) -> Type | None:
-        generic = type_ and any(isinstance(part, TypeParam) for part in walk_type(type_))
-        return None if generic else type_
-
-    def copy(_: n.Node, node: n.Node) -> n.Node:
+    def visit(original: n.Node, node: n.Node) -> n.Node:
         match node:
-            case n.Var(annotation=annotation):
-                variables[node] = replace(node, annotation=closed(annotation))
+            case n.Var(annotation=type_):
+                variables[node] = replace(node, annotation=type_ and annotate(original, type_))
                 return variables[node]
             case n.Local(var):
                 return n.Local(variables.get(var, var))
-            case n.Function(result_annotation=annotation):
-                return replace(node, result_annotation=closed(annotation), type_params=())
-        return replace(node)
+            case n.Function(result_annotation=type_):
+                node = replace(node, result_annotation=type_ and annotate(original, type_))
+        return change(original, node)
 
-    return rewrite(root, copy)
+    return rewrite(root, visit)
 
 
-def is_first_order(type_: Type) -> bool:
-    return all(isinstance(part, TensorType | TupleType) for part in walk_type(type_))
+def copied(root: N) -> N:
+    """Return a deep copy, without any type parameters, which may be out of scope where it goes."""
+
+    def closed(_: n.Node, type_: Type) -> Type | None:
+        return None if any(isinstance(part, TypeParam) for part in walk_type(type_)) else type_
+
+    def copy(_: n.Node, node: n.Node) -> n.Node:
+        return replace(node, type_params=()) if isinstance(node, n.Function) else replace(node)
+
+    return reannotated(root, closed, copy)
 
 
 def _needed_types(
@@ -211,4 +229,4 @@ def _needed_types(
 
 
 def _data_names(types: Iterable[Type]) -> Iterator[str]:
-    return (part.name for each in types for part in walk_type(each) if isinstance(part, DataType))
+    return (part.name for type_ in types for part in walk_type(type_) if isinstance(part, DataType))

@@ -1,4 +1,4 @@
-"""One run of the reference, with the values that edits put in the place of code."""
+"""One run of the reference, recording the values with which edits replace code."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from kit.semantics.interpreter import evaluate
 from kit.semantics.typed import TypedProgram
 from kit.semantics.values import Value
 
-#: An edit can make a loop endless, which is not worth a million steps to find out.
+#: An edit can make a loop infinite, so its run is limited relative to its parent's.
 _STEPS_GROWTH, _STEPS_MARGIN = 4, 2000
 
 
 class Definedness(IntEnum):
     UNDEFINED = 0
-    #: It runs to its end, but some of its result cannot be judged.
+    #: The run finishes, but part of its result is uncertain.
     IN_PART = 1
     WHOLLY = 2
 
@@ -33,13 +33,13 @@ class Recording:
     definedness: Definedness
 
     def is_as_defined_as(self, parent: Recording | None) -> bool:
-        """If the parent could not be run, a mere doubt is let pass."""
+        """With no parent run to compare with, a partly uncertain result is accepted."""
         return self.definedness >= (parent.definedness if parent else Definedness.IN_PART)
 
 
 def record(program: TypedProgram, inputs: Inputs, parent: Recording | None = None) -> Recording:
-    """`parent` is a run of the program that this one was made from."""
-    most_steps = _STEPS_GROWTH * parent.steps + _STEPS_MARGIN if parent else math.inf
+    """Run the program. `parent` is a run of the program before the edit, and limits the steps."""
+    max_steps = _STEPS_GROWTH * parent.steps + _STEPS_MARGIN if parent else math.inf
     values: dict[n.Node, Value] = {}
     steps = 0
 
@@ -47,10 +47,9 @@ def record(program: TypedProgram, inputs: Inputs, parent: Recording | None = Non
         nonlocal steps
         values.setdefault(node, value)
         steps += 1
-        if steps > most_steps:
-            raise Undefined("it runs far longer than the program that it was made from")
+        if steps > max_steps:
+            raise Undefined("it runs far longer than the program did before the edit")
 
     run = evaluate(program, inputs, observe)
-    return Recording(
-        inputs, values, steps, Definedness((not run.undefined) + (not run.uncertainty))
-    )
+    definedness = Definedness((not run.undefined) + (not run.uncertainty))
+    return Recording(inputs, values, steps, definedness)

@@ -1,12 +1,13 @@
-"""Edits that leave the code's outline alone: tidier text, smaller shapes and plainer values."""
+"""Edits that keep a program's structure, but tidy it and simplify its shapes and values."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias, cast
 
 from kit import ops
-from kit.formats.relay.edits.editor import EditedProgram, ProgramEditor
+from kit.formats.relay.edits.editor import Changes, EditedProgram, ProgramEditor, reannotated
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.module import Module
@@ -16,6 +17,7 @@ from kit.reducer.arrays import SIMPLIFIERS, Resize, Squeeze, resizes
 from kit.reducer.search import windows
 
 Named: TypeAlias = Iterator[tuple[Hashable, EditedProgram]]
+Kind: TypeAlias = Callable[[ProgramEditor], Named]
 
 _SHAPE_ATTRIBUTES = ("shape", "newshape")
 _INPUT_NAMES = "xyzwabcd"
@@ -27,26 +29,25 @@ def keep_one_input_set(editor: ProgramEditor) -> Named:
 
 
 def inline_bindings(editor: ProgramEditor) -> Named:
-    """Other names for a variable, and values that the same block reads once."""
+    """Inline aliases of variables, and values that are read once in their own block."""
     uses = editor.all(n.Local)
-    counts = Counter(each.var for each in uses)
-    inlinable = [x.var for x in editor.bindings.values() if isinstance(x.value, n.Local)]
+    counts = Counter(use.var for use in uses)
+    values = {var: binding.value for var, binding in editor.bindings.items()}
+    inlinable = [var for var, value in values.items() if isinstance(value, n.Local)]
     for block in editor.all(n.Block):
         read = {var for statement in children(block) for var in _always_read(statement)}
         inlinable += (
-            each.var
-            for each in block.bindings
-            if counts[each.var] == 1
-            and each.var in read
-            and not isinstance(each.value, n.Local | n.Block | n.Function)
-            and (isinstance(editor.types[each.var], t.TensorType) or not each.var.annotation)
+            binding.var
+            for binding in block.bindings
+            if counts[binding.var] == 1
+            and binding.var in read
+            and not isinstance(binding.value, n.Local | n.Block | n.Function)
+            and (isinstance(editor.types[binding.var], t.TensorType) or not binding.var.annotation)
         )
     for window in windows(inlinable):
-        changes: dict[n.Node, n.Node] = {
-            each: editor.bindings[each.var].value for each in uses if each.var in window
-        }
+        changes: Changes = {use: values[use.var] for use in uses if use.var in window}
         names = tuple(var.name for var in window)
-        yield names, editor.edited(changes, spared=editor.spared.difference(window))
+        yield names, editor.edited(changes, preserved=editor.preserved.difference(window))
 
 
 def flatten_blocks(editor: ProgramEditor) -> Named:
@@ -54,14 +55,15 @@ def flatten_blocks(editor: ProgramEditor) -> Named:
         if not isinstance(node, n.Block):
             return node
         bindings: list[n.Binding] = []
-        for each in node.bindings:
-            if isinstance(each.value, n.Block):
-                bindings += [*each.value.bindings, replace(each, value=each.value.result)]
+        for binding in node.bindings:
+            if isinstance(binding.value, n.Block):
+                bindings += [*binding.value.bindings, replace(binding, value=binding.value.result)]
             else:
-                bindings.append(each)
+                bindings.append(binding)
         return n.block(tuple(bindings), node.result)
 
-    yield None, _rewritten(editor, flat)
+    inputs = tuple(recording.inputs for recording in editor.recordings)
+    yield None, EditedProgram(_map_functions(editor, partial(rewrite, change=flat)), inputs)
 
 
 def drop_constructors(editor: ProgramEditor) -> Named:
@@ -81,12 +83,10 @@ def drop_attributes(editor: ProgramEditor) -> Named:
         if ops.lookup(call.op).attributes[name].default is not REQUIRED
     ]
     for window in windows(optional):
-        changes: dict[n.Node, n.Node] = {
-            call: replace(
-                call, attrs={k: v for k, v in call.attrs.items() if (call, k) not in window}
-            )
-            for call, _ in window
-        }
+        changes: dict[n.Node, n.Node] = {}
+        for call, _ in window:
+            kept = {name: value for name, value in call.attrs.items() if (call, name) not in window}
+            changes[call] = replace(call, attrs=kept)
         names = tuple((call.span, name) for call, name in window)
         yield names, editor.edited({**editor.loosened, **changes})
 
@@ -96,32 +96,29 @@ def fix_extent(editor: ProgramEditor) -> Named:
     for name, type_ in editor.program.input_types.items():
         if t.ANY in type_.shape:
             extent = inputs[name].shape[type_.shape.index(t.ANY)]
-            fixed = _retyped(editor, lambda each: t.with_extent(each, t.ANY, extent))  # noqa: B023
+            fixed = _retyped(editor, lambda old: t.with_extent(old, t.ANY, extent))  # noqa: B023
             yield None, EditedProgram(fixed, (inputs,))
             return
 
 
 def shrink_shapes(editor: ProgramEditor) -> Named:
-    shapes = [each.type.shape for each in editor.all(n.Constant)]
-    shapes += (each.shape for each in editor.recordings[0].inputs.values())
+    shapes = [constant.type.shape for constant in editor.all(n.Constant)]
+    shapes += (array.shape for array in editor.recordings[0].inputs.values())
     for resize in resizes(shapes):
         yield resize, _resized(editor, resize)
 
 
 def simplify_values(editor: ProgramEditor) -> Named:
     tensors: list[str | n.Constant] = [*editor.program.input_types, *editor.all(n.Constant)]
-    for chosen in (tensors, *([each] for each in tensors)):
-        names = tuple(each if isinstance(each, str) else each.span for each in chosen)
+    for chosen in (tensors, *([tensor] for tensor in tensors)):
+        names = tuple(tensor if isinstance(tensor, str) else tensor.span for tensor in chosen)
         for simplify in SIMPLIFIERS:
             changes: dict[n.Node, n.Node] = {
-                each: n.Constant.of(simplify(each.array), span=each.span)
-                for each in chosen
-                if isinstance(each, n.Constant)
+                tensor: n.Constant.of(simplify(tensor.array), span=tensor.span)
+                for tensor in chosen
+                if isinstance(tensor, n.Constant)
             }
-            input_sets = tuple(
-                {name: simplify(x) if name in chosen else x for name, x in each.inputs.items()}
-                for each in editor.recordings
-            )
+            input_sets = editor.input_sets(simplify, only=chosen)
             yield (names, simplify), replace(editor.edited(changes), input_sets=input_sets)
 
 
@@ -152,10 +149,9 @@ def _always_read(node: n.Node) -> Iterator[n.Var]:
             yield from _always_read(child)
 
 
-def _rewritten(editor: ProgramEditor, change: Callable[[n.Node, n.Node], n.Node]) -> EditedProgram:
-    functions = {name: rewrite(each, change) for name, each in editor.module.functions.items()}
-    inputs = tuple(each.inputs for each in editor.recordings)
-    return EditedProgram(replace(editor.module, functions=functions), inputs)
+def _map_functions(editor: ProgramEditor, change: Callable[[n.Function], n.Function]) -> Module:
+    functions = {name: change(function) for name, function in editor.module.functions.items()}
+    return replace(editor.module, functions=functions)
 
 
 def _resized(editor: ProgramEditor, resize: Resize) -> EditedProgram:
@@ -169,9 +165,10 @@ def _resized(editor: ProgramEditor, resize: Resize) -> EditedProgram:
             return resize.shape(cast(t.Shape, value))
         if name == "axis" and isinstance(resize, Squeeze) and call.args:
             operand = editor.types[call.args[0]]
-            if new_type(operand) != operand and isinstance(value, int | tuple):
-                axes = tuple(map(resize.renumbered, cast(t.Shape, _as_tuple(value))))
-                return axes if isinstance(value, tuple) else axes[0]
+            if new_type(operand) != operand and isinstance(value, int):
+                return resize.renumbered(value)
+            if new_type(operand) != operand and isinstance(value, tuple):
+                return tuple(map(resize.renumbered, cast(t.Shape, value)))
         return value
 
     def new_node(original: n.Node, node: n.Node) -> n.Node:
@@ -182,15 +179,8 @@ def _resized(editor: ProgramEditor, resize: Resize) -> EditedProgram:
                 return replace(call, attrs={k: attribute(old, k, v) for k, v in attrs.items()})
         return node
 
-    input_sets = tuple(
-        {name: resize.array(array) for name, array in each.inputs.items()}
-        for each in editor.recordings
-    )
+    input_sets = editor.input_sets(resize.array, only=editor.program.input_types)
     return EditedProgram(_retyped(editor, new_type, new_node), input_sets)
-
-
-def _as_tuple(value: n.AttrValue) -> tuple[n.AttrValue, ...]:
-    return value if isinstance(value, tuple) else (value,)
 
 
 def _retyped(
@@ -198,27 +188,14 @@ def _retyped(
     new_type: Callable[[t.Type], t.Type],
     new_node: Callable[[n.Node, n.Node], n.Node] = lambda original, node: node,
 ) -> Module:
-    """With every written type changed, but for those that are better inferred anew."""
-    variables: dict[n.Var, n.Var] = {}
+    """Map every annotation with `new_type`, but drop any that is better inferred again."""
 
-    def written(owner: n.Node, type_: t.Type | None) -> t.Type | None:
-        return None if type_ is None or owner in editor.loosened else new_type(type_)
+    def annotate(owner: n.Node, type_: t.Type) -> t.Type | None:
+        return None if owner in editor.loosened else new_type(type_)
 
-    def change(original: n.Node, node: n.Node) -> n.Node:
-        match node:
-            case n.Var(annotation=annotation):
-                variables[node] = replace(node, annotation=written(original, annotation))
-                return variables[node]
-            case n.Local(var):
-                return n.Local(variables[var])
-            case n.Function(result_annotation=annotation):
-                return replace(node, result_annotation=written(original, annotation))
-        return new_node(original, node)
-
-    data_types = {
-        name: replace(
-            data, constructors={c: tuple(map(new_type, f)) for c, f in data.constructors.items()}
-        )
-        for name, data in editor.module.data_types.items()
-    }
-    return replace(_rewritten(editor, change).module, data_types=data_types)
+    data_types = {}
+    for name, data in editor.module.data_types.items():
+        cases = {case: tuple(map(new_type, fields)) for case, fields in data.constructors.items()}
+        data_types[name] = replace(data, constructors=cases)
+    module = _map_functions(editor, lambda function: reannotated(function, annotate, new_node))
+    return replace(module, data_types=data_types)

@@ -1,27 +1,26 @@
-"""Edits that keep one piece of a program as the whole of `main`, with inputs for what it read."""
+"""Edits that make one piece of a program the whole of `main`, with inputs for what it reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from kit.formats.relay.edits.editor import EditedProgram, ProgramEditor, copied, is_first_order
+from kit.formats.relay.edits.editor import EditedProgram, Edits, ProgramEditor, copied
 from kit.formats.relay.edits.stand_ins import where_expressible
+from kit.formats.watching import is_first_order
 from kit.ir import nodes as n
 from kit.ir.traverse import free_variables, walk
 from kit.ir.types import TensorType, TupleType
 from kit.reducer.search import spread, windows
 
 
-def of_operators(
-    editor: ProgramEditor, calls: Sequence[n.OpCall]
-) -> Iterator[EditedProgram | None]:
-    """Runs of operator calls as straight-line code, from wherever they stand."""
+def of_operators(editor: ProgramEditor, calls: Sequence[n.OpCall]) -> Edits:
+    """Extract runs of operator calls as straight-line code, from anywhere in the program."""
     return (_straight_line(editor, window) for window in windows(calls))
 
 
-def of_expressions(editor: ProgramEditor) -> Iterator[EditedProgram | None]:
-    """Any one expression: with all that leads to it, or with only what no input can stand for."""
+def of_expressions(editor: ProgramEditor) -> Edits:
+    """Extract one expression, with all its dependencies or only those that cannot be inputs."""
     leaves = (n.Local, n.Constant)
-    for expr in spread([each for each in editor.all(n.Expr) if not isinstance(each, leaves)]):
+    for expr in spread([node for node in editor.all(n.Expr) if not isinstance(node, leaves)]):
         if is_first_order(editor.types[expr]):
             yield hoisted(editor, expr, keeps_tensors=True)
             yield hoisted(editor, expr, keeps_tensors=False)
@@ -30,7 +29,7 @@ def of_expressions(editor: ProgramEditor) -> Iterator[EditedProgram | None]:
 @where_expressible
 def _straight_line(editor: ProgramEditor, calls: Sequence[n.OpCall]) -> EditedProgram:
     stand_ins = editor.stand_ins()
-    bound = {each.value: each for each in editor.bindings.values()}
+    bound = {binding.value: binding for binding in editor.bindings.values()}
     chosen = set(calls)
     bindings: dict[n.Node, n.Binding] = {}
     inputs: dict[n.Node, n.Expr] = {}
@@ -56,7 +55,7 @@ def _straight_line(editor: ProgramEditor, calls: Sequence[n.OpCall]) -> EditedPr
     def bind(call: n.OpCall) -> n.Var:
         if call not in bindings:
             value = replace(call, args=tuple(map(operand, call.args)))
-            # Real Relay treats a let and a nested call differently.
+            # TVM's Relay treats a let and a nested call differently.
             own = bound.get(call)
             var = n.Var(own.var.name if own else "v")
             bindings[call] = n.Binding(var, value, graph=own is None or own.graph)
@@ -81,12 +80,12 @@ def hoisted(editor: ProgramEditor, expr: n.Expr, keeps_tensors: bool) -> EditedP
             continue
         binding = editor.bindings.get(var)
         is_plain = isinstance(editor.types[var], TensorType | TupleType)
-        # A function that calls itself cannot be defined before a piece of its own body.
+        # A recursive function cannot be defined before a piece of its own body.
         if binding and (keeps_tensors or not is_plain) and expr not in walk(binding):
             kept[var] = binding
             pending += free_variables(binding)
         else:
             given[var] = n.Binding(var, stand_ins.of(var))
-    in_order = (each for var, each in editor.bindings.items() if var in kept)
+    in_order = (binding for var, binding in editor.bindings.items() if var in kept)
     body = n.block((*given.values(), *in_order), expr)
     return editor.returning(body if expr in editor.in_main else copied(body), stand_ins)

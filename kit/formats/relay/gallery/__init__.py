@@ -1,4 +1,4 @@
-"""Example programs. Each is a file here, numbered in reading order.
+"""Example programs. Each is a file in this folder, numbered in reading order.
 
 A file's first comment is its title, and its second says what to notice.
 """
@@ -23,7 +23,7 @@ class Example:
     name: str
     title: str
     notice: str
-    #: The file as it was written, with the comments that parsing drops.
+    #: The file's text, with the comments that parsing drops.
     text: str
 
     @functools.cached_property
@@ -32,24 +32,23 @@ class Example:
 
 
 def example(name: str) -> Program:
-    """A short program from the gallery. `kit.examples()` lists the names."""
+    """Return a short program from the gallery. `kit.examples()` lists the names."""
     return find_example(name).program
 
 
 def examples() -> pd.DataFrame:
-    """The gallery: each example's name, its title, and what to notice in it."""
+    """Return a table of the gallery: each example's name, title, and what to notice in it."""
     import pandas as pd
 
-    rows = [(each.name, each.title, each.notice) for each in list_examples()]
+    rows = [(entry.name, entry.title, entry.notice) for entry in list_examples()]
     return pd.DataFrame(rows, columns=["name", "title", "notice"])
 
 
 def find_example(name: str) -> Example:
-    for each in list_examples():
-        if each.name == name:
-            return each
-    names = ", ".join(each.name for each in list_examples())
-    raise InputError(f"There is no example {name!r}. Choose from {names}.")
+    by_name = {entry.name: entry for entry in list_examples()}
+    if name not in by_name:
+        raise InputError(f"There is no example {name!r}. Choose from {', '.join(by_name)}.")
+    return by_name[name]
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The Python names of other releases, so that a script written for one runs on the TVM at hand."""
+"""Aliases for other releases' Python names, so that a script for one release runs on another."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import sys
 import types
 from typing import Any
 
-#: Each group is the same thing. Whichever names this TVM lacks are added.
-SAME = (
+#: Each group names one object. The names that this TVM lacks are added.
+SYNONYMS = (
     ("tvm.tirx", "tvm.tir"),
     ("tvm.script.tirx", "tvm.script.tir"),
     ("tvm.s_tir.Schedule", "tvm.tir.Schedule"),
@@ -29,7 +29,7 @@ SAME = (
     ("tvm.relay.parse", "tvm.parser.parse"),
     ("tvm.relay.fromtext", "tvm.parser.fromtext"),
 )
-#: Older releases have both names, with other meanings, so these are added only to newer ones.
+#: Older releases have both names with different meanings, so only newer ones get these aliases.
 TYPES = {
     "TensorStructInfo": "TensorType",
     "ShapeStructInfo": "ShapeType",
@@ -39,24 +39,24 @@ TYPES = {
 }
 
 
-def named(path: str) -> Any:
-    """None if this TVM has no such thing."""
+def lookup(path: str) -> Any:
+    """Return the object at a dotted path, or None if it does not exist."""
     owner, _, name = path.rpartition(".")
     with contextlib.suppress(ImportError, AttributeError):
         if not owner:
             return importlib.import_module(name)
-        # By the owner's real name: under an alias, a module would be loaded a second time.
-        if (home := named(owner)) is None:
+        # Import by the owner's real name, since an alias would load the module a second time.
+        if (package := lookup(owner)) is None:
             return None
-        return getattr(home, name, None) or importlib.import_module(f"{home.__name__}.{name}")
+        return getattr(package, name, None) or importlib.import_module(f"{package.__name__}.{name}")
     return None
 
 
 def define(path: str, value: Any) -> None:
     owner, _, name = path.rpartition(".")
-    if named(owner) is None:
+    if lookup(owner) is None:
         define(owner, types.ModuleType(owner))
-    setattr(named(owner), name, value)
+    setattr(lookup(owner), name, value)
     if isinstance(value, types.ModuleType):
         for real, module in [*sys.modules.items(), (value.__name__, value)]:
             if f"{real}.".startswith(f"{value.__name__}."):
@@ -64,10 +64,10 @@ def define(path: str, value: Any) -> None:
 
 
 def add_aliases() -> None:
-    for group in SAME:
-        present = [each for each in map(named, group) if each is not None]
+    for group in SYNONYMS:
+        present = [value for value in map(lookup, group) if value is not None]
         for path in group if present else ():
-            if named(path) is None and path.startswith("tvm."):
+            if lookup(path) is None and path.startswith("tvm."):
                 define(path, present[0])
     relax = importlib.import_module("tvm.relax")
     for old, new in TYPES.items():

@@ -1,8 +1,8 @@
-"""Follows each program through the script's importers, schedules and passes, to its builds.
+"""Tracks each program through the script's importers, schedules and passes to its builds.
 
-A step has the `start` program and the `passes` that the kit can apply to it again. After one that
-the kit cannot repeat, the result is a new start. `meaning` still names the first program, and
-`since` the passes between the two.
+A step holds a `start` program and the `passes` that the kit can reapply to it. If the kit cannot
+repeat a pass, its result becomes a new `start`. `meaning` still names the original program, and
+`since` lists the passes between the two.
 """
 
 from __future__ import annotations
@@ -17,30 +17,39 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kit.workers.probes.scripts.aliases import named
+    from kit.workers.probes.scripts.aliases import lookup
+    from kit.workers.probes.scripts.interceptor import Interceptor, arguments_of, tvm_folders
     from kit.workers.probes.scripts.journal import kind_of
-    from kit.workers.probes.scripts.watcher import Interceptor, tvm_folders
 
 BUILDERS = {
     **dict.fromkeys(("tvm.compile", "tvm.build", "tvm.relax.build", "tvm.tir.build"), "relax"),
     **dict.fromkeys(("tvm.relay.build", "tvm.relay.build_module.build"), "graph"),
     "tvm.relay.vm.compile": "vm",
 }
-PASS_HOMES = {"relax": "", "relay": "", "tir": "tir.", "s_tir": "tir."}
-#: These keep what a program means.
+PASS_PACKAGES = {"relax": "", "relay": "", "tir": "tir.", "s_tir": "tir."}
+#: These functions preserve a program's meaning.
 CONVERTERS = ("tvm.relax.frontend.detach_params", "tvm.relay.optimize", "tvm.lower")
-#: After these, a scheduled kernel may take other buffers or compute other values, by design.
+#: These schedule primitives may deliberately change a kernel's buffers or values.
 REDEFINING = re.compile("transform_layout|unsafe_|tensorize|set_axis_separator")
-IMPORTED = "The importer's result was judged, but nothing checked it against the original model"
+IMPORT_CAVEAT = "The imported module was checked, but was not compared with the original model"
+
+
+def module_in(result: Any) -> Any:
+    return result[0] if type(result) is tuple else result
+
+
+def is_called_by_tvm() -> bool:
+    """Return whether the intercepted call that is being handled came from TVM's own code."""
+    return sys._getframe(3).f_code.co_filename.startswith(tvm_folders())
 
 
 class Builds:
-    def __init__(self, watcher: Interceptor, source: str) -> None:
+    def __init__(self, interceptor: Interceptor, source: str) -> None:
         self.source = source
-        self.watcher, self.journal = watcher, watcher.journal
-        #: By id, each object that the script holds, with its step and its hash at the time.
+        self.interceptor, self.journal = interceptor, interceptor.journal
+        #: Maps the id of each tracked object to the object, its step and its structural hash.
         self.steps: dict[int, tuple[Any, dict[str, Any], int | None]] = {}
-        #: Each pass that the script made, with its name and arguments.
+        #: Each pass that the script created, with its name and arguments.
         self.passes: list[tuple[Any, dict[str, Any]]] = []
         self.schedules: list[Any] = []
         self.traces: dict[int, str] = {}
@@ -48,33 +57,29 @@ class Builds:
         self.count = 0
 
     def install(self) -> None:
-        watch, source = self.watcher.watch, self.source
-        for home, prefix in PASS_HOMES.items():
-            for name, make in vars(named(f"tvm.{home}.transform") or object).copy().items():
+        watch, source = self.interceptor.watch, self.source
+        for package, prefix in PASS_PACKAGES.items():
+            for name, make in vars(lookup(f"tvm.{package}.transform") or object).copy().items():
                 if name[0].isupper() and inspect.isfunction(make):
-                    watch(
-                        f"tvm.{home}.transform.{name}", functools.partial(self.made, prefix + name)
-                    )
-        watch("tvm.relax.get_pipeline", functools.partial(self.made, "get_pipeline"))
-        watch(
-            "tvm.relax.get_default_pipeline", functools.partial(self.made, "get_default_pipeline")
-        )
-        watch("tvm.ir.transform.Pass.__call__", self.applying)
+                    watch(f"tvm.{package}.transform.{name}", self.on_create_pass, prefix + name)
+        for name in ("get_pipeline", "get_default_pipeline"):
+            watch(f"tvm.relax.{name}", self.on_create_pass, name)
+        watch("tvm.ir.transform.Pass.__call__", self.on_pass)
         for path, executor in BUILDERS.items():
-            watch(path, functools.partial(self.building, executor))
+            watch(path, self.on_build, executor)
         for path in CONVERTERS:
-            watch(path, self.converting)
-        # To look a name up is to import its package, which may take seconds.
+            watch(path, self.on_convert)
+        # Looking up a name imports its package, which can take seconds, so do it only if used.
         for name in set(re.findall(r"\bfrom_[a-z_]+", source)) - {"from_expr", "from_source"}:
             family = "onnx" if "onnx" in name else "torch" if "torch" in source else "stablehlo"
-            for home in ("tvm.relay.frontend", f"tvm.relax.frontend.{family}"):
-                watch(f"{home}.{name}", self.importing)
-        schedule = named("tvm.s_tir.Schedule")
-        watch("tvm.s_tir.Schedule.__init__", self.scheduling)
-        schedule.mod = property(functools.partial(self.scheduled, schedule.mod.fget))
+            for package in ("tvm.relay.frontend", f"tvm.relax.frontend.{family}"):
+                watch(f"{package}.{name}", self.on_import)
+        schedule = lookup("tvm.s_tir.Schedule")
+        watch("tvm.s_tir.Schedule.__init__", self.on_schedule)
+        schedule.mod = property(functools.partial(self.on_schedule_mod, schedule.mod.fget))
 
     def step_of(self, value: Any) -> dict[str, Any] | None:
-        """A module that the script has changed in place is a new program."""
+        """Return None for a module that was modified in place, since it is now a new program."""
         _, step, fingerprint = self.steps.get(id(value), (None, None, None))
         return step if step and fingerprint == self.fingerprint(value) else None
 
@@ -84,45 +89,45 @@ class Builds:
         return value
 
     def fingerprint(self, value: Any) -> int | None:
-        hashed = named("tvm_ffi.structural_hash") or named("tvm.ir.structural_hash")
+        hashed = lookup("tvm_ffi.structural_hash") or lookup("tvm.ir.structural_hash")
         return hashed(value) if kind_of(value) == "IRModule" else None
 
     def origin(self, value: Any) -> dict[str, Any]:
-        """Its step, or else the first step of a new program."""
+        """Return the value's step, or else start a new program from the value."""
         if step := self.step_of(value):
             return step
-        start = self.taken(value)
+        start = self.capture(value)
         step = {"meaning": start, "start": start, "since": [], "passes": [], "caveat": self.caveat}
         self.link(value, step)
         return step
 
-    def taken(self, value: Any, name: str | None = None) -> int | None:
-        """None if TVM cannot print it, or it is no module, as TE's old schedules are not."""
-        with contextlib.suppress(Exception), self.watcher.unseen():
+    def capture(self, value: Any, name: str | None = None) -> int | None:
+        """Record a program. Return None for a non-module, or a module that TVM cannot print."""
+        with contextlib.suppress(Exception), self.interceptor.suspended():
             return self.journal.program(value, name) if kind_of(value) else None
         return None
 
-    def after(self, earlier: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    def add_step(self, earlier: dict[str, Any], **changes: Any) -> dict[str, Any]:
         self.count += 1
         own = {"id": next(self.journal.numbers), "parent": earlier.get("id")}
         step = {**earlier, **own, "line": self.journal.line, **changes}
         self.journal.write("step", **{k: v for k, v in step.items() if k != "bound"})
         return step
 
-    def restarted(
+    def restart(
         self, earlier: dict[str, Any], result: Any, names: Any = (), keeps_meaning: bool = True
     ) -> Any:
-        """`names` are those of the passes that the kit cannot repeat."""
-        module = result[0] if type(result) is tuple else result
-        start = self.taken(module)
-        since = [*earlier["since"], *(each["name"] for each in earlier["passes"]), *names]
+        """Start a step from `result`. `names` lists the passes that the kit cannot repeat."""
+        module = module_in(result)
+        start = self.capture(module)
+        since = [*earlier["since"], *(spec["name"] for spec in earlier["passes"]), *names]
         fresh = {"start": start, "passes": [], "pipeline": None, "since": since}
-        if not keeps_meaning:  # The steps before it are then judged by themselves.
+        if not keeps_meaning:  # The earlier steps are then checked separately.
             fresh.update(meaning=start, since=[], parent=None)
-        self.link(module, self.after(earlier, **fresh))
+        self.link(module, self.add_step(earlier, **fresh))
         return result
 
-    def made(self, name: str, call: Any) -> Any:
+    def on_create_pass(self, name: str, call: Any) -> Any:
         made = call()
         spec = {"name": name, "arguments": call.args, "keywords": call.keywords}
         try:
@@ -133,87 +138,83 @@ class Builds:
         return made
 
     def specs(self, pass_: Any) -> Iterator[dict[str, Any]]:
-        """Those that will run. One that the kit could not make again has no `arguments`."""
-        known = (spec for each, spec in self.passes if pass_.same_as(each))
+        """Yield the passes that will run. `arguments` is None if a pass cannot be recreated."""
+        known = (spec for made, spec in self.passes if pass_.same_as(made))
         if spec := next(known, None):
             yield spec
         elif type(pass_).__name__ == "Sequential":
-            context = named("tvm.transform.PassContext").current()
-            for each in pass_.passes:
-                name = each.info.name
-                is_on = each.info.opt_level <= context.opt_level or name in context.required_pass
+            context = lookup("tvm.transform.PassContext").current()
+            for inner in pass_.passes:
+                name = inner.info.name
+                is_on = inner.info.opt_level <= context.opt_level or name in context.required_pass
                 if is_on and name not in context.disabled_pass:
-                    yield from self.specs(each)
+                    yield from self.specs(inner)
         else:
             name = str(pass_.info.name)
             is_own = re.search(rf"(?:def |class |name=.){re.escape(name)}\b", self.source)
             yield {"name": name, "arguments": None, "is_own": bool(is_own)}
 
-    def applying(self, call: Any) -> Any:
-        if sys._getframe(2).f_code.co_filename.startswith(tvm_folders()):
+    def on_pass(self, call: Any) -> Any:
+        if is_called_by_tvm():
             return call()
-        pass_, module = [*call.args, *call.keywords.values()][:2]
+        pass_, module = arguments_of(call)[:2]
         earlier, specs = self.origin(module), list(self.specs(pass_))
         stage = specs[0]["name"] if len(specs) == 1 else "Sequential"
-        is_pipeline = [each["name"].startswith("get_") for each in specs]
-        is_repeatable = not (earlier.get("pipeline") or any(is_pipeline[:-1])) and all(
-            each["arguments"] is not None or each["name"] == "get_default_pipeline"
-            for each in specs
+        is_pipeline = [spec["name"].startswith("get_") for spec in specs]
+        is_known = all(
+            spec["arguments"] is not None or spec["name"] == "get_default_pipeline"
+            for spec in specs
         )
-        if not is_repeatable:
-            with self.watcher.doing(stage, None):
-                result = call()
-            is_own = any(each.get("is_own") for each in specs)
-            return self.restarted(earlier, result, [each["name"] for each in specs], not is_own)
+        if earlier.get("pipeline") or any(is_pipeline[:-1]) or not is_known:
+            result = self.interceptor.run(stage, None, call)
+            is_own = any(spec.get("is_own") for spec in specs)
+            return self.restart(earlier, result, [spec["name"] for spec in specs], not is_own)
         pipeline = specs.pop() if any(is_pipeline) else None
-        step = self.after(
+        step = self.add_step(
             earlier,
             passes=[*earlier["passes"], *specs],
             pipeline=pipeline,
-            sees_target=named("tvm.target.Target").current(True) is not None,
+            sees_target=lookup("tvm.target.Target").current(True) is not None,
             **self.context(),
         )
-        with self.watcher.doing(stage, step["id"]):
-            return self.link(call(), step)
+        return self.interceptor.run(stage, step, lambda: self.link(call(), step))
 
-    def converting(self, call: Any) -> Any:
-        earlier = self.origin(next(iter([*call.args, *call.keywords.values()])))
-        with self.watcher.doing(call.func.__name__, None):
-            result = call()
-        return self.restarted(earlier, result, keeps_meaning=earlier["meaning"] is not None)
+    def on_convert(self, call: Any) -> Any:
+        earlier = self.origin(arguments_of(call)[0])
+        result = self.interceptor.run(call.func.__name__, None, call)
+        return self.restart(earlier, result, keeps_meaning=earlier["meaning"] is not None)
 
-    def importing(self, call: Any) -> Any:
-        """Whatever the script makes of the result, other than by steps, is as unchecked as it."""
-        model = next(filter(kind_of, [*call.args, *call.keywords.values()]), None)
-        step = self.after(self.origin(model), caveat=None) if model else None
-        with self.watcher.doing("import", step["id"] if step else None):
-            result = call()
-        self.caveat = IMPORTED
-        module = result[0] if type(result) is tuple else result
-        self.link(module, step or self.after(self.origin(module)))
+    def on_import(self, call: Any) -> Any:
+        """Any untracked program that the script derives from the result gets the same caveat."""
+        model = next(filter(kind_of, arguments_of(call)), None)
+        step = self.add_step(self.origin(model), caveat=None) if model else None
+        result = self.interceptor.run("import", step, call)
+        self.caveat = IMPORT_CAVEAT
+        module = module_in(result)
+        self.link(module, step or self.add_step(self.origin(module)))
         return result
 
-    def scheduling(self, call: Any) -> None:
-        schedule, module = [*call.args, *call.keywords.values()][:2]
-        with self.watcher.unseen():
+    def on_schedule(self, call: Any) -> None:
+        schedule, module = arguments_of(call)[:2]
+        with self.interceptor.suspended():
             call()
-        if not sys._getframe(2).f_code.co_filename.startswith(tvm_folders()):
-            self.schedules.append(self.link(schedule, self.after(self.origin(module))))
+        if not is_called_by_tvm():
+            self.schedules.append(self.link(schedule, self.add_step(self.origin(module))))
 
-    def scheduled(self, getter: Any, schedule: Any) -> Any:
+    def on_schedule_mod(self, getter: Any, schedule: Any) -> Any:
         module, earlier = getter(schedule), self.step_of(schedule)
-        if earlier and not self.watcher.is_busy:
+        if earlier and not self.interceptor.is_busy:
             trace = str(schedule.trace)
             keeps_meaning = not REDEFINING.search(trace)
-            self.link(schedule, self.step_of(self.restarted(earlier, module, (), keeps_meaning)))
+            self.link(schedule, self.step_of(self.restart(earlier, module, (), keeps_meaning)))
             self.traces[id(schedule)] = trace
         return module
 
     def is_ahead(self, schedule: Any) -> bool:
-        """Whether it has gone on since the script last took its module."""
+        """Return whether the schedule has changed since the script last read its module."""
         return self.traces.get(id(schedule)) != str(schedule.trace)
 
-    def building(self, executor: str, call: Any) -> Any:
+    def on_build(self, executor: str, call: Any) -> Any:
         given = inspect.signature(call.func).bind_partial(*call.args, **call.keywords).arguments
         pipeline = given.get("relax_pipeline", given.get("pipeline")) or "default"
         if not isinstance(pipeline, str):
@@ -226,8 +227,7 @@ class Builds:
             vm_mode=given.get("exec_mode", "bytecode"),
             build_pipeline=pipeline,
         )
-        with self.watcher.doing("build", step["id"]):
-            result = call()
+        result = self.interceptor.run("build", step, call)
         self.link(getattr(result, "module", None) if executor == "graph" else None, step)
         return self.link(result, step)
 
@@ -236,27 +236,27 @@ class Builds:
     ) -> dict[str, Any]:
         how = {**self.context(), "executor": executor, "bound": dict(params or {}), **more}
         if target is not None:
-            how["target"] = self.described(target)
-        return self.after(earlier, **how)
+            how["target"] = self.describe_target(target)
+        return self.add_step(earlier, **how)
 
     def context(self) -> dict[str, Any]:
-        context = named("tvm.transform.PassContext").current()
-        values = {str(key): getattr(x, "value", x) for key, x in context.config.items()}
-        target = named("tvm.target.Target").current(True)
+        context = lookup("tvm.transform.PassContext").current()
+        values = {str(key): getattr(value, "value", value) for key, value in context.config.items()}
+        target = lookup("tvm.target.Target").current(True)
         return {
             "opt_level": int(context.opt_level),
             "disabled_passes": list(map(str, context.disabled_pass)),
-            "config": {key: x for key, x in values.items() if isinstance(x, (bool, int))},
-            **({} if target is None else {"target": self.described(target)}),
+            "config": {key: value for key, value in values.items() if isinstance(value, int)},
+            **({} if target is None else {"target": self.describe_target(target)}),
         }
 
-    def described(self, target: Any) -> Any:
-        """As it was written, or with only what differs from its kind's defaults."""
+    def describe_target(self, target: Any) -> Any:
+        """Return the target as written, or only the options that differ from the defaults."""
         if isinstance(target, dict):
             return json.loads(json.dumps(target, default=str))
         if not hasattr(target, "export"):
             return str(target)
-        with self.watcher.unseen():
+        with self.interceptor.suspended():
             usual = type(target)(target.kind.name).export()
             own = {k: v for k, v in target.export().items() if str(v) != str(usual.get(k))}
         plain = {str(k): getattr(v, "value", v) for k, v in own.items() if k != "host"}

@@ -1,14 +1,14 @@
-"""What a trusted script has done so far. It may crash, so each event is written as it happens.
+"""The record of what a trusted script does. Each event is written at once, in case it crashes.
 
-`events` in the journal's folder has one JSON object a line, and arrays and texts have a file each:
+The file `events` has one JSON object per line. Each array and program has a file of its own.
 
-    program {id, name, line, kind}     a module or a model, as the script first gave it to TVM
+    program {id, name, line, kind}     a module or model, as the script first passed it to TVM
     step {id, parent, line, ...}       a program with its passes so far, and its build if it has one
-    doing {stage, line, step}          TVM is at work, until the next `done`
-    call {step, function, arguments, keywords}, and then return {outputs, afterwards}
-    passed {arrays, is_two_sided}      one of the script's own checks, and the values in it
-    failure {id, source, error, text, line, stage, step, arrays}, and fatal {id} if none catches it
-    gap {why}                          something went unobserved
+    doing {stage, line, step}          TVM is running, until the next `done`
+    call {step, function, arguments, keywords}, followed by return {outputs, afterwards}
+    passed {arrays, is_two_sided}      one of the script's own checks passed on these arrays
+    failure {id, source, error, text, line, stage, step, arrays}, then fatal {id} if it is uncaught
+    gap {why}                          something could not be observed
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from typing import Any
 
 import numpy as np
 
-MOST_ARRAY_BYTES = 1 << 30
+MAX_ARRAY_BYTES = 1 << 30
 
 
 class ScriptJournal:
@@ -39,7 +39,7 @@ class ScriptJournal:
         self.events.write(json.dumps({"event": event, **fields}) + "\n")
 
     def frames(self) -> Iterator[Any]:
-        """The script's own, from the innermost."""
+        """Yield the script's stack frames, innermost first."""
         frame: Any = sys._getframe()
         while frame:
             if frame.f_code.co_filename == self.script:
@@ -51,7 +51,7 @@ class ScriptJournal:
         return next((frame.f_lineno for frame in self.frames()), 0)
 
     def array(self, array: Any) -> str:
-        """The name of its file, which equal arrays share."""
+        """Save an array and return its file's name. Equal arrays share a file."""
         digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode() + array.tobytes())
         file = self.folder / f"{digest.hexdigest()}.npy"
         if not file.exists():
@@ -62,8 +62,10 @@ class ScriptJournal:
     def program(self, value: Any, name: str | None = None) -> int:
         kind, text = printed(value)
         if text not in self.programs:
-            variables = (pair for each in [*self.frames()][::-1] for pair in each.f_locals.items())
-            name = name or next((key for key, each in variables if each is value), "module")
+            variables = (
+                pair for frame in [*self.frames()][::-1] for pair in frame.f_locals.items()
+            )
+            name = name or next((key for key, held in variables if held is value), "module")
             number = self.programs[text] = next(self.numbers)
             (self.folder / f"{number}.txt").write_text(text, "utf-8")
             self.write("program", id=number, name=name, line=self.line, kind=kind)
@@ -71,7 +73,7 @@ class ScriptJournal:
 
 
 def kind_of(value: Any) -> str | None:
-    """By the names of classes, since most of them are only in some releases."""
+    """Identify a program by its class name, since most of the classes are not in every release."""
     name = type(value).__name__
     if name in ("IRModule", "ModelProto", "PrimFunc"):
         return name
@@ -84,13 +86,13 @@ def printed(value: Any) -> tuple[str, str]:
     if kind_of(value) == "ModelProto":
         return "onnx", base64.b64encode(value.SerializeToString()).decode()
     module = value if kind_of(value) == "IRModule" else tvm.IRModule.from_expr(value)
-    if any(".relay" in type(each).__module__ for each in module.functions.values()):
+    if any(".relay" in type(function).__module__ for function in module.functions.values()):
         return "relay", module.astext(show_meta_data=True)
     return "tvmscript", module.script(show_meta=True)
 
 
 def arrays_in(value: Any) -> list[Any]:
-    """Copies of the tensors, shapes and numbers in it, in the order of a row's outputs."""
+    """Return copies of the tensors, shapes and numbers in a value, ordered as outputs are."""
     if type(value).__name__ in ("ShapeTuple", "Shape"):
         return [np.array(list(value), "int64")]
     if hasattr(value, "numpy"):

@@ -1,4 +1,4 @@
-"""Runs a trusted script as its own Python would, with everything that it asks of TVM observed."""
+"""Runs a trusted script as `python` would, and records everything that it asks of TVM."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ import re
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kit.workers.probes.scripts.aliases import add_aliases, named
+    from kit.workers.probes.scripts.aliases import add_aliases, lookup
     from kit.workers.probes.scripts.builds import Builds
     from kit.workers.probes.scripts.checks import Checks
+    from kit.workers.probes.scripts.interceptor import Interceptor, tvm_folders
     from kit.workers.probes.scripts.journal import ScriptJournal, kind_of
     from kit.workers.probes.scripts.runs import Runs
     from kit.workers.probes.scripts.uncalled import TEST_RUNNERS, calls_of, own_functions
-    from kit.workers.probes.scripts.watcher import Interceptor, tvm_folders
 
-#: For a script whose imports were left out.
+#: The names that a script may use without importing them, since reports often omit imports.
 USUAL_NAMES = {
     **{name: f"tvm.{name}" for name in ("relax", "relay", "te", "tir", "topi")},
     "tvm": "tvm",
@@ -34,14 +34,14 @@ USUAL_NAMES = {
     "T": "tvm.script.tir",
 }
 USUAL_ONNX_NAMES = {"onnx": "onnx", "helper": "onnx.helper", "TensorProto": "onnx.TensorProto"}
-#: The text of these is read again by a parser, or traced, so they are left as they are.
+#: A definition with one of these decorators is parsed or traced, so it is not instrumented.
 COMPILED_DECORATOR = re.compile(
     r"\b(?:ir_module|function|prim_func|macro|inline|jit|script|compile)\b"
 )
 
 
 class Hooks(ast.NodeTransformer):
-    """Has the script tell its host of assertions, caught errors, modules and local variables."""
+    """Instruments a script to report assertions, caught errors, modules and local variables."""
 
     def visit_Assert(self, node: ast.Assert) -> Any:
         call = ast.Call(self.hook("asserting", node).value.func, [node.test], [])
@@ -54,10 +54,10 @@ class Hooks(ast.NodeTransformer):
         return node
 
     def visit_ClassDef(self, node: Any) -> Any:
-        if any(COMPILED_DECORATOR.search(ast.unparse(each)) for each in node.decorator_list):
+        if any(map(COMPILED_DECORATOR.search, map(ast.unparse, node.decorator_list))):
             return [node, self.hook("defined", node, f"{node.name!r}, {node.name}")]
         if isinstance(node, ast.ClassDef):  # PyTorch traces a model's methods.
-            has_tests = any(getattr(each, "name", "").startswith("test") for each in node.body)
+            has_tests = any(getattr(member, "name", "").startswith("test") for member in node.body)
             return self.generic_visit(node) if has_tests else node
         self.generic_visit(node)
         leaving = self.hook("leaving", node, f"{node.name!r}, locals()")
@@ -76,33 +76,33 @@ class Hooks(ast.NodeTransformer):
 class Host:
     def __init__(self, file: str, scratch: str, source: str, tree: ast.Module) -> None:
         self.journal = ScriptJournal(scratch, file)
-        self.watcher = Interceptor(self.journal)
-        self.builds = Builds(self.watcher, source)
-        self.checks = Checks(self.watcher, tree, USUAL_NAMES)
+        self.interceptor = Interceptor(self.journal)
+        self.builds = Builds(self.interceptor, source)
+        self.checks = Checks(self.interceptor, tree, USUAL_NAMES)
         self.asserting = self.checks.asserting
-        #: The variables of each of the script's functions, as it last returned.
+        #: The local variables of each of the script's functions, when it last returned.
         self.leftovers: dict[str, dict[str, Any]] = {}
         self.builds.install()
         Runs(self.builds).install()
         self.checks.install(source)
         for runner in TEST_RUNNERS:
             if runner.partition(".")[0] in source and ".main" in source:
-                self.watcher.watch(runner, lambda call: 0)
+                self.interceptor.watch(runner, lambda call: 0)
         threading.excepthook = lambda failure: self.ended_by(failure.exc_value)
 
     def caught(self) -> None:
         error = sys.exc_info()[1]
-        if error and not self.watcher.is_busy:
+        if error and not self.interceptor.is_busy:
             self.checks.raised(error)
 
     def defined(self, name: str, value: Any) -> None:
-        self.builds.taken(value, name)
+        self.builds.capture(value, name)
 
     def leaving(self, function: str, variables: dict[str, Any]) -> None:
         self.leftovers[function] = dict(variables)
 
     def attempt(self, action: Callable[[], Any]) -> bool:
-        """Whether it ran to its end."""
+        """Run the action, and return whether it finished without a failure."""
         try:
             if (result := action()) is not None:
                 self.leftovers["result"] = {"result": result}
@@ -111,14 +111,14 @@ class Host:
         return True
 
     def ended_by(self, error: Any) -> bool:
-        """Whether it is a failure, and not just an exit."""
+        """Record an uncaught exception, and return whether it is a failure, not a clean exit."""
         is_failure = not (isinstance(error, SystemExit) and not error.code)
         if is_failure:
             self.journal.write("fatal", id=self.checks.raised(error)["id"])
         return is_failure
 
-    def call_the_uncalled(self, variables: dict[str, Any]) -> None:
-        """Its tests, as pytest would, or all its functions if it has done nothing else."""
+    def call_uncalled(self, variables: dict[str, Any]) -> None:
+        """Call the script's tests as pytest would, or all its functions if it has done nothing."""
         called = set(self.leftovers) - {"result"}
         is_idle = not (self.builds.count or called)
         needing_arguments = []
@@ -135,15 +135,15 @@ class Host:
     def take_leftovers(self, variables: dict[str, Any]) -> None:
         for schedule in self.builds.schedules:
             if self.builds.is_ahead(schedule):
-                _ = schedule.mod  # To ask for it makes a step.
+                _ = schedule.mod  # Reading the module records a step.
         if not self.builds.count:
             for name, value in leftover_programs([variables, *self.leftovers.values()]):
-                self.builds.taken(value, name)
-                self.builds.after(self.builds.origin(value))
+                self.builds.capture(value, name)
+                self.builds.add_step(self.builds.origin(value))
 
 
-def leftover_programs(scopes: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """Models if there are any, or else whole modules, or else builders, or else functions."""
+def leftover_programs(scopes: list[dict[str, Any]]) -> list[tuple[str, Any]]:
+    """Return the first kind that is present: models, modules, block builders or functions."""
     forms: tuple[Callable[[Any], Any], ...] = (
         lambda value: value if kind_of(value) == "ModelProto" else None,
         lambda value: value if kind_of(value) == "IRModule" and value.functions else None,
@@ -153,18 +153,18 @@ def leftover_programs(scopes: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]
     for form in forms:
         found = []
         for name, value in (pair for scope in scopes for pair in scope.items()):
-            with contextlib.suppress(Exception):  # A builder may be half done.
+            with contextlib.suppress(Exception):  # A builder may be incomplete.
                 found += [(name, program) for program in [form(value)] if program is not None]
         if found:
-            yield from found
-            return
+            return found
+    return []
 
 
 def borrow_packages(python: list[int], folders: list[str]) -> None:
-    """The kit's packages come after this Python's own, and its TVM never does."""
+    """Make the kit's packages importable after this Python's own, except for the kit's TVM."""
     if list(sys.version_info[:2]) == python:
         sys.modules.setdefault("tvm_ffi", None)  # type: ignore[arg-type]
-        sys.path += [each for each in folders if each not in sys.path]
+        sys.path += [folder for folder in folders if folder not in sys.path]
 
 
 def observe(
@@ -174,21 +174,17 @@ def observe(
     tree = ast.parse(source, file)
     add_aliases()
     borrow_packages(python, packages)
-    # Where a crash or a hang is, in Python's frames, tells whose it is.
+    # The Python stack at a crash or hang shows whether TVM or the script is to blame.
     stack = Path(scratch, "stack").open("w")  # noqa: SIM115 - for the life of the process.
     faulthandler.enable(stack, all_threads=False)
     faulthandler.dump_traceback_later(max(seconds - 1, seconds / 2), file=stack)
-    # The parser of TVMScript asks `inspect` for a class's source, which looks for its module.
+    # The TVMScript parser gets a class's source from `inspect`, which needs the class's module.
     script = sys.modules["__main__"] = types.ModuleType("__main__")
     script.__file__, sys.argv = file, [file]
-    uses_onnx = "onnx" in source or "TensorProto" in source
-    for name, path in {
-        "np": "numpy",
-        **USUAL_NAMES,
-        **(USUAL_ONNX_NAMES if uses_onnx else {}),
-    }.items():
-        if named(path) is not None:
-            setattr(script, name, named(path))
+    onnx_names = USUAL_ONNX_NAMES if "onnx" in source or "TensorProto" in source else {}
+    for name, path in {"np": "numpy", **USUAL_NAMES, **onnx_names}.items():
+        if lookup(path) is not None:
+            setattr(script, name, lookup(path))
     os.chdir(folder)
     sys.path.insert(0, folder)
     host = builtins.__host__ = Host(file, scratch, source, tree)  # type: ignore[attr-defined]
@@ -197,6 +193,6 @@ def observe(
         host.journal.write("gap", why="The script starts other processes, which are not observed")
     code = compile(Hooks().visit(ast.parse(source, file)), file, "exec", dont_inherit=True)
     if host.attempt(lambda: exec(code, vars(script))):
-        host.attempt(lambda: host.call_the_uncalled(vars(script)))
+        host.attempt(lambda: host.call_uncalled(vars(script)))
     host.take_leftovers(vars(script))
     gc.collect()
