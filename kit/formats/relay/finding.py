@@ -46,7 +46,7 @@ def found_relay(text: str, name: str) -> FoundProgram:
     code = COMMENT.sub("", text.partition(MARKER)[0])
     entries = list(dict.fromkeys(re.findall(r"\bdef\s+@(\w+)", code)))
     line = text.count("\n", 0, _after_gap(text, 0))
-    is_library = "main" not in entries and _DEFINITION.search(code)
+    is_library = "main" not in entries and (entries or re.search(r"\btype\s+\w", code))
     as_library = partial(RelayLibrary.parse, text, name) if is_library else None
     make = partial(_program, text, name)
     return FoundProgram("relay", line, text, make, entries, as_library=as_library)
