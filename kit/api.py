@@ -1,4 +1,4 @@
-"""The functions that notebooks call. The widgets and the command call the same ones."""
+"""The functions that notebooks call. The widgets and the command line share them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from kit.generator.settings import SEEDS, Settings, whole_number
 from kit.ir import nodes as n
 from kit.ir.types import TensorType, walk_type
 from kit.runner.options import OPTIONS
-from kit.runner.rows import Row, to_frame
+from kit.runner.rows import Row, duration, to_frame
 from kit.runner.session import stream
 from kit.runner.targets import TargetLike, described_targets, list_targets
 from kit.semantics.expected import GivenOutputs
@@ -28,12 +28,14 @@ from kit.workers.tvms import TvmName, add_environment
 if TYPE_CHECKING:
     import pandas as pd
 
+    from kit.reproduce.passes.steps import Step
+
 Targets: TypeAlias = TargetLike | Sequence[TargetLike]
 
 RUN_OPTIONS = ("time_limit", "memory_limit_mb", "timed", "repeats", "tvm", *OPTIONS)
 SCALES = (1, 16, 256, 4096, 65536)
 
-#: What the last batch that ended early had given.
+#: The rows of the last batch that ended early.
 _unfinished: list[pd.DataFrame] = []
 
 
@@ -44,33 +46,32 @@ def generate(
     for_targets: Targets | None = None,
     **settings: Any,
 ) -> Program:
-    """A random well-typed program, with inputs on which it is defined.
+    """Generate a random well-typed program, with inputs on which its result is defined.
 
-    `settings` are the fields of `kit.Settings`. `policy(seed, settings)` makes every choice.
-    With `for_targets`, it leaves out whatever one of them lacks.
+    `settings` are the fields of `kit.Settings`. `policy(seed, settings)` makes every random choice.
+    With `for_targets`, the program uses only what all of those targets support.
     """
     seed = whole_number("seed", seed, SEEDS)
     checked = Settings.from_keywords(settings)
     if for_targets is not None:
-        checked = checked.without(
-            {gap for each in described_targets(for_targets) for gap in each.lacks}
-        )
+        lacks = {gap for target in described_targets(for_targets) for gap in target.lacks}
+        checked = checked.without(lacks)
     return Program.generated(seed, checked, policy(seed, checked))
 
 
 def parse(
     text: str | bytes, name: str = "<text>", *, choose: str | None = None, trust: bool = False
 ) -> Subject:
-    """The program in Relay text, TVMScript, an ONNX model, or a whole report that holds one.
+    """Parse Relay text, TVMScript, an ONNX model, or a whole bug report that contains one of them.
 
-    `choose` names one of several programs or functions. Only with `trust` is the text's own
-    Python run. `kit.intake.read` also tells how the reporter built it.
+    `choose` selects one of several programs or functions. Python code in the text is run only with
+    `trust`. Use `kit.intake.read` to also learn how the report builds the program.
     """
     return intake.read(text, name, choose=choose, trust=trust).subject
 
 
 def load(path: str | PathLike[str], *, choose: str | None = None, trust: bool = False) -> Subject:
-    """As `parse`, for a file."""
+    """Read a program from a file. The options are the same as for `parse`."""
     return intake.read_file(path, choose=choose, trust=trust).subject
 
 
@@ -82,23 +83,22 @@ def run(
     expected: GivenOutputs | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """A row for each program and target, and one more wherever a known fault is stepped around.
+    """Build and run each program on each target, and return a table with a row for each pair.
 
-    With no `targets`, that is "llvm", or for a report with code of its own, whatever that builds.
-    `expected` takes the place of the oracle's outputs.
+    A known fault with a workaround adds a second row, built with that workaround. `targets`
+    defaults to "llvm", or to the report's own build if it has one. `expected` replaces the oracle.
     """
     chosen: list[Any] = list(programs) if isinstance(programs, Iterable) else [programs]
-    if not all(isinstance(each, Subject) for each in chosen):
+    if not all(isinstance(program, Subject) for program in chosen):
         raise InputError("kit.run takes programs from kit.generate, kit.load or kit.parse")
-    return _tabulated(
-        stream(chosen, targets, inputs=inputs, expected=expected, **options), to_frame
-    )
+    rows = stream(chosen, targets, inputs=inputs, expected=expected, **options)
+    return _tabulated(rows, to_frame)
 
 
 def run_seeds(
     seeds: int | Iterable[int], targets: Targets = "llvm", **keywords: Any
 ) -> pd.DataFrame:
-    """Run the program of each seed; a number means that many seeds, from 0.
+    """Generate and run a program for each seed. An integer N stands for seeds 0 to N - 1.
 
     `keywords` are the generator's settings and the options of `kit.run`.
     """
@@ -112,7 +112,7 @@ def sweep(
     targets: Targets = "llvm",
     **keywords: Any,
 ) -> pd.DataFrame:
-    """As `run_seeds`, for each value of one setting."""
+    """Run the seeds, as `run_seeds` does, at each value of one generator setting."""
     pairs = product(values, _seeds(seeds))
     return _run_each([{setting: value, "seed": seed} for value, seed in pairs], targets, keywords)
 
@@ -123,41 +123,70 @@ def size_sweep(
     targets: Targets = "llvm",
     **keywords: Any,
 ) -> pd.DataFrame:
-    """Each seed's program at each `scale`. `elements` counts what its operator calls give."""
+    """Run each seed at each `scale`. The `elements` column sums the sizes of operator results."""
     labels = [{"scale": scale, "seed": seed} for scale, seed in product(scales, _seeds(seeds))]
-    # Only the first input set is timed, and at these sizes the reference is slow to judge more.
+    # Only the first input set is timed, and at these sizes the reference is slow to check more.
     keywords = {"input_sets": 1} | keywords
     return _run_each(labels, targets, keywords, lambda program: {"elements": _elements(program)})
 
 
 def rows_so_far() -> pd.DataFrame:
-    """The table of the last batch that an error or an interrupt cut short."""
+    """Return the finished rows of the last batch that was ended by an error or an interrupt."""
     return _unfinished[0] if _unfinished else to_frame([])
 
 
 def targets() -> pd.DataFrame:
-    """The named targets, with what each lacks, and why any cannot run here."""
+    """List the named targets, the features that each lacks, and whether it can run here."""
     import pandas as pd
 
     return pd.DataFrame(
         {
-            "name": each.name,
-            "description": each.description,
-            "lacks": ", ".join(sorted(each.lacks)),
-            "available": each.unavailable is None,
-            "why_not": each.unavailable or "",
+            "name": target.name,
+            "description": target.description,
+            "lacks": ", ".join(sorted(target.lacks)),
+            "available": target.unavailable is None,
+            "why_not": target.unavailable or "",
         }
-        for each in list_targets()
+        for target in list_targets()
     )
 
 
 def add_tvm(tvm: TvmName) -> Environment:
-    """Install "0.26", "0.25", "0.19" or "aarch64", or remember the path of your own Python."""
+    """Install "0.26", "0.25", "0.19" or "aarch64", or register your own build by its Python."""
     from rich.console import Console
 
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     with console.status("Adding"):
         return add_environment(tvm, console.print)
+
+
+def labelled_frame(rows: Sequence[Row], labels: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    """Tabulate the rows, with their program's entry in `labels` as the leading columns."""
+    import pandas as pd
+
+    own = pd.DataFrame(
+        [labels[row.position] for row in rows], columns=[*labels[0]] if labels else []
+    )
+    return pd.concat([own, to_frame(rows)], axis="columns")
+
+
+def format_step(step: Step) -> dict[str, str]:
+    """Format a step of a trace as the pass viewer and `relay-lab passes` list it."""
+    if step.failure or step.flaw:
+        change = f"✗ {step.failure.verdict if step.failure else 'ill-formed'}"
+    elif step.diff and step.diff.hunks:
+        change = f"+{step.diff.count('+')} −{step.diff.count('-')}"
+    else:
+        change = "" if not step.before else "changed" if step.changed else "same"
+    return {
+        "name": step.name,
+        "within": step.within[0] if step.within else "",
+        "help": " / ".join([*step.within, step.name]),
+        "language": step.module.language if step.module else "",
+        "tone": "failed" if step.failure else "changed" if step.changed else "same",
+        "change": change,
+        "time": duration(step.ms),
+    }
 
 
 def _run_each(
@@ -166,23 +195,18 @@ def _run_each(
     keywords: dict[str, Any],
     facts: Callable[[Program], dict[str, Any]] = lambda program: {},
 ) -> pd.DataFrame:
-    """Each of `labels` holds the arguments that single out one program, which become columns."""
-    import pandas as pd
-
+    """Run one program for each label. A label's items go to `generate`, and become columns."""
     options = {name: keywords.pop(name) for name in RUN_OPTIONS if name in keywords}
     columns: list[dict[str, Any]] = []
 
     def programs() -> Iterator[Program]:
-        for each in labels:
-            program = generate(**keywords | each)
-            columns.append(each | facts(program))
+        for label in labels:
+            program = generate(**keywords | label)
+            columns.append(label | facts(program))
             yield program
 
-    def table(rows: list[Row]) -> pd.DataFrame:
-        own = pd.DataFrame([columns[row.position] for row in rows])
-        return pd.concat([own, to_frame(rows)], axis="columns")
-
-    return _tabulated(stream(programs(), targets, **options), table)
+    rows = stream(programs(), targets, **options)
+    return _tabulated(rows, lambda finished: labelled_frame(finished, columns))
 
 
 def _tabulated(rows: Iterable[Row], table: Callable[[list[Row]], pd.DataFrame]) -> pd.DataFrame:
@@ -193,7 +217,7 @@ def _tabulated(rows: Iterable[Row], table: Callable[[list[Row]], pd.DataFrame]) 
     except BaseException as error:
         _unfinished[:] = [table(finished)]
         if finished:
-            error.add_note("kit.rows_so_far() has the rows that were finished before this.")
+            error.add_note("Call kit.rows_so_far() for the rows that finished before this error.")
         raise
     return table(finished)
 
@@ -205,6 +229,6 @@ def _elements(program: Program) -> int:
 
 
 def _seeds(seeds: int | Iterable[int]) -> list[int]:
-    return list(
-        seeds if isinstance(seeds, Iterable) else range(whole_number("seeds", seeds, SEEDS))
-    )
+    if isinstance(seeds, Iterable):
+        return list(seeds)
+    return list(range(whole_number("seeds", seeds, SEEDS)))

@@ -15,8 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit status: 0 if no fault was seen, 1 if one was, 2 for a bad call or file,"
-    " 3 for a bug in the kit, and 4 if `run` saw no fault but a row is inconclusive.",
+    epilog="Exit status: 0 if no fault was found, 1 if one was, 2 for a bad argument or file,"
+    " 3 for a bug in Relay Lab, and 4 if `run` found no fault but a row is inconclusive.",
 )
 app.callback(invoke_without_command=True)(servers.lab)
 app.command()(servers.serve)

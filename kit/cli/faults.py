@@ -11,18 +11,18 @@ from kit.errors import InputError
 
 
 def faults(
-    names: Annotated[list[str] | None, typer.Argument(help="All by default.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(help="Fault names. Default: all.")] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a standalone script for each.")
+        Path | None, typer.Option(metavar="DIR", help="Write a repro of each fault here.")
     ] = None,
     force: Force = False,
 ) -> None:
-    """List the known faults of TVM, or export their scripts."""
+    """List TVM's known faults, or export scripts that reproduce them."""
     from kit.runner.faults.records import find_fault, known_faults
     from kit.workers.tvms import list_environments
 
     chosen = [*map(find_fault, names)] if names else known_faults()
-    installed = {each.name for each in list_environments() if each.installed}
+    installed = {tvm.name for tvm in list_environments() if tvm.installed}
     for fault in chosen:
         versions = ", ".join(fault.versions)
         if out is None:

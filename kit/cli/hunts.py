@@ -10,7 +10,7 @@ import typer
 
 import kit
 from kit.cli import options
-from kit.cli.groups import Given, with_groups
+from kit.cli.options import OptionValues, option, with_groups
 from kit.cli.settings import settings
 from kit.cli.statuses import FAULT_SEEN, KIT_BUG
 from kit.cli.tables import print_table
@@ -26,32 +26,28 @@ StoreFile = Annotated[Path, typer.Option("--store", metavar="FILE", help="The hu
 def hunt(
     *,
     store: StoreFile,
-    count: Annotated[
-        int | None, typer.Option(metavar="N", help="Go on until the store has so many programs.")
-    ] = None,
-    minutes: Annotated[float | None, typer.Option(metavar="M", help="Go on for so long.")] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="The first seed.")] = 0,
-    workers: Annotated[int | None, typer.Option(metavar="N", help="One a core by default.")] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
-    reduce: Annotated[bool, typer.Option(help="Reduce one program of each finding.")] = True,
-    examine: Annotated[bool, typer.Option(help="Confirm findings now, not in a later run.")] = True,
-    catalogue: Annotated[bool, typer.Option(help="Name known faults, and step around.")] = True,
+    count: Annotated[int | None, option("Stop when the store holds N programs.", "N")] = None,
+    minutes: Annotated[float | None, option("Stop after M minutes.", "M")] = None,
+    seed: Annotated[int, option("The first seed.", "N")] = 0,
+    workers: Annotated[int | None, option("Worker processes. Default: one per core.", "N")] = None,
+    scheduler: Annotated[str | None, option("Run on this Dask cluster.", "ADDRESS")] = None,
+    reduce: Annotated[bool, option("Reduce one program for each finding.")] = True,
+    examine: Annotated[bool, option("Confirm and reduce findings during this run.")] = True,
+    catalogue: Annotated[bool, option("Identify known faults and try their workarounds.")] = True,
     target: Annotated[
-        list[str] | None, options.option("llvm-quick and llvm-fused by default.", "NAME_OR_JSON")
+        list[str] | None, option("Repeatable. Default: llvm-quick and llvm-fused.", "NAME_OR_JSON")
     ] = None,
     random_passes: Annotated[
         int | None,
-        options.option("Random pass lists a program; 1, or 0 with --target or --passes.", "N"),
+        option("Random pass lists per program. Default: 1, or 0 with --target or --passes.", "N"),
     ] = None,
-    build: Given,
-    limits: Given,
-    settings: Given,
+    build: OptionValues,
+    limits: OptionValues,
+    settings: OptionValues,
 ) -> None:
-    """Try many random programs, and list the distinct faults.
+    """Test many random programs, and list the distinct faults.
 
-    Ctrl-C ends it early, and the same command resumes. Settings that are not given vary.
+    Ctrl-C stops early, and the same command resumes. Generator settings that you omit are varied.
     """
     from rich.console import Console
 
@@ -75,14 +71,14 @@ def hunt(
         )
     _print_table(result)
     if result.ended_early:
-        typer.echo("Interrupted. The same command resumes.", err=True)
+        typer.echo("Interrupted. Run the same command to resume.", err=True)
     raise typer.Exit(_status(result))
 
 
 def _status(result: Hunt) -> int:
     from kit.hunter.records import Status
 
-    tally, statuses = result.tally(), {each.status for each in result.findings()}
+    tally, statuses = result.tally(), {finding.status for finding in result.findings()}
     if tally.kit_bugs or Status.KIT_BUG in statuses:
         return KIT_BUG
     if 0 < tally.skipped == tally.programs:
@@ -93,17 +89,15 @@ def _status(result: Hunt) -> int:
 def findings(
     store: StoreFile,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write tables, and each finding's repro.")
-    ] = None,
+    out: Annotated[Path | None, option("Write tables and repros to this folder.", "DIR")] = None,
     force: options.Force = False,
 ) -> None:
-    """List or export what a hunt has found. It may still be running."""
+    """List or export a hunt's findings, even while the hunt is running."""
     result = kit.Hunt(store)
     if out is not None:
         typer.echo(f"Wrote {len(result.export(out, force))} files to {out}", err=True)
     if as_json:
-        found = [each.as_json() for each in result.findings()]
+        found = [finding.as_json() for finding in result.findings()]
         print(json.dumps({"programs": result.tally().programs, "findings": found}))
     else:
         _print_table(result)
@@ -111,12 +105,12 @@ def findings(
 
 def _print_table(result: Hunt) -> None:
     rows = [
-        (each.number, each.status, each.verdict, f"{each.count:,}", each.nodes, each.cause)
-        for each in result.findings()
+        (found.number, found.status, found.verdict, f"{found.count:,}", found.nodes, found.cause)
+        for found in result.findings()
     ]
     if rows:
         print_table(("", "status", "verdict", "programs", "nodes", "cause"), rows)
     print(tally := result.tally())
     print(f"On TVM {', '.join(result.builds())}")
     if tally.kit_bugs:
-        print("Those are no verdicts on TVM. The column programs.kit_bug has each traceback.")
+        print("Bugs in Relay Lab say nothing about TVM. The tracebacks are in programs.kit_bug.")

@@ -1,9 +1,41 @@
-"""The options that commands share. The functions are groups, of which only the signature counts."""
+"""Options that several commands share. `build` and `limits` are groups for `with_groups`."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import typer
+
+Command: TypeAlias = Callable[..., None]
+#: The values of the options in one group that the user has set.
+OptionValues: TypeAlias = dict[str, Any]
+
+
+def with_groups(**groups: Command) -> Callable[[Command], Command]:
+    """Replace each named parameter of a command by the parameters of that group."""
+    members = {name: _parameters(group) for name, group in groups.items()}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathering(**given: Any) -> None:
+            for name, options in members.items():
+                values = {option.name: given.pop(option.name) for option in options}
+                given[name] = {key: value for key, value in values.items() if value is not None}
+            command(**given)
+
+        flat = [member for own in _parameters(command) for member in members.get(own.name, [own])]
+        gathering.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+        gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+        return gathering
+
+    return decorate
+
+
+def _parameters(function: Command) -> list[inspect.Parameter]:
+    parameters = inspect.signature(function, eval_str=True).parameters.values()
+    return [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
 
 
 def option(help_: str, metavar: str | None = None, *names: str) -> Any:
@@ -12,40 +44,40 @@ def option(help_: str, metavar: str | None = None, *names: str) -> Any:
 
 Targets = Annotated[
     list[str] | None,
-    option("By default llvm, or a report's own; see `relay-lab targets`.", "NAME_OR_JSON"),
+    option("See `relay-lab targets`. Default: llvm, or the report's own target.", "NAME_OR_JSON"),
 ]
 Passes = Annotated[str | None, option("Run these passes first, in order.", "A,B")]
-Pipeline = Annotated[str | None, option("A named Relax pipeline, to follow them.", "NAME")]
+Pipeline = Annotated[str | None, option("Run this Relax pipeline after --passes.", "NAME")]
 OptLevel = Annotated[
-    int | None, option("The pass context's on relay-*, and LLVM's elsewhere.", "N")
+    int | None, option("The PassContext opt_level on relay-* targets; otherwise LLVM's.", "N")
 ]
-Inputs = Annotated[Path | None, option("JSON or .npz; else the program's own inputs.", "FILE")]
-Expected = Annotated[Path | None, option("The right outputs, as JSON or .npz.", "FILE")]
-Force = Annotated[bool, option("Overwrite files that differ.", None, "--force")]
+Inputs = Annotated[Path | None, option("Inputs as JSON or .npz. Default: the program's.", "FILE")]
+Expected = Annotated[Path | None, option("The expected outputs, as JSON or .npz.", "FILE")]
+Force = Annotated[bool, option("Overwrite existing files.", None, "--force")]
 
 
 def build(
     tvm: Annotated[
-        list[str] | None, option("The TVM to use; see `relay-lab tvm list`.", "VERSION_OR_PYTHON")
+        list[str] | None, option("The TVM to use. See `relay-lab tvm list`.", "VERSION_OR_PYTHON")
     ] = None,
     passes: Passes = None,
     pipeline: Pipeline = None,
     opt_level: OptLevel = None,
     cpu: Annotated[str | None, option("LLVM's name for a CPU, or native.", "NAME")] = None,
     fast_math: Annotated[
-        bool | None, option("Let LLVM bend IEEE's rules.", None, "--fast-math")
+        bool | None, option("Enable LLVM's fast-math.", None, "--fast-math")
     ] = None,
-    vm_mode: Annotated[str | None, option("Relax's VM: bytecode or compiled.", "MODE")] = None,
+    vm_mode: Annotated[str | None, option("Relax VM mode: bytecode or compiled.", "MODE")] = None,
 ) -> None:
-    """The keywords of `find_targets`."""
+    """These options are passed to `find_targets`."""
 
 
 def limits(
     time_limit: Annotated[
-        float | None, option("For the build, and for each run.", "SECONDS")
+        float | None, option("The time limit for each build and each run.", "SECONDS")
     ] = None,
     memory_limit_mb: Annotated[
-        float | None, option("For a worker.", "MB", "--memory-limit")
+        float | None, option("The memory limit for each worker.", "MB", "--memory-limit")
     ] = None,
 ) -> None:
-    """Keywords of `kit.run`, `kit.reduce` and `kit.hunt`."""
+    """These options are passed to `kit.run`, `kit.reduce` and `kit.hunt`."""

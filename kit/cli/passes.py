@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kit.cli import options, reports
+from kit.cli.options import option
 from kit.cli.statuses import FAULT_SEEN
 from kit.cli.tables import print_table
 from kit.errors import InputError
@@ -18,23 +19,19 @@ if TYPE_CHECKING:
     from kit.runner.target import Target
 
 
-def _instead(help_: str, metavar: str = "STEP") -> Any:
-    return options.option(f"In place of the steps, {help_}", metavar)
-
-
 def passes(
     file: Annotated[Path | None, typer.Argument(help=reports.FILE_HELP)] = None,
-    target: Annotated[str, typer.Option(metavar="NAME", help="A name, or TVM's JSON.")] = "llvm",
-    tvm: Annotated[str | None, typer.Option(metavar="VERSION_OR_PYTHON", help="Its TVM.")] = None,
+    target: Annotated[str, option("A target name, or a TVM target as JSON.", "NAME")] = "llvm",
+    tvm: Annotated[str | None, option("The TVM to use.", "VERSION_OR_PYTHON")] = None,
     passes: options.Passes = None,
     pipeline: options.Pipeline = None,
     opt_level: options.OptLevel = None,
-    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="To build.")] = None,
-    every: Annotated[bool, typer.Option("--all", help="List idle passes too.")] = False,
-    diff: Annotated[str | None, _instead("what a step changed: its number or name.")] = None,
-    ir: Annotated[str | None, _instead("the module after a step.")] = None,
-    ast: Annotated[str | None, _instead("that module as a tree; 0 is the program.")] = None,
-    code: Annotated[str | None, _instead("the code: llvm-ir, assembly, c, cuda...", "KIND")] = None,
+    time_limit: Annotated[float | None, option("The time limit for the build.", "SECONDS")] = None,
+    every: Annotated[bool, option("Also list passes that change nothing.", None, "--all")] = False,
+    diff: Annotated[str | None, option("Print a step's diff, by number or name.", "STEP")] = None,
+    ir: Annotated[str | None, option("Print the module after a step.", "STEP")] = None,
+    ast: Annotated[str | None, option("Print a step's AST. 0 is the input.", "STEP")] = None,
+    code: Annotated[str | None, option("Print code: llvm-ir, assembly, c, cuda...", "KIND")] = None,
     choose: reports.Choose = None,
     trust: reports.Trust = False,
 ) -> None:
@@ -49,7 +46,7 @@ def passes(
     if file is None:
         if asked:
             raise InputError(f"--{next(iter(asked))} needs a program's file")
-        _print_offer(chosen)
+        _print_available(chosen)
         return
     limits: dict[str, Any] = {} if time_limit is None else {"time_limit": time_limit}
     found = trace(reports.load(file, choose, trust, [chosen]), chosen, **limits)
@@ -69,11 +66,11 @@ def _view(trace: Trace, view: str, value: str) -> str:
         return {"diff": trace.diff, "ir": trace.ir, "ast": trace.ast}[view](step)
     kinds = {title.lower().replace(" ", "-"): text for title, text in trace.code.items()}
     if value not in kinds:
-        raise InputError(f"this build gave no {value!r}; it gave {', '.join(kinds) or 'no code'}")
+        raise InputError(f"the build has no {value!r} code; it gave {', '.join(kinds) or 'none'}")
     return kinds[value]
 
 
-def _print_offer(target: Target) -> None:
+def _print_available(target: Target) -> None:
     from kit.runner.discovery import passes_of, pipelines_of
 
     for heading, offer in (("pipeline", pipelines_of(target)), ("pass", passes_of(target))):
@@ -83,7 +80,7 @@ def _print_offer(target: Target) -> None:
 
 
 def _print_steps(trace: Trace, every: bool) -> None:
-    from kit.ui.pass_panes import format_step
+    from kit.api import format_step
 
     columns = ["name", "within", "language", "change", "time"]
     rows = [

@@ -8,8 +8,7 @@ import typer
 
 import kit
 from kit.cli import reports
-from kit.cli.groups import Given, with_groups
-from kit.cli.options import Force, option
+from kit.cli.options import Force, OptionValues, option, with_groups
 from kit.cli.settings import settings
 from kit.cli.tables import print_table
 from kit.errors import Ambiguous, InputError
@@ -17,9 +16,8 @@ from kit.errors import Ambiguous, InputError
 if TYPE_CHECKING:
     from kit.formats.subject import Subject
 
-
-_FORMS = "relay, types, ast, relax, onnx, dot, svg or png"
-AsForm = Annotated[str | None, option(f"One of {_FORMS}; its own by default.", "FORM", "--as")]
+_FORM_HELP = "Convert to this form, such as relax, svg or png. An unknown name lists the choices."
+AsForm = Annotated[str | None, option(_FORM_HELP, "FORM", "--as")]
 
 
 def examples(name: Annotated[str | None, typer.Argument(help="Print this one.")] = None) -> None:
@@ -27,7 +25,7 @@ def examples(name: Annotated[str | None, typer.Argument(help="Print this one.")]
     from kit.formats.relay.gallery import find_example, list_examples
 
     if name is None:
-        rows = ((each.name, each.title, each.notice) for each in list_examples())
+        rows = ((example.name, example.title, example.notice) for example in list_examples())
         print_table(("name", "title", "notice"), rows)
     else:
         print(find_example(name).text, end="")
@@ -37,17 +35,17 @@ def examples(name: Annotated[str | None, typer.Argument(help="Print this one.")]
 def generate(
     *,
     seed: Annotated[int, option("The first seed.", "N")] = 0,
-    count: Annotated[int, typer.Option(min=1, metavar="N", help="Seeds; needs --out.")] = 1,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a file a seed.")] = None,
+    count: Annotated[int, typer.Option(min=1, metavar="N", help="The number of seeds.")] = 1,
+    out: Annotated[Path | None, option("Write one file per seed in this folder.", "DIR")] = None,
     form: AsForm = None,
     force: Force = False,
-    settings: Given,
+    settings: OptionValues,
 ) -> None:
     """Print a random well-typed program, or write one for each seed."""
     if out is None and count > 1:
         raise InputError("--count needs --out, the folder for the files")
-    for each in range(seed, seed + count):
-        program = kit.generate(each, **settings)
+    for number in range(seed, seed + count):
+        program = kit.generate(number, **settings)
         if out is None:
             _print(program, form)
         else:
@@ -58,12 +56,12 @@ def generate(
 def show(
     file: Annotated[Path, typer.Argument(help=reports.FILE_HELP)],
     form: AsForm = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it here.")] = None,
+    out: Annotated[Path | None, option("Write to this file.", "FILE")] = None,
     force: Force = False,
     choose: reports.Choose = None,
     trust: reports.Trust = False,
 ) -> None:
-    """Check a program, and show it. It need not have a main."""
+    """Check a program, and print or convert it. It does not need a main function."""
     program = _load_with_or_without_main(file, choose, trust)
     if out is None:
         _print(program, form)

@@ -7,7 +7,7 @@ import typer
 
 import kit
 from kit.cli import options, reports
-from kit.cli.groups import Given, with_groups
+from kit.cli.options import OptionValues, with_groups
 
 
 @with_groups(build=options.build, limits=options.limits)
@@ -16,21 +16,19 @@ def reduce(
     file: Annotated[Path, typer.Argument(help=reports.FILE_HELP)],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")],
     target: options.Targets = None,
-    build: Given,
+    build: OptionValues,
     inputs: options.Inputs = None,
     expected: options.Expected = None,
-    limits: Given,
-    max_builds: Annotated[
-        int | None, typer.Option(metavar="N", help="Settle for the best after so many.")
-    ] = None,
+    limits: OptionValues,
+    max_builds: Annotated[int | None, options.option("Stop after N builds.", "N")] = None,
     as_is: Annotated[bool, typer.Option("--as-is", help="Export without reducing.")] = False,
     force: options.Force = False,
     choose: reports.Choose = None,
     trust: reports.Trust = False,
 ) -> None:
-    """Shrink a failing program, and write a report of it.
+    """Reduce a failing program, and write a bug report for it.
 
-    The files are the program, its inputs, repro.py and report.md. Ctrl-C keeps the smallest so far.
+    Writes the program, its inputs, repro.py and report.md. Ctrl-C keeps the smallest result so far.
     """
     from rich.console import Console
 

@@ -1,4 +1,4 @@
-"""How every command reads a program's file."""
+"""Loading of a program or a bug report, which all commands share."""
 
 from __future__ import annotations
 
@@ -13,26 +13,28 @@ if TYPE_CHECKING:
     from kit.formats.subject import Subject
     from kit.runner.target import Target
 
-FILE_HELP = "Relay text, TVMScript, ONNX, a Python script, or a whole report."
+FILE_HELP = "Relay text, TVMScript, ONNX, a Python script, or a whole bug report."
 
-Choose = Annotated[str | None, option("One of the file's several programs or functions.", "NAME")]
-Trust = Annotated[bool, option("Run the file's own Python, with your rights.", None, "--trust")]
+Choose = Annotated[
+    str | None, option("The program or function to use, if there are several.", "NAME")
+]
+Trust = Annotated[bool, option("Run the file's Python code, with no sandbox.", None, "--trust")]
 
 
 def load(
     file: Path, choose: str | None, trust: bool, targets: Sequence[Target] = (), **limits: Any
 ) -> Subject:
-    """What was assumed, and what is respelled for these targets, goes to standard error."""
+    """Load the file, and print any assumptions and porting edits to standard error."""
     from kit.intake import read_file
     from kit.workers.environment import Environment
 
-    chosen = [each.environment for each in targets if each.build and not each.on_any_tvm]
-    tvm = next((each for each in chosen if each != Environment()), None)
+    chosen = [target.environment for target in targets if target.build and not target.on_any_tvm]
+    tvm = next((candidate for candidate in chosen if candidate != Environment()), None)
     report = read_file(file, choose=choose, trust=trust, tvm=tvm, **limits)
     notes = list(report.notes)
-    if report.suggestion.options() and not any(each.as_reported for each in targets):
+    if report.suggestion.options() and not any(target.as_reported for target in targets):
         notes.append(f"The report itself builds it with {report.suggestion}")
-    for release in dict.fromkeys(each.environment.release for each in targets if each.build):
+    for release in dict.fromkeys(target.environment.release for target in targets if target.build):
         if edits := report.subject.respelled(release).summary():
             notes.append("\n  ".join([f"Ported to TVM {release}:", *edits]))
     for note in notes:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kit.cli import options, reports
-from kit.cli.groups import Given, with_groups
+from kit.cli.options import OptionValues, with_groups
 from kit.cli.statuses import FAULT_SEEN, INCONCLUSIVE
 from kit.cli.tables import table_console
 from kit.errors import InputError
@@ -30,17 +30,18 @@ def run(
     *,
     files: Annotated[list[Path], typer.Argument(help=reports.FILE_HELP)],
     target: options.Targets = None,
-    build: Given,
+    build: OptionValues,
     inputs: options.Inputs = None,
     expected: options.Expected = None,
     baseline: Annotated[
-        str | None, typer.Option(metavar="TARGET", help="Give speed-ups over it, as llvm@0.25.")
+        str | None,
+        options.option("Show speed-ups relative to this target, e.g. llvm@0.25.", "TARGET"),
     ] = None,
-    repeats: Annotated[int | None, typer.Option(metavar="N", help="Timings of each run.")] = None,
-    limits: Given,
-    as_json: Annotated[bool, typer.Option("--json", help="One JSON object for each row.")] = False,
+    repeats: Annotated[int | None, options.option("The number of timed runs.", "N")] = None,
+    limits: OptionValues,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each row as JSON.")] = False,
     localise: Annotated[
-        bool, typer.Option(help="Find each fault's guilty pass, which takes more builds.")
+        bool, typer.Option(help="Find the pass that causes each fault. This takes more builds.")
     ] = True,
     choose: reports.Choose = None,
     trust: reports.Trust = False,
@@ -57,18 +58,18 @@ def run(
 
     targets = find_targets(target or None, **build)
     programs = [reports.load(file, choose, trust, targets, **limits) for file in files]
-    variants = [each.variant for each in targets]
+    variants = [target.variant for target in targets]
     if baseline is not None:
         baseline = baseline_label(variants, baseline)
     found: Iterable[Row] = stream(
         programs, targets, inputs=inputs, expected=expected, repeats=repeats, **limits
     )
     if localise:
-        each_try = Limits(
+        build_limits = Limits(
             limits.get("time_limit", Limits.seconds),
             limits.get("memory_limit_mb", Limits.memory_mb),
         )
-        found = with_guilty_passes(found, programs, targets, inputs, each_try)
+        found = with_guilty_passes(found, programs, targets, inputs, build_limits)
     rows = _compared(found, baseline)
     shown = _print_json(rows) if as_json else _print_table(rows, variants, baseline)
     if any(row.verdict.is_fault for row in shown):
@@ -80,13 +81,13 @@ def run(
 
 
 def _check_parsed(rows: list[Row]) -> None:
-    """A module that no TVM takes, through no fault of TVM's, is a bad file."""
+    """Treat the file as bad input if every TVM rightly refuses to parse it."""
     if rows and all(row.stage == stages.PARSE for row in rows):
         raise InputError(f"{rows[0].program}: {rows[0].message}")
 
 
 def _compared(rows: Iterable[Row], baseline: str | None) -> Iterator[Compared]:
-    """With a baseline, a program's rows wait for each other."""
+    """Add the comparison columns. With a baseline, rows are yielded one program at a time."""
     from kit.runner.rows import to_frame
     from kit.runner.speedups import COMPARISON_COLUMNS, compare
 
@@ -117,7 +118,7 @@ def _print_table(
     from kit.runner.rows import duration, labels_of
 
     shown: list[Row] = []
-    # Two builds of the user's may differ in nothing but their options.
+    # Two variants may differ only in their options.
     names = dict(zip(variants, labels_of(variants, versions=False), strict=True))
     table = Table("program", "target", "tvm", "verdict", box=None, pad_edge=False)
     for heading in ("max error", "compile", "run", *(["speed-up"] if baseline else [])):
@@ -128,7 +129,7 @@ def _print_table(
             for row, comparison in rows:
                 shown.append(row)
                 status.update(f"Running: {len(shown)} done")
-                judge = "" if row.judge in (None, "reference") else f"by {row.judge}"
+                oracle = "" if row.judge in (None, "reference") else f"checked against {row.judge}"
                 known = f"known fault {row.known}" if row.known and not row.stepped_around else ""
                 stage = f"in {row.stage}" if row.stage else ""
                 if row.guilty_pass not in (None, row.stage):
@@ -136,9 +137,9 @@ def _print_table(
                 # A report's own build has options that the user did not give.
                 is_asked_for = (row.target, row.options, row.tvm) in names
                 how = "" if is_asked_for or not row.options else f"with {row.options}"
-                if note := ": ".join(filter(None, (known, how, stage, judge, row.message))):
+                if note := ": ".join(filter(None, (known, how, stage, oracle, row.message))):
                     notes.append(f"[{len(notes) + 1}] {note}")
-                verdict = f"{row.verdict}{', stepped around' if row.stepped_around else ''}"
+                verdict = f"{row.verdict}{', with workaround' if row.stepped_around else ''}"
                 mark = "" if row.timing in (None, "native") else f" {row.timing}"
                 cells = (
                     row.program,

@@ -8,7 +8,7 @@ import typer
 from kit.cli.options import option
 from kit.errors import InputError
 
-Port = Annotated[int | None, option("The loopback port; a free one by default.", "N")]
+Port = Annotated[int | None, option("The loopback port. Default: any free port.", "N")]
 Browser = Annotated[bool, option("Open a browser window.")]
 
 
@@ -24,7 +24,7 @@ def lab(
 
         raise typer.Exit(open_lab(folder, port, browser))
     if folder or port is not None or not browser:
-        raise InputError("options before a command are JupyterLab's: put a command's own after it")
+        raise InputError("options before a command apply only to JupyterLab; put them after it")
 
 
 def serve(

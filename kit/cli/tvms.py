@@ -16,11 +16,11 @@ def add(
         str,
         typer.Argument(
             metavar="VERSION_OR_PYTHON",
-            help="A release that `relay-lab tvm list` shows, aarch64, or the path of your Python.",
+            help="A name from `relay-lab tvm list`, or the path of a Python that has your TVM.",
         ),
     ],
 ) -> None:
-    """Install a TVM, or remember your own build. Adding twice is harmless."""
+    """Install a TVM release, or register your own build. It is safe to repeat this."""
     environment = kit.add_tvm(name)
     relay = ", with Relay" if environment.has_relay else ""
     print(f"{name} is ready: TVM {environment.version}{relay}. {environment.note}.")
@@ -28,17 +28,17 @@ def add(
 
 @app.command("list")
 def list_() -> None:
-    """Show the TVMs that are here, and those that can be added."""
+    """List the TVMs that are installed, and those that can be added."""
     from kit.runner.targets import list_targets
     from kit.workers.arm import ARM_RUNTIME
     from kit.workers.environment import Environment
     from kit.workers.tvms import list_environments
 
     lines = [
-        (each.name, each.version, _yes(each.installed), _yes(each.has_relay), each.note)
-        for each in list_environments()
+        (tvm.name, tvm.version, _yes(tvm.installed), _yes(tvm.has_relay), tvm.note)
+        for tvm in list_environments()
     ]
-    added = all(each.install != ARM_RUNTIME for each in list_targets())
+    added = all(target.install != ARM_RUNTIME for target in list_targets())
     lines.append(
         (ARM_RUNTIME, Environment().version, _yes(added), "no", "The runtime for emulated Arm")
     )
@@ -46,12 +46,12 @@ def list_() -> None:
 
 
 def targets() -> None:
-    """Show the named targets, and why any cannot run here."""
+    """List the named targets, and whether each can run on this machine."""
     from kit.runner.targets import list_targets
 
     lines = [
-        (each.name, f"no: {why}" if (why := each.unavailable) else "yes", each.description)
-        for each in list_targets()
+        (target.name, f"no: {why}" if (why := target.unavailable) else "yes", target.description)
+        for target in list_targets()
     ]
     print_table(("name", "available", "description"), lines)
 

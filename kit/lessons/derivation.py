@@ -1,4 +1,4 @@
-"""The generator's own builder and rules, with notes on how each hole was filled."""
+"""A run of the real generator that records how each hole was filled."""
 
 from __future__ import annotations
 
@@ -21,23 +21,23 @@ from kit.ir.module import Module
 class Answer:
     question: Question
     chosen: int
-    #: All the answers before it.
+    #: All the earlier answers.
     after: tuple[int, ...]
 
 
 @dataclass(eq=False)
 class Filling:
-    """Holes are numbered from 1, in the order in which they are filled."""
+    """How one hole was filled. Holes are numbered from 1, in the order of filling."""
 
     number: int
     hole: Hole
     rule: str
     parent: Filling | None
-    #: Newest first.
+    #: The variables in scope, newest first.
     scope: list[n.Var]
     answers: list[Answer]
     result: n.Var | None = None
-    #: How many variables there were, once it and the holes within it were filled.
+    #: The number of variables after this hole and all its nested holes were filled.
     end: int = 0
 
     def ancestors(self) -> Iterator[Filling]:
@@ -47,16 +47,16 @@ class Filling:
 
 
 class Derivation(Builder):
-    """It is its own policy: the `answers` come first, and the usual policy gives the rest."""
+    """A builder that is also its own policy. It replays `answers`, then asks the random policy."""
 
     def __init__(
         self, hole: Hole, seed: int, settings: Settings, answers: Sequence[int] = ()
     ) -> None:
-        self._given, self._usual = answers, RandomPolicy(seed, settings)
+        self._given, self._random = answers, RandomPolicy(seed, settings)
         self._current: Filling | None = None
         self._rule_answer: list[Answer] = []
         self.fillings: list[Filling] = []
-        #: The hole whose own rule made each variable and global function. None stands for `main`.
+        #: The hole whose rule created each variable and global function. None stands for `main`.
         self.makers: dict[n.Var | str, Filling | None] = {"main": None}
         rules = [replace(rule, construct=partial(self._fill, rule)) for rule in RULES]
         super().__init__(settings, Choices(self), rules)
@@ -66,13 +66,13 @@ class Derivation(Builder):
 
     @property
     def missing_features(self) -> list[str]:
-        """No construct is owed, so that every rule that fits is on offer."""
+        """Require no construct, so that every applicable rule is offered."""
         return []
 
     def choose(self, question: Question) -> int:
         before = tuple(self.choices.record)
-        # Asked in any case, so that to repeat its own answer changes nothing later.
-        chosen = self._usual.choose(question)
+        # Always ask, so that replaying the policy's own answer does not change its later ones.
+        chosen = self._random.choose(question)
         if len(before) < len(self._given):
             chosen = self._given[len(before)]
         answer = Answer(question, chosen, before)
@@ -89,18 +89,18 @@ class Derivation(Builder):
 
     def _fill(self, rule: Rule, _builder: Builder, hole: Hole) -> n.Var:
         number, scope = len(self.fillings) + 1, self.scope.where(lambda _: True)
-        # A rule that has a cost is handed one operator less than the hole had.
+        # A rule that has a cost receives the hole's budget minus one, so add that back.
         asked = replace(hole, budget=hole.budget + bool(rule.cost))
         filling = Filling(number, asked, rule.name, self._current, scope, self._rule_answer)
         self.fillings.append(filling)
         self._rule_answer = []
-        self._turn_to(filling)
+        self._set_current(filling)
         filling.result = rule.construct(self, hole)
         filling.end = len(self.types)
-        self._turn_to(filling.parent)
+        self._set_current(filling.parent)
         return filling.result
 
-    def _turn_to(self, filling: Filling | None) -> None:
+    def _set_current(self, filling: Filling | None) -> None:
         for name in self.functions:
             self.makers.setdefault(name, self._current)
         self._current = filling

@@ -1,6 +1,6 @@
 """Lesson 3: evaluation, beside what each construct becomes in Relax."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -47,7 +47,7 @@ PROGRAMS = {
         }""",
 }
 CONTROLS = (
-    Control("name", "program", "What to step through", tuple(PROGRAMS)),
+    Control("name", "program", "The program to step through", tuple(PROGRAMS)),
     Control("x", "%x", "The input", range(7), 3),
 )
 
@@ -68,7 +68,7 @@ def evaluation(program: Program | None = None, inputs: GivenInputs | None = None
     if program is None:
         return Lesson(_TITLE, CONTROLS, _example_slides)
     if not isinstance(program, Program):
-        raise InputError("The lesson steps through Relay, from kit.parse or kit.generate.")
+        raise InputError("This lesson needs a Relay program, from kit.parse or kit.generate.")
     return Lesson(_TITLE, (), partial(slides, program, inputs))
 
 
@@ -79,19 +79,23 @@ def _example_slides(name: str, x: int, **_: Any) -> Iterator[Slide]:
 def slides(program: Program, inputs: GivenInputs | None, **_: Any) -> Iterator[Slide]:
     run = moments(program, program.inputs(inputs)[0])
     listing, scene = program.listing(show_meta_data=False), program.scene()
-    vertices = [each for each in scene.root.vertices() if each.type]
+    vertices = [vertex for vertex in scene.root.vertices() if vertex.type]
     for vertex in vertices:
-        # Room for the longest value that it ever has. A constant is its own value.
+        # Reserve room for the vertex's longest value. A constant already shows its value.
         values = (moment.values.get(vertex.node, "") for moment in run if vertex.node)
         is_constant = isinstance(vertex.node, n.Constant)
         vertex.type = "" if is_constant else f"= {shorten(max(values, key=len), _NOTE_WIDTH)}"
-    dot, relax = dot_of(scene), _relax(program)
+    dot = dot_of(scene)
+    try:
+        relax = relax_lines(program)
+    except Unsupported as gap:
+        relax = [(f"# This program cannot be lowered to Relax: {gap}", None)]
     for moment in run:
         values_now = {v.key: moment.values.get(v.node, "") for v in vertices if v.node}
         notes = {
-            key: each and f"= {shorten(each, _NOTE_WIDTH)}" for key, each in values_now.items()
+            key: text and f"= {shorten(text, _NOTE_WIDTH)}" for key, text in values_now.items()
         }
-        styles: dict[str, Style] = {key: "" if each else "idle" for key, each in notes.items()}
+        styles: dict[str, Style] = {key: "" if note else "idle" for key, note in notes.items()}
         at_main = moment.node is program.main
         if not (at_main and moment is run[0]):
             styles |= {v.key: "now" for v in vertices if v.node is moment.node}
@@ -99,14 +103,7 @@ def slides(program: Program, inputs: GivenInputs | None, **_: Any) -> Iterator[S
             relay_text(listing, {} if at_main else {moment.node: "now"}),
             _relax_text(relax, None if at_main else moment.node),
         ]
-        yield Slide(moment.story, [[Graph("Graph", dot, styles, notes)], texts, _state(moment)])
-
-
-def _relax(program: Program) -> list[tuple[str, n.Node | None]]:
-    try:
-        return relax_lines(program)
-    except Unsupported as gap:
-        return [(f"# It cannot be lowered: {gap}", None)]
+        yield Slide(moment.caption, [[Graph("Graph", dot, styles, notes)], texts, _state(moment)])
 
 
 def _relax_text(lines: list[tuple[str, n.Node | None]], node: n.Node | None) -> Text:
@@ -118,11 +115,8 @@ def _relax_text(lines: list[tuple[str, n.Node | None]], node: n.Node | None) -> 
 
 
 def _state(moment: Moment) -> list[Table]:
-    def entries(named: Mapping[str, str]) -> list[Entry]:
-        return [Entry(*pair) for pair in named.items()]
-
     return [
-        Table("Variables in this frame", entries(moment.variables)),
-        Table("Store", entries(moment.store), "no cells"),
+        Table("Variables in this frame", [Entry(*pair) for pair in moment.variables.items()]),
+        Table("Store", [Entry(*pair) for pair in moment.store.items()], "no cells"),
         Table("Frames, newest first", [Entry(call, "") for call in reversed(moment.calls)]),
     ]

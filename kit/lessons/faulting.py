@@ -1,4 +1,4 @@
-"""Lesson 5: catching a compiler's fault, from the verdict to a minimal program."""
+"""Lesson 5: catching a compiler bug, from the verdict to a minimal program."""
 
 import threading
 from collections.abc import Iterator
@@ -11,18 +11,7 @@ from kit.draw.dot_text import to_dot
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.lessons.player import Lesson
-from kit.lessons.slides import (
-    Control,
-    Entry,
-    Graph,
-    Pane,
-    Slide,
-    Table,
-    Text,
-    counted,
-    dot_of,
-    relay_text,
-)
+from kit.lessons.slides import Control, Entry, Graph, Pane, Slide, Table, Text, counted, relay_text
 from kit.reproduce.localise import guilty_pass, trial_of, with_node
 from kit.reproduce.reduction import Progress, reduce
 from kit.runner.rows import Row
@@ -32,7 +21,7 @@ from kit.runner.targets import target
 from kit.workers.pool import shared_pool
 from kit.workers.supervisor import Limits, cancel_check_of
 
-# Nothing is planted: each is a valid program on which TVM 0.27 goes wrong.
+# These are real bugs: TVM 0.27 fails on each of these valid programs.
 PROGRAMS = {
     "a wrong value": """
         def @main(
@@ -64,30 +53,28 @@ INPUTS: dict[str, dict[str, Any]] = {
     },
     "a crash": {"x": [1, 3, 2], "limit": 9},
 }
-CONTROLS = (Control("name", "fault", "Both are real faults of TVM", tuple(PROGRAMS)),)
+CONTROLS = (Control("name", "fault", "Both are real bugs in TVM", tuple(PROGRAMS)),)
 
 _TARGET = "llvm-quick"
 
 
 def fault() -> Lesson:
-    """Follow a real fault of TVM from its verdict to a minimal program. All of it is run here."""
+    """Follow a real TVM bug from its verdict to a minimal program. Every step runs live."""
     return Lesson("catching a compiler bug", CONTROLS, slides)
 
 
 def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     program, inputs = Program.from_text(PROGRAMS[name], "lesson"), INPUTS[name]
-    opening = (
-        "A well-typed program, defined on its inputs. Right compilers agree on it, up to rounding."
-    )
+    opening = "This program is valid, so all correct compilers agree on its result, up to rounding."
     yield Slide(opening, _shown(program))
 
     rows = list(stream([program], ["reference", _TARGET], inputs=inputs, timed=False, stop=stop))
     cancel_check_of(stop)()
     expected, row = rows[:2]
     verdict = (
-        f"Run it twice: on the NumPy reference, and compiled by TVM. The verdict is {row.verdict}."
+        f"Run it on the NumPy reference and on TVM, and compare. The verdict is {row.verdict}."
     )
-    yield Slide(verdict, _shown(program, _answers(expected, row)))
+    yield Slide(verdict, _shown(program, _results(expected, row)))
     if not row.verdict.is_fault:
         return
 
@@ -97,9 +84,9 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     diagram = Diagram(program.scene())
     if found.node:
         diagram.mark(found.node.key, found.node.caption)
-    evidence = Table("What was found", [Entry(line, "") for line in found.lines])
-    where = "Where? It is built again with fewer of TVM's passes"
-    where += ", and inner values are made into outputs." if found.node else "."
+    evidence = Table("Evidence", [Entry(line, "") for line in found.lines])
+    where = "To locate the bug, the program is rebuilt with fewer of TVM's passes"
+    where += ", and with intermediate values as outputs." if found.node else "."
     diff = [Text("The diff", [(str(found.diff), "")])] if found.diff else []
     marked = Graph(
         "Graph", to_dot(diagram.scene()), {found.node.key: "wrong"} if found.node else {}
@@ -108,40 +95,34 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
 
     reports: list[Progress] = []
     reduced = reduce(
-        program,
-        _TARGET,
-        inputs,
-        row=row,
-        stop=stop,
-        thorough=False,
-        progress=reports.append,
+        program, _TARGET, inputs, row=row, stop=stop, thorough=False, progress=reports.append
     )
-    for _nodes, (each, *_later) in groupby(reports, attrgetter("nodes")):
-        if reduced.nodes < each.nodes < each.original_nodes:
-            story = "Cut something out, and keep the cut if the program is valid and fails alike."
-            yield Slide(f"{story} So far: {each}.", _shown(each.program))
+    for _nodes, (report, *_later) in groupby(reports, attrgetter("nodes")):
+        if reduced.nodes < report.nodes < report.original_nodes:
+            caption = "Delete a part, and keep the result if it is valid and fails in the same way."
+            yield Slide(f"{caption} So far: {report}.", _shown(report.program))
     given = [Entry(f"%{key}", str(array)) for key, array in reduced.inputs[0].items()]
     outcome = Entry(str(reduced.row.verdict), reduced.row.message, "wrong")
     failure = Table("It still fails", [*given, outcome])
     ending = f"After {counted(reduced.builds, 'build')}, {counted(reduced.nodes, 'node')} are left."
-    yield Slide(f"{ending} The fault is now plain to see.", _shown(reduced.program, failure))
+    yield Slide(f"{ending} The bug is now easy to see.", _shown(reduced.program, failure))
     script = Text("repro.py", [(reduced.script, "")])
-    yield Slide("What to send: a script that needs only TVM and NumPy.", [[script]])
+    yield Slide("Report the bug with this script, which needs only TVM and NumPy.", [[script]])
 
 
 def _shown(program: Subject, *more: Pane) -> list[list[Pane]]:
     assert isinstance(program, Program)
     text = relay_text(program.listing(show_meta_data=False), {})
-    return [[Graph("Graph", dot_of(program.scene()))], [text, *more]]
+    return [[Graph("Graph", program.dot())], [text, *more]]
 
 
-def _answers(expected: Row, actual: Row) -> Table:
+def _results(expected: Row, actual: Row) -> Table:
     def values(row: Row) -> str:
-        return ", ".join(map(str, row.outputs)) if row.outputs else "no answer"
+        return ", ".join(map(str, row.outputs)) if row.outputs else "no result"
 
     entries = [
-        Entry("the reference gives", values(expected)),
-        Entry("TVM gives", values(actual)),
+        Entry("the reference returns", values(expected)),
+        Entry("TVM returns", values(actual)),
         Entry(str(actual.verdict), actual.message, "wrong" if actual.verdict.is_fault else ""),
     ]
-    return Table("The two answers", entries)
+    return Table("The two results", entries)

@@ -36,8 +36,8 @@ WANTED = (
 )
 CONTROLS = (
     Control("wanted", "wanted type", "What @main must return", WANTED),
-    Control("budget", "budget", "About how many operators to spend", range(1, 11), 5),
-    Control("seed", "seed", "Of the policy that answers when you do not", range(50), 36),
+    Control("budget", "budget", "Roughly how many operators to use", range(1, 11), 5),
+    Control("seed", "seed", "The seed for the choices that you do not make", range(50), 36),
 )
 
 _SETTINGS = Settings.from_keywords(
@@ -55,27 +55,27 @@ _TOPICS = {
     "constructor": "Constructor",
 }
 _RULES = {
-    "leaf": "With no budget left, it takes a variable, a new input or a constant.",
-    "variable": "A variable in scope has just that type.",
+    "leaf": "With no budget left, the hole takes a variable, a new input or a constant.",
+    "variable": "A variable in scope has exactly the wanted type.",
     "operator": "The operator's type rule, run backwards, says what its operands must be.",
     "tuple": "A tuple needs a value for each field.",
-    "let": "A let makes a value of any type, which the rest must then use.",
+    "let": "A let binds a value of any type, which the rest of the program must use.",
     "projection": "Any type can be a field of some tuple.",
-    "if": "An if needs something to test, and the wanted type from each branch.",
+    "if": "An if needs a condition, and a value of the wanted type in each branch.",
     "function": "A function's body must have its result type, and has the parameters in scope.",
     "call": "A call needs a function that returns the wanted type, and its arguments.",
     "call again": "A function in scope returns the wanted type, and needs only arguments.",
     "call a function value": "The function to call may come from any expression.",
     "constructor": "A constructor needs a value for each field.",
-    "match": "A match needs a value to take apart, and the wanted type from each arm.",
+    "match": "A match needs a value to inspect, and a value of the wanted type in each arm.",
     "prelude": "The result of a polymorphic function is unified with the wanted type.",
     "polymorphic call": "A function that takes any type can return the wanted one.",
-    "fold": "A function recurs over a value, and gives the wanted type from each arm.",
+    "fold": "A function recurses over a data type, and each arm returns the wanted type.",
     "loop": "A function counts down, and carries a value of the wanted type.",
-    "motif": "A shape of code that some pass rewrites.",
+    "motif": "A motif is a code pattern that one of TVM's passes rewrites.",
     "ref": "A ref is made, written and then read.",
-    "new ref": "A new ref needs a first value.",
-    "write": "A ref in scope gets a new value first.",
+    "new ref": "A new ref needs an initial value.",
+    "write": "A ref in scope is assigned a new value before the hole is filled.",
 }
 
 
@@ -89,23 +89,23 @@ def slides(
 ) -> Iterator[Slide]:
     derivation = Derivation(Hole(read_type(wanted), budget), seed, _SETTINGS, answers)
     steps = DerivationSteps(derivation)
-    opening = f"The program starts as one hole, ?1, of which only the type is known: {wanted}."
+    opening = f"The program starts as one hole, ?1. Only its type is known: {wanted}."
     yield _slide(opening, steps.after(0), [])
     for filling in derivation.fillings:
         unfinished = steps.after(filling.number)
-        yield _slide(_story(filling), unfinished, _about(filling, derivation, unfinished))
+        yield _slide(_caption(filling), unfinished, _about(filling, derivation, unfinished))
     yield _last_slide(derivation)
 
 
 def _slide(caption: str, unfinished: Unfinished, about: list[Pane]) -> Slide:
     scene = unfinished.scene()
-    values: set[n.Node] = {each.value for each in unfinished.newest if isinstance(each, n.Binding)}
-    values |= {each.var for each in unfinished.newest if isinstance(each, n.Local)}
+    values: set[n.Node] = {node.value for node in unfinished.newest if isinstance(node, n.Binding)}
+    values |= {node.var for node in unfinished.newest if isinstance(node, n.Local)}
     styles: dict[n.Node | None, Style] = dict.fromkeys(values, "now")
     styles |= dict.fromkeys(unfinished.holes, "hole")
     vertices = scene.root.vertices()
     graph = Graph("Graph", dot_of(scene), {v.key: styles.get(v.node, "") for v in vertices})
-    marked = {each.var if isinstance(each, n.Binding) else each for each in unfinished.newest}
+    marked = {node.var if isinstance(node, n.Binding) else node for node in unfinished.newest}
     marks: dict[n.Node, Style] = dict.fromkeys(marked, "now")
     labels: dict[n.Node, str] = {call: unfinished.label(call) for call in unfinished.holes}
     text = relay_text(unfinished.listing, marks | dict.fromkeys(labels, "hole"), labels)
@@ -113,19 +113,21 @@ def _slide(caption: str, unfinished: Unfinished, about: list[Pane]) -> Slide:
 
 
 def _open_holes(unfinished: Unfinished) -> Table:
-    fillings = sorted(set(filter(None, unfinished.holes.values())), key=lambda each: each.number)
-    entries = [Entry(f"?{each.number}", short_type(each.hole.type)) for each in fillings]
+    fillings = sorted(
+        set(filter(None, unfinished.holes.values())), key=lambda filling: filling.number
+    )
+    entries = [Entry(f"?{filling.number}", short_type(filling.hole.type)) for filling in fillings]
     return Table("Open holes, and their wanted types", entries)
 
 
-def _story(filling: Filling) -> str:
+def _caption(filling: Filling) -> str:
     wanted = f"?{filling.number} wanted {short_type(filling.hole.type)}"
-    story = f"{wanted}, with a budget of {max(filling.hole.budget, 0)}."
-    story += f" Rule “{filling.rule}”: {_RULES[filling.rule]}"
-    tried = [each for each in filling.answers if each.question.topic == "operator"]
-    if refused := {each.question.options[each.chosen]: None for each in tried[:-1]}:
-        story += f" Tried first, but of no use here: {', '.join(refused)}."
-    return story
+    caption = f"{wanted}, with a budget of {max(filling.hole.budget, 0)}."
+    caption += f" Rule “{filling.rule}”: {_RULES[filling.rule]}"
+    tried = [answer for answer in filling.answers if answer.question.topic == "operator"]
+    if refused := {answer.question.options[answer.chosen]: None for answer in tried[:-1]}:
+        caption += f" These were tried first, but did not fit: {', '.join(refused)}."
+    return caption
 
 
 def _about(filling: Filling, derivation: Derivation, unfinished: Unfinished) -> list[Pane]:
@@ -139,8 +141,8 @@ def _about(filling: Filling, derivation: Derivation, unfinished: Unfinished) -> 
         options = list(map(name, question.options))
         return Choice(_TOPICS[question.topic], options, answer.chosen, answer.after)
 
-    # Where a question was put again, the last answer is the one that stands.
-    latest = {each.question.topic: each for each in filling.answers}
+    # If a question was asked more than once, only its last answer counts.
+    latest = {answer.question.topic: answer for answer in filling.answers}
     choices = [choice(latest[topic]) for topic in _TOPICS if topic in latest]
     scope = [
         Entry(name(var), short_type(type_), "now" if type_ == filling.hole.type else "")
@@ -155,7 +157,7 @@ def _last_slide(derivation: Derivation) -> Slide:
     if finished := finish(derivation, module):
         module = finished.module
         caption += (
-            " Last, it is run on its inputs, any call that is undefined or dull there is mended,"
+            " Finally, the generator runs it, repairs calls whose results are undefined or trivial,"
             " and values that are used once are inlined."
         )
     program = TypedProgram.from_module(module)

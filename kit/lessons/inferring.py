@@ -54,7 +54,7 @@ def inference(text: str | None = None) -> Lesson:
 
 
 class _PartlyTyped(TypedProgram):
-    """Enough of a program to draw, though it may not have passed the checker."""
+    """A program that can be drawn even if it did not pass the type checker."""
 
     def is_pure(self, node: n.Node) -> bool:
         return True
@@ -62,7 +62,7 @@ class _PartlyTyped(TypedProgram):
 
 def slides(text: str, **_: Any) -> Iterator[Slide]:
     module = prelude.link(parse_module(text, "<text>", prelude.prelude().data_types.values()))
-    # In the order in which the checker finds them.
+    # This keeps the types in the order in which the checker infers them.
     found: dict[n.Node, t.Type] = {}
     failure = None
     try:
@@ -71,33 +71,35 @@ def slides(text: str, **_: Any) -> Iterator[Slide]:
         final, failure = {}, error
     unknown = t.TypeParam("?")
     program = _PartlyTyped(module, defaultdict(lambda: unknown, found | final))
-    show = _Show(program)
+    maker = _SlideMaker(program)
     known: dict[n.Node, t.Type] = {
-        each: each.annotation for each in found if isinstance(each, n.Var) and each.annotation
+        var: var.annotation for var in found if isinstance(var, n.Var) and var.annotation
     }
     opening = "At first only the annotations are known. The checker goes in post-order:"
-    yield show.slide(f"{opening} a node gets its type after all its operands have theirs.", known)
+    yield maker.slide(f"{opening} a node gets its type after all its operands have theirs.", known)
     for node, type_ in found.items():
-        is_news = node in show.vertices and node not in known
+        is_new = node in maker.vertices and node not in known
         known[node] = type_
-        if is_news:
-            yield show.slide(_story(node, show.vertices[node].title, type_), known, node)
+        if is_new:
+            yield maker.slide(_caption(node, maker.vertices[node].title, type_), known, node)
     if not failure:
-        yield show.slide(f"The program is well typed: @main is {program.signature}.", final)
+        yield maker.slide(f"The program is well typed: @main is {program.signature}.", final)
         return
     blamed = [node for node in module.walk() if failure.span and node.span == failure.span]
     caption = f"Inference stops here, with the message “{failure.reason}”."
-    yield show.slide(caption, known, blamed[-1] if blamed else None, "wrong")
+    yield maker.slide(caption, known, blamed[-1] if blamed else None, "wrong")
 
 
-class _Show:
+class _SlideMaker:
     def __init__(self, program: TypedProgram) -> None:
         self._listing = program.listing(show_meta_data=False)
         self._functions = program.module.functions.values()
         scene = data_flow(program)
-        boxes = (each for each in scene.root.items if isinstance(each, Box))
+        boxes = (item for item in scene.root.items if isinstance(item, Box))
         own = (box for box in boxes if box.key != PRELUDE_KEY)
-        self.vertices = {each.node: each for box in own for each in box.vertices() if each.type}
+        self.vertices = {
+            vertex.node: vertex for box in own for vertex in box.vertices() if vertex.type
+        }
         self._dot = dot_of(scene)
 
     def slide(
@@ -109,27 +111,29 @@ class _Show:
     ) -> Slide:
         notes: dict[str, str] = {}
         styles: dict[str, Style] = {}
-        for each, vertex in self.vertices.items():
-            # The vertex of a global function is its result.
-            shown = each.body if isinstance(each, n.Function) and each in self._functions else each
-            type_ = known.get(shown) if shown and each in known else None
+        for drawn, vertex in self.vertices.items():
+            # A global function's vertex stands for its result.
+            shown = (
+                drawn.body if isinstance(drawn, n.Function) and drawn in self._functions else drawn
+            )
+            type_ = known.get(shown) if shown and drawn in known else None
             notes[vertex.key] = shorten(short_type(type_), _NOTE_WIDTH) if type_ else "?"
-            styles[vertex.key] = style if each is node else "" if type_ else "hole"
+            styles[vertex.key] = style if drawn is node else "" if type_ else "hole"
         text = relay_text(self._listing, {node: style} if node else {})
         graph = Graph("Graph", self._dot, styles, notes)
         return Slide(caption, [[graph], [text, _rule(node, known, style)]])
 
 
-def _story(node: n.Node, title: str, type_: t.Type) -> str:
+def _caption(node: n.Node, title: str, type_: t.Type) -> str:
     match node:
         case n.Var() if has_unknowns(type_):
             return f"{title} has no annotation, so for now its type is {type_}, with an unknown."
         case n.OpCall() if has_unknowns(type_):
-            return f"The rule of {title} must wait for its operands' types, and promises {type_}."
+            return f"{title} must wait for its operands' types, so for now its type is {type_}."
         case n.OpCall():
-            return f"The rule of {title} works out {type_} from its operands and attributes."
+            return f"The type rule of {title} infers {type_} from its operands and attributes."
         case n.Function():
-            return f"Its body is done, so the function is {type_}."
+            return f"The function's body now has a type, so the function has the type {type_}."
     return f"{title} has the type {type_}."
 
 
@@ -141,5 +145,5 @@ def _rule(node: n.Node | None, known: Mapping[n.Node, t.Type], style: Style) -> 
         for name, value in node.attrs.items():
             shown = "a constant" if isinstance(value, n.Constant) else format_attribute(value)
             entries.append(Entry(name, shown))
-        entries.append(Entry("gives", str(known.get(node, "no type")), style))
-    return Table("What the operator's rule sees", entries, "This step is at no operator.")
+        entries.append(Entry("result", str(known.get(node, "no type")), style))
+    return Table("The operator's type rule", entries, "This node is not an operator.")

@@ -16,17 +16,17 @@ from kit.semantics.interpreter import evaluate
 
 NUMBERS = ("ordinary", "large, and they cancel", "tiny")
 CONTROLS = (
-    Control("numbers", "numbers", "What is added up", NUMBERS),
+    Control("numbers", "numbers", "The numbers to add", NUMBERS),
     Control("count", "how many", "The length of the sum", (4, 16, 64, 256), 64),
-    Control("percent", "planted error, %", "Put into TVM's answer", (0, 0.01, 0.1, 1, 10, 50)),
+    Control("percent", "planted error, %", "Added to TVM's result", (0, 0.01, 0.1, 1, 10, 50)),
 )
 
-#: Relative and absolute, as TVM's own tests often have them.
+#: The relative and absolute tolerance, a value that TVM's own tests often use.
 _FIXED = 1e-5
 
 
 def rounding() -> Lesson:
-    """Judge a sum that TVM computes, by a fixed tolerance and by an error bound."""
+    """Check a sum that TVM computes against a fixed tolerance, and against an error bound."""
     return Lesson("why floats need error bounds", CONTROLS, slides)
 
 
@@ -39,7 +39,7 @@ def slides(
     (wanted,) = expected.outputs
     for row in stream([program], ["llvm-quick"], inputs=inputs, timed=False, stop=stop):
         if not row.outputs:
-            yield Slide(f"TVM gave no sum. {row.verdict}: {row.message}", [])
+            yield Slide(f"TVM returned no result. {row.verdict}: {row.message}", [])
             return
         got = np.asarray(row.outputs[0] * (1 + percent / 100), "float32")
         passes_fixed = bool(np.allclose(got, wanted.data, rtol=_FIXED, atol=_FIXED))
@@ -52,12 +52,14 @@ def slides(
         ]
         columns = [
             Table("The sum", sums),
-            _judged("A fixed tolerance", _FIXED * (1 + abs(float(wanted.data))), fixed, percent),
-            _judged("An error bound", float(tolerance(wanted)), bounded, percent),
+            _check_table(
+                "A fixed tolerance", _FIXED * (1 + abs(float(wanted.data))), fixed, percent
+            ),
+            _check_table("An error bound", float(tolerance(wanted)), bounded, percent),
         ]
-        truth = "This answer has been spoilt." if percent else "This is TVM's own, right answer."
-        caption = f"TVM adds {count} float32s, and rounds after each addition. {truth}"
-        yield Slide(caption, [[each] for each in columns])
+        truth = "An error was added on purpose." if percent else "Its result is correct."
+        caption = f"TVM adds {count} float32 values, and rounds after each addition. {truth}"
+        yield Slide(caption, [[column] for column in columns])
 
 
 def _terms(numbers: str, count: int) -> np.typing.NDArray[np.float64]:
@@ -70,10 +72,10 @@ def _terms(numbers: str, count: int) -> np.typing.NDArray[np.float64]:
     return np.concatenate([large, -large[::-1]]) + ordinary
 
 
-def _judged(title: str, allowed: float, verdict: str, percent: float) -> Table:
-    entries = [Entry("allows", f"± {allowed:.2g}"), Entry("says", verdict)]
+def _check_table(title: str, allowed: float, verdict: str, percent: float) -> Table:
+    entries = [Entry("allows", f"± {allowed:.2g}"), Entry("verdict", verdict)]
     if verdict == ("ok" if percent else "mismatch"):
         entries.append(Entry("✗ a missed fault" if percent else "✗ a false alarm", "", "wrong"))
     elif verdict != "inconclusive":
-        entries.append(Entry("✓ right", ""))
+        entries.append(Entry("✓ correct", ""))
     return Table(title, entries)

@@ -1,4 +1,4 @@
-"""Lesson 4: what passes do, to the graph and to the time."""
+"""Lesson 4: how passes change the graph and the run time."""
 
 import threading
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ from kit.runner.speedups import compare
 from kit.semantics.verdict import Verdict
 from kit.workers.supervisor import Limits, cancel_check_of
 
-# A position encoding, which needs no input, and then a run of elementwise operators.
+# A position encoding, which depends on no input, followed by a chain of elementwise operators.
 ENCODING = """
 def @main(%x: Tensor[({size}, {size}), float32]) {{
   let %steps = meta[relay.Constant][0];
@@ -45,7 +45,7 @@ CONTROLS = (
 class _Stage:
     name: str
     passes: tuple[str, ...]
-    story: str
+    caption: str
 
 
 _KERNELS = _Stage(
@@ -56,12 +56,12 @@ _KERNELS = _Stage(
 _FOLDED = _Stage(
     "folded",
     ("FoldConstant",),
-    "FoldConstant runs, while compiling, each kernel whose operands are all constants.",
+    "FoldConstant evaluates, at compile time, each kernel whose operands are all constants.",
 )
 _FUSED = _Stage(
     "fused",
     ("FuseOps", "FuseTIR"),
-    "FuseOps groups neighbouring kernels, and FuseTIR makes each group into one, for one call.",
+    "FuseOps groups neighbouring kernels, and FuseTIR merges each group into a single kernel.",
 )
 _TITLE = "what passes do"
 
@@ -71,7 +71,7 @@ def passes(program: Program | None = None) -> Lesson:
     if program is None:
         return Lesson(_TITLE, CONTROLS, lambda size, **rest: slides(_encoding(size), **rest))
     if not isinstance(program, Program):
-        raise InputError("The lesson compiles Relay, from kit.parse or kit.generate.")
+        raise InputError("This lesson needs a Relay program, from kit.parse or kit.generate.")
     return Lesson(_TITLE, CONTROLS[1:], partial(slides, program))
 
 
@@ -83,8 +83,8 @@ def _encoding(size: int) -> Program:
 def slides(
     program: Program, fold: bool, fuse: bool, stop: threading.Event, **_: Any
 ) -> Iterator[Slide]:
-    before = Graph("The Relay program", dot_of(program.scene()))
-    opening = "The next steps hand this program to TVM, and draw what its passes give back."
+    before = Graph("The Relay program", program.dot())
+    opening = "The next steps compile this program with TVM, and draw the result of each pass."
     yield Slide(opening, [[before]])
     names: list[str] = []
     timings: list[Row] = []
@@ -94,16 +94,16 @@ def slides(
         trace = trace_build(program, target, Limits(), cancel_check_of(stop))
         modules = [step.after for step in trace.steps if step.call == len(names) - 1]
         if not (modules and modules[-1] and modules[-1].text):
-            yield Slide(f"TVM gave no module for this step: {trace.summary}.", [[before]])
+            yield Slide(f"TVM returned no module for this step: {trace.summary}.", [[before]])
             return
         scene = _scene(modules[-1].text)
-        calls = sum(each.kind is Kind.CALL for each in scene.root.vertices())
+        calls = sum(vertex.kind is Kind.CALL for vertex in scene.root.vertices())
         after = Graph(f"{stage.name.capitalize()}: {counted(calls, 'call')}", dot_of(scene))
-        # The last row has any known fault stepped around.
+        # If the build hits a known fault, the last row is the retry with its workaround.
         rows = list(stream([program], [target], stop=stop))
         cancel_check_of(stop)()
         timings.append(rows[-1])
-        yield Slide(stage.story, [[before], [after], [_times(timings)]])
+        yield Slide(stage.caption, [[before], [after], [_times(timings)]])
         before = after
 
 
@@ -128,8 +128,10 @@ def _times(rows: list[Row]) -> Table:
         time = duration(row.run_ms, row.run_spread_ms)
         entries.append(Entry(row.target + gain, time, bar=(row.run_ms or 0) / slowest))
         if row.stepped_around:
-            entries.append(Entry(f"As asked, it meets {row.known}. {row.message}.", "", "wrong"))
-    return Table("Time of a run", entries)
+            entries.append(
+                Entry(f"This hit the known fault {row.known}. {row.message}.", "", "wrong")
+            )
+    return Table("Run time", entries)
 
 
 def _is_timed(row: Row) -> bool:

@@ -1,4 +1,4 @@
-"""The widget of every lesson: controls, and slides to step through."""
+"""The widget that plays a lesson: its controls, and slides to step through."""
 
 import math
 import threading
@@ -15,10 +15,10 @@ from kit.draw import layout
 from kit.draw.dot_text import LOOKS
 from kit.errors import InputError
 from kit.lessons.slides import Choice, Control, Graph, Pane, Slide
-from kit.ui.background import Lane, Task
 from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.tasks import Task
 
-#: Takes the controls' values by name, and `stop`, an event that says when they are out of date.
+#: A script takes the controls' values as keywords, and `stop`, which is set when they change.
 Script = Callable[..., Iterator[Slide]]
 
 _VIEWS = Path(__file__).parent / "views"
@@ -34,36 +34,35 @@ class Player(Panel):
 
     controls = traitlets.List[dict[str, Any]]().tag(sync=True)
     values = traitlets.Dict().tag(sync=True)
-    #: The step on show: its number, its caption and its panes.
+    #: The current step's number, caption and panes.
     slide = traitlets.Dict().tag(sync=True)
-    #: How many there are so far.
+    #: The number of slides that exist so far.
     steps = traitlets.Int().tag(sync=True)
     working = traitlets.Bool(False).tag(sync=True)
 
     def __init__(self, banner: Banner, controls: Sequence[Control], script: Script) -> None:
         super().__init__(
             banner,
-            controls=[asdict(each) | {"options": list(each.options)} for each in controls],
-            values={each.name: each.start for each in controls},
+            controls=[asdict(control) | {"options": list(control.options)} for control in controls],
+            values={control.name: control.start for control in controls},
         )
         self._script = script
-        self._stop = threading.Event()
-        self.lane = Lane(banner)
         self.slides: list[Slide] = []
         self.step = 0
-        #: The step to show as soon as it exists. Infinity is the last.
+        #: The step to show as soon as it exists. Infinity stands for the last step.
         self._wanted: float | None = 0
         self.react("values", self._restart)
         self.actions |= {"go": self.go, "move": self.move, "choose": self.choose}
 
     def begin(self) -> None:
-        """The first slide is made here and now, so that a bad program is an error in the cell."""
-        slides = self._script(stop=self._stop, **self.values)
+        """Make the first slide synchronously, so that a bad program raises in the cell."""
+        stop = threading.Event()
+        slides = self._script(stop=stop, **self.values)
         self._add(next(slides))
-        self._play(slides)
+        self._play(slides, stop)
 
     def go(self, step: int) -> None:
-        """A step that is still being worked out is shown when it comes."""
+        """Show a step. If it is static being computed, show it when it is ready."""
         step = max(step, 0)
         if step >= len(self.slides) and self.working:
             self._wanted = step
@@ -75,8 +74,7 @@ class Player(Panel):
         self.go(self.step + by)
 
     def close(self) -> None:
-        self._stop.set()
-        self.lane.abandon()
+        self.tasks.abandon()
         super().close()
 
     def choose(self, title: str, option: int) -> None:
@@ -92,19 +90,17 @@ class Player(Panel):
             self._wanted = math.inf if at_end else self.step
         self.banner.problem = {}
         self.slides = []
-        self._stop.set()
-        self._stop = threading.Event()
-        self._play(self._script(stop=self._stop, **self.values, **more))
+        stop = threading.Event()
+        self._play(self._script(stop=stop, **self.values, **more), stop)
 
-    def _play(self, slides: Iterator[Slide]) -> None:
-        def work(job: Task) -> None:
+    def _play(self, slides: Iterator[Slide], stop: threading.Event) -> None:
+        def work(task: Task) -> None:
             for slide in slides:
-                if job.stop.is_set():
-                    return
-                job.show(self._add, slide)
+                task.check_cancel()
+                task.deliver(self._add, slide)
 
         self.working = True
-        self.lane.start(work, self._end)
+        self.tasks.start(work, self._end, stop=stop)
 
     def _add(self, slide: Slide) -> None:
         self.slides.append(slide)
@@ -136,43 +132,44 @@ def _for_view(pane: Pane) -> dict[str, Any]:
 class Lesson(ipywidgets.Box):  # type: ignore[misc]
     def __init__(self, title: str, controls: Sequence[Control], script: Script) -> None:
         self._title = title
-        self._controls = {each.name: each for each in controls}
+        self._controls = {control.name: control for control in controls}
         self.banner = Banner()
         self.player = Player(self.banner, controls, script)
         super().__init__([self.banner, self.player])
-        self.add_class("rl-explorer")
-        self.add_class("rl-lesson")
+        self.add_class("rl-explorer").add_class("rl-lesson")
         self.player.begin()
 
     @property
     def slides(self) -> list[Slide]:
-        """All of them, for the controls as they stand. It waits for those that are under way."""
+        """All the slides for the current controls. This waits until they are computed."""
         self.wait()
         return self.player.slides
 
     def wait(self) -> None:
-        self.player.lane.wait()
+        self.player.wait()
 
     def close(self) -> None:
         self.player.close()
         super().close()
 
     def set(self, **values: object) -> None:
-        """Move controls, as the student would."""
+        """Set controls by name, as a student would with the mouse."""
         for name, value in values.items():
             if name not in self._controls:
-                raise InputError(f"There is no control {name!r}, but {list(self._controls)}.")
+                raise InputError(
+                    f"There is no control {name!r}. Choose from {list(self._controls)}."
+                )
             if value not in (options := self._controls[name].options):
                 raise InputError(f"{name} must be one of {list(options)}, not {value!r}.")
         self.player.values = self.player.values | values
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """With the first graph, for readers with no kernel."""
-        still: dict[str, Any] = {"text/plain": repr(self)}
+        """Add a picture of the first graph, for readers with no kernel."""
+        static: dict[str, Any] = {"text/plain": repr(self)}
         panes = (pane for slide in self.player.slides for pane in slide.panes)
         if graph := next((pane for pane in panes if isinstance(pane, Graph)), None):
-            still["image/png"] = layout.png(graph.dot)
-        return dict(super()._repr_mimebundle_(**options)) | still
+            static["image/png"] = layout.png(graph.dot)
+        return dict(super()._repr_mimebundle_(**options)) | static
 
     def __repr__(self) -> str:
         return f"<lesson: {self._title}>"

@@ -1,4 +1,4 @@
-"""What a lesson shows at one step. It is all plain data, which `views/player.js` draws."""
+"""The contents of a lesson's slides, as plain data that `views/player.js` draws."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,9 +17,9 @@ Style: TypeAlias = Literal["", "now", "hole", "idle", "wrong"]
 class Graph:
     title: str
     dot: str
-    #: By a shape's key. Neither changes the layout, so the picture holds still between steps.
+    #: Styles and notes are keyed by shape. They do not affect layout, so the graph holds still.
     styles: Mapping[str, Style] = field(default_factory=dict)
-    #: What to write in the place of a shape's type.
+    #: Text that replaces a shape's type.
     notes: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -34,7 +34,7 @@ class Entry:
     name: str
     value: str
     style: Style = ""
-    #: The length of a bar beneath it, from 0 to 1.
+    #: The length of a bar under the entry, from 0 to 1.
     bar: float | None = None
 
 
@@ -47,12 +47,12 @@ class Table:
 
 @dataclass(frozen=True)
 class Choice:
-    """A question that the student may answer otherwise."""
+    """A choice by the generator that the student may change."""
 
     title: str
     options: Sequence[str]
     chosen: int
-    #: The answers that led to it.
+    #: The earlier answers, which led to this choice.
     after: tuple[int, ...]
 
 
@@ -89,16 +89,18 @@ def dot_of(scene: Scene) -> str:
 
 
 def relay_text(
-    listing: Listing, styles: Mapping[n.Node, Style], spellings: Mapping[n.Node, str] | None = None
+    listing: Listing,
+    styles: Mapping[n.Node, Style],
+    replacements: Mapping[n.Node, str] | None = None,
 ) -> Text:
-    """With those nodes marked, but for one within another. `spellings` replace their text."""
+    """Highlight the outermost nodes in `styles`. `replacements` override their text."""
     pieces: list[tuple[str, Style]] = []
     reached = len(VERSION_LINE) + 1
     for node in sorted(listing.ranges.keys() & styles.keys(), key=listing.ranges.__getitem__):
         start, end = listing.ranges[node]
         if start >= reached:
-            spelling = (spellings or {}).get(node, listing.text[start:end])
-            pieces += [(listing.text[reached:start], ""), (spelling, styles[node])]
+            piece = (replacements or {}).get(node, listing.text[start:end])
+            pieces += [(listing.text[reached:start], ""), (piece, styles[node])]
             reached = end
     return Text("Relay", [*pieces, (listing.text[reached:], "")])
 

@@ -1,7 +1,7 @@
-"""A derivation's program as it stood with only its first few holes filled.
+"""A derivation's program as it was when only its first few holes were filled.
 
-An open hole becomes the call of a function that never returns, which may have any type. So the
-unfinished program can be checked, printed and drawn like any other.
+An open hole becomes a call to a function that never returns, which can have any type. The
+unfinished program can then be checked, printed and drawn like any other.
 """
 
 import math
@@ -23,7 +23,7 @@ from kit.semantics.typed import TypedProgram
 @dataclass(frozen=True)
 class Unfinished:
     program: TypedProgram
-    #: The node for each open hole. None is for a value that a later step will leave over.
+    #: The call for each open hole. None marks a value that a later step creates as a by-product.
     holes: Mapping[n.Call, Filling | None]
     #: What the last step added: its bindings, and its uses of earlier values.
     newest: frozenset[n.Node]
@@ -37,7 +37,9 @@ class Unfinished:
         module = self.program.module
         never = {call.callee.name for call in self.holes if isinstance(call.callee, n.Global)}
         hidden = never | self.program.prelude_functions
-        functions = {name: each for name, each in module.functions.items() if name not in hidden}
+        functions = {
+            name: function for name, function in module.functions.items() if name not in hidden
+        }
         return Module(functions, module.data_types)
 
     @cached_property
@@ -58,29 +60,31 @@ class Unfinished:
 class _Use(NamedTuple):
     local: n.Local
     maker: Filling | None
-    #: How many variables there were when it was made. A block's result comes last.
+    #: The number of variables that existed at this use. A block's result comes last.
     time: float
 
 
 class DerivationSteps:
-    """Rules hand each other variables, so the place of a hole has to be found again."""
+    """Finds each hole's place in the final program, since rules pass on only variables."""
 
     def __init__(self, derivation: Derivation) -> None:
         self.derivation = derivation
         self._times = {var: time for time, var in enumerate(derivation.types)}
         functions = derivation.module.functions.items()
         uses = (
-            use for name, each in functions for use in self._in(each, derivation.makers.get(name))
+            use
+            for name, function in functions
+            for use in self._in(function, derivation.makers.get(name))
         )
         self.uses = sorted(uses, key=lambda use: use.time)
-        #: The holes whose value each use takes: a hole, and those that hand it straight on.
+        #: For each use, the hole whose value it takes, and any holes that forward that value.
         self.places: dict[n.Local, list[Filling]] = {use.local: [] for use in self.uses}
         for filling in derivation.fillings:
             if place := next((use for use in self.uses if self._takes(use, filling)), None):
                 self.places[place.local].append(filling)
 
     def after(self, step: int) -> Unfinished:
-        return _Cutter(self, step).unfinished()
+        return _Truncator(self, step).unfinished()
 
     def _in(self, node: n.Node, maker: Filling | None, time: float = math.inf) -> Iterator[_Use]:
         match node:
@@ -101,17 +105,19 @@ class DerivationSteps:
         return use.maker in around and around.issuperset(self.places[use.local])
 
 
-class _Cutter:
+class _Truncator:
     def __init__(self, steps: DerivationSteps, step: int) -> None:
         self._steps, self._step = steps, step
         self._derivation = derivation = steps.derivation
         later = derivation.fillings[step:]
-        self._open = [each for each in later if self._is_filled(each.parent)]
+        self._open = [filling for filling in later if self._is_filled(filling.parent)]
         self._holes: dict[n.Call, Filling | None] = {}
         self._never: dict[str, n.Function] = {}
         self._newest: set[n.Node] = set()
         self._bound = {
-            each.result: (n.Var("value"), each) for each in self._open if self._needs_name(each)
+            filling.result: (n.Var("value"), filling)
+            for filling in self._open
+            if self._needs_name(filling)
         }
 
     def unfinished(self) -> Unfinished:
@@ -125,7 +131,7 @@ class _Cutter:
         return Unfinished(program, self._holes, frozenset(self._newest))
 
     def _needs_name(self, filling: Filling) -> bool:
-        """Whether it makes a value that the program so far uses twice, or not yet."""
+        """Return whether the hole creates a value that is so far unused, or used more than once."""
         var = filling.result
         maker = self._derivation.makers[var] if var else None
         if not maker or maker.number < filling.number or var in self._derivation.inputs:
@@ -134,7 +140,9 @@ class _Cutter:
         return sum(use.var is var and self._waiting(use) in (None, filling) for use in shown) != 1
 
     def _waiting(self, local: n.Local) -> Filling | None:
-        return next((each for each in self._steps.places[local] if each in self._open), None)
+        return next(
+            (filling for filling in self._steps.places[local] if filling in self._open), None
+        )
 
     def _is_filled(self, filling: Filling | None) -> bool:
         return not filling or filling.number <= self._step

@@ -1,1 +1,1 @@
-"""The notebook's widgets, and the launcher that opens JupyterLab on them."""
+"""The notebook widgets, and the launchers for JupyterLab and the standalone page."""

@@ -1,4 +1,4 @@
-"""The generator's settings as sliders and tick boxes, and the presets made of them."""
+"""The sliders and tick boxes for the generator's settings, and the named presets."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -11,9 +11,9 @@ SIZE = "scale"
 _LANGUAGE = "closures, refs, control flow"
 _TENSORS = "operators, dtypes, shapes"
 _HARD = "hard cases for a compiler"
-_MOST_SWEEP_VALUES = 8
+_MAX_SWEEP_VALUES = 8
 _SIZES = tuple(4**power for power in range(1, 9))
-_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+_PROBABILITIES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Slider:
     high: int = 1
     step: float = 1
     group: str = ""
-    #: Where the lowest position stands for the setting None, what to call it.
+    #: The label of the lowest position, if that position stands for the setting None.
     lowest_means: str = ""
-    #: Its positions, where they are not evenly spaced.
+    #: The slider's positions, if they are not evenly spaced.
     stops: tuple[int, ...] = ()
 
     def to_setting(self, position: float) -> float | None:
@@ -42,9 +42,9 @@ class Slider:
         if self.stops:
             return list(self.stops[1:])
         if self.step < 1:
-            return list(_SHARES)
+            return list(_PROBABILITIES)
         values = range(self.low + bool(self.lowest_means) * int(self.step), self.high + 1)
-        return list(values[:: -(-len(values) // _MOST_SWEEP_VALUES)])
+        return list(values[:: -(-len(values) // _MAX_SWEEP_VALUES)])
 
 
 @dataclass(frozen=True)
@@ -64,50 +64,48 @@ class Menu:
         return list(self.choices if setting is None else setting)
 
 
-def _share(name: str, label: str, what: str, group: str = _LANGUAGE) -> Slider:
-    return Slider(name, label, f"{what}: 0 is never, 1 is in every program", step=0.05, group=group)
+def _probability(name: str, label: str, what: str, group: str = _LANGUAGE) -> Slider:
+    return Slider(name, label, f"{what}: 0 is never, 1 is always", step=0.05, group=group)
 
 
 _FAMILIES = operator_families()
 
 CONTROLS: tuple[Slider | Menu, ...] = (
-    Slider("depth", "depth", "The deepest nesting of branches, arms and functions", 1, 8),
-    Slider("arity", "arity", "The most fields or parameters in one place", 1, 6),
-    _share("adt", "ADT usage", "Building and matching algebraic data types", group=""),
+    Slider("depth", "depth", "The maximum nesting of branches, arms and functions", 1, 8),
+    Slider("arity", "arity", "The maximum number of fields or parameters", 1, 6),
+    _probability("adt", "ADT usage", "Building and matching algebraic data types", group=""),
     Slider(
         SIZE,
         "size",
-        "The extent of a leading axis on the main tensors. The program is the same at every size",
+        "The extent of a batch axis on the main tensors. It changes nothing else in the program",
         high=_SIZES[-1],
         lowest_means="off",
         stops=(0, *_SIZES),
     ),
-    _share("closures", "closures", "Functions that capture variables"),
-    _share("refs", "refs", "Mutable references"),
-    _share("recursion", "recursion", "Functions that call themselves"),
-    _share("branches", "branches", "If and else"),
-    Slider("ops", "operators", "The rough number of operator calls", 0, 200, 5, _TENSORS, "auto"),
-    Slider("max_rank", "max rank", "The most axes in a tensor", 0, 5, group=_TENSORS),
-    Slider("max_extent", "max extent", "The longest axis", 1, 16, group=_TENSORS),
-    Slider("input_sets", "input sets", "How many inputs each run is judged on", 1, 8, 1, _TENSORS),
+    _probability("closures", "closures", "Functions that capture variables"),
+    _probability("refs", "refs", "Mutable references"),
+    _probability("recursion", "recursion", "Functions that call themselves"),
+    _probability("branches", "branches", "If and else"),
+    Slider("ops", "operators", "Roughly how many operator calls", 0, 200, 5, _TENSORS, "auto"),
+    Slider("max_rank", "max rank", "The maximum rank of a tensor", 0, 5, group=_TENSORS),
+    Slider("max_extent", "max extent", "The maximum extent of an axis", 1, 16, group=_TENSORS),
+    Slider("input_sets", "input sets", "How many input sets to check", 1, 8, 1, _TENSORS),
     Menu("families", "operator families", "The operators to use", _FAMILIES, _TENSORS, True),
     Menu("dtypes", "dtypes", "The element types to use", DTYPES, _TENSORS),
-    _share("motifs", "motifs", "Shapes of code that optimising passes rewrite", _HARD),
-    _share("extremes", "extremes", "Empty tensors, and values at the edges of dtypes", _HARD),
-    _share(
-        "dynamic", "dynamic", "A leading axis, ?, whose extent is known only at run time", _HARD
-    ),
+    _probability("motifs", "motifs", "Code patterns that optimising passes rewrite", _HARD),
+    _probability("extremes", "extremes", "Empty tensors and extreme values", _HARD),
+    _probability("dynamic", "dynamic", "A leading axis (?) whose extent is dynamic", _HARD),
 )
 SLIDERS = {control.name: control for control in CONTROLS if isinstance(control, Slider)}
 
 _FIRST_ORDER = dict.fromkeys(CONSTRUCTS, 0.0)
 _SMALL = {"depth": 2, "arity": 2}
 
-#: Each one's name, what it gives, and its settings.
+#: Each preset's name, description and settings.
 _PRESETS: tuple[tuple[str, str, dict[str, Any]], ...] = (
     ("Default", "About 40 nodes, with some of each construct", {}),
-    ("Small", "Small enough to read from the back of a room", _SMALL),
-    ("Tensors only", "One graph of operators, as a network is", _FIRST_ORDER),
+    ("Small", "Small enough to read on a projector", _SMALL),
+    ("Tensors only", "A plain graph of operators, like a neural network", _FIRST_ORDER),
     ("Data types", "Constructors and matches", _FIRST_ORDER | _SMALL | {"adt": 1.0}),
     (
         "Closures, refs",
@@ -121,12 +119,12 @@ _PRESETS: tuple[tuple[str, str, dict[str, Any]], ...] = (
     ),
     (
         "Large tensors",
-        "Big enough that times are the kernels', and not the overhead of calls",
+        "Large enough that kernel time outweighs call overhead",
         _FIRST_ORDER | {"ops": 10, SIZE: 4096, "input_sets": 1},
     ),
     (
         "Hard on TVM",
-        "Every dtype, extreme values and shapes that passes rewrite. Try Run seeds",
+        "Every dtype, extreme values, and patterns that passes rewrite. Try Run seeds",
         _FIRST_ORDER | {"ops": 10, "dtypes": DTYPES, "motifs": 1.0, "extremes": 0.5},
     ),
     (
@@ -140,14 +138,21 @@ PRESET_HELP = {name: help_ for name, help_, _ in _PRESETS}
 
 
 def to_positions(settings: Settings) -> dict[str, Any]:
-    return {each.name: each.to_position(getattr(settings, each.name)) for each in CONTROLS}
+    return {
+        control.name: control.to_position(getattr(settings, control.name)) for control in CONTROLS
+    }
 
 
 def to_settings(positions: dict[str, Any]) -> dict[str, Any]:
-    return {each.name: each.to_setting(positions[each.name]) for each in CONTROLS}
+    return {control.name: control.to_setting(positions[control.name]) for control in CONTROLS}
 
 
 def changed_settings(settings: Settings) -> dict[str, Any]:
-    """Those that differ from the defaults, as keyword arguments."""
+    """Return the settings that differ from the defaults, as keyword arguments."""
     defaults = asdict(Settings())
     return {name: value for name, value in asdict(settings).items() if value != defaults[name]}
+
+
+def find_preset(changed: dict[str, Any]) -> str | None:
+    matching = (name for name in PRESETS if changed_settings(Settings(**PRESETS[name])) == changed)
+    return next(matching, None)

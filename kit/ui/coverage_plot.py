@@ -1,4 +1,4 @@
-"""The picture of what a series of programs has covered."""
+"""A plot of the constructs and operators that a series of programs covers."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _OPERATORS_IN_A_ROW = 75
 
 
 def plot_coverage(coverage: Coverage) -> Plot:
-    """Constructs by place, operators by dtype, and growth. A white cell has not been covered."""
+    """Plot constructs by context, operators by dtype, and growth. White cells are not covered."""
     if not coverage.programs:
         raise InputError("There is nothing to plot yet: add programs with coverage.add(program).")
     names = list(ops.OPERATORS)
@@ -30,12 +30,14 @@ def plot_coverage(coverage: Coverage) -> Plot:
     mosaic = [["nestings", "growth"], *([f"part {at}"] * 2 for at in range(len(parts)))]
     panels = figure.subplot_mosaic(mosaic)  # type: ignore[arg-type]
 
-    _grid(panels["nestings"], coverage.nestings, list(CONSTRUCTS.values()), PLACES, written=True)
-    panels["nestings"].set_title("constructs, by the place they stand in", fontsize=10)
+    _grid(
+        panels["nestings"], coverage.nestings, list(CONSTRUCTS.values()), PLACES, show_counts=True
+    )
+    panels["nestings"].set_title("constructs, by enclosing context", fontsize=10)
     _growth(panels["growth"], coverage)
     for at, part in enumerate(parts):
-        _grid(panels[f"part {at}"], coverage.operators, part, dtypes, written=False)
-    title = "operators, by the dtype of their result (darker is more often, white is never)"
+        _grid(panels[f"part {at}"], coverage.operators, part, dtypes, show_counts=False)
+    title = "operators, by result dtype (darker means more often; white means never)"
     panels["part 0"].set_title(title, fontsize=10)
     return figure
 
@@ -45,15 +47,15 @@ def _grid(
     counts: Counter[tuple[str, str]],
     across: Sequence[str],
     down: Sequence[str],
-    written: bool,
+    show_counts: bool,
 ) -> None:
     cells = np.array([[counts[column, row] for column in across] for row in down])
     most = max([*counts.values(), 2])
-    # Starting below 1 keeps a single sighting visibly apart from none.
+    # The scale starts below 1, so that a count of 1 looks different from 0.
     axes.imshow(np.where(cells, cells, np.nan), "Blues", LogNorm(most**-0.5, most), aspect="auto")
-    axes.set_xticks(range(len(across)), across, rotation=45 if written else 90, fontsize=7)
+    axes.set_xticks(range(len(across)), across, rotation=45 if show_counts else 90, fontsize=7)
     axes.set_yticks(range(len(down)), down, fontsize=7)
-    for (row, column), count in np.ndenumerate(cells) if written else ():
+    for (row, column), count in np.ndenumerate(cells) if show_counts else ():
         colour = "white" if count > most**0.5 else "black"
         axes.text(column, row, str(count), ha="center", va="center", fontsize=7, color=colour)
 
@@ -62,7 +64,7 @@ def _growth(axes: Axes, coverage: Coverage) -> None:
     nestings, pairs = zip(*coverage.history, strict=True)
     programs = range(1, coverage.programs + 1)
     axes.plot(programs, pairs, label="operator-dtype pairs")
-    axes.plot(programs, nestings, "--", label="constructs in places")
+    axes.plot(programs, nestings, "--", label="construct-context pairs")
     axes.set_title("covered so far", fontsize=10)
     axes.set_xlabel("programs", fontsize=8)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

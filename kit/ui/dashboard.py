@@ -1,4 +1,4 @@
-"""The dashboard: a hunt's controls, and what its store holds, whoever writes it."""
+"""The dashboard, which controls a hunt and shows its store, whichever process writes it."""
 
 import threading
 import time
@@ -17,23 +17,24 @@ from kit.ui.hunt_panel import HuntPanel
 from kit.ui.overview_panel import OverviewPanel
 from kit.ui.panel import Banner
 from kit.ui.store_watch import StoreWatch
+from kit.ui.tasks import Task, TaskSlot
 
-_SECONDS_BETWEEN_LOOKS = 1.0
-#: Reading holds up the hunt, so a big store is read less often.
-_REST_FOR_A_SECOND_OF_READING = 15
+_POLL_SECONDS = 1.0
+#: Reading blocks the hunt, so a large store is read less often.
+_PAUSE_PER_SECOND_OF_READING = 15
 _open: dict[Path, "Dashboard"] = {}
 
 
 def dashboard(store: str | PathLike[str] = "hunt.db", **keywords: Any) -> "Dashboard":
-    """A widget that shows a hunt's store as it grows. Only its button starts a hunt.
+    """Return a widget that shows a hunt's store as it grows. Press its button to start the hunt.
 
-    `keywords` are those of `kit.hunt`. Without settings, a store is resumed with its own.
-    A kernel has one dashboard for each store, so to run the cell again keeps a hunt in sight.
+    `keywords` go to `kit.hunt`. If they hold no settings, a store resumes with its saved ones.
+    A kernel keeps one dashboard per store, so running the cell again shows the same hunt.
     """
     if not isinstance(store, str | PathLike):
         raise InputError(f"Give the path of a hunt's store, not a {type(store).__name__}.")
     if taken := [name for name in ("progress", "stop") if name in keywords]:
-        raise InputError(f"The dashboard takes no {taken[0]}, since it has its own.")
+        raise InputError(f"kit.dashboard does not accept {taken[0]}=, which it sets itself.")
     path = Path(store).resolve()
     if path not in _open:
         _open[path] = Dashboard(path)
@@ -43,12 +44,13 @@ def dashboard(store: str | PathLike[str] = "hunt.db", **keywords: Any) -> "Dashb
 
 class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
     def __init__(self, path: Path) -> None:
-        #: That of the finding which was opened last.
+        #: The explorer for the finding that was opened last.
         self.explorer: Explorer | None = None
         self._watch = StoreWatch(path)
         self._reading = threading.Lock()
         self._woken = threading.Event()
         self.banner = banner = Banner()
+        self._polling = TaskSlot(banner.handling)
         self.hunt_panel = HuntPanel(banner, self._watch, self.refresh)
         self.overview_panel = OverviewPanel(banner)
         self.findings_panel = FindingsPanel(banner, self._explore)
@@ -58,40 +60,39 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
         self._frame = ipywidgets.Box(panels).add_class("rl-explorer").add_class("rl-dashboard")
         super().__init__([self._frame])
         self.refresh()
-        threading.Thread(target=self._follow, daemon=True).start()
+        self._polling.start(self._poll)
 
     @property
     def hunt(self) -> Hunt:
-        """What the store holds."""
         return self._watch.hunt or Hunt(self._watch.path)
 
     def refresh(self) -> None:
-        """Show what the store holds now. The dashboard does so by itself, every second or so."""
+        """Read the store again. The dashboard also does this by itself, about once a second."""
         with self._reading:
-            if self._watch.look(is_own=self.hunt_panel.running):
+            if self._watch.poll(is_own=self.hunt_panel.running):
                 self.overview_panel.show(self._watch.contents)
                 self.findings_panel.show(self._watch.contents)
             self.hunt_panel.show()
             self.findings_panel.draw_coverage()
 
     def wait(self) -> None:
-        """Return when the hunt that is under way has ended."""
+        """Wait for the running hunt to end."""
         self.hunt_panel.wait()
 
     def close(self) -> None:
-        """Stop any hunt, and stop following the store."""
+        """Stop any running hunt, and stop polling the store."""
         if _open.get(self._watch.path) is self:
             del _open[self._watch.path]
             self.hunt_panel.stop()
+        self._polling.stop()
         super().close()
 
-    def _follow(self) -> None:
+    def _poll(self, task: Task) -> None:
         spent = 0.0
         while True:
-            self._woken.wait(max(_SECONDS_BETWEEN_LOOKS, _REST_FOR_A_SECOND_OF_READING * spent))
+            self._woken.wait(max(_POLL_SECONDS, _PAUSE_PER_SECOND_OF_READING * spent))
             self._woken.clear()
-            if self.comm is None:
-                return
+            task.check_cancel()
             began = time.thread_time()
             with self.banner.catching():
                 self.refresh()

@@ -1,4 +1,4 @@
-"""The explorer: its panels, and the program that they share."""
+"""The explorer, which connects its panels to one shared program."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,8 +19,7 @@ from kit.runner.session import warm_up
 from kit.runner.speedups import baseline_label
 from kit.runner.target import Target
 from kit.runner.targets import TvmChoice
-from kit.ui.background import Background
-from kit.ui.batch import find_baseline, variants_of
+from kit.ui.batch import find_baseline
 from kit.ui.exports import ExportsPanel
 from kit.ui.panel import Banner
 from kit.ui.pass_viewer import PassViewer
@@ -31,6 +30,7 @@ from kit.ui.selection import Selection
 from kit.ui.settings_panel import SettingsPanel
 from kit.ui.source import ProgramSource, keywords
 from kit.ui.targets_panel import TargetsPanel
+from kit.ui.tasks import TaskSlot
 from kit.ui.viewer import PASSES, Viewer
 
 DEFAULT_TARGETS = ("llvm", "llvm-fused")
@@ -47,21 +47,21 @@ def explorer(
     step_around: Mapping[str, Sequence[str]] | None = None,
     **settings: Any,
 ) -> "Explorer":
-    """A widget that draws and runs programs: the one given, or those of `kit.generate`.
+    """Return a widget that draws and runs `program`, or random programs from `kit.generate`.
 
-    With `for_targets`, the generator keeps to what the ticked targets support. `step_around`
-    gives, for a variant's name, the known faults that its builds are to avoid from the start.
+    With `for_targets`, the generator uses only what the ticked targets support. `step_around` maps
+    a variant's label to the known faults whose workarounds its builds always apply.
     """
     if not isinstance(for_targets, bool):
-        raise InputError("The explorer's for_targets is True or False: name targets in targets=.")
+        raise InputError("for_targets must be True or False here. Name the targets in targets=.")
     selection = Selection(targets, tvm, step_around or {})
     if baseline is not None:
-        baseline = baseline_label(variants_of(selection.targets), baseline)
+        baseline = baseline_label([target.variant for target in selection.targets], baseline)
     lacks = selection.lacks if for_targets else frozenset()
     if program is None:
         source = ProgramSource.generate(0 if seed is None else seed, settings, lacks)
     elif isinstance(program, Subject) and not isinstance(program, Program):
-        raise InputError("The explorer opens Relay. Give TVMScript or ONNX to kit.reproducer.")
+        raise InputError("The explorer opens only Relay. Use kit.reproducer for TVMScript or ONNX.")
     elif not isinstance(program, Program):
         raise InputError(
             "The explorer opens a program from kit.load, kit.parse or kit.generate, "
@@ -81,19 +81,20 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         self._source = source
         self._selection = selection
         self.banner = banner = Banner()
-        self._background = background = Background(banner)
+        # Runs and installs share one slot, since an install would disturb a run's timings.
+        tasks = TaskSlot(banner.handling)
         self.settings_panel = SettingsPanel(banner, source, self._show)
         self.targets_panel = TargetsPanel(
-            banner, selection, for_targets, background, self._follow_targets
+            banner, selection, for_targets, tasks, self._follow_targets
         )
-        self.viewer = Viewer(banner, None)
+        self.viewer = Viewer(banner)
         self.viewer.show(source.program, example=source.example)
         self.viewer.react("tab", self._trace)
         self.pass_viewer = PassViewer(banner)
         self.results_panel = ResultsPanel(banner, self._return_to, self._reduce, baseline)
         self.repro_panel = ReproPanel(banner, self._show_reduced)
         self.run_panel = RunPanel(
-            banner, selection, lambda: self._source, self.results_panel, background
+            banner, selection, lambda: self._source, self.results_panel, tasks
         )
         traitlets.dlink((self.settings_panel, "generated"), (self.run_panel, "has_seeds"))
         files = {
@@ -106,23 +107,23 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         views = [banner, self.viewer, self.pass_viewer, self.results_panel, self.repro_panel]
         super().__init__([*controls, *views, self.exports_panel])
         self._follow_targets()
-        self.targets_panel.tell_overrides(source.overrides)
+        self.targets_panel.show_overrides(source.overrides)
         self.add_class("rl-explorer")
         warm_up()
 
     @property
     def program(self) -> Program:
-        """The program on show."""
+        """The program that is currently shown."""
         return self._source.program
 
     @property
     def results(self) -> pd.DataFrame:
-        """The rows of the latest run, as far as it has come."""
+        """The rows of the latest run that have finished so far."""
         return self.results_panel.frame()
 
     @property
     def code(self) -> str:
-        """A line that opens an explorer on this program, with these targets and options."""
+        """A line of Python that opens an explorer with this program, targets and options."""
         arguments = [*self._source.arguments(), *self._selection.arguments()]
         if not self.targets_panel.for_targets:
             arguments.append("for_targets=False")
@@ -133,12 +134,12 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
 
     @property
     def repro(self) -> Repro | None:
-        """What the latest Reduce gave."""
+        """The result of the latest reduction."""
         return self.repro_panel.repro
 
     def wait(self) -> None:
-        """Return when the run, the install or the reduction that is under way has ended."""
-        self._background.wait()
+        """Wait for any run, install or reduction to end."""
+        self.run_panel.wait()
         self.repro_panel.wait()
 
     @property
@@ -151,7 +152,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         self.banner.problem = {}
         self.viewer.show(source.program, example=source.example)
         self.results_panel.compare_with(source)
-        self.targets_panel.tell_overrides(source.overrides)
+        self.targets_panel.show_overrides(source.overrides)
         self._trace()
 
     @property
@@ -159,7 +160,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         return self._selection.lacks if self.targets_panel.for_targets else frozenset()
 
     def _follow_targets(self) -> None:
-        self.settings_panel.keep_to(self._lacks)
+        self.settings_panel.restrict_to(self._lacks)
         self._trace()
 
     def _trace(self) -> None:
@@ -169,7 +170,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
             self.pass_viewer.stop()
 
     def _return_to(self, source: ProgramSource) -> None:
-        """The targets may have changed since its run. The controls must still give its program."""
+        """Show an earlier program, and set the controls to generate it even if targets changed."""
         if source.seed is not None and source.lacks != self._lacks:
             source = ProgramSource(source.program, source.seed, source.in_effect, self._lacks)
             if source.overrides:
@@ -180,7 +181,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
 
     def _reduce(self, source: ProgramSource, target: Target, row: Row) -> None:
         self._return_to(source)
-        self.repro_panel.aim(FailedRun(source.program, target, row))
+        self.repro_panel.set_failure(FailedRun(source.program, target, row))
         self.repro_panel.reduce()
 
     def _show_reduced(self, program: Subject) -> None:
@@ -193,13 +194,13 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         return to_csv(self.results)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """With a picture, for readers with no kernel. An untrusted notebook shows only the PNG."""
-        still = {
+        """Add a picture for readers with no kernel. An untrusted notebook shows only the PNG."""
+        static = {
             "text/plain": repr(self),
             "image/svg+xml": self.program.svg(),
             "image/png": self.program.png(),
         }
-        return dict(super()._repr_mimebundle_(**options)) | still
+        return dict(super()._repr_mimebundle_(**options)) | static
 
     def __repr__(self) -> str:
         return f"<explorer of {self._source}: {self.program.summary}>"

@@ -1,4 +1,4 @@
-"""Taking things out of the explorer: a line of code, and files."""
+"""The explorer's buttons that copy its state as code and save files."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ class ExportsPanel(Panel):
         code: Callable[[], str],
         files: Mapping[str, Callable[[], tuple[str, str]]],
     ) -> None:
-        """`files` gives, for each action, a file's name and its text."""
+        """`files` maps each action to a function that returns a file's name and text."""
         super().__init__(banner)
         self.actions["copy"] = lambda: self.send({"copy": code()})
         self.actions |= {action: partial(self._save, make) for action, make in files.items()}
@@ -31,14 +31,14 @@ class ExportsPanel(Panel):
 
 
 def free_path(folder: Path, name: str) -> Path:
-    """`name`, or else `name` with the first free number."""
+    """Return an unused path in `folder`, numbering the name if it is taken."""
     plain = Path(re.sub(r"[^\w.-]+", "-", name).strip("-."))
     numbered = (plain.with_stem(f"{plain.stem} ({n})") if n > 1 else plain for n in count(1))
     return next(path for path in map(folder.joinpath, numbered) if not path.exists())
 
 
 def save_new(folder: Path, name: str, text: str) -> Path:
-    """Write a file that was not there."""
+    """Write a new file, and never overwrite an existing one."""
     try:
         folder.mkdir(exist_ok=True)
         path = free_path(folder, name)

@@ -1,4 +1,4 @@
-"""The dashboard's tabs: the findings, the coverage, and any bugs of the kit's own."""
+"""The dashboard's tabs: findings, coverage, and any bugs in the kit itself."""
 
 import base64
 from collections.abc import Callable
@@ -23,12 +23,12 @@ class FindingsPanel(Panel):
     columns = traitlets.List(finding_rows.COLUMNS).tag(sync=True)
     rows = traitlets.List[dict[str, Any]]().tag(sync=True)
     search = traitlets.Unicode().tag(sync=True)
-    #: The numbers of the findings that have all the words of `search`.
+    #: The numbers of the findings that contain every word of `search`.
     matches = traitlets.List[int]().tag(sync=True)
-    #: A finding's number, or 0, and what is shown of it under the table.
+    #: The selected finding's number (0 for none), and its details.
     chosen = traitlets.Int(0).tag(sync=True)
     details = traitlets.Dict().tag(sync=True)
-    #: The picture, as a data URL.
+    #: The coverage plot, as a data URL.
     coverage = traitlets.Unicode().tag(sync=True)
     kit_bugs = traitlets.List[list[str]]().tag(sync=True)
 
@@ -55,7 +55,7 @@ class FindingsPanel(Panel):
             self._detail()
 
     def draw_coverage(self) -> None:
-        """Only while it is on show, since it takes as long as hunting several programs."""
+        """Draw the plot only if its tab is open, since that costs as much as several programs."""
         if self.tab != COVERAGE or (contents := self._contents) is self._drawn:
             return
         from kit.ui.coverage_plot import plot_coverage  # Matplotlib is slow to import.
@@ -68,9 +68,11 @@ class FindingsPanel(Panel):
 
     def _match(self) -> None:
         words = self.search.casefold().split()
-        texts = {each.number: finding_rows.searched(each) for each in self._contents.findings}
+        texts = {
+            finding.number: finding_rows.search_text(finding) for finding in self._contents.findings
+        }
         self.matches = [at for at, text in texts.items() if all(word in text for word in words)]
 
     def _detail(self) -> None:
-        found = (each for each in self._contents.findings if each.number == self.chosen)
+        found = (finding for finding in self._contents.findings if finding.number == self.chosen)
         self.details = next(map(finding_rows.details_of, found), {})

@@ -1,97 +1,149 @@
-"""What there is to say about one node: its type, its value and its place in the text."""
+"""What the viewer shows about one node: its type, its value and its place in the text."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
+from kit import limits
 from kit.draw.labels import shorten
 from kit.draw.parts import Box, Vertex
 from kit.errors import InputError
+from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.ir import nodes as n
 from kit.ir.printer import Listing
-from kit.semantics.inputs import GivenInputs, input_sets_for
+from kit.semantics.budget import stoppable
+from kit.semantics.inputs import GivenInputs
 from kit.semantics.interpreter import Evaluation, evaluate
-from kit.semantics.typed import TypedProgram
 from kit.semantics.values import Value, describe
-from kit.ui.errand import Errand
+from kit.ui.tasks import Task, TaskSlot
 
 _LINE_CONTEXT = 60
 _LONGEST_MARK = 160
 _STILL_RUNNING = "the reference is still running…"
 
 
-def described(value: Value) -> str:
-    """NumPy pads numbers into columns, which a narrow pane cannot keep; a row gets a line."""
+def format_value(value: Value) -> str:
+    """Put each row on its own line, without NumPy's padding, which a narrow pane cannot fit."""
     return re.sub(r"(?<=[\[ ]) +| +(?=[,\]])", "", describe(value)).replace("], [", "],\n[")
 
 
-@dataclass
-class _Trace:
-    """What a run has shown so far."""
-
-    first_values: dict[n.Node, str] = field(default_factory=dict)
-    counts: Counter[n.Node] = field(default_factory=Counter)
-
-    def observe(self, node: n.Node, value: Value) -> None:
-        if node not in self.first_values:
-            # Described at once, since a ref's content changes later.
-            self.first_values[node] = described(value)
-        self.counts[node] += 1
-
-    def fill(self, program: TypedProgram, given: GivenInputs | None, input_set: int) -> Evaluation:
-        return evaluate(program, input_sets_for(program, given)[input_set], self.observe)
-
-
 class Inspection:
-    """Prints and evaluates the program only when first asked.
+    """Inspects a program in any format. Values are known only if it has a translation.
 
-    A long run goes on in the background, and then calls `finished`.
+    The reference starts at the first request for a value. If it takes longer than a click may wait,
+    it continues in the background and then calls `refresh`.
     """
 
     def __init__(
         self,
-        program: TypedProgram,
-        inputs: GivenInputs | None = None,
-        input_set: int = 0,
-        finished: Callable[[], object] = lambda: None,
+        subject: Subject,
+        inputs: GivenInputs | None,
+        input_set: int,
+        tasks: TaskSlot,
+        refresh: Callable[[], object],
     ) -> None:
-        self._program = program
-        self._inputs = inputs
-        self._input_set = input_set
-        self._finished = finished
-        self._globals = set(program.module.functions.values())
-        self._trace = _Trace()
-
-    @cached_property
-    def listing(self) -> Listing:
-        return self._program.listing(show_meta_data=False)
-
-    @cached_property
-    def _run(self) -> Errand[Evaluation]:
-        work = partial(self._trace.fill, self._program, self._inputs, self._input_set)
-        return Errand(work, self._finished)
-
-    def ran(self, node: n.Node) -> bool:
-        """Whether the reference evaluates the node on its input set, or still may."""
-        return not self._run.result() or self._evaluated_part(node) in self._trace.first_values
+        self._subject, self._inputs, self._input_set = subject, inputs, input_set
+        self._tasks, self._refresh = tasks, refresh
+        self._is_late = False
+        #: Each translated variable and its type, by vertex key. None until translation has ended.
+        self._variables: dict[str, tuple[n.Var, str]] | None = None
+        self._first_values: dict[n.Node, str] = {}
+        self._counts: Counter[n.Node] = Counter()
+        self._evaluation: Evaluation | None = None
+        self._error: Exception | None = None
 
     def about(self, part: Vertex | Box) -> dict[str, Any]:
-        return {"facts": self.facts(part.node), "line": self.line(part.node)} if part.node else {}
+        """Return the part's facts, and its line of text if that is known."""
+        self._wait()
+        facts = [("type", part.type)] if isinstance(part, Vertex) and part.type else []
+        if self._variables is None:
+            facts.append(("value", str(self._error or _STILL_RUNNING)))
+        elif part.key in self._variables:
+            var, type_ = self._variables[part.key]
+            facts = [("type", type_), self._value(var)]
+        if not (number := self._subject.source_line(part.key)):
+            return {"facts": facts}
+        line = shorten(self.around(part)[1].strip(), _LONGEST_MARK)
+        return {"facts": facts, "line": {"number": number, "parts": ["", line, ""]}}
 
     def around(self, part: Vertex | Box | None) -> list[str]:
-        """The text before, of and after a part of the picture."""
-        return self.split_text(part.node if part else None)
+        """Split the program's text into what precedes this part, the part, and what follows."""
+        lines = self._subject.astext().splitlines(keepends=True)
+        end = (part and self._subject.source_line(part.key)) or 0
+        start = max(end - 1, 0)
+        return ["".join(piece) for piece in (lines[:start], lines[start:end], lines[end:])]
 
-    def facts(self, node: n.Node) -> list[tuple[str, str]]:
-        return [("type", str(self._program.types[self._evaluated_part(node)])), self._value(node)]
+    def nodes_at(self, offset: int) -> list[n.Node]:
+        """Return the nodes that contain this offset in the text, innermost first."""
+        return []
 
-    def line(self, node: n.Node) -> dict[str, Any]:
-        """The node's first line: its number, and the text before, of and after the node."""
-        before, own, after = self.split_text(node)
+    def is_skipped(self, node: n.Node) -> bool:
+        """Return whether the reference is known to have finished without evaluating the node."""
+        return False
+
+    @cached_property
+    def _task(self) -> Task:
+        self._deadline = time.monotonic() + limits.CLICK_SECONDS
+        return self._tasks.start(self._evaluate, lambda: self._is_late and self._refresh())
+
+    def _wait(self) -> None:
+        self._is_late |= not self._task.done.wait(max(self._deadline - time.monotonic(), 0))
+
+    def _evaluate(self, task: Task) -> None:
+        try:
+            with stoppable(task.check_cancel):  # Choosing seeded inputs runs the reference too.
+                sets = self._subject.inputs(self._inputs)
+                inputs = sets[self._input_set] if sets else {}
+                if not (sets and (program := self._subject.reading_at(inputs))):
+                    self._variables = {}
+                    return
+                self._variables = {
+                    key: (var, str(program.types[var]))
+                    for key, var in self._subject.reading_variables(inputs).items()
+                    if var in program.types
+                }
+                self._evaluation = evaluate(program, inputs, self._observe)
+        except Exception as error:
+            self._error = error
+            if not isinstance(error, InputError):
+                raise
+
+    def _observe(self, node: n.Node, value: Value) -> None:
+        if node not in self._first_values:  # Format it now, since a ref's content may change later.
+            self._first_values[node] = format_value(value)
+        self._counts[node] += 1
+
+    def _value(self, node: n.Node) -> tuple[str, str]:
+        caption = f"value on input set {self._input_set + 1}"
+        if (value := self._first_values.get(node)) and not self._error:
+            count = self._counts[node]
+            of_many = f" (first of {count}{'' if self._evaluation else ' so far'})"
+            return caption + of_many * (count > 1), value
+        if not self._evaluation:
+            return caption, str(self._error or _STILL_RUNNING)
+        undefined = self._evaluation.undefined
+        return caption, f"the run is undefined: {undefined}" if undefined else "did not run"
+
+
+class RelayInspection(Inspection):
+    """Inspects a program in the kit's own IR, where every node has a type and a range of text."""
+
+    _subject: Program
+
+    @cached_property
+    def _listing(self) -> Listing:
+        return self._subject.listing(show_meta_data=False)
+
+    def about(self, part: Vertex | Box) -> dict[str, Any]:
+        if not part.node:
+            return {}
+        self._wait()
+        node = self._evaluated_part(part.node)
+        before, own, after = self.around(part)
         own, more, _ = own.partition("\n")
         left = before.rpartition("\n")[2].lstrip()
         parts = [
@@ -99,103 +151,32 @@ class Inspection:
             shorten(own, _LONGEST_MARK),
             "" if more else shorten(after.partition("\n")[0], _LINE_CONTEXT),
         ]
-        return {"number": before.count("\n") + 1, "parts": parts}
+        facts = [("type", str(self._subject.types[node])), self._value(node)]
+        return {"facts": facts, "line": {"number": before.count("\n") + 1, "parts": parts}}
 
-    def split_text(self, node: n.Node | None) -> list[str]:
-        text = self.listing.text
-        start, end = self.listing.ranges[node] if node else (0, 0)
+    def around(self, part: Vertex | Box | None) -> list[str]:
+        text = self._listing.text
+        start, end = self._listing.ranges[part.node] if part and part.node else (0, 0)
         return [text[:start], text[start:end], text[end:]]
 
     def nodes_at(self, offset: int) -> list[n.Node]:
-        """The nodes around a place in the text, innermost first. A use gives its variable."""
-        ranges = self.listing.ranges
+        ranges = self._listing.ranges
         around = [node for node, (start, end) in ranges.items() if start <= offset < end]
         around.sort(key=lambda node: ranges[node][1] - ranges[node][0])
-        values = {each.var: each.value for each in ranges if isinstance(each, n.Binding)}
+        # The graph draws a variable and its uses as the value that is bound to it.
+        values = {node.var: node.value for node in ranges if isinstance(node, n.Binding)}
         defining = (node.var if isinstance(node, n.Local) else node for node in around)
         return [values.get(node, node) if isinstance(node, n.Var) else node for node in defining]
 
-    def _value(self, node: n.Node) -> tuple[str, str]:
-        caption = f"value on input set {self._input_set + 1}"
-        try:
-            evaluation = self._run.result()
-        except InputError as error:
-            return caption, str(error)
-        part = self._evaluated_part(node)
-        if value := self._trace.first_values.get(part):
-            count = self._trace.counts[part]
-            of_many = f" (first of {count}{'' if evaluation else ' so far'})"
-            return caption + of_many * (count > 1), value
-        if not evaluation:
-            return caption, _STILL_RUNNING
-        undefined = evaluation.undefined
-        return caption, f"the run is undefined: {undefined}" if undefined else "did not run"
+    def is_skipped(self, node: n.Node) -> bool:
+        self._wait()
+        if self._error:
+            raise self._error
+        return bool(self._evaluation) and self._evaluated_part(node) not in self._first_values
 
     def _evaluated_part(self, node: n.Node) -> n.Node:
-        """An arm or a global function has no value of its own: its body's stands for it."""
-        if isinstance(node, n.Arm) or (isinstance(node, n.Function) and node in self._globals):
+        """Return the body of a match arm or a global function, which have no value of their own."""
+        is_global = node in self._subject.module.functions.values()
+        if isinstance(node, n.Arm) or (isinstance(node, n.Function) and is_global):
             return node.body
         return node
-
-
-class SourceInspection:
-    """Likewise of someone else's text. A value is known only if the reference can read it."""
-
-    def __init__(
-        self,
-        subject: Subject,
-        inputs: GivenInputs | None,
-        input_set: int,
-        finished: Callable[[], object] = lambda: None,
-    ) -> None:
-        self._subject = subject
-        self._inputs = inputs
-        self._input_set = input_set
-        self._finished = finished
-
-    def about(self, part: Vertex | Box) -> dict[str, Any]:
-        found: dict[str, Any] = {"facts": self._facts(part)}
-        if number := self._subject.source_line(part.key):
-            line = shorten(self.around(part)[1].strip(), _LONGEST_MARK)
-            found["line"] = {"number": number, "parts": ["", line, ""]}
-        return found
-
-    def around(self, part: Vertex | Box | None) -> list[str]:
-        lines = self._subject.astext().splitlines(keepends=True)
-        end = (part and self._subject.source_line(part.key)) or 0
-        start = max(end - 1, 0)
-        return ["".join(each) for each in (lines[:start], lines[start:end], lines[end:])]
-
-    def _facts(self, part: Vertex | Box) -> list[tuple[str, str]]:
-        stated = [("type", part.type)] if isinstance(part, Vertex) and part.type else []
-        try:
-            variables = self._variables.result()
-        except InputError as error:
-            return [*stated, ("value", str(error))]
-        if variables is None:
-            return [*stated, ("value", _STILL_RUNNING)]
-        if part.key not in variables:
-            return stated
-        inspection, var = variables[part.key]
-        return inspection.facts(var)
-
-    @cached_property
-    def _variables(self) -> Errand[dict[str, tuple[Inspection, n.Var]]]:
-        """Even to seed inputs is to run the reference."""
-        work = partial(_variables, self._subject, self._inputs, self._input_set, self._finished)
-        return Errand(work, self._finished)
-
-
-def _variables(
-    module: Subject, given: GivenInputs | None, input_set: int, finished: Callable[[], object]
-) -> dict[str, tuple[Inspection, n.Var]]:
-    """By the key of their vertex."""
-    if not (sets := module.inputs(given)):
-        return {}
-    inputs = sets[input_set]
-    if not (reading := module.reading_at(inputs)):
-        return {}
-    # The other sets may have other extents, and so other readings.
-    inspection = Inspection(reading, [inputs] * len(sets), input_set, finished)
-    variables = module.reading_variables(inputs).items()
-    return {key: (inspection, var) for key, var in variables if var in reading.types}

@@ -1,43 +1,39 @@
-"""The panel's side of `views/install.js`."""
+"""A base class for the panels that can install a TVM. Its view is `views/install.js`."""
 
-import threading
 from typing import Any
 
 import traitlets
 
-from kit.ui.background import Background
 from kit.ui.panel import Banner, Panel
+from kit.workers.environment import Environment
 from kit.workers.tvms import add_environment
 
 
 class InstallingPanel(Panel):
-    """One that offers to add what is missing."""
-
     #: What is being installed, and its latest line of progress.
     installing = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, banner: Banner, background: Background, **traits: Any) -> None:
+    def __init__(self, banner: Banner, **traits: Any) -> None:
         super().__init__(banner, **traits)
-        self._background = background
-        self._stop_install = threading.Event()
-        self.actions |= {"install": self.install, "stop_install": self._stop_install.set}
+        self.actions["install"] = self.install
+        self.actions["stop_install"] = lambda: self.tasks.stop() if self.installing else None
 
     def install(self, name: str) -> None:
         def report(line: str) -> None:
             self.installing = {"name": name, "line": line}
 
-        def begin() -> None:
-            self._stop_install.clear()
-            report("")
-
         def end() -> None:
-            self._look_again()
+            self._after_install()
             self.installing = {}
 
-        self._background.start(
-            "An install", begin, lambda: add_environment(name, report, self._stop_install), end
-        )
+        self.tasks.require_idle()
+        report("")
+        self.tasks.start(lambda task: add_environment(name, report, task.stop), end, "An install")
 
-    def _look_again(self) -> None:
-        """After an install, whether or not it came to anything."""
+    def _after_install(self) -> None:
+        """Update the panel after an install, whether or not it succeeded."""
         raise NotImplementedError
+
+
+def format_version(version: Environment) -> dict[str, Any]:
+    return {"name": version.name, "help": version.note, "missing": not version.installed}

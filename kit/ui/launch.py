@@ -1,4 +1,4 @@
-"""Opening JupyterLab on the explorer, and what any Jupyter server of the kit's is given."""
+"""The JupyterLab launcher, and the setup that all of the kit's Jupyter servers share."""
 
 import json
 import os
@@ -21,7 +21,7 @@ _CHECKOUT_NOTEBOOKS = _PACKAGE.parent / "notebooks"
 _AUTOSTART = Path(__file__).parent / "views" / "autostart.js"
 _HIGHEST_PORT = 65535
 
-_EXTENSIONS_THAT_CALL_OUT = (
+_ONLINE_EXTENSIONS = (
     "@jupyterlab/apputils-extension:announcements",
     "@jupyterlab/extensionmanager-extension",
     "@voila-dashboards/jupyterlab-preview",
@@ -29,11 +29,11 @@ _EXTENSIONS_THAT_CALL_OUT = (
 
 
 def open_lab(folder: Path | None = None, port: int | None = None, browser: bool = True) -> int:
-    """Serve the notebooks on loopback until the user stops the server. Gives the exit status."""
+    """Serve the notebooks on loopback until the user stops the server. Return the exit status."""
     arguments = port_arguments("ServerApp", port)
     root = notebook_folder(folder)
 
-    from jupyterlab.labapp import LabApp  # Slow to import.
+    from jupyterlab.labapp import LabApp  # This is slow to import.
 
     with jupyter_setup(_lab_files()) as setup:
         return run_server(LabApp, [*arguments, *_arguments(root, setup, browser)])
@@ -49,7 +49,7 @@ def port_arguments(server: str, port: int | None) -> list[str]:
 
 @contextmanager
 def jupyter_setup(files: Mapping[str, str]) -> Iterator[Path]:
-    """A folder that Jupyter reads ahead of the user's own: these files, and a kernel."""
+    """Make a temporary folder with these files and a kernel spec, which Jupyter searches first."""
     kernel = {
         "argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
         "display_name": "Python (Relay Lab)",
@@ -79,7 +79,7 @@ def shipped_notebooks() -> Path:
 
 
 def notebook_folder(folder: Path | None = None) -> Path:
-    """A checkout's own notebooks; otherwise a folder of the user's, given the ones it lacks."""
+    """Return a checkout's notebook folder, or copy the missing notebooks to the user's folder."""
     if folder is None and shipped_notebooks() == _CHECKOUT_NOTEBOOKS:
         return _CHECKOUT_NOTEBOOKS
     folder = (folder or platformdirs.user_documents_path() / "relay-lab").expanduser().absolute()
@@ -116,7 +116,7 @@ def _lab_files() -> dict[str, str]:
     from jupyterlab.commands import get_app_dir
 
     page_config = {
-        "disabledExtensions": dict.fromkeys(_EXTENSIONS_THAT_CALL_OUT, True),
+        "disabledExtensions": dict.fromkeys(_ONLINE_EXTENSIONS, True),
         "buildCheck": False,
     }
     page = (Path(get_app_dir()) / "static" / "index.html").read_text("utf-8")

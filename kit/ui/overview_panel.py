@@ -17,35 +17,35 @@ class OverviewPanel(Panel):
     _esm = view_files("dom.js", "overview.js")
     _css = view_files("results.css", "overview.css")
 
-    #: Each a figure, and what it is of.
+    #: Pairs of a figure and its caption.
     totals = traitlets.List[list[str]]().tag(sync=True)
     verdicts = traitlets.Dict().tag(sync=True)
-    #: When each finding was first seen, as a share of the `span` that the hunt has taken.
+    #: When each finding was first seen, as a fraction of the hunt's elapsed time.
     timeline = traitlets.Dict().tag(sync=True)
 
     def show(self, contents: Contents) -> None:
         tally, coverage = contents.tally, contents.coverage
-        span = _spell_time(tally.seconds)
+        span = _format_time(tally.seconds)
         skipped = f", {tally.skipped:,} not built" if tally.skipped else ""
-        known = sum(bool(each.known) for each in contents.findings)
+        known = sum(bool(finding.known) for finding in contents.findings)
         operators = len({name for name, _ in coverage.operators})
         with self.banner.handling(), self.hold_sync():
             self.totals = [
                 [f"{tally.programs:,}", f"programs in {span}{skipped}"],
-                [f"{60 * tally.programs / (tally.seconds or 1):,.0f}", "a minute"],
+                [f"{60 * tally.programs / (tally.seconds or 1):,.0f}", "per minute"],
                 [f"{len(contents.findings):,}", f"findings, {known} known"],
-                [f"{operators} of {len(ops.OPERATORS)}", "operators met"],
+                [f"{operators} of {len(ops.OPERATORS)}", "operators covered"],
             ]
             self.verdicts = _by_target(contents.verdicts)
-            shares = [each.seconds / (tally.seconds or 1) for each in contents.findings]
+            shares = [finding.seconds / (tally.seconds or 1) for finding in contents.findings]
             self.timeline = {"shares": shares, "span": span}
 
 
 def _by_target(records: list[dict[Any, Any]]) -> dict[str, Any]:
     counts: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
-    for each in records:
-        name = each["target"] + " + passes" * each["with_passes"]
-        counts[name, "", each["tvm"]][each["verdict"]] += each["count"]
+    for record in records:
+        name = record["target"] + " + passes" * record["with_passes"]
+        counts[name, "", record["tvm"]][record["verdict"]] += record["count"]
     seen = [verdict for verdict in Verdict if any(verdict in row for row in counts.values())]
     rows = zip(labels_of(list(counts)), counts.values(), strict=True)
     return {
@@ -54,7 +54,7 @@ def _by_target(records: list[dict[Any, Any]]) -> dict[str, Any]:
     }
 
 
-def _spell_time(seconds: float) -> str:
+def _format_time(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

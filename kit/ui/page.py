@@ -1,4 +1,4 @@
-"""Serving the explorer by itself, as a page with no code on it."""
+"""A server that shows the explorer as a standalone page, without a notebook."""
 
 import html
 import json
@@ -29,7 +29,7 @@ _ONLY_THIS_SERVER = (
 
 class PageServer(Voila):  # type: ignore[misc]
     def launch_browser(self) -> None:
-        """Voila's leaves the token out. A private file keeps it from the list of processes."""
+        """Open the page with its token. A private file keeps the token off the command line."""
         address = html.escape(f"{self.connection_url}?token={self.identity_provider.token}")
         redirect = Path(self.connection_dir, "open.html")
         redirect.write_text(f'<meta http-equiv="refresh" content="0;url={address}">', "utf-8")
@@ -37,7 +37,7 @@ class PageServer(Voila):  # type: ignore[misc]
 
 
 def serve_page(port: int | None = None, browser: bool = True, dark: bool = False) -> int:
-    """On loopback, until the user stops the server. Gives the exit status."""
+    """Serve the page on loopback until the user stops the server. Return the exit status."""
     arguments = [
         *port_arguments("Voila", port),
         "--Voila.ip=127.0.0.1",
@@ -46,7 +46,7 @@ def serve_page(port: int | None = None, browser: bool = True, dark: bool = False
         f"--template={_TEMPLATE}",
         f"--theme={'dark' if dark else 'light'}",
         "--VoilaConfiguration.allow_template_override=NO",
-        # For a visitor who has gone without a word. An open page keeps its kernel.
+        # End the kernel of a page that vanished without closing it. An open page keeps its kernel.
         "--MappingKernelManager.cull_idle_timeout=600",
     ]
     files = {
@@ -58,7 +58,7 @@ def serve_page(port: int | None = None, browser: bool = True, dark: bool = False
         return run_server(
             PageServer,
             [str(setup / "page" / "Relay Lab.ipynb"), *arguments],
-            # Or it would run any voila.py in the working folder, as its configuration.
+            # Otherwise Voila would execute any voila.py in the working folder as configuration.
             config_file_paths=[str(setup)],
             config=Config(VoilaConfiguration={"prelaunch_hook": _set_xsrf_cookie}),
             tornado_settings={"headers": {"Content-Security-Policy": _ONLY_THIS_SERVER}},
@@ -66,12 +66,12 @@ def serve_page(port: int | None = None, browser: bool = True, dark: bool = False
 
 
 def _set_xsrf_cookie(request: Any, **_: Any) -> None:
-    """Without it, a page that closes may not end its kernel, and each reload would leave one."""
+    """Set the cookie that a page needs to shut down its kernel. Otherwise each reload leaks one."""
     request.xsrf_token  # noqa: B018 (Reading it sets the cookie.)
 
 
 def _notebook() -> str:
-    """The first notebook's opening cell. It saves where the command was given."""
+    """Return a notebook with the explorer's opening cell, which runs in the current folder."""
     notebook = nbformat.read(shipped_notebooks() / FIRST_NOTEBOOK, 4)
     sources = [f"import os\nimport kit\nos.chdir({str(Path.cwd())!r})", notebook.cells[0].source]
     notebook.cells = list(map(nbformat.v4.new_code_cell, sources))

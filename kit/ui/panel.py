@@ -1,4 +1,4 @@
-"""What the widgets' panels share: a view from `views/`, named actions, and a place for errors."""
+"""The base class of the widgets' panels, and the banner that shows their errors."""
 
 import threading
 import traceback
@@ -11,17 +11,18 @@ import anywidget
 import traitlets
 
 from kit.errors import InputError
+from kit.ui.tasks import TaskSlot
 
 _VIEWS = Path(__file__).parent / "views"
 
 
 def view_files(*names: str) -> str:
-    """A view is served as one text, which can import nothing, so its files are joined."""
+    """Concatenate files from `views/`. A view is served as one text, and cannot import others."""
     return "\n".join((_VIEWS / name).read_text("utf-8") for name in names)
 
 
 class Banner(anywidget.AnyWidget):
-    """Shows what went wrong. Jupyter itself shows nothing of an exception in a callback."""
+    """Shows errors, since Jupyter does not display exceptions from widget callbacks."""
 
     _esm = view_files("dom.js", "banner.js")
     _css = view_files("panel.css")
@@ -30,7 +31,7 @@ class Banner(anywidget.AnyWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self._one_at_a_time = threading.RLock()
+        self._lock = threading.RLock()
 
     @contextmanager
     def catching(self) -> Iterator[None]:
@@ -44,19 +45,23 @@ class Banner(anywidget.AnyWidget):
 
     @contextmanager
     def handling(self) -> Iterator[None]:
-        """Around each of the user's acts, which Jupyter may deliver on more than one thread."""
-        with self._one_at_a_time, self.catching():
+        """Take the widget's lock and show any exception. Events can arrive on several threads."""
+        with self._lock, self.catching():
             yield
 
 
 class Panel(anywidget.AnyWidget):
-    """State is in traits. The view asks for anything else by the name of one of `actions`."""
+    """One part of a widget. Its view syncs state through traits, and calls `actions` by name."""
 
-    def __init__(self, banner: Banner, **traits: Any) -> None:
+    def __init__(self, banner: Banner, tasks: TaskSlot | None = None, **traits: Any) -> None:
         super().__init__(**traits)
         self.banner = banner
+        self.tasks = tasks or TaskSlot(banner.handling)
         self.actions: dict[str, Callable[..., object]] = {}
         self.on_msg(self._act)
+
+    def wait(self) -> None:
+        self.tasks.wait()
 
     def react(self, trait: str, reaction: Callable[[], object]) -> None:
         def observer(_change: object) -> None:

@@ -1,80 +1,73 @@
-"""A trace as the pass viewer spells it, live and for a reader with no kernel."""
+"""Formatting of a trace for the pass viewer, and as static HTML for readers with no kernel."""
 
-from collections.abc import Iterator
+import sys
 from html import escape
 from typing import Any
 
+from kit.api import format_step
 from kit.draw.labels import shorten
 from kit.errors import InputError
-from kit.reproduce.passes.diffs import Diff, Hunk
 from kit.reproduce.passes.record import Trace
 from kit.reproduce.passes.steps import Step
 from kit.runner.rows import duration
 
 DIFF, MODULE, AST = "Diff", "IR", "AST"
-#: More would be slow to lay out, so the rest come when they are asked for.
-FIRST_LINES = 1500
-_STILL_LINES, _STILL_WIDTH = 12, 120
+#: Longer texts are slow to lay out, so the remaining lines are sent on request.
+_FIRST_LINES = 1500
+_EXCERPT_LINES, _EXCERPT_WIDTH = 12, 120
 
 
 def tabs(trace: Trace) -> list[tuple[str, str]]:
-    own = [(DIFF, "What the chosen pass changed"), (MODULE, "The whole module after it")]
+    own = [(DIFF, "What the selected pass changed"), (MODULE, "The module after that pass")]
     if any(step.module and step.module.tree for step in trace.steps):
-        own.append((AST, "That module as a tree of Relax nodes, with their structural types"))
-    return [*own, *((title, "What TVM generated at the end") for title in trace.code)]
+        own.append((AST, "The module as a tree of Relax nodes, with their structural types"))
+    return [*own, *((title, "The code that TVM generated") for title in trace.code)]
 
 
-def format_step(step: Step) -> dict[str, Any]:
-    return {
-        "name": step.name,
-        "within": step.within[0] if step.within else "",
-        "help": " / ".join([*step.within, step.name]),
-        "language": step.module.language if step.module else "",
-        "tone": "failed" if step.failure else "changed" if step.changed else "same",
-        "change": _change(step),
-        "time": duration(step.ms),
-    }
-
-
-def pane(trace: Trace, number: int, tab: str, most_lines: int | None) -> dict[str, Any]:
+def pane(trace: Trace, number: int, tab: str) -> dict[str, Any]:
     if tab in trace.code:
-        return listing(trace.code[tab], most_lines)
+        return {"text": trace.code[tab]}
     step = trace.steps[number]
     shown: dict[str, Any] = {}
     if step.failure:
         shown["failure"] = _failure(step)
-        shown["note"] = step.before and f"This is the module that {step.name} was given."
+        shown["note"] = step.before and f"This is the input module of {step.name}."
     elif step.flaw:
         shown["failure"] = f"✗ ill-formed after {step.name}\n{step.flaw}"
     if tab == DIFF and step.diff is not None:
-        diff = step.diff
-        return shown | (hunks(diff, most_lines) if diff.hunks else {"note": _no_lines(step)})
+        return shown | ({"diff": step.diff} if step.diff.hunks else {"note": _no_lines(step)})
     try:
-        return shown | listing(trace.ast(number) if tab == AST else trace.ir(number), most_lines)
+        return shown | {"text": trace.ast(number) if tab == AST else trace.ir(number)}
     except InputError as absence:
         return shown | {"note": str(absence)}
 
 
-def still(trace: Trace) -> str:
-    """HTML that needs no script or style: the passes that did something, with excerpts."""
+def for_view(pane: dict[str, Any], whole: bool) -> dict[str, Any]:
+    """Prepare a pane for `views/pane.js`. Unless `whole`, shorten a long `diff` or `text`."""
+    shown: dict[str, Any] = pane | {"whole": whole}
+    room = sys.maxsize if whole else _FIRST_LINES
+    if diff := shown.pop("diff", None):
+        shown["hunks"] = []
+        for function, lines in diff.hunks:
+            if room > 0:
+                shown["hunks"].append((function, lines[:room]))
+            room -= len(lines)
+    elif text := pane.get("text"):
+        lines = text.splitlines(keepends=True)
+        shown["text"], room = "".join(lines[:room]), room - len(lines)
+    return shown | {"more": max(-room, 0)}
+
+
+def static_html(trace: Trace) -> str:
+    """List the passes that changed the module or failed, as HTML with no script or style."""
     items = "".join(
         f"<details{' open' if step.failure else ''}><summary>{number} <b>{escape(step.name)}</b> "
-        f"{' · '.join(filter(None, [_change(step), duration(step.ms)]))}</summary>"
+        f"{' · '.join(filter(None, [format_step(step)['change'], duration(step.ms)]))}</summary>"
         f"<pre>{escape(_excerpt(step))}</pre></details>"
         for number, step in enumerate(trace.steps)
         if step.failure or (number and step.changed)
     )
     return f"<div><p>{escape(trace.program.name)}: {escape(trace.summary)}</p>{items}</div>"
-
-
-def _change(step: Step) -> str:
-    if step.failure:
-        return f"✗ {step.failure.verdict}"
-    if step.flaw:
-        return "✗ ill-formed"
-    if step.diff and step.diff.hunks:
-        return f"+{step.diff.count('+')} −{step.diff.count('-')}"
-    return "" if not step.before else "changed" if step.changed else "same"
 
 
 def _failure(step: Step) -> str:
@@ -89,27 +82,8 @@ def _no_lines(step: Step) -> str:
     return f"{step.name} changed nothing."
 
 
-def listing(text: str, most_lines: int | None) -> dict[str, Any]:
-    lines = text.splitlines(keepends=True)
-    first = lines[:most_lines]
-    return {"text": "".join(first), "more": len(lines) - len(first)}
-
-
-def hunks(diff: Diff, most_lines: int | None) -> dict[str, Any]:
-    total = sum(len(hunk.lines) for hunk in diff.hunks)
-    count = min(total, most_lines or total)
-    return {"hunks": list(_first(diff, count)), "more": total - count}
-
-
-def _first(diff: Diff, count: int) -> Iterator[Hunk]:
-    for function, lines in diff.hunks:
-        if count > 0:
-            yield Hunk(function, lines[:count])
-        count -= len(lines)
-
-
 def _excerpt(step: Step) -> str:
     text = _failure(step) if step.failure else str(step.diff or "") or _no_lines(step)
-    lines = [shorten(line, _STILL_WIDTH) for line in text.splitlines()]
-    rest = len(lines) - _STILL_LINES
-    return "\n".join(lines[:_STILL_LINES] + [f"… and {rest} more lines"] * (rest > 0))
+    lines = [shorten(line, _EXCERPT_WIDTH) for line in text.splitlines()]
+    rest = len(lines) - _EXCERPT_LINES
+    return "\n".join(lines[:_EXCERPT_LINES] + [f"… and {rest} more lines"] * (rest > 0))

@@ -1,12 +1,12 @@
-"""The pass viewer: a build's passes, what each changed, and the code that came out."""
+"""The pass viewer, which shows a build's passes, what each changed, and the generated code."""
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import ipywidgets
 import traitlets
 
+from kit.api import format_step
 from kit.errors import InputError
 from kit.formats.subject import Subject
 from kit.reproduce.passes import tracing
@@ -18,20 +18,21 @@ from kit.runner.targets import target as find_target
 from kit.runner.validation import validate
 from kit.ui import pass_panes
 from kit.ui.panel import Banner, Panel, view_files
-from kit.workers.supervisor import Limits, Stopped
+from kit.ui.tasks import Task
+from kit.workers.supervisor import Limits
 
 
 class ShownTrace(Trace):
-    """A trace that shows itself in a notebook."""
+    """A trace that a notebook displays as a pass viewer."""
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         return FramedPassViewer(self)._repr_mimebundle_(**options)
 
 
 def trace(program: Subject, target: TargetLike = "llvm", **options: Any) -> ShownTrace:
-    """Build the program as `kit.run` would, and keep the module after each pass.
+    """Build the program as `kit.run` does, and record the module after each pass.
 
-    `options` are those of `kit.target`, `time_limit` and `memory_limit_mb`.
+    `options` are `time_limit`, `memory_limit_mb` and the options of `kit.target`.
     """
     return ShownTrace(**vars(tracing.trace(program, target, **options)))
 
@@ -39,7 +40,7 @@ def trace(program: Subject, target: TargetLike = "llvm", **options: Any) -> Show
 def pass_viewer(
     program: Subject, target: TargetLike = "llvm", **options: Any
 ) -> "FramedPassViewer":
-    """A widget that starts on the trace that `kit.trace` gives for the same arguments."""
+    """Return a widget that shows the result of `kit.trace` for the same arguments."""
     return FramedPassViewer(tracing.trace(program, target, **options))
 
 
@@ -62,14 +63,11 @@ class PassViewer(Panel):
 
     def __init__(self, banner: Banner) -> None:
         super().__init__(banner)
-        #: The one on show.
         self.trace: Trace | None = None
         self._program: Subject | None = None
         self._targets: dict[str, Target] = {}
         self._limits = Limits()
         self._opening = ""
-        self._stop = threading.Event()
-        self._thread: threading.Thread | None = None
         self.react("step", self._picked)
         self.react("tab", self._fill_pane)
         self.actions |= {
@@ -79,10 +77,7 @@ class PassViewer(Panel):
         }
 
     def show(self, program: Subject, targets: Sequence[TargetLike], at: str = "") -> None:
-        """Offer these targets, and start to trace one, in the place of any trace under way.
-
-        `at` names the step to open on.
-        """
+        """Offer these targets and start tracing one. `at` names the step to select at first."""
         usable = _usable(targets) or _usable(["llvm"])
         if program is self._program and usable == self._targets and (self.trace or self.busy):
             return
@@ -91,7 +86,7 @@ class PassViewer(Panel):
         self.choose(target=chosen if chosen in usable else next(iter(usable)))
 
     def open_on(self, finished: Trace) -> None:
-        """Show that trace, and offer the named targets beside its own."""
+        """Show a finished trace, and offer the named targets as well as the trace's own."""
         self._program = finished.program
         self._targets = _usable(list_targets()) | {finished.target.name: finished.target}
         self._limits = finished.limits
@@ -103,56 +98,32 @@ class PassViewer(Panel):
         """Trace again, with another `target`, `pipeline` or list of `passes`."""
         choice: dict[str, Any] = self.choice | change
         target = self._targets[choice["target"]]
-        self._stop.set()
-        self._stop = stop = threading.Event()
+        self.tasks.abandon()
         with self.hold_sync():
             self.choice, self.busy = choice, True
             self.offer = self.offer | {"targets": self._target_choices()}
             self.status = f"Tracing {target.name}…"
-        self._thread = threading.Thread(target=self._work, args=[target, stop], daemon=True)
-        self._thread.start()
+        self.tasks.start(lambda task: self._work(target, task), self._refuse_if_busy)
 
     def stop(self) -> None:
-        self._stop.set()
-        if self.busy:
-            self._refuse("Stopped.")
+        self.tasks.abandon()
+        self._refuse_if_busy("Stopped.")
 
-    def wait(self) -> None:
-        """Return when the latest trace has ended."""
-        if self._thread:
-            self._thread.join()
-
-    def _work(self, target: Target, stop: threading.Event) -> None:
-        def check_cancel() -> None:
-            if stop.is_set():
-                raise Stopped
-
-        with self.banner.catching():
-            try:
-                self._unless(stop, self._keep_to, self._offer(target))
-                check_cancel()
-                passes, pipeline = self.choice["passes"], self.choice["pipeline"] or None
-                variant = tracing.one_target(target, passes=passes, pipeline=pipeline)
-                assert self._program
-                validate(variant)
-                found = tracing.trace_build(self._program, variant, self._limits, check_cancel)
-                for step in found.steps:  # Its diff is made here, where no click waits for it.
-                    check_cancel()
-                    pass_panes.format_step(step)
-                self._unless(stop, self._present, found)
-            except Stopped:
-                pass
-            except InputError as error:
-                self._unless(stop, self._refuse, str(error))
-            except Exception:
-                self._unless(stop, self._refuse, "There is no trace.")
-                raise
-
-    def _unless(self, stop: threading.Event, act: Callable[[Any], None], argument: object) -> None:
-        """A trace that has been replaced must not show over the newer one."""
-        with self.banner.handling():
-            if not stop.is_set():
-                act(argument)
+    def _work(self, target: Target, task: Task) -> None:
+        try:
+            task.deliver(self._restrict_choice, self._offer(target))
+            task.check_cancel()
+            passes, pipeline = self.choice["passes"], self.choice["pipeline"] or None
+            variant = tracing.one_target(target, passes=passes, pipeline=pipeline)
+            assert self._program
+            validate(variant)
+            found = tracing.trace_build(self._program, variant, self._limits, task.check_cancel)
+            for step in found.steps:  # Compute each diff now, so that no click waits for it.
+                task.check_cancel()
+                format_step(step)
+            task.deliver(self._present, found)
+        except InputError as error:
+            task.deliver(self._refuse_if_busy, str(error))
 
     def _target_choices(self) -> list[tuple[str, str]]:
         return [(name, target.description) for name, target in self._targets.items()]
@@ -164,12 +135,11 @@ class PassViewer(Panel):
             "passes": list(passes_of(target).items()),
         }
 
-    def _keep_to(self, offer: dict[str, Any]) -> None:
-        """Another target may have another language or version, and so other passes."""
+    def _restrict_choice(self, offer: dict[str, Any]) -> None:
+        """Drop the chosen passes and pipeline that the new target does not offer."""
         passes = [name for name in self.choice["passes"] if name in dict(offer["passes"])]
-        pipeline = (
-            self.choice["pipeline"] if self.choice["pipeline"] in dict(offer["pipelines"]) else ""
-        )
+        pipeline = self.choice["pipeline"]
+        pipeline = pipeline if pipeline in dict(offer["pipelines"]) else ""
         with self.hold_sync():
             self.offer, self.choice = offer, self.choice | {"passes": passes, "pipeline": pipeline}
 
@@ -178,9 +148,9 @@ class PassViewer(Panel):
         self._opening = ""
         changed = [at for at, step in enumerate(found.steps) if at and step.changed]
         likely = [at for at in changed if found.steps[at].name == watched] or changed or [0]
-        self.trace = None  # Or the reactions would pair the old trace with the new numbers.
+        self.trace = None  # Keep the observers from using new step numbers on the old trace.
         with self.hold_sync():
-            self.steps = list(map(pass_panes.format_step, found.steps))
+            self.steps = list(map(format_step, found.steps))
             self.step = len(found.steps) - 1 if found.failure else likely[0]
             self.tabs = list(tabs := pass_panes.tabs(found))
             if found.failure or self.tab not in dict(tabs):
@@ -188,9 +158,10 @@ class PassViewer(Panel):
             self.trace, self.status, self.refusal, self.busy = found, found.summary, "", False
             self._fill_pane()
 
-    def _refuse(self, reason: str) -> None:
-        with self.hold_sync():
-            self.trace, self.status, self.refusal, self.busy = None, "", reason, False
+    def _refuse_if_busy(self, reason: str = "Tracing failed.") -> None:
+        if self.busy:
+            with self.hold_sync():
+                self.trace, self.status, self.refusal, self.busy = None, "", reason, False
 
     def _picked(self) -> None:
         if self.trace and self.tab in self.trace.code:
@@ -200,12 +171,11 @@ class PassViewer(Panel):
     def _fill_pane(self, whole: bool = False) -> None:
         # The click may have been on the list of an earlier trace.
         if self.trace and self.step < len(self.trace.steps):
-            most = None if whole else pass_panes.FIRST_LINES
-            self.pane = pass_panes.pane(self.trace, self.step, self.tab, most) | {"whole": whole}
+            self.pane = pass_panes.for_view(pass_panes.pane(self.trace, self.step, self.tab), whole)
 
 
 class FramedPassViewer(ipywidgets.Box):  # type: ignore[misc]
-    """The viewer by itself, outside the explorer."""
+    """The pass viewer as a standalone widget, outside the explorer."""
 
     def __init__(self, finished: Trace) -> None:
         self.banner = Banner()
@@ -216,23 +186,22 @@ class FramedPassViewer(ipywidgets.Box):  # type: ignore[misc]
 
     @property
     def trace(self) -> Trace | None:
-        """The one on show."""
         return self.viewer.trace
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        still = {"text/html": pass_panes.still(self.trace)} if self.trace else {}
-        return dict(super()._repr_mimebundle_(**options)) | still
+        static = {"text/html": pass_panes.static_html(self.trace)} if self.trace else {}
+        return dict(super()._repr_mimebundle_(**options)) | static
 
     def __repr__(self) -> str:
         return repr(self.trace) if self.trace else "<pass viewer>"
 
 
 def _usable(targets: Sequence[TargetLike]) -> dict[str, Target]:
-    """By name, with the TVM's where one target comes on several."""
-    found = [each if isinstance(each, Target) else find_target(each) for each in targets]
-    found = [each for each in found if each.build and not each.unavailable]
-    names = [each.name for each in found]
+    """Index the buildable targets by name, adding the TVM's name where names would collide."""
+    found = [target if isinstance(target, Target) else find_target(target) for target in targets]
+    found = [target for target in found if target.build and not target.unavailable]
+    names = [target.name for target in found]
     return {
-        each.name + f" on {each.environment.name}" * (names.count(each.name) > 1): each
-        for each in found
+        target.name + f" on {target.environment.name}" * (names.count(target.name) > 1): target
+        for target in found
     }

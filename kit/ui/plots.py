@@ -1,7 +1,7 @@
-"""Plots of the tables that `kit.run`, `kit.run_seeds`, the sweeps and the explorer give.
+"""Plots of the tables from `kit.run`, `kit.run_seeds`, the sweeps and the explorer.
 
-Each function returns a Matplotlib figure, which shows itself in a cell. Only `ok` rows are
-plotted, since the time of a wrong answer means nothing. Targets differ by marker, not only colour.
+Each function returns a Matplotlib figure that a notebook can display. Only `ok` rows are plotted,
+since the time of a wrong answer means nothing. Targets differ in marker as well as in colour.
 """
 
 import io
@@ -36,7 +36,7 @@ THUMBNAIL: Size = (4.6, 1.65)
 
 _INK = "#1b1f24"
 _COLOURS = ("#228be6", "#f76707", "#37b24d", "#cc5de8", "#f06595", "#15aabf", "#b59f00", "#868e96")
-# One more than the colours, so that no pair comes round again soon.
+# There is one more marker than colours, so that combinations repeat rarely.
 _MARKERS = "os^Dv<>P*"
 _TIMES = {"run_ms": "run", "compile_ms": "compile"}
 _FONT_SIZE = 9
@@ -48,14 +48,14 @@ _FRAME_INCHES = 0.6
 
 class Plot(Figure):
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        """On white, so that it can be read in any theme."""
+        """Render on a white background, which is readable in any theme."""
         picture = io.BytesIO()
         self.savefig(picture, format="png", dpi=2 * self.dpi, facecolor="white")
         return picture.getvalue(), {"width": round(self.bbox.width)}
 
 
 def plot(table: pd.DataFrame, size: Size = FULL) -> Plot:
-    """The plot that suits the table: of a sweep, of many programs, or of one."""
+    """Plot a table's times, choosing the kind of plot for a sweep, many programs, or one."""
     if not isinstance(table, pd.DataFrame) or set(COLUMNS) - {"outputs", *table.columns}:
         raise InputError("kit.plot takes a table from kit.run or a sweep, with all its columns.")
     swept = set(table.columns) - {*COLUMNS, *COMPARISON_COLUMNS, "seed", "elements"}
@@ -65,7 +65,7 @@ def plot(table: pd.DataFrame, size: Size = FULL) -> Plot:
 
 
 def timings(table: pd.DataFrame, size: Size = FULL) -> Plot:
-    """One program's run time, with its spread, and its compile time, on each target."""
+    """Plot one program's run time, with its spread, and its compile time on each target."""
     figure, panels = _target_panels(table, size)
     for column, axes in panels.items():
         for place, (_, rows, style) in enumerate(_by_target(table, size)):
@@ -75,7 +75,7 @@ def timings(table: pd.DataFrame, size: Size = FULL) -> Plot:
 
 
 def distribution(table: pd.DataFrame, size: Size = FULL) -> Plot:
-    """A mark for each program on each target, and a bar at each target's median."""
+    """Plot a mark for each program on each target, and a bar at each target's median."""
     figure, panels = _target_panels(table, size)
     for column, axes in panels.items():
         for place, (_, rows, style) in enumerate(_by_target(table, size)):
@@ -87,9 +87,9 @@ def distribution(table: pd.DataFrame, size: Size = FULL) -> Plot:
 
 
 def sweep(table: pd.DataFrame, setting: str, size: Size = FULL) -> Plot:
-    """Median times against a setting, in a band that holds the middle half of the seeds.
+    """Plot median times against a setting, with a band for the interquartile range over seeds.
 
-    Against the size, both axes of the run time are logarithmic.
+    In a sweep of the size, both axes of the run time are logarithmic.
     """
     if setting not in table:
         raise InputError(f"The table has no column {setting!r}.")
@@ -130,7 +130,7 @@ def sweep(table: pd.DataFrame, setting: str, size: Size = FULL) -> Plot:
 
 
 def themed_svg(figure: Figure) -> str:
-    """An `<svg>` element with no background, lettered in the colour of the text around it."""
+    """Return a transparent `<svg>` element whose labels take the colour of the surrounding text."""
     picture = io.StringIO()
     figure.savefig(picture, format="svg", transparent=True)
     document = picture.getvalue()
@@ -138,14 +138,14 @@ def themed_svg(figure: Figure) -> str:
 
 
 def timed(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows that are plotted."""
+    """Return the rows that can be plotted."""
     return table[(table["verdict"] == Verdict.OK) & table["run_ms"].notna()]
 
 
 def _by_target(
     table: pd.DataFrame, size: Size
 ) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
-    """Each version and variant apart. A star marks times that include builds with a step-around."""
+    """Yield each variant's label, rows and style. A star marks builds with a workaround."""
     labelled = table.assign(target=variant_labels(table))
     looks = zip(labelled["target"].unique(), cycle(_COLOURS), cycle(_MARKERS))
     usable = timed(labelled)
@@ -166,7 +166,7 @@ def _by_target(
 def _panels(table: pd.DataFrame, size: Size, share_rows: bool) -> tuple[Plot, dict[str, Axes]]:
     usable = timed(table)
     if usable.empty:
-        raise InputError("There is nothing to plot: no row of the table is ok and timed.")
+        raise InputError("There is nothing to plot: no row has both the verdict ok and a run time.")
     columns = [column for column in _TIMES if usable[column].notna().any()]
     lines = [name.count("\n") + 1 for name, _, _ in _by_target(table, size)]
     height = max(size[1], _FRAME_INCHES + _LINE_INCHES * len(lines) * (1 + max(lines)) / 2)
@@ -196,7 +196,7 @@ def _target_panels(table: pd.DataFrame, size: Size) -> tuple[Plot, dict[str, Axe
 def _time_axis(
     axes: Axes, direction: str, least: float, most: float, logarithmic: bool = False
 ) -> None:
-    """From zero, so that small differences look small; logarithmic where times are far apart."""
+    """Start at zero, so that small differences look small. Use a log scale for a wide range."""
     axis = axes.xaxis if direction == "x" else axes.yaxis
     if logarithmic or most > _LOGARITHMIC_RATIO * least > 0:
         axes.set(**{f"{direction}scale": "log"})

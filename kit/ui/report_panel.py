@@ -1,4 +1,4 @@
-"""Taking a report in: its text or file, which program is meant, its inputs, and how to build it."""
+"""The panel that takes a bug report, its inputs, and the options to build it with."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -18,9 +18,9 @@ from kit.runner.targets import list_targets
 from kit.semantics.expected import GivenOutputs
 from kit.semantics.input_files import read_sets
 from kit.semantics.inputs import Inputs
-from kit.ui.background import Lane, Task
 from kit.ui.panel import Banner, Panel, view_files
-from kit.workers.supervisor import Stopped, cancel_check_of
+from kit.ui.tasks import Task
+from kit.workers.supervisor import Stopped
 
 PASTED = "The report"
 BLANK_FORM: dict[str, Any] = {
@@ -33,11 +33,12 @@ BLANK_FORM: dict[str, Any] = {
 _EXAMPLE = Path(__file__).with_name("example_report.md")
 _REAL_RELAY = "relay-vm"
 _INPUT_SUFFIXES = (".json", ".npz")
+_PARTLY_UNDERSTOOD = "Relay Lab cannot rule out a fault unless it runs the report's own code"
 
 
 @dataclass(frozen=True)
-class Given:
-    """All that the user has given. Trust is for this very content, and goes with it."""
+class Submission:
+    """Everything that the user has entered. `trust` applies only to this exact content."""
 
     content: str | bytes = ""
     name: str = PASTED
@@ -46,7 +47,7 @@ class Given:
     trust: bool = False
     #: The name and the contents of a file of inputs.
     inputs: tuple[str, bytes] | None = None
-    #: The right outputs, as JSON.
+    #: The expected outputs, as JSON.
     expected: str = ""
 
 
@@ -59,7 +60,7 @@ class ReportPanel(Panel):
     typed_expected = traitlets.Unicode().tag(sync=True)
     #: The names of the uploaded "report" and "inputs".
     files = traitlets.Dict().tag(sync=True)
-    #: What came of reading: "notes", or a "problem", "names" to choose from, or what to "trust".
+    #: The result of reading: "notes", a "problem", "names" to choose from, or code to "trust".
     reading = traitlets.Dict().tag(sync=True)
     targets = traitlets.List[Any]().tag(sync=True)
     form = traitlets.Dict(BLANK_FORM).tag(sync=True)
@@ -71,14 +72,14 @@ class ReportPanel(Panel):
         self.inputs: tuple[Inputs, ...] | None = None
         self.expected: GivenOutputs | None = None
         self._changed = changed
-        self._given = Given()
-        #: What the report filled the form with. Left so, the report is built by its own code.
+        self._submission = Submission()
+        #: The form as the report filled it in. While it is unchanged, the report's own code builds.
         self.offered: dict[str, Any] = BLANK_FORM
         self._arriving = bytearray()
         self._readings = 0
-        self._latest: dict[Given, intake.Report] = {}
-        self._lane = Lane(banner)
-        self._list_targets()
+        self._latest: dict[Submission, intake.Report] = {}
+        self.list_targets()
+        self.react("targets", self._read)  # An install may have added the report's own target.
         self.actions |= {
             "paste": self.paste,
             "example": lambda: self.paste(_EXAMPLE.read_text("utf-8")),
@@ -89,16 +90,9 @@ class ReportPanel(Panel):
             "trust": self._trust,
         }
 
-    def look_again(self) -> None:
-        """After an install, which may have brought the report's own target."""
-        before = self.targets
-        self._list_targets()
-        if self.targets != before:
-            self._read()
-
-    def _list_targets(self) -> None:
-        usable = (each for each in list_targets() if each.build and not each.unavailable)
-        self.targets = [(each.name, each.description) for each in usable]
+    def list_targets(self) -> None:
+        usable = (target for target in list_targets() if target.build and not target.unavailable)
+        self.targets = [(target.name, target.description) for target in usable]
 
     def paste(self, text: str) -> None:
         self.text, self.files = text, self.files | {"report": ""}
@@ -120,16 +114,10 @@ class ReportPanel(Panel):
         self.typed_expected = text
         self._read(expected=text.strip())
 
-    def stop(self) -> None:
-        self._lane.stop()
-
-    def wait(self) -> None:
-        self._lane.wait()
-
     def _receive(self, *pieces: memoryview, name: str, first: bool, last: bool) -> None:
-        """A file comes in pieces, since Jupyter drops a connection that sends 10 MB at once."""
+        """Collect a file in pieces, since Jupyter drops a connection that sends 10 MB at once."""
         self._arriving = bytearray() if first else self._arriving
-        # Once past the limit, it stays past it and grows no more.
+        # Check before appending too, so that an oversized upload stops growing.
         check_size(len(self._arriving), name)
         self._arriving += b"".join(pieces)
         check_size(len(self._arriving), name)
@@ -138,37 +126,38 @@ class ReportPanel(Panel):
             self.upload(name, data)
 
     def _trust(self, asked: int) -> None:
-        """The text may have changed since the question that this answers."""
+        """Run the report's code, unless the text has changed since the user was asked."""
         if self.reading.get("trust", {}).get("asked") == asked:
             self._read(trust=True, choose=self.reading["chosen"])
 
     def _read(self, **change: Any) -> None:
-        self._given = given = replace(self._given, **change)
+        self._submission = given = replace(self._submission, **change)
         self._readings += 1
         self.program = self.inputs = self.expected = None
         self.reading = {"busy": True}
         self._changed()
-        self._lane.start(lambda job: self._work(job, given), self._settle)
+        self.tasks.start(lambda task: self._work(task, given), self._end_reading)
 
-    def _work(self, job: Task, given: Given) -> None:
+    def _work(self, task: Task, given: Submission) -> None:
         if not given.content.strip():
             return
         found: dict[str, Any] = {}
         try:
             found["names"] = names = intake.candidates(given.content, given.name)
-            # A choice outlives an edit, but not a wholly new report.
+            # Keep the user's choice of program for as long as the report still contains it.
             choose = given.choose if given.trust or given.choose in names else None
             found["chosen"] = choose
-            report = self._report(replace(given, choose=choose, inputs=None, expected=""), job)
-            job.show(self._take, report)
+            report = self._report(replace(given, choose=choose, inputs=None, expected=""), task)
+            task.deliver(self._take, report)
             inputs = given.inputs and _input_sets(report.subject, *given.inputs)
-            job.show(setattr, self, "inputs", inputs)
+            task.deliver(setattr, self, "inputs", inputs)
             if given.expected:
                 expected = read_sets(given.expected.encode(), "expected")
-                Case.of(report.subject, inputs, cancel_check_of(job.stop), expected)
-                job.show(setattr, self, "expected", expected)
+                Case.of(report.subject, inputs, task.check_cancel, expected)
+                task.deliver(setattr, self, "expected", expected)
             if isinstance(report.subject.driver, ReadDriver) and report.subject.driver.read.gap:
-                found["trust"] = self._offer_of_trust(given)
+                code = intake.python_in(given.content, given.name)
+                found["trust"] = {"what": _PARTLY_UNDERSTOOD, "code": code, "asked": self._readings}
             found |= {"ready": True, "notes": _notes(report, inputs, dict(self.targets))}
         except Ambiguous as question:
             found |= {"names": question.names, "chosen": None, "question": f"{question.problem}."}
@@ -178,26 +167,18 @@ class ReportPanel(Panel):
             found["problem"] = str(error)
         except Stopped:
             found["problem"] = "Stopped."
-        job.show(self.set_trait, "reading", found)
+        task.deliver(self.set_trait, "reading", found)
 
-    def _offer_of_trust(self, given: Given) -> dict[str, Any]:
-        what = "Without trust, the kit can find a fault here but cannot rule one out"
-        return {
-            "what": what,
-            "code": intake.python_in(given.content, given.name),
-            "asked": self._readings,
-        }
-
-    def _report(self, given: Given, job: Task) -> intake.Report:
-        """The last is kept, so that a change of inputs does not run a trusted script again."""
+    def _report(self, given: Submission, task: Task) -> intake.Report:
+        """Read the report. The last result is cached, so new inputs do not run its script again."""
         if not (found := self._latest.get(given)):
-            how: dict[str, Any] = {"choose": given.choose, "trust": given.trust, "stop": job.stop}
+            how: dict[str, Any] = {"choose": given.choose, "trust": given.trust, "stop": task.stop}
             found = intake.read(given.content, given.name, folder=given.folder, **how)
             self._latest = {given: found}
         return found
 
     def _take(self, report: intake.Report) -> None:
-        """Only what the new report suggests otherwise than the last replaces what was typed."""
+        """Fill in the form. Overwrite only the fields where this report differs from the last."""
         self.program = report.subject
         usable = dict(self.targets)
         is_relay = report.subject.language == "relay" and _REAL_RELAY in usable
@@ -205,14 +186,12 @@ class ReportPanel(Panel):
         suggested = report.suggestion
         if suggested.base != "llvm" and suggested.base in usable:
             offered["target"] = suggested.base
-        offered |= {
-            **suggested.overrides,
-            "passes": ", ".join(suggested.overrides.get("passes", ())),
-        }
+        offered |= suggested.overrides
+        offered["passes"] = ", ".join(suggested.overrides.get("passes", ()))
         self.form = self.form | {k: v for k, v in offered.items() if v != self.offered[k]}
         self.offered = offered
 
-    def _settle(self) -> None:
+    def _end_reading(self) -> None:
         if self.reading.get("busy"):
             self.reading = {}
         self._changed()
@@ -229,12 +208,14 @@ def _input_sets(program: Subject, name: str, data: bytes) -> tuple[Inputs, ...]:
 def _notes(report: intake.Report, inputs: object, usable: Collection[str]) -> list[str]:
     notes = list(report.notes)
     if report.suggestion.options():
-        notes.append("It is built as its own code builds it, unless you change the fields below.")
+        notes.append("The report's own build options are used, unless you change them below.")
     if report.subject.language == "relay" and _REAL_RELAY not in usable:
-        notes.append("Real Relay needs TVM 0.19: install it below. Other versions get it as Relax.")
+        notes.append(
+            "Relay needs TVM 0.19: install it below. Newer versions run it lowered to Relax."
+        )
     elif (target := report.suggestion.base) not in usable:
         notes.append(f"The report's target, {target}, cannot run here.")
     is_run = isinstance(report.subject.driver, ScriptDriver)
     if report.subject.input_types and not (inputs or report.subject.input_sets or is_run):
-        notes.append("No inputs were found, so seeded ones are used.")
+        notes.append("The report has no inputs, so random ones with a fixed seed are used.")
     return notes

@@ -1,4 +1,4 @@
-"""From a failing row to files in the user's hands: reducing, confirming, downloading, saving."""
+"""The panel that reduces a failure, confirms its repro, and downloads or saves the files."""
 
 import io
 import time
@@ -15,12 +15,12 @@ from kit.reproduce.reduction import Progress, Reduction, reduce
 from kit.runner.rows import Row
 from kit.runner.target import Target
 from kit.semantics.inputs import GivenInputs
-from kit.ui.background import Lane, Task
 from kit.ui.exports import SAVED, free_path
 from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.tasks import Task
 
 ARCHIVE = "repro.zip"
-#: Graphviz holds the interpreter's lock, so to draw every step would slow the reduction down.
+#: Graphviz holds the GIL, so drawing every step would slow the reduction down.
 _SECONDS_BETWEEN_PICTURES = 0.5
 _CONFIRMING = "Confirming repro.py in a fresh process…"
 
@@ -37,11 +37,11 @@ class ReproPanel(Panel):
     _esm = view_files("dom.js", "repro.js")
     _css = view_files("repro.css")
 
-    #: "idle" with no fault, "ready", "reducing" or "confirming".
+    #: One of "idle" (no failure is selected), "ready", "reducing" and "confirming".
     phase = traitlets.Unicode("idle").tag(sync=True)
     subject = traitlets.Unicode().tag(sync=True)
     status = traitlets.Unicode().tag(sync=True)
-    #: Whether there is a smaller program, and whether that is the one on show.
+    #: Whether a reduced program exists, and whether the viewer is showing it.
     reduced = traitlets.Bool(False).tag(sync=True)
     following = traitlets.Bool(False).tag(sync=True)
 
@@ -49,74 +49,70 @@ class ReproPanel(Panel):
         super().__init__(banner)
         self.repro: Repro | None = None
         self._show = show
-        self._fault: FailedRun | None = None
+        self._failure: FailedRun | None = None
         self._best: Subject | None = None
-        self._lane = Lane(banner)
         self.actions |= {
             "reduce": self.reduce,
-            "stop": self._lane.stop,
-            "close": lambda: self.aim(None),
+            "stop": self.tasks.stop,
+            "close": lambda: self.set_failure(None),
             "follow": self._follow,
             "download": lambda name: self._with_files(partial(self._download, name)),
             "save": lambda: self._with_files(self._save),
         }
 
-    def aim(self, fault: FailedRun | None) -> None:
-        """Whatever was made of the fault before is dropped."""
-        self._lane.abandon()
-        self._fault, self.repro, self._best = fault, None, None
+    def set_failure(self, failure: FailedRun | None) -> None:
+        """Select the failure to work on, and discard the results for the previous one."""
+        self.tasks.abandon()
+        self._failure, self.repro, self._best = failure, None, None
         with self.hold_sync():
-            self.phase = "ready" if fault else "idle"
-            self.subject = f"{fault.program.name}, {fault.target.name}" if fault else ""
+            self.phase = "ready" if failure else "idle"
+            self.subject = f"{failure.program.name}, {failure.target.name}" if failure else ""
             self.status, self.reduced, self.following = "", False, False
 
     def reduce(self) -> None:
-        if not (fault := self._fault):
+        if not (failure := self._failure):
             return
-        self.aim(fault)
+        self.set_failure(failure)
         self.phase, self.status, self.following = "reducing", "Reducing…", True
         drawn = 0.0
 
-        def work(job: Task) -> None:
+        def work(task: Task) -> None:
             def progress(now: Progress) -> None:
                 nonlocal drawn
-                job.show(setattr, self, "status", str(now))
-                is_new = now.program is not (self._best or fault.program)
+                task.deliver(setattr, self, "status", str(now))
+                is_new = now.program is not (self._best or failure.program)
                 if is_new and time.monotonic() - drawn > _SECONDS_BETWEEN_PICTURES:
-                    job.show(self._take_best, now.program)
+                    task.deliver(self._take_best, now.program)
                     drawn = time.monotonic()
 
-            arguments = fault.program, fault.target, fault.inputs
-            found = reduce(*arguments, progress=progress, stop=job.stop, row=fault.row)
-            job.show(self._take_best, found.program)
-            self._confirm(job, found)
+            arguments = failure.program, failure.target, failure.inputs
+            found = reduce(*arguments, progress=progress, stop=task.stop, row=failure.row)
+            task.deliver(self._take_best, found.program)
+            self._confirm(task, found)
 
-        self._lane.start(work, self._rest)
-
-    def wait(self) -> None:
-        self._lane.wait()
+        self.tasks.start(work, self._end)
 
     def _with_files(self, act: Callable[[Repro], None]) -> None:
-        """Those of the reduced program if there is one, and else of the program as it stands."""
+        """Call `act` with the reduced repro, or else export the original program first."""
         if self.repro:
             act(self.repro)
-        elif (fault := self._fault) and self.phase == "ready":
+        elif (failure := self._failure) and self.phase == "ready":
             self.phase, self.status = "confirming", _CONFIRMING
 
-            def work(job: Task) -> None:
-                found = export(fault.program, fault.target, fault.inputs, row=fault.row)
-                job.show(act, self._confirm(job, found))
+            def work(task: Task) -> None:
+                found = export(failure.program, failure.target, failure.inputs, row=failure.row)
+                task.deliver(act, self._confirm(task, found))
 
-            self._lane.start(work, self._rest)
+            self.tasks.start(work, self._end)
 
-    def _confirm(self, job: Task, found: Repro) -> Repro:
-        job.show(self.set_trait, "phase", "confirming")
-        job.show(self.set_trait, "status", _CONFIRMING)
-        found.files()  # This runs the script, which no click should wait for.
-        job.show(setattr, self, "repro", found)
+    def _confirm(self, task: Task, found: Repro) -> Repro:
+        task.deliver(self.set_trait, "phase", "confirming")
+        task.deliver(self.set_trait, "status", _CONFIRMING)
+        found.files()  # This runs repro.py, so do it here and not in a click handler.
+        task.deliver(setattr, self, "repro", found)
         return found
 
-    def _rest(self) -> None:
+    def _end(self) -> None:
         verdicts = {True: "✓ confirmed in a fresh process", False: "✗ NOT confirmed: see Report"}
         with self.hold_sync():
             self.status = ""

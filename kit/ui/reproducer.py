@@ -1,4 +1,4 @@
-"""The reproducer: from a pasted report to its failing versions, its guilty pass and a repro."""
+"""The reproducer, which finds a report's failing versions, its guilty pass and a small repro."""
 
 from os import PathLike
 from pathlib import Path
@@ -28,13 +28,13 @@ from kit.workers.environment import Environment
 def reproducer(
     report: str | PathLike[str] = "", inputs: str | PathLike[str] | None = None
 ) -> "Reproducer":
-    """A widget to paste a bug report into. It may start with a report's text, or with a `Path`.
+    """Return a widget that reproduces a bug report, which may be given as text or as a `Path`.
 
-    `inputs` is a .json or .npz file.
+    `inputs` is the path of a .json or .npz file.
     """
     if not isinstance(report, str | PathLike):
         raise InputError(f"Give a report's text or its Path, not a {type(report).__name__}.")
-    files = [Path(each) for each in (inputs, not isinstance(report, str) and report) if each]
+    files = [Path(file) for file in (inputs, not isinstance(report, str) and report) if file]
     contents = list(map(read_bytes, files))
     widget = Reproducer()
     with widget.banner.handling():
@@ -48,16 +48,16 @@ def reproducer(
 class Reproducer(ipywidgets.Box):  # type: ignore[misc]
     def __init__(self) -> None:
         self.banner = banner = Banner()
-        self.report_panel = report = ReportPanel(banner, self._start_afresh)
-        self.survey_panel = survey = SurveyPanel(banner, self._show_cell, report.look_again)
-        self.viewer = Viewer(banner, None)
+        self.report_panel = report = ReportPanel(banner, self._reset)
+        self.survey_panel = survey = SurveyPanel(banner, self._show_cell, report.list_targets)
+        self.viewer = Viewer(banner)
         self.pass_viewer = PassViewer(banner)
         self.sheet_panel = SheetPanel(banner)
         self.repro_panel = ReproPanel(banner, self._show_reduced)
-        #: The program in the viewer: the report's, or a smaller one.
+        #: The program in the viewer, which is the report's own or a reduced one.
         self._shown: Subject | None = None
-        self._is_showing_the_report = True
-        self._aimed_at: SurveyCell | None = None
+        self._shows_original = True
+        self._cell_to_reduce: SurveyCell | None = None
         report.actions |= {"reproduce": self.reproduce, "stop": self._stop}
         survey.actions["open"] = self._open
         traitlets.dlink((survey, "running"), (report, "running"))
@@ -70,26 +70,26 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
 
     @property
     def program(self) -> Subject | None:
-        """The report's."""
+        """The program that was found in the report."""
         return self.report_panel.program
 
     @property
     def survey(self) -> Survey | None:
-        """The table, as far as it has come."""
+        """The table of verdicts by version and pipeline, which may still be filling in."""
         return self.survey_panel.survey
 
     @property
     def localisation(self) -> Localisation | None:
-        """Of the chosen cell."""
+        """The guilty pass and the first wrong node for the selected cell."""
         return self.survey_panel.localisation
 
     @property
     def repro(self) -> Repro | None:
-        """What Reduce, or a download, has made of the chosen cell."""
+        """The repro that Reduce or a download made for the selected cell."""
         return self.repro_panel.repro
 
     def reproduce(self, form: dict[str, Any] | None = None) -> None:
-        """As the button does. `form` changes what the fields above it say."""
+        """Press the Reproduce button. `form` overrides the fields above the button."""
         report = self.report_panel
         if not report.reading.get("ready") or not report.program:
             raise InputError("There is no program to run yet.")
@@ -103,53 +103,54 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         self._show_cell()
 
     def wait(self) -> None:
-        """Return when whatever is under way has ended."""
+        """Wait for all background work to end."""
         for panel in (self.report_panel, self.survey_panel, self.repro_panel):
             panel.wait()
 
     def _stop(self) -> None:
         self.survey_panel.stop()
-        self.report_panel.stop()
+        self.report_panel.tasks.stop()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         self.survey_panel.clear()
         self._show_cell()
 
     def _show_cell(self) -> None:
         cell, program = self.survey_panel.chosen, self.program
-        if cell != self._aimed_at or not cell:
-            self._aim(cell)
-        elif self.repro_panel.following:  # A finding that comes late leaves the reduction on show.
+        if cell != self._cell_to_reduce or not cell:
+            self._offer_to_reduce(cell)
+        elif self.repro_panel.following:  # Keep showing the reduction when a late result arrives.
             self._offer_tabs()
             return
         found = self.localisation
         inputs: Any = self.report_panel.inputs
-        if program and program.driver and cell and cell.row.replay:  # It may be another of several.
+        if program and program.driver and cell and cell.row.replay:
+            # A report's code may build several programs. Show the one that this cell ran.
             case = cell.row.replay.case
             program, inputs = case.program, [run.inputs for run in case.runs] or None
-        self._shown, self._is_showing_the_report = program, True
+        self._shown, self._shows_original = program, True
         self.viewer.show(program, inputs, found.node if found else None)
         self._offer_tabs()
         has_diff = found and found.is_complete and found.trace and not found.node
         if has_diff and self.viewer.tab == "Graph":
             self.viewer.tab = DIFF
 
-    def _aim(self, cell: SurveyCell | None) -> None:
-        """To look at a cell that passes does not cost the user a reduction."""
+    def _offer_to_reduce(self, cell: SurveyCell | None) -> None:
+        """Make this cell the one to reduce. Selecting a passing cell keeps the last reduction."""
         if cell and not cell.row.verdict.is_fault:
             self.repro_panel.following = False
             return
-        self._aimed_at, program = cell, self.program
+        self._cell_to_reduce, program = cell, self.program
+        failure = None
         # A fault that only the report's own script shows cannot be reduced.
-        can_build = cell and program and (cell.row.replay or not program.driver)
-        inputs = self.report_panel.inputs
-        fault = can_build and cell and program and FailedRun(program, cell.target, cell.row, inputs)
-        self.repro_panel.aim(fault if isinstance(fault, FailedRun) else None)
+        if cell and program and (cell.row.replay or not program.driver):
+            failure = FailedRun(program, cell.target, cell.row, self.report_panel.inputs)
+        self.repro_panel.set_failure(failure)
 
     def _show_reduced(self, program: Subject) -> None:
-        if self._is_showing_the_report:
+        if self._shows_original:
             self.viewer.tab = "Graph"
-        self._shown, self._is_showing_the_report = program, False
+        self._shown, self._shows_original = program, False
         inputs = self.repro.inputs if self.repro else None
         self.viewer.show(program, inputs or None, caption="Reduced: ")
         self._offer_tabs()
@@ -178,13 +179,13 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         tab, program, found = self.viewer.tab, self.program, self.localisation
         pane: dict[str, Any] = {}
         if tab == DIFF and found:
-            pane = sheet_panel.across_the_pass(found)
+            pane = sheet_panel.guilty_pass_pane(found)
         elif tab == EDITS and program:
             respelled = program.respelled(self._release)
             pane = sheet_panel.porting_edits(program.astext(), respelled, self._release)
         elif tab == REPORT and self.repro:
             pane = {"text": self.repro.report}
-        self.sheet_panel.show(**pane)
+        self.sheet_panel.show(pane)
         if tab == PASSES and self._shown:
             cell, guilty = self.survey_panel.chosen, found and found.blame.shown
             target = cell.target if cell else self.report_panel.form["target"]

@@ -9,7 +9,7 @@ import traitlets
 from kit.runner.rows import Row, labels_of, to_frame
 from kit.runner.target import Target
 from kit.ui import table
-from kit.ui.batch import Batch, find_baseline, variants_of
+from kit.ui.batch import Batch, find_baseline
 from kit.ui.panel import Banner, Panel, view_files
 from kit.ui.source import ProgramSource
 
@@ -21,11 +21,11 @@ class ResultsPanel(Panel):
     table = traitlets.Dict().tag(sync=True)
     progress = traitlets.Dict().tag(sync=True)
     plot = traitlets.Unicode().tag(sync=True)
-    #: What the speed-ups are over. Where the table has no such target, its first.
+    #: The target that speed-ups are relative to. It defaults to the first natively timed one.
     baseline = traitlets.Unicode().tag(sync=True)
-    #: Whether it takes the graph's place, with a full-sized plot.
+    #: Whether the table and a full-sized plot replace the graph.
     enlarged = traitlets.Bool(False).tag(sync=True)
-    #: Whether the rows are of one program, and another is now on show.
+    #: Whether the rows belong to a single program that is no longer the one shown.
     stale = traitlets.Bool(False).tag(sync=True)
 
     def __init__(
@@ -54,29 +54,20 @@ class ResultsPanel(Panel):
             self.update(batch)
 
     def update(self, batch: Batch, running: bool = True) -> None:
-        count = f"{batch.done} of {batch.total}"
-        state = count if running else f"stopped at {count}" if batch.done < batch.total else ""
+        done = sum(not row.stepped_around for row in batch.rows)
+        total = len(batch.labels) * len(batch.targets)
+        count = f"{done} of {total}"
+        state = count if running else f"stopped at {count}" if done < total else ""
         text = ": ".join(filter(None, [state, table.tally(batch.rows)]))
-        # The baseline may be changed meanwhile, on another thread.
-        with self.banner.handling(), self.hold_sync():
+        with self.hold_sync():
             self._publish_table()
-            self.progress = {
-                "done": batch.done,
-                "total": batch.total,
-                "running": running,
-                "text": text,
-            }
+            self.progress = {"done": done, "total": total, "running": running, "text": text}
 
     def frame(self) -> pd.DataFrame:
-        """With speed-ups, where there is more than one target."""
-        if self.batch is None:
-            return to_frame([])
-        if len(self.batch.targets) == 1:
-            return self.batch.frame()
-        return self.batch.compared(self._baseline_place(self.batch))
+        return self.batch.frame(self._baseline_place(self.batch)) if self.batch else to_frame([])
 
     def draw_plot(self) -> None:
-        from kit.ui import plots  # Matplotlib is slow to import, and the first picture can't wait.
+        from kit.ui import plots  # Matplotlib is slow to import, and would delay the first graph.
 
         frame = self.frame()
         if not plots.timed(frame).empty:
@@ -84,40 +75,39 @@ class ResultsPanel(Panel):
             self.plot = plots.themed_svg(plots.plot(frame, size))
 
     def compare_with(self, shown: ProgramSource) -> None:
-        if self.batch and not self.batch.labels:
-            self.stale = not self.batch.trials[0].source().is_same(shown)
+        if self.batch and self.batch.is_single:
+            self.stale = not self.batch.base.is_same(shown)
 
     def _baseline_place(self, batch: Batch) -> int:
         chosen = find_baseline(batch.targets, self.baseline)
-        timed = [
-            at for at, each in enumerate(batch.targets) if each.build and each.timing == "native"
-        ]
-        return next(iter(timed), 0) if chosen is None else chosen
+        targets = enumerate(batch.targets)
+        timed = (at for at, target in targets if target.build and target.timing == "native")
+        return next(timed, 0) if chosen is None else chosen
 
     def _publish_table(self) -> None:
         if (batch := self.batch) is None:
             return
-        variants, baseline = variants_of(batch.targets), self._baseline_place(batch)
+        variants = [target.variant for target in batch.targets]
+        baseline = self._baseline_place(batch)
         names = labels_of(variants, versions=False)
         compared = self.frame()
-        for at in range(len(self._rows), len(compared)):
-            row, target = batch.rows[at], names[batch.places[at]]
-            self._rows.append(table.spell_row(row, batch.trials[row.position].labels, target))
+        for row in batch.rows[len(self._rows) : len(compared)]:
+            labels = batch.labels[row.position]
+            self._rows.append(table.format_row(row, labels, names[row.target_position]))
         rows = list(self._rows)
         if "speedup" in compared:
             for at, speedup, noise in compared[["speedup", "within_noise"]].dropna().itertuples():
-                rows[at] = table.with_speedup(
-                    rows[at], speedup, noise, batch.places[at] == baseline
-                )
-        needless = {
-            "program": not batch.labels,
+                is_baseline = batch.rows[at].target_position == baseline
+                rows[at] = table.with_speedup(rows[at], speedup, noise, is_baseline)
+        hidden = {
+            "program": batch.is_single,
             "tvm": len({tvm for _, _, tvm in variants if tvm}) < 2,
             "speedup": len(variants) < 2,
         }
         self.table = {
             "batch": self._batches,
             "title": batch.title,
-            "columns": table.columns([name for name, holds in needless.items() if holds]),
+            "columns": table.columns([name for name, is_hidden in hidden.items() if is_hidden]),
             "rows": rows,
             "targets": labels_of(variants),
             "baseline": baseline,
@@ -126,10 +116,10 @@ class ResultsPanel(Panel):
     def _reduce_row(self, index: int) -> None:
         if batch := self.batch:
             self.enlarged = False
-            row, target = batch.rows[index], batch.targets[batch.places[index]]
-            self._reduce(batch.trials[row.position].source(), target, row)
+            row = batch.rows[index]
+            self._reduce(batch.source(row.position), batch.targets[row.target_position], row)
 
     def _show_program(self, index: int) -> None:
         if self.batch:
             self.enlarged = False
-            self._show(self.batch.trials[index].source())
+            self._show(self.batch.source(index))

@@ -2,16 +2,18 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import traitlets
 
-from kit.ui.background import Background
+from kit.runner.session import stream
 from kit.ui.batch import Batch
 from kit.ui.controls import SIZE, SLIDERS
 from kit.ui.panel import Banner, Panel, view_files
 from kit.ui.results_panel import ResultsPanel
 from kit.ui.selection import Selection
 from kit.ui.source import ProgramSource
+from kit.ui.tasks import Task, TaskSlot
 
 # The whole table is sent each time, so a long one is sent less often.
 _ROWS_PER_SECOND_OF_DELAY = 500
@@ -21,7 +23,7 @@ class RunPanel(Panel):
     _esm = view_files("dom.js", "run.js")
 
     sweepable = traitlets.List(
-        [{"name": each.name, "label": each.label} for each in SLIDERS.values()]
+        [{"name": slider.name, "label": slider.label} for slider in SLIDERS.values()]
     ).tag(sync=True)
     size = traitlets.Unicode(SIZE).tag(sync=True)
     running = traitlets.Bool(False).tag(sync=True)
@@ -33,53 +35,34 @@ class RunPanel(Panel):
         selection: Selection,
         shown: Callable[[], ProgramSource],
         results: ResultsPanel,
-        background: Background,
+        tasks: TaskSlot,
     ) -> None:
-        super().__init__(banner)
-        self._selection = selection
-        self._shown = shown
+        super().__init__(banner, tasks)
         self._results = results
-        self._background = background
         self.actions |= {
-            "run": self.run,
-            "run_seeds": self.run_seeds,
-            "sweep": self.sweep,
-            "stop": self.stop,
+            "run": lambda: self._start(Batch(str(shown()), shown(), selection.targets)),
+            "run_seeds": lambda count: self._start(Batch.seeds(shown(), selection.targets, count)),
+            "sweep": lambda **how: self._start(Batch.sweep(shown(), selection.targets, **how)),
+            "stop": lambda: tasks.stop() if self.running else None,
         }
 
-    def run(self) -> None:
-        self._start(Batch.single(self._shown(), self._selection.targets))
-
-    def run_seeds(self, count: int) -> None:
-        self._start(Batch.seeds(self._shown(), self._selection.targets, count))
-
-    def sweep(self, setting: str, count: int) -> None:
-        self._start(Batch.sweep(self._shown(), self._selection.targets, setting, count))
-
-    def stop(self) -> None:
-        if self._results.batch:
-            self._results.batch.stop.set()
-
     def _start(self, batch: Batch) -> None:
-        def begin() -> None:
-            self.running = True
-            self._results.begin(batch)
+        self.tasks.require_idle()
+        self.running = True
+        self._results.begin(batch)
+        self.tasks.start(partial(self._work, batch), self._end, "A run")
 
-        def end() -> None:
-            self.running = False
-
-        self._background.start("A run", begin, lambda: self._work(batch), end)
-
-    def _work(self, batch: Batch) -> None:
+    def _work(self, batch: Batch, task: Task) -> None:
+        programs = (batch.source(position).program for position in range(len(batch.labels)))
         next_update = 0.0
-
-        def on_row() -> None:
-            nonlocal next_update
-            if (now := time.monotonic()) >= next_update:
-                self._results.update(batch)
-                next_update = now + len(batch.rows) // _ROWS_PER_SECOND_OF_DELAY
-
         with self.banner.catching():
-            batch.run(on_row)
-        self._results.update(batch, running=False)
+            for row in stream(programs, batch.targets, stop=task.stop):
+                batch.rows.append(row)
+                if (now := time.monotonic()) >= next_update:
+                    task.deliver(self._results.update, batch)
+                    next_update = now + len(batch.rows) // _ROWS_PER_SECOND_OF_DELAY
+        task.deliver(self._results.update, batch, False)
         self._results.draw_plot()
+
+    def _end(self) -> None:
+        self.running = False

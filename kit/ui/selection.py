@@ -1,4 +1,4 @@
-"""What the explorer runs on: targets, variants of them, and TVM versions."""
+"""The targets, variants and TVM versions that are selected in the explorer."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,40 +17,39 @@ class Selection:
         self.named = list_targets()
         self.variants: list[Target] = []
         given = tvm if isinstance(tvm, Sequence) and not isinstance(tvm, str) else [tvm]
-        chosen = [find_environment(each) for each in given if each is not None]
-        self.environments = {each.name: each for each in [*list_environments(), *chosen]}
+        chosen = [find_environment(version) for version in given if version is not None]
+        self.environments = {version.name: version for version in [*list_environments(), *chosen]}
         self.default_tvm = default_environment().name
-        self.tvm = [each.name for each in chosen] or [self.default_tvm]
+        self.tvm = [version.name for version in chosen] or [self.default_tvm]
         self.ticked: list[str] = []
         if targets:
             find_targets(targets, tvm=chosen)
-            for each in described_targets(targets):
-                self.add(each)
+            for target in described_targets(targets):
+                self.add(target)
         for name, faults in step_around.items():
-            self._avoid(name, faults)
+            self._work_around(name, faults)
 
-    def _avoid(self, name: str, faults: Sequence[str]) -> None:
-        """Only on a variant, so that a listed target's name always means the same build."""
+    def _work_around(self, name: str, faults: Sequence[str]) -> None:
+        """Apply workarounds to a variant. A named target must always mean the same build."""
         known = [*map(find_fault, faults)]
-        for at, each in enumerate(self.variants):
-            if each.name == name and each.build:
-                self.variants[at] = working_around(each, known)
+        for at, variant in enumerate(self.variants):
+            if variant.name == name and variant.build:
+                self.variants[at] = working_around(variant, known)
                 return
         raise InputError(f"step_around needs the label of a kit.target in targets, not {name!r}.")
 
     def add(self, new: Target) -> None:
-        """Tick a target, which joins the variants unless it is listed already."""
+        """Tick a target, and add it to the variants if it is not listed yet."""
         if self._by_name().get(new.name, new) != new:
-            raise InputError(f"Another target is called {new.name!r}. Give this one its own name.")
+            raise InputError(f"Another target is already called {new.name!r}. Choose another name.")
         if new.name not in self._by_name():
             self.variants.append(new)
         if new.name not in self.ticked:
             self.ticked = [*self.ticked, new.name]
 
-    def look_again(self) -> None:
-        """After an install."""
+    def reload(self) -> None:
         self.named = list_targets()
-        self.environments |= {each.name: each for each in list_environments()}
+        self.environments |= {version.name: version for version in list_environments()}
 
     def on_each_tvm(self, bases: Sequence[Target]) -> tuple[Target, ...]:
         tvm = [self.environments[name] for name in self.tvm]
@@ -58,16 +57,16 @@ class Selection:
 
     @property
     def targets(self) -> tuple[Target, ...]:
-        """One for each row that a program gets."""
+        """Each ticked target on each ticked TVM."""
         return self.on_each_tvm(self._bases)
 
     @property
     def lacks(self) -> frozenset[str]:
-        return frozenset().union(*(each.lacks for each in self.targets))
+        return frozenset().union(*(target.lacks for target in self.targets))
 
     def arguments(self) -> list[str]:
-        """What to pass to `kit.explorer` for this selection."""
-        arguments = [f"targets=[{', '.join(each.code for each in self._bases)}]"]
+        """Return the source of the `kit.explorer` arguments that recreate this selection."""
+        arguments = [f"targets=[{', '.join(base.code for base in self._bases)}]"]
         if self.tvm != [self.default_tvm]:
             arguments.append(f"tvm={self.tvm!r}")
         if around := {base.name: [*base.workarounds] for base in self._bases if base.workarounds}:
@@ -79,7 +78,7 @@ class Selection:
         return [self._by_name()[name] for name in self.ticked]
 
     def _by_name(self) -> dict[str, Target]:
-        return {each.name: each for each in [*self.named, *self.variants]}
+        return {target.name: target for target in [*self.named, *self.variants]}
 
 
 def group_of(named: Target) -> str:

@@ -1,4 +1,4 @@
-"""The menu, the seed and the sliders, which between them choose the program."""
+"""The preset menu, the seed and the sliders, which together choose the program."""
 
 import random
 from collections.abc import Callable
@@ -9,14 +9,7 @@ import traitlets
 from kit.errors import InputError
 from kit.formats.relay.gallery import find_example, list_examples
 from kit.generator.settings import Settings
-from kit.ui.controls import (
-    CONTROLS,
-    PRESET_HELP,
-    PRESETS,
-    changed_settings,
-    to_positions,
-    to_settings,
-)
+from kit.ui.controls import CONTROLS, PRESET_HELP, PRESETS, find_preset, to_positions, to_settings
 from kit.ui.panel import Banner, Panel, view_files
 from kit.ui.source import ProgramSource
 
@@ -30,11 +23,11 @@ class SettingsPanel(Panel):
     controls = traitlets.List([asdict(control) for control in CONTROLS]).tag(sync=True)
     #: The seed and each control's position.
     values = traitlets.Dict().tag(sync=True)
-    #: The position in effect of each control that the targets override.
+    #: The effective position of each control that the ticked targets override.
     held = traitlets.Dict().tag(sync=True)
     #: The menu's "groups" of entries, and the name of the one that is "chosen".
     presets = traitlets.Dict().tag(sync=True)
-    #: Whether the program on show is the one that the seed and the sliders give.
+    #: Whether the program that is shown was generated from the seed and the sliders.
     generated = traitlets.Bool().tag(sync=True)
 
     def __init__(
@@ -42,7 +35,7 @@ class SettingsPanel(Panel):
     ) -> None:
         super().__init__(banner)
         self._show = show
-        #: The latest of each, by its entry in the menu.
+        #: The user's latest own program and latest reduced program, by menu entry.
         self._own: dict[str | None, ProgramSource] = {}
         self._restoring = False
         self._lacks = source.lacks
@@ -51,18 +44,18 @@ class SettingsPanel(Panel):
         self.actions |= {"reroll": self._reroll, "choose_preset": self._choose_preset}
 
     def restore(self, source: ProgramSource) -> None:
-        """Move the controls to where they give `source`, without generating it again."""
+        """Set the controls to match `source`, without generating it again."""
         if (entry := _entry_for(source)) in (GIVEN, REDUCED):
             self._own[entry] = source
         self._restoring = True
         self.values = {"seed": source.seed or 0, **to_positions(Settings(**source.settings))}
         self._restoring = False
-        # Those that have no control stay as they were given.
+        # Settings that have no control keep the values that they were given.
         self._given_settings = source.settings
         self._describe(source)
 
-    def keep_to(self, lacks: frozenset[str]) -> None:
-        """Leave out what the targets lack, now and from now on."""
+    def restrict_to(self, lacks: frozenset[str]) -> None:
+        """Stop generating these features, and regenerate the current program without them."""
         if lacks != self._lacks:
             self._lacks = lacks
             if self.generated:
@@ -75,7 +68,7 @@ class SettingsPanel(Panel):
             settings = self._given_settings | to_settings(self.values)
             source = ProgramSource.generate(self.values["seed"], settings, self._lacks)
         except InputError:
-            # So that choosing the last preset again is a change, and the way back.
+            # Clear the menu, so that choosing the last preset again recovers from the error.
             self.presets = self.presets | {"chosen": None}
             raise
         self._show(source)
@@ -98,9 +91,11 @@ class SettingsPanel(Panel):
         self.held = {name: positions[name] for name in source.overrides if name in positions}
         self.generated = source.seed is not None
         groups = {
-            "Yours": [[name, name, str(each)] for name, each in self._own.items()],
+            "Yours": [[name, name, str(own)] for name, own in self._own.items()],
             "Random programs": [[name, name, help_] for name, help_ in PRESET_HELP.items()],
-            "Examples": [[each.name, each.title, each.notice] for each in list_examples()],
+            "Examples": [
+                [example.name, example.title, example.notice] for example in list_examples()
+            ],
         }
         self.presets = {
             "groups": [[label, entries] for label, entries in groups.items() if entries],
@@ -113,9 +108,4 @@ def _entry_for(source: ProgramSource) -> str | None:
         return REDUCED
     if source.seed is None:
         return source.example.name if source.example else GIVEN
-    matching = (
-        name
-        for name, preset in PRESETS.items()
-        if changed_settings(Settings(**preset)) == source.settings
-    )
-    return next(matching, None)
+    return find_preset(source.settings)

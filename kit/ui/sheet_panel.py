@@ -1,4 +1,4 @@
-"""The tabs that the reproducer adds to the viewer: the diff, the respellings, and the report."""
+"""The reproducer's extra tabs: the guilty pass's diff, the porting edits, and the report."""
 
 from typing import Any
 
@@ -12,9 +12,9 @@ from kit.ui.panel import Banner, Panel, view_files
 
 DIFF, EDITS, REPORT = "Diff", "Edits", "Report"
 HELP = {
-    DIFF: "What the guilty pass changed, or was given",
-    EDITS: "How the module was respelled for the chosen version",
-    REPORT: "report.md, with repro.py in it",
+    DIFF: "What the guilty pass changed, or its input if it failed",
+    EDITS: "How the module was ported to the selected TVM version",
+    REPORT: "The bug report (report.md), which includes repro.py",
 }
 
 
@@ -22,45 +22,35 @@ class SheetPanel(Panel):
     _esm = view_files("dom.js", "pane.js", "sheet.js")
     _css = view_files("pane.css", "sheet.css")
 
-    #: Empty while none of its tabs is open.
+    #: This is empty unless one of these tabs is open.
     pane = traitlets.Dict().tag(sync=True)
 
     def __init__(self, banner: Banner) -> None:
         super().__init__(banner)
-        self._whole: dict[str, Any] = {}
-        self.actions["show_whole"] = lambda: self._fill(None)
+        self._contents: dict[str, Any] = {}
+        self.actions["show_whole"] = lambda: self.show(self._contents, whole=True)
 
-    def show(self, **whole: Any) -> None:
-        """A `failure`, a `note`, and a `diff` or a `text`."""
-        self._whole = whole
-        self._fill(pass_panes.FIRST_LINES)
-
-    def _fill(self, most: int | None) -> None:
-        pane = dict(self._whole)
-        if diff := pane.pop("diff", None):
-            pane |= pass_panes.hunks(diff, most)
-        elif text := pane.pop("text", None):
-            pane |= pass_panes.listing(text, most)
-        self.pane = pane and pane | {"whole": most is None}
+    def show(self, contents: dict[str, Any], whole: bool = False) -> None:
+        """Show any of a `failure`, a `note`, and either a `diff` or a `text`."""
+        self._contents = contents
+        self.pane = contents and pass_panes.for_view(contents, whole)
 
 
-def across_the_pass(found: Localisation) -> dict[str, Any]:
+def guilty_pass_pane(found: Localisation) -> dict[str, Any]:
     assert found.trace
     row, shown = found.trial.row, found.blame.shown
     failure = f"✗ {row.verdict} in {row.stage}\n{row.message}"
     if shown and found.diff and (found.diff.hunks or not shown.failed):
         flaw = shown.flaw and f"✗ ill-formed after {shown.name}\n{shown.flaw}"
-        unseen = "" if found.diff.hunks else " TVM prints none of it, as with a constant's data."
+        unseen = "" if found.diff.hunks else " The change is in data that TVM does not print."
         note = f"What {shown.name} changes, on TVM {row.tvm}.{unseen}"
         return {"failure": flaw or (shown.failed and failure), "note": note, "diff": found.diff}
     module = shown.steps[0].before if shown else found.trace.steps[-1].module
-    note = (
-        f"This is the module that {shown.name} was given." if shown else "This is the last module."
-    )
+    note = f"This is the input module of {shown.name}." if shown else "This is the last module."
     return {"failure": failure, "note": module and note, "text": module and module.text}
 
 
-def porting_edits(source: str, respelled: Ported, release: str) -> dict[str, Any]:
-    kinds = dict.fromkeys(edit.why for edit in respelled.edits)
-    note = f"Respelled for TVM {release}: {'; '.join(kinds)}."
-    return {"note": note, "diff": Diff.between(source, respelled.text)}
+def porting_edits(source: str, ported: Ported, release: str) -> dict[str, Any]:
+    kinds = dict.fromkeys(edit.why for edit in ported.edits)
+    note = f"Ported to TVM {release}: {'; '.join(kinds)}."
+    return {"note": note, "diff": Diff.between(source, ported.text)}

@@ -1,4 +1,4 @@
-"""A program with the way to get it again."""
+"""A program, together with the arguments that recreate it."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from kit.ui.controls import changed_settings
 
 @dataclass(frozen=True)
 class ProgramSource:
-    """A generated program has a seed. One that the user gave has none."""
+    """`seed` is None unless the program was generated."""
 
     program: Program
     seed: int | None = None
     #: The settings that the user chose, where they differ from the defaults.
     settings: dict[str, Any] = field(default_factory=dict)
-    #: What was left out for the targets' sake, as `Settings.without` takes it.
+    #: The features that were left out because a target lacks them. See `Settings.without`.
     lacks: frozenset[str] = frozenset()
-    #: Whether Reduce made it.
+    #: Whether the program is the result of a reduction.
     reduced: bool = False
 
     @classmethod
@@ -35,17 +35,17 @@ class ProgramSource:
 
     @property
     def example(self) -> Example | None:
-        named = (each for each in list_examples() if each.name == self.program.name)
-        return next((each for each in named if each.program is self.program), None)
+        named = (example for example in list_examples() if example.name == self.program.name)
+        return next((example for example in named if example.program is self.program), None)
 
     @property
     def in_effect(self) -> dict[str, Any]:
-        """The settings with which `kit.generate` gives the program."""
+        """The settings to pass to `kit.generate` for this program."""
         return changed_settings(Settings(**self.settings).without(self.lacks))
 
     @property
     def overrides(self) -> dict[str, Any]:
-        """The settings that the targets have changed, with their values in effect."""
+        """The settings that were changed to suit the targets, with their effective values."""
         chosen = Settings(**self.settings)
         kept = asdict(chosen.without(self.lacks))
         return {name: value for name, value in kept.items() if value != getattr(chosen, name)}
@@ -56,7 +56,7 @@ class ProgramSource:
         return (self.seed, self.in_effect) == (other.seed, other.in_effect)
 
     def arguments(self) -> list[str]:
-        """What to pass to `kit.explorer` for this program."""
+        """Return the source of the `kit.explorer` arguments that recreate this program."""
         if self.example:
             return [f"kit.example({self.example.name!r})"]
         if self.seed is None:

@@ -1,4 +1,4 @@
-"""Following a hunt's store, which may be written, replaced or removed at any time."""
+"""Polling of a hunt's store, which may be written, replaced or removed at any time."""
 
 import math
 import time
@@ -10,13 +10,13 @@ from kit.errors import InputError
 from kit.generator.coverage import Coverage
 from kit.hunter.findings import Finding, Hunt, Tally
 
-#: After so long with no record, another hunt is taken to have ended.
+#: Another hunt is assumed to have ended once it has written nothing for this long.
 _QUIET_SECONDS = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """By default, those of a store that is not there yet."""
+    """A snapshot of a store. The defaults describe a store that does not exist yet."""
 
     tally: Tally = field(default_factory=lambda: Tally(0, 0.0, 0, 0))
     findings: list[Finding] = field(default_factory=list)
@@ -45,15 +45,18 @@ class StoreWatch:
         self._stamp: _Stamp | None = None
         self._written_elsewhere = -math.inf
 
-    def look(self, is_own: bool) -> bool:
-        """Read the store if it has changed, and say whether. `is_own`: the caller is writing it."""
+    def poll(self, is_own: bool) -> bool:
+        """Read the store if it has changed, and return whether it has.
+
+        `is_own` says that the caller's own hunt is the one that writes it.
+        """
         before, now = self._stamp, self._stamp_now()
         if now == before:
             return False
         self._stamp = now
         if now.size and not is_own:  # The clock of a shared disk may be ahead of ours.
             self._written_elsewhere = min(now.written, time.time())
-        # Opening one checks the whole file, which is too slow to do at each look.
+        # Opening a store checks the whole file, which is too slow to do at every poll.
         if not before or now.inode != before.inode or now.size < before.size:
             self.hunt = None
         if now.size:

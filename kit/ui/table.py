@@ -1,4 +1,4 @@
-"""Rows as the explorer's table spells them. The command imports this, so it stays light."""
+"""Formatting of rows for the explorer's table."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -13,25 +13,25 @@ _MEANINGS = {
     Verdict.OK: "Agrees with the reference in dtype, shape and values",
     Verdict.MISMATCH: "Differs from the reference by more than rounding explains",
     Verdict.ERROR: "TVM raised an error on a valid program",
-    Verdict.CRASH: "TVM died by a signal on a valid program",
+    Verdict.CRASH: "TVM was killed by a signal on a valid program",
     Verdict.TIMEOUT: "Stopped at the time limit",
     Verdict.OUT_OF_MEMORY: "Stopped at the memory limit",
-    Verdict.UNSUPPORTED: "The target lacks a construct or operator by design",
-    Verdict.INCONCLUSIVE: "The right answer is undefined, contested or too close to call",
-    Verdict.COMPILED: "Built for a device that is not here, so not run",
+    Verdict.UNSUPPORTED: "The target does not support a construct or operator that is used",
+    Verdict.INCONCLUSIVE: "The correct result is undefined, disputed or numerically unstable",
+    Verdict.COMPILED: "Compiled but not run, since this machine lacks the device",
 }
 _SIGNS = {"good": "✓", "fault": "✗", "neutral": "–"}
 
 _COLUMNS = (
-    ("program", "program", "Click one to show it above", False),
+    ("program", "program", "Click a program to show it above", False),
     ("target", "target", "How the program was built", False),
     ("tvm", "TVM", "The version that built it", False),
-    ("verdict", "verdict", "Point at a verdict for its meaning", False),
+    ("verdict", "verdict", "Hover over a verdict to see its meaning", False),
     ("max_error", "max error", "The largest absolute difference from the reference", True),
-    ("compile", "compile", "Time to build, the JIT included", True),
+    ("compile", "compile", "The time to build, including JIT compilation", True),
     ("run", "run", "The median of repeated runs ± half their interquartile range", True),
-    ("repeats", "repeats", "How many timings the median is of", True),
-    ("speedup", "speed-up", "The baseline's run time over this one. ≈ is within noise", True),
+    ("repeats", "repeats", "The number of timed runs", True),
+    ("speedup", "speed-up", "Baseline time divided by this time. ≈ means within noise", True),
     ("note", "note", "Click a note for the whole message", False),
 )
 
@@ -49,7 +49,7 @@ def format_verdict(verdict: Verdict) -> dict[str, str]:
     return {"text": f"{_SIGNS[tone]} {verdict}", "tone": tone, "meaning": _MEANINGS[verdict]}
 
 
-def spell_row(row: Row, labels: dict[str, Any], target: str) -> dict[str, Any]:
+def format_row(row: Row, labels: dict[str, Any], target: str) -> dict[str, Any]:
     verdict = format_verdict(row.verdict)
     note, details = note_on(row)
     if row.timing == "emulated":
@@ -77,20 +77,20 @@ def spell_row(row: Row, labels: dict[str, Any], target: str) -> dict[str, Any]:
 
 
 def with_speedup(
-    spelt: dict[str, Any], speedup: float, within_noise: bool, is_baseline: bool
+    formatted: dict[str, Any], speedup: float, within_noise: bool, is_baseline: bool
 ) -> dict[str, Any]:
     if is_baseline:
         cells = {"speedup": "baseline"}
     elif within_noise:
-        note = _joined("within noise", spelt["cells"]["note"])
+        note = _joined("within noise", formatted["cells"]["note"])
         cells = {"speedup": f"≈ {significant(speedup, 2)}×", "note": note}
     else:
         cells = {"speedup": f"{significant(speedup, 2)}×"}
-    return spelt | {"cells": spelt["cells"] | cells}
+    return formatted | {"cells": formatted["cells"] | cells}
 
 
 def tally(rows: Iterable[Row]) -> str:
-    """Such as "7 ok · 1 crash (known)". It counts the runs as asked, not their second tries."""
+    """Count verdicts, as in "7 ok · 1 crash (known)". Retries with a workaround are left out."""
     counts = Counter(
         f"{row.verdict} (known)" if row.known else str(row.verdict)
         for row in rows
@@ -104,9 +104,9 @@ def _joined(*notes: str) -> str:
 
 
 def note_on(row: Row) -> tuple[str, str]:
-    """A line, and what unfolds beneath it."""
+    """Return the row's one-line note, and the details that expand beneath it."""
     if row.stepped_around:
-        return "second try, stepping around that fault", row.message
+        return "retried with a workaround", row.message
     message = f"in {row.stage}: {row.message}" if row.stage else row.message
     if not row.known:
         return message.partition("\n")[0], message

@@ -1,6 +1,5 @@
-"""Choosing targets and TVM versions, making variants, and installing what is missing."""
+"""The panel that selects targets and TVM versions, makes variants, and installs TVMs."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -12,15 +11,15 @@ from kit.runner.discovery import passes_of, pipelines_of
 from kit.runner.options import OPTIONS, takes
 from kit.runner.target import Target
 from kit.runner.targets import find_targets, target
-from kit.ui.background import Background
-from kit.ui.installing import InstallingPanel
+from kit.ui.installing import InstallingPanel, format_version
 from kit.ui.panel import Banner, view_files
 from kit.ui.selection import Selection, group_of
+from kit.ui.tasks import Task, TaskSlot
 
 _VARIANTS = "Your variants"
 _WORDS = {
     "adt": "ADTs",
-    "dynamic": "? axis",
+    "dynamic": "dynamic axis",
     "function_type_arguments": "functions as type arguments",
     "aliases_in_arms": "aliases in arms",
     "nested_constructors": "nested constructors",
@@ -36,7 +35,7 @@ class TargetsPanel(InstallingPanel):
     versions = traitlets.List[dict[str, Any]]().tag(sync=True)
     ticked = traitlets.List[str]().tag(sync=True)
     tvm = traitlets.List[str]().tag(sync=True)
-    #: Whether the generator keeps to what the ticked targets support, and what that changes.
+    #: Whether to generate only what the ticked targets support, and which settings that changes.
     for_targets = traitlets.Bool().tag(sync=True)
     overrides = traitlets.Unicode().tag(sync=True)
     #: The options, passes and pipelines of the target that the variant form starts from.
@@ -47,20 +46,20 @@ class TargetsPanel(InstallingPanel):
         banner: Banner,
         selection: Selection,
         for_targets: bool,
-        background: Background,
+        tasks: TaskSlot,
         changed: Callable[[], None],
     ) -> None:
-        super().__init__(banner, background, for_targets=for_targets)
+        super().__init__(banner, tasks=tasks, for_targets=for_targets)
         self._selection = selection
         self._changed = changed
-        self._offered: Target | None = None
+        self._listing_passes = TaskSlot(banner.handling)
         self._publish()
         self.react("ticked", self._choose)
         self.react("tvm", self._choose)
         self.react("for_targets", changed)
         self.actions |= {"describe": self.describe, "add_variant": self.add_variant}
 
-    def tell_overrides(self, overrides: dict[str, Any]) -> None:
+    def show_overrides(self, overrides: dict[str, Any]) -> None:
         gone = [*(name for name in overrides if name in FEATURES), *overrides.get("avoid", ())]
         words = [f"no {_WORDS.get(name, name)}" for name in gone if ":" not in name]
         if limited := dict.fromkeys(name.partition(":")[0] for name in gone if ":" in name):
@@ -71,32 +70,29 @@ class TargetsPanel(InstallingPanel):
 
     def describe(self, base: str) -> None:
         """Offer the options of `base` at once, and its passes when its TVM has listed them."""
-        self._offered = found = self._selection.on_each_tvm([target(base)])[0]
+        found = self._selection.on_each_tvm([target(base)])[0]
         assert found.build
         offer = {
             "options": [name for name in OPTIONS if takes(found, name)],
             "opt_levels": list(range(_OPT_LEVELS["relay" if found.build.needs_relay else "relax"])),
         }
+
+        def list_passes(task: Task) -> None:
+            names = {"passes": dict(passes_of(found)), "pipelines": dict(pipelines_of(found))}
+            task.deliver(setattr, self, "offer", offer | names)
+
         self.offer = offer
-
-        def list_passes() -> None:
-            with self.banner.catching():
-                names = {"passes": dict(passes_of(found)), "pipelines": dict(pipelines_of(found))}
-                with self.banner.handling():
-                    if self._offered is found:
-                        self.offer = offer | names
-
-        threading.Thread(target=list_passes, daemon=True).start()
+        self._listing_passes.start(list_passes)
 
     def add_variant(self, base: str, **options: Any) -> None:
         (variant,) = find_targets(target(base, **options))
-        if variant.name in [each.name for each in self._selection.named]:
+        if variant.name in [named.name for named in self._selection.named]:
             raise InputError("A variant needs an option, and a name that no other target has.")
         self._selection.add(variant)
         self._publish()
 
-    def _look_again(self) -> None:
-        self._selection.look_again()
+    def _after_install(self) -> None:
+        self._selection.reload()
         self._publish()
 
     def _choose(self) -> None:
@@ -107,34 +103,31 @@ class TargetsPanel(InstallingPanel):
     def _publish(self) -> None:
         selection = self._selection
         groups: dict[str, list[Target]] = {}
-        for each in selection.named:
-            groups.setdefault(group_of(each), []).append(each)
+        for named in selection.named:
+            groups.setdefault(group_of(named), []).append(named)
         if selection.variants:
             groups[_VARIANTS] = selection.variants
         with self.hold_sync():
             self.groups = [self._group(name, members) for name, members in groups.items()]
-            self.versions = [
-                {"name": name, "help": each.note, "missing": not each.installed}
-                for name, each in selection.environments.items()
-            ]
+            self.versions = list(map(format_version, selection.environments.values()))
             self.tvm, self.ticked = selection.tvm, selection.ticked
 
     def _group(self, name: str, members: list[Target]) -> dict[str, Any]:
-        """A reason that all its members share is given once."""
-        reasons = [each.unavailable for each in members]
-        install = next(filter(None, (each.install for each in members)), None)
+        """Format a group of targets. If all are unavailable for one reason, state it only once."""
+        reasons = [member.unavailable for member in members]
+        install = next(filter(None, (member.install for member in members)), None)
         shared = reasons[0] if len(set(reasons)) == 1 else None
-        if shared and install:  # The button takes the place of the command that follows.
+        if shared and install:  # Drop the suggested command, since a button replaces it.
             shared = shared.partition(": ")[0]
         environment = self._selection.environments.get(install or "")
         targets = [
             {
-                "name": each.name,
-                "help": _about(each),
+                "name": member.name,
+                "help": _about(member),
                 "unavailable": reason,
-                "is_base": bool(each.build) and not reason and name != _VARIANTS,
+                "is_base": bool(member.build) and not reason and name != _VARIANTS,
             }
-            for each, reason in zip(members, reasons, strict=True)
+            for member, reason in zip(members, reasons, strict=True)
         ]
         return {
             "name": name,
@@ -145,7 +138,7 @@ class TargetsPanel(InstallingPanel):
 
 
 def _about(listed: Target) -> str:
-    """A variant has its origin's description, which its options may have made untrue."""
+    """Describe a target. A variant shows its options, as its base's description may not hold."""
     if not listed.options:
         return listed.description
     return "" if listed.options_text in listed.name else f"{listed.origin} {listed.options_text}"

@@ -1,4 +1,4 @@
-"""The program as a graph and as text, with the node that the user has picked."""
+"""The panel that shows a program as a graph and as text, and inspects the selected node."""
 
 import threading
 from collections.abc import Mapping
@@ -18,21 +18,26 @@ from kit.ops.tensor import Tensor
 from kit.reproduce.divergence import Divergence
 from kit.reproduce.passes.tracing import relax_ast
 from kit.semantics.inputs import GivenInputs
-from kit.ui.inspection import Inspection, SourceInspection, described
+from kit.ui.inspection import Inspection, RelayInspection, format_value
 from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.tasks import Task, TaskSlot
 
 PASSES = "Passes"
 _TABS = {
     "Graph": "The data flow. Click a node for its type and value; drag to pan",
-    "Relay": "The program's text. Click it to pick a node",
-    "Relax": "What TVM is given",
+    "Relay": "The program's text. Click an expression to select its node",
+    "Relax": "The program lowered to Relax, as TVM receives it",
     "AST": "The tree of nodes, with full types",
-    PASSES: "What each of TVM's passes changes, and the code that comes out",
+    PASSES: "What each of TVM's passes changes, and the generated code",
 }
 SOURCE = "Source"
 _EXAMPLE = "Example"
 _EXAMPLE_TAB = {_EXAMPLE: "The example as it was written, with its comments"}
-_GIVEN_TABS = {"Graph": _TABS["Graph"], SOURCE: "The module, as given", PASSES: _TABS[PASSES]}
+_EXTERNAL_TABS = {
+    "Graph": _TABS["Graph"],
+    SOURCE: "The module's source, unchanged",
+    PASSES: _TABS[PASSES],
+}
 _HUES = "".join(f".rl-viewer .kind-{kind} {{ --hue: {LOOKS[kind].colour}; }}\n" for kind in Kind)
 _NOT_IN_LEGEND = (Kind.CALL, Kind.GROUP, Kind.MENTION, Kind.JUNCTION)
 
@@ -44,25 +49,26 @@ class Viewer(Panel):
     tabs = traitlets.List[dict[str, str]]().tag(sync=True)
     legend = traitlets.List([kind for kind in Kind if kind not in _NOT_IN_LEGEND]).tag(sync=True)
     tab = traitlets.Unicode("Graph").tag(sync=True)
-    #: Whose tree the AST tab shows.
+    #: The language whose tree the AST tab shows.
     language = traitlets.Enum(["Relay", "Relax"], "Relay").tag(sync=True)
     dim = traitlets.Bool(False).tag(sync=True)
     can_dim = traitlets.Bool(True).tag(sync=True)
     summary = traitlets.Unicode().tag(sync=True)
-    #: What to notice in an example.
+    #: A line that says what an example demonstrates.
     notice = traitlets.Unicode().tag(sync=True)
     picture = traitlets.Dict().tag(sync=True)
-    #: The open text tab: what comes before the picked node, the node, and what comes after.
+    #: The open tab's text, split into before, within and after the selected node.
     text = traitlets.List(["", "", ""]).tag(sync=True)
     inspection = traitlets.Dict().tag(sync=True)
     #: The keys of the shapes to dim.
     idle = traitlets.List[str]().tag(sync=True)
 
-    def __init__(self, banner: Banner, program: Subject | None) -> None:
+    def __init__(self, banner: Banner) -> None:
         super().__init__(banner)
         self._asking_tvm = threading.Lock()
         self._added_tabs: Mapping[str, str] = {}
-        self.show(program)
+        self._relax_tree = TaskSlot(banner.handling)
+        self.show(None)
         self.react("tab", self._refresh)
         self.react("language", self._refresh)
         self.react("dim", self._refresh)
@@ -80,7 +86,8 @@ class Viewer(Panel):
         caption: str = "",
         example: Example | None = None,
     ) -> None:
-        """`wrong` is a node to mark, and to pick."""
+        """Show a program. `wrong` is a node with a wrong value, which is marked and selected."""
+        self.tasks.abandon()
         self._program = program
         self._wrong = wrong
         self._caption = caption
@@ -91,23 +98,20 @@ class Viewer(Panel):
         if program:
             self._diagram = Diagram(program.scene())
             input_set = wrong.input_set if wrong else 0
-            self._inspection = (
-                Inspection(program, inputs, input_set, self._refresh_late)
-                if isinstance(program, Program)
-                else SourceInspection(program, inputs, input_set, self._refresh_late)
-            )
+            inspection = RelayInspection if isinstance(program, Program) else Inspection
+            self._inspection = inspection(program, inputs, input_set, self.tasks, self._refresh)
         if wrong:
             self._diagram.mark(wrong.key, wrong.caption)
             self._selected, self._focus = self._diagram.parts[wrong.key], wrong.key
         self._refresh()
 
     def add_tabs(self, tabs: Mapping[str, str]) -> None:
-        """In the place of those added before. Another panel fills them."""
+        """Replace the extra tabs, whose contents another panel shows."""
         self._added_tabs = tabs
         self._refresh()
 
     def svg(self) -> str:
-        """The graph, folded as it is on the screen."""
+        """Return the graph, folded as it is on the screen."""
         if self._svg is None:
             self._svg = layout.svg(to_dot(self._diagram.scene()))
         return self._svg
@@ -118,7 +122,7 @@ class Viewer(Panel):
         self._refresh()
 
     def select_in_text(self, offset: int) -> None:
-        if self.tab == "Relay" and isinstance(self._inspection, Inspection):
+        if self.tab == "Relay":
             keys = {part.node: part.key for part in self._diagram.parts.values()}
             drawn = (keys[node] for node in self._inspection.nodes_at(offset) if node in keys)
             self.select(next(drawn, ""))
@@ -130,15 +134,17 @@ class Viewer(Panel):
             self._refresh()
 
     def _refresh(self) -> None:
-        """Work out what is in view and nothing else, and send it as one message."""
+        """Compute only what is visible, and send it to the view as one message."""
         program = self._program
-        self.can_dim = isinstance(program, Program)
-        own = _TABS if self.can_dim else _GIVEN_TABS if program else {"Graph": _TABS["Graph"]}
+        self._relax_tree.abandon()
+        self.can_dim = program is not None and not program.is_external
+        own = _TABS if self.can_dim else _EXTERNAL_TABS if program else {"Graph": _TABS["Graph"]}
         tabs = {**own, **(_EXAMPLE_TAB if self._example else {}), **self._added_tabs}
+        summary = repr(program).strip("<>").rpartition(": ")[2] if program else ""
         with self.hold_sync():
             self.tabs = [{"name": name, "help": help_} for name, help_ in tabs.items()]
             self.tab = self.tab if self.tab in tabs else "Graph"
-            self.summary = self._caption + _summary(program)
+            self.summary = self._caption + summary
             self.notice = self._example.notice if self._example else ""
             self.inspection = self._inspect(self._selected) if self._selected else {}
             if self.tab == "Graph":
@@ -148,39 +154,25 @@ class Viewer(Panel):
                 self.text = self._inspection.around(self._selected)
             elif self._example and self.tab == _EXAMPLE:
                 self.text = [self._example.text, "", ""]
-            elif program and self._wants_relax_tree(program):
+            elif program and (self.tab, self.language) == ("AST", "Relax"):
                 self.text = ["Asking TVM…", "", ""]
-                threading.Thread(target=self._relax_tree, args=[program], daemon=True).start()
-            elif self.tab in ("Relax", "AST") and isinstance(program, Program):
-                self.text = ["", "", ""]  # Never another tab's text, should this one's fail.
-                self.text = [program.relax() if self.tab == "Relax" else program.ast(), "", ""]
+                self._relax_tree.start(lambda task: self._fetch_relax_tree(program, task))
+            elif program and self.tab in ("Relax", "AST"):
+                self.text = ["", "", ""]  # Do not leave another tab's text if rendering fails.
+                self.text = [program.render(self.tab.lower()).decode(), "", ""]
 
-    def _refresh_late(self) -> None:
-        """From the thread of a reference run that took longer than a click waits."""
-        with self.banner.handling():
-            self._refresh()
-
-    def _wants_relax_tree(self, program: Subject) -> bool:
-        return (self.tab, self.language) == ("AST", "Relax") and program is self._program
-
-    def _relax_tree(self, program: Subject) -> None:
-        """Programs that a slider has passed over while TVM was busy are skipped."""
-        with self._asking_tvm, self.banner.catching():
-            if not self._wants_relax_tree(program):
-                return
+    def _fetch_relax_tree(self, program: Subject, task: Task) -> None:
+        with self._asking_tvm:
+            task.check_cancel()  # Skip the programs that a slider passed while TVM was busy.
             try:
                 tree = relax_ast(program)
             except InputError as error:
                 tree = str(error)
-            with self.banner.handling():
-                if self._wants_relax_tree(program):
-                    self.text = [tree, "", ""]
+        task.deliver(setattr, self, "text", [tree, "", ""])
 
     def _idle_keys(self) -> list[str]:
-        if not (self._program and isinstance(inspection := self._inspection, Inspection)):
-            return []
-        parts = self._diagram.parts.items()
-        return [key for key, part in parts if part.node and not inspection.ran(part.node)]
+        parts = self._diagram.parts.items() if self._program else ()
+        return [key for key, part in parts if part.node and self._inspection.is_skipped(part.node)]
 
     def _inspect(self, part: Vertex | Box) -> dict[str, Any]:
         found: dict[str, Any] = {"key": part.key, "title": part.title or "variable", "facts": []}
@@ -188,13 +180,7 @@ class Viewer(Panel):
             found["foldable"] = "Fold" if self._diagram.is_open(part) else "Open"
         found |= self._inspection.about(part)
         if (wrong := self._wrong) and wrong.key == part.key:
-            values = (("should be", wrong.expected), ("✗ TVM gave", wrong.actual))
-            both = [(name, described(Tensor(array))) for name, array in values]
+            values = (("expected", wrong.expected), ("✗ TVM returned", wrong.actual))
+            both = [(name, format_value(Tensor(array))) for name, array in values]
             found["facts"] = [*found["facts"][:1], *both]
         return found
-
-
-def _summary(program: Subject | None) -> str:
-    if isinstance(program, Program):
-        return str(program.summary)
-    return repr(program).strip("<>").rpartition(": ")[2] if program else ""

@@ -18,13 +18,13 @@ def test_generate_prints_what_the_function_gives():
 
 
 def test_every_setting_is_an_option_of_generate():
-    assert {each.name for each in fields(kit.Settings)} <= set(signature(generate).parameters)
+    assert {field.name for field in fields(kit.Settings)} <= set(signature(generate).parameters)
 
 
 def test_help_imports_nothing_heavy():
     line = [sys.executable, "-X", "importtime", "-m", "kit.cli", "--help"]
     done = subprocess.run(line, capture_output=True, text=True, check=True)
-    imported = {each.rpartition("|")[2].strip() for each in done.stderr.splitlines()}
+    imported = {entry.rpartition("|")[2].strip() for entry in done.stderr.splitlines()}
     assert "typer" in imported
     assert imported.isdisjoint({"numpy", "pandas", "rich", "lark", "jinja2", "tvm"})
 
@@ -82,7 +82,7 @@ def test_a_fault_shows_in_the_table_and_the_exit_status():
     )
     assert done.returncode == 1
     assert "crash" in done.stdout
-    assert "ok, stepped around" in done.stdout
+    assert "ok, with workaround" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_fault_shows_in_the_table_and_the_exit_status():
         (["show", "missing.relay"], "cannot read missing.relay"),
         (["show", CONVNET / "program.relay", "--out", "a.pdf"], "a.pdf: no form has this suffix"),
         (["generate", "--depth", 99], "depth must be"),
-        (["--port", 9000, "serve"], "put a command's own after it"),
+        (["--port", 9000, "serve"], "put them after it"),
         (["generate", "--count", 2], "--count needs --out"),
         (["run", CONVNET / "program.relay", "--target", "lvm"], "lvm"),
         (["run", CONVNET / "program.relay", "--inputs", "bad.relay"], "bad.relay:1:1: not JSON"),

@@ -77,7 +77,7 @@ def test_report(name, version, need_tvm):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if "control" in case])
-def test_a_report_s_own_control_is_no_fault(name, need_tvm):
+def test_a_reports_own_passing_variant_is_not_a_fault(name, need_tvm):
     case = CASES[name] | CASES[name]["control"]
     program, inputs = files_in(REPORTS / "public" / name)
     options = {"passes": case["passes"], "opt_level": case.get("opt_level"), "timed": False}
@@ -89,7 +89,7 @@ def test_a_report_s_own_control_is_no_fault(name, need_tvm):
 
 
 @pytest.mark.parametrize(
-    "folder", sorted((REPORTS / "printed").iterdir()), ids=lambda each: each.name
+    "folder", sorted((REPORTS / "printed").iterdir()), ids=lambda path: path.name
 )
 def test_printed_by_an_old_tvm(folder):
     (row,) = command_rows(folder)

@@ -2,7 +2,7 @@ from kit.lessons.slides import Text
 
 
 def pane(slide, title):
-    return next(each for each in slide.panes if each.title.startswith(title))
+    return next(pane for pane in slide.panes if pane.title.startswith(title))
 
 
 def entries(slide, title):

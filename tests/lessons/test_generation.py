@@ -59,4 +59,4 @@ def test_the_exercises_have_the_answers_that_the_notebook_gives():
 
     lesson.set(wanted=generating.WANTED[0], budget=1)
     assert "“operator”" in lesson.slides[1].caption
-    assert "Rule" not in [each.title for each in lesson.slides[1].panes if isinstance(each, Choice)]
+    assert "Rule" not in [pane.title for pane in lesson.slides[1].panes if isinstance(pane, Choice)]

@@ -6,12 +6,12 @@ from tests.lessons.reading import entries, pane, text
 
 def test_types_come_in_post_order():
     opening, *steps, last = kit.lessons.inference().slides
-    marked = [text(each, style="now").partition("(")[0] for each in steps]
+    marked = [text(step, style="now").partition("(")[0] for step in steps]
     assert marked == [
         *("nn.conv2d", "nn.relu", "mean", "add", "nn.max_pool2d"),
         *("nn.batch_flatten", "nn.dense", "nn.softmax", "def @main"),
     ]
-    untyped = [list(pane(each, "Graph").notes.values()).count("?") for each in (opening, *steps)]
+    untyped = [list(pane(slide, "Graph").notes.values()).count("?") for slide in (opening, *steps)]
     assert untyped == list(range(9, -1, -1))
     assert "-> Tensor[(1, 10), float32]" in last.caption
 
@@ -32,7 +32,7 @@ def test_a_broken_shape_is_shown_where_it_is_noticed(sizes, blamed):
     last = lesson.slides[-1]
     assert text(last, style="wrong").partition("(")[0] == blamed
     assert list(pane(last, "Graph").styles.values()).count("wrong") == bool(blamed)
-    assert entries(last, "What the").get("gives") == ("no type" if blamed else None)
+    assert entries(last, "The operator").get("result") == ("no type" if blamed else None)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def test_folding_and_fusion_remove_calls():
     assert calls(lesson) == ["Legalized: 7 calls", "Folded: 4 calls", "Fused: 1 call"]
     assert "tir_sin" in lesson.slides[1].columns[1][0].dot
     assert "sin" not in lesson.slides[2].columns[1][0].dot.replace("Sans", "")
-    assert [each.bar > 0 for each in pane(lesson.slides[-1], "Time").entries] == [True] * 3
+    assert [entry.bar > 0 for entry in pane(lesson.slides[-1], "Run time").entries] == [True] * 3
     lesson.set(fold=False)
     assert calls(lesson) == ["Legalized: 7 calls", "Fused: 1 call"]
 
@@ -35,8 +35,8 @@ def test_a_fault_is_followed_to_its_script(name, verdict, blamed, left, tmp_path
     lesson = kit.lessons.fault()
     lesson.set(name=name)
     opening, judged, located, *_, smallest, script = lesson.slides
-    assert verdict in entries(judged, "The two answers")
-    assert blamed in " ".join(entries(located, "What was found"))
+    assert verdict in entries(judged, "The two results")
+    assert blamed in " ".join(entries(located, "Evidence"))
     assert left in text(smallest)
     assert len(text(smallest)) < len(text(opening))
     (tmp_path / "repro.py").write_text(text(script, "repro.py"))
@@ -47,13 +47,13 @@ def test_a_fault_is_followed_to_its_script(name, verdict, blamed, left, tmp_path
 @pytest.mark.parametrize(
     ("numbers", "percent", "fixed", "bounded"),
     [
-        ("ordinary", 0.1, "✓ right", "✓ right"),
-        ("large, and they cancel", 0, "✗ a false alarm", "✓ right"),
-        ("large, and they cancel", 0.1, "✓ right", "✗ a missed fault"),
-        ("tiny", 50, "✗ a missed fault", "✓ right"),
+        ("ordinary", 0.1, "✓ correct", "✓ correct"),
+        ("large, and they cancel", 0, "✗ a false alarm", "✓ correct"),
+        ("large, and they cancel", 0.1, "✓ correct", "✗ a missed fault"),
+        ("tiny", 50, "✗ a missed fault", "✓ correct"),
     ],
 )
-def test_where_each_judge_goes_wrong(numbers, percent, fixed, bounded):
+def test_where_each_check_goes_wrong(numbers, percent, fixed, bounded):
     lesson = kit.lessons.rounding()
     lesson.set(numbers=numbers, percent=percent)
     (slide,) = lesson.slides

@@ -48,7 +48,7 @@ def test_slides_of_earlier_settings_are_stopped_and_never_shown():
     lesson = Lesson("slow", CONTROLS, slow)
     lesson.set(length=6)
     assert stopped.wait(60)
-    assert [each.caption for each in lesson.slides] == ["first of 6", "second of 6"]
+    assert [slide.caption for slide in lesson.slides] == ["first of 6", "second of 6"]
 
 
 def test_a_step_that_is_not_there_yet_is_shown_when_it_comes():

@@ -1,4 +1,4 @@
-"""What the explorer's views send."""
+"""Helpers that send the same messages as the explorer's views."""
 
 
 def ask(panel, action, **options):

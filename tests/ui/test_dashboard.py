@@ -66,10 +66,10 @@ def test_running_the_cell_starts_nothing_and_again_gives_the_same_dashboard(tmp_
     assert list(tmp_path.iterdir()) == []
 
 
-def test_it_sums_a_store_up(dashboard):
+def test_the_overview_summarises_a_store(dashboard):
     overview = dashboard.overview_panel
     assert [figure.split()[0] for figure, _ in overview.totals] == ["4", "4", "2", "1"]
-    assert [each["text"] for each in overview.verdicts["columns"]] == [
+    assert [heading["text"] for heading in overview.verdicts["columns"]] == [
         "✓ ok",
         "✗ mismatch",
         "✗ error",
@@ -89,7 +89,7 @@ def test_a_search_needs_all_its_words(dashboard, search, numbers):
     assert dashboard.findings_panel.matches == numbers
 
 
-def test_it_follows_another_writer_by_itself_and_keeps_out_of_its_way(dashboard, store):
+def test_it_follows_another_writer_by_itself_and_does_not_start_a_second_hunt(dashboard, store):
     panel = dashboard.findings_panel
     panel.chosen = 1
     assert [text for *_, text in panel.details["files"]] == [None, None]
@@ -105,14 +105,14 @@ def test_it_follows_another_writer_by_itself_and_keeps_out_of_its_way(dashboard,
     store.record([checked(4)], 61)
     dashboard.refresh()
     ask(dashboard.hunt_panel, "start", count=9)
-    assert "Another hunt has just written" in dashboard.banner.problem["message"]
+    assert "Another hunt is writing" in dashboard.banner.problem["message"]
 
     store.path.unlink()
     dashboard.refresh()
     assert (panel.rows, panel.details) == ([], {})
 
 
-def test_bugs_of_the_kit_are_no_verdicts(dashboard, store):
+def test_kit_bugs_are_not_counted_as_verdicts(dashboard, store):
     assert "Kit bugs" not in dashboard.findings_panel.tabs
     trace = "Traceback:\n  somewhere\nKeyError: 'x'\n"
     store.record([SeedResult(seed, {}, kit_bug=trace) for seed in (4, 5)], 70)
@@ -127,7 +127,7 @@ def test_bugs_of_the_kit_are_no_verdicts(dashboard, store):
     assert sum(sum(counts) for _, *counts in dashboard.overview_panel.verdicts["rows"]) == 4
 
 
-def test_a_finding_opens_in_the_explorer_on_the_very_build_that_failed(dashboard, store):
+def test_a_finding_opens_in_the_explorer_on_the_exact_build_that_failed(dashboard, store):
     spec = replace(QUICK.with_options(passes=["FuseOps"]), workarounds=("unsigned-sign",))
     store.record([checked(4, replace(NEW, cause="another", spec=spec))], 70)
     dashboard.refresh()
@@ -135,10 +135,10 @@ def test_a_finding_opens_in_the_explorer_on_the_very_build_that_failed(dashboard
         ask(dashboard.findings_panel, "explore", number=number)
         assert dashboard.banner.problem == {}
         assert "sign(%x)" in dashboard.explorer.program.astext()
-        assert [each.build for each in dashboard.explorer._selection.targets] == [failing.build]
+        assert [target.build for target in dashboard.explorer._selection.targets] == [failing.build]
         assert dashboard.explorer in dashboard.children
         copied = eval(dashboard.explorer.code)
-        assert [each.build for each in copied._selection.targets] == [failing.build]
+        assert [target.build for target in copied._selection.targets] == [failing.build]
     ask(dashboard.hunt_panel, "back")
     assert dashboard.explorer not in dashboard.children
 

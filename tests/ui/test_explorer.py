@@ -136,8 +136,8 @@ def test_hidden_tabs_are_filled_only_when_shown():
     assert explorer.viewer.picture["svg"] == kit.generate(1).svg()
 
 
-def test_a_known_fault_and_its_second_try_are_explained():
-    fault = next(each for each in known_faults() if each.name == "if-branch-storage")
+def test_a_known_fault_and_its_retry_with_a_workaround_are_explained():
+    fault = next(known for known in known_faults() if known.name == "if-branch-storage")
     explorer = kit.explorer(kit.load(fault.program_path), targets=[fault.target, "reference"])
     assert list(finish(explorer, "run")["stepped_around"]) == [False, True, False]
     failed, retried, _ = explorer.results_panel.table["rows"]

@@ -46,7 +46,7 @@ def test_the_first_notebook_is_stored_with_a_picture_and_no_dead_widget():
 def test_a_notebook_is_stored_with_its_pictures_and_nothing_of_one_machine(path):
     text = path.read_text()
     cells = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
-    assert {each["output_type"] for cell in cells for each in cell["outputs"]} <= {
+    assert {output["output_type"] for cell in cells for output in cell["outputs"]} <= {
         "execute_result",
         "stream",
     }

@@ -34,7 +34,7 @@ mod = builder.get()
 
 @pytest.fixture
 def reproducer(tmp_path, monkeypatch):
-    """As on a machine where no other TVM has been added."""
+    """Return a reproducer on a machine where no other TVM has been added."""
     monkeypatch.setenv("RELAY_LAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     return kit.reproducer()
@@ -57,7 +57,7 @@ def test_it_asks_which_program_and_keeps_the_answer_through_an_edit(reproducer):
     assert do(reproducer, "paste", text="def @main() { 1 }")["ready"]
 
 
-def test_pasted_code_runs_only_on_the_button_and_only_that_very_text(reproducer, tmp_path):
+def test_pasted_code_runs_only_on_the_button_and_only_that_exact_text(reproducer, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     stale = do(reproducer, "paste", text=SCRIPT.format(mark=str(first)))["trust"]
     question = do(reproducer, "paste", text=SCRIPT.format(mark=str(second)))["trust"]
@@ -71,7 +71,7 @@ def test_pasted_code_runs_only_on_the_button_and_only_that_very_text(reproducer,
     assert not first.exists()
 
 
-def test_bad_inputs_are_named_and_hold_the_run_back(reproducer):
+def test_bad_inputs_are_named_and_block_the_run(reproducer):
     do(reproducer, "paste", text="def @main(%x: Tensor[(2), int32]) { %x }")
     message = {"action": "upload", "options": {"name": "mine.json", "first": True, "last": False}}
     reproducer.report_panel._handle_custom_msg(message, [memoryview(b'{"x": [1,')])
@@ -118,7 +118,7 @@ def test_stop_ends_the_survey_and_leaves_the_widget_usable(reproducer):
 @pytest.mark.slow
 def test_the_explorer_reduces_a_failing_row_and_gives_its_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    [fault] = (each for each in known_faults() if each.name == "unsigned-sign")
+    [fault] = (known for known in known_faults() if known.name == "unsigned-sign")
     program = kit.parse("def @main(%x: Tensor[(3), uint8]) { add(sign(multiply(%x, %x)), %x) }")
     explorer = kit.explorer(program, targets=["llvm-quick"])
     assert finish(explorer, "run").known[0] == fault.name

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -29,12 +30,12 @@ def test_every_target_is_listed_with_what_it_needs(tmp_path, monkeypatch):
     monkeypatch.setenv("RELAY_LAB_CACHE", str(tmp_path))
     panel = kit.explorer(kit.parse(DOUBLING)).targets_panel
     groups = {group["name"]: group for group in panel.groups}
-    listed = [each["name"] for group in panel.groups for each in group["targets"]]
-    assert sorted(listed) == sorted(each.name for each in list_targets())
+    listed = [target["name"] for group in panel.groups for target in group["targets"]]
+    assert sorted(listed) == sorted(target.name for target in list_targets())
     assert groups["Real Relay"]["unavailable"] == "it needs TVM 0.19"
     assert "third party" in groups["Real Relay"]["install"]["help"]
     assert not groups["This CPU"]["install"]
-    assert [each["missing"] for each in panel.versions] == [False, True, True, True]
+    assert [version["missing"] for version in panel.versions] == [False, True, True, True]
 
 
 def test_the_code_reproduces_variants_the_switch_and_the_baseline():
@@ -74,7 +75,7 @@ def test_a_bad_variant_is_a_message(options, message):
     assert explorer.targets_panel.ticked == ["llvm", "llvm-fused"]
 
 
-def test_the_switch_keeps_the_generator_to_the_targets_and_says_so():
+def test_the_switch_restricts_the_generator_to_the_targets_and_says_so():
     settings = {"depth": 1, "dtypes": ["float16", "float32"]}
     explorer = kit.explorer(**settings)
     panel = explorer.targets_panel
@@ -101,7 +102,7 @@ def test_a_row_leads_back_to_its_program_after_the_targets_have_changed():
     assert eval(explorer.code).program.same_as(ran)
 
 
-def test_a_slider_that_the_targets_hold_is_not_swept():
+def test_a_slider_that_the_targets_override_is_not_swept():
     source = ProgramSource.generate(0, {"depth": 1}, frozenset({"refs"}))
     with pytest.raises(InputError, match="lacks refs"):
         Batch.sweep(source, [kit.target("llvm")], "refs", 1)
@@ -111,12 +112,9 @@ def test_the_table_compares_with_the_chosen_baseline():
     explorer = kit.explorer(kit.parse(DOUBLING))
     panel = explorer.results_panel
     names = ["llvm", "llvm-fused", "llvm-native", "llvm-quick"]
-    batch = Batch.single(ProgramSource(explorer.program), list(map(kit.target, names)))
-    batch.rows = [
-        *map(timed_row, names[:3], [2, 1, 2.02]),
-        timed_row(names[3], 9, timing="emulated"),
-    ]
-    batch.places = [0, 1, 2, 3]
+    batch = Batch("doubling", ProgramSource(explorer.program), list(map(kit.target, names)))
+    rows = [*map(timed_row, names[:3], [2, 1, 2.02]), timed_row(names[3], 9, timing="emulated")]
+    batch.rows = [replace(row, target_position=position) for position, row in enumerate(rows)]
 
     def cells(name):
         return [row["cells"][name] for row in panel.table["rows"]]
@@ -187,10 +185,8 @@ def test_an_unknown_extent_is_drawn_as_a_question_mark():
     assert short_type(TensorType((ANY, 3), "float32")) == "f32[?×3]"
 
 
-def test_the_command_can_spell_durations_without_heavy_imports():
-    check = (
-        "import sys, kit.ui.table; print({'pandas', 'anywidget', 'matplotlib'} & {*sys.modules})"
-    )
+def test_the_command_can_format_steps_without_heavy_imports():
+    check = "import sys, kit.api; print({'pandas', 'anywidget', 'matplotlib'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
 
 
@@ -203,7 +199,7 @@ def test_versions_go_side_by_side(need_tvm):
     explorer.results_panel.set_state({"baseline": "llvm @0.26"})
     assert set(finish(explorer, "run").verdict) == {"ok"}
     cells = [row["cells"] for row in explorer.results_panel.table["rows"]]
-    assert [(each["target"], each["tvm"], each["speedup"] == "baseline") for each in cells] == [
+    assert [(cell["target"], cell["tvm"], cell["speedup"] == "baseline") for cell in cells] == [
         ("llvm", "0.27", False),
         ("llvm", "0.26", True),
         ("relay-vm", "0.19", False),

@@ -8,7 +8,7 @@ function control(model, { name, label, help, options }) {
     input = h("input", { type: "checkbox", onchange: () => set(input.checked) });
     show = (value) => (input.checked = value);
   } else if (typeof options[0] === "string") {
-    input = h("select", { onchange: () => set(input.value) }, options.map((each) => h("option", {}, each)));
+    input = h("select", { onchange: () => set(input.value) }, options.map((option) => h("option", {}, option)));
     show = (value) => (input.value = value);
   } else {
     input = h("input", { type: "range", max: options.length - 1, oninput: () => set(options[input.value]) });
@@ -23,7 +23,7 @@ function control(model, { name, label, help, options }) {
   return h("label", { title: help }, input.type === "checkbox" ? [input, label] : [label, input, readout]);
 }
 
-/** Each kind of pane gives its element, and a function that brings it up to date. */
+/** Each kind of pane returns its element, and a function that updates it. */
 const PANES = {
   graph() {
     const graph = canvas({ onpick() {}, ontoggle() {} });
@@ -70,14 +70,14 @@ const PANES = {
       const hadFocus = element.contains(document.activeElement);
       element.replaceChildren(...options.map((name, option) => {
         const choose = () => ask(model, "choose", { title, option });
-        return button(name, "Answer so instead", choose, { "aria-pressed": String(option === chosen) });
+        return button(name, "Make this choice instead", choose, { "aria-pressed": String(option === chosen) });
       }));
       if (hadFocus) element.children[chosen].focus();
     }];
   },
 };
 
-/** Panes are kept from step to step, and with them the zoom, the scroll and the focus. */
+/** Panes are reused between steps, which preserves the zoom, the scroll position and the focus. */
 function stage(model) {
   const element = h("div", { class: "rl-columns" });
   const kept = new Map();
@@ -93,12 +93,12 @@ function stage(model) {
   });
   watch(model, "slide", ({ columns = [] }) => {
     setChildren(element, columns.map((_, at) => keep(at, () => h("div", { class: "rl-column" }))));
-    const views = columns.map((panes, at) => panes.map((each, row) => pane(each, at, row)));
+    const views = columns.map((panes, at) => panes.map((spec, row) => pane(spec, at, row)));
     views.forEach((column, at) => setChildren(element.children[at], column.map(({ section }) => section)));
-    columns.flat().forEach((each, at) => {
+    columns.flat().forEach((spec, at) => {
       const { heading, section, update } = views.flat()[at];
-      section.ariaLabel = heading.textContent = each.title;
-      update(each);
+      section.ariaLabel = heading.textContent = spec.title;
+      update(spec);
     });
   });
   return element;
@@ -106,7 +106,7 @@ function stage(model) {
 
 function stepBar(model) {
   const move = (by) => () => ask(model, "move", { by });
-  const back = button("◀ Back", "The step before (Page Up)", move(-1), { "aria-label": "Back" });
+  const back = button("◀ Back", "The previous step (Page Up)", move(-1), { "aria-label": "Back" });
   const next = button("Next ▶", "The next step (Page Down)", move(1), { "aria-label": "Next", class: "rl-primary" });
   const slider = h("input", {
     type: "range",
@@ -120,7 +120,7 @@ function stepBar(model) {
     const [{ step }, steps] = [model.get("slide"), model.get("steps")];
     slider.max = steps - 1;
     if (!slider.matches(":active")) slider.value = step;
-    // Not `disabled`, which would drop the keyboard's focus at either end.
+    // Setting `disabled` instead would drop the keyboard focus at the first and last steps.
     back.ariaDisabled = step === 0;
     next.ariaDisabled = step === steps - 1 && !model.get("working");
     place.textContent = `step ${step + 1} of ${steps}`;
@@ -132,11 +132,11 @@ function stepBar(model) {
 
 function render({ model, el }) {
   const working = h("span", { class: "rl-gap rl-working", role: "status" });
-  const fullScreen = button("Full screen", "Fill the screen, as for a projector", () => {
+  const fullScreen = button("Full screen", "Fill the screen, for example on a projector", () => {
     if (document.fullscreenElement) document.exitFullscreen();
     else el.closest(".rl-lesson").requestFullscreen();
   });
-  const controls = model.get("controls").map((each) => control(model, each));
+  const controls = model.get("controls").map((spec) => control(model, spec));
   const caption = h("p", { class: "rl-story", "aria-live": "polite" });
   mount(el, "player", h("div", { class: "rl-row rl-controls" }, controls, working, fullScreen), caption, stage(model), stepBar(model));
   // These are the keys that a presenter's remote control sends.

@@ -1,5 +1,5 @@
 // Runs the first notebook's opening cell, so that the user meets a live explorer.
-// Only this one call is ever run unasked: any other text waits for its author.
+// For safety, the cell runs automatically only if it has exactly this form.
 const NOTEBOOK = "01-explorer.ipynb";
 const OPENING_CELL = /^import kit\n\nexplorer = kit\.explorer\((\w+=[\d.]+(, )?)*\)\nexplorer$/;
 
@@ -17,11 +17,11 @@ async function hasExplorer(kernel) {
 const app = await until(() => window.jupyterapp);
 await app.restored;
 const panel = await until(() => {
-  return [...app.shell.widgets("main")].find((each) => each.context?.path === NOTEBOOK);
+  return [...app.shell.widgets("main")].find((widget) => widget.context?.path === NOTEBOOK);
 });
 await panel.context.ready;
 const kernel = await until(() => panel.sessionContext.session?.kernel);
-const cell = panel.content.widgets.find((each) => each.model.type === "code");
+const cell = panel.content.widgets.find((widget) => widget.model.type === "code");
 
 if (OPENING_CELL.test(cell?.model.sharedModel.getSource())) {
   let edited = false;
@@ -37,6 +37,6 @@ if (OPENING_CELL.test(cell?.model.sharedModel.getSource())) {
   }
   const explorer = await until(() => cell.node.querySelector(".rl-explorer"));
   explorer.scrollIntoView({ block: "center" });
-  // Merely opening the notebook is no change to it, and must not set off an autosave.
+  // Opening the notebook does not change it, so it must not trigger an autosave.
   if (!edited) panel.context.model.dirty = false;
 }

@@ -1,4 +1,4 @@
-// A picture that pans and zooms. It knows shapes only by their `data-key`.
+// A graph that pans and zooms. It identifies shapes only by their `data-key`.
 
 const LARGEST_FIT = 1.35;
 const ZOOM_RANGE = [0.05, 5];
@@ -55,7 +55,7 @@ function canvas({ onpick, ontoggle }) {
     );
   }
 
-  /** Brings a box that has just opened or folded to the middle, big enough to read. */
+  /** Centres a box that was just opened or folded, and zooms in until it is readable. */
   function visit(shape) {
     const { width, height } = shape.getBBox();
     const room = Math.min(element.clientWidth / width, element.clientHeight / height);
@@ -99,7 +99,7 @@ function canvas({ onpick, ontoggle }) {
   });
 
   element.addEventListener("wheel", (event) => {
-    // Until the picture is clicked, a plain wheel scrolls the notebook past it.
+    // Until the graph is clicked, the wheel scrolls the notebook instead of zooming.
     if (!event.ctrlKey && document.activeElement !== element) return;
     event.preventDefault();
     const { left, top } = element.getBoundingClientRect();

@@ -1,6 +1,6 @@
-// Helpers that stand ahead of every view. Text goes in as text nodes, never as markup.
+// Helpers that are prepended to every view. They insert text as text nodes, never as markup.
 
-/** An element. `on…` properties are listeners; the others are attributes, left out when false. */
+/** Creates an element. `on…` properties are listeners. The rest are attributes, omitted if false. */
 function h(tag, properties = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(properties)) {
@@ -21,7 +21,7 @@ function watch(model, trait, draw) {
   draw(model.get(trait));
 }
 
-/** While the kernel is busy with one change, the widget manager keeps only the newest next one. */
+/** Sets a trait. While the kernel is busy, the widget manager queues only the newest change. */
 function store(model, trait, value) {
   model.set(trait, value);
   model.save_changes();
@@ -32,16 +32,16 @@ function ask(model, action, options = {}, buffers = []) {
   model.send({ action, options }, undefined, buffers);
 }
 
-/** A disabled button drops the focus. `toggle` enables `stop` or `starts`, and the focus follows. */
+/** Calls `toggle`, then moves the focus between `starts` and `stop` if its button was disabled. */
 function handOver(starts, stop, toggle) {
-  const had = [...starts, stop].find((each) => each.matches(":focus"));
+  const had = [...starts, stop].find((element) => element.matches(":focus"));
   toggle();
   if (had?.disabled || had?.hidden) (had === stop ? starts[0] : stop).focus({ preventScroll: true });
 }
 
 function mount(el, name, ...children) {
   el.classList.add("rl-panel", `rl-${name}`);
-  // Plain keys are for the panel. To the notebook, an arrow would leave the cell and X would cut it.
+  // Keep plain keys from the notebook, where an arrow would leave the cell and X would cut it.
   el.addEventListener("keydown", (event) => event.ctrlKey || event.metaKey || event.stopPropagation());
   el.append(...children);
 }

@@ -4,7 +4,7 @@ function render({ model, el }) {
   const row = h(
     "div",
     { class: "rl-row" },
-    action("Copy as code", "Copy a line that opens an explorer in this very state", "copy"),
+    action("Copy as code", "Copy a line of Python that recreates this explorer", "copy"),
     action("Save program", "Write the Relay text, with its inputs, to a new file", "save_program"),
     action("Save picture", "Write the graph, folded as it is here, to a new SVG file", "save_picture"),
     action("Save table", "Write the results to a new CSV file", "save_table"),

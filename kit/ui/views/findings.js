@@ -3,13 +3,13 @@ function cellPart({ text, tone, meaning, link }) {
   return h("span", { class: tone && `rl-verdict ${tone}`, title: meaning }, text);
 }
 
-/** Only cells that have changed are drawn again, so that focus, a click or a tooltip survives. */
+/** Redraws only the cells that changed, so that the focus, a click or a tooltip survives. */
 function fillRow(row, cells) {
   Object.entries(cells).forEach(([name, parts], at) => {
     const cell = row.cells[at] ?? row.appendChild(h("td", { "data-column": name }));
-    const spelt = JSON.stringify(parts);
-    if (cell.spelt !== spelt) cell.replaceChildren(...parts.map(cellPart));
-    cell.spelt = spelt;
+    const json = JSON.stringify(parts);
+    if (cell.json !== json) cell.replaceChildren(...parts.map(cellPart));
+    cell.json = json;
   });
 }
 
@@ -24,7 +24,7 @@ function downloadButton([name, help, text]) {
   const save = () => {
     h("a", { href: `data:application/octet-stream,${encodeURIComponent(text)}`, download: name }).click();
   };
-  const title = text ? help : "Only a finding that has failed again has one";
+  const title = text ? help : "Available once the failure has been reproduced";
   return button(`↓ ${name}`, title, save, { disabled: !text, "aria-label": `download ${name}` });
 }
 
@@ -85,26 +85,26 @@ function render({ model, el }) {
       row.ariaCurrent = number === model.get("chosen");
     });
     shown.textContent = matches.length < rows.length ? `${matches.length} of ${rows.length}` : "";
-    nothing.textContent = matches.length ? "" : rows.length ? "No finding has all those words." : "Nothing has been found yet. Each distinct fault that the hunt meets gets a row here.";
+    nothing.textContent = matches.length ? "" : rows.length ? "No finding contains all of those words." : "No findings yet. Each distinct fault that the hunt finds gets a row here.";
   };
   for (const trait of ["tabs", "tab"]) watch(model, trait, drawTabs);
   for (const trait of ["rows", "matches", "chosen"]) watch(model, trait, drawRows);
   watch(model, "search", (words) => search.matches(":focus") || (search.value = words));
   watch(model, "details", (found) => {
     details.replaceChildren(...(found.number ? detailParts(model, found) : []));
-    // The details take room from the table, which must not hide the row that they are of.
+    // The details shrink the table, so scroll to keep the selected row visible.
     const row = body.rows[found.number - 1];
     const scroller = table.parentElement;
     if (row) scroller.scrollTop = Math.max(scroller.scrollTop, row.offsetTop + row.offsetHeight - scroller.clientHeight);
   });
   watch(model, "coverage", (src) => {
-    const waiting = h("p", { class: "rl-nothing" }, "It is drawn in a moment, once the store has programs.");
+    const waiting = h("p", { class: "rl-nothing" }, "The coverage plot appears once the store has programs.");
     coverage.replaceChildren(src ? h("img", { src, alt: "constructs and operators that the programs cover" }) : waiting);
   });
   watch(model, "kit_bugs", (all) => {
-    const opened = [...bugs.querySelectorAll("details")].map((each) => each.open);
+    const opened = [...bugs.querySelectorAll("details")].map((bug) => bug.open);
     bugs.replaceChildren(
-      h("p", {}, "These are bugs in Relay Lab, and no verdicts on TVM. Each cost the hunt the rest of one program's builds."),
+      h("p", {}, "These are bugs in Relay Lab, not in TVM. Each one made the hunt skip the remaining builds of one program."),
       ...all.map(([line, trace], at) => h("details", { open: opened[at] }, h("summary", {}, line), h("pre", {}, trace))),
     );
   });

@@ -1,14 +1,14 @@
 function render({ model, el }) {
   const field = (label, title, step) => h("input", { type: "number", min: 0, step, placeholder: "any", "aria-label": label, title });
   const fields = {
-    count: field("count", "How many programs the store is to have in all. It may be left empty", 1),
-    minutes: field("minutes", "How much longer to hunt. It may be left empty", "any"),
+    count: field("count", "Stop when the store holds this many programs. Leave empty for no limit", 1),
+    minutes: field("minutes", "Stop after this many minutes. Leave empty for no limit", "any"),
   };
   const start = button("", "Hunt until either limit is reached", () => {
     const goal = Object.entries(fields).filter(([, { value }]) => value);
     ask(model, "start", Object.fromEntries(goal.map(([name, { value }]) => [name, Number(value)])));
   }, { class: "rl-primary" });
-  const stop = button("Stop", "Stop now, and keep all that was recorded", () => ask(model, "stop"), {
+  const stop = button("Stop", "Stop now, and keep the results so far", () => ask(model, "stop"), {
     "aria-label": "stop hunting",
   });
   const back = button("← Findings", "Close the explorer", () => ask(model, "back"));
@@ -35,7 +35,7 @@ function render({ model, el }) {
       start.disabled = running || state.is_elsewhere;
       stop.disabled = progress.hidden = !running;
     });
-    for (const each of Object.values(fields)) each.disabled = running;
+    for (const input of Object.values(fields)) input.disabled = running;
     if (state.done) progress.value = state.done;
     else progress.removeAttribute("value");
     status.textContent = state.text;
@@ -45,7 +45,7 @@ function render({ model, el }) {
   watch(model, "state", draw);
   watch(model, "running", draw);
   watch(model, "goal", (goal) => {
-    for (const [key, each] of Object.entries(fields)) each.value = goal[key] ?? "";
+    for (const [key, input] of Object.entries(fields)) input.value = goal[key] ?? "";
   });
   watch(model, "exploring", (number) => {
     back.hidden = !number;

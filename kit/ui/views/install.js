@@ -1,4 +1,4 @@
-/** A strip that says what an install is before it starts, and then shows its progress. */
+/** A strip that asks the user to confirm an install, and then shows its progress. */
 function installStrip(model) {
   const element = h("div", { class: "rl-row rl-install", hidden: true });
   const show = (...children) => {
@@ -14,14 +14,14 @@ function installStrip(model) {
       class: "rl-primary",
     });
     const text = h("span", { class: "rl-gap" }, h("b", {}, `${title(name)}: `), about);
-    show(text, start, button("Cancel", "Install nothing", () => show()));
+    show(text, start, button("Cancel", "Do not install it", () => show()));
     start.focus();
   };
 
-  // Made once, so that a line of progress does not take Stop from under the pointer.
+  // These are created once, so that progress updates do not replace Stop during a click.
   const line = h("span", { class: "rl-gap rl-clipped", role: "status" });
   const progress = h("progress", { "aria-label": "progress of the install" });
-  const stop = button("Stop", "Stop, and leave nothing behind", () => ask(model, "stop_install"));
+  const stop = button("Stop", "Stop, and remove the partial install", () => ask(model, "stop_install"));
   watch(model, "installing", ({ name, line: latest }) => {
     if (!name) return show();
     line.textContent = latest;

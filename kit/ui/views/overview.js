@@ -8,11 +8,11 @@ function verdictTable({ columns, rows }) {
     h("td", { title: target }, h("div", { class: "rl-name rl-clipped" }, target)),
     counts.map((count) => h("td", { class: "rl-number" }, count ? count.toLocaleString("en") : "·")),
   ));
-  const corner = h("th", { scope: "col", title: "Builds as asked, with known faults, and without second tries" }, "builds by target");
+  const corner = h("th", { scope: "col", title: "Includes builds that hit known faults, but not their retries with a workaround" }, "builds by target");
   return h("table", {}, h("thead", {}, h("tr", {}, corner, headings)), h("tbody", {}, lines));
 }
 
-/** The outline of an area that steps up at each share of the width. */
+/** Returns the outline of a step chart that rises by one at each fraction of the width. */
 function staircase(shares) {
   const corner = (share, count) => `${100 * share}% ${100 - (100 * count) / (shares.length || 1)}%`;
   const rises = shares.flatMap((share, at) => [corner(share, at), corner(share, at + 1)]);

@@ -1,9 +1,9 @@
-// A pane of `pass_panes.py`: a failure, a note, a diff, a text.
+// Draws a pane from `pass_panes.py`: a failure, a note, and a diff or a text.
 
 const WORDS = /\w+|\s+|./g;
 const SIGNS = { "+": ["+", "rl-added", "ins"], "-": ["−", "rl-removed", "del"], " ": [" ", "", ""] };
 
-/** A line's text, with what lies between the start and the end that it shares with `other` marked. */
+/** Marks the part of `text` between the prefix and the suffix that it shares with `other`. */
 function markChange(text, other, tag) {
   const [own, others] = [text.match(WORDS), other.match(WORDS)];
   const most = Math.min(own.length, others.length);
@@ -15,7 +15,7 @@ function markChange(text, other, tag) {
   return [own.slice(0, start).join(""), h(tag, {}, middle), own.slice(own.length - end).join("")];
 }
 
-/** Where some lines give way to as many, each is taken to have become the one in its place. */
+/** Pairs removed lines with added lines, in order, where a run has equally many of each. */
 function partners(lines) {
   const found = new Map();
   for (const run of lines.map(([sign]) => sign).join("").matchAll(/(-+)(\++)/g)) {

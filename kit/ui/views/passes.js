@@ -1,4 +1,4 @@
-/** Arrows move the choice among `items()`, of which only the chosen one takes Tab's focus. */
+/** Returns a key handler that moves the selection among `items()` with the arrow keys. */
 function arrows(items, back, forth) {
   return (event) => {
     const all = items();
@@ -32,7 +32,7 @@ function buildControls(model) {
   const target = select("target to trace", (name) => ask(model, "choose", { target: name }));
   const pipeline = select("pipeline to trace", (name) => ask(model, "choose", { pipeline: name }));
   const setPasses = (passes) => ask(model, "choose", { passes });
-  // A list that acted on each change would add every pass that the arrow keys went by.
+  // Adding needs a button, or the arrow keys would add every pass that they move over.
   const adding = select("pass to add", () => (add.disabled = !adding.value));
   const add = button("Add", "Run this pass before the target's own build", () => {
     setPasses([...model.get("choice").passes, adding.value]);
@@ -46,7 +46,7 @@ function buildControls(model) {
     const { targets, pipelines = [], passes = [] } = model.get("offer");
     const choice = model.get("choice");
     fill(target, targets ?? [], choice.target);
-    fill(pipeline, [["", "The target's own", "its own"], ...pipelines], choice.pipeline);
+    fill(pipeline, [["", "The target's default pipeline", "default"], ...pipelines], choice.pipeline);
     fill(adding, [["", "", "choose…"], ...passes], "");
     add.disabled = true;
     pipelineLabel.hidden = !pipelines.length;

@@ -2,7 +2,7 @@ const PIECE_BYTES = 4_000_000;
 const TYPING_MS = 400;
 const HINT = `Paste a bug report here: the whole issue, or just its program.
 
-Relay text, TVMScript or a script that builds a module. Drop files here too: ONNX, and inputs as .json or .npz.`;
+The program may be Relay text, TVMScript or a Python script. You can also drop an ONNX model here, or inputs as .json or .npz.`;
 
 async function upload(model, file) {
   const data = await file.arrayBuffer();
@@ -16,7 +16,7 @@ async function uploadAll(model, files) {
   for (const file of [...files]) await upload(model, file);
 }
 
-/** Sends its text when typing pauses. The kernel's copy may lag, so it never replaces typing. */
+/** Sends a field's text when typing pauses. The kernel's copy may lag, so it never overwrites typing. */
 function typedField(model, element, trait, send, ontype) {
   let timer = null;
   element.addEventListener("input", () => {
@@ -52,10 +52,10 @@ function readingView(model) {
         "div",
         { class: "rl-trust" },
         h("p", {}, `⚠ ${trust.what}. Nothing has been run.`),
-        button("Run this code with my rights", "It can do all that you can, so read it first", () => {
+        button("Trust and run this code", "The code runs with your permissions and no sandbox, so read it first", () => {
           ask(model, "trust", { asked: trust.asked });
         }),
-        trust.code && h("details", {}, h("summary", {}, "What would run"), h("pre", {}, trust.code)),
+        trust.code && h("details", {}, h("summary", {}, "Show the code"), h("pre", {}, trust.code)),
       ),
       ...notes.map((note) => h("p", {}, note)),
     ];
@@ -70,11 +70,11 @@ function buildForm(model) {
     target: h("select", { "aria-label": "target" }),
     opt_level: h(
       "select",
-      { "aria-label": "opt level", title: "The pass context's on relay-*, and LLVM's elsewhere" },
-      options([["", "usual"], ...[0, 1, 2, 3, 4].map((level) => [level, level])]),
+      { "aria-label": "opt level", title: "The PassContext opt_level on relay-* targets; otherwise LLVM's" },
+      options([["", "default"], ...[0, 1, 2, 3, 4].map((level) => [level, level])]),
     ),
-    passes: h("textarea", { "aria-label": "passes", placeholder: "none, or as A, B", rows: 1, spellcheck: "false" }),
-    pipeline: h("input", { type: "text", "aria-label": "pipeline", placeholder: "its own", spellcheck: "false" }),
+    passes: h("textarea", { "aria-label": "passes", placeholder: "e.g. FoldConstant, FuseOps", rows: 1, spellcheck: "false" }),
+    pipeline: h("input", { type: "text", "aria-label": "pipeline", placeholder: "default", spellcheck: "false" }),
     vm_mode: h("select", { "aria-label": "VM mode" }, options([["", "bytecode"], ["compiled", "compiled"]])),
   };
   const values = () => ({
@@ -101,8 +101,8 @@ function buildForm(model) {
 
 function render({ model, el }) {
   const form = buildForm(model);
-  const go = h("button", { type: "submit", class: "rl-primary", title: "Run it on every version, and find where it fails" }, "Reproduce");
-  const stop = button("Stop", "Stop now, and keep what has been found", () => ask(model, "stop"));
+  const go = h("button", { type: "submit", class: "rl-primary", title: "Run the program on every installed TVM, and find the pass that causes any failure" }, "Reproduce");
+  const stop = button("Stop", "Stop now, and keep the results so far", () => ask(model, "stop"));
   const holdBack = () => (go.disabled = true);
 
   const area = h("textarea", { "aria-label": "report", placeholder: HINT, spellcheck: "false" });
@@ -110,9 +110,9 @@ function render({ model, el }) {
     if (text.length < PIECE_BYTES / 4) ask(model, "paste", { text });
     else upload(model, new File([text], "pasted.txt"));
   }, holdBack);
-  const inputs = h("input", { type: "text", "aria-label": "inputs", placeholder: 'as {"x": [1, 2]}, or upload', spellcheck: "false" });
+  const inputs = h("input", { type: "text", "aria-label": "inputs", placeholder: 'e.g. {"x": [1, 2]}', spellcheck: "false" });
   typedField(model, inputs, "typed_inputs", (text) => ask(model, "type_inputs", { text }), holdBack);
-  const expected = h("input", { type: "text", "aria-label": "expected", placeholder: 'right outputs, as {"y": [3]}', spellcheck: "false" });
+  const expected = h("input", { type: "text", "aria-label": "expected", placeholder: 'outputs, e.g. {"y": [3]}', spellcheck: "false" });
   typedField(model, expected, "typed_expected", (text) => ask(model, "type_expected", { text }), holdBack);
   const [reportFile, inputsFile] = [h("div", { class: "rl-file" }), h("div", { class: "rl-file" })];
   watch(model, "files", (files) => {
@@ -147,7 +147,7 @@ function render({ model, el }) {
       "div",
       { class: "rl-row" },
       h("b", { class: "rl-gap" }, "Report"),
-      button("Example", "Paste a small report, to try this out", () => ask(model, "example")),
+      button("Example", "Fill in a small example report", () => ask(model, "example")),
       button("Upload…", "A report, a program, an ONNX model, or inputs", () => picker.click()),
       picker,
     ),
@@ -170,7 +170,7 @@ function render({ model, el }) {
   });
   watch(model, "reading", enable);
   watch(model, "running", enable);
-  // Running the cell again takes the Stop button away, so the work must not go on unseen.
+  // Running the cell again removes this view and its Stop button, so stop the work too.
   return () => model.get("running") && ask(model, "stop");
 }
 

@@ -5,30 +5,30 @@ function saveInBrowser(name, data) {
 }
 
 function render({ model, el }) {
-  // The answer comes to every view of the widget, and only the one that asked should act on it.
+  // Every view of the widget receives the reply, but only the one that asked may download it.
   const wanted = new Set();
   const download = (name, help) => button(`↓ ${name}`, help, () => {
     wanted.add(name);
     ask(model, "download", { name });
   }, { "aria-label": `download ${name}` });
   const files = [
-    download("repro.py", "A script that needs only TVM and NumPy, and fails while the fault stands"),
-    download("report.md", "What to post on TVM's tracker, with the script in it"),
-    download("repro.zip", "Both, with the program and its inputs"),
-    button("Save", "Write the four files to a new folder, beside the notebook", () => ask(model, "save")),
+    download("repro.py", "A script that needs only TVM and NumPy, and fails until the bug is fixed"),
+    download("report.md", "A bug report for TVM's tracker, which includes the script"),
+    download("repro.zip", "The script, the report, the program and its inputs"),
+    button("Save", "Write these files to a new folder beside the notebook", () => ask(model, "save")),
   ];
   const reduce = button("Reduce", "Find the smallest program that fails in the same way", () => {
     ask(model, "reduce");
   }, { class: "rl-primary" });
-  const stop = button("Stop", "Stop, and keep the smallest so far", () => ask(model, "stop"), {
+  const stop = button("Stop", "Stop, and keep the smallest program so far", () => ask(model, "stop"), {
     "aria-label": "stop reducing",
   });
   const progress = h("progress", { "aria-label": "progress of the repro" });
   const status = h("span", { class: "rl-clipped", role: "status" });
   const follow = button("Show it", "Show the reduced program", () => ask(model, "follow"), { class: "rl-link" });
-  // In the explorer, the program on show may be another by now.
+  // This names the failing program, since the explorer may be showing another by now.
   const subject = h("b", { class: "rl-aside rl-clipped" });
-  const close = button("×", "Close, and drop the reduced program's files", () => ask(model, "close"), {
+  const close = button("×", "Close, and discard the unsaved repro", () => ask(model, "close"), {
     class: "rl-aside",
     "aria-label": "close the reduction",
   });
@@ -38,7 +38,7 @@ function render({ model, el }) {
   watch(model, "phase", (phase) => {
     el.dataset.phase = phase;
     handOver([reduce], stop, () => {
-      for (const each of [reduce, ...files]) each.disabled = phase !== "ready";
+      for (const control of [reduce, ...files]) control.disabled = phase !== "ready";
       stop.hidden = phase !== "reducing";
     });
     progress.hidden = phase === "idle" || phase === "ready";
@@ -52,7 +52,7 @@ function render({ model, el }) {
     if (said) status.textContent = status.title = said;
     if (wanted.delete(file)) saveInBrowser(file, buffers[0]);
   });
-  // Running the cell again takes the Stop button away, so the work must not go on unseen.
+  // Running the cell again removes this view and its Stop button, so stop the work too.
   return () => model.get("phase") === "reducing" && ask(model, "stop");
 }
 

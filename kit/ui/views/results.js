@@ -6,7 +6,7 @@ function tableRow(model, row, index, columns) {
       return h("td", {}, button(text, "Show this program", show, { class: "rl-link" }));
     }
     if (name === "verdict") {
-      const reduce = row.tone === "fault" && button("Reduce", "Find the smallest program that fails so", () => {
+      const reduce = row.tone === "fault" && button("Reduce", "Find the smallest program that fails in the same way", () => {
         ask(model, "reduce", { index });
       }, { class: "rl-link" });
       return h("td", { title: row.meaning }, h("span", { class: `rl-verdict ${row.tone}` }, text), reduce);
@@ -16,7 +16,7 @@ function tableRow(model, row, index, columns) {
       return h("td", { class: "rl-note" }, more || text);
     }
     if (name === "target") return h("td", { title: text }, h("div", { class: "rl-name rl-clipped" }, text));
-    const emulated = name === "run" && row.emulated && "Under an emulator: it says nothing of real hardware";
+    const emulated = name === "run" && row.emulated && "Measured under an emulator, so it says nothing about real hardware";
     return h("td", { class: numeric && "rl-number", title: emulated }, emulated ? h("i", {}, `(${text})`) : text);
   });
   return h("tr", { "data-tone": row.tone }, cells);
@@ -24,7 +24,7 @@ function tableRow(model, row, index, columns) {
 
 function render({ model, el }) {
   const title = h("b");
-  const stale = button("Not the program above: show it", "Go back to the program of these rows", () => {
+  const stale = button("Show the program for these results", "These results are for a different program from the one above", () => {
     ask(model, "show_program", { index: 0 });
   }, { class: "rl-link" });
   const progress = h("progress", { "aria-label": "progress of the run" });
@@ -32,15 +32,15 @@ function render({ model, el }) {
   const onlyFaults = h("input", { type: "checkbox" });
   onlyFaults.addEventListener("change", () => el.classList.toggle("only-faults", onlyFaults.checked));
   const filter = h("label", { title: "Hide the rows that show no fault" }, onlyFaults, "faults only");
-  const fold = button("▾", "Fold the table away, or bring it back", () => setOpen(!isOpen()), {
+  const fold = button("▾", "Hide or show the table", () => setOpen(!isOpen()), {
     "aria-label": "table",
   });
   const isOpen = () => fold.ariaExpanded === "true";
   const setOpen = (open) => Object.assign(fold, { ariaExpanded: open, textContent: open ? "▾" : "▸" });
   const baseline = h("select", { "aria-label": "baseline" });
   baseline.addEventListener("change", () => store(model, "baseline", baseline.value));
-  const comparison = h("label", { title: "What the speed-ups are over" }, "baseline", baseline);
-  const enlarge = button("", "Swap the graph for a full-sized table and plot, or back", () => {
+  const comparison = h("label", { title: "The target that speed-ups are relative to" }, "baseline", baseline);
+  const enlarge = button("", "Switch between the graph and a full-sized table and plot", () => {
     store(model, "enlarged", !model.get("enlarged"));
   });
   const [head, body] = [h("thead"), h("tbody")];
@@ -72,14 +72,14 @@ function render({ model, el }) {
       setOpen(true);
     }
     baseline.selectedIndex = place;
-    // Only new and changed rows are drawn, so what the user has opened or scrolled to stays.
+    // Draw only new and changed rows, to keep the scroll position and any expanded notes.
     rows.forEach((row, index) => {
-      const spelt = JSON.stringify(row.cells);
-      if (spelt === shownRows[index]) return;
+      const json = JSON.stringify(row.cells);
+      if (json === shownRows[index]) return;
       const element = tableRow(model, row, index, columns);
       if (index < shownRows.length) body.rows[index].replaceWith(element);
       else body.append(element);
-      shownRows[index] = spelt;
+      shownRows[index] = json;
     });
   });
   watch(model, "progress", ({ done, total, running, text }) => {
@@ -94,7 +94,7 @@ function render({ model, el }) {
     setOpen(true);
   });
   watch(model, "stale", (isStale) => (stale.hidden = !isStale));
-  // Matplotlib's output, in which labels are outlines, not text.
+  // This markup is safe: Matplotlib draws labels as outlines, not as text.
   watch(model, "plot", (svg) => (plot.innerHTML = svg));
 }
 

@@ -13,7 +13,7 @@ function render({ model, el }) {
   const run = button("Run", "Compile and run this program on the ticked targets", () => {
     ask(model, "run");
   }, { class: "rl-primary" });
-  const runSeeds = button("Run seeds", "Run these settings on many seeds, from this one up", () => {
+  const runSeeds = button("Run seeds", "Run consecutive seeds with these settings, starting at the current seed", () => {
     ask(model, "run_seeds", { count: Number(seeds.value) });
   });
   const sweep = button("Sweep", "Run a few seeds at each value of one slider", () => {
@@ -35,14 +35,14 @@ function render({ model, el }) {
     runSeeds.disabled = sweep.disabled = running || !hasSeeds;
     stop.disabled = !running;
     seeds.disabled = swept.disabled = !hasSeeds;
-    // Every size is the same program, so that sweep takes only the seed on show.
+    // A size sweep scales one program, so it uses only the current seed.
     sweepSeeds.disabled = !hasSeeds || swept.value === model.get("size");
-    for (const [each, help] of helps) each.title = hasSeeds ? help : "For random programs: choose a preset first";
+    for (const [control, help] of helps) control.title = hasSeeds ? help : "This needs a generated program. Choose a preset first";
   });
-  const helps = [runSeeds, sweep].map((each) => [each, each.title]);
+  const helps = [runSeeds, sweep].map((control) => [control, control.title]);
   swept.onchange = enable;
   for (const trait of ["running", "has_seeds"]) watch(model, trait, enable);
-  // Running the cell again takes the Stop button away, so the run must not go on unseen.
+  // Running the cell again removes this view and its Stop button, so stop the run too.
   return () => model.get("running") && ask(model, "stop");
 }
 

@@ -5,19 +5,19 @@ function slider(control, change) {
   const readout = h("span", { class: "rl-readout", "aria-hidden": "true" });
   const input = h("input", { type: "range", min: low, max: high, step, "aria-label": label });
   const element = h("label", { class: "rl-slider" }, label, input, readout);
-  // Where there are stops, the input counts them.
+  // If the slider has stops, the input's value is an index into them.
   let stops = control.stops;
   input.addEventListener("input", () => change(stops[input.value] ?? input.valueAsNumber));
-  const spell = (value) => (value === low && lowest_means) || (value < 1e4 ? value : compact.format(value));
+  const format = (value) => (value === low && lowest_means) || (value < 1e4 ? value : compact.format(value));
   const show = (value, held) => {
-    // A value from a cell may lie beyond the slider's usual reach, or between its stops.
+    // A value that was set from code may be out of the slider's range, or between its stops.
     if (stops.length && !stops.includes(value)) stops = [...stops, value].sort((a, b) => a - b);
     input.max = stops.length ? stops.length - 1 : Math.max(high, value);
     input.value = stops.length ? stops.indexOf(value) : value;
     const isHeld = element.classList.toggle("rl-held", held !== undefined);
-    readout.textContent = isHeld ? `→ ${spell(held)}` : spell(value);
-    input.ariaValueText = isHeld ? `${spell(value)}, held at ${spell(held)}` : spell(value);
-    element.title = isHeld ? `${help}. Held at ${spell(held)}, since a ticked target lacks it` : help;
+    readout.textContent = isHeld ? `→ ${format(held)}` : format(value);
+    input.ariaValueText = isHeld ? `${format(value)}, held at ${format(held)}` : format(value);
+    element.title = isHeld ? `${help}. Fixed at ${format(held)}, since a ticked target does not support it` : help;
   };
   return { element, show };
 }
@@ -47,7 +47,7 @@ function render({ model, el }) {
     "div",
     { class: "rl-row rl-seed" },
     h("label", { title: seedHelp }, h("span", {}, "seed"), seed),
-    button("⟳ Another", "Another seed, at random", () => ask(model, "reroll"), { "aria-label": "reroll" }),
+    button("⟳ Another", "Pick a random seed", () => ask(model, "reroll"), { "aria-label": "reroll" }),
   );
 
   const groups = new Map([["", h("div")]]);

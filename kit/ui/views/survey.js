@@ -4,7 +4,7 @@ function versionHeading({ name, help, missing }, offerInstall) {
 }
 
 function surveyCell(model, cell, line, { name: version, missing }) {
-  if (!cell) return h("td", { title: missing ? "Not installed" : "This version cannot build so" });
+  if (!cell) return h("td", { title: missing ? "Not installed" : "This build is not available on this version" });
   if (!cell.text) return h("td", { class: "rl-waiting" }, cell.waiting ? "…" : "not run");
   return h("td", {}, button(cell.text, `${cell.help}. ${cell.meaning}`, () => ask(model, "choose", { line, version }), {
     class: `rl-verdict ${cell.tone}`,
@@ -23,7 +23,7 @@ function findingParts(model, { text, tone, about, message, details, known, pass,
   return [
     h("div", { class: "rl-row" }, h("span", { class: `rl-verdict ${tone}` }, text), h("span", { class: "rl-clipped", title: about }, about)),
     details ? h("details", {}, h("summary", { class: "rl-clipped" }, message), h("pre", {}, details)) : h("p", {}, message),
-    known && h("p", {}, `A known fault of TVM's: ${known}`),
+    known && h("p", {}, `Known TVM fault: ${known}`),
     pass && paragraph(pass, hasDiff && link("Show", "Diff")),
     node && paragraph(node, link("Show", "Graph")),
     doing && h("div", { class: "rl-row" }, h("progress", { "aria-label": "progress of the search" }), doing),
@@ -40,11 +40,11 @@ function render({ model, el }) {
 
   let shownVersions = "";
   watch(model, "table", ({ summary: line, versions, lines }) => {
-    summary.textContent = line || (lines.length ? "Running…" : "Reproduce runs the report on each version, with its controls.");
+    summary.textContent = line || (lines.length ? "Running…" : "Press Reproduce to run the report on each TVM version.");
     summary.classList.toggle("rl-waiting", !line);
     if (shownVersions !== JSON.stringify(versions)) {
       shownVersions = JSON.stringify(versions);
-      const headings = versions.map((each) => versionHeading(each, install.offer));
+      const headings = versions.map((version) => versionHeading(version, install.offer));
       head.replaceChildren(h("tr", {}, h("th", { scope: "col" }, "TVM"), headings));
     }
     const focused = body.querySelector(":focus")?.dataset.cell;
@@ -54,7 +54,7 @@ function render({ model, el }) {
       h("th", { scope: "row", title: `${label}\n${help}` }, label, aside),
       cells.map((cell, at) => surveyCell(model, cell, label, versions[at])),
     )));
-    [...body.querySelectorAll("button")].find((each) => each.dataset.cell === focused)?.focus();
+    [...body.querySelectorAll("button")].find((cell) => cell.dataset.cell === focused)?.focus();
   });
   watch(model, "finding", (found) => finding.replaceChildren(...findingParts(model, found)));
 }

@@ -1,7 +1,7 @@
 /** A tick box for one name in a trait that holds a list of names. */
 function member(model, trait, name, disabled = false) {
   const onchange = ({ target }) => {
-    const others = model.get(trait).filter((each) => each !== name);
+    const others = model.get(trait).filter((other) => other !== name);
     store(model, trait, target.checked ? [...others, name] : others);
   };
   const checked = model.get(trait).includes(name);
@@ -15,9 +15,9 @@ function listed(box, name, help, ...more) {
 
 function targetGroup(model, { name, targets, unavailable, install }, offerInstall) {
   const reason = (text) => `Unavailable: ${text.replaceAll("`", "")}`;
-  const rows = targets.map((each) => {
-    const box = member(model, "ticked", each.name, Boolean(each.unavailable));
-    return listed(box, each.name, each.unavailable && !unavailable ? reason(each.unavailable) : each.help);
+  const rows = targets.map((target) => {
+    const box = member(model, "ticked", target.name, Boolean(target.unavailable));
+    return listed(box, target.name, target.unavailable && !unavailable ? reason(target.unavailable) : target.help);
   });
   const why = unavailable && reason(unavailable);
   const heading = h(
@@ -30,19 +30,19 @@ function targetGroup(model, { name, targets, unavailable, install }, offerInstal
   return h("section", { "aria-label": name }, heading, rows);
 }
 
-/** Every target, the TVM versions and the variant form. It opens over the picture. */
+/** A dialog over the graph, with every target, the TVM versions and the variant form. */
 function targetSheet(model, close) {
   const install = installStrip(model);
   const form = variantForm(model);
   const [groups, versions] = [h("div"), h("div", { class: "rl-versions" })];
-  const python = h("input", { type: "text", required: true, placeholder: "the path of its Python", "aria-label": "your own" });
+  const python = h("input", { type: "text", required: true, placeholder: "path to its Python", "aria-label": "your own" });
   const addOwn = (event) => {
     event.preventDefault();
     ask(model, "install", { name: python.value.trim() });
   };
   const own = h(
     "form",
-    { class: "rl-field", onsubmit: addOwn, title: "A TVM that you built" },
+    { class: "rl-field", onsubmit: addOwn, title: "Add a TVM that you built, by the path of the Python that imports it" },
     "your own",
     python,
     h("button", { type: "submit", "aria-label": "add your own" }, "Add"),
@@ -51,7 +51,7 @@ function targetSheet(model, close) {
     "div",
     { class: "rl-row" },
     h("h4", { class: "rl-gap" }, "TVM versions, side by side"),
-    button("Done", "Back to the picture (Escape)", close),
+    button("Done", "Go back to the graph (Escape)", close),
   );
   const element = h(
     "div",
@@ -62,10 +62,10 @@ function targetSheet(model, close) {
   );
   element.addEventListener("keydown", ({ key }) => key === "Escape" && close());
 
-  watch(model, "groups", (all) => groups.replaceChildren(...all.map((each) => targetGroup(model, each, install.offer))));
+  watch(model, "groups", (all) => groups.replaceChildren(...all.map((group) => targetGroup(model, group, install.offer))));
   watch(model, "versions", (all) => {
-    const row = (each) => {
-      return listed(member(model, "tvm", each.name, each.missing), each.name, each.help, each.missing && install.offer(each));
+    const row = (version) => {
+      return listed(member(model, "tvm", version.name, version.missing), version.name, version.help, version.missing && install.offer(version));
     };
     versions.replaceChildren(...all.map(row));
   });
@@ -86,14 +86,14 @@ function render({ model, el }) {
   const versions = h("span", { class: "rl-about rl-clipped" });
   const shortlist = h("div", { class: "rl-checks" });
   const keep = h("input", { type: "checkbox", onchange: () => store(model, "for_targets", keep.checked) });
-  const keepHelp = "Generate only programs that every ticked target claims to run";
+  const keepHelp = "Generate only programs that every ticked target supports";
   const overrides = h("div", { class: "rl-overrides", role: "status" });
   const summary = h(
     "div",
     { class: "rl-chosen" },
     h("div", { class: "rl-row" }, versions, opener),
     shortlist,
-    h("label", { title: keepHelp }, keep, "generate only what they support"),
+    h("label", { title: keepHelp }, keep, "generate only supported programs"),
     overrides,
   );
   mount(el, "targets", summary, sheet.element);
@@ -103,8 +103,8 @@ function render({ model, el }) {
   };
   const everTicked = new Set();
   watch(model, "ticked", (names) => {
-    // A target stays at hand once it has been ticked.
-    for (const name of names.filter((each) => !everTicked.has(each))) {
+    // A target stays in the short list once it has been ticked.
+    for (const name of names.filter((ticked) => !everTicked.has(ticked))) {
       everTicked.add(name);
       shortlist.append(h("label", { title: name }, member(model, "ticked", name), h("span", { class: "rl-clipped" }, name)));
     }

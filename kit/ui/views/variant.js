@@ -7,7 +7,7 @@ function fillSelect(select, blank, helps) {
   if (chosen in helps) select.value = chosen;
 }
 
-/** The form that makes another target from a listed one, or from TVM's JSON. */
+/** The form that derives a new target from a listed one, or from a TVM target in JSON. */
 function variantForm(model) {
   const textBox = (placeholder) => h("input", { type: "text", placeholder, spellcheck: "false" });
   const base = h("select");
@@ -23,7 +23,7 @@ function variantForm(model) {
   };
   const name = textBox("from its options");
   const pass = h("select", { "aria-label": "add a pass", title: "This TVM's passes" });
-  fillSelect(fields.vm_mode, "bytecode", { compiled: "The VM's own code goes through LLVM too" });
+  fillSelect(fields.vm_mode, "bytecode", { compiled: "Compile the VM's instructions with LLVM too" });
   pass.addEventListener("change", () => {
     fields.passes.value = [fields.passes.value.trim(), pass.value].filter(Boolean).join(", ");
     fields.passes.scrollLeft = fields.passes.scrollWidth;
@@ -34,7 +34,7 @@ function variantForm(model) {
     control.ariaLabel = label;
     return h("div", { class: "rl-field", title }, h("span", { "aria-hidden": "true" }, label), control, more);
   };
-  const jsonField = field("JSON", "Any target that TVM takes", json);
+  const jsonField = field("JSON", "Any TVM target, as JSON", json);
   const start = () => (base.value === AS_JSON ? json.value : base.value);
   const describe = () => {
     jsonField.hidden = base.value !== AS_JSON;
@@ -51,26 +51,26 @@ function variantForm(model) {
     }
     ask(model, "add_variant", options);
   };
-  const add = h("button", { type: "submit", title: "List this variant, and tick it" }, "Add");
+  const add = h("button", { type: "submit", title: "Add this variant to the list, and tick it" }, "Add");
   const element = h(
     "form",
     { onsubmit, "aria-label": "new variant" },
     h("h4", {}, "New variant"),
     field("from", "The target to start from", base),
     jsonField,
-    field("opt level", "The pass context's on real Relay, and LLVM's elsewhere", fields.opt_level),
-    field("CPU", "LLVM's name for one, such as skylake, or native", fields.cpu),
-    field("fast-math", "Let LLVM break IEEE's rules", fields.fast_math),
+    field("opt level", "The PassContext opt_level on relay-* targets; otherwise LLVM's", fields.opt_level),
+    field("CPU", "LLVM's name for a CPU, such as skylake, or native", fields.cpu),
+    field("fast-math", "Allow LLVM optimisations that break IEEE floating-point rules", fields.fast_math),
     field("VM mode", "How Relax's virtual machine executes", fields.vm_mode),
     field("pipeline", "One of this TVM's named pipelines", fields.pipeline),
-    field("passes", "They run first, in this order", fields.passes, pass),
-    field("name", "What the table calls it", name, add),
+    field("passes", "Passes to run before the build, in this order", fields.passes, pass),
+    field("name", "The variant's name in the results table", name, add),
   );
 
   watch(model, "groups", (groups) => {
-    const names = groups.flatMap(({ targets }) => targets.filter((each) => each.is_base).map((each) => each.name));
+    const names = groups.flatMap(({ targets }) => targets.filter((target) => target.is_base).map((target) => target.name));
     const chosen = base.value || names[0];
-    base.replaceChildren(...[...names, AS_JSON].map((each) => h("option", {}, each)));
+    base.replaceChildren(...[...names, AS_JSON].map((choice) => h("option", {}, choice)));
     base.value = chosen;
   });
   watch(model, "offer", ({ options = [], opt_levels = [], passes, pipelines = {} }) => {

@@ -56,7 +56,7 @@ function inspector(model, refocus) {
   return element;
 }
 
-/** How many characters of `container`'s text come before the caret. */
+/** Returns the number of characters of `container`'s text that come before the caret. */
 function caretOffset(container) {
   const selection = getSelection();
   if (!selection.isCollapsed || !container.contains(selection.anchorNode)) return null;
@@ -84,10 +84,10 @@ function render({ model, el }) {
     { class: "rl-row" },
     h("label", { title: dimHelp }, dim, "dim what did not run"),
     button("−", "Zoom out (-)", () => graph.zoom(0.8), { "aria-label": "zoom out" }),
-    button("+", "Zoom in (+), or click the picture and scroll", () => graph.zoom(1.25), {
+    button("+", "Zoom in (+), or click the graph and scroll", () => graph.zoom(1.25), {
       "aria-label": "zoom in",
     }),
-    button("Fit", "Show the whole picture (0)", graph.fit),
+    button("Fit", "Show the whole graph (0)", graph.fit),
   );
   const languages = { Relay: "The program's own nodes", Relax: "The lowered module, as TVM parses it" };
   const language = h(
@@ -96,11 +96,11 @@ function render({ model, el }) {
     Object.entries(languages).map(([name, title]) => h("option", { title }, name)),
   );
   const treeTools = h("label", {}, "tree of", language);
-  const fullScreen = button("Full screen", "Fill the screen, as for a projector", () => {
+  const fullScreen = button("Full screen", "Fill the screen, for example on a projector", () => {
     if (document.fullscreenElement) document.exitFullscreen();
     else el.closest(".rl-explorer").requestFullscreen();
   });
-  // The inspector's buttons go when they are pressed, and the focus must not go with them.
+  // Pressing one of the inspector's buttons removes it, so the focus has to move elsewhere.
   const refocus = () => (text.hidden ? graph.element : text).focus({ preventScroll: true });
   const summary = h("div", { class: "rl-summary" });
   const notice = h("div", { class: "rl-to-notice", role: "note" });
@@ -127,7 +127,7 @@ function render({ model, el }) {
     el.dataset.tab = tab;
   });
   watch(model, "language", (name) => (language.value = name));
-  // After the inspector, which may open in the same change and narrow the canvas.
+  // Draw after the inspector, which may open in the same update and narrow the canvas.
   watch(model, "picture", ({ svg, focus }) => queueMicrotask(() => {
     graph.show(svg ?? "", focus);
     decorate();

@@ -59,9 +59,9 @@ def find_chromium():
 
 @contextmanager
 def running_lab(scratch, command=None, **variables):
-    """With its notebooks, settings and log under `scratch`, and more environment variables.
+    """Run a server that keeps its notebooks, settings and log under `scratch`.
 
-    `command` is the arguments of another of `relay-lab`'s servers.
+    `command` selects another of `relay-lab`'s servers, and `variables` extend its environment.
     """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         lab = Lab(probe.getsockname()[1], secrets.token_hex(), scratch / "notebooks")
@@ -135,7 +135,7 @@ def open_reproducer(page):
 
 
 def open_dashboard(page, store, **keywords):
-    """In a new cell of the notebook that is open, whose first has imported the kit."""
+    """Open a dashboard in a new cell. The open notebook's first cell must have imported the kit."""
     run_cell(page, f"kit.dashboard({store!r}, **{keywords!r})")
     dashboard = page.locator(".rl-dashboard")
     dashboard.get_by_label("search").wait_for()
@@ -144,7 +144,7 @@ def open_dashboard(page, store, **keywords):
 
 
 def run_cell(page, source):
-    """In a new cell, under the first."""
+    """Run the source in a new cell under the first one."""
     page.evaluate(_RUN_CELL, source)
 
 

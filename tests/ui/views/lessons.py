@@ -17,7 +17,7 @@ _RUN_ALL = """async path => {
 
 
 def run_lesson(page, name):
-    """Run all its cells, as its first one says to. Gives its widgets."""
+    """Open a lesson's notebook, run all its cells, and return its widgets."""
     widgets = page.locator(f'[id="{page.evaluate(_RUN_ALL, name)}"] .rl-lesson')
     widgets.first.locator(".rl-canvas .node").first.wait_for()
     return widgets
@@ -28,7 +28,7 @@ def settled(lesson):
 
 
 def go_to(lesson, step):
-    """From 1, as the widget counts; a negative one is from the end."""
+    """Go to a step, counting from 1 as the widget does. A negative step counts from the end."""
     lesson.scroll_into_view_if_needed()
     settled(lesson)
     slider = lesson.get_by_label("step", exact=True)

@@ -17,7 +17,7 @@ HUNT_PATIENCE_MS = 600_000
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    """With no other TVM, on each of which a finding would be tried."""
+    """Start JupyterLab with no other TVM, since a finding would be tried on each one."""
     scratch = tmp_path_factory.mktemp("lab")
     with running_lab(scratch, RELAY_LAB_CACHE=str(scratch / "cache")) as lab:
         yield lab
@@ -28,7 +28,7 @@ def test_from_a_hunt_to_its_finding_in_the_explorer(page, lab):
     dashboard = open_dashboard(page, path.name, count=10_000, workers=1, **SMALL)
     status = dashboard.locator(".rl-hunt").get_by_role("status")
     rows = dashboard.get_by_role("table", name="findings").locator("tbody tr:visible")
-    expect(dashboard).to_contain_text("Nothing has been found yet.")
+    expect(dashboard).to_contain_text("No findings yet.")
     assert not path.exists()
 
     press(dashboard, "Start")

@@ -13,8 +13,12 @@ from tests.ui.views.lab import WINDOW, expect_picture_of, press, run_cell, set_t
 
 
 def test_the_server_is_on_loopback_and_wants_its_token(lab):
-    sockets = [each for child in psutil.Process().children() for each in child.net_connections()]
-    assert {each.laddr.ip for each in sockets if each.laddr.port == lab.port} == {"127.0.0.1"}
+    sockets = [
+        connection
+        for child in psutil.Process().children()
+        for connection in child.net_connections()
+    ]
+    assert {socket.laddr.ip for socket in sockets if socket.laddr.port == lab.port} == {"127.0.0.1"}
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with pytest.raises(urllib.error.HTTPError, match="403"):
         direct.open(f"{lab.origin}/api/contents")
@@ -123,7 +127,7 @@ def test_run_fills_the_table_and_the_rows_stay_with_their_program(explorer, lab)
 
     ran = explorer.locator(".rl-canvas text").all_text_contents()
     press(explorer, "reroll")
-    press(explorer, "Not the program above: show it")
+    press(explorer, "Show the program for these results")
     expect(explorer.get_by_role("spinbutton", name="seed", exact=True)).to_have_value("0")
     expect(explorer.locator(".rl-canvas text")).to_have_text(ran)
 

@@ -48,7 +48,7 @@ def test_with_subshells_it_answers_while_a_cell_is_busy(explorer, page):
 
 def test_a_restart_during_a_run_leaves_no_worker_and_says_what_to_do(explorer, page):
     start_long_run(explorer)
-    (server,) = [each for each in psutil.Process().children() if "kit.cli" in each.cmdline()]
+    (server,) = [child for child in psutil.Process().children() if "kit.cli" in child.cmdline()]
     (kernel,) = server.children()
     workers = kernel.children()
     assert workers

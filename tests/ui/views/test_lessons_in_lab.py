@@ -27,7 +27,7 @@ def test_the_student_steps_and_chooses(page):
 
     # A cell's source is on the page too, in its hidden editor.
     prose = page.locator(".jp-RenderedMarkdown")
-    answer = prose.get_by_text("no operator gives a function")
+    answer = prose.get_by_text("no operator returns a function")
     prose.get_by_text("Exercise 1.").scroll_into_view_if_needed()
     expect(answer).to_be_hidden()
     prose.get_by_text("Answer", exact=True).first.click()
@@ -62,7 +62,7 @@ def test_passes_are_drawn_and_timed(page):
     expect(lesson.locator(".rl-meter")).to_have_count(3)
 
 
-def test_a_fault_is_marked_and_floats_are_judged(page):
+def test_a_fault_is_marked_and_floats_are_checked(page):
     lessons = run_lesson(page, "09-lesson-fault.ipynb")
     go_to(lessons.first, 3)
     expect(lessons.first.locator(".node.wrong")).to_contain_text("layer_norm")

@@ -17,7 +17,7 @@ PADDED = "x = np.pad(np.ones((1, 1), 'float32'), (0, 1))\nvm['main'](*map(tvm.nd
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    """As a new user has it, with no other TVM."""
+    """Start JupyterLab as a new user would have it, with no other TVM."""
     scratch = tmp_path_factory.mktemp("lab")
     with running_lab(scratch, RELAY_LAB_CACHE=str(scratch / "cache")) as lab:
         yield lab
@@ -87,7 +87,7 @@ def test_an_uploaded_script_waits_for_trust_and_its_text_stays_text(reproducer, 
     expect(reproducer.locator("img")).to_have_count(0)
     expect(reproducer.get_by_role("button", name="Reproduce")).to_be_disabled()
     expect(reproducer.get_by_role("button", name="Reduce")).to_be_disabled()
-    press(reproducer, "Run this code with my rights")
+    press(reproducer, "Trust and run this code")
     expect(reproducer.locator(".rl-canvas")).to_contain_text("def main")
     press(reproducer, "remove <img src=x>.py")
 
@@ -100,7 +100,7 @@ def test_code_that_is_not_understood_has_no_verdict_until_it_is_trusted(reproduc
     expect(reproducer.locator(".rl-reading")).to_contain_text("does not know numpy.pad")
     press(reproducer, "Reproduce")
     expect(reproducer.locator(".rl-matrix")).to_contain_text("No verdict on 0.27.")
-    press(reproducer, "Run this code with my rights")
+    press(reproducer, "Trust and run this code")
     expect(reproducer.locator(".rl-trust")).to_have_count(0)
     press(reproducer, "Reproduce")
     expect(reproducer.locator(".rl-matrix")).to_contain_text("Does not reproduce on 0.27.")
@@ -117,12 +117,12 @@ def test_code_that_is_not_understood_has_no_verdict_until_it_is_trusted(reproduc
 
 def test_stop_ends_a_script_that_is_being_read(reproducer):
     paste(reproducer, "import tvm, time\ntime.sleep(100)\n")
-    press(reproducer, "Run this code with my rights")
+    press(reproducer, "Trust and run this code")
     expect(reproducer.locator(".rl-reading")).to_contain_text("Reading")
     reproducer.locator(".rl-report").get_by_role("button", name="Stop").click()
     expect(reproducer.locator(".rl-problem")).to_contain_text("Stopped")
     paste(reproducer, "import tvm\ntvm.tir.IntImm('int8', 1000)\n")
-    press(reproducer, "Run this code with my rights")
+    press(reproducer, "Trust and run this code")
     press(reproducer, "Reproduce")
     expect(reproducer.get_by_label("finding")).to_contain_text("Only the report's own script")
     expect(reproducer.locator(".rl-canvas")).to_contain_text("no module")

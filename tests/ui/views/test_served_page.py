@@ -30,18 +30,18 @@ def lab(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(lab):
-    return next(each for each in psutil.Process().children() if "serve" in each.cmdline())
+    return next(child for child in psutil.Process().children() if "serve" in child.cmdline())
 
 
 def test_it_is_on_loopback_wants_its_token_and_runs_nothing_from_its_folder(lab, server):
-    assert {each.laddr.ip for each in server.net_connections()} == {"127.0.0.1"}
+    assert {connection.laddr.ip for connection in server.net_connections()} == {"127.0.0.1"}
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(lab.origin) as answer:
         assert urlsplit(answer.url).path == "/login"
     assert not (lab.folder.parent / "configured").exists()
 
 
-def test_the_browser_is_led_in_without_the_token_on_its_command_line(lab):
+def test_the_browser_logs_in_without_the_token_on_its_command_line(lab):
     opened = lab.folder.parent / "opened"
     wait_until(lambda: opened.exists() and opened.read_text())
     assert lab.token not in opened.read_text()

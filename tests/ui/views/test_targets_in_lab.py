@@ -119,7 +119,7 @@ def test_real_relay_is_installed_by_its_button_and_run(explorer, sheet, cache, n
     press(strip, "Stop")
     expect(explorer.get_by_role("alert")).to_contain_text("nothing was installed")
     expect(box(sheet, "relay-vm")).to_be_disabled()
-    assert [each for each in cache.iterdir() if each.is_dir()] == []
+    assert [path for path in cache.iterdir() if path.is_dir()] == []
 
     press(explorer, "dismiss")
     press(relay, "install 0.19")
@@ -138,6 +138,6 @@ def test_real_relay_is_installed_by_its_button_and_run(explorer, sheet, cache, n
     expect(column(explorer, "verdict").last).to_have_text("✓ ok")
 
     explorer.get_by_label("preset").select_option("Default")
-    box(explorer, "generate only what they support").uncheck()
+    box(explorer, "generate only supported programs").uncheck()
     expect_picture_of(explorer, kit.generate())
     expect(explorer.locator(".rl-held")).to_have_count(0)
