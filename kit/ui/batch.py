@@ -46,7 +46,7 @@ class Batch:
     ) -> Self:
         seeds = _seeds(source, count)
         if setting in source.lacks:
-            switch = "generate only supported programs"
+            switch = "use only supported features"
             raise InputError(f"A ticked target lacks {setting}. To sweep it, untick “{switch}”.")
         if setting == SIZE:  # Large inputs are slow to generate and to check.
             source = replace(source, settings=source.settings | {"input_sets": 1})

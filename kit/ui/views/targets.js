@@ -93,7 +93,7 @@ function render({ model, el }) {
     { class: "rl-chosen" },
     h("div", { class: "rl-row" }, versions, opener),
     shortlist,
-    h("label", { title: keepHelp }, keep, "generate only supported programs"),
+    h("label", { title: keepHelp }, keep, "use only supported features"),
     overrides,
   );
   mount(el, "targets", summary, sheet.element);

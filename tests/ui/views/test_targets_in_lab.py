@@ -138,6 +138,6 @@ def test_real_relay_is_installed_by_its_button_and_run(explorer, sheet, cache, n
     expect(column(explorer, "verdict").last).to_have_text("✓ ok")
 
     explorer.get_by_label("preset").select_option("Default")
-    box(explorer, "generate only supported programs").uncheck()
+    box(explorer, "use only supported features").uncheck()
     expect_picture_of(explorer, kit.generate())
     expect(explorer.locator(".rl-held")).to_have_count(0)
