@@ -65,36 +65,36 @@ class Menu:
 
 
 def _probability(name: str, label: str, what: str, group: str = _LANGUAGE) -> Slider:
-    return Slider(name, label, f"{what}: 0 is never, 1 is always", step=0.05, group=group)
+    return Slider(name, label, f"The chance that a program has {what}", step=0.05, group=group)
 
 
 _FAMILIES = operator_families()
 
 CONTROLS: tuple[Slider | Menu, ...] = (
-    Slider("depth", "depth", "The maximum nesting of branches, arms and functions", 1, 8),
-    Slider("arity", "arity", "The maximum number of fields or parameters", 1, 6),
-    _probability("adt", "ADT usage", "Building and matching algebraic data types", group=""),
+    Slider("depth", "depth", "How deeply ifs, matches and functions may nest", 1, 8),
+    Slider("arity", "arity", "Maximum tuple size and number of function parameters", 1, 6),
+    _probability("adt", "ADT usage", "algebraic data types (ADTs) and matches", group=""),
     Slider(
         SIZE,
         "size",
-        "The extent of a batch axis on the main tensors. It changes nothing else in the program",
+        "Adds a batch axis of this length. A seed gives the same program at every size",
         high=_SIZES[-1],
         lowest_means="off",
         stops=(0, *_SIZES),
     ),
-    _probability("closures", "closures", "Functions that capture variables"),
-    _probability("refs", "refs", "Mutable references"),
-    _probability("recursion", "recursion", "Functions that call themselves"),
-    _probability("branches", "branches", "If and else"),
+    _probability("closures", "closures", "closures (functions that capture variables)"),
+    _probability("refs", "refs", "mutable references"),
+    _probability("recursion", "recursion", "a recursive function"),
+    _probability("branches", "branches", "an if that depends on the inputs"),
     Slider("ops", "operators", "Roughly how many operator calls", 0, 200, 5, _TENSORS, "auto"),
     Slider("max_rank", "max rank", "The maximum rank of a tensor", 0, 5, group=_TENSORS),
     Slider("max_extent", "max extent", "The maximum extent of an axis", 1, 16, group=_TENSORS),
-    Slider("input_sets", "input sets", "How many input sets to check", 1, 8, 1, _TENSORS),
+    Slider("input_sets", "input sets", "How many sets of inputs to run", 1, 8, 1, _TENSORS),
     Menu("families", "operator families", "The operators to use", _FAMILIES, _TENSORS, True),
     Menu("dtypes", "dtypes", "The element types to use", DTYPES, _TENSORS),
-    _probability("motifs", "motifs", "Code patterns that optimising passes rewrite", _HARD),
-    _probability("extremes", "extremes", "Empty tensors and extreme values", _HARD),
-    _probability("dynamic", "dynamic", "A leading axis (?) whose extent is dynamic", _HARD),
+    _probability("motifs", "motifs", "patterns that TVM's passes rewrite", _HARD),
+    _probability("extremes", "extremes", "empty tensors and extreme values", _HARD),
+    _probability("dynamic", "dynamic", "a batch axis of dynamic length (?)", _HARD),
 )
 SLIDERS = {control.name: control for control in CONTROLS if isinstance(control, Slider)}
 

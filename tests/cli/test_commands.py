@@ -90,7 +90,7 @@ def test_a_fault_shows_in_the_table_and_the_exit_status():
     [
         (["show", "bad.relay"], "bad.relay:1:15: unknown operator ad"),
         (["show", "missing.relay"], "cannot read missing.relay"),
-        (["show", CONVNET / "program.relay", "--out", "a.pdf"], "a.pdf: no form has this suffix"),
+        (["show", CONVNET / "program.relay", "--out", "a.pdf"], "a.pdf: unknown suffix"),
         (["generate", "--depth", 99], "depth must be"),
         (["--port", 9000, "serve"], "put them after it"),
         (["generate", "--count", 2], "--count needs --out"),

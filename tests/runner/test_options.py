@@ -157,8 +157,8 @@ def test_a_pass_may_have_arguments_or_be_one_of_tirs(run_text):
 @pytest.mark.parametrize(
     ("passes", "problem"),
     [
-        ("FuseOps(open('x'))", "must be written out"),
-        ("FuseOps(1)(2)", "must be written out"),
+        ("FuseOps(open('x'))", "must be literals"),
+        ("FuseOps(1)(2)", "must be literals"),
         ("os.system", "not the name of a pass"),
         ("FuseOps(level=2)", "unexpected keyword"),
         ("tir.NoSuchPass", "no such pass"),

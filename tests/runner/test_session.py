@@ -90,7 +90,7 @@ def test_changed_input_is_a_mismatch(run_text, misspell):
     (row,) = run_text(
         "def @main(%x: int32) { let %y = %x * 2; let %z = %x - 1; %y }", inputs=sets(5)
     )
-    assert (row.verdict, row.message) == ("mismatch", "The run changed its input %x")
+    assert (row.verdict, row.message) == ("mismatch", "The compiled code modified its input %x")
 
 
 @pytest.mark.parametrize("target", ["reference", "llvm"])

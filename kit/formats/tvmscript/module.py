@@ -40,7 +40,7 @@ from kit.ir.types import TensorType, Type, is_dynamic
 from kit.ops.tensor import Array
 from kit.semantics.budget import stoppable
 from kit.semantics.extra_inputs import with_extra_sets
-from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded, unguided
+from kit.semantics.inputs import Inputs, seeded, unguided
 from kit.semantics.interpreter import Evaluation
 from kit.upstream.releases import NEWEST
 
@@ -107,14 +107,9 @@ class TvmScriptModule(Subject):
         """The input types. Every symbolic extent is `?`, even if two of them may differ."""
         return self._parameters.types
 
-    def inputs(self, given: GivenInputs | None = None) -> tuple[Inputs, ...]:
-        if self.why_unrunnable:
-            return ()
-        if given is None and not self.input_sets:
-            return self._seeded_sets
-        origin = f"the inputs of {self.name}" if given is None else "inputs"
-        sets = self.input_sets if given is None else given
-        return checked_sets(sets, self.input_types, origin, self._parameters.fit)
+    @property
+    def input_check(self) -> Callable[[Inputs], object]:
+        return self._parameters.fit
 
     @property
     def why_unrunnable(self) -> str | None:
@@ -260,7 +255,7 @@ class TvmScriptModule(Subject):
         return self.from_source(source, self.name, self.entry, constants, trusted=True)
 
     @cached_property
-    def _seeded_sets(self) -> tuple[Inputs, ...]:
+    def seeded_sets(self) -> tuple[Inputs, ...]:
         fixed = self._parameters.static_inputs
         return with_extra_sets(self._seeded, lambda more: self.expected(more, lambda: None), fixed)
 

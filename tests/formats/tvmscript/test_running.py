@@ -62,7 +62,7 @@ def test_agreement_with_the_baseline_proves_nothing(given, rows_of):
     module = given(with_kernel(f"b[v] = {NOT_EVALUATED}"))
     (row,) = rows_of(module, inputs=X)
     assert (row.verdict, row.judge) == ("inconclusive", BASELINE)
-    assert "the passes changed nothing" in row.message
+    assert "the passes did not change it" in row.message
     assert "in kernel, the reference does not implement T.nextafter" in row.message
     (row,) = rows_of(module, "reference")
     assert row.verdict == "unsupported"
@@ -87,7 +87,7 @@ def test_the_baseline_catches_a_wrong_pass(given, rows_of):
 
 @pytest.mark.parametrize(
     ("value", "words"),
-    [("a[v]", "an element of b that nothing wrote"), (NOT_EVALUATED, "what memory held before")],
+    [("a[v]", "an element of b that nothing wrote"), (NOT_EVALUATED, "reads uninitialised memory")],
 )
 def test_unwritten_memory_is_no_fault(given, rows_of, value, words):
     (row,) = rows_of(given(with_kernel(f"b[v] = {value}", extent=2)), inputs=X)
@@ -262,7 +262,7 @@ def test_a_kernel_for_a_gpu_is_no_fault_on_a_cpu(given, rows_of):
     )
     (row,) = rows_of(module)
     assert row.verdict == "unsupported"
-    assert "GPU's threads" in row.message
+    assert "bind GPU threads" in row.message
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,7 @@ def test_an_input_that_another_bug_overwrites_is_new_in_a_run_and_in_a_hunt(plan
         (found,) = occurrences_on(runner, case, spec, runner.rows(case, spec.target)[0], False)
     finally:
         runner.pool.close()
-    assert found.message.endswith("changed its input %x")
+    assert found.message.endswith("modified its input %x")
     assert (found.known, found.cause) == (None, "Relax: a failed run, from DataflowUseInplaceCalls")
 
 
