@@ -1,1 +1,1 @@
-"""Campaigns that try many programs, and boil their failures down to distinct faults."""
+"""Hunts: fuzzing campaigns that try many programs and group the failures into distinct faults."""

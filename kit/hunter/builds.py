@@ -1,4 +1,4 @@
-"""Keeping a hunt to the builds of TVM that it was started on."""
+"""Checking that a hunt stays on the builds of TVM that it started on."""
 
 import platform
 from collections.abc import Callable
@@ -20,15 +20,15 @@ def on_planned_builds(task: Callable[..., T], plan: HuntPlan, *arguments: Any) -
         found = installation_of(environment, runner_for(plan).pool).fingerprint()
         if found != planned:
             raise NoTvm(
-                f"The hunt is on the build {planned} of TVM {environment.name}, but "
-                f"{platform.node()} now has the build {found}. The hunt has stopped, and all that "
+                f"The hunt started on build {planned} of TVM {environment.name}, but "
+                f"{platform.node()} now has build {found}. The hunt has stopped, and all that "
                 "it recorded is intact."
             )
     return result
 
 
 def own_builds_modified(plan: HuntPlan) -> dict[str, float]:
-    """When each of the user's own builds last changed, by its name."""
+    """Return when each of the user's own builds last changed, by name."""
     environments = dict.fromkeys(spec.target.environment for spec in plan.specs)
     own = (environment for environment in environments if environment.is_own_build)
     return {environment.name: installation_of(environment).last_modified() for environment in own}

@@ -1,4 +1,4 @@
-"""Running a hunt: seeds go out, and are recorded in order, so a store never has a gap."""
+"""Running a hunt. Seeds run in parallel and are recorded in order, so a store has no gaps."""
 
 from __future__ import annotations
 
@@ -27,10 +27,10 @@ from kit.hunter.triage import triage
 _COUNTS = range(1, 2**40)
 #: Results are recorded together, at most this often, since each record waits for the disk.
 _RECORD_SECONDS = 0.5
-#: For each worker: the tasks that are sent ahead, and the results that may wait for a slow seed.
+#: Per worker: how many tasks are queued, and how many results may wait behind a slow seed.
 _AHEAD, _WAITING = 3, 200
 #: How long to wait for a cluster to get a worker.
-_UNSTAFFED_SECONDS = 600
+_NO_WORKERS_SECONDS = 600
 
 
 def hunt(
@@ -47,29 +47,29 @@ def hunt(
 ) -> Hunt:
     """Try programs until the store has `count`, or for `minutes` more, and examine what fails.
 
-    `scheduler` is a Dask client, or an address. Without `examine`, findings wait for a later call.
-    `progress` is called after each record. Setting `stop`, or an interrupt, ends it early; the
-    same call then resumes. The other keywords are `targets`, `tvm`, `random_passes`, `seed`,
-    `reduce`, `catalogue`, the limits and options of `kit.run`, and any of the generator's settings
-    that are not to vary.
+    `scheduler` is a Dask client or an address. Without `examine`, triage waits for a later call.
+    `progress` is called whenever results are recorded. Setting `stop`, or an interrupt, ends the
+    hunt early, and the same call resumes it. The other keywords are `targets`, `tvm`, `seed`,
+    `random_passes`, `reduce`, `catalogue`, the limits and options of `kit.run`, and any generator
+    settings to hold fixed.
     """
     if count is None and minutes is None:
         raise InputError("Say how long to hunt: give a count of programs, or minutes.")
     if minutes is not None and not (isinstance(minutes, Real) and float(minutes) > 0):
         raise InputError(f"minutes must be a positive number, not {minutes!r}")
     goal = math.inf if count is None else whole_number("count", count, _COUNTS)
-    hired = task_pool(workers, scheduler)
+    pool = task_pool(workers, scheduler)
     planned = HuntPlan.of(**plan)
     with sole_writer(store):
         opened = Store.for_hunt(store, planned.record(), own_builds_modified(planned))
         result = Hunt(opened)
         result.ended_early = True
-        with suppress(KeyboardInterrupt), hired as force:
-            campaign = _Campaign(planned, opened, force, goal, 60 * (minutes or math.inf), examine)
-            while (goes_on := campaign.step()) and not (stop and stop.is_set()):
+        with suppress(KeyboardInterrupt), pool as tasks:
+            campaign = _Campaign(planned, opened, tasks, goal, 60 * (minutes or math.inf), examine)
+            while (has_work := campaign.step()) and not (stop and stop.is_set()):
                 if campaign.record() and progress:
                     progress(result.tally())
-            result.ended_early = goes_on
+            result.ended_early = has_work
     return result
 
 
@@ -78,28 +78,28 @@ class _Campaign:
         self,
         plan: HuntPlan,
         store: Store,
-        force: TaskPool,
+        tasks: TaskPool,
         goal: float,
         seconds: float,
         examine: bool,
     ) -> None:
-        self._plan, self._store, self._force, self._goal = plan, store, force, goal
+        self._plan, self._store, self._tasks, self._goal = plan, store, tasks, goal
         self._may_examine = examine
         self._sent, earlier = store.extent()
-        self._recorded_at = self._staffed_at = time.monotonic()
+        self._recorded_at = self._had_workers_at = time.monotonic()
         self._origin, self._deadline = self._recorded_at - earlier, self._recorded_at + seconds
-        self._size = force.size()
+        self._size = tasks.size()
         self._is_idle = False
         self._checks: deque[Future[SeedResult]] = deque()
-        #: By cause, with the id of the sighting that is being examined.
+        #: The running triage of each cause, with the id of its occurrence.
         self._triages: dict[str, tuple[int, Future[Triage]]] = {}
         self._examine(store.causes())
 
     def step(self) -> bool:
-        """Keep the workers busy, and wait a moment for them. False once nothing is left."""
+        """Keep the workers busy, and wait a moment for them. Return False if no work is left."""
         size = max(self._size, 1)
-        running: list[Future[Any]] = [each for each in self._checks if not each.done()]
-        while len(running) < _AHEAD * size and len(self._checks) < _WAITING * size and self._wants:
+        running: list[Future[Any]] = [task for task in self._checks if not task.done()]
+        while len(running) < _AHEAD * size and len(self._checks) < _WAITING * size and self._more:
             running.append(self._submit(check, self._plan.seed + self._sent))
             self._checks.append(running[-1])
             self._sent += 1
@@ -109,14 +109,14 @@ class _Campaign:
         return bool(self._checks or self._triages)
 
     def record(self) -> bool:
-        """Whether there was anything to record, and it was time to."""
+        """Record finished tasks if it is time to, and return whether any were recorded."""
         now = time.monotonic()
         if now - self._recorded_at < _RECORD_SECONDS and not self._is_idle:
             return False
-        self._recorded_at, self._size = now, self._force.size()
+        self._recorded_at, self._size = now, self._tasks.size()
         if self._size:
-            self._staffed_at = now
-        elif now > min(self._deadline, self._staffed_at + _UNSTAFFED_SECONDS):
+            self._had_workers_at = now
+        elif now > min(self._deadline, self._had_workers_at + _NO_WORKERS_SECONDS):
             raise InputError(f"The cluster has no workers. {RESUME}")
         batch: list[SeedResult] = []
         while self._checks and self._checks[0].done():
@@ -127,12 +127,13 @@ class _Campaign:
         for cause in examined:
             occurrence, future = self._triages.pop(cause)
             self._store.record_triage(occurrence, future.result())
-        seen = (occurrence.cause for each in batch for occurrence in each.occurrences)
+        seen = (occurrence.cause for result in batch for occurrence in result.occurrences)
         self._examine(dict.fromkeys([*examined, *seen]))
         return bool(batch or examined)
 
     @property
-    def _wants(self) -> bool:
+    def _more(self) -> bool:
+        """Whether more seeds are wanted."""
         return self._sent < self._goal and time.monotonic() < self._deadline
 
     def _examine(self, causes: Iterable[str]) -> None:
@@ -142,4 +143,4 @@ class _Campaign:
                 self._triages[cause] = number, self._submit(triage, text, occurrence)
 
     def _submit(self, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        return self._force.executor.submit(on_planned_builds, task, self._plan, *arguments)
+        return self._tasks.executor.submit(on_planned_builds, task, self._plan, *arguments)

@@ -1,8 +1,8 @@
-"""What a failure seems to come from, as a text that all failures of one fault should share.
+"""Naming the cause of a failure, as a text that all failures from one fault should share.
 
-An error in the build says so itself. A wrong value or a crash in the run does not, so passes are
-left out until it goes, or else the program is reduced. Only the failure itself decides its cause,
-never what a hunt has met before, so a seed gives the same causes in any order and on any machine.
+A build error is named by its message. For a wrong value or a crash at run time, passes are left out
+until it disappears, or else the program is reduced. A cause depends only on the failure, not on the
+hunt's history, so a seed has the same causes in any order and on any machine.
 """
 
 import re
@@ -26,14 +26,12 @@ from kit.semantics.mismatches import WrongType
 from kit.semantics.typed import TypedProgram
 from kit.semantics.verdict import Verdict
 from kit.upstream import stages
-from kit.upstream.passes import (
-    passes_where,
-)
+from kit.upstream.passes import passes_where
 from kit.workers.symptoms import Died, Raised
 
 _CONTROL_FLOW = frozenset({"If", "Match", "Call", "RefWrite"})
-#: Operators that one piece of TVM implements together, and what to call them all.
-_KIN = {r"[123]d": "", "min": "max", r"nn\.(layer|group|instance)_norm": "a norm"}
+#: Operators that one piece of TVM implements together, and their shared name.
+_FAMILIES = {r"[123]d": "", "min": "max", r"nn\.(layer|group|instance)_norm": "a norm"}
 _INTRINSIC = re.compile(r"\btirx?\.\w+")
 _RETYPING_STAGES = (*passes_where("relax", lambda facts: facts.checks_result_types), stages.RUN)
 _MOST_BUILDS = 60
@@ -54,26 +52,22 @@ def _cause(
 ) -> str:
     signature = signature_of(row)
     is_error = row.verdict is Verdict.ERROR
-    # One check in TVM can be reached from many passes, but a failed check of ours blames one.
-    said = _INTRINSIC.sub("_", signature.message) if is_error else str(signature)
+    # Many passes can reach one check in TVM, but the well-formedness check names a single pass.
+    message = _INTRINSIC.sub("_", signature.message) if is_error else str(signature)
     if (row.stage or "").startswith(stages.WELL_FORMED):
         return f"ill-formed IR{(row.stage or '').removeprefix('WellFormed')}"
-    if (
-        is_error
-        and _may_be_downstream(row)
-        and (culprit := _mistyping(runner, case, target, build))
-    ):
-        return f"{WrongType.kind}, from {_essence(frozenset({culprit}))}"
+    if _may_follow_wrong_type(row) and (culprit := _mistyped_operator(runner, case, target, build)):
+        return f"{WrongType.kind}, from {_family_names(frozenset({culprit}))}"
     if row.verdict is Verdict.CRASH and row.stage != stages.RUN:
         function = row.symptom.function if isinstance(row.symptom, Died) else ""
-        return f"{said}, in {function}" if function else said
+        return f"{message}, in {function}" if function else message
     if row.stage != stages.RUN or (is_error and build.compiles_as_it_runs):
-        return said
+        return message
 
     def is_cured(changed: Build) -> bool:
         return not runner.attempt(case, target, changed).verdict.is_fault
 
-    # The memory planner comes first, because any other change can hide a memory fault by luck.
+    # The memory planner comes first, because any other change can hide a memory bug by chance.
     planners = passes_where(build.language, lambda facts: facts.plans_memory_for == build.executor)
     planner = next(iter(planners), None)
     if planner and planner not in build.disabled_passes:
@@ -87,19 +81,19 @@ def _cause(
         if guilty and guilty.place is not None:
             return f"a failed run, from {guilty.name}"
     if is_error or not may_reduce or row.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY):
-        return said
+        return message
     least = shrunk(runner, trial, _MOST_BUILDS)
-    return f"{signature.message}, from {_essence(least.program.constructs)}"
+    return f"{signature.message}, from {_family_names(least.program.constructs)}"
 
 
-def _may_be_downstream(row: Row) -> bool:
-    """A result of the wrong type upsets whatever takes it next, with one message or another."""
+def _may_follow_wrong_type(row: Row) -> bool:
+    """A result of the wrong type causes an error in its consumer, with varying messages."""
     is_internal = isinstance(row.symptom, Raised) and row.symptom.error == "InternalError"
-    return row.stage in _RETYPING_STAGES and not is_internal
+    return row.verdict is Verdict.ERROR and row.stage in _RETYPING_STAGES and not is_internal
 
 
-def _mistyping(runner: Runner, case: Case, target: Target, build: Build) -> str | None:
-    """The first operator whose call, in a program by itself, gives the wrong type."""
+def _mistyped_operator(runner: Runner, case: Case, target: Target, build: Build) -> str | None:
+    """Return the first operator that returns the wrong type when it is run alone."""
     assert case.reading
     for call in case.reading.module.walk():
         if isinstance(call, n.OpCall) and (alone := _by_itself(call, case.reading)):
@@ -111,9 +105,9 @@ def _mistyping(runner: Runner, case: Case, target: Target, build: Build) -> str 
 
 def _by_itself(call: n.OpCall, program: TypedProgram) -> Program | None:
     types = [program.types[arg] for arg in call.args]
-    if not all(isinstance(each, TensorType) for each in types):
+    if not all(isinstance(type_, TensorType) for type_ in types):
         return None
-    params = tuple(n.Var(f"x{place}", each) for place, each in enumerate(types))
+    params = tuple(n.Var(f"x{place}", type_) for place, type_ in enumerate(types))
     body = n.OpCall(call.op, tuple(map(n.Local, params)), call.attrs)
     try:
         return Program.from_module(Module({"main": n.Function(params, body)}, {}))
@@ -121,8 +115,8 @@ def _by_itself(call: n.OpCall, program: TypedProgram) -> Program | None:
         return None
 
 
-def _essence(constructs: frozenset[str]) -> str:
+def _family_names(constructs: frozenset[str]) -> str:
     operators = {name for name in constructs if name[0].islower()}
-    for spelling, shared in _KIN.items():
-        operators = {re.sub(spelling, shared, name) for name in operators}
+    for pattern, shared in _FAMILIES.items():
+        operators = {re.sub(pattern, shared, name) for name in operators}
     return " and ".join(sorted(constructs & _CONTROL_FLOW or operators)) or "no operator"

@@ -31,23 +31,24 @@ _this_thread = threading.local()
 
 
 def runner_for(plan: HuntPlan, fresh: Pool | None = None) -> Runner:
-    """On this thread's warm worker, or with a process for each build on a `fresh` one."""
+    """Use this thread's warm worker, or the `fresh` pool with a new process for each build."""
     if not hasattr(_this_thread, "pool"):
         _this_thread.pool = Pool(1)
     catalogue = known_faults() if plan.catalogue else ()
-    usual = Runner(
-        _this_thread.pool,
+    pool, log = fresh or _this_thread.pool, BuildLog()
+    return Runner(
+        pool,
         plan.limits,
         lambda: None,
         timed=False,
         catalogue=catalogue,
-        log=BuildLog(),
+        log=log,
+        sharing=not fresh,
     )
-    return replace(usual, pool=fresh) if fresh else replace(usual, sharing=True)
 
 
 def check(plan: HuntPlan, seed: int) -> SeedResult:
-    """A bug in the kit costs one program. Only trouble with this machine ends the hunt."""
+    """Try one seed. A bug in the kit loses only that program; an unusable TVM ends the hunt."""
     checked = SeedResult(seed, settings_for(plan, seed))
     try:
         settings = Settings.from_keywords(checked.settings)
@@ -73,9 +74,8 @@ def check(plan: HuntPlan, seed: int) -> SeedResult:
 
 
 def occurrence_of(cause: str, spec: TargetSpec, row: Row, known: str | None = None) -> Occurrence:
-    return Occurrence(
-        cause, spec, row.verdict.value, row.stage, row.message[:LONGEST_MESSAGE], known
-    )
+    message = row.message[:LONGEST_MESSAGE]
+    return Occurrence(cause, spec, row.verdict.value, row.stage, message, known)
 
 
 def _try(runner: Runner, case: Case, spec: TargetSpec, plan: HuntPlan, checked: SeedResult) -> None:
@@ -86,21 +86,20 @@ def _try(runner: Runner, case: Case, spec: TargetSpec, plan: HuntPlan, checked: 
     if rows[0].verdict.is_fault:
         checked.occurrences.extend(occurrences_on(runner, case, spec, rows[0], plan.reduce))
     if (rows[-1].stage or "").startswith(_CHECK_STAGES):
-        # A failed check ends the build, which would hide what the values have to tell.
+        # A failed check ends the build, so build again without checks to compare the values.
         _try(runner, case, spec.with_options(checks=()), plan, checked)
 
 
 def occurrences_on(
     runner: Runner, case: Case, spec: TargetSpec, asked: Row, may_reduce: bool
 ) -> Iterator[Occurrence]:
-    """The known faults that explain the failure, or else what is left once they are avoided."""
+    """Yield the known faults that explain the failure, or what remains after their workarounds."""
     if names := asked.faults:
         for name in names:
             alone = replace(spec, workarounds=tuple(other for other in names if other != name))
             row = runner.attempt(case, spec.target, alone.build)
-            yield occurrence_of(
-                known_cause(name), alone, row if row.verdict.is_fault else asked, name
-            )
+            row = row if row.verdict.is_fault else asked
+            yield occurrence_of(known_cause(name), alone, row, name)
         return
     search = runner.fault_search(case, spec.target)
     faults, row = search.past_known_faults(asked)

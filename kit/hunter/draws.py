@@ -1,4 +1,4 @@
-"""What a seed stands for in a hunt: the generator's settings, and the builds to try."""
+"""The choices that a hunt derives from a seed: the generator's settings, and the builds to try."""
 
 import random
 from dataclasses import asdict
@@ -10,7 +10,7 @@ from kit.hunter.plan import HuntPlan
 from kit.ir.types import DTYPES, NUMBERS
 from kit.runner.target_spec import TargetSpec
 
-#: Lower than the explorer's for constructs, since most faults need none, and they cost builds.
+#: Constructs are rarer than in the explorer, since most faults need none and they cost builds.
 _CHANCES = {
     "adt": 0.2,
     "closures": 0.25,
@@ -26,19 +26,19 @@ _ROUND_TRIP_SHARE = 0.25
 
 
 def settings_for(plan: HuntPlan, seed: int) -> dict[str, Any]:
-    """Each seed has a few dtypes, so that its operators meet each other rather than casts."""
-    dice = random.Random(f"settings {seed}")
+    """Each seed has a few dtypes, so that operators feed each other without casts between."""
+    rng = random.Random(f"settings {seed}")
     drawn: dict[str, Any] = {
-        "depth": dice.randint(1, 4),
-        "arity": dice.randint(2, 4),
-        "ops": dice.randint(3, 14),
-        "max_rank": dice.randint(2, 5),
-        "max_extent": dice.choice((3, 4, 4, 6, 9)),
+        "depth": rng.randint(1, 4),
+        "arity": rng.randint(2, 4),
+        "ops": rng.randint(3, 14),
+        "max_rank": rng.randint(2, 5),
+        "max_extent": rng.choice((3, 4, 4, 6, 9)),
         **_CHANCES,
     }
     lacks = {gap for spec in plan.specs for gap in spec.target.lacks}
-    first = dice.choice([each for each in (*NUMBERS, "float32") if each not in lacks])
-    drawn["dtypes"] = (first, *dice.sample(DTYPES, dice.randint(0, 2)))
+    first = rng.choice([dtype for dtype in (*NUMBERS, "float32") if dtype not in lacks])
+    drawn["dtypes"] = (first, *rng.sample(DTYPES, rng.randint(0, 2)))
     fixed = plan.settings
     if "ops" not in fixed and ("depth" in fixed or "arity" in fixed):
         del drawn["ops"]
@@ -48,17 +48,17 @@ def settings_for(plan: HuntPlan, seed: int) -> dict[str, Any]:
 
 
 def specs_for(plan: HuntPlan, seed: int) -> list[TargetSpec]:
-    """The plan's own, and then those with random passes, on targets that have none already."""
-    dice = random.Random(f"passes {seed}")
+    """Return the plan's targets, then random pass lists on targets that have no passes."""
+    rng = random.Random(f"passes {seed}")
     bases = list(zip(plan.specs, plan.passes, strict=True))
-    bases = [each for each in bases if not each[0].build.passes] or bases
-    return [*plan.specs, *(_varied(dice, *dice.choice(bases)) for _ in range(plan.random_passes))]
+    bases = [base for base in bases if not base[0].build.passes] or bases
+    return [*plan.specs, *(_varied(rng, *rng.choice(bases)) for _ in range(plan.random_passes))]
 
 
-def _varied(dice: random.Random, spec: TargetSpec, offered: tuple[str, ...]) -> TargetSpec:
+def _varied(rng: random.Random, spec: TargetSpec, offered: tuple[str, ...]) -> TargetSpec:
     asked = spec.overrides.get("passes", ())
     if spec.build.needs_relay:
-        level = spec.overrides.get("opt_level", dice.randint(1, 3))
-        return spec.with_options(passes=(*asked, *relay_passes(dice, offered)), opt_level=level)
-    checks = ["well-formed", *["round-trip"] * (dice.random() < _ROUND_TRIP_SHARE)]
-    return spec.with_options(passes=(*asked, *relax_passes(dice, offered)), checks=checks)
+        level = spec.overrides.get("opt_level", rng.randint(1, 3))
+        return spec.with_options(passes=(*asked, *relay_passes(rng, offered)), opt_level=level)
+    checks = ["well-formed", *["round-trip"] * (rng.random() < _ROUND_TRIP_SHARE)]
+    return spec.with_options(passes=(*asked, *relax_passes(rng, offered)), checks=checks)

@@ -27,7 +27,7 @@ _FOLLOW_SECONDS = 0.2
 @dataclass(frozen=True)
 class TaskPool:
     executor: Executor
-    #: How many tasks it can run at once, just now.
+    #: How many tasks it can run at once. A cluster's size can change.
     size: Callable[[], int]
 
 
@@ -42,7 +42,7 @@ def task_pool(workers: int | None, scheduler: Any) -> AbstractContextManager[Tas
 
 @contextmanager
 def _local(count: int) -> Iterator[TaskPool]:
-    # Unlike the standard library's, its processes do not run the user's script again.
+    # Unlike the standard library's executor, loky does not run the user's script again.
     import loky
 
     executor = loky.ProcessPoolExecutor(
@@ -51,13 +51,13 @@ def _local(count: int) -> Iterator[TaskPool]:
     try:
         yield TaskPool(executor, lambda: count)
     except BrokenExecutor:
-        raise InputError(f"A worker of the hunt was ended from outside. {RESUME}") from None
+        raise InputError(f"A worker of the hunt was killed by another process. {RESUME}") from None
     finally:
         executor.shutdown(kill_workers=True)
 
 
 def _serve(hunter: int) -> None:
-    """Leave Ctrl-C to the hunt's own process, and end when that does, however it ends."""
+    """Leave Ctrl-C to the hunt's own process, and exit when that process ends for any reason."""
 
     def follow() -> None:
         while os.getppid() == hunter:

@@ -23,7 +23,7 @@ def export_hunt(
     folder: str | PathLike[str],
     overwrite: bool,
 ) -> list[Path]:
-    """`findings` holds each finding's files, under the title from which its folder is named."""
+    """`findings` maps each finding's title, which names its folder, to its files."""
     files: dict[Path, bytes] = {}
     for name, table in tables.items():
         # With a byte-order mark, Excel reads it as UTF-8.
@@ -31,7 +31,7 @@ def export_hunt(
         files[Path(folder, f"{name}.parquet")] = table.to_parquet()
     for title, texts in findings.items():
         subfolder = "-".join(re.findall("[a-z0-9]+", title.lower()))[:_LONGEST_NAME].rstrip("-")
-        files |= {Path(folder, subfolder, Path(x).name): text.encode() for x, text in texts.items()}
+        files |= {Path(folder, subfolder, Path(name).name): texts[name].encode() for name in texts}
     try:
         for path, contents in files.items():
             if not overwrite and path.exists() and path.read_bytes() != contents:

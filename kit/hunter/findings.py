@@ -44,7 +44,7 @@ _FINDING_COLUMNS = (
 class Finding:
     """One distinct fault, with the smallest program that is known to show it."""
 
-    #: From 1, in the order in which they were first seen.
+    #: Findings are numbered from 1, in the order in which they were first seen.
     number: int
     status: Status
     cause: str
@@ -52,19 +52,19 @@ class Finding:
     stage: str | None
     message: str
     known: str | None
-    #: How many programs met it.
+    #: How many programs triggered it.
     count: int
-    #: The first of them, and how long the hunt had run by then.
+    #: The seed of the first such program, and how long the hunt had run by then.
     seed: int
     seconds: float
     nodes: int
     text: str
     spec: TargetSpec
-    #: That of the TVM on which it was found. None in a store of format 1.
+    #: The fingerprint of the TVM on which it was found. None in a store of format 1.
     fingerprint: str | None = None
-    #: The verdict on that TVM, and on each other that was installed.
+    #: The verdict on that TVM, and on every other installed TVM.
     versions: dict[str, str] = field(default_factory=dict)
-    #: By name: the program, its inputs, `repro.py` and `report.md`, once it has been examined.
+    #: The program, its inputs, `repro.py` and `report.md` by file name. Empty until triage.
     files: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -73,7 +73,7 @@ class Finding:
 
     @property
     def target(self) -> Target:
-        """The one on which `program` fails."""
+        """The target on which `program` fails."""
         return self.spec.target
 
     def as_json(self) -> dict[str, Any]:
@@ -96,11 +96,11 @@ class Finding:
 @dataclass(frozen=True)
 class Tally:
     programs: int
-    #: Of hunting, over all sittings.
+    #: The total time of hunting, including earlier calls that this one resumes.
     seconds: float
     findings: int
     kit_bugs: int
-    #: Programs that could not be made, or that every target lacks something for.
+    #: Programs that could not be generated, or that no target supports.
     skipped: int = 0
 
     def __str__(self) -> str:
@@ -112,14 +112,14 @@ class Tally:
 
 
 class Hunt:
-    """What a store holds. Each method reads it anew."""
+    """The contents of a store. Each method reads the file again."""
 
     def __init__(self, store: Store | str | PathLike[str]) -> None:
         self._store = store if isinstance(store, Store) else Store(store)
         self.path = self._store.path
         #: The targets, versions and settings with which it was started.
         self.plan = self._store.plan
-        #: Whether the call that gave this was stopped or interrupted before its goal.
+        #: Whether the call that returned this was stopped or interrupted before its goal.
         self.ended_early = False
 
     def tally(self) -> Tally:
@@ -139,7 +139,7 @@ class Hunt:
             return [_finding(db, at, cause, fingerprints) for at, cause in enumerate(causes, 1)]
 
     def builds(self) -> list[str]:
-        """The TVMs that its results are about, each with its fingerprint if the store has that."""
+        """Return the TVMs that were hunted, each with its fingerprint if the store has one."""
         fingerprints = self.plan.get("fingerprints", {})
         versions = {target["tvm"]: target["version"] for target in self.plan.get("targets", ())}
         return [
@@ -148,7 +148,7 @@ class Hunt:
         ]
 
     def kit_bugs(self) -> list[tuple[str, int, int]]:
-        """Each traceback of the kit's own, with how many programs met it, and the first's seed."""
+        """Return each traceback from the kit, with its count of programs and its first seed."""
         with self._store.connected() as db:
             rows = db.execute(
                 "SELECT kit_bug, count(*), min(seed) FROM programs WHERE kit_bug IS NOT NULL"
@@ -157,37 +157,37 @@ class Hunt:
             return list(map(tuple, rows))
 
     def keywords(self) -> dict[str, Any]:
-        """Those with which `kit.hunt` resumes it."""
+        """Return the keywords with which `kit.hunt` resumes this hunt."""
         plan = {name: value for name, value in self.plan.items() if name not in NOT_SETTINGS}
         settings, targets = plan.pop("settings"), plan.pop("targets")
-        return {**plan, **settings, "targets": [_target_here(**each) for each in targets]}
+        return {**plan, **settings, "targets": [_target_here(**target) for target in targets]}
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each finding."""
+        """Return a row for each finding."""
         import pandas as pd
 
-        records = [each.as_json() for each in self.findings()]
-        flat = [{name: _cell(value) for name, value in each.items()} for each in records]
+        records = [finding.as_json() for finding in self.findings()]
+        flat = [{name: _cell(value) for name, value in record.items()} for record in records]
         return pd.DataFrame(flat, columns=list(_FINDING_COLUMNS))
 
     def results(self) -> pd.DataFrame:
-        """A row for each program and build, and one more where a known fault is stepped around."""
+        """Return a row for each program and build, and another for each use of workarounds."""
         kinds = {"stepped_around": "bool", "compile_ms": "float64", "max_error": "float64"}
         return self._table("SELECT * FROM results ORDER BY rowid").astype(kinds)
 
     def programs(self) -> pd.DataFrame:
-        """A row for each seed, with its settings as JSON and its program as text."""
+        """Return a row for each seed, with its settings as JSON and its program as text."""
         return self._table("SELECT * FROM programs ORDER BY seed")
 
     def verdicts(self) -> pd.DataFrame:
-        """How many builds, as asked, got each verdict on each target."""
+        """Count the verdicts on each target, leaving out builds with workarounds."""
         return self._table(
             "SELECT target, tvm, options LIKE '%passes=%' AS with_passes, verdict,"
             " count(*) AS count FROM results WHERE NOT stepped_around GROUP BY 1, 2, 3, 4"
         ).astype({"with_passes": "bool"})
 
     def program(self, seed: int) -> Program:
-        """As it was run, with its inputs, whatever the generator would now make of the seed."""
+        """Return the program and inputs as they were run, even if the generator has changed."""
         with self._store.connected() as db:
             row = db.execute("SELECT text FROM programs WHERE seed = ?", [int(seed)]).fetchone()
         if not (row and row["text"]):
@@ -195,7 +195,7 @@ class Hunt:
         return Program.from_text(row["text"], f"seed-{seed}")
 
     def coverage(self) -> Coverage:
-        """For `kit.plot_coverage`."""
+        """Return the coverage, for `kit.plot_coverage`."""
         coverage, first = Coverage(), self.plan["seed"]
         coverage.programs, _ = self._store.extent()
         with self._store.connected() as db:
@@ -211,7 +211,7 @@ class Hunt:
         return coverage
 
     def export(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
-        """Tables, and a folder for each finding. Nothing is written if a file would change."""
+        """Write the tables and a folder per finding. Changing a file needs `overwrite`."""
         tables = {"findings": self.to_frame(), "results": self.results()}
         files = {
             f"{found.number:03} {found.known or found.cause}": found.files
@@ -266,5 +266,5 @@ def _target_here(target: str, tvm: str, version: str, **options: Any) -> Target:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, dict):
-        return "; ".join(f"{name}: {_cell(each)}" for name, each in value.items())
+        return "; ".join(f"{name}: {_cell(part)}" for name, part in value.items())
     return ", ".join(value) if isinstance(value, list | tuple) else value

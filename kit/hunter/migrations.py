@@ -1,4 +1,4 @@
-"""Bringing an older store up to the present format, with nothing lost."""
+"""Migrating an older store to the current format, without losing anything."""
 
 import json
 import sqlite3
@@ -18,10 +18,8 @@ def _to_format_2(db: sqlite3.Connection) -> None:
     _rename_faults(db, _MERGED_IN_FORMAT_2)
     for table in ("sightings", "triages"):
         db.execute(f"UPDATE {table} SET cause = replace(cause, 'a spoilt heap', 'heap corruption')")
-    # Format 1 listed the releases' verdicts on a finding, but not that of the user's own build.
-    for row in db.execute(
-        "SELECT sighting, status, aim, verdict, versions FROM triages"
-    ).fetchall():
+    # Format 1 listed the releases' verdicts on a finding, but not the user's own build's.
+    for row in db.execute("SELECT * FROM triages").fetchall():
         if Status(row["status"]).is_final:
             spec = json.loads(row["aim"])
             own = {label_of(spec["tvm"], spec["version"]): row["verdict"]}
@@ -30,7 +28,7 @@ def _to_format_2(db: sqlite3.Connection) -> None:
             db.execute(statement, [versions, row["sighting"]])
 
 
-#: The first takes a store from format 1 to format 2, and so on.
+#: The first step takes a store from format 1 to format 2, and so on.
 _STEPS: list[Callable[[sqlite3.Connection], None]] = [_to_format_2]
 FORMAT = 1 + len(_STEPS)
 
@@ -40,7 +38,7 @@ def format_of(db: sqlite3.Connection) -> int:
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    """It runs within the caller's transaction, so a kill leaves the old format whole."""
+    """This runs in the caller's transaction, so an interruption leaves the old format intact."""
     for step in _STEPS[format_of(db) - 1 :]:
         step(db)
     db.execute(f"PRAGMA user_version = {FORMAT}")

@@ -1,4 +1,4 @@
-"""All that decides what a hunt does with each seed."""
+"""The plan of a hunt: everything that decides what it does with each seed."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _RANDOM_LISTS = range(17)
 @dataclass(frozen=True)
 class HuntPlan:
     specs: tuple[TargetSpec, ...]
-    #: For each aim, the passes that its TVM has for a random list.
+    #: For each target spec, the passes of its TVM that a random list may use.
     passes: tuple[tuple[str, ...], ...]
     #: How many random lists of passes each program gets.
     random_passes: int
@@ -39,7 +39,7 @@ class HuntPlan:
     reduce: bool
     catalogue: bool
     limits: Limits
-    #: Each TVM's contents when the hunt was started, by its environment's name.
+    #: Each TVM's fingerprint when the hunt started, by its environment's name.
     fingerprints: Mapping[str, str]
 
     @classmethod
@@ -66,7 +66,7 @@ class HuntPlan:
         chosen = find_targets(DEFAULT_TARGETS if targets is None else targets, tvm=tvm, **options)
         for target in chosen:
             if target.build is None:
-                raise InputError(f"{target.name!r} judges every hunt, and cannot be hunted itself.")
+                raise InputError(f"{target.name!r} is the oracle, so it cannot be hunted itself.")
             validate(target)
         tvms = dict.fromkeys(target.environment for target in chosen)
         return cls(
@@ -82,7 +82,7 @@ class HuntPlan:
         )
 
     def record(self) -> dict[str, Any]:
-        """As JSON would give it back. `Store.for_hunt` says what a resumed hunt must repeat."""
+        """Return the plan as it is stored, so that a resumed hunt can be compared with it."""
         plain = {
             "targets": [_described(spec) for spec in self.specs],
             "random_passes": self.random_passes,

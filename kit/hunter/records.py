@@ -1,4 +1,4 @@
-"""What a hunt's tasks give back. All of it is plain data, since it crosses machines."""
+"""The results of a hunt's tasks. They are plain data, since they are sent between machines."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -11,11 +11,11 @@ from kit.semantics.verdict import Verdict
 
 @dataclass(frozen=True)
 class Occurrence:
-    """One failure of one program, put down to one cause."""
+    """One failure of one program, attributed to one cause."""
 
-    #: The same text for all failures that seem to be one fault.
+    #: All failures that seem to come from one fault have the same cause.
     cause: str
-    #: The build that shows it, with other known faults stepped around.
+    #: The build that shows it, with workarounds for the other known faults.
     spec: TargetSpec
     verdict: str
     stage: str | None
@@ -31,19 +31,17 @@ class Occurrence:
 
 @dataclass(frozen=True)
 class SeedResult:
-    """All that came of one seed."""
-
     seed: int
     settings: dict[str, Any]
     #: Relay text, with its input sets. None if no program could be made.
     text: str | None = None
     nodes: int | None = None
-    #: With the columns of the store's table `results`.
+    #: Rows for the store's table `results`.
     results: list[dict[str, Any]] = field(default_factory=list)
     occurrences: list[Occurrence] = field(default_factory=list)
     #: Counts by kind ("nestings" or "operators") and the pair that `kit.Coverage` counts.
     coverage: dict[tuple[str, str, str], int] = field(default_factory=dict)
-    #: Why no TVM got to build it, if none did.
+    #: Why the program was not built, if it was not.
     skipped: str | None = None
     #: The traceback, if the kit itself failed.
     kit_bug: str | None = None
@@ -59,20 +57,20 @@ class Status(StrEnum):
 
     @property
     def is_final(self) -> bool:
-        """Otherwise another sighting may do better."""
+        """If a status is not final, another occurrence is triaged in the hope of a better one."""
         return self in (Status.CONFIRMED, Status.FLAKY, Status.SHORTCUT_ONLY)
 
 
 @dataclass(frozen=True)
 class Triage:
-    """What came of a closer look at one sighting."""
+    """The result of confirming and reducing one occurrence."""
 
     status: Status
-    #: With the build and the failure of `text`.
+    #: It holds the build and the failure of the reduced program, `text`.
     occurrence: Occurrence
     text: str
     nodes: int
-    #: The outcome on the hunted TVM, and on each other that is installed, by their labels.
+    #: The outcome on the hunted TVM, and on every other installed TVM, by label.
     versions: dict[str, str] = field(default_factory=dict)
-    #: By name, those of `kit.export`.
+    #: The files of `kit.export`, by name.
     files: dict[str, str] = field(default_factory=dict)

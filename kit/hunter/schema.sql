@@ -3,7 +3,7 @@ CREATE TABLE hunt (plan TEXT NOT NULL);
 CREATE TABLE programs (
     seed INTEGER PRIMARY KEY,
     nodes INTEGER,
-    seconds REAL NOT NULL,  -- Of hunting, over all sittings, when it was recorded.
+    seconds REAL NOT NULL,  -- The total time of hunting when it was recorded.
     skipped TEXT,
     kit_bug TEXT,
     settings TEXT NOT NULL,

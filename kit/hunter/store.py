@@ -1,4 +1,4 @@
-"""A hunt's one SQLite file. docs/hunting.md describes its tables.
+"""A hunt's store, which is one SQLite file. `schema.sql` defines its tables.
 
 It uses a rollback journal, not a write-ahead log: that works on a cluster's shared disk, and leaves
 all that was recorded in the one file.
@@ -26,21 +26,21 @@ from kit.runner.target_spec import TargetSpec
 from kit.workers.cache import cache_folder
 
 RESUME = "All that was recorded is intact, and the same call resumes."
-#: What a plan records beside its settings. A newer kit may resume an older one's hunt.
+#: The keys of a stored plan that are not settings. A newer kit may resume an older one's hunt.
 NOT_SETTINGS = ("kit", "fingerprints")
 _APPLICATION_ID = int.from_bytes(b"RLab")
 _MAGIC = b"SQLite format 3\0"
 _HEADER_BYTES, _FORMAT_AT, _APPLICATION_AT = 100, slice(60, 64), slice(68, 72)
-#: A reader holds up the writer, and the other way round, for at most this long.
-_PATIENCE_SECONDS = 300
-_TRIAGES_FOR_A_CAUSE = 3
-#: To close a file drops all of this process's locks on it, so one thread uses stores at a time.
+#: Readers and the writer wait for each other for at most this long.
+_LOCK_SECONDS = 300
+_TRIAGES_PER_CAUSE = 3
+#: Closing a file drops all of this process's locks on it, so one thread uses stores at a time.
 _IN_USE = threading.RLock()
 
 
 class Store:
     def __init__(self, path: str | PathLike[str]) -> None:
-        """Opens one that exists, and refuses a file that is anything else."""
+        """Open an existing store. Any other kind of file is refused."""
         self.path = Path(path)
         #: For an older format: the file's size and time, and a migrated copy of it as it was then.
         self._copy: tuple[tuple[int, int], sqlite3.Connection] | None = None
@@ -59,7 +59,7 @@ class Store:
         plan: Mapping[str, Any],
         modified: Mapping[str, float] | None = None,
     ) -> Store:
-        """A new one, or the one that a hunt with the same settings has left on the same builds.
+        """Create a store, or open one from a hunt with the same settings and builds of TVM.
 
         `modified` says when each of the user's own builds last changed.
         """
@@ -79,11 +79,11 @@ class Store:
         return store
 
     def _check_builds(self, fingerprints: Mapping[str, str], modified: Mapping[str, float]) -> None:
-        """Format 1 has no fingerprints, so there a build must be older than the last record."""
+        """Format 1 has no fingerprints, so its builds must be older than its last record."""
         recorded = self.plan.get("fingerprints", {})
         for name, now in fingerprints.items():
             if name in recorded and recorded[name] != now:
-                change = f"its contents were {recorded[name]}, and are now {now}"
+                change = f"its fingerprint was {recorded[name]}, and is now {now}"
             elif not recorded and modified.get(name, 0) > self.path.stat().st_mtime:
                 change = "its files are newer than the store"
             else:
@@ -97,7 +97,7 @@ class Store:
     def _check_settings(self, plan: Mapping[str, Any]) -> None:
         for name in plan:
             if name not in NOT_SETTINGS and self.plan.get(name) != plan[name]:
-                before, now = (json.dumps(each.get(name)) for each in (self.plan, plan))
+                before, now = (json.dumps(source.get(name)) for source in (self.plan, plan))
                 raise InputError(
                     f"{self.path} holds a hunt with other settings: its {name} is {before}, and "
                     f"this one's is {now}. Repeat those settings to resume it, or name another "
@@ -106,7 +106,7 @@ class Store:
 
     @contextmanager
     def connected(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, so a reader sees one moment and a writer records all or nothing.
+        """Open a transaction, so a reader sees one state and a writer records all or nothing.
 
         Reading never changes the file: an older format is read from a migrated copy in memory.
         """
@@ -135,7 +135,7 @@ class Store:
         with (
             _IN_USE,
             _explained(self.path),
-            closing(sqlite3.connect(address, _PATIENCE_SECONDS, uri=True)) as db,
+            closing(sqlite3.connect(address, _LOCK_SECONDS, uri=True)) as db,
             db,
         ):
             db.row_factory = sqlite3.Row
@@ -143,44 +143,39 @@ class Store:
             yield db
 
     def extent(self) -> tuple[int, float]:
-        """How many programs it has, and how many seconds of hunting they took."""
+        """Return how many programs it has, and how many seconds of hunting they took."""
         with self.connected() as db:
             last = db.execute("SELECT seed, seconds FROM programs ORDER BY seed DESC").fetchone()
         return (last["seed"] + 1 - self.plan["seed"], last["seconds"]) if last else (0, 0.0)
 
     def record(self, batch: Sequence[SeedResult], seconds: float) -> None:
         with self.connected() as db:
-            for each in batch:
-                program = {
-                    name: getattr(each, name)
-                    for name in ("seed", "text", "nodes", "skipped", "kit_bug")
-                }
-                _insert(
-                    db, "programs", settings=json.dumps(each.settings), seconds=seconds, **program
-                )
-                for result in each.results:
-                    _insert(db, "results", seed=each.seed, **result)
-                for occurrence in each.occurrences:
-                    _insert(db, "sightings", seed=each.seed, **_columns(occurrence))
+            for done in batch:
+                kept = ("seed", "text", "nodes", "skipped", "kit_bug")
+                program = {name: getattr(done, name) for name in kept} | {"seconds": seconds}
+                _insert(db, "programs", settings=json.dumps(done.settings), **program)
+                for result in done.results:
+                    _insert(db, "results", seed=done.seed, **result)
+                for occurrence in done.occurrences:
+                    _insert(db, "sightings", seed=done.seed, **_columns(occurrence))
                 db.executemany(
                     "INSERT INTO coverage VALUES (?, ?, ?, ?, ?) "
                     "ON CONFLICT DO UPDATE SET count = count + excluded.count",
-                    [(*key, count, each.seed) for key, count in each.coverage.items()],
+                    [(*key, count, done.seed) for key, count in done.coverage.items()],
                 )
 
     def record_triage(self, occurrence: int, triage: Triage) -> None:
         with self.connected() as db:
             plain = {"status": triage.status.value, "text": triage.text, "nodes": triage.nodes}
             coded = {"versions": json.dumps(triage.versions), "files": json.dumps(triage.files)}
-            _insert(
-                db, "triages", sighting=occurrence, **plain, **coded, **_columns(triage.occurrence)
-            )
+            columns = plain | coded | _columns(triage.occurrence)
+            _insert(db, "triages", sighting=occurrence, **columns)
 
     def to_triage(self, cause: str) -> tuple[int, str, Occurrence] | None:
-        """The id, program and sighting to examine next for that cause, unless it is settled."""
+        """Return the id, program and occurrence to triage next, or None if the cause is done."""
         with self.connected() as db:
             tried = db.execute("SELECT status FROM triages WHERE cause = ?", [cause]).fetchall()
-            if len(tried) >= _TRIAGES_FOR_A_CAUSE or any(Status(x[0]).is_final for x in tried):
+            if len(tried) >= _TRIAGES_PER_CAUSE or any(Status(row[0]).is_final for row in tried):
                 return None
             row = db.execute(
                 "SELECT sightings.*, text FROM sightings JOIN programs USING (seed) "
@@ -196,7 +191,7 @@ class Store:
 
 @contextmanager
 def sole_writer(path: str | PathLike[str]) -> Iterator[None]:
-    """The lock is in the user's cache. Anyone else's hunt is stopped by a seed that is taken."""
+    """The lock is in the user's cache. Another user's hunt stops when it records a used seed."""
     name = hashlib.sha256(bytes(Path(path).resolve())).hexdigest()[:16]
     lock = filelock.FileLock(cache_folder() / "locks" / name, blocking=False)
     with _explained(Path(lock.lock_file)):
@@ -234,16 +229,16 @@ def _create(path: Path, plan: Mapping[str, Any]) -> None:
 
 
 def _is_blank(path: Path) -> bool:
-    """As a kill leaves it while the store is being made, once SQLite has undone the half of it."""
+    """Return whether the file is empty, once SQLite has rolled back an interrupted creation."""
     if path.stat().st_size and Path(f"{path}-journal").exists():
         _check_header(path)
-        with closing(sqlite3.connect(path, _PATIENCE_SECONDS)) as db:
+        with closing(sqlite3.connect(path, _LOCK_SECONDS)) as db:
             db.execute("PRAGMA schema_version")
     return path.is_file() and not path.stat().st_size
 
 
 def _check_header(path: Path) -> None:
-    """Without SQLite, which might write to a file that is not ours."""
+    """Read the header directly, because SQLite might write to a file that is not a store."""
     with _IN_USE, _explained(path), path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
     if not header:

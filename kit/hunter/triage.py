@@ -3,6 +3,7 @@
 import traceback
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from kit.errors import NoTvm
 from kit.formats.relay.program import Program
@@ -27,9 +28,8 @@ def triage(plan: HuntPlan, text: str, occurrence: Occurrence) -> Triage:
     unexamined = Triage(Status.NOT_REPRODUCED, occurrence, text, program.summary.nodes)
     try:
         with closing(Pool(1)) as fresh:
-            for base in dict.fromkeys(
-                (occurrence.spec.at_default_settings.base, occurrence.spec.base)
-            ):
+            spec = occurrence.spec
+            for base in dict.fromkeys((spec.at_default_settings.base, spec.base)):
                 if found := _examined(plan, fresh, program, occurrence, base):
                     return found
     except NoTvm:
@@ -45,13 +45,11 @@ def _examined(
 ) -> Triage | None:
     spec = replace(occurrence.spec, base=base)
     case = Case.of(program, None, lambda: None)
-    # A bench builds nothing twice, so each attempt has its own.
-    rows = [
-        runner_for(plan, fresh).attempt(case, spec.target, spec.build) for _ in range(_ATTEMPTS)
-    ]
-    failed = [
-        row for row in rows if signature_of(row).matches(occurrence.signature, across_builds=True)
-    ]
+    # A runner builds nothing twice, so each attempt has its own.
+    runners = (runner_for(plan, fresh) for _ in range(_ATTEMPTS))
+    rows = [runner.attempt(case, spec.target, spec.build) for runner in runners]
+    wanted = occurrence.signature
+    failed = [row for row in rows if signature_of(row).matches(wanted, across_builds=True)]
     if not failed:
         return None
     runner = runner_for(plan)
@@ -72,14 +70,10 @@ def _examined(
 
 
 def _plainest(runner: Runner, trial: Trial) -> tuple[TargetSpec, Trial]:
-    """The aim that the reduction has come to, without the step-arounds and checks it can spare."""
+    """Return the reduced trial's target spec, without any needless workarounds and checks."""
     spec = TargetSpec.of(trial.target)
-    for spared in ("workarounds", "checks"):
-        simpler = (
-            replace(spec, workarounds=())
-            if spared == "workarounds"
-            else spec.with_options(checks=())
-        )
+    for simplify in (partial(replace, workarounds=()), partial(TargetSpec.with_options, checks=())):
+        simpler = simplify(spec)
         if simpler == spec:
             continue
         row = runner.attempt(trial.case, simpler.target, simpler.build)

@@ -101,6 +101,26 @@ def test_findings_of_merged_faults_become_one(path, former, present):
     assert f"{present}, {present}" not in repr(rows_of(path))
 
 
+def test_the_migration_rewords_heap_corruption_in_causes(path):
+    crash = "Relax: crash in run: SIGABRT (Aborted): "
+    [(first,)] = query(path, "SELECT cause FROM sightings ORDER BY id LIMIT 1")
+    for table in ("sightings", "triages"):
+        query(path, f"UPDATE {table} SET cause = ? WHERE cause = ?", f"{crash}a spoilt heap", first)
+    as_read = kit.Hunt(path).findings()
+    migrated(path)
+    for reworded, *others in (as_read, kit.Hunt(path).findings()):
+        assert (reworded.cause, reworded.status) == (f"{crash}heap corruption", "confirmed")
+        assert len(others) == 3
+    assert "a spoilt heap" not in repr(rows_of(path))
+
+
+def test_the_releases_repro_scripts_load_with_their_inputs_and_passes(path):
+    for finding in kit.Hunt(path).findings():
+        program = kit.parse(finding.files["repro.py"])
+        assert program.driver.typical_build.passes == finding.target.build.passes
+        assert len(program.input_sets) == len(finding.program.input_sets)
+
+
 def test_an_own_builds_verdict_is_added_to_the_versions(path):
     query(path, "UPDATE triages SET aim = json_set(aim, '$.tvm', '/own/bin/python')")
     finding = kit.Hunt(path).findings()[0].as_json()
