@@ -1,20 +1,20 @@
 """The standalone script that builds and runs a program. Workers run exactly this text.
 
-Whatever its back end, a script defines `INPUT_SETS` and these steps, which a worker calls:
+For every back end, a script defines `INPUT_SETS` and these steps, which a worker calls:
 
     parse() -> module                          run(vm, inputs) -> (outputs, inputs afterwards)
     build(module, instruments) -> executable   measure(vm, inputs, repeats) -> seconds
     load(executable) -> vm
 
-It may define `obstacle()`, which says why this machine cannot run what was built, or gives None.
+It may define `obstacle()`, which returns why this machine cannot run the executable, or None.
 """
 
 import base64
-import functools
 import sys
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import jinja2
 
@@ -31,26 +31,14 @@ from kit.semantics.typed import TypedProgram
 from kit.upstream.passes import TIR_NAMESPACES
 
 _MOST_STACK_MB = 1024
-#: Under `ulimit -v` or `-d`, the stack takes at most one part in so many of the limit.
+#: Under `ulimit -v` or `-d`, the stack may take the limit divided by this.
 _STACK_SHARE = 16
 RELAY_TEMPLATE = "relay.py.jinja"
 _LONGEST_LITERAL = 256
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("kit.backends", "."),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
-# Whatever a user wrote enters a script through this, and so stays text.
-_TEMPLATES.filters["literal"] = repr
-_TEMPLATES.filters |= {"pass_code": pass_specs.pass_code, "pass_name": pass_specs.name_of}
-_TEMPLATES.tests["tir_pass"] = pass_specs.is_tir_pass
-_TEMPLATES.globals["tir_namespaces"] = TIR_NAMESPACES
-
 
 def _stack_mb() -> int:
-    """Workers inherit this process's limits, against which even an unused stack counts."""
+    """Workers inherit this process's memory limits, and even an unused stack counts."""
     if sys.platform == "win32":
         return _MOST_STACK_MB
     import resource
@@ -64,44 +52,30 @@ STACK_MB = _stack_mb()
 
 
 class Script(str):
-    """A script's text, with the template and variables from which it can be rendered again."""
+    """A script's text, with its template and variables, so that a repro can reuse its parts."""
 
     template: jinja2.Template
     variables: dict[str, Any]
 
-    @classmethod
-    def of(cls, template: str, **variables: Any) -> Self:
-        loaded = _TEMPLATES.get_template(template)
-        script = cls(loaded.render(variables))
-        script.template, script.variables = loaded, variables
-        return script
-
-    def block(self, name: str) -> str:
-        """The text of one of its template's blocks."""
-        context = self.template.new_context(self.variables)
-        list(self.template.root_render_func(context))  # This adds the blocks that it inherits.
+    def block(self, name: str, **overrides: Any) -> str:
+        """Render one block of the template, with some variables changed."""
+        context = self.template.new_context(self.variables | overrides)
+        list(self.template.root_render_func(context))  # This adds the inherited blocks.
         return "".join(context.blocks[name][0](context))
-
-    def extended(self, child: str, **variables: Any) -> str:
-        """Render `child`, the source of a template that extends `parent` and overrides blocks."""
-        return _compiled(child).render(self.variables | variables, parent=self.template)
-
-
-_compiled = functools.cache(_TEMPLATES.from_string)
 
 
 @dataclass(frozen=True)
 class EntryPoint:
-    """How a script parses and calls a Relax module. The defaults suit those that we write."""
+    """How a script parses and calls a Relax module. The defaults suit a lowered program."""
 
     name: str = "main"
-    #: Python for the list of its arguments, given `tensors`, if they are not just those.
+    #: Python code for the argument list in terms of `tensors`, or None to pass `tensors` as is.
     arguments: str | None = None
-    #: Whether it is a stranger's, whose result may hold shapes, numbers and opaque objects too.
+    #: True for an external module, whose result may hold shapes, numbers and opaque objects.
     gives_anything: bool = False
-    #: False if the module asks TVM's parser not to check that.
+    #: False if the module turns off the parser's well-formedness check.
     well_formed: bool = True
-    #: Whether the module is an ONNX model, which TVM is to import.
+    #: Whether the module is an ONNX model, which TVM imports.
     imports_onnx: bool = False
 
 
@@ -111,7 +85,7 @@ def script_for(
     input_sets: Sequence[Mapping[str, Array]],
     tvm_version: str | None = None,
 ) -> str:
-    """In that version's spellings, or else the newest. Raises `Unsupported`."""
+    """Return the script for that version of TVM, or for the newest. Raises `Unsupported`."""
     check_dtypes(program, build)
     program = rewritten(program, build.rewrites)
     arguments = [[inputs[name] for name in program.input_types] for inputs in input_sets]
@@ -134,30 +108,28 @@ def module_script(
     constants: Sequence[Array] = (),
     **variables: object,
 ) -> Script:
-    """The script around a module. `template` extends `base.py.jinja`.
-
-    `constants` are what the module's `metadata[...][i]` stand for.
-    """
+    """Return the script for a module, whose `metadata[...][i]` refers to `constants[i]`."""
     arrays = [*constants, *(array for inputs in input_sets for array in inputs)]
     target = repr(dict(build.target))
     if build.for_host_cpu:
-        # TVM would keep the word as it is, and its own passes could not tell the CPU's features.
+        # TVM does not resolve "native", so its passes would not know the CPU's features.
         target = target.replace("'native'", "tvm.target.codegen.llvm_get_system_cpu()")
     dialect = dialect or Dialect()
-    return Script.of(
-        template,
-        module=_quoted(module),
-        entry=entry or EntryPoint(),
-        constants=list(map(emit_array, constants)),
-        build=build,
-        dialect=dialect,
-        target=target,
-        config={dialect.option(name): value for name, value in build.config.items()},
-        input_sets=[list(map(emit_array, inputs)) for inputs in input_sets],
-        uses_base64=not all(map(is_legible, arrays)),
-        stack_mb=STACK_MB,
-        **variables,
-    )
+    variables |= {
+        "module": module,
+        "entry": entry or EntryPoint(),
+        "constants": constants,
+        "build": build,
+        "dialect": dialect,
+        "target": target,
+        "config": {dialect.option(name): value for name, value in build.config.items()},
+        "input_sets": input_sets,
+        "uses_base64": not all(map(is_legible, arrays)),
+    }
+    loaded = TEMPLATES.get_template(template)
+    script = Script(loaded.render(variables))
+    script.template, script.variables = loaded, variables
+    return script
 
 
 def relay_script(
@@ -166,7 +138,7 @@ def relay_script(
     if not build.despite_gaps:
         relay_gaps.check_constructs(program, relay_gaps.EXECUTORS[build.executor])
     relay_gaps.check_operators(program)
-    # These two name their constants p0, p1... beside the inputs, and AOT makes C of the names.
+    # These executors name their constants p0, p1 and so on, and AOT uses input names in C.
     prefix = "in_" if build.executor in ("graph", "aot") else ""
     module = relay_text(program, build.operator_rewrites, prefix)
     return module_script(
@@ -175,7 +147,7 @@ def relay_script(
 
 
 def _quoted(module: str) -> str:
-    """A literal that no text can break out of, and that is easy to read if the text is plain."""
+    """Return a string literal that no text can break out of. Plain text stays readable."""
     lines = module.removesuffix("\n").split("\n")
     if "'''" not in module and all(map(str.isprintable, lines)):
         return "\n".join(["r'''", *lines, "'''"])
@@ -183,7 +155,7 @@ def _quoted(module: str) -> str:
 
 
 def is_legible(array: Array) -> bool:
-    """Whether `emit_array` does without `base64`."""
+    """Return whether `emit_array` writes the values out, and does not use base64."""
     return array.size <= _LONGEST_LITERAL
 
 
@@ -195,3 +167,17 @@ def emit_array(array: Array) -> str:
         return f'np.array({values}, "{array.dtype}")'
     data = base64.b64encode(array.tobytes()).decode()
     return f'np.frombuffer(base64.b64decode("{data}"), "{array.dtype}").reshape({array.shape})'
+
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("kit.backends", "."),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+# A user's text enters a script only through `literal` or `quoted`, so it cannot become code.
+TEMPLATES.filters |= {"literal": repr, "quoted": _quoted, "array": emit_array}
+TEMPLATES.filters |= {"pass_code": pass_specs.pass_code, "pass_name": pass_specs.name_of}
+TEMPLATES.filters["indented"] = lambda code, width=4: textwrap.indent(code, " " * width)
+TEMPLATES.tests["tir_pass"] = pass_specs.is_tir_pass
+TEMPLATES.globals.update(tir_namespaces=TIR_NAMESPACES, stack_mb=STACK_MB, timed=True, runtime=None)

@@ -1,1 +1,1 @@
-"""From a failing program to its cause, its smallest form and a report."""
+"""Finding a failure's cause, reducing its program, and writing a report."""

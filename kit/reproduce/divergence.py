@@ -1,8 +1,8 @@
 """Finding the first node whose value is wrong.
 
 A node is observed by making it an output. That changes what TVM may fuse and which memory it may
-reuse, so a value is believed only from a run whose result is still wrong. A node is named only if
-it was seen to be wrong, and is called the first only if all that may have caused that were seen.
+reuse, so values count only in a run whose result is still wrong. A node is named only if it was
+seen to be wrong, and is called the first only if every possible cause was seen to be right.
 """
 
 import math
@@ -33,8 +33,8 @@ from kit.semantics.typed import TypedProgram
 from kit.semantics.values import tensors_in
 
 _MOST_BUILDS = 16
-#: Of the operators inside a call or a branch, in all and of any one.
-_MOST_ALONE, _MOST_TURNS = 60, 3
+#: How many operator calls inside a call or a branch are tried alone, in all and per operator.
+_MOST_ALONE, _MOST_REPEATS = 60, 3
 _MOST_NAMED = 4
 
 
@@ -46,7 +46,6 @@ class Difference:
 
     @property
     def message(self) -> str:
-        """Which element differs, and by how much."""
         return self._place + self.mismatch.values
 
     @property
@@ -57,12 +56,12 @@ class Difference:
 
 @dataclass(frozen=True, eq=False)
 class Divergence(Difference):
-    #: That of its vertex in the program's picture, and what the picture calls it.
+    #: The key and label of its vertex in the program's graph.
     key: str
     label: str
-    #: From 0.
+    #: The failing input set, counted from 0.
     input_set: int
-    #: Whether some way of observing made the fault vanish.
+    #: Whether observing some node hid the failure.
     vanished: bool
     remarks: tuple[str, ...]
     #: False if some earlier node, which may be the cause, could not be checked.
@@ -76,7 +75,7 @@ class Divergence(Difference):
 
     @property
     def caption(self) -> str:
-        """Both values, short enough for the picture."""
+        """Both values, in a form that is short enough for the graph."""
         return f"{self._place}expected {self.mismatch.expected!s}, got {self.mismatch.actual!s}"
 
 
@@ -92,12 +91,12 @@ class NotFound:
         return ["The first node that differs was not found.", *self.remarks]
 
 
-#: What the judge expects and what TVM gave, for each output.
+#: What the oracle expects and what TVM returned, for each output.
 WatchedValue = list[tuple[Tensor, Array]]
 
 
 def divergence(runner: Runner, trial: Trial) -> Divergence | NotFound | None:
-    """None if the outputs are right, as when the fault is a changed input."""
+    """Return None if the outputs are right, as they are if the failure is a changed input."""
     number = trial.row.input_set or 0
     run = trial.judged.runs[number]
     whole = _difference(list(zip(run.expected.outputs, trial.row.outputs or (), strict=False)))
@@ -113,22 +112,22 @@ class _NodeSearch:
         self._trial = trial
         self._watcher = watcher
         self._run = run
-        self._vertices = {each.key: each for each in trial.program.scene().root.vertices()}
-        #: The earliest spot that was seen to be wrong, and how.
+        self._vertices = {vertex.key: vertex for vertex in trial.program.scene().root.vertices()}
+        #: The earliest point that was seen to be wrong, and how it differs.
         self._wrong: WatchPoint | None = None
         self._difference: Difference | None = None
         self._right: set[WatchPoint] = set()
-        #: The spots whose observation makes the fault vanish.
+        #: The points whose observation hides the failure.
         self._hiding: set[WatchPoint] = set()
-        #: Those that TVM cannot give as outputs, or whose values are in doubt.
+        #: The points that TVM cannot return as outputs, or whose values are uncertain.
         self._unchecked: set[WatchPoint] = set()
         self._vanished = False
 
     def first(self, whole: Difference) -> Divergence | NotFound:
         self._narrow()
         point, difference = self._wrong, self._difference or whole
-        unknown = [each for each in self._watcher.suspects(point) if each not in self._right]
-        remarks = self._on_observing(unknown)
+        unknown = [other for other in self._watcher.suspects(point) if other not in self._right]
+        remarks = self._observation_remarks(unknown)
         if unknown and not point:
             return NotFound(self._vanished, (*remarks,))
         key = point.key if point else self._watcher.result_key(self._trial.program)
@@ -137,20 +136,20 @@ class _NodeSearch:
             wrong = next(((call, found) for call, found in alone if found), None)
             inner = wrong and self._watcher.key_of(wrong[0])
             if wrong and inner and inner != key:
-                remarks.append(f"It is wrong by itself, and runs within {self._label(key)}.")
+                remarks.append(f"It is also wrong alone. It runs within {self._label(key)}.")
                 key, difference = inner, wrong[1]
             elif wrong:
-                remarks.append("It is wrong by itself too, given the reference's operands.")
-            elif alone and not self._trial.program.is_external:  # Our spelling may dodge the fault.
-                remarks.append("Its operators are right by themselves, so the context matters.")
+                remarks.append("It is also wrong when run alone on the correct operands.")
+            elif alone and not self._trial.program.is_external:  # Translation may hide the bug.
+                remarks.append("Its operators are right when run alone, so the context matters.")
         values = difference.expected, difference.actual, difference.mismatch
         place = key, self._label(key), self._run.index
         return Divergence(*values, *place, self._vanished, (*remarks,), is_certain=not unknown)
 
     def _narrow(self) -> None:
-        """Watch all suspects at once if the fault allows it, and otherwise samples of them.
+        """Watch all suspects at once if the failure survives that, or else samples of them.
 
-        A wrong value usually spoils what follows it, so a sample that is spread evenly brackets
+        A wrong value usually corrupts what follows it, so an evenly spread sample brackets
         the first wrong node as a step of bisection does. That bracket is searched first.
         """
         size = len(self._watcher.points)
@@ -160,24 +159,22 @@ class _NodeSearch:
             pending = [point for point in suspects if point not in tried]
             if not pending:
                 return
-            start = max(
-                (at for at, point in enumerate(suspects) if point in self._right), default=0
-            )
-            bracket = [point for point in suspects[start:] if point not in tried]
+            right = [at for at, point in enumerate(suspects) if point in self._right]
+            bracket = [point for point in suspects[max(right, default=0) :] if point not in tried]
             group = _sample(bracket or pending, size)
             size = max(size, 2 * len(group)) if self._check(group) else math.isqrt(len(group))
 
     def _check(self, group: Sequence[WatchPoint]) -> bool:
-        """Record what one build shows of these spots, and return whether it showed anything."""
-        sight = self._watch(group)
-        *parts, result = _split(sight or [], [point.tensors for point in group])
+        """Record what one build shows of these points, and return whether it showed anything."""
+        watched = self._watch(group)
+        *parts, result = _split(watched or [], [point.tensors for point in group])
         if not _difference(result):
-            self._vanished |= bool(sight)
+            self._vanished |= bool(watched)
             if len(group) == 1:
-                (self._hiding if sight else self._unchecked).update(group)
+                (self._hiding if watched else self._unchecked).update(group)
             return False
         for point, part in zip(group, parts, strict=True):
-            seen = [(x, self._watcher.comparable(point, x.data, got)) for x, got in part]
+            seen = [(want, self._watcher.comparable(point, want.data, got)) for want, got in part]
             if difference := _difference(seen):
                 self._wrong, self._difference = point, difference
                 break
@@ -186,19 +183,18 @@ class _NodeSearch:
 
     def _watch(self, points: Sequence[WatchPoint]) -> WatchedValue | None:
         try:
-            sight = self._look(self._watcher.watching(points), self._run.inputs)
-        except InputError:  # As for a main that calls itself, and so cannot give more.
+            watched = self._run_and_pair(self._watcher.watching(points), self._run.inputs)
+        except InputError:  # For example, a main that calls itself cannot return more outputs.
             return None
-        # An ONNX sequence gives any number of tensors, which would shift all the later ones.
+        # An ONNX sequence has any number of tensors, which would shift all the later ones.
         count = sum(point.tensors for point in points) + len(self._run.expected.outputs)
-        return sight if sight and len(sight) == count else None
+        return watched if watched and len(watched) == count else None
 
-    def _look(self, subject: Subject, inputs: Inputs) -> WatchedValue | None:
+    def _run_and_pair(self, subject: Subject, inputs: Inputs) -> WatchedValue | None:
         target = self._trial.target
-        assert target.build
         try:
             case = self._runner.judged(Case.of(subject, inputs, self._runner.check_cancel), target)
-            outputs = self._runner.attempt(case, target, target.build).outputs
+            outputs = self._runner.attempt(case, target, self._trial.build).outputs
         except Unsupported:
             return None
         expected = case.runs[0].expected.outputs
@@ -207,7 +203,7 @@ class _NodeSearch:
         return list(zip(expected, outputs, strict=True))
 
     def _alone(self, reading: TypedProgram, node: n.Node) -> list[tuple[n.Node, Difference | None]]:
-        """Each operator that ran for the node, and how it differs when given the right operands."""
+        """Run each operator of the node alone on the right operands, and return how it differs."""
         calls = _calls_within(reading, self._run.inputs, node)
         inputs: Inputs = {}
         params: list[n.Var] = []
@@ -221,23 +217,25 @@ class _NodeSearch:
             inputs[params[-1].name] = value.data
             return n.Local(params[-1])
 
-        copies = [replace(x, args=tuple(map(operand, x.args, values))) for x, values, _ in calls]
+        copies = [replace(op, args=tuple(map(operand, op.args, values))) for op, values, _ in calls]
         main = n.Function(tuple(params), n.Tuple(tuple(copies)))
-        sight = self._look(Program.from_module(Module({"main": main})), inputs) if calls else None
-        parts = _split(sight, [count for _, _, count in calls]) if sight else []
+        watched = (
+            self._run_and_pair(Program.from_module(Module({"main": main})), inputs)
+            if calls
+            else None
+        )
+        parts = _split(watched, [count for _, _, count in calls]) if watched else []
         return [(call, _difference(part)) for (call, _, _), part in zip(calls, parts, strict=False)]
 
-    def _on_observing(self, unknown: Sequence[WatchPoint]) -> list[str]:
+    def _observation_remarks(self, unknown: Sequence[WatchPoint]) -> list[str]:
         remarks = []
         if hiding := [point for point in self._watcher.points if point in self._hiding]:
-            remarks.append(
-                f"Observing {self._listed(hiding)} makes the fault vanish, as with faults of "
-                "fusion and of memory."
-            )
+            cause = "which suggests a bug in fusion or memory planning"
+            remarks.append(f"Observing {self._listed(hiding)} hides the failure, {cause}.")
         elif self._vanished:
-            remarks.append("Observing many nodes at once makes the fault vanish, so few were.")
+            remarks.append("Observing many nodes at once hides the failure, so few were observed.")
         if unknown:
-            remarks.append(f"The cause may be {self._listed(unknown)}, which went unchecked.")
+            remarks.append(f"The cause may be {self._listed(unknown)}, which could not be checked.")
         return remarks
 
     def _listed(self, points: Sequence[WatchPoint]) -> str:
@@ -253,15 +251,13 @@ class _NodeSearch:
 def _calls_within(
     program: TypedProgram, inputs: Inputs, outer: n.Node
 ) -> list[tuple[n.OpCall, list[Any], int]]:
-    """The operators that ran for `outer`, each with its operands and its count of results."""
+    """Return the operators that ran for `outer`, with their operands and numbers of results."""
     latest: dict[n.Node, Any] = {}
     found: list[tuple[n.OpCall, list[Any], int]] = []
-    turns: Counter[n.Node] = Counter()
+    repeats: Counter[n.Node] = Counter()
     in_main, own = set(walk(program.main)), set(walk(outer))
-    functions = (
-        each for each in in_main if isinstance(each, n.Function) and each is not program.main
-    )
-    elsewhere = in_main - own - {node for each in functions for node in walk(each)}
+    functions = {node for node in in_main if isinstance(node, n.Function)} - {program.main}
+    elsewhere = in_main - own - {node for function in functions for node in walk(function)}
     ended = False
 
     def observe(node: n.Node, value: Any) -> None:
@@ -271,10 +267,14 @@ def _calls_within(
             return
         if node in elsewhere:  # What ran before this was not for `outer`.
             found.clear()
-            turns.clear()
-        elif isinstance(node, n.OpCall) and turns[node] < _MOST_TURNS and len(found) < _MOST_ALONE:
-            turns[node] += 1
-            found.append((node, [latest[x] for x in node.args], len(list(tensors_in(value)))))
+            repeats.clear()
+        elif (
+            isinstance(node, n.OpCall)
+            and repeats[node] < _MOST_REPEATS
+            and len(found) < _MOST_ALONE
+        ):
+            repeats[node] += 1
+            found.append((node, [latest[arg] for arg in node.args], len(list(tensors_in(value)))))
         ended = node is outer
 
     evaluate(program, inputs, observe)
@@ -282,25 +282,27 @@ def _calls_within(
 
 
 def _sample(points: Sequence[WatchPoint], size: int) -> list[WatchPoint]:
-    """The middles of that many equal parts."""
+    """Split the points into `size` equal parts, and return the middle of each."""
     size = min(size, len(points))
     return [points[(2 * part + 1) * len(points) // (2 * size)] for part in range(size)]
 
 
-def _agrees(sight: WatchedValue) -> bool:
-    expected = Evaluation(tuple(tensor for tensor, _ in sight))
-    return compare_outputs(expected, [actual for _, actual in sight], reported=True).verdict == "ok"
+def _agrees(watched: WatchedValue) -> bool:
+    expected = Evaluation(tuple(tensor for tensor, _ in watched))
+    return (
+        compare_outputs(expected, [actual for _, actual in watched], reported=True).verdict == "ok"
+    )
 
 
-def _split(sight: WatchedValue, counts: Sequence[int]) -> list[WatchedValue]:
-    """Into parts of those lengths, and the rest."""
-    return [sight[start:end] for start, end in pairwise([0, *accumulate(counts), None])]
+def _split(watched: WatchedValue, counts: Sequence[int]) -> list[WatchedValue]:
+    """Split into parts of the given lengths, followed by the rest."""
+    return [watched[start:end] for start, end in pairwise([0, *accumulate(counts), None])]
 
 
-def _difference(sight: WatchedValue) -> Difference | None:
-    for expected, actual in sight:
-        judgement = compare_outputs(Evaluation((expected,)), [actual])
-        mismatch = judgement.mismatch
-        if judgement.verdict == "mismatch" and isinstance(mismatch, WrongValue | WrongType):
+def _difference(watched: WatchedValue) -> Difference | None:
+    for expected, actual in watched:
+        comparison = compare_outputs(Evaluation((expected,)), [actual])
+        mismatch = comparison.mismatch
+        if comparison.verdict == "mismatch" and isinstance(mismatch, WrongValue | WrongType):
             return Difference(expected.data, actual, mismatch)
     return None

@@ -1,5 +1,6 @@
-"""The texts of `repro.py` and `report.md`."""
+"""Writing `report.md`, and the sentences that it shares with `repro.py`."""
 
+import ast
 import platform
 import re
 from pathlib import Path
@@ -7,38 +8,32 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from kit.backends.script import Script, emit_array, is_legible
-from kit.ops.tensor import Array, Tensor
-from kit.ops.tolerance import tolerance
-from kit.reproduce.confirmation import RECORD_VARIABLE, Confirmation
+from kit.formats.common.python import callee
+from kit.ops.tensor import Array
+from kit.reproduce.blame import stage_phrase
+from kit.reproduce.confirmation import Confirmation
 from kit.reproduce.trials import Trial
 from kit.reproduce.versions import OnVersion, Standing
 from kit.runner.faults.records import known_faults
 from kit.runner.signature import headline
-from kit.semantics.mismatches import ChangedInput, WrongCount, WrongType, WrongValue
-from kit.workers.supervisor import Limits
+from kit.semantics.expected import JUDGE
 
-#: GitHub takes 65,536 characters in an issue.
+#: GitHub allows 65,536 characters in an issue.
 _LONGEST_SCRIPT = 50_000
 _LONGEST_MESSAGE = 3_000
 _LONGEST_TITLE = 140
 _SHOWN_ELEMENTS = 64
 _SHOWN_OUTPUTS = 8
 _PLAIN_WORDS = re.compile(r"(?!.*(?:\b_|www\.|:\w))[\w .,:;()'\"+=…-]*", re.IGNORECASE)
-#: A version number or a pass's name could hold these, and they go into a docstring and Markdown.
-_UNSAFE_IN_A_SENTENCE = re.compile(r"[^\w .,()+-]")
-_MISMATCH_KINDS = {
-    "value": WrongValue.kind,
-    "type": WrongType.kind,
-    "count": WrongCount.kind,
-    "input": ChangedInput.kind,
-}
+#: The calls in Relax that only build a module's structure, and so say nothing in a title.
+_STRUCTURAL = re.compile(
+    r"R\.([A-Z]\w*|call_\w+|const|dataflow|dtype|func\w+|match_cast|output|prim_value|shape|str|tuple)"
+)
 _STANDINGS = {
     Standing.FAILS: "Fails on",
     Standing.PASSES: "Does not fail on",
     Standing.UNKNOWN: "Not known for",
 }
-_REPRO_TEMPLATE = Path(__file__).with_name("repro.py.jinja").read_text("utf-8")
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("kit.reproduce", "."),
     undefined=jinja2.StrictUndefined,
@@ -47,52 +42,33 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def repro_script(trial: Trial, limits: Limits) -> str:
-    """The very script that failed, less its timer, with a check in the place of its printing."""
-    runs, built = trial.judged.defined_runs, _failing_script(trial)
-    expected = [[_expectation(tensor) for tensor in run.demanded.outputs] for run in runs]
-    arrays = [array for tensors in expected for pair in tensors for array in pair]
-    runtime = trial.target.build and trial.target.build.arm_runtime
-    names = list(trial.program.input_types)
-    return built.extended(
-        _REPRO_TEMPLATE,
-        versions=_version_lines(trial),
-        runtime=runtime and _from_home(runtime),
-        row=trial.row,
-        judge=_judge(trial),
-        limits=limits,
-        expected=[
-            [(_spelled(x), _spelled_bound(bound)) for x, bound in tensors] for tensors in expected
-        ],
-        has_doubts=any(array is None for array in arrays),
-        needs_base64=not all(map(_is_legible, arrays)),
-        written=[at for at, name in enumerate(names) if name in trial.program.written_inputs],
-        record_variable=RECORD_VARIABLE,
-        kinds=_MISMATCH_KINDS,
-    )
-
-
-def report_text(trial: Trial, script: str, confirmation: Confirmation) -> str:
-    row, build = trial.row, trial.target.build
-    run = None if row.input_set is None else trial.judged.runs[row.input_set]
-    # The script has it in base64.
-    model = trial.program.excerpt() if trial.program.traits.is_imported else ""
+def report_text(trial: Trial, confirmation: Confirmation) -> str:
+    row, run, script = trial.row, trial.failing_run, confirmation.script
+    title = summary(trial)
+    if row.signal:
+        title += f": {row.signal}"
+    elif row.verdict in ("error", "crash"):
+        title += f": {_without_private_paths(headline(str(row.symptom)))}"
+    # The script may hold the model in base64.
+    is_opaque = trial.program.traits.is_imported and "onnx.parser" not in script
+    model = trial.program.excerpt() if is_opaque else ""
     return _TEMPLATES.get_template("report.md.jinja").render(
         row=row,
-        build=build,
-        where=_prose(_where(row.stage)),
-        title=_shortened(_title(trial), _LONGEST_TITLE),
-        message=_shortened(_without_private_paths(row.message), _LONGEST_MESSAGE),
-        judge=_judge(trial),
+        build=trial.build,
+        where=_prose(stage_phrase(row.stage)),
+        title=_shortened(title, _LONGEST_TITLE),
+        message=_shortened(_without_private_paths(str(row.symptom)), _LONGEST_MESSAGE),
+        oracle=oracle_name(trial),
+        is_model=trial.program.traits.is_imported,
         model=model if len(script) + len(model) <= _LONGEST_SCRIPT else None,
         inputs=run and [f"{name} = {_shown(array)}" for name, array in run.inputs.items()],
         expected=run and _listed([tensor.data for tensor in run.expected.outputs]),
         actual=row.outputs and _listed(list(row.outputs)),
+        blame=[_shortened(_without_private_paths(line), _LONGEST_MESSAGE) for line in trial.blame],
         faults=[fault for fault in known_faults() if fault.name in trial.known_faults],
         system=f"{platform.system()} {platform.machine()}",
-        needs=_failing_script(trial).block("needs"),
         fingerprint=trial.versions[0].fingerprint if trial.versions else None,
-        versions=_version_lines(trial),
+        versions=version_lines(trial),
         confirmation=confirmation,
         script=script if len(script) <= _LONGEST_SCRIPT else None,
         fenced=_fenced,
@@ -101,18 +77,8 @@ def report_text(trial: Trial, script: str, confirmation: Confirmation) -> str:
     )
 
 
-def _failing_script(trial: Trial) -> Script:
-    target = trial.target
-    assert target.build
-    # An undefined run may trap or never end, whether or not the fault stands.
-    input_sets = [run.inputs for run in trial.judged.defined_runs]
-    script = trial.program.script(target.build, input_sets, target.environment.release)
-    assert isinstance(script, Script)
-    return script
-
-
-def _version_lines(trial: Trial) -> list[str]:
-    """A sentence for the versions that fail, one for those that do not, and one for the rest."""
+def version_lines(trial: Trial) -> list[str]:
+    """Return a sentence each for the versions that fail, those that pass, and the rest."""
     lines = []
     for standing, opening in _STANDINGS.items():
         names = [
@@ -124,69 +90,50 @@ def _version_lines(trial: Trial) -> list[str]:
         lines += [f"{opening} TVM {', '.join(names)}."] if names else []
     if len(trial.versions) < 2:
         lines = [*(lines or [f"Fails on TVM {trial.row.tvm}."]), "No other version was tried."]
-    return [_UNSAFE_IN_A_SENTENCE.sub("_", line) for line in lines]
+    return list(map(plain_text, lines))
+
+
+def plain_text(text: str) -> str:
+    """Replace any character that could end a docstring or be read as Markdown."""
+    return re.sub(r"[^\w .,()+-]", "_", text)
 
 
 def _public_name(version: OnVersion) -> str:
-    """A user's own build goes by its contents, since its path is private."""
+    """Name a user's own build by its fingerprint, because its path is private."""
     if not version.environment.is_own_build:
         return version.environment.version
     contents = f", fingerprint {version.fingerprint}" if version.fingerprint else ""
     return f"{version.environment.version} (a local build{contents})"
 
 
-def _judge(trial: Trial) -> str | None:
-    judge = trial.judged.oracle
-    if judge == "reference":
-        return "a reference interpreter in NumPy"
-    # A control's name may hold a folder, and it stands in a comment.
-    article = "" if trial.judged.is_validated else "the "
-    return judge and article + " ".join(_from_home(judge).split())
+def oracle_name(trial: Trial) -> str | None:
+    """Return where the expected values come from, as a phrase on one line."""
+    oracle = trial.judged.oracle
+    if not oracle or oracle in ("reference", JUDGE):
+        return oracle and (
+            "the reporter" if oracle == JUDGE else "a NumPy reference implementation"
+        )
+    # A baseline's name may hold the path of the user's own build.
+    name = " ".join(from_home(oracle).split())
+    return re.sub("control: (.*?) unoptimised", r"an unoptimised build on \1", name)
 
 
-def _expectation(tensor: Tensor) -> tuple[Array, Array | None]:
-    """The values, and how far from them each element may be: None if only the type is known."""
-    if tensor.uncertainties and tensor.uncertain().all():
-        return tensor.data, None
-    allowed = np.where(tensor.uncertain(), np.inf, tolerance(tensor))
-    # Two digits, rounded up, are easier to read, and the script must never be the stricter.
-    exact = ~np.isfinite(allowed) | (allowed < np.finfo(float).tiny * 1e3)
-    if is_legible(allowed):
-        rounded = np.vectorize(lambda each: float(f"{each * 1.005:.2e}"), otypes=[float])(allowed)
-        allowed = np.where(exact, allowed, rounded)
-    uniform = np.unique(allowed)
-    return tensor.data, uniform.reshape(()) if uniform.size == 1 else np.array(allowed)
+def summary(trial: Trial) -> str:
+    """Say what goes wrong, where, and with which operators, without quoting TVM."""
+    row, operators = trial.row, _operators(trial)
+    what = (row.mismatch or row.verdict.replace("-", " ")).removeprefix("a ").removeprefix("the ")
+    is_later = row.guilty_pass not in (None, row.stage)
+    where = "" if row.mismatch else f" {stage_phrase(row.stage)}"
+    where += f" after {row.guilty_pass}" * is_later
+    return what.capitalize() + where + f" with {', '.join(operators)}" * (0 < len(operators) <= 3)
 
 
-def _spelled(array: Array | None) -> str:
-    return "None" if array is None else emit_array(array)
-
-
-def _spelled_bound(allowed: Array | None) -> str:
-    is_number = allowed is not None and not allowed.ndim and np.isfinite(allowed)
-    return str(allowed) if is_number else _spelled(allowed)
-
-
-def _is_legible(array: Array | None) -> bool:
-    return array is None or is_legible(array)
-
-
-def _title(trial: Trial) -> str:
-    row, signature = trial.row, trial.signature
-    where = _where(row.guilty_pass or row.stage)
-    operators = sorted(name for name in trial.program.constructs if name[0].islower())
-    what = {"mismatch": signature.message, "out-of-memory": "out of memory"}.get(
-        row.verdict, row.verdict
-    )
-    title = f"{what[0].upper()}{what[1:]} {where}"
-    title += f" with {', '.join(operators)}" if 0 < len(operators) <= 3 else ""
-    if row.verdict in ("error", "crash"):
-        title += f": {_without_private_paths(headline(str(row.symptom)))}"
-    return title
-
-
-def _where(stage: str | None) -> str:
-    return {"run": "at run time", "parse": "while parsing"}.get(stage or "", f"in {stage}")
+def _operators(trial: Trial) -> list[str]:
+    """Return the operators by the names that they have in the script's module."""
+    if not (relax := trial.program.relax_for(trial.build, trial.target.environment.release)):
+        return sorted(name for name in trial.program.constructs if name[0].islower())
+    calls = {callee(node) for node in ast.walk(ast.parse(relax))}
+    return sorted(name for name in calls if name[:2] == "R." and not _STRUCTURAL.fullmatch(name))
 
 
 def _listed(arrays: list[Array]) -> list[str]:
@@ -200,12 +147,12 @@ def _shown(array: Array) -> str:
 
 
 def _without_private_paths(text: str) -> str:
-    """A compiler's message names folders of this machine, and the report will be public."""
+    """Hide this machine's folders, because the report will be public."""
     text = re.sub(r"/[^\s:'\"]*/(?=(?:site-packages|relay-lab-\w+)/)", ".../", text)
-    return _from_home(text)
+    return from_home(text)
 
 
-def _from_home(text: str) -> str:
+def from_home(text: str) -> str:
     return re.sub(rf"(?<![\w/]){re.escape(str(Path.home()))}/", "~/", text)
 
 
@@ -225,7 +172,7 @@ def _code(text: object) -> str:
 
 
 def _prose(text: object) -> str:
-    """As code, unless Markdown and GitHub are sure to find no markup, link or mention in it."""
+    """Format text as code unless it certainly holds no markup, link or mention."""
     return str(text) if _PLAIN_WORDS.fullmatch(str(text)) else _code(text)
 
 

@@ -1,4 +1,4 @@
-"""A failure as files that stand alone: the program, its inputs, `repro.py` and `report.md`."""
+"""A failure as standalone files: the program, its inputs, `repro.py` and `report.md`."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ from kit.errors import InputError
 from kit.formats.registry import FORMATS
 from kit.formats.subject import Subject
 from kit.reproduce.confirmation import Confirmation, confirm
-from kit.reproduce.documents import report_text, repro_script
+from kit.reproduce.documents import report_text
 from kit.reproduce.localise import guilty_pass
+from kit.reproduce.repro_script import repro_scripts
 from kit.reproduce.trials import Trial, first_trial
 from kit.reproduce.versions import on_each_version
 from kit.runner.rows import Row
@@ -55,15 +56,16 @@ class Repro:
     def row(self) -> Row:
         return self.trial.row
 
-    @cached_property
+    @property
     def script(self) -> str:
-        """`repro.py`, which exits with a status other than 0 while the fault stands."""
-        return repro_script(self.trial, self.limits)
+        """`repro.py`, which fails until the bug is fixed."""
+        return self.confirmation.script
 
     @cached_property
     def confirmation(self) -> Confirmation:
-        """What the script did in a fresh process. The first use runs it."""
-        return self.prior or confirm(self.script, self.trial, self.limits)
+        """The script, and how it ended in a fresh process. The first use runs it."""
+        trial, limits = self.trial, self.limits
+        return self.prior or confirm(repro_scripts(trial, limits), trial, limits)
 
     @property
     def confirmed(self) -> bool:
@@ -72,11 +74,10 @@ class Repro:
     @property
     def report(self) -> str:
         """`report.md`, for TVM's tracker."""
-        return report_text(self.trial, self.script, self.confirmation)
+        return report_text(self.trial, self.confirmation)
 
     @property
     def summary(self) -> str:
-        """One line on how it was made."""
         return "Not reduced"
 
     @property
@@ -87,7 +88,7 @@ class Repro:
         return f"{row.verdict} in {row.stage}: {where}{known}"
 
     def files(self) -> dict[str, bytes]:
-        sets = [{name: array_to_json(x) for name, x in inputs.items()} for inputs in self.inputs]
+        sets = [{name: array_to_json(inputs[name]) for name in inputs} for inputs in self.inputs]
         texts = {
             "inputs.json": json.dumps(sets[0] if len(sets) == 1 else sets) + "\n",
             "repro.py": self.script,
@@ -98,7 +99,7 @@ class Repro:
         return program | {name: text.encode() for name, text in texts.items()}
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
-        """Write the files, into a folder that has none of them unless `overwrite` is set."""
+        """Write the files. Existing files are replaced only if `overwrite` is set."""
         check_folder(folder, overwrite)
         files = {Path(folder, name): contents for name, contents in self.files().items()}
         try:
@@ -110,9 +111,9 @@ class Repro:
         return list(files)
 
     def __str__(self) -> str:
-        uncertainty = "" if self.confirmed else "not "
+        negation = "" if self.confirmed else "not "
         lines = [self.heading, self.row.message, "", self.program.excerpt(), "", self.summary]
-        return "\n".join([*lines, f"repro.py is {uncertainty}confirmed in a fresh process."])
+        return "\n".join([*lines, f"repro.py is {negation}confirmed in a fresh process."])
 
     def __repr__(self) -> str:
         return f"<repro of {self.program.name}: {self.trial.signature}>"
@@ -128,18 +129,18 @@ class Repro:
 
 
 def repro_of(runner: Runner, trial: Trial) -> Repro:
-    """Find out all that a report says. The API, the command, the widgets and hunts all use this."""
+    """Gather the facts for a report. The API, the command, the widgets and hunts all call this."""
     trial = replace(trial, versions=on_each_version(runner, trial.case, trial.target, trial.row))
-    if not trial.row.guilty_pass:
-        with suppress(KeyboardInterrupt):  # The files are still worth having without the pass.
-            trial = replace(trial, row=guilty_pass(runner, trial).row)
+    with suppress(KeyboardInterrupt):  # The files are still worth having without the pass.
+        found = guilty_pass(runner, trial)
+        trial = replace(trial, row=found.row, blame=tuple(found.lines))
     return Repro(trial, runner.limits, prior=None)
 
 
 def check_folder(folder: str | PathLike[str], overwrite: bool) -> None:
-    """Raises what `save` would, so that it can be known before a long reduction."""
+    """Raise the error that `save` would, so that the user sees it before a long reduction."""
     path = Path(folder)
-    nearest = next(each for each in (path, *path.absolute().parents) if os.path.lexists(each))
+    nearest = next(filter(os.path.lexists, (path, *path.absolute().parents)))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise InputError(f"cannot write to {folder}: {nearest} is not a folder that can be written")
     programs = [f"program{kind.form.suffix}" for known in FORMATS for kind in known.subjects]
@@ -157,5 +158,5 @@ def export(
     row: Row | None = None,
     **options: Any,
 ) -> Repro:
-    """The files for a failing program as it stands. The arguments are those of `kit.reduce`."""
+    """Return the files for a failing program, unreduced. It takes `kit.reduce`'s arguments."""
     return repro_of(*first_trial(program, target, inputs, stop, row, **options))

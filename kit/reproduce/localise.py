@@ -1,4 +1,4 @@
-"""Where a fault lies: in which pass and, for a wrong value, at which node."""
+"""Localising a failure: finding the guilty pass and, for a wrong value, the first wrong node."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 from kit.draw import Diagram, layout
 from kit.draw.dot_text import to_dot
 from kit.formats.subject import Subject
-from kit.reproduce.blame import Blame, blame
+from kit.reproduce.blame import Blame, blame, stage_phrase
 from kit.reproduce.divergence import Divergence, NotFound, divergence
 from kit.reproduce.passes.diffs import Diff
 from kit.reproduce.passes.record import Trace
@@ -35,13 +35,13 @@ _AT_A_LIMIT = (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY)
 class Localisation:
     trial: Trial
     blame: Blame
-    #: None where no pass ran, or where the build ran into a limit, as it would again.
+    #: None if no pass ran, or if the build reached a limit, which a traced build would too.
     trace: Trace | None
     #: The first node that differs, if the fault is a wrong value and the node was found.
     node: Divergence | None = None
-    #: False until the node has been looked for.
+    #: False until the search for the node has run.
     is_complete: bool = False
-    #: Why there is no node, if one was looked for in vain.
+    #: Why the search found no node, if it found none.
     not_found: NotFound | None = None
 
     @property
@@ -57,29 +57,27 @@ class Localisation:
 
     @property
     def diff(self) -> Diff | None:
-        """Across the guilty pass or else the suspect one. None if it failed before any change."""
+        """What the guilty or suspect pass changed. None if it failed before changing anything."""
         shown = self.blame.shown
         return shown.diff if shown else None
 
     @property
     def vanished(self) -> bool:
-        """Whether looking at the fault, in some way, took it away."""
+        """Whether the failure disappeared when it was traced or observed."""
         search = self.node or self.not_found
         return self.blame.vanished or bool(search and search.vanished)
 
     @property
     def node_lines(self) -> list[str]:
-        """What the search for the first wrong node came to, as sentences."""
         search = self.node or self.not_found
         return search.lines if search else []
 
     @property
     def lines(self) -> list[str]:
-        """The findings, as sentences."""
         return [self.blame.headline, *self.blame.evidence, *self.node_lines]
 
     def svg(self) -> str:
-        """The program's graph, with the first node that differs marked."""
+        """Draw the program's graph, and mark the first node that differs."""
         diagram = Diagram(self.trial.program.scene())
         if self.node:
             diagram.mark(self.node.key, self.node.caption)
@@ -107,7 +105,7 @@ def localise(
     inputs: GivenInputs | None = None,
     **options: Any,
 ) -> Localisation:
-    """The guilty pass and the first wrong node. `options` are those of `kit.run`."""
+    """Find the guilty pass and the first wrong node. `options` are those of `kit.run`."""
     runner, trial = first_trial(program, target, inputs, **options)
     return with_node(runner.afresh(), guilty_pass(runner, trial))
 
@@ -122,17 +120,17 @@ def trial_of(
 def guilty_pass(runner: Runner, trial: Trial) -> Localisation:
     row, target = trial.row, trial.target
     if trial.program.driver:
-        headline = "Only the report's own script shows the fault, so no pass can be left out."
+        headline = "Only the report's own script shows the failure, so no pass can be left out."
         return Localisation(trial, Blame(headline), None)
     if row.stage == stages.PARSE:
-        headline = "TVM fails as it reads the program and infers its types, before any pass."
+        headline = "TVM fails while parsing the program and inferring its types, before any pass."
         return Localisation(trial, Blame(headline), None)
     if row.verdict in _AT_A_LIMIT:
-        headline = f"The limit is reached in {row.stage}."
-        evidence = "No other build is tried, since each might take as long, or as much."
+        headline = f"TVM reaches the limit {stage_phrase(row.stage)}."
+        evidence = "No other build was tried, because each could take as much time or memory."
         return Localisation(trial, Blame(headline, (evidence,)), None)
 
-    # The search repeats a build to see whether the fault is still there.
+    # The search repeats a build to see whether the failure is still there.
     attempt = partial(runner.afresh().attempt, trial.case, target)
     trace = trace_build(trial.program, target, runner.limits, runner.check_cancel, runner.pool)
     return Localisation(trial, blame(row, trace, attempt), trace)
@@ -140,7 +138,7 @@ def guilty_pass(runner: Runner, trial: Trial) -> Localisation:
 
 def with_node(runner: Runner, found: Localisation) -> Localisation:
     trial = found.trial
-    # A node can differ only from the oracle, and only in a build of the kit's.
+    # A node can differ only from the oracle, and a report's own script has no nodes to watch.
     has_none = trial.program.driver or trial.row.contradicts_only_the_user(trial.case)
     wrong_value = trial.row.verdict is Verdict.MISMATCH and not has_none
     node = divergence(runner, trial) if wrong_value else None
@@ -156,7 +154,7 @@ def with_guilty_passes(
     inputs: GivenInputs | None,
     limits: Limits,
 ) -> Iterator[Row]:
-    """The rows that `stream` gives for these arguments, each fault with its `guilty_pass`."""
+    """Fill in `guilty_pass` on each failing row that `stream` yields for these arguments."""
     runner = Runner(shared_pool(), limits, lambda: None, timed=False)
     for row in rows:
         if row.verdict.is_fault and not row.stepped_around:

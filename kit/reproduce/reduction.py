@@ -1,4 +1,4 @@
-"""Reducing a failing program on real TVM: `kit.reducer` makes the edits, and this judges them."""
+"""Reducing a failing program on real TVM: `kit.reducer` proposes edits, and this tests them."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from kit.reducer.search import Search
 from kit.reproduce.candidates import converted, reducible, steps_of, with_steps
 from kit.reproduce.confirmation import Confirmation, confirm
 from kit.reproduce.export import Repro, repro_of
+from kit.reproduce.repro_script import repro_scripts
 from kit.reproduce.trials import Trial, first_trial, run_trial
 from kit.runner.faults.records import with_workarounds
 from kit.runner.rows import Row
@@ -37,15 +38,15 @@ D = TypeVar("D")
 Proposal: TypeAlias = tuple[Subject, list[Inputs], Target]
 
 _BUILDS = range(1, 10**9)
-#: Nodes: a function, with one operator and its two inputs.
+#: The node count of a function with one operator and two inputs.
 _SMALL_ENOUGH = 4
 #: An edit can make TVM hang. A candidate gets this many times as long as the first build took.
-_PATIENCE, _LEAST_SECONDS = 10, 20
+_TIME_FACTOR, _LEAST_SECONDS = 10, 20
 
 
 @dataclass(frozen=True, eq=False)
 class Progress:
-    #: The smallest so far that fails in the same way.
+    #: The smallest program so far that fails in the same way.
     program: Subject
     nodes: int
     original_nodes: int
@@ -92,11 +93,11 @@ def reduce(
     row: Row | None = None,
     **options: Any,
 ) -> Reduction:
-    """The smallest program, inputs and list of passes found that fail in the same way.
+    """Find the smallest program, inputs and list of passes that fail in the same way.
 
     `progress` is called after each build. Setting `stop`, an interrupt or reaching `max_builds`
-    gives the best so far. Unless `thorough`, the unlikely edits are left untried. `row` is the
-    failure, if it is at hand, which saves running it again. `options` are those of `kit.run`.
+    returns the best so far. Unless `thorough` is set, unlikely edits are skipped. `row` is the
+    failing row, if you have it, which saves a run. `options` are those of `kit.run`.
     """
     started = time.monotonic()
     if max_builds is not None:
@@ -104,13 +105,10 @@ def reduce(
     runner, first = first_trial(program, target, inputs, stop, row, **options)
 
     def report(best: Trial) -> None:
-        assert best.target.build
         if progress:
             sizes = best.program.node_count, first.program.node_count
             seconds = time.monotonic() - started
-            progress(
-                Progress(best.program, *sizes, best.target.build.passes, runner.builds, seconds)
-            )
+            progress(Progress(best.program, *sizes, best.build.passes, runner.builds, seconds))
 
     reducer = _Reducer(runner, first, report, max_builds, thorough)
     try:
@@ -132,7 +130,7 @@ def reduce(
 
 
 def shrunk(runner: Runner, first: Trial, most_builds: int, thorough: bool = False) -> Trial:
-    """Reduced on the caller's own bench, and not confirmed."""
+    """Reduce with the caller's runner, and do not confirm the result."""
     reducer = _Reducer(runner, first, lambda _: None, runner.builds + most_builds, thorough)
     with contextlib.suppress(Stopped):
         reducer.reduce()
@@ -153,9 +151,9 @@ class _Reducer:
         self._report = report
         self._max_builds = max_builds
         self._thorough = thorough
-        #: The failures that were taken, in order.
+        #: The accepted candidates, in order.
         self._history = [first]
-        #: Whether each candidate must also be down to the same known faults, or to none.
+        #: Whether each candidate must also have the same known faults as the original.
         self._strict = False
 
     @property
@@ -163,50 +161,46 @@ class _Reducer:
         return self._history[-1]
 
     def reduce(self) -> None:
-        """A vague signature can lead to another fault. That is rare, and telling takes builds.
+        """Reduce, and go back if a vague signature led the reduction to another fault.
 
-        So it is looked for at the end, and only if it has happened, at every step from there on.
+        That is rare and takes builds to detect, so at first only the final result is checked.
         """
         self._report(self.best)
         self._in_each_form()
         self._history[-1] = self.best.explained(self._runner)
         if self._first.signature.is_vague and self._has_other_cause(self.best):
             last = len(self._history) - 1
-            slip = bisect_left(self._history, True, 1, last, key=self._has_other_cause)
-            del self._history[slip:]
+            first_other = bisect_left(self._history, True, 1, last, key=self._has_other_cause)
+            del self._history[first_other:]
             self._strict = True
             self._in_each_form()
             self._history[-1] = self.best.explained(self._runner)
 
     def confirmed(self) -> tuple[Trial, Confirmation]:
-        """The smallest whose script fails in a fresh process too, going ever further back."""
+        """Return the smallest trial whose script fails in a fresh process, searching backwards."""
         runner, last = self._runner, len(self._history) - 1
         places = (max(last + 1 - 4**power, 0) for power in range(last.bit_length() + 1))
         tried = []
         for place in dict.fromkeys(places):
             trial = self._history[place].explained(runner) if place else self._history[0]
-            repro = repro_of(runner, trial)
-            tried.append(
-                (
-                    repro.trial,
-                    confirm(repro.script, repro.trial, runner.limits, runner.check_cancel),
-                )
-            )
+            trial = repro_of(runner, trial).trial
+            scripts = repro_scripts(trial, runner.limits)
+            tried.append((trial, confirm(scripts, trial, runner.limits, runner.check_cancel)))
             if tried[-1][1].confirmed:
                 return tried[-1]
         return tried[0]
 
     def _in_each_form(self) -> None:
-        """As it was given, and then restated, which is kept only if it ends up smaller."""
+        """Reduce in the original format, then in a converted one, and keep the smaller result."""
         kind = type(self.best.program)
         self._search()
-        if type(self.best.program) is not kind:  # What the kit could not type has gone.
+        if type(self.best.program) is not kind:  # The unknown operators have gone.
             self._search()
         given, kept = self.best, len(self._history)
         if given.program.node_count <= _SMALL_ENOUGH or not (other := converted(given)):
             return
         try:
-            if self._first_failing(iter([other]), partial(self._on_best_target, lambda x: x)):
+            if self._first_failing(iter([other]), partial(self._on_best_target, lambda same: same)):
                 self._in_each_form()
         finally:
             if self.best.program.node_count >= given.program.node_count:
@@ -240,25 +234,24 @@ class _Reducer:
     def _first_failing(
         self, candidates: Iterator[D], proposal: Callable[[D], Proposal]
     ) -> D | None:
-        """Keeps every worker busy with the drafts that come next, in case the first is no good."""
-        settled = threading.Event()
+        """Return the first candidate that fails. Spare workers build the next ones meanwhile."""
+        finished = threading.Event()
 
         def check_cancel() -> None:
             self._runner.check_cancel()
-            if settled.is_set():
+            if finished.is_set():
                 raise Stopped
 
-        limits = replace(self._runner.limits, seconds=self._patience)
+        limits = replace(self._runner.limits, seconds=self._time_limit)
         runner = replace(self._runner, check_cancel=check_cancel, limits=limits)
         running: deque[tuple[D, Future[Trial | None]]] = deque()
         with ThreadPoolExecutor(runner.pool.size) as threads, contextlib.ExitStack() as leaving:
-            leaving.callback(settled.set)
+            leaving.callback(finished.set)
             while True:
                 check_cancel()
                 for candidate in islice(candidates, runner.pool.size - len(running)):
-                    running.append(
-                        (candidate, threads.submit(self._failure, runner, proposal(candidate)))
-                    )
+                    future = threads.submit(self._failure, runner, proposal(candidate))
+                    running.append((candidate, future))
                 if not running:
                     return None
                 candidate, outcome = running.popleft()
@@ -269,12 +262,12 @@ class _Reducer:
                     return candidate
 
     @property
-    def _patience(self) -> float:
+    def _time_limit(self) -> float:
         limit, log = self._runner.limits.seconds, self._runner.log
         slowest = log.seconds[0] if log and log.seconds else None
         if slowest is None or self._first.row.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY):
             return limit
-        return min(limit, max(_LEAST_SECONDS, _PATIENCE * slowest))
+        return min(limit, max(_LEAST_SECONDS, _TIME_FACTOR * slowest))
 
     def _failure(self, runner: Runner, proposal: Proposal) -> Trial | None:
         if self._max_builds and runner.builds >= self._max_builds:
@@ -287,12 +280,11 @@ class _Reducer:
         return None if self._strict and self._has_other_cause(trial) else trial
 
     def _has_other_cause(self, trial: Trial) -> bool:
-        """Whether it is down to other known faults, or is not cured by what cures the first."""
+        """Return whether it has other known faults, or survives the original's workarounds."""
         before, now = self._first.known_faults, trial.explained(self._runner).known_faults
         if now or not before:
             return before != now and not before & now
         # The catalogue looks for a fault only in programs of a certain kind.
-        build = trial.target.build
-        assert build
-        build = with_workarounds(build, [x for x in self._runner.catalogue if x.name in before])
+        faults = [fault for fault in self._runner.catalogue if fault.name in before]
+        build = with_workarounds(trial.build, faults)
         return self._runner.attempt(trial.case, trial.target, build).verdict.is_fault

@@ -1,10 +1,12 @@
-"""The signatures of a row, and of a script that was run by itself."""
+"""The signature of a row's failure, and of a standalone script's."""
 
 import re
 from collections.abc import Iterator
+from typing import get_args
 
 from kit.runner.rows import Row
 from kit.runner.signature import Signature
+from kit.semantics.mismatches import Mismatch, WrongType
 from kit.semantics.verdict import Verdict
 from kit.workers.symptoms import Died, Raised
 
@@ -17,11 +19,22 @@ def signature_of(row: Row) -> Signature:
 
 
 def signatures_in(status: int, output: str) -> Iterator[Signature]:
-    """The failures that a process's exit status and output show. They have no stage."""
+    """Yield the failures that a process's exit status and output show. They have no stage."""
     death = Died.of(status, output)
     if "Timeout (" in output:  # From Python's faulthandler.
         yield Signature(Verdict.TIMEOUT, None, "")
     if status not in (0, 1) or death.lacked_memory:
         yield Signature.of(death.verdict, None, death)
     for error in _ERROR.finditer(output):
-        yield Signature.of(Verdict.ERROR, None, Raised.of(error[1], output[error.end() :]))
+        text = output[error.end() :]
+        yield Signature.of(Verdict.ERROR, None, Raised.of(error[1], text))
+        # An exported script gives `np.testing` the kind of mismatch as its message.
+        for kind in (mismatch.kind for mismatch in get_args(Mismatch)):
+            if error[1] == "AssertionError" and kind in text:
+                yield Signature(
+                    Verdict.MISMATCH, None, WrongType.kind if "(shapes" in text else kind
+                )
+    # TVM 0.19 prints its diagnostics, and leaves them out of the exception.
+    for line in output.splitlines() if "DiagnosticError" in output else ():
+        raised = Raised("DiagnosticError", line.removeprefix("error: "))
+        yield Signature.of(Verdict.ERROR, None, raised)

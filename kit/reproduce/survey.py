@@ -1,4 +1,4 @@
-"""Where a report reproduces: a table of TVM's versions by ways to build, with its controls."""
+"""Where a report reproduces: a table of TVM's versions against ways to build."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _RELAX_PIPELINES = ("llvm", "llvm-fused", "llvm-quick")
 _RELAY_PIPELINES = ("relay-interpreter", "relay-vm", "relay-graph", "llvm")
-#: The options that a control leaves out. The others say where and how the code runs.
+#: A control build leaves out these options. The others say where and how the code runs.
 _SUSPECT_OPTIONS = {
     "passes": "no passes",
     "pipeline": "usual pipeline",
@@ -41,8 +41,9 @@ _SUSPECT_OPTIONS = {
     "fast_math": "no fast math",
 }
 
-#: In the order of the table.
+#: The table lists the roles in this order.
 Role: TypeAlias = Literal["reported", "control", "other"]
+_ROLES = get_args(Role)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +52,9 @@ class SurveyLine:
 
     label: str
     role: Role
-    #: One for each version that can build so.
+    #: A target for each version that can build in this way.
     targets: dict[Environment, Target]
-    #: What stands for its builds, since a report's own code may make several.
+    #: A representative build, since a report's own code may make several.
     typical: Target
     #: The program and the inputs, if they are not the survey's.
     case: Case | None = None
@@ -61,7 +62,7 @@ class SurveyLine:
 
 
 class Survey:
-    """It is empty until `run` fills it, and can be read from another thread meanwhile."""
+    """The table is empty until `run` fills it. Another thread may read it meanwhile."""
 
     def __init__(
         self,
@@ -77,25 +78,25 @@ class Survey:
     ) -> None:
         if not isinstance(program, Subject):
             raise InputError("Give one program, from kit.generate, kit.load or kit.parse.")
-        # Seeded ones wait for `run`: to seed them is to run the reference.
+        # Seeded inputs wait for `run`, because seeding them runs the reference.
         if inputs is not None or program.input_sets:
             program.inputs(inputs)
         self.program = program
         self.inputs = inputs
         self._expected = expected
         self.limits = Limits(time_limit, memory_limit_mb)
-        installed = [each for each in list_environments() if each.installed]
+        installed = [version for version in list_environments() if version.installed]
         anywhere = find_targets("llvm", tvm=installed if tvm is None else tvm)
-        self.versions = [each.environment for each in anywhere]
+        self.versions = [found.environment for found in anywhere]
         reported = find_targets(target, tvm=self.versions, **options)
         if reported[0].build is None:
             raise InputError(f"The target {reported[0].name!r} builds nothing, so it cannot fail.")
-        self.versions += [x.environment for x in reported if x.environment not in self.versions]
+        self.versions = list(dict.fromkeys(own.environment for own in (*anywhere, *reported)))
         self.lines: list[SurveyLine] = []
         typical = reported[0]
         if typical.as_reported and program.driver:
             typical = target_of(program.driver.typical_build, typical.environment)
-            with_relay = tuple(each for each in reported if each.environment.has_relay)
+            with_relay = tuple(own for own in reported if own.environment.has_relay)
             reported = (typical.build and typical.build.needs_relay and with_relay) or reported
         self._add("as reported", "reported", reported, typical)
         if program.node_count:
@@ -113,7 +114,7 @@ class Survey:
     def run(
         self, stop: threading.Event | None = None, changed: Callable[[], object] = lambda: None
     ) -> None:
-        """The report first, then why it fails, then the rest. Setting `stop` raises `Stopped`."""
+        """Run the report, localise it, then run the rest. Setting `stop` raises `Stopped`."""
         stop = stop or threading.Event()
         case = Case.of(self.program, self.inputs, self._runner(stop).check_cancel, self._expected)
         self._fill([self.reported], case, stop, changed)
@@ -130,12 +131,13 @@ class Survey:
         self._fill(self.lines[1:], plain, stop, changed)
 
     def failing(self, line: SurveyLine) -> list[Environment]:
-        return [x for x in self.versions if x in line.rows and line.rows[x].verdict.is_fault]
+        tried = (version for version in self.versions if version in line.rows)
+        return [version for version in tried if line.rows[version].verdict.is_fault]
 
     def localise(
         self, line: SurveyLine, version: Environment, stop: threading.Event
     ) -> Iterator[Localisation]:
-        """First with the guilty pass, and then with the node too, which takes longer."""
+        """Yield a result with the guilty pass, then one with the node too, which takes longer."""
         runner = self._runner(stop)
         target, row = line.targets[version], line.rows[version]
         trial = trial_of(runner, self.program, self.inputs, target, row)
@@ -147,13 +149,13 @@ class Survey:
     @property
     def summary(self) -> str:
         """Whether it reproduces, in a sentence or two."""
-        rows, failing = self.reported.rows, self.failing(self.reported)
-        fine = [x for x in self.versions if x in rows and rows[x].verdict is Verdict.OK]
-        if failing:
-            return f"Reproduces on {_names(failing)}" + (
-                f", but not on {_names(fine, 'or')}." if fine else "."
-            )
-        unjudged = [x for x in self.versions if x in rows and x not in fine]
+        rows = self.reported.rows
+        tried = [version for version in self.versions if version in rows]
+        fine = [version for version in tried if rows[version].verdict is Verdict.OK]
+        if failing := self.failing(self.reported):
+            ending = f", but not on {_names(fine, 'or')}." if fine else "."
+            return f"Reproduces on {_names(failing)}{ending}"
+        unjudged = [version for version in tried if version not in fine]
         parts = [f"Does not reproduce on {_names(fine, 'or')}."] if fine else []
         parts += [f"No verdict on {_names(unjudged, 'or')}."] if unjudged else []
         if others := [line.label for line in self.lines[1:] if self.failing(line)]:
@@ -161,9 +163,12 @@ class Survey:
         return " ".join(parts)
 
     def to_frame(self) -> pd.DataFrame:
-        """The rows of `kit.run`, each with its `pipeline` and `role`."""
+        """Return the rows of `kit.run`, each with its `pipeline` and `role`."""
         cells = [
-            (line, line.rows[x]) for line in self.lines for x in self.versions if x in line.rows
+            (line, line.rows[tvm])
+            for line in self.lines
+            for tvm in self.versions
+            if tvm in line.rows
         ]
         frame = to_frame(row for _, row in cells)
         frame.insert(0, "role", [line.role for line, _ in cells])
@@ -171,7 +176,7 @@ class Survey:
         return frame
 
     def table(self) -> pd.DataFrame:
-        """Verdicts, with a row for each pipeline and a column for each version."""
+        """Return the verdicts, with a row for each pipeline and a column for each version."""
         import pandas as pd
 
         cells = {
@@ -202,21 +207,19 @@ class Survey:
         typical: Target | None = None,
         case: Case | None = None,
     ) -> None:
-        """Unless another line has that build already."""
-        if not (usable := {each.environment: each for each in targets if not each.unavailable}):
+        """Add a line, unless another line already has that build."""
+        if not (usable := {own.environment: own for own in targets if not own.unavailable}):
             return
         line = SurveyLine(label, role, usable, typical or next(iter(usable.values())), case)
-        if all(_usual(each.typical) != _usual(line.typical) for each in self.lines):
-            self.lines = sorted(
-                [*self.lines, line], key=lambda each: get_args(Role).index(each.role)
-            )
+        if all(_usual(old.typical) != _usual(line.typical) for old in self.lines):
+            self.lines = sorted([*self.lines, line], key=lambda old: _ROLES.index(old.role))
 
     def _add_others(self, reported: Target) -> None:
         is_relay = reported.build and reported.build.needs_relay
         others = [*(_RELAY_PIPELINES if is_relay else _RELAX_PIPELINES)]
         for name in others + ["relay-vm"] * (self.program.language == "relay"):
             found = described_targets(name, tvm=self.versions)
-            self._add(name, "other", [x for x in found if x.environment in self.versions])
+            self._add(name, "other", [own for own in found if own.environment in self.versions])
 
     def _add_plain_control(self, reported: Target) -> None:
         suspect = [name for name in reported.options if name in _SUSPECT_OPTIONS]
@@ -224,11 +227,8 @@ class Survey:
             kept = {k: v for k, v in reported.options.items() if k not in (*suspect, "tvm")}
             base = find_target(reported.origin or reported.name)
             targets = described_targets(base, tvm=list(self.reported.targets), **kept)
-            self._add(
-                f"control: {', '.join(map(_SUSPECT_OPTIONS.__getitem__, suspect))}",
-                "control",
-                targets,
-            )
+            label = ", ".join(_SUSPECT_OPTIONS[name] for name in suspect)
+            self._add(f"control: {label}", "control", targets)
 
     def _add_control_without_the_guilty(self) -> None:
         found = self.localisation
@@ -236,8 +236,8 @@ class Survey:
             label = f"no {found.guilty_pass}"
             name = f"{found.trial.target.name} with {label}"
             targets = [
-                replace(each, name=name, build=build, as_reported=False)
-                for each in self.reported.targets.values()
+                replace(target, name=name, build=build, as_reported=False)
+                for target in self.reported.targets.values()
             ]
             self._add(f"control: {label}", "control", targets, case=found.trial.case)
 
@@ -257,24 +257,25 @@ class Survey:
             runner.check_cancel()
             try:
                 validate(target)
-            except InputError as refusal:  # As for a pass that this version does not have.
+            except InputError as refusal:  # For example, this version lacks a pass.
                 line.rows[target.environment] = unsupported_row(self.program, target, str(refusal))
                 self._refusals.append(refusal)
             else:
                 own = line.case or case
                 row = runner.rows(own, target)[0]
-                is_plain = not (own.program.driver or row.replay)
-                line.rows[target.environment] = (
-                    replace(row, replay=Replay(own, target)) if is_plain else row
-                )
+                if not (own.program.driver or row.replay):
+                    row = replace(row, replay=Replay(own, target))
+                line.rows[target.environment] = row
             changed()
 
         with ThreadPoolExecutor(runner.pool.size) as threads:
-            cells = [threads.submit(fill, line, x) for line in lines for x in line.targets.values()]
+            cells = [
+                threads.submit(fill, line, own) for line in lines for own in line.targets.values()
+            ]
             try:
                 for cell in cells:
                     cell.result()
-            except BaseException:  # An interrupt too must end the builds in flight.
+            except BaseException:  # An interrupt must also end the running builds.
                 stop.set()
                 raise
 
@@ -282,7 +283,7 @@ class Survey:
 def survey(
     program: Subject, target: TargetChoice = None, inputs: GivenInputs | None = None, **options: Any
 ) -> Survey:
-    """Run it as reported on every TVM that has been added, then its controls and other pipelines.
+    """Run the program as reported on every installed TVM, then in control and other builds.
 
     `options` are those of `kit.run`. `tvm` chooses fewer versions.
     """
@@ -299,10 +300,10 @@ def outcome(row: Row | None) -> str:
 
 
 def _usual(target: Target) -> Build | None:
-    """Its build, but for a difference that matters to few passes."""
+    """Return the target's build, ignoring a difference that matters to few passes."""
     return target.build and replace(target.build, passes_see_target=True)
 
 
 def _names(versions: Sequence[Environment], last: str = "and") -> str:
-    *most, final = (each.name for each in versions)
+    *most, final = (version.name for version in versions)
     return f"{', '.join(most)} {last} {final}" if most else final

@@ -17,7 +17,7 @@ class Pass:
 
     name: str
     steps: tuple[Step, ...]
-    #: Its place in the build's `passes`. None for one of TVM's own pipeline.
+    #: Its position in the build's `passes`, or None for a pass of TVM's default pipeline.
     place: int | None
     optional: bool
 
@@ -31,7 +31,7 @@ class Pass:
 
     @property
     def flaw(self) -> str | None:
-        """Why its result is ill-formed, if what it was given was not."""
+        """Why its result is ill-formed, if its input was well formed."""
         return self._whole.flaw
 
     @property
@@ -40,23 +40,23 @@ class Pass:
 
     @cached_property
     def _whole(self) -> Step:
-        """As far as it came."""
+        """All its steps as one, up to the last that finished."""
         after = next((step.after for step in reversed(self.steps) if step.after), None)
         return Step(self.name, before=self.steps[0].before, after=after)
 
 
 def passes_in(steps: Sequence[Step], build: Build) -> list[Pass]:
-    asked = [each for each in enumerate(build.pass_names) if each[1] not in build.disabled_passes]
-    # Types are inferred again after each of Relay's, and a check may follow each of Relax's.
-    calls_for_each = 2 if build.needs_relay or "well-formed" in build.checks else 1
+    asked = [pair for pair in enumerate(build.pass_names) if pair[1] not in build.disabled_passes]
+    # InferType follows each Relay pass, and a well-formedness check may follow each Relax pass.
+    calls_per_pass = 2 if build.needs_relay or "well-formed" in build.checks else 1
     found: list[Pass] = []
     for step in steps:
         if step.call is None:
             continue
         place: int | None = None
         name = (*step.within, step.name)[0]
-        if step.call < len(asked) * calls_for_each:
-            place, name = asked[step.call // calls_for_each]
+        if step.call < len(asked) * calls_per_pass:
+            place, name = asked[step.call // calls_per_pass]
         if found and (found[-1].name, found[-1].place) == (name, place):
             found[-1] = replace(found[-1], steps=(*found[-1].steps, step))
         else:
@@ -65,29 +65,30 @@ def passes_in(steps: Sequence[Step], build: Build) -> list[Pass]:
 
 
 def suspects_among(passes: Sequence[Pass]) -> list[Pass]:
-    """The optional ones that changed something. TVM disables its own by name, so each is once."""
+    """Return the optional passes that changed the module. TVM's own count once per name."""
     first: dict[int | str, Pass] = {}
-    for each in passes:
-        if each.optional and each.changed:
-            first.setdefault(_switch(each), each)
+    for pass_ in passes:
+        if pass_.optional and pass_.changed:
+            first.setdefault(_switch(pass_), pass_)
     return list(first.values())
 
 
 def keeping(kept: Collection[Pass], passes: Sequence[Pass], build: Build) -> Build:
-    """The build with no optional pass but these."""
+    """Return the build with no optional pass other than `kept`."""
     switches = set(map(_switch, kept))
-    left_out = [each for each in passes if each.optional and _switch(each) not in switches]
+    left_out = [pass_ for pass_ in passes if pass_.optional and _switch(pass_) not in switches]
     return without(left_out, build)
 
 
 def without(left_out: Collection[Pass], build: Build) -> Build:
-    places = {each.place for each in left_out}
+    places = {pass_.place for pass_ in left_out}
     asked = tuple(name for place, name in enumerate(build.passes) if place not in places)
-    # To disable a name would take it from the user's list too.
+    # Disabling a name would also remove it from the user's list.
     still_asked = replace(build, passes=asked).pass_names
-    names = [each.name for each in left_out if each.place is None and each.name not in still_asked]
+    usual = (pass_.name for pass_ in left_out if pass_.place is None)
+    names = [name for name in usual if name not in still_asked]
     return replace(build, passes=asked).without_passes(*chain(*map(in_every_release, names)))
 
 
-def _switch(each: Pass) -> int | str:
-    return each.name if each.place is None else each.place
+def _switch(pass_: Pass) -> int | str:
+    return pass_.name if pass_.place is None else pass_.place

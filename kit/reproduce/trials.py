@@ -1,4 +1,4 @@
-"""One program with its inputs, one way to build it, and what came of that."""
+"""A trial: one build and run of a program."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kit.backends import Unsupported
+from kit.backends.build import Build
 from kit.errors import InputError
 from kit.formats.subject import Subject
 from kit.reproduce.signature import signature_of
 from kit.reproduce.versions import OnVersion
-from kit.runner.case import Case
+from kit.runner.case import Case, Run
 from kit.runner.rows import Row
 from kit.runner.runner import BuildLog, Runner
 from kit.runner.signature import Signature
@@ -26,19 +27,28 @@ from kit.workers.supervisor import Limits, Stopped, cancel_check_of
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A program with its inputs, how it was built, and what came of that."""
-
     case: Case
     target: Target
     row: Row
-    #: The case, with a control's results as its expected values if it has no others.
+    #: The case, with the baseline's results as its expected values if it has no others.
     judged: Case
-    #: What each TVM makes of it, once `on_each_version` has asked them.
+    #: The outcome on each installed TVM, and the search for the guilty pass as sentences.
+    #: `repro_of` fills in both.
     versions: tuple[OnVersion, ...] = ()
+    blame: tuple[str, ...] = ()
 
     @property
     def program(self) -> Subject:
         return self.case.program
+
+    @property
+    def build(self) -> Build:
+        assert self.target.build
+        return self.target.build
+
+    @property
+    def failing_run(self) -> Run | None:
+        return None if self.row.input_set is None else self.judged.runs[self.row.input_set]
 
     @property
     def inputs(self) -> list[Inputs]:
@@ -54,13 +64,13 @@ class Trial:
 
     @property
     def assurance(self) -> int:
-        """Of the program's validity: 2 if its own judge ran it, 1 if a control did, else 0."""
+        """Rate the program's validity: 2 if its oracle ran it, 1 if a baseline did, else 0."""
         return (1 + self.judged.is_validated) * bool(
             self.judged.oracle and self.judged.defined_runs
         )
 
     def explained(self, runner: Runner) -> Trial:
-        """The trial with its known faults named, which takes a build for each workaround."""
+        """Return the trial with its known faults named. This takes a build per workaround."""
         return replace(self, row=runner.rows(self.case, self.target)[0])
 
 
@@ -91,7 +101,7 @@ def first_trial(
     pool: Pool | None = None,
     **options: Any,
 ) -> tuple[Runner, Trial]:
-    """The failure to start from. Given its `row`, it is not run again."""
+    """Return the failure to start from. If `row` is given, the program is not run again."""
     if not isinstance(program, Subject):
         raise InputError("Give one program, from kit.generate, kit.load or kit.parse.")
     chosen, *others = find_targets(target, tvm=tvm, **options)
@@ -107,16 +117,14 @@ def first_trial(
         case, chosen = row.replay or (case, chosen)
         judged = runner.judged(case, chosen) if row.verdict.is_fault else case
     except Stopped:
-        raise InputError(f"Stopped before {program.name} had failed.") from None
+        raise InputError(f"Stopped before {program.name} failed.") from None
     if not row.verdict.is_fault:
-        where = f"{chosen.name} {chosen.options_text}".strip() + (
-            f", TVM {row.tvm}" if row.tvm else ""
-        )
+        where = f"{chosen.name} {chosen.options_text}".strip() + f", TVM {row.tvm}" * bool(row.tvm)
         why = f": {row.message}" if row.message else "."
         raise InputError(f"{program.name} does not fail on {where}. It is {row.verdict}{why}")
     if case.program.driver:
         raise InputError(
-            f"Only the script of {program.name} shows this fault, and no build of the kit's does,"
-            f" so the script itself is the repro. It is {row.verdict}: {row.message}"
+            f"Only the script in {program.name} shows this failure: building its program directly"
+            f" does not, so use that script as the repro. It is {row.verdict}: {row.message}"
         )
     return runner, Trial(case, chosen, row, judged)

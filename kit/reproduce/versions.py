@@ -1,4 +1,4 @@
-"""What each TVM at hand makes of a failing program."""
+"""Trying a failing program on each installed TVM."""
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -24,7 +24,7 @@ class Standing(Enum):
     #: It fails in the same stage.
     FAILS = auto()
     PASSES = auto()
-    #: It could not be tried, could not be judged, or failed in another stage.
+    #: It could not be tried, could not be checked, or failed in another stage.
     UNKNOWN = auto()
 
 
@@ -32,7 +32,7 @@ class Standing(Enum):
 class OnVersion:
     environment: Environment
     standing: Standing
-    #: A verdict, or a few words on why there is none that bears on this fault.
+    #: A verdict, or a few words on why this version says nothing about the failure.
     outcome: str
     #: None if that TVM does not start.
     fingerprint: str | None = None
@@ -45,7 +45,7 @@ class OnVersion:
 def on_each_version(
     runner: Runner, case: Case, target: Target, failure: Row
 ) -> tuple[OnVersion, ...]:
-    """First the TVM that gave `failure`, and then each other that is installed."""
+    """Return the TVM that produced `failure`, followed by every other installed TVM."""
     assert target.build
     runner = runner.afresh()
     failing = target.environment
@@ -61,7 +61,6 @@ def on_each_version(
 
 
 def _tried(runner: Runner, case: Case, target: Target, failure: Row) -> OnVersion:
-    assert target.build
     try:
         # A build that the user has added may be another version by now.
         environment = find_environment(target.environment.name)

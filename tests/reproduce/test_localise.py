@@ -100,7 +100,7 @@ class Module:
     [row] = kit.run(
         watcher.watching(watcher.points), "llvm-quick", inputs, timed=False
     ).itertuples()
-    assert (row.verdict, [each.item() for each in row.outputs]) == ("ok", [6, 36, -36, -33])
+    assert (row.verdict, [output.item() for output in row.outputs]) == ("ok", [6, 36, -36, -33])
 
 
 @pytest.mark.slow
@@ -129,7 +129,7 @@ def test_it_says_when_observing_makes_the_fault_vanish(need_tvm):
     found = localised("match-cast-storage-reuse", tvm=need_tvm("0.26"))
     assert (found.guilty_pass, found.node.label) == ("StaticPlanBlockMemory", "view = match_cast")
     assert found.vanished
-    assert "Observing sq = multiply makes the fault vanish" in str(found)
+    assert "Observing sq = multiply hides the failure" in str(found)
 
 
 @pytest.mark.slow
@@ -142,7 +142,7 @@ def test_of_two_passes_that_it_takes_the_users_is_blamed_and_the_other_named(nee
 @pytest.mark.slow
 def test_real_relays_passes_are_bisected_too(need_tvm):
     need_tvm("0.19")
-    [fault] = (each for each in known_faults() if each.name == "relay-vm-frees-live-value")
+    [fault] = (fault for fault in known_faults() if fault.name == "relay-vm-frees-live-value")
     found = kit.localise(kit.load(fault.program_path), fault.target)
     assert found.guilty_pass == "ManifestLifetimes"
     assert localised("relay-conv-squeeze-layout").guilty_pass == "AlterOpLayout"

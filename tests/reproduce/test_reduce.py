@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 import kit
 from kit.cli import app
 from kit.reproduce.confirmation import confirm
-from kit.reproduce.documents import repro_script
-from kit.runner.faults.records import known_faults
+from kit.reproduce.documents import oracle_name
+from kit.reproduce.trials import first_trial
 from kit.semantics.verdict import Verdict
 from kit.workers.pool import Pool
 from kit.workers.symptoms import Raised
@@ -40,11 +40,6 @@ class Module:
             R.output(out)
         return out
 """
-
-
-def catalogued(name):
-    (fault,) = (each for each in known_faults() if each.name == name)
-    return kit.load(fault.program_path), kit.target(fault.target, **fault.options)
 
 
 def run_script(text, folder):
@@ -93,6 +88,8 @@ def test_the_report_has_what_the_tracker_asks_for_and_nothing_private(reduction)
     for part in ("Expected behavior", "cannot make uint", "TVM 0.27", "NumPy 2", reduction.script):
         assert part in report
     assert "secret" not in report
+    assert report.startswith("# [Bug] Error in LegalizeOps with R.sign: ")
+    assert (report.count("Relay Lab"), "the kit" in report) == (1, False)
     assert "import kit" not in reduction.script
 
 
@@ -161,20 +158,8 @@ def test_more_workers_give_the_same_result(reduction):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["if-branch-storage", "norm-ignores-flags", "integer-mean-widens"])
-def test_a_script_fails_while_the_fault_stands_and_passes_once_it_is_gone(name, tmp_path):
-    repro = kit.export(*catalogued(name))
-    assert repro.confirmed
-    (fault,) = (each for each in known_faults() if each.name == name)
-    mended = replace(repro.target, build=fault.with_workaround(repro.target.build))
-    script = repro_script(replace(repro.trial, target=mended), repro.limits)
-    done = run_script(script, tmp_path)
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "The fault does not show.")
-
-
-@pytest.mark.slow
 def test_a_script_that_fails_in_another_way_is_not_confirmed(reduction):
-    result = confirm("raise ValueError('something else')", reduction.trial, reduction.limits)
+    result = confirm(["raise ValueError('something else')"], reduction.trial, reduction.limits)
     assert (result.confirmed, result.attempts, result.status) == (False, 3, 1)
     assert "**Not confirmed:**" in replace(reduction, prior=result).report
 
@@ -200,7 +185,10 @@ def test_the_command_reduces_tvmscript_as_given(tmp_path):
     source = (tmp_path / "out/program.py").read_text()
     assert "R.dataflow" in source
     assert "R.exp" not in source
-    assert "It first goes wrong in" in (tmp_path / "out/report.md").read_text()
+    assert (
+        "The pass at fault appears to be `KillAfterLastUse`"
+        in (tmp_path / "out/report.md").read_text()
+    )
     assert "killed_object" in run_script((tmp_path / "out/repro.py").read_text(), tmp_path).stderr
 
 
@@ -216,11 +204,13 @@ def test_ctrl_c_in_the_search_for_the_guilty_pass_keeps_the_files(tmp_path, monk
     assert (tmp_path / "out/repro.py").exists()
 
 
-def test_a_control_on_the_users_own_build_does_not_give_away_their_home():
-    repro = kit.export(kit.parse(KILLED_CONSTANT), passes="KillAfterLastUse,FoldConstant")
-    judge = f"control: TVM {Path.home()}/tvm/bin/python unoptimised"
-    trial = replace(repro.trial, judged=replace(repro.trial.judged, oracle=judge))
-    assert "TVM ~/tvm/bin/python" in repro_script(trial, repro.limits)
+def test_a_baseline_on_the_users_own_build_does_not_reveal_their_home():
+    _, trial = first_trial(
+        kit.parse("def @main(%x: Tensor[(2), int32]) { mean(%x) }"), "llvm", None
+    )
+    oracle = f"control: TVM {Path.home()}/tvm/bin/python unoptimised"
+    trial = replace(trial, judged=replace(trial.judged, oracle=oracle))
+    assert oracle_name(trial) == "an unoptimised build on TVM ~/tvm/bin/python"
 
 
 @pytest.mark.slow

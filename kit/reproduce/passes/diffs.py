@@ -13,7 +13,7 @@ _FUNCTION = re.compile(r"^(?:    @.*\n    def (\w+)|(?:def|type) (@?[\w.]+))", r
 
 class DiffLine(NamedTuple):
     sign: Literal["+", "-", " "]
-    #: Its place in the text after; if it was removed, in the text before.
+    #: The line's number in the new text, or in the old text if it was removed.
     number: int
     text: str
 
@@ -31,7 +31,7 @@ class Diff:
     def between(cls, before: str, after: str) -> "Diff":
         """Kernels look alike, so a diff of the whole text would be slow and pair the wrong ones."""
         old, new = _functions(before), _functions(after)
-        # Those that were rewritten come before those that only came or went.
+        # Changed functions come before added and removed ones.
         names = dict.fromkeys([*(name for name in new if name in old), *new, *old])
         return cls(
             tuple(
@@ -52,7 +52,7 @@ class Diff:
 
 
 def _functions(text: str) -> dict[str, list[DiffLine]]:
-    """Without blank lines and TVMScript's comments about imports, which say nothing."""
+    """Return each function's lines, without blank lines and TVMScript's import comments."""
     starts = {match.start(): match[1] or match[2] for match in _FUNCTION.finditer(text)}
     functions: dict[str, list[DiffLine]] = {}
     name, offset = "module", 0

@@ -1,4 +1,4 @@
-"""What can be given as `passes` and `pipeline`, as tables."""
+"""Tables of the values that `passes` and `pipeline` accept."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 
 def list_passes(target: TargetLike = "llvm", tvm: TvmName | None = None) -> pd.DataFrame:
-    """The `name` and `summary` of each pass that the target's TVM can make without arguments."""
+    """Return the `name` and `summary` of each pass of the target's TVM that needs no arguments."""
     return _table(passes_of(one_target(target, tvm=tvm)))
 
 
 def list_pipelines(target: TargetLike = "llvm", tvm: TvmName | None = None) -> pd.DataFrame:
-    """Likewise, of its named pipelines."""
+    """Return the `name` and `summary` of each named pipeline of the target's TVM."""
     return _table(pipelines_of(one_target(target, tvm=tvm)))
 
 

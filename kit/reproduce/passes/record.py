@@ -1,4 +1,4 @@
-"""A finished trace: the steps of one build, and the code that came of it."""
+"""A finished trace: the steps of one build, and the code that it generated."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ from kit.workers.supervisor import Failure, Limits
 if TYPE_CHECKING:
     import pandas as pd
 
-_UNPRINTED = "The module here was not printed: the trace had spent its budget for printing."
+_UNPRINTED = "This module was not printed, because the trace had used up its time for printing."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:
-    """Where a method takes a step, it takes its number or a pass's name."""
+    """Methods identify a step by its number or by a pass's name."""
 
     program: Subject
     target: Target
     limits: Limits
-    #: The first is the module as parsed. If the build failed, the last says how.
+    #: The first step is parsing. If the build failed, the last step holds the failure.
     steps: tuple[Step, ...]
     #: The generated code by title, such as "LLVM IR", "Assembly", "C" or "CUDA".
     code: Mapping[str, str]
@@ -35,7 +35,7 @@ class Trace:
         return self.steps[-1].failure
 
     def step(self, which: int | str) -> Step:
-        """Of several runs of a pass, a name means the first that failed or changed something."""
+        """If a pass ran several times, its name means its first run to fail or change the IR."""
         if isinstance(which, int) and -len(self.steps) <= which < len(self.steps):
             return self.steps[which]
         named = [step for step in self.steps if which in (step.name, step.name.split(".")[-1])]
@@ -47,7 +47,7 @@ class Trace:
         return max(named, key=lambda step: step.changed or bool(step.failure))
 
     def ir(self, which: int | str) -> str:
-        """The module after the step or, if it failed, before it."""
+        """Return the module after the step, or before it if the step failed."""
         step = self.step(which)
         if not step.module:
             raise InputError(f"There is no module to show for {step.name}.")
@@ -56,15 +56,15 @@ class Trace:
         return step.module.text
 
     def ast(self, which: int | str) -> str:
-        """That module as a tree of TVM's nodes, if it is Relax."""
+        """Return that module as a tree of TVM's nodes, if it is Relax."""
         self.ir(which)
         module = self.step(which).module
         if not module or module.tree is None:
-            raise InputError("The tree is for Relax modules, and this one has no Relax function.")
+            raise InputError("Only Relax has a tree view, and this module has no Relax function.")
         return module.tree
 
     def diff(self, which: int | str) -> str:
-        """What the step changed, as lines marked + and -. It is empty if there are none."""
+        """Return what the step changed, as lines marked + and -. The text may be empty."""
         step = self.step(which)
         if not step.before or not step.after:
             reason = "it failed" if step.failure else "it is the first"
@@ -74,7 +74,7 @@ class Trace:
         return str(step.diff)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each step. `added` and `removed` count lines."""
+        """Return a row for each step. `added` and `removed` count lines."""
         import pandas as pd
 
         rows = [

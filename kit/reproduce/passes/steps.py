@@ -1,4 +1,4 @@
-"""The steps of a build, read from the journal that `probes/recorder.py` writes."""
+"""The steps of a build, read from the journal that the tracing probe writes."""
 
 import json
 from collections.abc import Iterable
@@ -16,12 +16,12 @@ _NAMELESS = ("sequential", "_pipeline", "f_zero_pipeline")
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """A module at one moment. Two that print and hash alike are one object."""
+    """A module at one moment. Modules with the same text and hash share a snapshot."""
 
     language: str
-    #: None if the trace had spent its budget for printing.
+    #: None if the trace had used up its time for printing.
     text: str | None = field(repr=False)
-    #: For Relax, as `kit.relax_ast` gives it.
+    #: A Relax module's tree, in the format of `kit.relax_ast`.
     tree: str | None = field(repr=False)
     #: Why TVM's own checker finds it ill-formed, if it does.
     flaw: str | None = None
@@ -36,7 +36,7 @@ class Step:
     before: Snapshot | None = None
     after: Snapshot | None = None
     failure: Failure | None = None
-    #: Which of the script's own calls of a pass or a pipeline it belongs to, from 0.
+    #: The index of the script's call of a pass or pipeline that this step belongs to.
     call: int | None = None
 
     @property
@@ -45,7 +45,7 @@ class Step:
 
     @property
     def module(self) -> Snapshot | None:
-        """What the step gave or, if it failed, what it was given."""
+        """The step's output, or its input if it failed."""
         return self.after or self.before
 
     @property
@@ -63,15 +63,15 @@ class Step:
 @dataclass
 class _OpenPass:
     name: str
-    #: Where its work stands: its input, or what the last pass within gave. None for one aside.
+    #: Its input, or the last inner pass's output. None if it runs on a separate module.
     module: Snapshot | None
     has_steps: bool = False
     seconds_within: float = 0
-    worked_aside: bool = False
+    ran_on_other_module: bool = False
 
 
 class BuildJournal:
-    """Steps are the innermost passes. One that runs others is a step only for its own work."""
+    """Steps are the innermost passes. A pass that runs others is a step only for its own work."""
 
     def __init__(self, lines: Iterable[str], failure: Failure | None) -> None:
         self.steps: list[Step] = []
@@ -81,10 +81,10 @@ class BuildJournal:
         self._stage = stages.PARSE
         self._call = -1
         self._printing = False
-        #: The pass that has ended, and its seconds, until its result comes.
+        #: The pass that has just ended and its time in seconds, kept until its result arrives.
         self._ended: tuple[_OpenPass, float] | None = None
         for line in lines:
-            if line.endswith("\n"):  # A death can cut the last one short.
+            if line.endswith("\n"):  # A crash can truncate the last line.
                 self._take(json.loads(line))
         if failure:
             self.steps.append(self._failed_step(failure))
@@ -97,7 +97,7 @@ class BuildJournal:
             case {"event": "module", "language": language, "text": text, "tree": tree}:
                 self._modules.append(Snapshot(language, text, tree, event["flaw"]))
             case {"event": "enter", "name": name, "module": None}:
-                self._open[-1].worked_aside = True
+                self._open[-1].ran_on_other_module = True
                 self._open.append(_OpenPass(name, None))
             case {"event": "enter", "name": name, "module": number}:
                 self._call += not self._open
@@ -115,7 +115,7 @@ class BuildJournal:
             self.steps.append(Step("parse", after=result))
             return
         (ended, seconds), self._ended = self._ended, None
-        if not ended.has_steps or ended.worked_aside or result is not ended.module:
+        if not ended.has_steps or ended.ran_on_other_module or result is not ended.module:
             ms = (seconds - ended.seconds_within) * 1000
             within = _names(self._open)
             self.steps.append(Step(ended.name, within, ms, ended.module, result, call=self._call))
@@ -126,11 +126,11 @@ class BuildJournal:
             outer.seconds_within += seconds
 
     def _failed_step(self, failure: Failure) -> Step:
-        """Its failure's stage is the innermost pass, as in `kit.run`'s table, even one aside."""
-        outer = [each for each in self._open if each.module]
+        """As in `kit.run`, the stage is the innermost pass, even if it ran on a separate module."""
+        outer = [pass_ for pass_ in self._open if pass_.module]
         given = outer[-1].module if outer else self.steps[-1].after if self.steps else None
         if self._printing:
-            name = f"printing what {self._ended[0].name} gave" if self._ended else "printing"
+            name = f"printing the output of {self._ended[0].name}" if self._ended else "printing"
             stage, given = name, None
         elif outer:
             name, stage = outer.pop().name, self._open[-1].name
@@ -142,4 +142,4 @@ class BuildJournal:
 
 
 def _names(passes: list[_OpenPass]) -> tuple[str, ...]:
-    return tuple(each.name for each in passes if each.name not in _NAMELESS)
+    return tuple(pass_.name for pass_ in passes if pass_.name not in _NAMELESS)

@@ -1,4 +1,4 @@
-"""Having a worker look inside a build."""
+"""Tracing a build in a worker."""
 
 import tempfile
 from pathlib import Path
@@ -18,12 +18,12 @@ from kit.workers.probes import TRACING, with_probe
 from kit.workers.supervisor import CancelCheck, Failure, Limits
 from kit.workers.tvms import TvmName
 
-#: Printing is given this share of the time limit, on top of it.
+#: Printing gets extra time, as this share of the time limit.
 _PRINTING_SHARE = 0.25
 
 
 def one_target(given: targets.TargetLike, **options: Any) -> Target:
-    """It builds something, and this machine has what it needs."""
+    """Return the target, after checking that it builds something and that this machine can."""
     [target] = targets.find_targets([targets.target(given, **options)])
     if target.build is None:
         raise InputError(f"The target {target.name!r} builds nothing, so it has no passes.")
@@ -55,7 +55,7 @@ def trace_build(
         _script(program, target), target.environment, limits, check_cancel, pool
     )
     if journal.steps[0].failure:
-        _check_spellings(program, target)
+        _check_operators_exist(program, target)
     return Trace(program, target, limits, tuple(journal.steps), journal.code)
 
 
@@ -66,7 +66,7 @@ def record_script(
     check_cancel: CancelCheck,
     pool: Pool | None = None,
 ) -> BuildJournal:
-    """The steps of any back end's script."""
+    """Trace the build of any back end's script."""
     printing = limits.seconds * _PRINTING_SHARE
     failure = None
     with tempfile.TemporaryDirectory(prefix="relay-lab-") as folder:
@@ -86,18 +86,18 @@ def record_script(
 
 
 def relax_ast(program: Subject, tvm: TvmName | Environment | None = None) -> str:
-    """The program's Relax module as a tree of TVM's nodes, with the types that TVM infers."""
+    """Return the program's Relax module as a tree of TVM's nodes, with inferred types."""
     target = one_target("llvm", tvm=tvm)
     script = with_probe(TRACING, _script(program, target))
     try:
         return str(call_script(target.environment, script, "parsed_tree"))
     except Failure as failure:
-        _check_spellings(program, target)
+        _check_operators_exist(program, target)
         raise InputError(f"TVM cannot parse {program.name} as Relax: {failure.message}") from None
 
 
 def _script(program: Subject, target: Target) -> str:
-    """Nothing is run, so it has no inputs."""
+    """A trace runs nothing, so the script has no inputs."""
     if not isinstance(program, Subject):
         kind = type(program).__name__
         raise InputError(f"Give a program from kit.generate, kit.load or kit.parse, not a {kind}.")
@@ -108,8 +108,8 @@ def _script(program: Subject, target: Target) -> str:
         raise _unsupported(program, target, str(gap)) from None
 
 
-def _check_spellings(program: Subject, target: Target) -> None:
-    """An older TVM that cannot parse an operator which it never had is not at fault."""
+def _check_operators_exist(program: Subject, target: Target) -> None:
+    """An older TVM is not at fault for failing to parse an operator that it never had."""
     environment = target.environment
     module = target.build and program.relax_for(target.build, environment.release)
     if module and (missing := missing_name(environment, module)):
