@@ -20,8 +20,8 @@ def on_planned_builds(task: Callable[..., T], plan: HuntPlan, *arguments: Any) -
         found = installation_of(environment, runner_for(plan).pool).fingerprint()
         if found != planned:
             raise NoTvm(
-                f"The hunt started on build {planned} of TVM {environment.name}, but "
-                f"{platform.node()} now has build {found}. The hunt has stopped, and all that "
+                f"The hunt is on the build {planned} of TVM {environment.name}, but "
+                f"{platform.node()} now has the build {found}. The hunt has stopped, and all that "
                 "it recorded is intact."
             )
     return result

@@ -10,7 +10,6 @@ import base64
 import builtins
 import keyword
 import sys
-import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +28,7 @@ from kit.workers.supervisor import Limits
 _TEMPLATE = TEMPLATES.from_string(Path(__file__).with_name("repro.py.jinja").read_text("utf-8"))
 #: The usual stack holds about 2,000 calls of a VM, and fewer levels of Relay's compiler.
 _SHALLOW = 200
+_WIDTH = 100
 _MODULES = "base64 contextlib faulthandler os resource signal subprocess sys tempfile time"
 #: The statement that imports each name, in the order in which a script has them.
 _IMPORTS = {
@@ -105,8 +105,11 @@ def repro_scripts(trial: Trial, limits: Limits) -> list[str]:
 def _docstring(trial: Trial) -> str:
     ending = "Fails" if trial.row.verdict == "crash" else "Exits with status 1"
     ending = f"Dies of {trial.row.signal}" if trial.row.signal else ending
-    sentences = [*documents.version_lines(trial), f"{ending} until the bug is fixed."]
-    details = textwrap.fill(" ".join(sentences), 100, break_on_hyphens=False)
+    lines = [""]
+    for sentence in (*documents.version_lines(trial), f"{ending} until the bug is fixed."):
+        joined = f"{lines[-1]} {sentence}".strip()
+        lines[-1:] = [joined] if len(joined) <= _WIDTH else filter(None, (lines[-1], sentence))
+    details = "\n".join(lines)
     return f'"""{documents.plain_text(documents.summary(trial))}.\n\n{details}\n"""'
 
 
