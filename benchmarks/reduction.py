@@ -84,7 +84,7 @@ def reproduces_alone(reduction: Reduction, bare_python: str) -> bool:
     assert finds_kit.returncode, f"{python} has the kit"
     elsewhere = replace(target, environment=replace(target.environment, python=python))
     trial = replace(reduction.trial, target=elsewhere)
-    return confirm(reduction.script, trial, reduction.limits).confirmed
+    return confirm([reduction.script], trial, reduction.limits).confirmed
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from kit.generator.settings import SEEDS, Settings, whole_number
 from kit.ir import nodes as n
 from kit.ir.types import TensorType, walk_type
 from kit.runner.options import OPTIONS
-from kit.runner.rows import Row, duration, to_frame
+from kit.runner.rows import Row, to_frame
 from kit.runner.session import stream
 from kit.runner.targets import TargetLike, described_targets, list_targets
 from kit.semantics.expected import GivenOutputs
@@ -28,7 +28,6 @@ from kit.workers.tvms import TvmName, add_environment
 if TYPE_CHECKING:
     import pandas as pd
 
-    from kit.reproduce.passes.steps import Step
 
 Targets: TypeAlias = TargetLike | Sequence[TargetLike]
 
@@ -168,25 +167,6 @@ def labelled_frame(rows: Sequence[Row], labels: Sequence[dict[str, Any]]) -> pd.
         [labels[row.position] for row in rows], columns=[*labels[0]] if labels else []
     )
     return pd.concat([own, to_frame(rows)], axis="columns")
-
-
-def format_step(step: Step) -> dict[str, str]:
-    """Format a step of a trace as the pass viewer and `relay-lab passes` list it."""
-    if step.failure or step.flaw:
-        change = f"✗ {step.failure.verdict if step.failure else 'ill-formed'}"
-    elif step.diff and step.diff.hunks:
-        change = f"+{step.diff.count('+')} −{step.diff.count('-')}"
-    else:
-        change = "" if not step.before else "changed" if step.changed else "same"
-    return {
-        "name": step.name,
-        "within": step.within[0] if step.within else "",
-        "help": " / ".join([*step.within, step.name]),
-        "language": step.module.language if step.module else "",
-        "tone": "failed" if step.failure else "changed" if step.changed else "same",
-        "change": change,
-        "time": duration(step.ms),
-    }
 
 
 def _run_each(

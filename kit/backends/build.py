@@ -34,7 +34,7 @@ class Build:
     #: "well-formed" checks the module after each of `passes`; "round-trip" parses its text back.
     checks: tuple[str, ...] = ()
     #: Whether to give a program to a Relay executor that does not support all its constructs.
-    despite_gaps: bool = False
+    allow_unsupported: bool = False
     #: The folder of TVM's runtime for Arm, if the code is to run under the emulator.
     arm_runtime: str | None = None
     #: Whether `passes` and `pipeline` run inside `with target:`, which some passes require.

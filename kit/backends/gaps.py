@@ -5,7 +5,7 @@ from kit.ir import nodes as n
 from kit.ir.traverse import walk
 from kit.ir.types import UNIT, TensorType, is_dynamic, walk_type
 from kit.ops import lookup
-from kit.semantics.dynamic import needs_the_extent
+from kit.semantics.dynamic import depends_on_extent
 from kit.semantics.typed import TypedProgram
 from kit.upstream.releases import Release
 
@@ -28,7 +28,7 @@ def check_operators(program: TypedProgram) -> None:
         arg_types = [program.types[arg] for arg in call.args]
         if gap := lookup(call.op).unsupported("relax", arg_types, call.attrs):
             raise Unsupported(gap)
-        if needs_the_extent(lookup(call.op), arg_types, call.attrs):
+        if depends_on_extent(lookup(call.op), arg_types, call.attrs):
             raise Unsupported(f"Relay Lab cannot lower this {call.op} with a dynamic extent (?)")
     for name, function in program.module.functions.items() if program.is_dynamic else ():
         params = [program.types[param] for param in function.params]

@@ -19,7 +19,7 @@ class RelayText:
     text: str
     #: Relay cannot parse ref types. If the program mentions any, this ADT replaces them, and the
     #: script restores the real types before type inference.
-    ref_stand_in: str | None
+    ref_placeholder: str | None
 
 
 def relay_text(

@@ -72,7 +72,7 @@ class EntryPoint:
     #: Python code for the argument list in terms of `tensors`, or None to pass `tensors` as is.
     arguments: str | None = None
     #: True for an external module, whose result may hold shapes, numbers and opaque objects.
-    gives_anything: bool = False
+    returns_any: bool = False
     #: False if the module turns off the parser's well-formedness check.
     well_formed: bool = True
     #: Whether the module is an ONNX model, which TVM imports.
@@ -135,14 +135,19 @@ def module_script(
 def relay_script(
     program: TypedProgram, build: Build, input_sets: Sequence[Sequence[Array]], dialect: Dialect
 ) -> str:
-    if not build.despite_gaps:
+    if not build.allow_unsupported:
         relay_gaps.check_constructs(program, relay_gaps.EXECUTORS[build.executor])
     relay_gaps.check_operators(program)
     # These executors name their constants p0, p1 and so on, and AOT uses input names in C.
     prefix = "in_" if build.executor in ("graph", "aot") else ""
     module = relay_text(program, build.operator_rewrites, prefix)
     return module_script(
-        module.text, build, input_sets, dialect, RELAY_TEMPLATE, ref_stand_in=module.ref_stand_in
+        module.text,
+        build,
+        input_sets,
+        dialect,
+        RELAY_TEMPLATE,
+        ref_placeholder=module.ref_placeholder,
     )
 
 

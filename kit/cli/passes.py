@@ -80,7 +80,7 @@ def _print_available(target: Target) -> None:
 
 
 def _print_steps(trace: Trace, every: bool) -> None:
-    from kit.api import format_step
+    from kit.reproduce.passes.steps import format_step
 
     columns = ["name", "within", "language", "change", "time"]
     rows = [

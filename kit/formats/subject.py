@@ -14,8 +14,8 @@ from kit.formats.ported import Ported
 from kit.formats.traits import Traits
 from kit.ir import nodes as n
 from kit.ir.types import TensorType
-from kit.semantics.budget import stoppable
-from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, unguided
+from kit.semantics.budget import cancellable
+from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded_without_reference
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.typed import TypedProgram
 from kit.upstream.passes import Language
@@ -74,7 +74,7 @@ class Subject(Displayable):
     @property
     def seeded_sets(self) -> tuple[Inputs, ...]:
         """The input sets to use if there are no others. They are the same in every process."""
-        return (unguided(self.name, self.input_types),)
+        return (seeded_without_reference(self.name, self.input_types),)
 
     @property
     def input_check(self) -> Callable[[Inputs], object] | None:
@@ -132,7 +132,7 @@ class Subject(Displayable):
         """Return the translation to the kit's IR at these inputs' shapes, or None if it fails."""
         return None
 
-    def reading_variables(self, inputs: Inputs) -> Mapping[str, n.Var]:
+    def translation_variables(self, inputs: Inputs) -> Mapping[str, n.Var]:
         """Return the variables of `reading_at`, by the keys of their vertices in `scene`."""
         return {}
 
@@ -140,7 +140,7 @@ class Subject(Displayable):
         """Return the line of `astext` that defines a vertex of `scene`, or None if unknown."""
         return None
 
-    def why_no_reading(self, inputs: Inputs) -> str:
+    def why_untranslatable(self, inputs: Inputs) -> str:
         """Return a clause that says why `reading_at` returns None, or "" if it does not."""
         return ""
 
@@ -168,7 +168,7 @@ class Subject(Displayable):
         `check_cancel` must be called now and then. It raises if the user has stopped the run.
         """
         reading = self.reading_at(inputs)
-        with stoppable(check_cancel):
+        with cancellable(check_cancel):
             return evaluate(reading, inputs) if reading else None
 
     @property

@@ -50,7 +50,7 @@ def fits_any_batch(
         return False
     result = result if plan.index is None else t.components(result)[plan.index]
     fits = result == t.with_extent(wanted, BATCH, t.ANY)
-    return fits and not dynamic.needs_the_extent(operator, args, plan.attrs)
+    return fits and not dynamic.depends_on_extent(operator, args, plan.attrs)
 
 
 def _acts_on_batch_axis(operator: ops.Operator, plan: ops.Plan, rank: int) -> bool:

@@ -25,6 +25,6 @@ def _search(
     for operator in table:
         if operator.name in avoid or f"{operator.name}:{wanted.dtype}" in avoid:
             continue
-        if (families is None or operator.family in families) and operator.may_give(wanted):
+        if (families is None or operator.family in families) and operator.gives(wanted):
             found.setdefault(operator.family, []).append(operator.name)
     return found

@@ -8,7 +8,7 @@ from typing import Any, Self
 from kit import limits, ops
 from kit.errors import InputError
 from kit.ir.types import DTYPES, NUMBERS
-from kit.ops.operator import hint
+from kit.ops.operator import did_you_mean
 
 SEEDS = range(2**63 - 1)
 CONSTRUCTS = ("adt", "closures", "refs", "recursion", "branches")
@@ -129,7 +129,7 @@ def _checked_avoid(value: object) -> tuple[str, ...]:
     for entry in (name for name in entries if name not in IDIOMS):
         name, colon, dtype = entry.partition(":")
         if name not in ops.OPERATORS:
-            close = hint(name, [*ops.OPERATORS, *IDIOMS])
+            close = did_you_mean(name, [*ops.OPERATORS, *IDIOMS])
             raise InputError(f"avoid: unknown operator or idiom {name!r}{close}")
         if colon and dtype not in DTYPES:
             raise InputError(f"avoid: unknown dtype {dtype!r}; choose from {', '.join(DTYPES)}")

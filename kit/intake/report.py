@@ -17,7 +17,7 @@ from kit.formats.registry import FORMATS
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.intake.scripts import PastedScript, ScriptDriver, building_scripts, captured, scripts_in
-from kit.intake.untrusted.driver import ReadDriver
+from kit.intake.untrusted.driver import StaticDriver
 from kit.runner.driver import PLAIN
 from kit.runner.target_spec import TargetSpec
 from kit.workers.environment import Environment
@@ -160,7 +160,7 @@ def _with_its_driver(paste: Paste, found: list[FoundProgram], request: Request) 
     if program.driver or chosen.text.strip() == paste.text.strip():
         return program
     is_alone = sum(other.offered for other in found) == 1
-    analysed = ReadDriver.of(paste, program, chosen, is_alone)
+    analysed = StaticDriver.of(paste, program, chosen, is_alone)
     has_inputs = bool(program.input_sets)
     shown = analysed.read.with_own_inputs(program) if analysed and not has_inputs else program
     script = whole if is_alone else whole.part_at(chosen.line)

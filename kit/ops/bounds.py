@@ -16,8 +16,14 @@ import numpy as np
 
 from kit.ir.types import FLOATS, Shape
 from kit.ops.tensor import Array, Tensor
-from kit.ops.uncertainty import NAN_ORDER, OVERFLOW, TOO_CLOSE, Uncertainties, Uncertainty
-from kit.ops.uncertainty import NOT_FINITE as NOT_FINITE
+from kit.ops.uncertainty import (
+    NAN_ORDER,
+    NOT_FINITE,
+    OVERFLOW,
+    TOO_CLOSE,
+    Uncertainties,
+    Uncertainty,
+)
 
 Operands = ParamSpec("Operands")
 
@@ -43,7 +49,7 @@ def wide(x: Tensor) -> Array:
     return x.data.astype(np.float64)
 
 
-def slack(x: Tensor) -> Any:
+def error_bound(x: Tensor) -> Any:
     """Return the error bound of `x`, or 0.0 if it is exact."""
     return 0.0 if x.error is None else x.error
 

@@ -100,9 +100,6 @@ class Operator:
         except Mistyped as reason:
             raise type(reason)(f"{self.name}: {reason}") from None
 
-    def may_give(self, wanted: TensorType) -> bool:
-        return self.gives(wanted)
-
     def plan(self, wanted: TensorType, space: Space) -> Plan | None:
         """Plan a call that fits the space, if possible. Attributes at their default are omitted."""
         plan = self.backward(wanted, space) if self.gives(wanted) else None
@@ -149,7 +146,9 @@ class Operator:
             attribute = self.attributes.get(name)
             if attribute is None:
                 known = f"; it has {', '.join(self.attributes)}" if self.attributes else ""
-                raise Mistyped(f"has no attribute {name}{hint(name, self.attributes) or known}")
+                raise Mistyped(
+                    f"has no attribute {name}{did_you_mean(name, self.attributes) or known}"
+                )
             if not (attribute.accepts(value) or (value is None and attribute.default is None)):
                 error = Unimplemented if attribute.incomplete else Mistyped
                 raise error(f"{name} must be {attribute.expects}, not {format_value(value)}")
@@ -166,7 +165,7 @@ class Operator:
         return filled
 
 
-def hint(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, list(known), n=1)
     return f"; did you mean {close[0]}?" if close else ""
 

@@ -9,10 +9,10 @@ import numpy as np
 from kit.ir.types import FLOATS
 from kit.ops.bounds import (
     PRECISION,
+    error_bound,
     exactly,
     overflow_limit,
     rounded,
-    slack,
     some,
     wide,
     with_uncertainty,
@@ -63,7 +63,7 @@ def multiplied(combine: Callable[[Array], Any], x: Tensor, terms: int) -> Tensor
     sizes = np.abs(values)
     inherited = propagated(x.uncertainties, lambda mask: combine(mask + 1.0) > 1)
     # In some order of the factors, a partial product reaches this magnitude.
-    highest = combine(np.maximum(sizes + slack(x), 1.0))
+    highest = combine(np.maximum(sizes + error_bound(x), 1.0))
     if x.dtype not in FLOATS:
         data = np.asarray(combine(x.data.astype(np.int64))).astype(x.dtype)
         return Tensor(data, None, (inherited, _overflow_uncertainty(data, lambda: highest)))
@@ -93,7 +93,7 @@ def averaged(total: Tensor, count: Any) -> Tensor:
         count = count.astype(total.dtype)
         return exactly((total.data - np.fmod(total.data, count)) // count, uncertainty)
     exact = (count & (count - 1) == 0) | (total.data == 0)
-    result = rounded(wide(total) / count, total.dtype, slack(total) / count, exact=exact)
+    result = rounded(wide(total) / count, total.dtype, error_bound(total) / count, exact=exact)
     return with_uncertainty(result, uncertainty)
 
 
@@ -134,7 +134,7 @@ def _product_spread(
     a, b = operands
     spread: Any = 0.0
     if a.error is not None:
-        spread = combine(a.error, factors[1] + slack(b))
+        spread = combine(a.error, factors[1] + error_bound(b))
     if b.error is not None:
         spread = spread + combine(factors[0], b.error)
     return spread

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from kit.errors import InputError
 from kit.ops import families
 from kit.ops.checks import UnknownOperator
-from kit.ops.operator import Operator, hint
+from kit.ops.operator import Operator, did_you_mean
 
 _table: dict[str, Operator] = {
     operator.name: replace(operator, family=module.name, traces_uncertainty=True)
@@ -23,7 +23,9 @@ OPERATORS: Mapping[str, Operator] = MappingProxyType(_table)
 
 def lookup(name: str) -> Operator:
     if name not in _table:
-        advice = f"; did you mean nn.{name}?" if f"nn.{name}" in _table else hint(name, _table)
+        advice = (
+            f"; did you mean nn.{name}?" if f"nn.{name}" in _table else did_you_mean(name, _table)
+        )
         raise UnknownOperator(name, advice)
     return _table[name]
 

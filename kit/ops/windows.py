@@ -10,7 +10,7 @@ from kit.ir.types import Shape, TensorType
 from kit.ops import attributes as attr
 from kit.ops.attributes import Ints
 from kit.ops.checks import require, require_implemented, require_rank
-from kit.ops.room import matmul, require_room
+from kit.ops.size_limits import matmul, require_size
 from kit.ops.space import Space
 from kit.ops.tensor import Array
 
@@ -149,7 +149,7 @@ def padded(array: Array, widths: Sequence[tuple[int, int]], fill: Any = 0) -> Ar
     """Pad the last axes. `np.pad` takes ten times as long on a small array."""
     lead = array.ndim - len(widths)
     spans = [(w[0], n, w[1]) for n, w in zip(array.shape[lead:], widths, strict=True)]
-    require_room(shape := (*array.shape[:lead], *map(sum, spans)))
+    require_size(shape := (*array.shape[:lead], *map(sum, spans)))
     result = np.full(shape, fill, array.dtype)
     result[last_axes(slice(before, before + n) for before, n, _ in spans)] = array
     return result
@@ -163,7 +163,7 @@ def unfolded(array: Array, axis_windows: Sequence[Window], positions: Ints, fill
         for window, count, extent in zip(axis_windows, positions, array.shape[lead:], strict=True)
     ]
     sizes = (window.size for window in axis_windows)
-    require_room(shape := (*array.shape[:lead], *positions, *sizes))
+    require_size(shape := (*array.shape[:lead], *positions, *sizes))
     whole = padded(array, widths, fill)
     steps = list(zip(whole.strides[lead:], axis_windows, strict=True))
     return np.lib.stride_tricks.as_strided(

@@ -33,7 +33,7 @@ class Assertion:
 def assertion_for(trial: Trial, flatten: bool) -> Assertion | None:
     if not (run := trial.failing_run):
         return None
-    outputs = run.demanded.outputs
+    outputs = run.required.outputs
     paths = [None] * len(outputs) if flatten else _paths(trial, len(outputs))
     match trial.row.symptom:
         case ChangedInput(name):

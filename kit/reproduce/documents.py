@@ -32,7 +32,7 @@ _STRUCTURAL = re.compile(
 _STANDINGS = {
     Standing.FAILS: "Fails on",
     Standing.PASSES: "Does not fail on",
-    Standing.UNKNOWN: "Not known for",
+    Standing.UNKNOWN: "Could not be checked on",
 }
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("kit.reproduce", "."),

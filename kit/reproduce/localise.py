@@ -107,7 +107,7 @@ def localise(
 ) -> Localisation:
     """Find the guilty pass and the first wrong node. `options` are those of `kit.run`."""
     runner, trial = first_trial(program, target, inputs, **options)
-    return with_node(runner.afresh(), guilty_pass(runner, trial))
+    return with_node(runner.uncached(), guilty_pass(runner, trial))
 
 
 def trial_of(
@@ -131,7 +131,7 @@ def guilty_pass(runner: Runner, trial: Trial) -> Localisation:
         return Localisation(trial, Blame(headline, (evidence,)), None)
 
     # The search repeats a build to see whether the failure is still there.
-    attempt = partial(runner.afresh().attempt, trial.case, target)
+    attempt = partial(runner.uncached().attempt, trial.case, target)
     trace = trace_build(trial.program, target, runner.limits, runner.check_cancel, runner.pool)
     return Localisation(trial, blame(row, trace, attempt), trace)
 

@@ -94,7 +94,7 @@ def repro_scripts(trial: Trial, limits: Limits) -> list[str]:
         tir = "tirx" if worker.variables["dialect"].release.has_tirx else "tir"
         return "\n\n".join([_docstring(trial), *_imports(code, tir), code]) + "\n"
 
-    needs_worker = worker.variables.get("ref_stand_in") or (
+    needs_worker = worker.variables.get("ref_placeholder") or (
         build.needs_relay
         and (program.node_count > _SHALLOW or (is_deep and build.compiles_as_it_runs))
     )

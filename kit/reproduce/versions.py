@@ -47,7 +47,7 @@ def on_each_version(
 ) -> tuple[OnVersion, ...]:
     """Return the TVM that produced `failure`, followed by every other installed TVM."""
     assert target.build
-    runner = runner.afresh()
+    runner = runner.uncached()
     failing = target.environment
     fingerprint = installation_of(failing, runner.pool, runner.check_cancel).fingerprint()
     others = (
@@ -91,4 +91,4 @@ def _compared(runner: Runner, case: Case, target: Target, failure: Row) -> tuple
         return Standing.FAILS, row.verdict.value
     if row.stage == stages.PARSE:  # That version probably lacks one of the operators.
         return Standing.UNKNOWN, "not parsed"
-    return Standing.UNKNOWN, f"{row.verdict} elsewhere, in {row.stage}"
+    return Standing.UNKNOWN, f"a different {row.verdict}, in {row.stage}"

@@ -19,7 +19,7 @@ from kit.ops.tensor import Array
 from kit.ops.uncertainty import NOT_FINITE
 from kit.runner.case import Case
 from kit.runner.execution import outputs_in
-from kit.semantics.approximate import approximate, coarsest, nudged
+from kit.semantics.approximate import approximate, coarsest, perturbed
 from kit.semantics.inputs import Inputs
 from kit.semantics.interpreter import Evaluation
 from kit.semantics.reasons import Reason, ReasonKind
@@ -154,7 +154,7 @@ def _evaluated(case: Case, baseline: Baseline, start: StartJob) -> list[Evaluati
     subject, count = case.program, len(case.runs)
     input_dtypes = (type_.dtype for type_ in subject.input_types.values())
     dtype = coarsest([*subject.traits.float_dtypes, *input_dtypes])
-    nearby = [nudged(run.inputs, dtype) for run in case.runs]
+    nearby = [perturbed(run.inputs, dtype) for run in case.runs]
     input_sets: list[Inputs] = [run.inputs for run in case.runs]
     input_sets += [inputs for sets in nearby for inputs in sets]
     script = subject.script(baseline.build, input_sets, baseline.environment.release)

@@ -10,7 +10,7 @@ from kit.formats.subject import Subject
 from kit.ir.types import FLOATS, TensorType
 from kit.ops.conventions import as_documented_by, narrowed_operators
 from kit.ops.tensor import Array
-from kit.semantics.budget import stoppable
+from kit.semantics.budget import cancellable
 from kit.semantics.comparison import as_reported, compare_outputs
 from kit.semantics.expected import JUDGE, GivenOutputs, expected_outputs
 from kit.semantics.inputs import GivenInputs
@@ -58,7 +58,7 @@ class Run:
     overruled: Evaluation | None = None
 
     @property
-    def demanded(self) -> Evaluation:
+    def required(self) -> Evaluation:
         """`expected`, with only the uncertainties that permit a difference in this run."""
         return as_reported(self.expected) if self.reported and not self.is_extra else self.expected
 
@@ -112,7 +112,7 @@ class Case:
         seeded = inputs is None and not program.input_sets
         if outputs is not None and seeded and program.input_types:
             raise InputError(f"Expected outputs need inputs, and {program.name} has none.")
-        with stoppable(check_cancel):
+        with cancellable(check_cancel):
             input_sets = program.inputs(inputs)
         from_oracle = [program.expected(values, check_cancel) for values in input_sets]
         expected = from_oracle if outputs is None else [*expected_outputs(outputs, from_oracle)]
@@ -151,7 +151,7 @@ class Case:
 
     @property
     def unread(self) -> str:
-        reasons = (self.program.why_no_reading(run.inputs) for run in self.runs)
+        reasons = (self.program.why_untranslatable(run.inputs) for run in self.runs)
         return next(filter(None, reasons), self.program.why_unrunnable or "")
 
     @property

@@ -54,7 +54,7 @@ class Runner:
     def builds(self) -> int:
         return len(self.log.seconds) if self.log else 0
 
-    def afresh(self) -> "Runner":
+    def uncached(self) -> "Runner":
         """Return an untimed runner that caches no build and uses a new process for each."""
         return replace(self, timed=False, sharing=False, log=None)
 
@@ -107,7 +107,7 @@ class Runner:
             if not (build.needs_relay and build.passes):
                 raise
             # Try anyway: the passes run first, and may fail or remove what the executor lacks.
-            row = self._checked_row(case, target, replace(build, despite_gaps=True))
+            row = self._checked_row(case, target, replace(build, allow_unsupported=True))
             if row.verdict.is_fault and row.stage not in build.pass_names:
                 raise
             return row

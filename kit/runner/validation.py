@@ -10,7 +10,7 @@ from typing import Any
 
 from kit.backends.pass_specs import is_tir_pass, name_of
 from kit.errors import InputError
-from kit.ops.operator import hint
+from kit.ops.operator import did_you_mean
 from kit.runner.discovery import passes_of, pipelines_of
 from kit.runner.target import Target
 from kit.upstream.passes import TIR_NAMESPACES
@@ -57,7 +57,9 @@ def _check_pass(spec: str, target: Target) -> None:
 def _check_name(kind: str, name: str, known: Collection[str], target: Target) -> None:
     if name not in known:
         where = f"TVM {target.environment.version} has no {kind} {name!r} for {target.name!r}"
-        advice = hint(name, known) or "; `relay-lab passes` lists those that need no arguments."
+        advice = (
+            did_you_mean(name, known) or "; `relay-lab passes` lists those that need no arguments."
+        )
         raise InputError(where + advice)
 
 

@@ -12,7 +12,7 @@ from kit.ops.uncertainty import NOT_FINITE, TOO_CLOSE
 from kit.semantics.interpreter import Evaluation
 
 #: The relative error that rounding may accumulate in each float dtype, coarsest first.
-NUDGES = {
+PERTURBATIONS = {
     "float8": 2.0**-2,
     "bfloat16": 2.0**-6,
     "float16": 2.0**-9,
@@ -29,10 +29,10 @@ _JUMP = 2**10
 def coarsest(dtypes: Iterable[str]) -> str:
     """Return the least precise float dtype among `dtypes`, or float32 if there is none."""
     present = set(dtypes)
-    return next((dtype for dtype in NUDGES if dtype in present), "float32")
+    return next((dtype for dtype in PERTURBATIONS if dtype in present), "float32")
 
 
-def nudged(inputs: Mapping[str, Array], dtype: str) -> list[dict[str, Array]]:
+def perturbed(inputs: Mapping[str, Array], dtype: str) -> list[dict[str, Array]]:
     """Return perturbed copies of the inputs, if any are floats. `dtype` is the coarsest in use."""
     floats = [name for name, array in inputs.items() if array.dtype.kind == "f"]
     sets = [dict(inputs) for _ in range(_NEIGHBOURS if floats else 0)]
@@ -42,14 +42,14 @@ def nudged(inputs: Mapping[str, Array], dtype: str) -> list[dict[str, Array]]:
         first, last = (1.0 - 2 * (bits >> np.uint64(bit) & np.uint64(1)) for bit in (0, 1))
         for nearby, signs in zip(sets, (first, -first, last), strict=True):
             with np.errstate(over="ignore"):
-                nearby[name] = np.asarray(array * (1 + signs * NUDGES[dtype]), array.dtype)
+                nearby[name] = np.asarray(array * (1 + signs * PERTURBATIONS[dtype]), array.dtype)
     return sets
 
 
 def approximate(
     outputs: Sequence[Array], neighbours: Sequence[Sequence[Array]], dtype: str
 ) -> Evaluation:
-    """Add error bounds to `outputs`. `neighbours` holds the outputs for each `nudged` set."""
+    """Add error bounds to `outputs`. `neighbours` holds the outputs for each `perturbed` set."""
     comparable = [neighbour for neighbour in neighbours if len(neighbour) == len(outputs)]
     tensors = (
         _with_bounds(np.asarray(output), [np.asarray(other[index]) for other in comparable], dtype)
@@ -64,7 +64,7 @@ def _with_bounds(output: Array, neighbours: list[Array], dtype: str) -> Tensor:
     if output.dtype.kind != "f":
         changed = [TOO_CLOSE.at(neighbour != output) for neighbour in same_shape]
         return Tensor(output, None, (reshaped, changed))
-    nudge = NUDGES[coarsest([dtype, output.dtype.name])]
+    nudge = PERTURBATIONS[coarsest([dtype, output.dtype.name])]
     finite = np.isfinite(output)
     size = np.where(finite, np.abs(output, dtype=np.float64), 0.0)
     # A small element may come from cancellation, and TVM's tanh is inaccurate near 0.

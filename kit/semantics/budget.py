@@ -19,7 +19,7 @@ _check_cancel: ContextVar[Callable[[], None]] = ContextVar("check_cancel", defau
 
 
 @contextmanager
-def stoppable(check_cancel: Callable[[], None]) -> Iterator[None]:
+def cancellable(check_cancel: Callable[[], None]) -> Iterator[None]:
     """Cancel any run of the reference inside this context when `check_cancel` raises."""
     outer = _check_cancel.get()
 

@@ -41,7 +41,7 @@ def type_error_at(
     return None if fits else f"{operator.name} returns {actual}, but its static type is {result}"
 
 
-def needs_the_extent(operator: ops.Operator, args: Sequence[Type], attrs: Attrs) -> bool:
+def depends_on_extent(operator: ops.Operator, args: Sequence[Type], attrs: Attrs) -> bool:
     """Return whether the Relax code for the call depends on the value of `?`."""
     if not any(map(is_dynamic, args)):
         return False

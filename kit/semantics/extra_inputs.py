@@ -11,7 +11,7 @@ import numpy as np
 
 from kit import limits
 from kit.ops.tensor import Array
-from kit.semantics.budget import stoppable
+from kit.semantics.budget import cancellable
 from kit.semantics.input_styles import LEVELS, STYLES, Draw, Sampler, Style, indices, large_integers
 from kit.semantics.interpreter import Evaluation
 
@@ -118,7 +118,7 @@ class _Search:
 
         self.calls = 0
         try:
-            with stoppable(count):
+            with cancellable(count):
                 return self._oracle(inputs)
         except _TooManyCalls:
             return None

@@ -96,7 +96,7 @@ def seeded(
     return positive
 
 
-def unguided(owner: str, types: Mapping[str, TensorType]) -> Inputs:
+def seeded_without_reference(owner: str, types: Mapping[str, TensorType]) -> Inputs:
     """Return inputs for a program with no reference: positive, and 1 for likely indices."""
     inputs = seeded(owner, types, lambda _: False)
     if not any(type_.dtype in FLOATS for type_ in types.values()):

@@ -10,7 +10,7 @@ from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.traverse import free_variables
 from kit.ir.types import ANY, TensorType, Type, walk_type, with_extent
-from kit.ops.room import require_room
+from kit.ops.size_limits import require_size
 from kit.ops.tensor import Array, BeyondLimits, Tensor, Undefined
 from kit.semantics import dynamic
 from kit.semantics.budget import Budget
@@ -241,7 +241,7 @@ class LimitedInterpreter(Interpreter):
             result = with_extent(result, ANY, self._extent)
         for part in walk_type(result):
             if isinstance(part, TensorType):
-                require_room(part.shape)
+                require_size(part.shape)
         self._checked_calls.add(call)
 
 

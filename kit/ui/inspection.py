@@ -15,7 +15,7 @@ from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.ir import nodes as n
 from kit.ir.printer import Listing
-from kit.semantics.budget import stoppable
+from kit.semantics.budget import cancellable
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.values import Value, describe
@@ -95,7 +95,7 @@ class Inspection:
 
     def _evaluate(self, task: Task) -> None:
         try:
-            with stoppable(task.check_cancel):  # Choosing seeded inputs runs the reference too.
+            with cancellable(task.check_cancel):  # Choosing seeded inputs runs the reference too.
                 sets = self._subject.inputs(self._inputs)
                 inputs = sets[self._input_set] if sets else {}
                 if not (sets and (program := self._subject.reading_at(inputs))):
@@ -103,7 +103,7 @@ class Inspection:
                     return
                 self._variables = {
                     key: (var, str(program.types[var]))
-                    for key, var in self._subject.reading_variables(inputs).items()
+                    for key, var in self._subject.translation_variables(inputs).items()
                     if var in program.types
                 }
                 self._evaluation = evaluate(program, inputs, self._observe)

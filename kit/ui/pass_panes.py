@@ -4,11 +4,10 @@ import sys
 from html import escape
 from typing import Any
 
-from kit.api import format_step
 from kit.draw.labels import shorten
 from kit.errors import InputError
 from kit.reproduce.passes.record import Trace
-from kit.reproduce.passes.steps import Step
+from kit.reproduce.passes.steps import Step, format_step
 from kit.runner.rows import duration
 
 DIFF, MODULE, AST = "Diff", "IR", "AST"

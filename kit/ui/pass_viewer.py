@@ -6,11 +6,11 @@ from typing import Any
 import ipywidgets
 import traitlets
 
-from kit.api import format_step
 from kit.errors import InputError
 from kit.formats.subject import Subject
 from kit.reproduce.passes import tracing
 from kit.reproduce.passes.record import Trace
+from kit.reproduce.passes.steps import format_step
 from kit.runner.discovery import passes_of, pipelines_of
 from kit.runner.target import Target
 from kit.runner.targets import TargetLike, list_targets

@@ -12,7 +12,7 @@ from kit.errors import Ambiguous, InputError, NeedsTrust
 from kit.files import check_size
 from kit.formats.subject import Subject
 from kit.intake.scripts import ScriptDriver
-from kit.intake.untrusted.driver import ReadDriver
+from kit.intake.untrusted.driver import StaticDriver
 from kit.runner.case import Case
 from kit.runner.targets import list_targets
 from kit.semantics.expected import GivenOutputs
@@ -155,7 +155,7 @@ class ReportPanel(Panel):
                 expected = read_sets(given.expected.encode(), "expected")
                 Case.of(report.subject, inputs, task.check_cancel, expected)
                 task.deliver(setattr, self, "expected", expected)
-            if isinstance(report.subject.driver, ReadDriver) and report.subject.driver.read.gap:
+            if isinstance(report.subject.driver, StaticDriver) and report.subject.driver.read.gap:
                 code = intake.python_in(given.content, given.name)
                 found["trust"] = {"what": _PARTLY_UNDERSTOOD, "code": code, "asked": self._readings}
             found |= {"ready": True, "notes": _notes(report, inputs, dict(self.targets))}

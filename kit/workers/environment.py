@@ -56,7 +56,7 @@ class Environment:
         if self.has_relay:
             build = Build({"kind": "llvm"}, executor="vm")
             arguments = (_RELAY_WARM_UP_MODULE, build, [inputs], dialect, RELAY_TEMPLATE)
-            warm_ups.append(module_script(*arguments, ref_stand_in=None))
+            warm_ups.append(module_script(*arguments, ref_placeholder=None))
         return [self.python, worker, *warm_ups]
 
     @property

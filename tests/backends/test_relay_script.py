@@ -56,7 +56,7 @@ def test_a_user_registered_operator_is_unsupported(monkeypatch):
 def test_the_stand_in_for_ref_types_takes_a_free_name():
     program = kit.parse("type Ref { R(ref(int32)) } def @main(%x: int32) { %x }")
     written = relay_text(program)
-    assert written.ref_stand_in == "Ref_1"
+    assert written.ref_placeholder == "Ref_1"
     assert "R(Ref_1[int32])" in written.text
 
 

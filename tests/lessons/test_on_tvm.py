@@ -41,7 +41,7 @@ def test_a_fault_is_followed_to_its_script(name, verdict, blamed, left, tmp_path
     assert len(text(smallest)) < len(text(opening))
     (tmp_path / "repro.py").write_text(text(script, "repro.py"))
     ran = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert ran.returncode < 0 if verdict == "crash" else "FAULT" in ran.stdout + ran.stderr
+    assert ran.returncode < 0 if verdict == "crash" else "a wrong value" in ran.stderr
 
 
 @pytest.mark.parametrize(

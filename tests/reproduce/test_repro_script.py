@@ -90,7 +90,7 @@ def test_a_pasted_module_is_a_class_with_one_assertion_and_loads_without_trust(w
 def test_a_short_script_fails_and_passes_with_the_workaround(name, tmp_path, need_tvm):
     need_tvm(max(find_fault(name).versions))
     fault, trial = catalogued(name)
-    short_and_confirmed(trial)
+    assert kit.parse(short_and_confirmed(trial)).driver.read.gap is None
     fixed = replace(
         trial, target=replace(trial.target, build=with_workarounds(trial.build, [fault]))
     )
@@ -112,6 +112,7 @@ def test_an_onnx_model_is_text():
     script = short_and_confirmed(failure(kit.parse(SCATTER), inputs=inputs))
     assert "ScatterElements <axis" in script
     assert kit.parse(script).input_sets[0]["y"].tolist() == inputs["y"]
+    assert kit.parse(script).driver.read.gap is None
 
 
 @slow

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import kit
-from kit.semantics.approximate import approximate, nudged
+from kit.semantics.approximate import approximate, perturbed
 from kit.semantics.comparison import compare_outputs
 from kit.semantics.interpreter import evaluate
 from kit.semantics.reasons import ReasonKind
@@ -35,7 +35,7 @@ def test_borderline_results(body, x, got, generated, reported):
 
 
 def approximated(function, x):
-    around = [[function(inputs["x"])] for inputs in nudged({"x": x}, "float32")]
+    around = [[function(inputs["x"])] for inputs in perturbed({"x": x}, "float32")]
     return approximate([function(x)], around, "float32")
 
 

@@ -1,7 +1,5 @@
 """Targets, versions, variants and comparisons in the explorer, driven by its views' messages."""
 
-import subprocess
-import sys
 import time
 from dataclasses import replace
 
@@ -183,11 +181,6 @@ def test_the_relay_tab_holds_no_inputs_and_no_advice_for_code():
 
 def test_an_unknown_extent_is_drawn_as_a_question_mark():
     assert short_type(TensorType((ANY, 3), "float32")) == "f32[?×3]"
-
-
-def test_the_command_can_format_steps_without_heavy_imports():
-    check = "import sys, kit.api; print({'pandas', 'anywidget', 'matplotlib'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
 
 
 @pytest.mark.slow

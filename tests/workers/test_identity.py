@@ -138,7 +138,7 @@ def test_a_finding_on_an_own_build_is_listed_apart_from_the_releases(buggy, tmp_
         text = found.files[name]
         assert f"Fails on TVM {VERSION} (a local build, fingerprint {fingerprint})." in text
         assert f"Does not fail on TVM {VERSION}." in text
-        assert f"Not known for TVM {VERSION} (a local build) (cannot run)." in text
+        assert f"Could not be checked on TVM {VERSION} (a local build) (cannot run)." in text
         assert str(tmp_path.parent) not in text
 
 
@@ -185,5 +185,10 @@ def test_a_version_that_lacks_the_pass_or_the_target_is_marked_so(need_tvm, monk
         set(passes_of(kit.target("llvm"))) - set(passes_of(kit.target("llvm", tvm=old)))
     )
     program = kit.parse("def @main(%x: uint8) { sign(%x) }")
-    assert "Not known for TVM 0.19.0 (unsupported)." in kit.export(program, passes=newer).script
-    assert "Not known for TVM 0.19.0 (cannot run)." in kit.export(program, "opencl").script
+    assert (
+        "Could not be checked on TVM 0.19.0 (unsupported)."
+        in kit.export(program, passes=newer).script
+    )
+    assert (
+        "Could not be checked on TVM 0.19.0 (cannot run)." in kit.export(program, "opencl").script
+    )

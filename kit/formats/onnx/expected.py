@@ -17,7 +17,7 @@ from kit.formats.onnx.precision import at_onnx_tolerance
 from kit.ops.tensor import Array, Tensor
 from kit.ops.tolerance import tolerance
 from kit.ops.uncertainty import Uncertainty, UncertaintyKind
-from kit.semantics.approximate import NUDGES, approximate, coarsest, nudged
+from kit.semantics.approximate import PERTURBATIONS, approximate, coarsest, perturbed
 from kit.semantics.inputs import Inputs
 from kit.semantics.interpreter import Evaluation
 from kit.semantics.reasons import ReasonKind
@@ -40,12 +40,12 @@ class OracleAnswer:
 
 def ask(oracles: Oracles, inputs: Inputs) -> OracleAnswer:
     dtype = coarsest(float_dtypes(oracles.proto))
-    sets = [inputs, *nudged(inputs, dtype)]
+    sets = [inputs, *perturbed(inputs, dtype)]
     first = runtime = oracles.runtime(sets)
     if runtime.is_gap and not runtime.outputs:
         # onnx.reference computes some operators, such as Erf, in float32 whatever their dtype.
         dtype = coarsest([dtype, "float32"])
-        first = oracles.reference([inputs, *nudged(inputs, dtype)])
+        first = oracles.reference([inputs, *perturbed(inputs, dtype)])
     if not first.outputs:
         return OracleAnswer(why=runtime.why, is_invalid=runtime.is_refusal)
     if _is_random(oracles, inputs):
@@ -54,7 +54,7 @@ def ask(oracles: Oracles, inputs: Inputs) -> OracleAnswer:
     if len(sets) == 1 and first is runtime and _has_weights(oracles.proto):
         # A language model has only integer inputs, so perturb its weights to measure rounding.
         for seed in range(_WEIGHT_NUDGES):
-            neighbours += oracles.with_nudged_weights(inputs, NUDGES[dtype], seed).outputs
+            neighbours += oracles.with_nudged_weights(inputs, PERTURBATIONS[dtype], seed).outputs
     tensors = approximate(outputs, neighbours, dtype).outputs
     others = _second_opinions(oracles, inputs, first, tensors)
     is_narrow = dtype not in ("float32", "float64")

@@ -81,7 +81,7 @@ class OnnxModel(Subject):
     def expected(self, inputs: Inputs, check_cancel: CancelCheck) -> Evaluation | None:
         return self._answer(inputs, check_cancel).expected
 
-    def why_no_reading(self, inputs: Inputs) -> str:
+    def why_untranslatable(self, inputs: Inputs) -> str:
         return self._answer(inputs).why or "it is an ONNX model"
 
     def why_invalid(self, inputs: Inputs) -> str | None:
@@ -97,14 +97,14 @@ class OnnxModel(Subject):
         return declared_limit(refusal)
 
     def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
-        template = {"template": RELAY_TEMPLATE, "ref_stand_in": None}
+        template = {"template": RELAY_TEMPLATE, "ref_placeholder": None}
         dialect = Dialect.of(release)
         return module_script(
             base64.encodebytes(self.proto.SerializeToString()).decode(),
             build,
             [[inputs[name] for name in self._parameters] for inputs in input_sets],
             dialect,
-            entry=EntryPoint(gives_anything=True, imports_onnx=True),
+            entry=EntryPoint(returns_any=True, imports_onnx=True),
             shapes=importer_shapes(self._parameters, input_sets, build),
             decomposes=needs_decomposing(self.proto, dialect),
             **(template if build.needs_relay else device_template(build, release)),

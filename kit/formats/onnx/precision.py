@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kit.ops.tensor import Array, Tensor
-from kit.semantics.approximate import NUDGES, coarsest
+from kit.semantics.approximate import PERTURBATIONS, coarsest
 
 #: The defaults of ONNX's node tests.
 _RELATIVE, _ABSOLUTE = 1e-3, 1e-7
@@ -42,7 +42,7 @@ def at_onnx_tolerance(
     # However small an element is, it must not collapse to zero, unless it is subnormal.
     absolute = np.maximum(np.minimum(_ABSOLUTE, size / 2), np.finfo(data.dtype).tiny)
     standard = _RELATIVE * size + np.where(size > 0, absolute, _ABSOLUTE)
-    rounding = size * NUDGES[coarsest([dtype, loose.dtype])] + _SPREAD_MARGIN * spread
+    rounding = size * PERTURBATIONS[coarsest([dtype, loose.dtype])] + _SPREAD_MARGIN * spread
     # The comparison allows twice the error bound.
     return Tensor(data, np.asarray(np.maximum(standard / 2, rounding)), loose.uncertainties)
 

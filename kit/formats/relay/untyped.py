@@ -89,7 +89,7 @@ class UntypedRelay(Subject):
     def input_types(self) -> dict[str, TensorType]:
         return self.partly_typed.input_types
 
-    def why_no_reading(self, inputs: Inputs) -> str:
+    def why_untranslatable(self, inputs: Inputs) -> str:
         return self.unread
 
     @property

@@ -38,9 +38,9 @@ from kit.ir import nodes as n
 from kit.ir.names import identifier
 from kit.ir.types import TensorType, Type, is_dynamic
 from kit.ops.tensor import Array
-from kit.semantics.budget import stoppable
+from kit.semantics.budget import cancellable
 from kit.semantics.extra_inputs import with_extra_sets
-from kit.semantics.inputs import Inputs, seeded, unguided
+from kit.semantics.inputs import Inputs, seeded, seeded_without_reference
 from kit.semantics.interpreter import Evaluation
 from kit.upstream.releases import NEWEST
 
@@ -128,7 +128,7 @@ class TvmScriptModule(Subject):
 
     @property
     def unread(self) -> str:
-        return self.why_no_reading(None)
+        return self.why_untranslatable(None)
 
     def reading_at(self, inputs: Inputs | None) -> Program | None:
         """Return the translation, or None if the module calls a prim_func, which Relay lacks."""
@@ -150,7 +150,7 @@ class TvmScriptModule(Subject):
         interpreter = KernelInterpreter(translation.program, translation.kernel_calls)
         return interpreter.is_defined_whatever(inputs, self.written_inputs)
 
-    def why_no_reading(self, inputs: Inputs | None) -> str:
+    def why_untranslatable(self, inputs: Inputs | None) -> str:
         return self._translation(inputs).why_not
 
     def why_invalid(self, inputs: Inputs | None = None) -> str | None:
@@ -163,7 +163,7 @@ class TvmScriptModule(Subject):
         """Return the binding site of each variable in the translation, except for temporaries."""
         return self._translation(inputs).sites
 
-    def reading_variables(self, inputs: Inputs) -> Mapping[str, n.Var]:
+    def translation_variables(self, inputs: Inputs) -> Mapping[str, n.Var]:
         return {site.key: var for var, site in self.sites(inputs).items()}
 
     def source_line(self, key: str) -> int | None:
@@ -196,7 +196,7 @@ class TvmScriptModule(Subject):
         if self.is_kernel:
             text, called = with_caller(text, self.entry, self.written_inputs)
         checks = checks_well_formed(self.source)
-        entry = EntryPoint(called, self._parameters.python, gives_anything=True, well_formed=checks)
+        entry = EntryPoint(called, self._parameters.python, returns_any=True, well_formed=checks)
         if build.arm_runtime and (entry.name != "main" or entry.arguments):
             raise Unsupported("The emulator can only call a function main that takes tensors")
         return module_script(
@@ -269,7 +269,7 @@ class TvmScriptModule(Subject):
 
         inputs = seeded(self.name, parameters.seeded_types, is_defined)
         if not is_defined(inputs):
-            inputs = unguided(self.name, parameters.seeded_types)
+            inputs = seeded_without_reference(self.name, parameters.seeded_types)
         return parameters.completed(inputs)
 
     def _evaluated(self, inputs: Inputs, check_cancel: Callable[[], None]) -> Evaluation | None:
@@ -277,7 +277,7 @@ class TvmScriptModule(Subject):
         if translation.program is None:
             return None
         try:
-            with stoppable(check_cancel):
+            with cancellable(check_cancel):
                 interpreter = KernelInterpreter(translation.program, translation.kernel_calls)
                 found = interpreter.run_main(inputs)
         except NotEvaluated as reason:

@@ -33,7 +33,7 @@ _ARRAY_NAMES = ("{}", "{}_np", "np_{}", "{}_data", "{}_val", "{}_value", "{}_in"
 
 
 @dataclass(frozen=True)
-class ReadDriver(Driver):
+class StaticDriver(Driver):
     read: Account
     #: Interprets the code again, on other results. It is None if the code checks nothing.
     reinterpret: Callable[[Compute], tuple[Tvm, ScriptInterpreter]] | None

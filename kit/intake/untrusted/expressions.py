@@ -26,6 +26,8 @@ _USUAL_NAMES = {
     "R": "tvm.script.relax",
 }
 _SCRIPT_ERRORS = (ArithmeticError, LookupError, TypeError, ValueError, AttributeError)
+#: The kit's own builds set these environment variables too.
+_HARMLESS_VARIABLES = ("TOPHUB_LOCATION", "TVM_COMPILE_FORCE_FALLBACK")
 _UNSUPPORTED_TARGET = "static analysis does not support assigning to this target"
 #: A generator is run eagerly, and collects its values in the variable with this name.
 YIELDED = "<yielded>"
@@ -75,6 +77,10 @@ class Evaluator(ABC):
                 values = [OPAQUE] * len(targets) if value is OPAQUE else value
                 for item, part in zip(targets, values, strict=True):
                     self._assign(item, part, scope)
+            case ast.Subscript(owner, ast.Constant(str(name))) if (
+                ast.unparse(owner) == "os.environ" and name in _HARMLESS_VARIABLES
+            ):
+                pass
             case ast.Subscript(owner, index):
                 container, place = self._value(owner, scope), self._value(index, scope)
                 is_array = isinstance(container, np.ndarray)

@@ -64,6 +64,7 @@ class Tvm:
             "IRModule ir.IRModule IRModule.from_expr ir.IRModule.from_expr": self._as_module,
             "script.from_source relay.parse relay.fromtext": self._parse,
             "parser.parse parser.fromtext": self._parse,
+            "relax.frontend.onnx.from_onnx": self._as_module,
             "transform.Sequential ir.transform.Sequential": self._sequence,
             "transform.PassContext ir.transform.PassContext relay.build_config": self._context,
             "transform.PrintIR ir.transform.PrintIR": lambda *_: self._track,
@@ -85,6 +86,7 @@ class Tvm:
             "testing.assert_allclose": _assert_allclose,
         }
         self._functions = {f"tvm.{name}": table[key] for key in table for name in key.split()}
+        self._functions["onnx.parser.parse_model"] = self._parse
 
     def experiments(self) -> Iterator[Experiment]:
         """Yield each build, and each chain of passes whose result is never built."""

@@ -6,7 +6,16 @@ import numpy as np
 
 from kit.ir.types import FLOATS, NUMBERS, TensorType, TupleType
 from kit.ops import attributes as attr
-from kit.ops.bounds import along, bounded, constant, exactly, rounded, slack, wide, with_uncertainty
+from kit.ops.bounds import (
+    along,
+    bounded,
+    constant,
+    error_bound,
+    exactly,
+    rounded,
+    wide,
+    with_uncertainty,
+)
 from kit.ops.checks import axis_in, common_dtype, require_shape, same_type_along
 from kit.ops.elementwise import unary
 from kit.ops.emit import Operand, call, reshaped, tuple_of
@@ -33,7 +42,7 @@ def _relu(x: Tensor) -> Tensor:
 def _leaky(x: Tensor, slope: Tensor) -> Tensor:
     above, scaled = _relu(x), multiply(minimum(x, exactly(np.zeros((), x.dtype))), slope)
     data = np.where(x.data > 0, x.data, scaled.data)
-    return bounded(data, slack(above) + slack(scaled), scaled.uncertainties)
+    return bounded(data, error_bound(above) + error_bound(scaled), scaled.uncertainties)
 
 
 def _plan_per_channel(wanted: TensorType, space: Space, negative_axes: bool) -> Plan:

@@ -9,6 +9,7 @@ from kit.ir.types import FLOATS, NUMBERS, SIGNED, WIDE_UNSIGNED
 from kit.ops.bounds import (
     PRECISION,
     bounded,
+    error_bound,
     every,
     exactly,
     fits_float32,
@@ -16,7 +17,6 @@ from kit.ops.bounds import (
     nan_uncertainty,
     pointwise,
     rounded,
-    slack,
     some,
     stepped,
     wide,
@@ -44,7 +44,7 @@ def _scales_an_infinity(value: Array, a: Tensor, b: Tensor) -> Any:
     infinite = _stays_infinite(value, a, b)
     if not some(infinite):
         return False
-    return infinite & (np.abs(a.data) > slack(a)) & (np.abs(b.data) > slack(b))
+    return infinite & (np.abs(a.data) > error_bound(a)) & (np.abs(b.data) > error_bound(b))
 
 
 def _additive(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
@@ -57,7 +57,7 @@ def _additive(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
         exact = (value - x == y) & (value - y == x)
         # After reassociation, the sum may be rounded at the size of its terms, even if they cancel.
         scale = np.abs(x) + np.abs(y)
-        spread, infinite = slack(a) + slack(b), _stays_infinite(value, a, b)
+        spread, infinite = error_bound(a) + error_bound(b), _stays_infinite(value, a, b)
         return rounded(value, a.dtype, spread, scale=scale, exact=exact, allow_nonfinite=infinite)
 
     return reference
@@ -74,7 +74,7 @@ def multiply(a: Tensor, b: Tensor) -> Tensor:
     x, y = wide(a), wide(b)
     spread: Any = 0.0
     if a.error is not None or b.error is not None:
-        spread = np.abs(x) * slack(b) + (np.abs(y) + slack(b)) * slack(a)
+        spread = np.abs(x) * error_bound(b) + (np.abs(y) + error_bound(b)) * error_bound(a)
     value = x * y
     exact, infinite = fits_float32(a) & fits_float32(b), _scales_an_infinity(value, a, b)
     return rounded(value, a.dtype, spread, exact=exact, allow_nonfinite=infinite)
@@ -85,7 +85,9 @@ def _quotient(a: Tensor, b: Tensor, exact: Any) -> Tensor:
     value = wide(a) / y
     spread: Any = 0.0
     if a.error is not None or b.error is not None:
-        spread = (slack(a) + np.abs(value) * slack(b)) / np.maximum(np.abs(y) - slack(b), 0.0)
+        spread = (error_bound(a) + np.abs(value) * error_bound(b)) / np.maximum(
+            np.abs(y) - error_bound(b), 0.0
+        )
     infinite = _scales_an_infinity(value, a, b)
     return rounded(value, a.dtype, spread, exact=exact, allow_nonfinite=infinite)
 
@@ -144,11 +146,17 @@ def _power(a: Tensor, b: Tensor) -> Tensor:
     value = x**y
     spread: Any = 0.0
     if a.error is not None or b.error is not None:
-        corners = [(x + i * slack(a)) ** (y + j * slack(b)) for i in (-1, 1) for j in (-1, 1)]
+        corners = [
+            (x + i * error_bound(a)) ** (y + j * error_bound(b)) for i in (-1, 1) for j in (-1, 1)
+        ]
         spread = np.abs(np.array(corners) - value).max(axis=0)
     # Some targets compute exp(y * log(x)), which magnifies the error of the logarithm.
     scale = np.abs(value) * (2 + np.abs(np.log(np.abs(value) + (value == 0))))
-    near_pole = (np.abs(x) <= slack(a)) & (slack(a) + slack(b) > 0) & (y <= slack(b))
+    near_pole = (
+        (np.abs(x) <= error_bound(a))
+        & (error_bound(a) + error_bound(b) > 0)
+        & (y <= error_bound(b))
+    )
     result = rounded(value, a.dtype, spread, scale=scale)
     return with_uncertainty(result, TOO_CLOSE.at(near_pole))
 
@@ -161,7 +169,7 @@ def _extremum(function: np.ufunc) -> Callable[[Tensor, Tensor], Tensor]:
         data = function(a.data, b.data)
         if a.error is None and b.error is None:
             return exactly(data, nan_uncertainty(a, b))
-        excess_a, excess_b = (slack(x) - np.abs(wide(x) - data) for x in (a, b))
+        excess_a, excess_b = (error_bound(x) - np.abs(wide(x) - data) for x in (a, b))
         return bounded(data, np.fmax(np.fmax(excess_a, excess_b), 0.0), nan_uncertainty(a, b))
 
     return reference

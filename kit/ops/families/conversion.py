@@ -7,7 +7,7 @@ import numpy as np
 from kit.ir.nodes import AttrValue
 from kit.ir.types import DTYPES, FLOATS, NUMBERS, UNSIGNED, TensorType
 from kit.ops import attributes as attr
-from kit.ops.bounds import exactly, nan_uncertainty, pointwise, rounded, slack, stepped, wide
+from kit.ops.bounds import error_bound, exactly, nan_uncertainty, pointwise, rounded, stepped, wide
 from kit.ops.elementwise import unary
 from kit.ops.emit import Operand, call
 from kit.ops.families.arithmetic import maximum, minimum
@@ -25,7 +25,9 @@ def cast(x: Tensor, dtype: str) -> Tensor:
     if dtype in FLOATS:
         value = wide(x)
         if x.dtype in FLOATS:
-            return rounded(value, dtype, slack(x), exact=True, allow_nonfinite=~np.isfinite(value))
+            return rounded(
+                value, dtype, error_bound(x), exact=True, allow_nonfinite=~np.isfinite(value)
+            )
         return rounded(value, dtype, exact=np.abs(value) < 2.0**53)
     if x.dtype not in FLOATS:
         return exactly(x.data.astype(dtype))

@@ -17,7 +17,7 @@ from kit.ops.emit import Operand, call
 from kit.ops.families.linear import FACTOR_RANGES, OUT_DTYPE, contracted, pick_factor_dtype
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import pick_divisor
-from kit.ops.room import matmul, require_room
+from kit.ops.size_limits import matmul, require_size
 from kit.ops.space import Plan, Space
 from kit.ops.tensor import Array, Tensor
 from kit.ops.uncertainty import NOT_FINITE, everywhere
@@ -161,7 +161,7 @@ def _convolve_transposed(data: Array, weight: Array, geometry: _Geometry, groups
     columns = data.reshape(batch, groups, 1, ins, math.prod(geometry.extents))
     copies = matmul(rows, columns).reshape(batch, geometry.channels, *sizes, *geometry.extents)
     uncropped = [w.before + n + w.after for w, n in zip(geometry.windows, extents, strict=True)]
-    require_room(shape := (batch, geometry.channels, *uncropped))
+    require_size(shape := (batch, geometry.channels, *uncropped))
     result = np.zeros(shape, copies.dtype)
     for offset in np.ndindex(*sizes):
         places = (

@@ -13,7 +13,7 @@ from kit.ops.checks import require, require_implemented
 from kit.ops.emit import Operand, call, shape_of
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import like, pick_divisor, pick_extent, pick_flag
-from kit.ops.room import require_room
+from kit.ops.size_limits import require_size
 from kit.ops.space import Plan, Space
 from kit.ops.tensor import Array, Tensor
 from kit.ops.uncertainty import Uncertainty, propagated
@@ -61,7 +61,7 @@ def _nearest(extent: int, size: int, mode: str, rounding: str) -> tuple[Array, A
 def _interpolated(x: Tensor, size: Shape, layout: str, mode: str) -> Tensor:
     extents = image_extents(x.data.shape, layout)
     for pair in zip(size, extents, strict=True):
-        require_room(pair)
+        require_size(pair)
     distances = []
     for extent, count in zip(extents, size, strict=True):
         coordinates = np.clip(_coordinates(extent, count, mode)[0], 0, extent - 1)

@@ -12,7 +12,7 @@ from kit.ops.emit import Code, Operand, call
 from kit.ops.families.conversion import cast
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import pick_extent, pick_flag
-from kit.ops.room import matmul
+from kit.ops.size_limits import matmul
 from kit.ops.space import Plan, Space
 from kit.ops.sums import summed
 from kit.ops.tensor import Array, Tensor

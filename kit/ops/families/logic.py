@@ -4,11 +4,11 @@ import numpy as np
 
 from kit.ir.types import DTYPES, FLOATS, INTEGERS, NUMBERS, TensorType
 from kit.ops.bounds import (
+    error_bound,
     exactly,
     int_result,
     moved,
     nan_uncertainty,
-    slack,
     wide,
     with_uncertainty,
 )
@@ -32,7 +32,7 @@ def _comparison(name: str, dtypes: tuple[str, ...] = NUMBERS) -> Operator:
     def reference(a: Tensor, b: Tensor) -> Tensor:
         close = None
         if a.error is not None or b.error is not None:
-            error = slack(a) + slack(b)
+            error = error_bound(a) + error_bound(b)
             close = TOO_CLOSE.at((np.abs(wide(a) - wide(b)) <= error) & (error > 0))
         return exactly(function(a.data, b.data), (close, nan_uncertainty(a, b)))
 

@@ -10,12 +10,12 @@ from kit.ir.types import FLOATS, NUMBERS
 from kit.ops.bounds import (
     PRECISION,
     bounded,
+    error_bound,
     fits_float32,
     monotonic_spread,
     nan_uncertainty,
     pointwise,
     rounded,
-    slack,
     stepped,
     wide,
     with_uncertainty,
@@ -70,11 +70,11 @@ def _approximated(
 
 def _ieee_nonfinite(x: Tensor, value: Array) -> Any:
     """Mask the non-finite results that IEEE 754 determines, whatever the earlier rounding."""
-    return (slack(x) == 0) & (np.isnan(value) | np.isinf(x.data))
+    return (error_bound(x) == 0) & (np.isnan(value) | np.isinf(x.data))
 
 
 def _sinusoid_spread(function: Function, x: Tensor, value: Array) -> Any:
-    return np.minimum(slack(x), 2.0)
+    return np.minimum(error_bound(x), 2.0)
 
 
 def _sqrt(x: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from kit.ops.emit import Operand, call
 from kit.ops.families.reduction import reduce_max, reduce_mean
 from kit.ops.operator import Input, Operator, giving
 from kit.ops.planning import LIMITS, like, pick_extent, pick_flag
-from kit.ops.room import require_room
+from kit.ops.size_limits import require_size
 from kit.ops.space import Plan, Space
 from kit.ops.sums import averaged, summed
 from kit.ops.tensor import Array, Tensor
@@ -49,7 +49,7 @@ def _pool_type(x: TensorType, **attrs: Any) -> TensorType:
 
 def _covered(window: Window, extent: int, positions: int, with_padding: bool) -> Any:
     """Count the elements that the window covers at each position."""
-    require_room((positions, window.size))
+    require_size((positions, window.size))
     starts = np.arange(positions) * window.stride
     places = np.add.outer(starts, np.arange(0, window.span, window.dilation))
     if with_padding:
@@ -178,7 +178,7 @@ def _adaptive_mean(x: Tensor, output_size: Ints, layout: str, out_layout: str) -
     extents = win.image_extents(x.data.shape, layout)
     members = []
     for extent, count in zip(extents, _adaptive_size(extents, output_size), strict=True):
-        require_room((count, extent))
+        require_size((count, extent))
         bins, places = np.arange(count)[:, None], np.arange(extent)
         members.append((bins * extent // count <= places) & (places * count < (bins + 1) * extent))
     ones = np.ones(win.with_image((1,) * x.data.ndim, layout, extents), int)

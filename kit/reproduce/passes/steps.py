@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from kit.reproduce.passes.diffs import Diff
+from kit.runner.rows import duration
 from kit.upstream import stages
 from kit.workers.supervisor import Failure
 
@@ -143,3 +144,22 @@ class BuildJournal:
 
 def _names(passes: list[_OpenPass]) -> tuple[str, ...]:
     return tuple(pass_.name for pass_ in passes if pass_.name not in _NAMELESS)
+
+
+def format_step(step: Step) -> dict[str, str]:
+    """Format a step of a trace as the pass viewer and `relay-lab passes` list it."""
+    if step.failure or step.flaw:
+        change = f"✗ {step.failure.verdict if step.failure else 'ill-formed'}"
+    elif step.diff and step.diff.hunks:
+        change = f"+{step.diff.count('+')} −{step.diff.count('-')}"
+    else:
+        change = "" if not step.before else "changed" if step.changed else "same"
+    return {
+        "name": step.name,
+        "within": step.within[0] if step.within else "",
+        "help": " / ".join([*step.within, step.name]),
+        "language": step.module.language if step.module else "",
+        "tone": "failed" if step.failure else "changed" if step.changed else "same",
+        "change": change,
+        "time": duration(step.ms),
+    }

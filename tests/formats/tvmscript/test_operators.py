@@ -40,7 +40,7 @@ def test_each_operator_translates_back_from_its_emitted_relax(count):
         program = program_of(samples(OPERATORS[name], count), rng, ("normal",))
         module = TvmScriptModule.from_source(program.relax(), name)
         (inputs,) = program.input_sets
-        assert module.why_no_reading(inputs) == "", module.source
+        assert module.why_untranslatable(inputs) == "", module.source
         translated = evaluate(module.reading_at(inputs), inputs)
         verdict = compare_outputs(
             evaluate(program, inputs), [output.data for output in translated.outputs]

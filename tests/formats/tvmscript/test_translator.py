@@ -12,7 +12,7 @@ X = {"x": np.array([1, -2, 3], "float32")}
 
 def values(module, inputs):
     (checked,) = module.inputs(inputs)
-    assert module.why_no_reading(checked) == ""
+    assert module.why_untranslatable(checked) == ""
     return [output.data.tolist() for output in module.expected(checked, lambda: None).outputs]
 
 

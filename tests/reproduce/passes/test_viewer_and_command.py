@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -74,3 +76,9 @@ def test_the_command_shows_the_steps_before_a_fault():
     assert done.exit_code == 1
     assert "ConvertToDataflow" in done.stdout
     assert done.stderr.startswith("error in Fuse")
+
+
+def test_the_command_can_format_steps_without_heavy_imports():
+    heavy = "{'pandas', 'anywidget', 'matplotlib'} & {*sys.modules}"
+    check = f"import sys, kit.reproduce.passes.steps; print({heavy})"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"

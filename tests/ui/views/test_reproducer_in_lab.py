@@ -71,7 +71,7 @@ def test_from_a_pasted_report_to_a_downloaded_repro(reproducer, tmp_path):
     assert done.returncode == 1
     assert "float16" in done.stdout + done.stderr
     report = download(reproducer, "report.md", tmp_path).read_text()
-    assert "first goes wrong in `ExpandMatmulOfSum`" in report
+    assert "The pass at fault appears to be `ExpandMatmulOfSum`" in report
     assert "MODULE = " in report
 
 

@@ -98,7 +98,7 @@ def drop_fields(editor: ProgramEditor) -> Edits:
                 read: replace(read, index=read.index - 1) for read in reads if read.index > index
             }
             changes[literal] = replace(literal, fields=_without(literal.fields, index))
-            yield editor.edited({**editor.loosened, **changes})
+            yield editor.edited({**editor.dropped_annotations, **changes})
     for data in editor.module.data_types.values():
         for name, fields in data.constructors.items():
             calls = [call for call in editor.all(n.Construct) if call.constructor == name]

@@ -85,7 +85,7 @@ class ProgramEditor:
         return frozenset((*self.unused, *effects))
 
     @cached_property
-    def loosened(self) -> Changes:
+    def dropped_annotations(self) -> Changes:
         """The changes that drop annotations, which would reject an edit to a tensor's type."""
         changes: dict[n.Node, n.Node] = {
             var: replace(var, annotation=None)

@@ -88,7 +88,7 @@ def drop_attributes(editor: ProgramEditor) -> Named:
             kept = {name: value for name, value in call.attrs.items() if (call, name) not in window}
             changes[call] = replace(call, attrs=kept)
         names = tuple((call.span, name) for call, name in window)
-        yield names, editor.edited({**editor.loosened, **changes})
+        yield names, editor.edited({**editor.dropped_annotations, **changes})
 
 
 def fix_extent(editor: ProgramEditor) -> Named:
@@ -191,7 +191,7 @@ def _retyped(
     """Map every annotation with `new_type`, but drop any that is better inferred again."""
 
     def annotate(owner: n.Node, type_: t.Type) -> t.Type | None:
-        return None if owner in editor.loosened else new_type(type_)
+        return None if owner in editor.dropped_annotations else new_type(type_)
 
     data_types = {}
     for name, data in editor.module.data_types.items():

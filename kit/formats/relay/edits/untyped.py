@@ -37,7 +37,11 @@ class UntypedCandidate(ProgramCandidate):
         return [
             deletions.drop_unused(editor),
             (slices.hoisted(editor, call, keeps_tensors=True) for call in calls),
-            (editor.edited({**editor.loosened, call: arg}) for call in calls for arg in call.args),
+            (
+                editor.edited({**editor.dropped_annotations, call: arg})
+                for call in calls
+                for arg in call.args
+            ),
             (editor.edited({if_: branch}) for if_ in ifs for branch in (if_.then, if_.otherwise)),
             deletions.drop_fields(editor),
         ]

@@ -19,7 +19,7 @@ from kit.formats.tvmscript.kernels.scalars import (
 )
 from kit.formats.tvmscript.kernels.state import NotEvaluated
 from kit.ir.types import FLOATS, INTEGERS
-from kit.ops.bounds import exactly, moved, slack, stepped
+from kit.ops.bounds import error_bound, exactly, moved, stepped
 from kit.ops.tensor import Tensor
 from kit.ops.uncertainty import TOO_CLOSE, Uncertainty, UncertaintyKind
 
@@ -61,7 +61,7 @@ def _hypot(lanes: Lanes, a: Any, b: Any) -> Tensor:
 def _copysign(lanes: Lanes, a: Any, b: Any) -> Tensor:
     a, b = _floats(a, b)
     size = operate(lanes, "abs", a)
-    unsure = TOO_CLOSE.at(np.isnan(b.data) | (np.abs(b.data) < slack(b)))
+    unsure = TOO_CLOSE.at(np.isnan(b.data) | (np.abs(b.data) < error_bound(b)))
     is_negative = exactly(np.signbit(b.data), (b.uncertainties, unsure))
     return select(lanes, is_negative, operate(lanes, "negative", size), size)
 
@@ -110,7 +110,9 @@ def _reinterpret(_: Lanes, name: Any, value: Any) -> Tensor:
     x, dtype = typed(value), parse_dtype(name)[0]
     if np.dtype(dtype).itemsize != x.data.itemsize or "bool" in (dtype, x.dtype):
         raise NotEvaluated(f"the reference cannot reinterpret {x.dtype} as {name}")
-    return Tensor(x.data.view(dtype), None, (x.uncertainties, _UNCERTAIN_BITS.at(slack(x) > 0)))
+    return Tensor(
+        x.data.view(dtype), None, (x.uncertainties, _UNCERTAIN_BITS.at(error_bound(x) > 0))
+    )
 
 
 def _extreme(field: str, _: Lanes, name: Any) -> Tensor:

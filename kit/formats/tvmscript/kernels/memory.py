@@ -14,7 +14,7 @@ from kit.formats.tvmscript.kernels.lanes import Lanes
 from kit.formats.tvmscript.kernels.ordering import Access, History
 from kit.formats.tvmscript.kernels.state import NotEvaluated
 from kit.ir.types import INTEGERS, Shape
-from kit.ops.bounds import bounded, moved, slack, with_uncertainty
+from kit.ops.bounds import bounded, error_bound, moved, with_uncertainty
 from kit.ops.tensor import Array, Tensor
 from kit.ops.uncertainty import Uncertainty, UncertaintyKind
 
@@ -62,7 +62,7 @@ class Storage:
         if self.error is None and values.error is not None:
             self.error = np.zeros(self.data.size)
         if self.error is not None:
-            self.error[at] = slack(values)
+            self.error[at] = error_bound(values)
         for uncertainty in self.uncertainties.values():
             uncertainty.where[at] = False
         for uncertainty in values.uncertainties:

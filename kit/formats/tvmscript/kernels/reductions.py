@@ -16,7 +16,7 @@ from kit.formats.tvmscript.kernels.memory import Storage
 from kit.formats.tvmscript.kernels.ordering import Access
 from kit.formats.tvmscript.kernels.scalars import applied, constant, operate
 from kit.ir.types import FLOATS, Shape
-from kit.ops.bounds import PRECISION, every, moved, slack, wide
+from kit.ops.bounds import PRECISION, error_bound, every, moved, wide
 from kit.ops.tensor import Array, Tensor
 
 #: BLAS does this many multiplications in the time that NumPy takes for one element.
@@ -69,7 +69,7 @@ def reduce_into(
         # Each term may be added to the old value separately, and be rounded at that magnitude.
         drift = terms * PRECISION[after.dtype].roundoff * np.abs(wide(before))
         if np.any(drift := np.where(np.isfinite(drift), drift, 0.0)):
-            after = Tensor(after.data, slack(after) + drift, after.uncertainties)
+            after = Tensor(after.data, error_bound(after) + drift, after.uncertainties)
     storage.assign(at, after)
 
 

@@ -128,7 +128,7 @@ def with_caller(source: str, kernel: str, written: Collection[str]) -> tuple[str
     number = NameSupply(leaves).fresh("returned") if returned_type(syntax.kernels[kernel]) else None
     results = [leaf for leaf in leaves if leaf in written] + ([number] if number else [])
     caller = f"""
-@R.function(pure=False)  # Added by Relay Lab, to call the kernel.
+@R.function(pure=False)  # A wrapper that calls the kernel.
 def {name}({params}):
     {number or "_"} = {syntax.module.name}.{kernel}({", ".join(leaves)})
     return {ast.unparse(ast.Tuple(list(map(ast.Name, results))))}

@@ -14,7 +14,7 @@ from kit import limits, ops
 from kit.ir import nodes as n
 from kit.ir.span import Span
 from kit.ir.types import DTYPES, FLOATS, Shape, TensorType, TupleType, Type, components
-from kit.ops.room import require_room
+from kit.ops.size_limits import require_size
 from kit.ops.tensor import Array, Tensor
 
 
@@ -50,7 +50,7 @@ class Term:
         if self.compute is None:
             raise Untranslatable("a shape depends on values that are known only at run time")
         for tensor in components(self.type) or (self.type,):
-            require_room(tensor.shape if isinstance(tensor, TensorType) else ())
+            require_size(tensor.shape if isinstance(tensor, TensorType) else ())
         return self.compute(*(part.value for part in self.parts))
 
     @property

@@ -14,7 +14,7 @@ import numpy as np
 from kit.formats.common.python import dotted, string
 from kit.formats.tvmscript.editing import Document
 from kit.formats.tvmscript.syntax import nodes_in
-from kit.ops.bounds import bounded, slack
+from kit.ops.bounds import bounded, error_bound
 from kit.ops.tensor import Array
 from kit.ops.uncertainty import UncertaintyKind
 from kit.semantics.approximate import approximate, coarsest
@@ -52,7 +52,7 @@ def with_wide_values(
         if (hidden := own.uncertain(UncertaintyKind.NOT_FINITE) & ~exact.uncertain()).any():
             with np.errstate(over="ignore"):
                 (plain,) = approximate([exact.data.astype(own.dtype)], [], dtype).outputs
-            error = np.where(hidden, slack(plain), slack(own))
+            error = np.where(hidden, error_bound(plain), error_bound(own))
             data = np.where(hidden, plain.data, own.data)
             outputs[index] = bounded(data, error, own.uncertainties)
     return replace(narrow, outputs=tuple(outputs))

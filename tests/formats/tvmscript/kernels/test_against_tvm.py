@@ -36,7 +36,7 @@ def check(calls, environment, printer, **arguments):
     assert module.traits.has_kernels
     [inputs] = original.inputs()
     expected = module.expected(inputs, lambda: None)
-    assert expected, module.why_no_reading(inputs)
+    assert expected, module.why_untranslatable(inputs)
     assert not expected.undefined
     outputs = [output.data for output in expected.outputs]
     comparison = compare_outputs(original.expected(inputs, lambda: None), outputs, reported=True)

@@ -9,7 +9,7 @@ from kit import limits
 from kit.ops.tensor import Array, BeyondLimits
 
 
-def require_room(shape: Sequence[int]) -> None:
+def require_size(shape: Sequence[int]) -> None:
     """Check an array's size. Extents of 0 are ignored, since a rule may index the other axes."""
     if math.prod(filter(None, shape)) > limits.TENSOR_ELEMENTS:
         raise BeyondLimits(
@@ -21,7 +21,7 @@ def require_room(shape: Sequence[int]) -> None:
 def matmul(a: Array, b: Array) -> Array:
     if a.size * b.size > limits.TENSOR_ELEMENTS:
         shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], b.shape[-1])
-        require_room(shape)
+        require_size(shape)
         if math.prod(shape) * a.shape[-1] > limits.MULTIPLICATIONS:
             raise BeyondLimits(
                 "this matrix product is too large for the reference, "
