@@ -10,24 +10,29 @@ INTRODUCTION = """\
 <!-- Written by `python -m docs.list_faults`. Edit the catalogue instead. -->
 # Known faults of TVM
 
-The kit [names these faults in its rows](verdicts.md#known-faults) when it finds a fault's own
-trigger and sees its own symptom, and steps around those that it can. A *missing feature* is
-something that TVM does not implement and refuses with an error; every other entry is a bug.
+This is the kit's catalogue of problems in TVM. When a failure matches one of them, the kit
+[names it in the row](verdicts.md#known-faults), and tries again with a workaround if there is one.
+A *missing feature* is something that TVM does not implement and rejects with an error. Every other
+entry is a bug.
 
-Each name links to a minimal program. This writes a script for each, which needs only TVM and NumPy,
-and exits with status 1 until the fault is fixed:
+{contents}
+
+Each name links to a minimal program that shows the problem. This command exports a script for each,
+which needs only TVM and NumPy and fails until the problem is fixed:
 
 ```sh
 relay-lab faults --out scripts
 ```
 
-*Seen on* lists the versions on which the program fails; a version that is not there may not have
-been tried. *Hunt* marks the {hunted} faults that [hunts](hunting.md) have met, {wrong} of them
-wrong results. "None found" means that a search of TVM's tracker gave no report, not that there is
-none.
+- **Target** is a [target](targets.md) on which the minimal program fails.
+- **Seen on** lists the TVM versions on which it fails. Other versions may not have been tried.
+- **Hunted** says whether a [hunt](hunting.md) has found it. Hunts have found {hunted} of these
+  faults, including {wrong} that give wrong results.
+- **Report** links to TVM's issue tracker. "None found" means that a search found no report, but
+  one may still exist.
 """
 HEADINGS = """\
-| Fault | What goes wrong | Target | Seen on | Hunt | Report |
+| Fault | What goes wrong | Target | Seen on | Hunted | Report |
 |---|---|---|---|---|---|
 """
 
@@ -37,8 +42,8 @@ def line_for(fault):
     cells = (
         f"[`{fault.name}`]({program})",
         fault.description
-        + ("" if fault.workaround else " No step-around.")
-        + "".join(f" Also called `{name}`." for name in fault.former_names),
+        + ("" if fault.workaround else " The kit has no workaround.")
+        + "".join(f" Its former name is `{name}`." for name in fault.former_names),
         f"`{fault.target}`",
         ", ".join(fault.versions),
         "yes" * fault.hunted,
@@ -51,12 +56,17 @@ def page():
     faults = known_faults()
     hunted = [fault for fault in faults if fault.hunted]
     wrong = sum(fault.signature.verdicts[0] == "mismatch" for fault in hunted)
-    text = INTRODUCTION.format(hunted=len(hunted), wrong=wrong)
-    for kind, (language, on_relay) in product(
-        FaultKind, {"Relax": False, "real Relay": True}.items()
-    ):
-        listed = (f for f in faults if (f.kind, f.target.startswith("relay-")) == (kind, on_relay))
-        title = f"{kind.capitalize()}s on {language}"
+    sections = {
+        f"{kind.capitalize()}s in {language}": [
+            fault
+            for fault in faults
+            if fault.kind == kind and fault.target.startswith("relay-") == (language == "Relay")
+        ]
+        for kind, language in product(FaultKind, ("Relax", "Relay"))
+    }
+    contents = "\n".join(f"- [{title}](#{title.lower().replace(' ', '-')})" for title in sections)
+    text = INTRODUCTION.format(contents=contents, hunted=len(hunted), wrong=wrong)
+    for title, listed in sections.items():
         text += f"\n## {title}\n\n{HEADINGS}{''.join(map(line_for, listed))}"
     return text
 
