@@ -86,6 +86,7 @@ def run(
 
     A known fault with a workaround adds a second row, built with that workaround. `targets`
     defaults to "llvm", or to the report's own build if it has one. `expected` replaces the oracle.
+    `time_limit` is in seconds, for the build and for each run.
     """
     chosen: list[Any] = list(programs) if isinstance(programs, Iterable) else [programs]
     if not all(isinstance(program, Subject) for program in chosen):

@@ -51,10 +51,10 @@ def run(
     --target and --tvm may be repeated.
     """
     from kit.reproduce.localise import with_guilty_passes
+    from kit.runner.runner import Runner
     from kit.runner.session import stream
     from kit.runner.speedups import baseline_label
     from kit.runner.targets import find_targets
-    from kit.workers.supervisor import Limits
 
     targets = find_targets(target or None, **build)
     programs = [reports.load(file, choose, trust, targets, **limits) for file in files]
@@ -65,11 +65,7 @@ def run(
         programs, targets, inputs=inputs, expected=expected, repeats=repeats, **limits
     )
     if localise:
-        build_limits = Limits(
-            limits.get("time_limit", Limits.seconds),
-            limits.get("memory_limit_mb", Limits.memory_mb),
-        )
-        found = with_guilty_passes(found, programs, targets, inputs, build_limits)
+        found = with_guilty_passes(Runner.taking(limits), found, programs, targets, inputs)
     rows = _compared(found, baseline)
     shown = _print_json(rows) if as_json else _print_table(rows, variants, baseline)
     if any(row.verdict.is_fault for row in shown):

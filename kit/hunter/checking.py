@@ -35,16 +35,8 @@ def runner_for(plan: HuntPlan, fresh: Pool | None = None) -> Runner:
     if not hasattr(_this_thread, "pool"):
         _this_thread.pool = Pool(1)
     catalogue = known_faults() if plan.catalogue else ()
-    pool, log = fresh or _this_thread.pool, BuildLog()
-    return Runner(
-        pool,
-        plan.limits,
-        lambda: None,
-        timed=False,
-        catalogue=catalogue,
-        log=log,
-        sharing=not fresh,
-    )
+    pool = fresh or _this_thread.pool
+    return Runner(pool, plan.limits, catalogue=catalogue, sharing=not fresh, log=BuildLog())
 
 
 def check(plan: HuntPlan, seed: int) -> SeedResult:

@@ -15,7 +15,7 @@ from kit.runner.discovery import passes_of
 from kit.runner.options import OPTIONS
 from kit.runner.target import Target
 from kit.runner.target_spec import QUICK, TargetSpec
-from kit.runner.targets import TargetLike, TvmChoice, find_targets
+from kit.runner.targets import TargetLike, find_targets
 from kit.runner.validation import validate
 from kit.workers.pool import installation_of
 from kit.workers.supervisor import Limits
@@ -47,7 +47,6 @@ class HuntPlan:
         cls,
         targets: TargetLike | Sequence[TargetLike] | None = None,
         *,
-        tvm: TvmChoice = None,
         random_passes: int | None = None,
         seed: int = 0,
         reduce: bool = True,
@@ -57,13 +56,13 @@ class HuntPlan:
         **keywords: Any,
     ) -> HuntPlan:
         """`keywords` are the options of a target, and the generator's settings."""
-        options = {name: keywords.pop(name) for name in OPTIONS if name in keywords}
+        options = {name: keywords.pop(name) for name in ("tvm", *OPTIONS) if name in keywords}
         checked = asdict(Settings.from_keywords(keywords))
         if random_passes is None:
             random_passes = int(targets is None and not options.get("passes"))
         random_passes = whole_number("random_passes", random_passes, _RANDOM_LISTS)
         seed, limits = whole_number("seed", seed, SEEDS), Limits(time_limit, memory_limit_mb)
-        chosen = find_targets(DEFAULT_TARGETS if targets is None else targets, tvm=tvm, **options)
+        chosen = find_targets(DEFAULT_TARGETS if targets is None else targets, **options)
         for target in chosen:
             if target.build is None:
                 raise InputError(f"{target.name!r} is the oracle, so it cannot be hunted itself.")

@@ -13,15 +13,16 @@ import numpy as np
 
 from kit.formats.registry import FORMATS
 from kit.ops.tensor import Array
+from kit.runner.runner import Runner
 from kit.upstream import stages
 from kit.workers.environment import Environment
-from kit.workers.pool import Pool, call_script
 from kit.workers.probes import with_probe
-from kit.workers.supervisor import CancelCheck, Failure, Limits
+from kit.workers.supervisor import Failure
 from kit.workers.symptoms import Died, Raised
 
 Event: TypeAlias = dict[str, Any]
 
+_SCRIPT_HOST = "kit.workers.probes.scripts.script_host"
 _FRAME = re.compile(r'^  File "(.*)", line (\d+)', re.MULTILINE)
 
 
@@ -74,14 +75,7 @@ class Observation:
         return f"On TVM {self.environment.name}, it {outcome}."
 
 
-def observe(
-    text: str,
-    folder: str,
-    environment: Environment,
-    limits: Limits,
-    check_cancel: CancelCheck,
-    pool: Pool | None = None,
-) -> Observation:
+def observe(runner: Runner, text: str, folder: str, environment: Environment) -> Observation:
     """Run the script in a worker, with `folder` as its working directory."""
     for known in FORMATS:
         text = known.port_script(text, environment.release)
@@ -90,22 +84,18 @@ def observe(
         for part in ("events", "stack"):
             (scratch / part).touch()
         (file := scratch / "report.py").write_text(text, "utf-8")
+        arguments = {
+            "file": str(file),
+            "folder": folder,
+            "scratch": name,
+            "seconds": runner.limits.seconds,
+            "python": sys.version_info[:2],
+            "packages": site.getsitepackages(),
+        }
         death = None
         try:
-            call_script(
-                environment,
-                with_probe("kit.workers.probes.scripts.script_host"),
-                "observe",
-                pool,
-                check_cancel=check_cancel,
-                limits=limits,
-                file=str(file),
-                folder=folder,
-                scratch=name,
-                seconds=limits.seconds,
-                python=sys.version_info[:2],
-                packages=site.getsitepackages(),
-            )
+            with runner.job(environment, with_probe(_SCRIPT_HOST)) as job:
+                job.ask("call", name="observe", arguments=arguments)
         except Failure as failure:
             death = failure
         lines = (scratch / "events").read_text("utf-8").split("\n")[:-1]

@@ -98,9 +98,8 @@ class ScriptDriver(Driver):
         return self.first_tvm or _relay_if_needed(self.script)
 
     def account(self, environment: Environment, runner: Runner) -> Account:
-        run = partial(observe, self.script.text, self.folder, environment, runner.limits)
-        seen = self._first_runs.pop(environment, None) or run(runner.check_cancel, runner.pool)
-        return self.account_of(seen)
+        seen = self._first_runs.pop(environment, None)
+        return self.account_of(seen or observe(runner, self.script.text, self.folder, environment))
 
     def account_of(self, seen: Observation) -> Account:
         account = Accounting(seen, self.program, self.only).account()
@@ -184,9 +183,9 @@ def _first_run(script: PastedScript, request: Request) -> Observation:
         environments = [tvm for tvm in list_environments() if tvm.installed]
         # Never fall back from the user's own build to a release.
         environments = environments[:1] if environments[0].is_own_build else environments
-    runs = []
+    runner, runs = Runner(limits=request.limits, check_cancel=request.check_cancel), []
     for tvm in environments:
-        seen = observe(script.text, request.folder, tvm, request.limits, request.check_cancel)
+        seen = observe(runner, script.text, request.folder, tvm)
         ending = seen.ending or {}
         if not (ending.get("error") in _LOOKUP_ERRORS and "'tvm" in ending["text"]):
             return seen

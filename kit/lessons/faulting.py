@@ -18,8 +18,7 @@ from kit.runner.rows import Row
 from kit.runner.runner import Runner
 from kit.runner.session import stream
 from kit.runner.targets import target
-from kit.workers.pool import shared_pool
-from kit.workers.supervisor import Limits, cancel_check_of
+from kit.workers.supervisor import cancel_check_of
 
 # These are real bugs: TVM 0.27 fails on each of these valid programs.
 PROGRAMS = {
@@ -78,7 +77,7 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     if not row.verdict.is_fault:
         return
 
-    runner = Runner(shared_pool(), Limits(), cancel_check_of(stop), timed=False)
+    runner = Runner(check_cancel=cancel_check_of(stop))
     trial = trial_of(runner, program, inputs, target(_TARGET), row)
     found = with_node(runner, guilty_pass(runner, trial))
     diagram = Diagram(program.scene())

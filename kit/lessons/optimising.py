@@ -19,10 +19,11 @@ from kit.lessons.player import Lesson
 from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, counted, dot_of
 from kit.reproduce.passes.tracing import one_target, trace_build
 from kit.runner.rows import Row, duration, to_frame
+from kit.runner.runner import Runner
 from kit.runner.session import stream
 from kit.runner.speedups import compare
 from kit.semantics.verdict import Verdict
-from kit.workers.supervisor import Limits, cancel_check_of
+from kit.workers.supervisor import cancel_check_of
 
 # A position encoding, which depends on no input, followed by a chain of elementwise operators.
 ENCODING = """
@@ -91,7 +92,7 @@ def slides(
     for stage in [_KERNELS, *[_FOLDED] * fold, *[_FUSED] * fuse]:
         names += stage.passes
         target = one_target("llvm", passes=names, label=stage.name)
-        trace = trace_build(program, target, Limits(), cancel_check_of(stop))
+        trace = trace_build(Runner(check_cancel=cancel_check_of(stop)), program, target)
         modules = [step.after for step in trace.steps if step.call == len(names) - 1]
         if not (modules and modules[-1] and modules[-1].text):
             yield Slide(f"TVM returned no module for this step: {trace.summary}.", [[before]])

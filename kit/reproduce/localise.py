@@ -25,8 +25,6 @@ from kit.runner.targets import TargetChoice
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.verdict import Verdict
 from kit.upstream import stages
-from kit.workers.pool import shared_pool
-from kit.workers.supervisor import Limits
 
 _AT_A_LIMIT = (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY)
 
@@ -132,7 +130,7 @@ def guilty_pass(runner: Runner, trial: Trial) -> Localisation:
 
     # The search repeats a build to see whether the failure is still there.
     attempt = partial(runner.uncached().attempt, trial.case, target)
-    trace = trace_build(trial.program, target, runner.limits, runner.check_cancel, runner.pool)
+    trace = trace_build(runner, trial.program, target)
     return Localisation(trial, blame(row, trace, attempt), trace)
 
 
@@ -148,14 +146,13 @@ def with_node(runner: Runner, found: Localisation) -> Localisation:
 
 
 def with_guilty_passes(
+    runner: Runner,
     rows: Iterable[Row],
     programs: Sequence[Subject],
     targets: Sequence[Target],
     inputs: GivenInputs | None,
-    limits: Limits,
 ) -> Iterator[Row]:
     """Fill in `guilty_pass` on each failing row that `stream` yields for these arguments."""
-    runner = Runner(shared_pool(), limits, lambda: None, timed=False)
     for row in rows:
         if row.verdict.is_fault and not row.stepped_around:
             program, target = programs[row.position], targets[row.target_position]

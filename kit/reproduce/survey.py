@@ -24,8 +24,7 @@ from kit.semantics.expected import GivenOutputs
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.verdict import Verdict
 from kit.workers.environment import Environment
-from kit.workers.pool import shared_pool
-from kit.workers.supervisor import Limits, cancel_check_of
+from kit.workers.supervisor import cancel_check_of
 from kit.workers.tvms import list_environments
 
 if TYPE_CHECKING:
@@ -72,8 +71,6 @@ class Survey:
         *,
         expected: GivenOutputs | None = None,
         tvm: TvmChoice = None,
-        time_limit: float = Limits.seconds,
-        memory_limit_mb: float = Limits.memory_mb,
         **options: Any,
     ) -> None:
         if not isinstance(program, Subject):
@@ -84,7 +81,7 @@ class Survey:
         self.program = program
         self.inputs = inputs
         self._expected = expected
-        self.limits = Limits(time_limit, memory_limit_mb)
+        self._runner = Runner.taking(options)
         installed = [version for version in list_environments() if version.installed]
         anywhere = find_targets("llvm", tvm=installed if tvm is None else tvm)
         self.versions = [found.environment for found in anywhere]
@@ -116,7 +113,7 @@ class Survey:
     ) -> None:
         """Run the report, localise it, then run the rest. Setting `stop` raises `Stopped`."""
         stop = stop or threading.Event()
-        case = Case.of(self.program, self.inputs, self._runner(stop).check_cancel, self._expected)
+        case = Case.of(self.program, self.inputs, cancel_check_of(stop), self._expected)
         self._fill([self.reported], case, stop, changed)
         if len(self._refusals) == len(self.reported.targets):
             raise self._refusals[0]
@@ -138,7 +135,7 @@ class Survey:
         self, line: SurveyLine, version: Environment, stop: threading.Event
     ) -> Iterator[Localisation]:
         """Yield a result with the guilty pass, then one with the node too, which takes longer."""
-        runner = self._runner(stop)
+        runner = replace(self._runner, check_cancel=cancel_check_of(stop))
         target, row = line.targets[version], line.rows[version]
         trial = trial_of(runner, self.program, self.inputs, target, row)
         found = guilty_pass(runner, trial)
@@ -241,9 +238,6 @@ class Survey:
             ]
             self._add(f"control: {label}", "control", targets, case=found.trial.case)
 
-    def _runner(self, stop: threading.Event) -> Runner:
-        return Runner(shared_pool(), self.limits, cancel_check_of(stop), timed=False)
-
     def _fill(
         self,
         lines: list[SurveyLine],
@@ -251,7 +245,7 @@ class Survey:
         stop: threading.Event,
         changed: Callable[[], object],
     ) -> None:
-        runner = self._runner(stop)
+        runner = replace(self._runner, check_cancel=cancel_check_of(stop))
 
         def fill(line: SurveyLine, target: Target) -> None:
             runner.check_cancel()

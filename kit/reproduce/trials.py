@@ -17,12 +17,11 @@ from kit.runner.rows import Row
 from kit.runner.runner import BuildLog, Runner
 from kit.runner.signature import Signature
 from kit.runner.target import Target
-from kit.runner.targets import TargetChoice, TvmChoice, find_targets
+from kit.runner.targets import TargetChoice, find_targets
 from kit.runner.validation import validate
 from kit.semantics.expected import GivenOutputs
 from kit.semantics.inputs import GivenInputs, Inputs
-from kit.workers.pool import Pool, shared_pool
-from kit.workers.supervisor import Limits, Stopped, cancel_check_of
+from kit.workers.supervisor import Stopped
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,24 +94,18 @@ def first_trial(
     row: Row | None = None,
     *,
     expected: GivenOutputs | None = None,
-    tvm: TvmChoice = None,
-    time_limit: float = Limits.seconds,
-    memory_limit_mb: float = Limits.memory_mb,
-    pool: Pool | None = None,
     **options: Any,
 ) -> tuple[Runner, Trial]:
     """Return the failure to start from. If `row` is given, the program is not run again."""
     if not isinstance(program, Subject):
         raise InputError("Give one program, from kit.generate, kit.load or kit.parse.")
-    chosen, *others = find_targets(target, tvm=tvm, **options)
+    runner = replace(Runner.taking(options, stop), log=BuildLog())
+    chosen, *others = find_targets(target, **options)
     if others:
         raise InputError(f"Choose one target and one TVM, not {1 + len(others)}.")
     validate(chosen)
-    check_cancel = cancel_check_of(stop)
-    limits = Limits(time_limit, memory_limit_mb)
-    runner = Runner(pool or shared_pool(), limits, check_cancel, timed=False, log=BuildLog())
     try:
-        case = Case.of(program, inputs, check_cancel, expected)
+        case = Case.of(program, inputs, runner.check_cancel, expected)
         row = row or runner.rows(case, chosen)[0]
         case, chosen = row.replay or (case, chosen)
         judged = runner.judged(case, chosen) if row.verdict.is_fault else case

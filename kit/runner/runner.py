@@ -1,8 +1,11 @@
 """Running one program on one target: first as requested, then with any workarounds that apply."""
 
+import threading
 import time
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 from kit.backends import Unsupported
@@ -23,8 +26,8 @@ from kit.semantics.verdict import Verdict
 from kit.upstream import stages
 from kit.workers.environment import Environment
 from kit.workers.host import host_cpu
-from kit.workers.pool import Pool
-from kit.workers.supervisor import CancelCheck, Limits
+from kit.workers.pool import Pool, shared_pool
+from kit.workers.supervisor import CancelCheck, Job, Limits, cancel_check_of
 
 
 @dataclass(frozen=True)
@@ -39,16 +42,23 @@ class BuildLog:
 class Runner:
     """Runs programs on a pool of workers, within limits."""
 
-    pool: Pool
-    limits: Limits
-    check_cancel: CancelCheck
-    timed: bool
+    pool: Pool = field(default_factory=shared_pool)
+    limits: Limits = field(default_factory=Limits)
+    check_cancel: CancelCheck = lambda: None
+    timed: bool = False
     #: How many times to time a run. If None, this is chosen from how long the run takes.
     repeats: int | None = None
     catalogue: tuple[KnownFault, ...] = field(default_factory=known_faults)
     #: Whether programs may share a process. A failure that an earlier one may have caused is rerun.
     sharing: bool = False
     log: BuildLog | None = None
+
+    @classmethod
+    def taking(cls, options: dict[str, Any], stop: threading.Event | None = None) -> Self:
+        """Remove `time_limit`, `memory_limit_mb` and `pool` from `options`, and use them."""
+        seconds = options.pop("time_limit", Limits.seconds)
+        limits = Limits(seconds, options.pop("memory_limit_mb", Limits.memory_mb))
+        return cls(options.pop("pool", None) or shared_pool(), limits, cancel_check_of(stop))
 
     @property
     def builds(self) -> int:
@@ -118,8 +128,10 @@ class Runner:
         case = case.on_release(target.environment.release, self.check_cancel)
         if case.oracle or case.baseline_failure or not case.runs or not build:
             return case
-        start = partial(self.pool.job, limits=self.limits, check_cancel=self.check_cancel)
-        return with_baseline(case, build, target.environment, start)
+        return with_baseline(case, build, target.environment, self.job)
+
+    def job(self, environment: Environment, script: str) -> AbstractContextManager[Job]:
+        return self.pool.job(environment, script, self.limits, self.check_cancel)
 
     def filtered(self, row: Row, case: Case, target: Target, build: Build) -> Row:
         rebuild = partial(replace(self, timed=False).attempt, case, target)

@@ -13,12 +13,12 @@ from kit.generator.settings import whole_number
 from kit.runner.case import Case
 from kit.runner.rows import Row
 from kit.runner.runner import Runner
-from kit.runner.targets import TargetChoice, TvmChoice, find_targets
+from kit.runner.targets import TargetChoice, find_targets
 from kit.runner.validation import validate
 from kit.semantics.expected import GivenOutputs
 from kit.semantics.inputs import GivenInputs
-from kit.workers.pool import Pool, shared_pool
-from kit.workers.supervisor import Limits, Stopped
+from kit.workers.pool import shared_pool
+from kit.workers.supervisor import Stopped
 from kit.workers.tvms import default_environment
 
 _REPEATS = range(3, 100_001)
@@ -33,25 +33,20 @@ def stream(
     programs: Iterable[Subject],
     targets: TargetChoice,
     *,
-    tvm: TvmChoice = None,
     inputs: GivenInputs | None = None,
     expected: GivenOutputs | None = None,
     stop: threading.Event | None = None,
-    time_limit: float = Limits.seconds,
-    memory_limit_mb: float = Limits.memory_mb,
     timed: bool = True,
     repeats: int | None = None,
-    pool: Pool | None = None,
     **options: Any,
 ) -> Generator[Row, None, None]:
     """Yield each program's rows on each target, in that order, as they finish.
 
     Programs are taken only as workers become free. Setting `stop`, closing the stream or an
-    interrupt ends the running jobs. `time_limit` is in seconds, for the build and for each run.
-    `tvm` and `options` are those of `find_targets`.
+    interrupt ends the running jobs. `options` are those of `Runner.taking` and `find_targets`.
     """
-    chosen = find_targets(targets, tvm=tvm, **options)
-    limits = Limits(time_limit, memory_limit_mb)
+    runner = Runner.taking(options)
+    chosen = find_targets(targets, **options)
     if repeats is not None:
         repeats = whole_number("repeats", repeats, _REPEATS)
     for target in chosen:
@@ -62,7 +57,7 @@ def stream(
         if closed.is_set() or (stop and stop.is_set()):
             raise Stopped
 
-    runner = Runner(pool or shared_pool(), limits, check_cancel, timed, repeats)
+    runner = replace(runner, check_cancel=check_cancel, timed=timed, repeats=repeats)
 
     def numbered_rows(case: Case, position: int, target_position: int) -> list[Row]:
         rows = runner.rows(case, chosen[target_position])

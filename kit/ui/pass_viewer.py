@@ -12,6 +12,7 @@ from kit.reproduce.passes import tracing
 from kit.reproduce.passes.record import Trace
 from kit.reproduce.passes.steps import format_step
 from kit.runner.discovery import passes_of, pipelines_of
+from kit.runner.runner import Runner
 from kit.runner.target import Target
 from kit.runner.targets import TargetLike, list_targets
 from kit.runner.targets import target as find_target
@@ -117,7 +118,8 @@ class PassViewer(Panel):
             variant = tracing.one_target(target, passes=passes, pipeline=pipeline)
             assert self._program
             validate(variant)
-            found = tracing.trace_build(self._program, variant, self._limits, task.check_cancel)
+            runner = Runner(limits=self._limits, check_cancel=task.check_cancel)
+            found = tracing.trace_build(runner, self._program, variant)
             for step in found.steps:  # Compute each diff now, so that no click waits for it.
                 task.check_cancel()
                 format_step(step)

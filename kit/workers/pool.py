@@ -63,6 +63,7 @@ class Pool:
     def job(
         self, environment: Environment, script: str, limits: Limits, check_cancel: CancelCheck
     ) -> Iterator[Job]:
+        """If `check_cancel` raises, the script is killed at once, with the processes it started."""
         with (
             self.borrow(environment, check_cancel) as worker,
             worker.job(script, limits, check_cancel) as job,
@@ -140,21 +141,10 @@ def shared_pool() -> Pool:
 
 
 def call_script(
-    environment: Environment,
-    script: str,
-    name: str,
-    pool: Pool | None = None,
-    /,
-    *,
-    check_cancel: CancelCheck = lambda: None,
-    limits: Limits | None = None,
-    **arguments: Any,
+    environment: Environment, script: str, name: str, pool: Pool | None = None, /, **arguments: Any
 ) -> Any:
-    """Call the named function of the script in a worker. Its result must be JSON-serialisable.
-
-    If `check_cancel` raises, the script is killed at once, with the processes that it started.
-    """
-    with (pool or shared_pool()).job(environment, script, limits or Limits(), check_cancel) as job:
+    """Call the named function of the script in a worker. Its result must be JSON-serialisable."""
+    with (pool or shared_pool()).job(environment, script, Limits(), lambda: None) as job:
         return job.ask("call", name=name, arguments=arguments)["result"]
 
 

@@ -10,12 +10,13 @@ from kit.formats.subject import Subject
 from kit.reproduce.passes.record import Trace
 from kit.reproduce.passes.steps import BuildJournal
 from kit.runner import targets
+from kit.runner.runner import Runner
 from kit.runner.target import Target
 from kit.runner.validation import missing_name, validate
 from kit.workers.environment import Environment
-from kit.workers.pool import Pool, call_script, shared_pool
+from kit.workers.pool import call_script
 from kit.workers.probes import TRACING, with_probe
-from kit.workers.supervisor import CancelCheck, Failure, Limits
+from kit.workers.supervisor import Failure
 from kit.workers.tvms import TvmName
 
 #: Printing gets extra time, as this share of the time limit.
@@ -30,54 +31,30 @@ def one_target(given: targets.TargetLike, **options: Any) -> Target:
     return target
 
 
-def trace(
-    program: Subject,
-    target: targets.TargetLike = "llvm",
-    *,
-    time_limit: float = Limits.seconds,
-    memory_limit_mb: float = Limits.memory_mb,
-    **options: Any,
-) -> Trace:
+def trace(program: Subject, target: targets.TargetLike = "llvm", **options: Any) -> Trace:
     """Build the program as `kit.run` would, and keep the module after each pass."""
-    limits = Limits(time_limit, memory_limit_mb)
+    runner = Runner.taking(options)
     validate(chosen := one_target(target, **options))
-    return trace_build(program, chosen, limits, lambda: None)
+    return trace_build(runner, program, chosen)
 
 
-def trace_build(
-    program: Subject,
-    target: Target,
-    limits: Limits,
-    check_cancel: CancelCheck,
-    pool: Pool | None = None,
-) -> Trace:
-    journal = record_script(
-        _script(program, target), target.environment, limits, check_cancel, pool
-    )
+def trace_build(runner: Runner, program: Subject, target: Target) -> Trace:
+    journal = record_script(runner, _script(program, target), target.environment)
     if journal.steps[0].failure:
         _check_operators_exist(program, target)
-    return Trace(program, target, limits, tuple(journal.steps), journal.code)
+    return Trace(program, target, runner.limits, tuple(journal.steps), journal.code)
 
 
-def record_script(
-    script: str,
-    environment: Environment,
-    limits: Limits,
-    check_cancel: CancelCheck,
-    pool: Pool | None = None,
-) -> BuildJournal:
+def record_script(runner: Runner, script: str, environment: Environment) -> BuildJournal:
     """Trace the build of any back end's script."""
-    printing = limits.seconds * _PRINTING_SHARE
+    printing = runner.limits.seconds * _PRINTING_SHARE
     failure = None
     with tempfile.TemporaryDirectory(prefix="relay-lab-") as folder:
         path = Path(folder, "journal")
         path.touch()
-        with (
-            (pool or shared_pool()).borrow(environment, check_cancel) as worker,
-            worker.job(with_probe(TRACING, script), limits, check_cancel) as job,
-        ):
+        with runner.job(environment, with_probe(TRACING, script)) as job:
             try:
-                allowance, arguments = limits.seconds + printing, [str(path), printing]
+                allowance, arguments = runner.limits.seconds + printing, [str(path), printing]
                 job.ask("call", within=allowance, name="record_build", arguments=arguments)
             except Failure as ending:
                 failure = ending
