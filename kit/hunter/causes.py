@@ -42,9 +42,8 @@ def known_cause(name: str) -> str:
 
 
 def cause_of(runner: Runner, case: Case, target: Target, row: Row, may_reduce: bool) -> str:
-    assert target.build
-    language = target.build.language.capitalize()
-    return f"{language}: {_cause(runner, case, target, target.build, row, may_reduce)}"
+    build = target.tvm_build
+    return f"{build.language.capitalize()}: {_cause(runner, case, target, build, row, may_reduce)}"
 
 
 def _cause(

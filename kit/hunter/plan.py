@@ -98,8 +98,7 @@ class HuntPlan:
 
 
 def _drawable(target: Target) -> tuple[str, ...]:
-    assert target.build
-    return drawable(target.build.language, passes_of(target))
+    return drawable(target.tvm_build.language, passes_of(target))
 
 
 def _described(spec: TargetSpec) -> dict[str, Any]:

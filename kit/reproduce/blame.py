@@ -50,19 +50,14 @@ class Blame:
         return self.guilty or self.suspect
 
 
-def blame(row: Row, trace: Trace, attempt: Attempt) -> Blame:
-    assert trace.target.build
-    return _BlameSearch(row, trace, trace.target.build, attempt).blame()
-
-
-class _BlameSearch:
-    def __init__(self, row: Row, trace: Trace, build: Build, attempt: Attempt) -> None:
+class BlameSearch:
+    def __init__(self, row: Row, trace: Trace, attempt: Attempt) -> None:
         self._row = row
         self._trace = trace
-        self._build = build
+        self._build = trace.target.tvm_build
         self._attempt = attempt
         self._tried: list[tuple[Build, Row]] = []
-        self._passes = passes_in(trace.steps, build)
+        self._passes = passes_in(trace.steps, self._build)
         self._suspects = suspects_among(self._passes)
 
     def blame(self) -> Blame:

@@ -34,22 +34,20 @@ def converted(trial: Trial) -> Subject | None:
 
 def steps_of(target: Target) -> list[str]:
     """Return the passes and the pipeline that run before the build."""
-    assert target.build
-    return [*target.build.passes, *([_PIPELINE] if target.build.pipeline else [])]
+    return [*target.tvm_build.passes, *([_PIPELINE] if target.tvm_build.pipeline else [])]
 
 
 def with_steps(target: Target, steps: tuple[str, ...]) -> Target:
     """Return a variant of a named target without passes, so that a user can write it in a call."""
-    assert target.build
     passes = tuple(step for step in steps if step != _PIPELINE)
-    pipeline = target.build.pipeline if _PIPELINE in steps else None
+    pipeline = target.tvm_build.pipeline if _PIPELINE in steps else None
     name = target.origin or target.name
     builds = {named.name: named.build for named in list_targets() if named.build}
     if name in builds:
         bare = replace(builds[name], passes=())
         name = next((other for other, build in builds.items() if build == bare), name)
     options = {k: v for k, v in target.options.items() if k not in ("passes", "pipeline")}
-    plain = replace(target.build, passes=(), pipeline=None)
+    plain = replace(target.tvm_build, passes=(), pipeline=None)
     base = replace(target, name=name, origin=name, build=plain, options=options)
     return with_options(base, {k: v for k, v in (("passes", passes), ("pipeline", pipeline)) if v})
 

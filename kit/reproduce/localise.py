@@ -11,7 +11,7 @@ from typing import Any
 from kit.draw import Diagram, layout
 from kit.draw.dot_text import to_dot
 from kit.formats.subject import Subject
-from kit.reproduce.blame import Blame, blame, stage_phrase
+from kit.reproduce.blame import Blame, BlameSearch, stage_phrase
 from kit.reproduce.divergence import Divergence, NotFound, divergence
 from kit.reproduce.passes.diffs import Diff
 from kit.reproduce.passes.record import Trace
@@ -131,7 +131,7 @@ def guilty_pass(runner: Runner, trial: Trial) -> Localisation:
     # The search repeats a build to see whether the failure is still there.
     attempt = partial(runner.uncached().attempt, trial.case, target)
     trace = trace_build(runner, trial.program, target)
-    return Localisation(trial, blame(row, trace, attempt), trace)
+    return Localisation(trial, BlameSearch(row, trace, attempt).blame(), trace)
 
 
 def with_node(runner: Runner, found: Localisation) -> Localisation:

@@ -42,8 +42,7 @@ class Trial:
 
     @property
     def build(self) -> Build:
-        assert self.target.build
-        return self.target.build
+        return self.target.tvm_build
 
     @property
     def failing_run(self) -> Run | None:
@@ -77,10 +76,9 @@ def run_trial(
     runner: Runner, program: Subject, inputs: list[Inputs], target: Target
 ) -> Trial | None:
     """Build and run it once. The result is None if the target lacks something that it needs."""
-    assert target.build
     case = Case.of(program, inputs or None, runner.check_cancel)
     try:
-        row = runner.attempt(case, target, target.build)
+        row = runner.attempt(case, target, target.tvm_build)
     except Unsupported:
         return None
     return Trial(case, target, row, runner.judged(case, target))

@@ -46,7 +46,6 @@ def on_each_version(
     runner: Runner, case: Case, target: Target, failure: Row
 ) -> tuple[OnVersion, ...]:
     """Return the TVM that produced `failure`, followed by every other installed TVM."""
-    assert target.build
     runner = runner.uncached()
     failing = target.environment
     fingerprint = installation_of(failing, runner.pool, runner.check_cancel).fingerprint()
@@ -55,7 +54,7 @@ def on_each_version(
         for environment in list_environments()
         if environment.installed
         and environment.name != failing.name
-        and (environment.has_relay or not target.build.needs_relay)
+        and (environment.has_relay or not target.tvm_build.needs_relay)
     )
     return OnVersion(failing, Standing.FAILS, failure.verdict.value, fingerprint), *others
 
@@ -74,13 +73,12 @@ def _tried(runner: Runner, case: Case, target: Target, failure: Row) -> OnVersio
 
 
 def _compared(runner: Runner, case: Case, target: Target, failure: Row) -> tuple[Standing, str]:
-    assert target.build
     try:
-        row = runner.attempt(case, target, target.build)
+        row = runner.attempt(case, target, target.tvm_build)
     except Unsupported:
         return Standing.UNKNOWN, Verdict.UNSUPPORTED.value
     except KitBug:  # The script itself fails if it asks for a pass that this version lacks.
-        if set(target.build.passes) <= set(passes_of(target, runner.pool)):
+        if set(target.tvm_build.passes) <= set(passes_of(target, runner.pool)):
             raise
         return Standing.UNKNOWN, Verdict.UNSUPPORTED.value
     if not row.verdict.is_fault:

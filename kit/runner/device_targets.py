@@ -69,13 +69,12 @@ def device_targets() -> tuple[Target, ...]:
 
 def on_its_device(given: Target) -> Target:
     """Turn a target given as JSON into a GPU target or an emulated Arm target, if it is one."""
-    assert given.build
-    spec = given.build.target
+    spec = given.tvm_build.target
     if spec["kind"] in GPU_LANGUAGES:
-        return _gpu(given.name, given.description, given.build)
+        return _gpu(given.name, given.description, given.tvm_build)
     is_arm = re.fullmatch(r"aarch64-(\w+-)?linux-gnu", str(spec.get("mtriple")))
     if is_arm and spec["kind"] == "llvm" and platform.machine() != "aarch64":
-        emulated = _emulated(given.name, given.description, given.build)
+        emulated = _emulated(given.name, given.description, given.tvm_build)
         return given if emulated.unavailable else emulated
     return given
 

@@ -221,12 +221,11 @@ class _ReportRows:
     def _checked(self, experiment: Experiment) -> tuple[Case, Row]:
         """Compare the outputs that the script's calls returned with the oracle's."""
         target, _ = self._target_for(experiment.build)
-        assert target.build
         case = self.runner.judged(self._case_of(experiment), target)
         pairs = zip(case.runs, experiment.calls, strict=True)
         outcome = worst([_outcome(run, call, case.program.written_inputs) for run, call in pairs])
         row = with_outcome(case_row(case, target), outcome)
-        row = self.runner.filtered(row, case, target, target.build)
+        row = self.runner.filtered(row, case, target, target.tvm_build)
         return case, self._with_line(_unless_a_fault(row, experiment.caveat), experiment, target)
 
     def _completed(self, seen: Row, experiment: Experiment) -> Rows:

@@ -139,13 +139,10 @@ class Runner:
         return filtered(Evidence(row, case, build, rebuild, missing))
 
     def fault_search(self, case: Case, target: Target) -> FaultSearch:
-        assert target.build
-        return FaultSearch(
-            self.catalogue,
-            case,
-            target.build,
-            lambda case, build: self.attempt(case, target, build),
-        )
+        def attempt(case: Case, build: Build) -> Row:
+            return self.attempt(case, target, build)
+
+        return FaultSearch(self.catalogue, case, target.tvm_build, attempt)
 
     def is_predicted(self, row: Row, case: Case, build: Build) -> bool:
         """Whether a known fault predicts this result, so it need not be rerun in a new process."""

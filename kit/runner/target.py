@@ -40,6 +40,12 @@ class Target:
     has_given_passes: bool = False
 
     @property
+    def tvm_build(self) -> Build:
+        """`build`, for callers that know that this is not the reference interpreter."""
+        assert self.build
+        return self.build
+
+    @property
     def code(self) -> str:
         """A Python expression for this target, as it would appear in a list of targets."""
         if self.origin is None and not self.options:

@@ -88,9 +88,7 @@ class TargetSpec:
 
     @property
     def build(self) -> Build:
-        build = self.target.build
-        assert build
-        return build
+        return self.target.tvm_build
 
 
 @functools.cache

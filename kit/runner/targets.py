@@ -104,8 +104,7 @@ def target_of(build: Build, environment: Environment) -> Target:
     base = _from_json(build.target)
     if build.needs_relay or len(build.target) == 1:
         base = next((named for named in list_targets() if named.name == named_like(build)), base)
-    assert base.build
-    build = replace(build, arm_runtime=base.build.arm_runtime)
+    build = replace(build, arm_runtime=base.tvm_build.arm_runtime)
     base = replace(base, build=build, options=options_of(build))
     return _naming_own_build(_on(base, environment))
 

@@ -42,12 +42,13 @@ def missing_name(environment: Environment, module: str) -> str | None:
 
 
 def _check_pass(spec: str, target: Target) -> None:
-    assert target.build
     if spec.isidentifier():
         _check_name("pass", spec, passes_of(target), target)
         return
-    language = (target.build.language,)
-    namespaces = TIR_NAMESPACES if is_tir_pass(spec) and not target.build.needs_relay else language
+    language = (target.tvm_build.language,)
+    namespaces = (
+        TIR_NAMESPACES if is_tir_pass(spec) and not target.tvm_build.needs_relay else language
+    )
     name = name_of(spec)
     call = name.rpartition(".")[2] + (spec[len(name) :] or "()")
     if problem := _ask_once(target.environment, "pass_problem", namespaces=namespaces, call=call):

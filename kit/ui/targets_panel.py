@@ -71,10 +71,9 @@ class TargetsPanel(InstallingPanel):
     def describe(self, base: str) -> None:
         """Offer the options of `base` at once, and its passes when its TVM has listed them."""
         found = self._selection.on_each_tvm([target(base)])[0]
-        assert found.build
         offer = {
             "options": [name for name in OPTIONS if takes(found, name)],
-            "opt_levels": list(range(_OPT_LEVELS["relay" if found.build.needs_relay else "relax"])),
+            "opt_levels": list(range(_OPT_LEVELS[found.tvm_build.language])),
         }
 
         def list_passes(task: Task) -> None:

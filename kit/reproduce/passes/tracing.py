@@ -78,9 +78,8 @@ def _script(program: Subject, target: Target) -> str:
     if not isinstance(program, Subject):
         kind = type(program).__name__
         raise InputError(f"Give a program from kit.generate, kit.load or kit.parse, not a {kind}.")
-    assert target.build
     try:
-        return program.script(target.build, [], target.environment.release)
+        return program.script(target.tvm_build, [], target.environment.release)
     except Unsupported as gap:
         raise _unsupported(program, target, str(gap)) from None
 

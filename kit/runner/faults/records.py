@@ -178,9 +178,8 @@ def with_workarounds(build: Build, faults: Iterable[KnownFault]) -> Build:
 
 
 def working_around(target: Target, faults: Sequence[KnownFault]) -> Target:
-    assert target.build
     names = (*target.workarounds, *(fault.name for fault in faults))
-    return replace(target, build=with_workarounds(target.build, faults), workarounds=names)
+    return replace(target, build=with_workarounds(target.tvm_build, faults), workarounds=names)
 
 
 def _read(path: Path) -> KnownFault:
