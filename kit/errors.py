@@ -1,6 +1,7 @@
 """Errors that the user can fix. Any other exception is a bug in the kit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -34,3 +35,21 @@ class NeedsTrust(InputError):
         )
         self.what = what
         self.code = code
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Start the message of any `InputError` with the place that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
+def os_errors(problem: str) -> Iterator[None]:
+    """Turn an `OSError` into an `InputError` that states the problem, then the system's reason."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{problem}: {error.strerror}") from None

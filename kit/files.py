@@ -1,25 +1,37 @@
-"""Reading the user's files, with a limit on their size."""
+"""Reading the user's files, with a limit on their size, and writing files without losing any."""
 
 import io
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 
 from kit import limits
-from kit.errors import InputError
+from kit.errors import InputError, os_errors
 
 _CHUNK_BYTES = 2**20
 
 
 def read_bytes(path: str | PathLike[str]) -> bytes:
     content = io.BytesIO()
-    try:
+    with os_errors(f"cannot read {path}"):
         check_size(Path(path).stat().st_size, str(path))
         with Path(path).open("rb") as file:
             while content.write(file.read(_CHUNK_BYTES)):  # A pipe has no size to check in advance.
                 check_size(content.tell(), str(path))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
     return content.getvalue()
+
+
+def write_files(files: Mapping[Path, bytes], overwrite: bool) -> list[Path]:
+    """Write all the files, or none if that would change one and `overwrite` is not set."""
+    for path, contents in files.items():
+        with os_errors(f"cannot write {path}"):
+            if not overwrite and path.is_file() and path.read_bytes() != contents:
+                raise InputError(f"{path} exists with other contents; overwrite it or rename it")
+    for path, contents in files.items():
+        with os_errors(f"cannot write {path}"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(contents)
+    return list(files)
 
 
 def check_size(size: int, name: str) -> None:

@@ -10,6 +10,7 @@ from kit.draw import Diagram, layout
 from kit.draw.dot_text import to_dot
 from kit.draw.parts import Scene
 from kit.errors import InputError
+from kit.files import write_files
 
 
 class Form(NamedTuple):
@@ -70,14 +71,7 @@ class Displayable(ABC):
     ) -> Path:
         """Write the program to a file. The suffix selects the form, unless `form` names one."""
         file = Path(path)
-        contents = self.render(form or self._form_for(file).name)
-        try:
-            if file.is_file() and not overwrite and file.read_bytes() != contents:
-                raise InputError(f"{file} exists with other contents; overwrite it or rename it")
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(contents)
-        except OSError as error:
-            raise InputError(f"cannot write {file}: {error.strerror}") from None
+        write_files({file: self.render(form or self._form_for(file).name)}, overwrite)
         return file
 
     def __str__(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sqlite3
 from bisect import bisect_right
 from dataclasses import dataclass, field
@@ -11,12 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kit.errors import InputError
+from kit.files import write_files
 from kit.formats.relay.program import Program
 from kit.generator.coverage import Coverage
-from kit.hunter.exports import export_hunt
 from kit.hunter.records import Status
 from kit.hunter.store import NOT_SETTINGS, Store, occurrence_in
 from kit.runner.options import checked_options
+from kit.runner.rows import to_csv
 from kit.runner.target import Target
 from kit.runner.target_spec import TargetSpec
 from kit.workers.environment import label_of
@@ -24,6 +26,7 @@ from kit.workers.environment import label_of
 if TYPE_CHECKING:
     import pandas as pd
 
+_LONGEST_FOLDER_NAME = 48
 _CAUSES = """
     SELECT cause, count(DISTINCT seed) AS count, min(id) AS first, min(seed) AS seed
     FROM sightings GROUP BY cause ORDER BY first
@@ -212,13 +215,17 @@ class Hunt:
 
     def export(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
         """Write the tables and a folder per finding. Changing a file needs `overwrite`."""
-        tables = {"findings": self.to_frame(), "results": self.results()}
-        files = {
-            f"{found.number:03} {found.known or found.cause}": found.files
-            or {"program.relay": found.text}
-            for found in self.findings()
-        }
-        return export_hunt(tables, files, folder, overwrite)
+        files: dict[Path, bytes] = {}
+        for name, table in (("findings", self.to_frame()), ("results", self.results())):
+            # With a byte-order mark, Excel reads it as UTF-8.
+            files[Path(folder, f"{name}.csv")] = to_csv(table).encode("utf-8-sig")
+            files[Path(folder, f"{name}.parquet")] = table.to_parquet()
+        for found in self.findings():
+            title = f"{found.number:03} {found.known or found.cause}".lower()
+            subfolder = "-".join(re.findall("[a-z0-9]+", title))[:_LONGEST_FOLDER_NAME].rstrip("-")
+            for name, text in (found.files or {"program.relay": found.text}).items():
+                files[Path(folder, subfolder, Path(name).name)] = text.encode()
+        return write_files(files, overwrite)
 
     def _table(self, query: str) -> pd.DataFrame:
         import pandas as pd

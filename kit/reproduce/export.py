@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from kit.errors import InputError
+from kit.files import write_files
 from kit.formats.registry import FORMATS
 from kit.formats.subject import Subject
 from kit.reproduce.confirmation import Confirmation, confirm
@@ -102,13 +103,7 @@ class Repro:
         """Write the files. Existing files are replaced only if `overwrite` is set."""
         check_folder(folder, overwrite)
         files = {Path(folder, name): contents for name, contents in self.files().items()}
-        try:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            for path, contents in files.items():
-                path.write_bytes(contents)
-        except OSError as error:
-            raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
-        return list(files)
+        return write_files(files, overwrite)
 
     def __str__(self) -> str:
         negation = "" if self.confirmed else "not "

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kit import files
-from kit.errors import InputError
+from kit.errors import InputError, located
 from kit.ir.types import FLOATS
 from kit.ops.tensor import Array, Tensor
 from kit.semantics.arrays import as_array
@@ -28,13 +28,11 @@ def expected_outputs(given: GivenOutputs, oracle: Sequence[Evaluation | None]) -
     origin, content = "expected", given
     if isinstance(given, str | PathLike):
         origin, content = str(given), read_sets(files.read_bytes(given), str(given))
-    try:
+    with located(origin):
         sets = _sets(content)
         if len(sets) != len(oracle):
             raise InputError(f"outputs are given for {len(sets)} input sets, not {len(oracle)}")
         return [_evaluation(*pair) for pair in zip(sets, oracle, strict=True)]
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
 
 
 def _is_tensor(value: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from kit import files, limits
-from kit.errors import InputError
+from kit.errors import InputError, located
 from kit.ir.names import identifier
 from kit.ir.types import ANY, FLOATS, INTEGERS, UNSIGNED, TensorType, with_extent
 from kit.ops.tensor import Array
@@ -52,10 +52,8 @@ def checked_sets(
     sets = [sets] if isinstance(sets, Mapping) else sets
     if not (isinstance(sets, Sequence) and sets and all(isinstance(s, Mapping) for s in sets)):
         raise InputError(f"{origin}: expected tensors by parameter name, or a list of such sets")
-    try:
+    with located(origin):
         return tuple(_check_set(input_set, wanted, fit) for input_set in sets)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
 
 
 def sample_array(type_: TensorType, seed: int, positive: bool = False) -> Array:
@@ -74,10 +72,8 @@ def seeded(
 ) -> Inputs:
     """Return the first input set. Try mixed signs, positive values and indices until defined."""
     types = {name: _concrete(type_, _SEEDED_EXTENT) for name, type_ in types.items()}
-    try:
+    with located(owner):
         _check_sizes(types)
-    except InputError as error:
-        raise InputError(f"{owner}: {error}") from None
 
     def inputs(positive_rank: float) -> Inputs:  # Inputs up to this rank are positive.
         arrays = {}
@@ -143,10 +139,8 @@ def _check_set(
     for name, type_ in wanted.items():
         if name not in by_name:
             raise InputError(f"no value for %{name}, which has type {type_}")
-        try:
+        with located(f"%{name}"):
             array = as_array(by_name[name], type_.dtype)
-        except InputError as error:
-            raise InputError(f"%{name}: {error}") from None
         if extent == ANY and ANY in type_.shape and array.ndim == type_.rank:
             extent = array.shape[type_.shape.index(ANY)]
         actual = TensorType(array.shape, array.dtype.name)

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from kit.errors import InputError
+from kit.errors import os_errors
 from kit.ui.panel import Banner, Panel, view_files
 
 SAVED = Path("saved")
@@ -39,11 +39,9 @@ def free_path(folder: Path, name: str) -> Path:
 
 def save_new(folder: Path, name: str, text: str) -> Path:
     """Write a new file, and never overwrite an existing one."""
-    try:
+    with os_errors(f"Cannot save in {folder.absolute()}"):
         folder.mkdir(exist_ok=True)
         path = free_path(folder, name)
         with path.open("x", encoding="utf-8", newline="") as file:
             file.write(text)
-    except OSError as error:
-        raise InputError(f"Cannot save in {folder.absolute()}: {error.strerror}.") from None
     return path

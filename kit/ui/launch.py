@@ -11,7 +11,7 @@ from typing import Any
 
 import platformdirs
 
-from kit.errors import InputError
+from kit.errors import InputError, os_errors
 
 FIRST_NOTEBOOK = "01-explorer.ipynb"
 
@@ -83,14 +83,12 @@ def notebook_folder(folder: Path | None = None) -> Path:
     if folder is None and shipped_notebooks() == _CHECKOUT_NOTEBOOKS:
         return _CHECKOUT_NOTEBOOKS
     folder = (folder or platformdirs.user_documents_path() / "relay-lab").expanduser().absolute()
-    try:
+    with os_errors(f"Cannot put the notebooks in {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         for notebook in shipped_notebooks().glob("*.ipynb"):
             if not os.path.lexists(copy := folder / notebook.name):
                 with copy.open("xb") as file:
                     file.write(notebook.read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot put the notebooks in {folder}: {error.strerror}.") from None
     return folder
 
 

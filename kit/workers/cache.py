@@ -15,7 +15,7 @@ import filelock
 import platformdirs
 from uv import find_uv_bin
 
-from kit.errors import InputError
+from kit.errors import InputError, os_errors
 
 _POLL_SECONDS = 0.05
 _LAST_LINES = 30
@@ -34,7 +34,7 @@ class Installer:
 
     def install(self, folder: Path, fill: Callable[[Path], object]) -> None:
         """Unless `folder` exists, `fill` a temporary folder and then rename it to `folder`."""
-        try:
+        with os_errors(f"Cannot install into {folder}"):
             folder.parent.mkdir(parents=True, exist_ok=True)
             with self._lock(folder):
                 if folder.exists():
@@ -48,8 +48,6 @@ class Installer:
                     fill(staged)
                     self._check_stop()
                     staged.rename(folder)
-        except OSError as error:
-            raise InputError(f"Cannot install into {folder}: {error.strerror}.") from None
 
     def uv(self, *arguments: str | Path, cwd: Path) -> None:
         """Run uv, with the user's own settings for mirrors and proxies."""

@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 
-from kit.errors import InputError
+from kit.errors import InputError, os_errors
 from kit.upstream.releases import FIRST_UNSUPPORTED_NUMPY, NEWEST, RELEASES, Release, number_of
 from kit.workers.arm import ARM_RUNTIME, add_runtime
 from kit.workers.cache import Installer, cache_folder
@@ -199,12 +199,10 @@ def _probe(python: str, name: str, release: str = "") -> Environment:
 def _save(environment: Environment) -> None:
     file = cache_folder() / "own" / f"{_digest(os.fsencode(environment.python))}.json"
     temporary = file.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
-    try:
+    with os_errors(f"Cannot write {file}"):
         file.parent.mkdir(parents=True, exist_ok=True)
         temporary.write_text(json.dumps(asdict(environment)), encoding="utf-8")
         temporary.replace(file)
-    except OSError as error:
-        raise InputError(f"Cannot write {file}: {error.strerror}.") from None
 
 
 def _load(file: Path) -> Environment:
