@@ -1,9 +1,6 @@
-"""The choice of script template for a device other than the host CPU."""
-
-from typing import Any
+"""The choice of script template for a build's executor and device."""
 
 from kit.backends.build import Build
-from kit.upstream.releases import release_for
 
 #: The language that the code generator emits, by target kind.
 GPU_LANGUAGES: dict[object, str] = {
@@ -17,14 +14,12 @@ GPU_LANGUAGES: dict[object, str] = {
 }
 
 
-def device_template(build: Build, tvm_version: str | None) -> dict[str, Any]:
-    """Return the keyword arguments for `module_script`. The host CPU needs none."""
+def template_for(build: Build) -> str:
     kind = build.target["kind"]
+    if build.needs_relay:
+        return "relay.py.jinja"
     if build.arm_runtime:
-        return {"template": "arm.py.jinja"}
-    if kind == "cuda":
-        always_fast_math = release_for(tvm_version).cuda_always_uses_fast_math
-        return {"template": "cuda.py.jinja", "always_fast_math": always_fast_math}
+        return "arm.py.jinja"
     if kind in GPU_LANGUAGES:
-        return {"template": "gpu.py.jinja", "language": GPU_LANGUAGES[kind]}
-    return {}
+        return "cuda.py.jinja" if kind == "cuda" else "gpu.py.jinja"
+    return "relax.py.jinja"

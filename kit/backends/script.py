@@ -20,7 +20,7 @@ import jinja2
 
 from kit.backends import pass_specs, relay_gaps
 from kit.backends.build import Build
-from kit.backends.devices import device_template
+from kit.backends.devices import GPU_LANGUAGES, template_for
 from kit.backends.dialect import Dialect
 from kit.backends.gaps import check_dtypes, check_version
 from kit.backends.program_rewrites import rewritten
@@ -33,7 +33,6 @@ from kit.upstream.passes import TIR_NAMESPACES
 _MOST_STACK_MB = 1024
 #: Under `ulimit -v` or `-d`, the stack may take the limit divided by this.
 _STACK_SHARE = 16
-RELAY_TEMPLATE = "relay.py.jinja"
 _LONGEST_LITERAL = 256
 
 
@@ -94,7 +93,7 @@ def script_for(
         return relay_script(program, build, arguments, dialect)
     check_version(program, dialect.release)
     module = relax_module(program, dialect, build.operator_rewrites)
-    return module_script(module, build, arguments, dialect, **device_template(build, tvm_version))
+    return module_script(module, build, arguments, dialect)
 
 
 def module_script(
@@ -102,7 +101,6 @@ def module_script(
     build: Build,
     input_sets: Sequence[Sequence[Array]],
     dialect: Dialect | None = None,
-    template: str = "relax.py.jinja",
     *,
     entry: EntryPoint | None = None,
     constants: Sequence[Array] = (),
@@ -126,7 +124,7 @@ def module_script(
         "input_sets": input_sets,
         "uses_base64": not all(map(is_legible, arrays)),
     }
-    loaded = TEMPLATES.get_template(template)
+    loaded = TEMPLATES.get_template(template_for(build))
     script = Script(loaded.render(variables))
     script.template, script.variables = loaded, variables
     return script
@@ -142,12 +140,7 @@ def relay_script(
     prefix = "in_" if build.executor in ("graph", "aot") else ""
     module = relay_text(program, build.operator_rewrites, prefix)
     return module_script(
-        module.text,
-        build,
-        input_sets,
-        dialect,
-        RELAY_TEMPLATE,
-        ref_placeholder=module.ref_placeholder,
+        module.text, build, input_sets, dialect, ref_placeholder=module.ref_placeholder
     )
 
 
@@ -185,4 +178,5 @@ TEMPLATES.filters |= {"literal": repr, "quoted": _quoted, "array": emit_array}
 TEMPLATES.filters |= {"pass_code": pass_specs.pass_code, "pass_name": pass_specs.name_of}
 TEMPLATES.filters["indented"] = lambda code, width=4: textwrap.indent(code, " " * width)
 TEMPLATES.tests["tir_pass"] = pass_specs.is_tir_pass
-TEMPLATES.globals.update(tir_namespaces=TIR_NAMESPACES, stack_mb=STACK_MB, timed=True, runtime=None)
+TEMPLATES.globals.update(tir_namespaces=TIR_NAMESPACES, gpu_languages=GPU_LANGUAGES)
+TEMPLATES.globals.update(stack_mb=STACK_MB, timed=True, runtime=None, ref_placeholder=None)

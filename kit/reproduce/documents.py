@@ -5,9 +5,9 @@ import platform
 import re
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
+from kit.backends.script import TEMPLATES
 from kit.formats.common.python import callee
 from kit.ops.tensor import Array
 from kit.reproduce.blame import stage_phrase
@@ -34,12 +34,7 @@ _STANDINGS = {
     Standing.PASSES: "Does not fail on",
     Standing.UNKNOWN: "Could not be checked on",
 }
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("kit.reproduce", "."),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
+_TEMPLATE = TEMPLATES.from_string(Path(__file__).with_name("report.md.jinja").read_text("utf-8"))
 
 
 def report_text(trial: Trial, confirmation: Confirmation) -> str:
@@ -52,7 +47,7 @@ def report_text(trial: Trial, confirmation: Confirmation) -> str:
     # The script may hold the model in base64.
     is_opaque = trial.program.traits.is_imported and "onnx.parser" not in script
     model = trial.program.excerpt() if is_opaque else ""
-    return _TEMPLATES.get_template("report.md.jinja").render(
+    return _TEMPLATE.render(
         row=row,
         build=trial.build,
         where=_prose(stage_phrase(row.stage)),

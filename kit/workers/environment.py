@@ -8,7 +8,7 @@ import numpy as np
 
 from kit.backends.build import Build
 from kit.backends.dialect import Dialect
-from kit.backends.script import RELAY_TEMPLATE, module_script
+from kit.backends.script import module_script
 from kit.upstream.releases import NEWEST, release_of
 from kit.workers.search_paths import BUILT_IN, variables_for
 
@@ -55,8 +55,7 @@ class Environment:
         warm_ups = [module_script(_WARM_UP_MODULE, Build({"kind": "llvm"}), [inputs], dialect)]
         if self.has_relay:
             build = Build({"kind": "llvm"}, executor="vm")
-            arguments = (_RELAY_WARM_UP_MODULE, build, [inputs], dialect, RELAY_TEMPLATE)
-            warm_ups.append(module_script(*arguments, ref_placeholder=None))
+            warm_ups.append(module_script(_RELAY_WARM_UP_MODULE, build, [inputs], dialect))
         return [self.python, worker, *warm_ups]
 
     @property

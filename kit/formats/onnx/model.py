@@ -11,9 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from kit.backends.build import Build
-from kit.backends.devices import device_template
 from kit.backends.dialect import Dialect
-from kit.backends.script import RELAY_TEMPLATE, EntryPoint, module_script
+from kit.backends.script import EntryPoint, module_script
 from kit.draw.parts import Scene
 from kit.errors import InputError
 from kit.formats.forms import RELAX, Form, Forms
@@ -97,7 +96,6 @@ class OnnxModel(Subject):
         return declared_limit(refusal)
 
     def script(self, build: Build, input_sets: Sequence[Inputs], release: str | None = None) -> str:
-        template = {"template": RELAY_TEMPLATE, "ref_placeholder": None}
         dialect = Dialect.of(release)
         return module_script(
             base64.encodebytes(self.proto.SerializeToString()).decode(),
@@ -107,7 +105,6 @@ class OnnxModel(Subject):
             entry=EntryPoint(returns_any=True, imports_onnx=True),
             shapes=importer_shapes(self._parameters, input_sets, build),
             decomposes=needs_decomposing(self.proto, dialect),
-            **(template if build.needs_relay else device_template(build, release)),
         )
 
     def imported(self) -> str:

@@ -12,7 +12,6 @@ import numpy as np
 
 from kit.backends import Unsupported
 from kit.backends.build import Build
-from kit.backends.devices import device_template
 from kit.backends.dialect import Dialect
 from kit.backends.script import EntryPoint, emit_array, module_script
 from kit.draw.parts import Scene
@@ -199,15 +198,9 @@ class TvmScriptModule(Subject):
         entry = EntryPoint(called, self._parameters.python, returns_any=True, well_formed=checks)
         if build.arm_runtime and (entry.name != "main" or entry.arguments):
             raise Unsupported("The emulator can only call a function main that takes tensors")
-        return module_script(
-            text,
-            build,
-            [[inputs[name] for name in self.input_types] for inputs in input_sets],
-            Dialect.of(release),
-            entry=entry,
-            constants=self.constants,
-            **device_template(build, release),
-        )
+        sets = [[inputs[name] for name in self.input_types] for inputs in input_sets]
+        dialect = Dialect.of(release)
+        return module_script(text, build, sets, dialect, entry=entry, constants=self.constants)
 
     def astext(self) -> str:
         return self.source
