@@ -20,8 +20,9 @@ from kit.backends.dialect import Dialect
 from kit.backends.gaps import check_operators
 from kit.backends.operator_rewrites import OperatorRewrite
 from kit.backends.patterns import FieldPath, Patterns, tag_text
-from kit.backends.writer import Variable, Writer, safe_name, tuple_text
+from kit.backends.writer import Variable, Writer, safe_name
 from kit.ir import nodes as n
+from kit.ir.printer import tuple_text
 from kit.ir.types import FuncType, TensorType, TupleType, Type
 from kit.ops import Operand, lookup
 from kit.ops.emit import relax_constant

@@ -6,7 +6,7 @@ import contextlib
 import keyword
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from string import Template
 
@@ -50,11 +50,6 @@ def safe_name(hint: str) -> str:
     if name[0].isdigit():
         return f"v{name}"
     return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED else name
-
-
-def tuple_text(fields: Iterable[str]) -> str:
-    parts = list(fields)
-    return f"({', '.join(parts)}{',' if len(parts) == 1 else ''})"
 
 
 class Writer:

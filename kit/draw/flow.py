@@ -89,7 +89,7 @@ class _Tracer:
         else:
             vertex = self._definitions[binding.var] = self._value(binding.value)
         if not (binding.graph or vertex.name or vertex.kind is Kind.VARIABLE):
-            vertex.name = self._name(binding.var)
+            vertex.name = self._listing.name_of(binding.var)
 
     def _global_function(self, name: str, function: n.Function) -> None:
         result = self._vertex(function, Kind.FUNCTION, "return")
@@ -100,7 +100,7 @@ class _Tracer:
         vertex = self._vertex(function, Kind.FUNCTION, "fn")
         if var:
             self._definitions[var] = vertex
-        self._function(function, f"fn {self._name(var)}" if var else "fn", vertex)
+        self._function(function, f"fn {self._listing.name_of(var)}" if var else "fn", vertex)
         return vertex
 
     def _function(self, function: n.Function, title: str, result: Vertex) -> None:
@@ -118,7 +118,11 @@ class _Tracer:
             vertex = self._apply(call, Kind.CALL, f"call @{call.callee.name}", call.args)
         else:
             callee = self._value(call.callee)
-            name = f" {self._name(call.callee.var)}" if isinstance(call.callee, n.Local) else ""
+            name = (
+                f" {self._listing.name_of(call.callee.var)}"
+                if isinstance(call.callee, n.Local)
+                else ""
+            )
             vertex = self._apply(call, Kind.CALL, f"call{name}", call.args)
             self._connect(callee, vertex, link=Link.INDIRECT)
         return vertex if self._program.is_pure(call) else self._sequence(vertex)
@@ -135,7 +139,7 @@ class _Tracer:
         subject = self._value(expr.subject)
         results = []
         for number, arm in enumerate(expr.arms, 1):
-            title = f"{number}. {short_pattern(arm.pattern, self._name)} ⇒"
+            title = f"{number}. {short_pattern(arm.pattern, self._listing.name_of)} ⇒"
             with self._inside(Box(f"box{self._ids[arm]}", Kind.MATCH, title, node=arm)):
                 for part in walk(arm.pattern):
                     if isinstance(part, n.Var):
@@ -170,7 +174,7 @@ class _Tracer:
         return vertex
 
     def _variable(self, var: n.Var) -> Vertex:
-        self._definitions[var] = self._apply(var, Kind.VARIABLE, self._name(var))
+        self._definitions[var] = self._apply(var, Kind.VARIABLE, self._listing.name_of(var))
         return self._definitions[var]
 
     def _sequence(self, effect: Vertex) -> Vertex:
@@ -189,11 +193,6 @@ class _Tracer:
     def _vertex(self, node: n.Node, kind: Kind, title: str) -> Vertex:
         type_ = short_type(self._program.types[node])
         return Vertex(f"n{self._ids[node]}", kind, title, type_, node=node)
-
-    def _name(self, var: n.Var) -> str:
-        """Return the variable's name in the printed program, which is unique in its function."""
-        start, end = self._listing.ranges[var]
-        return self._listing.text[start:end].partition(":")[0]
 
     @contextmanager
     def _inside(self, box: Box) -> Iterator[None]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
+from kit.draw.dot_text import to_dot
 from kit.draw.edges import mention_distant_values, reroute
 from kit.draw.flow import PRELUDE_KEY, data_flow
 from kit.draw.parts import Box, Kind, Scene, Vertex
@@ -62,6 +63,9 @@ class Diagram:
             for box in self._path_to(self._parents[vertex]):
                 if box not in self._open:
                     self.toggle(box)
+
+    def dot(self) -> str:
+        return to_dot(self.scene())
 
     def scene(self) -> Scene:
         folded_into: dict[Vertex, Vertex] = {}

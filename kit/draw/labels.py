@@ -1,8 +1,9 @@
 """Short labels for types, constants and patterns, which fit inside a shape."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from kit.ir import nodes as n
+from kit.ir.printer import tuple_text
 from kit.ir.types import ANY, DataType, FuncType, RefType, TensorType, TupleType, Type
 
 _SHORT_DTYPES = {"float": "f", "uint": "u", "int": "i"}
@@ -22,7 +23,7 @@ def short_type(type_: Type) -> str:
             extents = "×".join("?" if extent == ANY else str(extent) for extent in shape)
             return f"{name}[{extents}]" if shape else name
         case TupleType(fields):
-            return _tuple(map(short_type, fields))
+            return tuple_text(map(short_type, fields))
         case FuncType(params, result):
             return f"({', '.join(map(short_type, params))}) → {short_type(result)}"
         case RefType(value):
@@ -48,13 +49,8 @@ def short_pattern(pattern: n.Pattern, name_of: Callable[[n.Var], str]) -> str:
         case n.Var():
             return name_of(pattern)
         case n.TuplePattern(fields):
-            return _tuple(short_pattern(field, name_of) for field in fields)
+            return tuple_text(short_pattern(field, name_of) for field in fields)
         case n.ConstructorPattern(constructor, fields):
             inside = ", ".join(short_pattern(field, name_of) for field in fields)
             return f"{constructor}({inside})" if fields else constructor
     return "_"
-
-
-def _tuple(fields: Iterable[str]) -> str:
-    listed = list(fields)
-    return f"({', '.join(listed)}{',' if len(listed) == 1 else ''})"

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from kit.draw import Diagram, layout
-from kit.draw.dot_text import to_dot
 from kit.draw.parts import Scene
 from kit.errors import InputError
 from kit.files import write_files
@@ -45,7 +44,7 @@ class Displayable(ABC):
         return self.astext().strip()
 
     def dot(self) -> str:
-        return to_dot(Diagram(self.scene()).scene())
+        return Diagram(self.scene()).dot()
 
     def svg(self) -> str:
         return layout.svg(self.dot())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kit.draw.parts import Vertex
 from kit.formats.subject import Subject
 from kit.ir import nodes as n
-from kit.ir.types import TensorType, TupleType, Type, walk_type
+from kit.ir.types import TensorType, Type, is_first_order, walk_type
 from kit.ops.tensor import Array
 
 
@@ -52,7 +52,3 @@ def tensor_count(type_: Type) -> int:
     """Return the number of tensors in a type, or 0 if any part of it cannot be compared."""
     count = sum(isinstance(part, TensorType) for part in walk_type(type_))
     return count if is_first_order(type_) else 0
-
-
-def is_first_order(type_: Type) -> bool:
-    return all(isinstance(part, TensorType | TupleType) for part in walk_type(type_))

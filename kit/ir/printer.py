@@ -1,6 +1,6 @@
 """The printer for Relay's text format. It emits only syntax that TVM's parser accepts."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -26,6 +26,16 @@ class Listing:
     text: str
     #: Each node's range in the text, as character offsets.
     ranges: Mapping[n.Node, tuple[int, int]]
+
+    def name_of(self, var: n.Var) -> str:
+        """Return the variable's printed name, which is unique in its function."""
+        start, end = self.ranges[var]
+        return self.text[start:end].partition(":")[0]
+
+
+def tuple_text(fields: Iterable[str]) -> str:
+    parts = list(fields)
+    return f"({', '.join(parts)}{',' if len(parts) == 1 else ''})"
 
 
 def listing(

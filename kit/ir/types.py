@@ -122,6 +122,10 @@ def walk_type(type_: Type) -> Iterator[Type]:
         yield from walk_type(part)
 
 
+def is_first_order(type_: Type) -> bool:
+    return all(isinstance(part, TensorType | TupleType) for part in walk_type(type_))
+
+
 def substitute(type_: Type, arguments: Mapping[TypeParam, Type]) -> Type:
     if isinstance(type_, TypeParam):
         return arguments.get(type_, type_)

@@ -6,13 +6,14 @@ from typing import Any
 
 from kit.backends import Unsupported
 from kit.backends.origins import relax_lines
+from kit.draw import Diagram
 from kit.draw.labels import shorten
 from kit.errors import InputError
 from kit.formats.relay.program import Program
 from kit.ir import nodes as n
 from kit.lessons.moments import Moment, moments
 from kit.lessons.player import Lesson
-from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, Text, dot_of, relay_text
+from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, Text, relay_text
 from kit.semantics.inputs import GivenInputs
 
 PROGRAMS = {
@@ -85,7 +86,7 @@ def slides(program: Program, inputs: GivenInputs | None, **_: Any) -> Iterator[S
         values = (moment.values.get(vertex.node, "") for moment in run if vertex.node)
         is_constant = isinstance(vertex.node, n.Constant)
         vertex.type = "" if is_constant else f"= {shorten(max(values, key=len), _NOTE_WIDTH)}"
-    dot = dot_of(scene)
+    dot = Diagram(scene).dot()
     try:
         relax = relax_lines(program)
     except Unsupported as gap:

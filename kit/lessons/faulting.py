@@ -6,8 +6,6 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from kit.draw import Diagram
-from kit.draw.dot_text import to_dot
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.lessons.player import Lesson
@@ -80,16 +78,11 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     runner = Runner(check_cancel=cancel_check_of(stop))
     trial = trial_of(runner, program, inputs, target(_TARGET), row)
     found = with_node(runner, guilty_pass(runner, trial))
-    diagram = Diagram(program.scene())
-    if found.node:
-        diagram.mark(found.node.key, found.node.caption)
     evidence = Table("Evidence", [Entry(line, "") for line in found.lines])
     where = "To locate the bug, the program is rebuilt with fewer of TVM's passes"
     where += ", and with intermediate values as outputs." if found.node else "."
     diff = [Text("The diff", [(str(found.diff), "")])] if found.diff else []
-    marked = Graph(
-        "Graph", to_dot(diagram.scene()), {found.node.key: "wrong"} if found.node else {}
-    )
+    marked = Graph("Graph", found.dot(), {found.node.key: "wrong"} if found.node else {})
     yield Slide(where, [[marked], [evidence, *diff]])
 
     reports: list[Progress] = []

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from kit.draw import Diagram
 from kit.draw.flow import data_flow
 from kit.draw.labels import short_type
 from kit.generator.assemble import finish, read_type
@@ -11,19 +12,7 @@ from kit.generator.settings import Settings
 from kit.ir import nodes as n
 from kit.lessons.derivation import Answer, Derivation, Filling
 from kit.lessons.player import Lesson
-from kit.lessons.slides import (
-    Choice,
-    Control,
-    Entry,
-    Graph,
-    Pane,
-    Slide,
-    Style,
-    Table,
-    dot_of,
-    name_in,
-    relay_text,
-)
+from kit.lessons.slides import Choice, Control, Entry, Graph, Pane, Slide, Style, Table, relay_text
 from kit.lessons.unfinished import DerivationSteps, Unfinished
 from kit.semantics.typed import TypedProgram
 
@@ -104,7 +93,7 @@ def _slide(caption: str, unfinished: Unfinished, about: list[Pane]) -> Slide:
     styles: dict[n.Node | None, Style] = dict.fromkeys(values, "now")
     styles |= dict.fromkeys(unfinished.holes, "hole")
     vertices = scene.root.vertices()
-    graph = Graph("Graph", dot_of(scene), {v.key: styles.get(v.node, "") for v in vertices})
+    graph = Graph("Graph", Diagram(scene).dot(), {v.key: styles.get(v.node, "") for v in vertices})
     marked = {node.var if isinstance(node, n.Binding) else node for node in unfinished.newest}
     marks: dict[n.Node, Style] = dict.fromkeys(marked, "now")
     labels: dict[n.Node, str] = {call: unfinished.label(call) for call in unfinished.holes}
@@ -133,7 +122,7 @@ def _caption(filling: Filling) -> str:
 def _about(filling: Filling, derivation: Derivation, unfinished: Unfinished) -> list[Pane]:
     def name(option: object) -> str:
         if isinstance(option, n.Var) and option in unfinished.listing.ranges:
-            return name_in(unfinished.listing, option)
+            return unfinished.listing.name_of(option)
         return f"%{option.name}" if isinstance(option, n.Var) else str(option)
 
     def choice(answer: Answer) -> Choice:
@@ -162,4 +151,4 @@ def _last_slide(derivation: Derivation) -> Slide:
         )
     program = TypedProgram.from_module(module)
     text = relay_text(program.listing(show_meta_data=False), {})
-    return Slide(caption, [[Graph("Graph", dot_of(data_flow(program)))], [text]])
+    return Slide(caption, [[Graph("Graph", Diagram(data_flow(program)).dot())], [text]])

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from kit.draw import Diagram
 from kit.draw.flow import PRELUDE_KEY, data_flow
 from kit.draw.labels import short_type, shorten
 from kit.draw.parts import Box
@@ -15,7 +16,7 @@ from kit.ir.literals import format_attribute
 from kit.ir.parser import parse_module
 from kit.ir.span import ProgramError
 from kit.lessons.player import Lesson
-from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, dot_of, relay_text
+from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, relay_text
 from kit.semantics import prelude
 from kit.semantics.checker import check
 from kit.semantics.typed import TypedProgram
@@ -100,7 +101,7 @@ class _SlideMaker:
         self.vertices = {
             vertex.node: vertex for box in own for vertex in box.vertices() if vertex.type
         }
-        self._dot = dot_of(scene)
+        self._dot = Diagram(scene).dot()
 
     def slide(
         self,

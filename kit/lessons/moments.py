@@ -7,7 +7,6 @@ from typing import Any
 from kit.draw.labels import short_pattern, shorten
 from kit.ir import nodes as n
 from kit.ir.traverse import walk
-from kit.lessons.slides import name_in
 from kit.ops.tensor import Tensor, Undefined
 from kit.semantics.inputs import Inputs
 from kit.semantics.interpreter import Environment, LimitedInterpreter, Steps
@@ -46,6 +45,7 @@ class _Narrator(LimitedInterpreter):
         self.moments: list[Moment] = []
         self._main = program.main
         self._listing = program.listing(show_meta_data=False)
+        self._name = self._listing.name_of
         self._names = {function: f"@{name}" for name, function in program.module.functions.items()}
         self._own_names: dict[n.Expr, n.Var] = {}
         for node in program.module.walk():
@@ -164,9 +164,6 @@ class _Narrator(LimitedInterpreter):
 
     def _bindings(self, variables: Sequence[n.Var], scope: Environment) -> str:
         return ", ".join(f"{self._name(var)} = {self._text(scope[var])}" for var in variables)
-
-    def _name(self, var: n.Var) -> str:
-        return name_in(self._listing, var)
 
     def _text(self, value: Value, depth: int = _DEEPEST_VALUE) -> str:
         """Format a value. A ref is shown as its cell's name, which makes aliasing visible."""

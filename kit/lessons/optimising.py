@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kit.draw import Diagram
 from kit.draw.parts import Kind, Scene
 from kit.errors import InputError
 from kit.formats.relay.program import Program
@@ -16,7 +17,7 @@ from kit.formats.tvmscript.syntax import Syntax
 from kit.ir import nodes as n
 from kit.ir.metadata import write_metadata
 from kit.lessons.player import Lesson
-from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, counted, dot_of
+from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, counted
 from kit.reproduce.passes.tracing import one_target, trace_build
 from kit.runner.rows import Row, duration, to_frame
 from kit.runner.runner import Runner
@@ -99,7 +100,7 @@ def slides(
             return
         scene = _scene(modules[-1].text)
         calls = sum(vertex.kind is Kind.CALL for vertex in scene.root.vertices())
-        after = Graph(f"{stage.name.capitalize()}: {counted(calls, 'call')}", dot_of(scene))
+        after = Graph(f"{stage.name.capitalize()}: {counted(calls, 'call')}", Diagram(scene).dot())
         # If the build hits a known fault, the last row is the retry with its workaround.
         rows = list(stream([program], [target], stop=stop))
         cancel_check_of(stop)()

@@ -4,9 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from kit.draw import Diagram
-from kit.draw.dot_text import to_dot
-from kit.draw.parts import Scene
 from kit.ir import nodes as n
 from kit.ir.printer import VERSION_LINE, Listing
 
@@ -84,10 +81,6 @@ class Control:
         return self.options[0] if self.default is None else self.default
 
 
-def dot_of(scene: Scene) -> str:
-    return to_dot(Diagram(scene).scene())
-
-
 def relay_text(
     listing: Listing,
     styles: Mapping[n.Node, Style],
@@ -103,11 +96,6 @@ def relay_text(
             pieces += [(listing.text[reached:start], ""), (piece, styles[node])]
             reached = end
     return Text("Relay", [*pieces, (listing.text[reached:], "")])
-
-
-def name_in(listing: Listing, var: n.Var) -> str:
-    start, end = listing.ranges[var]
-    return listing.text[start:end].partition(":")[0]
 
 
 def counted(number: int, noun: str) -> str:

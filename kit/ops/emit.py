@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kit.ir.printer import tuple_text
 from kit.ir.types import Shape, TensorType
 from kit.ops.tensor import Array
 
@@ -32,7 +33,7 @@ def call(function: str, *args: Any, **keywords: Any) -> Code:
 
 
 def tuple_of(*fields: Operand | Code) -> Code:
-    return Code(f"({', '.join(map(str, fields))}{',' if len(fields) == 1 else ''})")
+    return Code(tuple_text(map(str, fields)))
 
 
 def shape_of(shape: Shape) -> Code:

@@ -114,10 +114,9 @@ class Repro:
         return f"<repro of {self.program.name}: {self.trial.signature}>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        svg = self.program.svg()
         page = (
             f"<p><b>{html.escape(self.heading)}</b><br>{html.escape(self.summary)}</p>"
-            f"<pre>{html.escape(self.row.message)}</pre>{svg[svg.index('<svg') :]}"
+            f"<pre>{html.escape(self.row.message)}</pre>{self.program.svg()}"
             f"<details><summary>repro.py</summary><pre>{html.escape(self.script)}</pre></details>"
         )
         return {"text/html": page, "text/plain": repr(self)}

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 from kit.draw import Diagram, layout
-from kit.draw.dot_text import to_dot
 from kit.formats.subject import Subject
 from kit.reproduce.blame import Blame, BlameSearch, stage_phrase
 from kit.reproduce.divergence import Divergence, NotFound, divergence
@@ -74,12 +73,15 @@ class Localisation:
     def lines(self) -> list[str]:
         return [self.blame.headline, *self.blame.evidence, *self.node_lines]
 
-    def svg(self) -> str:
+    def dot(self) -> str:
         """Draw the program's graph, and mark the first node that differs."""
         diagram = Diagram(self.trial.program.scene())
         if self.node:
             diagram.mark(self.node.key, self.node.caption)
-        return layout.svg(to_dot(diagram.scene()))
+        return diagram.dot()
+
+    def svg(self) -> str:
+        return layout.svg(self.dot())
 
     def __str__(self) -> str:
         return "\n".join([*self.lines, *([f"\n{self.diff}"] if self.diff else [])])
@@ -88,7 +90,7 @@ class Localisation:
         headline, *evidence = map(html.escape, self.lines)
         page = f"<p><b>{headline}</b><br>{'<br>'.join(evidence)}</p>"
         if self.node:
-            page += "<svg" + self.svg().partition("<svg")[2]
+            page += self.svg()
         if self.diff:
             page += f"<pre>{html.escape(str(self.diff))}</pre>"
         return {"text/html": page, "text/plain": repr(self)}

@@ -94,7 +94,7 @@ def _within_bounds(expected: Evaluation, actual: Sequence[Array]) -> Comparison:
         if got_type != wanted.type:
             mismatches.append(WrongType(number, wanted.type, got_type))
         elif not (wanted.uncertainties and wanted.uncertain().all()):
-            distance = _distance(wanted.data, got)
+            distance = absolute_difference(wanted.data, got)
             if wanted.uncertainties:
                 distance = np.where(wanted.uncertain(), 0.0, distance)
             errors.append(float(distance.max(initial=0, where=np.isfinite(distance))))
@@ -109,7 +109,7 @@ def _within_bounds(expected: Evaluation, actual: Sequence[Array]) -> Comparison:
     return Comparison("ok", max_error=max_error)
 
 
-def _distance(wanted: Array, got: Array) -> Array:
+def absolute_difference(wanted: Array, got: Array) -> Array:
     """Return absolute differences: 0 where both are NaN, and infinity where only one is."""
     if wanted.dtype.kind != "f":
         # Unsigned subtraction is exact where float64 would round 64-bit neighbours together.
@@ -125,7 +125,7 @@ def _large_difference(output: int, wanted: Tensor, got: Array, reported: bool) -
     """Find a large difference that passed only because the error bound is uselessly wide."""
     if wanted.error is None:
         return None
-    distance, size = _distance(wanted.data, got), np.abs(wanted.data, dtype=np.float64)
+    distance, size = absolute_difference(wanted.data, got), np.abs(wanted.data, dtype=np.float64)
     large = distance > _LARGE[wanted.dtype == "float16"] * np.fmax(size, 1)
     if not reported:
         with np.errstate(over="ignore"):

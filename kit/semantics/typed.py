@@ -11,7 +11,13 @@ from kit.ir.module import Module
 from kit.ir.parser import parse_module
 from kit.ir.printer import Annotate, Listing, listing
 from kit.ir.span import ProgramError, Source
-from kit.ir.types import FuncType, TensorType, TupleType, Type, is_dynamic, walk_type
+from kit.ir.types import (
+    FuncType,
+    TensorType,
+    Type,
+    is_dynamic,
+    is_first_order,
+)
 from kit.ops.tensor import Array
 from kit.semantics.ast_view import ast_text
 from kit.semantics.checker import check
@@ -66,8 +72,7 @@ class TypedProgram:
     @property
     def first_order_result(self) -> bool:
         """Whether `main` returns only tensors and tuples. Other results cannot be compared."""
-        parts = walk_type(self.signature.result)
-        return all(isinstance(part, TensorType | TupleType) for part in parts)
+        return is_first_order(self.signature.result)
 
     @cached_property
     def is_dynamic(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import traitlets
 
 from kit.draw import layout
-from kit.draw.dot_text import LOOKS, to_dot
+from kit.draw.dot_text import LOOKS
 from kit.draw.folding import Diagram
 from kit.draw.parts import Box, Kind, Vertex, owner_key
 from kit.errors import InputError
@@ -113,7 +113,7 @@ class Viewer(Panel):
     def svg(self) -> str:
         """Return the graph, folded as it is on the screen."""
         if self._svg is None:
-            self._svg = layout.svg(to_dot(self._diagram.scene()))
+            self._svg = layout.svg(self._diagram.dot())
         return self._svg
 
     def select(self, key: str) -> None:

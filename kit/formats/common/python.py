@@ -13,6 +13,38 @@ CONSTANT_KEY = "relax.expr.Constant"
 
 Definition = ast.FunctionDef | ast.ClassDef
 
+#: For each Python operator: its name in the `operator` module, and the kit's name for what it means
+#: in TVMScript. A name is empty if there is none.
+OPERATOR_NAMES: dict[type[ast.AST], tuple[str, str]] = {
+    ast.Add: ("add", "add"),
+    ast.Sub: ("sub", "subtract"),
+    ast.Mult: ("mul", "multiply"),
+    ast.Div: ("truediv", "divide"),
+    ast.FloorDiv: ("floordiv", "floor_divide"),
+    ast.Mod: ("mod", "floor_mod"),
+    ast.Pow: ("pow", "power"),
+    ast.LShift: ("lshift", "left_shift"),
+    ast.RShift: ("rshift", "right_shift"),
+    ast.BitAnd: ("and_", "bitwise_and"),
+    ast.BitOr: ("or_", "bitwise_or"),
+    ast.BitXor: ("xor", "bitwise_xor"),
+    ast.Eq: ("eq", "equal"),
+    ast.NotEq: ("ne", "not_equal"),
+    ast.Lt: ("lt", "less"),
+    ast.LtE: ("le", "less_equal"),
+    ast.Gt: ("gt", "greater"),
+    ast.GtE: ("ge", "greater_equal"),
+    ast.And: ("", "logical_and"),
+    ast.Or: ("", "logical_or"),
+    ast.USub: ("neg", "negative"),
+    ast.Invert: ("invert", "bitwise_not"),
+    ast.Not: ("not_", "logical_not"),
+    ast.MatMult: ("matmul", ""),
+    ast.UAdd: ("pos", ""),
+    ast.Is: ("is_", ""),
+    ast.IsNot: ("is_not", ""),
+}
+
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{64,}")
 
 

@@ -1,6 +1,5 @@
 """Python operators and NumPy functions that check the size of a result before computing it."""
 
-import ast
 import functools
 import math
 import operator
@@ -9,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kit.formats.common.python import OPERATOR_NAMES
 from kit.formats.common.static_values import (
     MAX_ELEMENTS,
     OPAQUE,
@@ -28,33 +28,7 @@ _MATH_CONSTANTS = ("e", "inf", "nan", "pi")
 _LARGEST_NUMBER = 1 << 1024
 _ALLOWED_STRINGS = (*DTYPES, "float", "int", "double", "C", "F", "stable")
 _NOT_NUMERIC = "it passes NumPy something other than numbers and plain dtypes"
-OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "truediv",
-    ast.Mod: "mod",
-    ast.FloorDiv: "floordiv",
-    ast.Pow: "pow",
-    ast.MatMult: "matmul",
-    ast.BitAnd: "and_",
-    ast.BitOr: "or_",
-    ast.BitXor: "xor",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-    ast.USub: "neg",
-    ast.UAdd: "pos",
-    ast.Invert: "invert",
-    ast.Not: "not_",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.Is: "is_",
-    ast.IsNot: "is_not",
-}
+OPERATORS = {sign: name for sign, (name, _) in OPERATOR_NAMES.items() if name}
 CONSTANTS: dict[str, Any] = {
     **{f"{lib}.{n}": getattr(math, n) for lib in ("numpy", "math") for n in _MATH_CONSTANTS},
     **{f"numpy.{dtype}": np.dtype(dtype).type for dtype in DTYPES},

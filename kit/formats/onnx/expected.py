@@ -18,6 +18,7 @@ from kit.ops.tensor import Array, Tensor
 from kit.ops.tolerance import tolerance
 from kit.ops.uncertainty import Uncertainty, UncertaintyKind
 from kit.semantics.approximate import PERTURBATIONS, approximate, coarsest, perturbed
+from kit.semantics.comparison import absolute_difference
 from kit.semantics.inputs import Inputs
 from kit.semantics.interpreter import Evaluation
 from kit.semantics.reasons import ReasonKind
@@ -131,12 +132,8 @@ def _differs(tensor: Tensor, rival: Array) -> Any:
 
 
 def _distance(floats: Array, rival: Array) -> Any:
-    """Return the absolute difference. It is 0 if both are NaN, and infinite if only one is."""
     with np.errstate(all="ignore"):
-        rival = rival.astype(floats.dtype)
-        apart = np.abs(floats.astype(np.float64) - rival)
-    same = (floats == rival) | (np.isnan(floats) & np.isnan(rival))
-    return np.where(same, 0.0, np.where(np.isnan(apart), np.inf, apart))
+        return absolute_difference(floats, rival.astype(floats.dtype))
 
 
 def _has_weights(proto: Any) -> bool:

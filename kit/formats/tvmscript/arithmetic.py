@@ -1,35 +1,20 @@
 """Python's operators in TVMScript, for both the translator and the kernel evaluator."""
 
-import ast
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from kit.formats.common.python import OPERATOR_NAMES
+
+_LIMITED: dict[str, Callable[..., Any]] = {
+    "pow": lambda a, b: a ** min(b, 65) if isinstance(a, int) else a**b,
+    "lshift": lambda a, b: a << min(b, 65),
+}
 #: For each Python operator: the kit's operator, and the function that applies to plain numbers.
-SIGNS: dict[type[ast.AST], tuple[str, Callable[..., Any] | None]] = {
-    ast.Add: ("add", operator.add),
-    ast.Sub: ("subtract", operator.sub),
-    ast.Mult: ("multiply", operator.mul),
-    ast.Div: ("divide", operator.truediv),
-    ast.FloorDiv: ("floor_divide", operator.floordiv),
-    ast.Mod: ("floor_mod", operator.mod),
-    ast.Pow: ("power", lambda a, b: a ** min(b, 65) if isinstance(a, int) else a**b),
-    ast.LShift: ("left_shift", lambda a, b: a << min(b, 65)),
-    ast.RShift: ("right_shift", operator.rshift),
-    ast.BitAnd: ("bitwise_and", operator.and_),
-    ast.BitOr: ("bitwise_or", operator.or_),
-    ast.BitXor: ("bitwise_xor", operator.xor),
-    ast.Eq: ("equal", operator.eq),
-    ast.NotEq: ("not_equal", operator.ne),
-    ast.Lt: ("less", operator.lt),
-    ast.LtE: ("less_equal", operator.le),
-    ast.Gt: ("greater", operator.gt),
-    ast.GtE: ("greater_equal", operator.ge),
-    ast.And: ("logical_and", None),
-    ast.Or: ("logical_or", None),
-    ast.USub: ("negative", operator.neg),
-    ast.Invert: ("bitwise_not", operator.invert),
-    ast.Not: ("logical_not", operator.not_),
+SIGNS = {
+    sign: (name, _LIMITED.get(in_python) or getattr(operator, in_python, None))
+    for sign, (in_python, name) in OPERATOR_NAMES.items()
+    if name
 }
 
 

@@ -9,11 +9,10 @@ from typing import Any, TypeVar, cast
 
 from kit.formats.relay.edits.recording import Recording
 from kit.formats.relay.edits.stand_ins import StandIns
-from kit.formats.watching import is_first_order
 from kit.ir import nodes as n
 from kit.ir.module import DataDefinition, Module
 from kit.ir.traverse import map_children, rewrite, walk
-from kit.ir.types import DataType, Type, TypeParam, walk_type
+from kit.ir.types import DataType, Type, TypeParam, is_first_order, walk_type
 from kit.ops.tensor import Array
 from kit.semantics.inputs import Inputs
 from kit.semantics.typed import TypedProgram

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from kit.formats.relay.edits.editor import EditedProgram, Edits, ProgramEditor, copied
 from kit.formats.relay.edits.stand_ins import where_expressible
-from kit.formats.watching import is_first_order
 from kit.ir import nodes as n
 from kit.ir.traverse import free_variables, walk
-from kit.ir.types import TensorType, TupleType
+from kit.ir.types import TensorType, TupleType, is_first_order
 from kit.reducer.search import spread, windows
 
 
