@@ -15,7 +15,7 @@ from kit.draw import layout
 from kit.draw.dot_text import LOOKS
 from kit.errors import InputError
 from kit.lessons.slides import Choice, Control, Graph, Pane, Slide
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.tasks import Task
 
 #: A script takes the controls' values as keywords, and `stop`, which is set when they change.
@@ -29,8 +29,8 @@ _laid_out = lru_cache(maxsize=64)(layout.svg)
 
 
 class Player(Panel):
-    _esm = view_files("dom.js", "canvas.js") + (_VIEWS / "player.js").read_text("utf-8")
-    _css = view_files("viewer.css") + (_VIEWS / "player.css").read_text("utf-8") + _HUES
+    _esm = view_script("canvas.js", _VIEWS / "player.js")
+    _css = view_files("viewer.css", _VIEWS / "player.css") + _HUES
 
     controls = traitlets.List[dict[str, Any]]().tag(sync=True)
     values = traitlets.Dict().tag(sync=True)
@@ -62,7 +62,7 @@ class Player(Panel):
         self._play(slides, stop)
 
     def go(self, step: int) -> None:
-        """Show a step. If it is static being computed, show it when it is ready."""
+        """Show a step. If it is still being computed, show it when it is ready."""
         step = max(step, 0)
         if step >= len(self.slides) and self.working:
             self._wanted = step

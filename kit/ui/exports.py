@@ -7,13 +7,13 @@ from itertools import count
 from pathlib import Path
 
 from kit.errors import os_errors
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_script
 
 SAVED = Path("saved")
 
 
 class ExportsPanel(Panel):
-    _esm = view_files("dom.js", "exports.js")
+    _esm = view_script("exports.js")
 
     def __init__(
         self,

@@ -8,14 +8,14 @@ import traitlets
 
 from kit.hunter.findings import Finding
 from kit.ui import finding_rows
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.store_watch import Contents
 
 FINDINGS, COVERAGE, KIT_BUGS = "Findings", "Coverage", "Kit bugs"
 
 
 class FindingsPanel(Panel):
-    _esm = view_files("dom.js", "findings.js")
+    _esm = view_script("findings.js")
     _css = view_files("findings.css")
 
     tabs = traitlets.List[str]().tag(sync=True)

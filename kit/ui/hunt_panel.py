@@ -11,7 +11,7 @@ import traitlets
 from kit.errors import InputError
 from kit.hunter.campaign import hunt
 from kit.hunter.findings import Tally
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.source import keywords
 from kit.ui.store_watch import StoreWatch
 from kit.ui.tasks import Task
@@ -49,7 +49,7 @@ class _HuntRun:
 
 
 class HuntPanel(Panel):
-    _esm = view_files("dom.js", "hunt.js")
+    _esm = view_script("hunt.js")
     _css = view_files("hunt.css")
 
     #: The initial values of the `count` and `minutes` fields.

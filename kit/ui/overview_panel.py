@@ -8,13 +8,13 @@ import traitlets
 from kit import ops
 from kit.runner.rows import labels_of
 from kit.semantics.verdict import Verdict
-from kit.ui.panel import Panel, view_files
+from kit.ui.panel import Panel, view_files, view_script
 from kit.ui.store_watch import Contents
 from kit.ui.table import format_verdict
 
 
 class OverviewPanel(Panel):
-    _esm = view_files("dom.js", "overview.js")
+    _esm = view_script("overview.js")
     _css = view_files("results.css", "overview.css")
 
     #: Pairs of a figure and its caption.

@@ -16,15 +16,20 @@ from kit.ui.tasks import TaskSlot
 _VIEWS = Path(__file__).parent / "views"
 
 
-def view_files(*names: str) -> str:
+def view_files(*names: str | Path) -> str:
     """Concatenate files from `views/`. A view is served as one text, and cannot import others."""
     return "\n".join((_VIEWS / name).read_text("utf-8") for name in names)
+
+
+def view_script(*names: str | Path) -> str:
+    """Return a view's module: the helpers in `dom.js`, and these files, which define `render`."""
+    return view_files("dom.js", *names) + "export default { render };\n"
 
 
 class Banner(anywidget.AnyWidget):
     """Shows errors, since Jupyter does not display exceptions from widget callbacks."""
 
-    _esm = view_files("dom.js", "banner.js")
+    _esm = view_script("banner.js")
     _css = view_files("panel.css")
 
     problem = traitlets.Dict().tag(sync=True)

@@ -18,7 +18,7 @@ from kit.runner.targets import TargetLike, list_targets
 from kit.runner.targets import target as find_target
 from kit.runner.validation import validate
 from kit.ui import pass_panes
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.tasks import Task
 from kit.workers.supervisor import Limits
 
@@ -46,7 +46,7 @@ def pass_viewer(
 
 
 class PassViewer(Panel):
-    _esm = view_files("dom.js", "pane.js", "passes.js")
+    _esm = view_script("pane.js", "passes.js")
     _css = view_files("pane.css", "passes.css")
 
     #: The targets, pipelines and passes to choose from, each as a name and its help.

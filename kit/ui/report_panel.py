@@ -18,7 +18,7 @@ from kit.runner.targets import list_targets
 from kit.semantics.expected import GivenOutputs
 from kit.semantics.input_files import read_sets
 from kit.semantics.inputs import Inputs
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.tasks import Task
 from kit.workers.supervisor import Stopped
 
@@ -52,7 +52,7 @@ class Submission:
 
 
 class ReportPanel(Panel):
-    _esm = view_files("dom.js", "report.js")
+    _esm = view_script("report.js")
     _css = view_files("report.css")
 
     text = traitlets.Unicode().tag(sync=True)

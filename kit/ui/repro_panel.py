@@ -16,7 +16,7 @@ from kit.runner.rows import Row
 from kit.runner.target import Target
 from kit.semantics.inputs import GivenInputs
 from kit.ui.exports import SAVED, free_path
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.tasks import Task
 
 ARCHIVE = "repro.zip"
@@ -34,7 +34,7 @@ class FailedRun:
 
 
 class ReproPanel(Panel):
-    _esm = view_files("dom.js", "repro.js")
+    _esm = view_script("repro.js")
     _css = view_files("repro.css")
 
     #: One of "idle" (no failure is selected), "ready", "reducing" and "confirming".

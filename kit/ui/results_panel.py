@@ -10,12 +10,12 @@ from kit.runner.rows import Row, labels_of, to_frame
 from kit.runner.target import Target
 from kit.ui import table
 from kit.ui.batch import Batch, find_baseline
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.source import ProgramSource
 
 
 class ResultsPanel(Panel):
-    _esm = view_files("dom.js", "results.js")
+    _esm = view_script("results.js")
     _css = view_files("results.css")
 
     table = traitlets.Dict().tag(sync=True)

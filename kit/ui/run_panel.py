@@ -9,7 +9,7 @@ import traitlets
 from kit.runner.session import stream
 from kit.ui.batch import Batch
 from kit.ui.controls import SIZE, SLIDERS
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_script
 from kit.ui.results_panel import ResultsPanel
 from kit.ui.selection import Selection
 from kit.ui.source import ProgramSource
@@ -20,7 +20,7 @@ _ROWS_PER_SECOND_OF_DELAY = 500
 
 
 class RunPanel(Panel):
-    _esm = view_files("dom.js", "run.js")
+    _esm = view_script("run.js")
 
     sweepable = traitlets.List(
         [{"name": slider.name, "label": slider.label} for slider in SLIDERS.values()]

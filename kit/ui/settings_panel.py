@@ -10,7 +10,7 @@ from kit.errors import InputError
 from kit.formats.relay.gallery import find_example, list_examples
 from kit.generator.settings import Settings
 from kit.ui.controls import CONTROLS, PRESET_HELP, PRESETS, find_preset, to_positions, to_settings
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_script
 from kit.ui.source import ProgramSource
 
 GIVEN, REDUCED = "Your program", "Reduced program"
@@ -18,7 +18,7 @@ _REROLLED_SEEDS = range(10_000)
 
 
 class SettingsPanel(Panel):
-    _esm = view_files("dom.js", "settings.js")
+    _esm = view_script("settings.js")
 
     controls = traitlets.List([asdict(control) for control in CONTROLS]).tag(sync=True)
     #: The seed and each control's position.

@@ -8,7 +8,7 @@ from kit.formats.ported import Ported
 from kit.reproduce.localise import Localisation
 from kit.reproduce.passes.diffs import Diff
 from kit.ui import pass_panes
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_files, view_script
 
 DIFF, EDITS, REPORT = "Diff", "Edits", "Report"
 HELP = {
@@ -19,7 +19,7 @@ HELP = {
 
 
 class SheetPanel(Panel):
-    _esm = view_files("dom.js", "pane.js", "sheet.js")
+    _esm = view_script("pane.js", "sheet.js")
     _css = view_files("pane.css", "sheet.css")
 
     #: This is empty unless one of these tabs is open.

@@ -12,7 +12,7 @@ from kit.runner.target import Target
 from kit.semantics.verdict import Verdict
 from kit.ui import table
 from kit.ui.installing import InstallingPanel, format_version
-from kit.ui.panel import Banner, view_files
+from kit.ui.panel import Banner, view_files, view_script
 from kit.ui.tasks import Task, TaskSlot
 from kit.workers.environment import Environment
 from kit.workers.tvms import list_environments
@@ -33,7 +33,7 @@ class SurveyCell(NamedTuple):
 
 
 class SurveyPanel(InstallingPanel):
-    _esm = view_files("dom.js", "install.js", "survey.js")
+    _esm = view_script("install.js", "survey.js")
     _css = view_files("survey.css")
 
     table = traitlets.Dict().tag(sync=True)

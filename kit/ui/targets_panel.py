@@ -12,7 +12,7 @@ from kit.runner.options import OPTIONS, takes
 from kit.runner.target import Target
 from kit.runner.targets import find_targets, target
 from kit.ui.installing import InstallingPanel, format_version
-from kit.ui.panel import Banner, view_files
+from kit.ui.panel import Banner, view_files, view_script
 from kit.ui.selection import Selection, group_of
 from kit.ui.tasks import Task, TaskSlot
 
@@ -28,7 +28,7 @@ _OPT_LEVELS = {"relax": 4, "relay": 5}
 
 
 class TargetsPanel(InstallingPanel):
-    _esm = view_files("dom.js", "variant.js", "install.js", "targets.js")
+    _esm = view_script("variant.js", "install.js", "targets.js")
     _css = view_files("targets.css")
 
     groups = traitlets.List[dict[str, Any]]().tag(sync=True)

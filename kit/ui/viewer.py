@@ -19,7 +19,7 @@ from kit.reproduce.divergence import Divergence
 from kit.reproduce.passes.tracing import relax_ast
 from kit.semantics.inputs import GivenInputs
 from kit.ui.inspection import Inspection, RelayInspection, format_value
-from kit.ui.panel import Banner, Panel, view_files
+from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.tasks import Task, TaskSlot
 
 PASSES = "Passes"
@@ -43,10 +43,10 @@ _NOT_IN_LEGEND = (Kind.CALL, Kind.GROUP, Kind.MENTION, Kind.JUNCTION)
 
 
 class Viewer(Panel):
-    _esm = view_files("dom.js", "canvas.js", "viewer.js")
+    _esm = view_script("canvas.js", "viewer.js")
     _css = view_files("viewer.css") + _HUES
 
-    tabs = traitlets.List[dict[str, str]]().tag(sync=True)
+    tabs = traitlets.List[tuple[str, str]]().tag(sync=True)
     legend = traitlets.List([kind for kind in Kind if kind not in _NOT_IN_LEGEND]).tag(sync=True)
     tab = traitlets.Unicode("Graph").tag(sync=True)
     #: The language whose tree the AST tab shows.
@@ -142,7 +142,7 @@ class Viewer(Panel):
         tabs = {**own, **(_EXAMPLE_TAB if self._example else {}), **self._added_tabs}
         summary = repr(program).strip("<>").rpartition(": ")[2] if program else ""
         with self.hold_sync():
-            self.tabs = [{"name": name, "help": help_} for name, help_ in tabs.items()]
+            self.tabs = list(tabs.items())
             self.tab = self.tab if self.tab in tabs else "Graph"
             self.summary = self._caption + summary
             self.notice = self._example.notice if self._example else ""

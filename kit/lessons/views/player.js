@@ -132,13 +132,9 @@ function stepBar(model) {
 
 function render({ model, el }) {
   const working = h("span", { class: "rl-gap rl-working", role: "status" });
-  const fullScreen = button("Full screen", "Fill the screen, for example on a projector", () => {
-    if (document.fullscreenElement) document.exitFullscreen();
-    else el.closest(".rl-lesson").requestFullscreen();
-  });
   const controls = model.get("controls").map((spec) => control(model, spec));
   const caption = h("p", { class: "rl-story", "aria-live": "polite" });
-  mount(el, "player", h("div", { class: "rl-row rl-controls" }, controls, working, fullScreen), caption, stage(model), stepBar(model));
+  mount(el, "player", h("div", { class: "rl-row rl-controls" }, controls, working, fullScreen(el)), caption, stage(model), stepBar(model));
   // These are the keys that a presenter's remote control sends.
   el.addEventListener("keydown", (event) => {
     const by = { PageUp: -1, PageDown: 1 }[event.key];
@@ -149,5 +145,3 @@ function render({ model, el }) {
   watch(model, "slide", (slide) => (caption.textContent = slide.caption));
   watch(model, "working", (on) => (working.textContent = on ? "Working…" : ""));
 }
-
-export default { render };

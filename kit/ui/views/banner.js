@@ -14,5 +14,3 @@ function render({ model, el }) {
     );
   });
 }
-
-export default { render };

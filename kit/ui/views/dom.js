@@ -39,6 +39,30 @@ function handOver(starts, stop, toggle) {
   if (had?.disabled || had?.hidden) (had === stop ? starts[0] : stop).focus({ preventScroll: true });
 }
 
+function markChosen(items, chosen) {
+  for (const item of items) {
+    item.ariaSelected = item === chosen;
+    item.tabIndex = item === (chosen ?? items[0]) ? 0 : -1;
+  }
+}
+
+/** A button for each name and help in the trait `tabs`. The trait `tab` names the open one. */
+function tabList(model, onkeydown) {
+  const list = h("div", { role: "tablist", onkeydown });
+  const mark = () => markChosen([...list.children], [...list.children].find((tab) => tab.textContent === model.get("tab")));
+  watch(model, "tabs", (tabs) => {
+    list.replaceChildren(...tabs.map(([name, help]) => button(name, help, () => store(model, "tab", name), { role: "tab" })));
+    mark();
+  });
+  watch(model, "tab", mark);
+  return list;
+}
+
+function fullScreen(el) {
+  const toggle = () => (document.fullscreenElement ? document.exitFullscreen() : el.closest(".rl-explorer").requestFullscreen());
+  return button("Full screen", "Fill the screen, for example on a projector", toggle);
+}
+
 function mount(el, name, ...children) {
   el.classList.add("rl-panel", `rl-${name}`);
   // Keep plain keys from the notebook, where an arrow would leave the cell and X would cut it.

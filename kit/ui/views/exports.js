@@ -20,5 +20,3 @@ function render({ model, el }) {
     if (!copied) field.select();
   });
 }
-
-export default { render };

@@ -109,5 +109,3 @@ function render({ model, el }) {
     );
   });
 }
-
-export default { render };

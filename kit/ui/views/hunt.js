@@ -52,5 +52,3 @@ function render({ model, el }) {
     el.classList.toggle("rl-exploring", Boolean(number));
   });
 }
-
-export default { render };

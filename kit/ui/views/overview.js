@@ -46,5 +46,3 @@ function render({ model, el }) {
     chart.ariaLabel = `${shares.length} distinct findings in ${span}`;
   });
 }
-
-export default { render };

@@ -11,13 +11,6 @@ function arrows(items, back, forth) {
   };
 }
 
-function markChosen(items, chosen) {
-  for (const item of items) {
-    item.ariaSelected = item === chosen;
-    item.tabIndex = item === (chosen ?? items[0]) ? 0 : -1;
-  }
-}
-
 function buildControls(model) {
   const select = (label, onpick) => {
     const element = h("select", { "aria-label": label, onchange: () => onpick(element.value) });
@@ -107,19 +100,9 @@ function stepList(model) {
 }
 
 function paneView(model) {
-  const tabs = h("div", { role: "tablist", onkeydown: arrows(() => [...tabs.children], "ArrowLeft", "ArrowRight") });
+  const tabs = tabList(model, arrows(() => [...tabs.children], "ArrowLeft", "ArrowRight"));
   const wrap = h("label", { class: "rl-wrap" }, h("input", { type: "checkbox", checked: true }), "wrap");
   const body = h("div", { class: "rl-pane", role: "tabpanel", tabindex: 0 });
-  const mark = () => {
-    markChosen([...tabs.children], [...tabs.children].find((tab) => tab.textContent === model.get("tab")));
-  };
-  watch(model, "tabs", (names) => {
-    tabs.replaceChildren(...names.map(([name, help]) => {
-      return button(name, help, () => store(model, "tab", name), { role: "tab" });
-    }));
-    mark();
-  });
-  watch(model, "tab", mark);
   watch(model, "pane", (pane) => {
     body.replaceChildren(...paneParts(pane, () => ask(model, "show_whole")));
     wrap.hidden = !pane.hunks?.length;
@@ -144,5 +127,3 @@ function render({ model, el }) {
     work.hidden = Boolean(message);
   });
 }
-
-export default { render };

@@ -173,5 +173,3 @@ function render({ model, el }) {
   // Running the cell again removes this view and its Stop button, so stop the work too.
   return () => model.get("running") && ask(model, "stop");
 }
-
-export default { render };

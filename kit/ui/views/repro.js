@@ -55,5 +55,3 @@ function render({ model, el }) {
   // Running the cell again removes this view and its Stop button, so stop the work too.
   return () => model.get("phase") === "reducing" && ask(model, "stop");
 }
-
-export default { render };

@@ -97,5 +97,3 @@ function render({ model, el }) {
   // This markup is safe: Matplotlib draws labels as outlines, not as text.
   watch(model, "plot", (svg) => (plot.innerHTML = svg));
 }
-
-export default { render };

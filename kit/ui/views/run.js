@@ -45,5 +45,3 @@ function render({ model, el }) {
   // Running the cell again removes this view and its Stop button, so stop the run too.
   return () => model.get("running") && ask(model, "stop");
 }
-
-export default { render };

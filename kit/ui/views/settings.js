@@ -78,5 +78,3 @@ function render({ model, el }) {
     presets.value = chosen ?? "Custom";
   });
 }
-
-export default { render };

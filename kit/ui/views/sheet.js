@@ -7,5 +7,3 @@ function render({ model, el }) {
     if (!pane.whole) body.scrollTo(0, 0);
   });
 }
-
-export default { render };

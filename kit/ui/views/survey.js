@@ -58,5 +58,3 @@ function render({ model, el }) {
   });
   watch(model, "finding", (found) => finding.replaceChildren(...findingParts(model, found)));
 }
-
-export default { render };

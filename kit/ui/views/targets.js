@@ -117,5 +117,3 @@ function render({ model, el }) {
   watch(model, "for_targets", (on) => (keep.checked = on));
   watch(model, "overrides", (text) => (overrides.textContent = text));
 }
-
-export default { render };

@@ -2,30 +2,12 @@ const marked = ([before, mark, after]) => [before, mark && h("mark", {}, mark), 
 
 const fact = (name, text) => h("div", { class: "rl-fact" }, name, h("pre", {}, text));
 
-function tabList(model) {
-  const onkeydown = (event) => {
-    const tabs = [...list.children];
-    const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    const next = by && tabs.at((tabs.indexOf(event.target) + by) % tabs.length);
-    if (!next) return;
-    next.click();
-    next.focus();
-  };
-  const list = h("div", { role: "tablist", onkeydown });
-  const mark = () => {
-    for (const tab of list.children) {
-      tab.ariaSelected = tab.textContent === model.get("tab");
-      tab.tabIndex = tab.textContent === model.get("tab") ? 0 : -1;
-    }
-  };
-  watch(model, "tabs", (tabs) => {
-    list.replaceChildren(...tabs.map(({ name, help }) => {
-      return button(name, help, () => store(model, "tab", name), { role: "tab" });
-    }));
-    mark();
-  });
-  watch(model, "tab", mark);
-  return list;
+function cycleTabs({ key, target, currentTarget }) {
+  const tabs = [...currentTarget.children];
+  const by = { ArrowLeft: -1, ArrowRight: 1 }[key];
+  const next = by && tabs.at((tabs.indexOf(target) + by) % tabs.length);
+  next?.click();
+  next?.focus();
 }
 
 function inspector(model, refocus) {
@@ -96,10 +78,6 @@ function render({ model, el }) {
     Object.entries(languages).map(([name, title]) => h("option", { title }, name)),
   );
   const treeTools = h("label", {}, "tree of", language);
-  const fullScreen = button("Full screen", "Fill the screen, for example on a projector", () => {
-    if (document.fullscreenElement) document.exitFullscreen();
-    else el.closest(".rl-explorer").requestFullscreen();
-  });
   // Pressing one of the inspector's buttons removes it, so the focus has to move elsewhere.
   const refocus = () => (text.hidden ? graph.element : text).focus({ preventScroll: true });
   const summary = h("div", { class: "rl-summary" });
@@ -110,7 +88,7 @@ function render({ model, el }) {
   mount(
     el,
     "viewer",
-    h("div", { class: "rl-row rl-bar" }, tabList(model), graphTools, treeTools, fullScreen),
+    h("div", { class: "rl-row rl-bar" }, tabList(model, cycleTabs), graphTools, treeTools, fullScreen(el)),
     notice,
     h("div", { class: "rl-stage" }, legend, graph.element, text, inspector(model, refocus)),
     summary,
@@ -145,5 +123,3 @@ function render({ model, el }) {
   watch(model, "inspection", decorate);
   watch(model, "idle", decorate);
 }
-
-export default { render };
