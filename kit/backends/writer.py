@@ -1,7 +1,5 @@
 """The writer of a TVMScript module, which tracks names, layout and captured variables."""
 
-from __future__ import annotations
-
 import contextlib
 import keyword
 import re

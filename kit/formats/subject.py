@@ -1,7 +1,5 @@
 """A program in any format, as the runner sees it."""
 
-from __future__ import annotations
-
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Running a hunt. Seeds run in parallel and are recorded in order, so a store has no gaps."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time

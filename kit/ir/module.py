@@ -1,7 +1,5 @@
 """A whole program: its ADTs and its global functions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

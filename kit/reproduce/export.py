@@ -1,11 +1,8 @@
 """A failure as standalone files: the program, its inputs, `repro.py` and `report.md`."""
 
-from __future__ import annotations
-
 import html
 import json
 import os
-import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -144,13 +141,7 @@ def check_folder(folder: str | PathLike[str], overwrite: bool) -> None:
 
 
 def export(
-    program: Subject,
-    target: TargetChoice = None,
-    inputs: GivenInputs | None = None,
-    *,
-    stop: threading.Event | None = None,
-    row: Row | None = None,
-    **options: Any,
+    program: Subject, target: TargetChoice = None, inputs: GivenInputs | None = None, **options: Any
 ) -> Repro:
     """Return the files for a failing program, unreduced. It takes `kit.reduce`'s arguments."""
-    return repro_of(*first_trial(program, target, inputs, stop, row, **options))
+    return repro_of(*first_trial(program, target, inputs, **options))

@@ -1,7 +1,5 @@
 """Localising a failure: finding the guilty pass and, for a wrong value, the first wrong node."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Reducing a failing program on real TVM: `kit.reducer` proposes edits, and this tests them."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 import time

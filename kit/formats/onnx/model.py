@@ -1,7 +1,5 @@
 """An ONNX model, which each TVM imports itself and which is checked against ONNX's oracles."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """A TVMScript module, which runs as written apart from porting to the selected TVM release."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

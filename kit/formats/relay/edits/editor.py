@@ -1,7 +1,5 @@
 """The analyses of a checked program that edits need, and the means of applying an edit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

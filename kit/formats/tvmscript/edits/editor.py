@@ -1,7 +1,5 @@
 """The facts that edits need about a checked module, and the method that applies an edit."""
 
-from __future__ import annotations
-
 import ast
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
