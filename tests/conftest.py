@@ -1,5 +1,7 @@
+import itertools
 import os
 import signal
+from collections import defaultdict
 
 import platformdirs
 import pytest
@@ -18,9 +20,28 @@ os.environ.setdefault("RELAY_LAB_CACHE", str(platformdirs.user_cache_path("relay
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="run every case of each sweep")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Mark the browser tests, and keep only a sample of each sweep's longer cases."""
+    counters, left_out = defaultdict(itertools.count), set()
+    for item in items:
+        if "chromium" in item.fixturenames:
+            item.add_marker("browser")
+        sweep = None if config.option.exhaustive else item.get_closest_marker("sweep")
+        is_long = any(map(item.get_closest_marker, ("slow", "other_tvm", "qemu")))
+        if sweep and is_long and next(counters[item.function]) % sweep.kwargs["every"]:
+            left_out.add(item)
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
 @pytest.fixture(scope="session")
 def need_tvm():
-    """`need_tvm("0.19")` installs that, once, and gives its environment. For slow tests."""
+    """`need_tvm("0.19")` installs that, once, and gives its environment. Mark `other_tvm`."""
 
     def need(name):
         try:

@@ -47,6 +47,7 @@ def test_built_as_far_as_source(run_text, kind, language):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["cuda", "opencl", "metal", "webgpu"])
+@pytest.mark.sweep(every=3)
 def test_sample(run_text, sample, kind):
     text = (sample / "program.relay").read_text()
     # Metal's first matrix product can outlast the usual limit on a busy machine.

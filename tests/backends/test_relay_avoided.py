@@ -6,7 +6,7 @@ import pytest
 from kit.ops import lookup
 from kit.runner.relay_targets import FAULTY
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_relay")]
+pytestmark = [pytest.mark.other_tvm, pytest.mark.usefixtures("real_relay")]
 
 
 @pytest.mark.parametrize(

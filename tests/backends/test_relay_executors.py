@@ -6,7 +6,7 @@ import pytest
 from kit.semantics.arrays import array_from_json
 from tests.semantics.prelude_cases import CASES, text_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_relay")]
+pytestmark = [pytest.mark.other_tvm, pytest.mark.usefixtures("real_relay")]
 
 TARGETS = ("relay-interpreter", "relay-vm", "relay-graph", "relay-aot")
 

@@ -10,7 +10,7 @@ from kit.semantics.interpreter import evaluate
 from tests.backends.real_relay import ask, type_differences
 from tests.semantics.prelude_cases import CASES, text_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_relay")]
+pytestmark = [pytest.mark.other_tvm, pytest.mark.usefixtures("real_relay")]
 
 FORMS = {
     "typed": [],

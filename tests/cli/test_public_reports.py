@@ -13,6 +13,7 @@ import kit
 from kit.cli import app
 from kit.runner.session import stream
 from kit.semantics.arrays import array_from_json, array_from_values
+from tests.marks import marks_for
 from tests.paths import REPORTS
 
 CASES = {
@@ -50,7 +51,7 @@ def options_of(case):
 @pytest.mark.parametrize(
     ("name", "version"),
     [
-        pytest.param(name, version, marks=() if (name, version) in QUICK else pytest.mark.slow)
+        pytest.param(name, version, marks=marks_for(version, (name, version) not in QUICK))
         for version in ("0.27", "0.26", "0.25", "0.19")
         for name, case in CASES.items()
         if version in case["observed"]
@@ -75,8 +76,14 @@ def test_report(name, version, need_tvm):
         np.testing.assert_allclose(output.ravel(), expected.ravel(), rtol=1e-5)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if "control" in case])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=marks_for("0.19" if "executor" in case else None, slow=True))
+        for name, case in CASES.items()
+        if "control" in case
+    ],
+)
 def test_a_reports_own_passing_variant_is_not_a_fault(name, need_tvm):
     case = CASES[name] | CASES[name]["control"]
     program, inputs = files_in(REPORTS / "public" / name)

@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from kit.cli import app
+from tests.marks import marks_for
 from tests.paths import REPORTS
 
 FOLDERS = sorted((REPORTS / "verdicts").iterdir())
@@ -19,10 +20,9 @@ def runs():
     for folder in FOLDERS:
         case = json.loads((folder / "case.json").read_text())
         for run in case["runs"]:
-            is_quick = run["tvm"] == "0.27" and folder.name in QUICK
             name = " ".join([folder.name, run["tvm"], *run["options"]])
             yield pytest.param(
-                folder, case, run, id=name, marks=() if is_quick else pytest.mark.slow
+                folder, case, run, id=name, marks=marks_for(run["tvm"], folder.name not in QUICK)
             )
 
 

@@ -85,8 +85,10 @@ def test_programs_are_valid_and_respect_their_settings(first):
 
 
 @pytest.mark.slow
-def test_many_more_programs_are_valid_and_respect_their_settings():
-    for seed in range(120, 1500):
+@pytest.mark.sweep(every=3)
+@pytest.mark.parametrize("first", range(120, 1500, 230))
+def test_many_more_programs_are_valid_and_respect_their_settings(first):
+    for seed in range(first, first + 230):
         check_program(seed)
 
 

@@ -128,6 +128,7 @@ def test_a_finding_is_confirmed_reduced_and_exported(tmp_path):
     assert (alone.returncode, "negative value" in alone.stderr) == (1, True)
 
 
+@pytest.mark.other_tvm
 def test_a_hunt_on_real_relay_with_random_passes(tmp_path, need_tvm):
     need_tvm("0.19")
     plan = SMALL | {"targets": ["relay-vm"], "random_passes": 1, "dtypes": ["float32"]}

@@ -116,9 +116,11 @@ def assert_whole(path, at_least):
 
 
 @pytest.mark.slow
-def test_a_kill_in_the_middle_of_a_record_loses_nothing_recorded(tmp_path):
-    dice, path = random.Random(0), tmp_path / "hunt.db"
-    for _ in range(12):
+@pytest.mark.sweep(every=3)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_kill_in_the_middle_of_a_record_loses_nothing_recorded(tmp_path, seed):
+    dice, path = random.Random(seed), tmp_path / "hunt.db"
+    for _ in range(4):
         before = recorded(path)
         writer = subprocess.Popen([sys.executable, "-c", WRITER, path], stdout=subprocess.PIPE)
         wait_until(lambda before=before: recorded(path) > before)

@@ -287,7 +287,7 @@ def test_stop_ends_a_running_script(tmp_path):
     assert not psutil.pid_exists(int(started.read_text()))
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 @pytest.mark.parametrize("version", ["0.19", "0.25", "0.26"])
 def test_the_kits_packages_are_importable_on_each_tvm(need_tvm, version):
     script = (
@@ -297,7 +297,7 @@ def test_the_kits_packages_are_importable_on_each_tvm(need_tvm, version):
     assert kit.run(program, tvm=version, timed=False).verdict[0] == "ok"
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 @pytest.mark.parametrize(
     "driver",
     [

@@ -31,10 +31,17 @@ def verdicts(file):
     return [(row.verdict, row.message) for row in rows]
 
 
+@pytest.mark.slow
+@pytest.mark.sweep(every=11)
+@pytest.mark.parametrize(("name", "style"), cases(FAILING))
+def test_a_failing_report_fails_without_the_kit(name, style, tmp_path):
+    (file := tmp_path / "report.py").write_text(report(FAULTY[name], style))
+    assert not is_right_by_itself(file, FAULTY[name])
+
+
 @pytest.mark.parametrize(("name", "style"), cases(FAILING))
 def test_a_failing_report(name, style, tmp_path):
     (file := tmp_path / "report.py").write_text(report(FAULTY[name], style))
-    assert not is_right_by_itself(file, FAULTY[name])
     (read, why), (observed, message) = verdicts(file)
     fault = "error" if name == "split" else "mismatch"
     assert observed == fault, message

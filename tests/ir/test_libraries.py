@@ -57,7 +57,7 @@ def test_show_still_checks_a_library(tmp_path):
     assert "library.txt:2:" in done.stderr + str(done.exception)
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_the_prelude_of_real_relay_is_shown_with_its_types(tmp_path, need_tvm):
     folder = Path(need_tvm("0.19").python).parents[1]
     (prelude,) = folder.glob("lib/*/site-packages/tvm/relay/std/prelude.rly")

@@ -12,7 +12,7 @@ from kit.ops.table import BUILT_IN
 from kit.workers.pool import call_script
 from tests.ops.sampling import samples
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.other_tvm
 
 READ_ATTRIBUTES = """
 import tvm

@@ -69,5 +69,6 @@ def test_two_calls_of_each_operator():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("seed", "target"), [(0, "llvm"), (1, "llvm-fused"), (2, "llvm-native")])
+@pytest.mark.sweep(every=3)
 def test_many_calls_of_each_operator_at_all_dtypes(seed, target):
     check(sound_calls(8, seed=seed), target, STYLES)

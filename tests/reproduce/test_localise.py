@@ -115,7 +115,7 @@ def test_the_command_fills_in_the_guilty_pass_of_the_run_as_asked(monkeypatch, c
     assert [row["guilty_pass"] for row in rows] == [None, "StaticPlanBlockMemory", None]
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_the_pass_that_changes_the_value_is_found_among_others(need_tvm):
     passes = ["CanonicalizeBindings", "AdjustMatmulOrder", "LegalizeOps", "FoldConstant"]
     found = localised("matmul-order-identity-permute", tvm=need_tvm("0.26"), passes=passes)
@@ -124,7 +124,7 @@ def test_the_pass_that_changes_the_value_is_found_among_others(need_tvm):
     assert found.node.expected.tolist() == [[36, 144, 252]]
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_it_says_when_observing_makes_the_fault_vanish(need_tvm):
     found = localised("match-cast-storage-reuse", tvm=need_tvm("0.26"))
     assert (found.guilty_pass, found.node.label) == ("StaticPlanBlockMemory", "view = match_cast")
@@ -132,14 +132,14 @@ def test_it_says_when_observing_makes_the_fault_vanish(need_tvm):
     assert "Observing sq = multiply hides the failure" in str(found)
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_of_two_passes_that_it_takes_the_users_is_blamed_and_the_other_named(need_tvm):
     found = localised("inplace-overwrites-view", tvm=need_tvm("0.19"))
     assert found.guilty_pass == "DataflowUseInplaceCalls"
     assert "also needs RewriteDataflowReshape" in str(found)
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_real_relays_passes_are_bisected_too(need_tvm):
     need_tvm("0.19")
     [fault] = (fault for fault in known_faults() if fault.name == "relay-vm-frees-live-value")

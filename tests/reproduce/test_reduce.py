@@ -227,7 +227,7 @@ def test_an_onnx_model_reduces():
     assert "program.onnx" in result.files()
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_relay_with_an_operator_that_the_kit_lacks_reduces(need_tvm):
     need_tvm("0.19")
     program = kit.parse("""def @main(%x: Tensor[(1, 1, 2, 2), float32]) {

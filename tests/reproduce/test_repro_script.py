@@ -79,12 +79,20 @@ def test_a_pasted_module_is_a_class_with_one_assertion_and_loads_without_trust(w
 
 
 @slow
+@pytest.mark.sweep(every=2)
 @pytest.mark.parametrize(
     "name",
     [
         *("norm-ignores-flags", "integer-mean-widens", "inplace-overwrites-argument"),
         *("if-branch-storage", "unsigned-sign", "gpu-float16-mod"),
-        *("relay-resize-ignores-rounding", "relay-l2-normalize-dtype", "relay-size-of-scalar"),
+        *(
+            pytest.param(name, marks=pytest.mark.other_tvm)
+            for name in (
+                "relay-resize-ignores-rounding",
+                "relay-l2-normalize-dtype",
+                "relay-size-of-scalar",
+            )
+        ),
     ],
 )
 def test_a_short_script_fails_and_passes_with_the_workaround(name, tmp_path, need_tvm):
@@ -98,7 +106,7 @@ def test_a_short_script_fails_and_passes_with_the_workaround(name, tmp_path, nee
     assert exit_status(script, tmp_path, trial.target.environment.python) == 0
 
 
-@slow
+@pytest.mark.other_tvm
 def test_a_script_passes_on_a_version_with_the_fix(tmp_path, need_tvm):
     need_tvm("0.25")
     _, trial = catalogued("adaptive-pool-bin-too-wide")

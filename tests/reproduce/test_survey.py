@@ -16,7 +16,7 @@ def test_a_pass_that_no_version_has_is_the_users_mistake():
         surveyed("integer-power", passes=["FoldConstants"], tvm="0.27")
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_the_guilty_pass_of_tvms_own_pipeline_gets_a_control_on_every_version(need_tvm):
     found = surveyed("match-cast-storage-reuse", tvm=["0.27", need_tvm("0.26")])
     assert found.summary == "Reproduces on 0.26, but not on 0.27."
@@ -29,7 +29,7 @@ def test_the_guilty_pass_of_tvms_own_pipeline_gets_a_control_on_every_version(ne
     assert found.to_frame().guilty_pass.dropna().tolist() == ["StaticPlanBlockMemory"]
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_relay_gets_its_other_executors_and_a_control_at_the_usual_opt_level(need_tvm):
     found = surveyed(
         "relay-vm-opt-level-zero", target="relay-vm", opt_level=0, tvm=need_tvm("0.19")

@@ -22,7 +22,7 @@ from kit.semantics.arrays import array_from_json
 from kit.semantics.inputs import input_sets_for
 from kit.workers.tvms import add_environment
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.qemu
 on_both = pytest.mark.parametrize("name", ["aarch64", "aarch64-sve"])
 
 DOUBLE = "def @main(%x: Tensor[(1000), float32]) { add(%x, %x) }"

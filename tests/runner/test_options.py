@@ -7,6 +7,7 @@ import pytest
 import kit
 from kit.backends.script import script_for
 from kit.runner.rows import variant_labels
+from tests.marks import releases
 
 SQUARE = kit.parse("def @main(%x: Tensor[(8), float32]) { add(multiply(%x, %x), %x) }")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 CPUs")
@@ -125,8 +126,7 @@ def test_reassociation_hides_no_wrong_value(run_text):
 
 
 @on_x86
-@pytest.mark.slow
-@pytest.mark.parametrize("tvm", ["0.19", "0.25", "0.26", "0.27"])
+@pytest.mark.parametrize("tvm", releases(slow=True))
 def test_each_option_reaches_the_generated_code(need_tvm, tvm):
     """TVM silently ignores a misnamed option, and the row would still claim it."""
     program = kit.parse("def @main(%x: Tensor[(256), float32]) { %x * %x }")

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from kit import ops
+from kit import limits, ops
 from kit.backends.script import script_for
 from kit.errors import InputError
 from kit.formats.relay.program import Program
@@ -117,7 +117,10 @@ def test_other_undefined_programs(run_text, body):
 
 
 @pytest.mark.slow
-def test_endless_program_is_no_fault(run_text):
+@pytest.mark.sweep(every=2)
+@pytest.mark.parametrize("steps", [20_000, limits.STEPS])
+def test_endless_program_is_no_fault(run_text, monkeypatch, steps):
+    monkeypatch.setattr(limits, "STEPS", steps)
     (row,) = run_text("def @main(%x: int32) -> int32 { @main(%x) }")
     assert row.verdict == "inconclusive"
 

@@ -11,6 +11,7 @@ from kit.runner.targets import described_targets
 from kit.semantics.arrays import array_from_json
 from kit.workers.environment import Environment
 from kit.workers.pool import Pool
+from tests.marks import releases
 
 
 def test_each_target_goes_on_the_versions_that_suit_it():
@@ -30,9 +31,8 @@ def test_generator_keeps_to_what_a_version_has():
     assert "ref(" not in kit.generate(0, refs=1, for_targets=old).astext()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("vm_mode", ["bytecode", "compiled"])
-@pytest.mark.parametrize("release", ["0.25", "0.26", "0.27"])
+@pytest.mark.parametrize("release", releases("0.25", "0.26", "0.27", slow=True))
 def test_samples(need_tvm, run_text, sample, release, vm_mode):
     environment = need_tvm(release)
     text, inputs = (sample / "program.relay").read_text(), sample / "inputs.json"
@@ -43,7 +43,7 @@ def test_samples(need_tvm, run_text, sample, release, vm_mode):
         np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-6, strict=True)
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 @pytest.mark.parametrize(
     ("body", "verdict", "message"),
     [
@@ -66,7 +66,7 @@ def test_relax_of_0_19_goes_as_far_as_it_can(need_tvm, run_text, body, verdict, 
     assert message in row.message
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_versions_side_by_side(need_tvm):
     program = kit.parse("def @main(%x: Tensor[(2), float32]) { exp(%x) }")
     table = kit.run(program, ["reference", "llvm"], tvm=[need_tvm("0.25"), "0.27"])

@@ -183,7 +183,7 @@ def test_an_unknown_extent_is_drawn_as_a_question_mark():
     assert short_type(TensorType((ANY, 3), "float32")) == "f32[?×3]"
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_versions_go_side_by_side(need_tvm):
     need_tvm("0.19")
     need_tvm("0.26")

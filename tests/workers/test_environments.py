@@ -98,7 +98,7 @@ def test_installs_at_once_fill_once(cache):
     assert (len(filled), folders(cache)) == (1, ["thing"])
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_stopped_install_leaves_nothing(cache_for_0_25):
     stop = threading.Event()
     with pytest.raises(kit.InputError, match="stopped"):
@@ -106,7 +106,7 @@ def test_stopped_install_leaves_nothing(cache_for_0_25):
     assert folders(cache_for_0_25) == []
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_killed_install_is_not_used_and_two_more_at_once_repair_it(cache_for_0_25):
     kill = "lambda line: 'Checking' in line and __import__('signal').raise_signal(9)"
     killed = subprocess.run([sys.executable, "-c", ADD.format(kill)], timeout=600)
@@ -124,7 +124,7 @@ def test_killed_install_is_not_used_and_two_more_at_once_repair_it(cache_for_0_2
     assert (table.verdict[0], table.tvm[0]) == ("ok", "0.25.0.post1")
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_third_party_wheel_with_another_hash_is_refused(need_tvm, request, tmp_path, monkeypatch):
     need_tvm("0.19")
     cache = request.getfixturevalue("cache")
@@ -136,7 +136,7 @@ def test_third_party_wheel_with_another_hash_is_refused(need_tvm, request, tmp_p
     assert folders(cache) == []
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 @pytest.mark.parametrize("release", ["0.19", "0.25", "0.26"])
 def test_own_python_is_matched_to_a_release_by_its_names(need_tvm, release):
     managed = need_tvm(release)

@@ -83,7 +83,7 @@ def test_a_broken_tvm_on_pythonpath_is_an_error_unless_a_release_is_chosen(tmp_p
     assert outcomes(tvm="0.27") == [("ok", "")]
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_a_tvm_on_pythonpath_is_the_default_but_a_release_is_itself(buggy, need_tvm):
     need_tvm("0.25")
     assert outcomes() == outcomes({"kind": "llvm"}) == [("mismatch", "tvm=PYTHONPATH")]
@@ -177,7 +177,7 @@ def test_a_result_is_withheld_if_tvm_is_rebuilt_during_the_hunt(buggy):
         on_planned_builds(lambda plan: set_bug(buggy, False), plan)
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_a_version_that_lacks_the_pass_or_the_target_is_marked_so(need_tvm, monkeypatch):
     old = need_tvm("0.19")
     monkeypatch.setattr(versions, "list_environments", lambda: [old])

@@ -50,8 +50,12 @@ def test_the_observer_sees_a_job_connect(internet_calls):
     ("release", "targets"),
     [
         ("0.27", ["llvm", "llvm-fused", "c"]),
-        ("0.25", ["llvm"]),
-        ("0.19", ["llvm", "relay-interpreter", "relay-vm", "relay-graph", "relay-aot"]),
+        pytest.param("0.25", ["llvm"], marks=pytest.mark.other_tvm),
+        pytest.param(
+            "0.19",
+            ["llvm", "relay-interpreter", "relay-vm", "relay-graph", "relay-aot"],
+            marks=pytest.mark.other_tvm,
+        ),
     ],
 )
 def test_runs_stay_off_the_network(need_tvm, internet_calls, release, targets):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import kit
-from kit import intake
+from kit.formats.onnx.model import OnnxModel
 from tests.intake.samples import issue
 
 onnx = pytest.importorskip("onnx")
@@ -129,12 +129,12 @@ vm = tvm.relax.VirtualMachine(tvm.compile(mod, "llvm"), tvm.cpu())
 vm.set_input("main", np.sqrt([1, 4]).astype("float32"))
 """
     model = kit.parse(script, trust=True)
-    assert isinstance(model, intake.OnnxModel)
+    assert isinstance(model, OnnxModel)
     row = row_of(model)
     assert (row.verdict, row.judge, row.outputs[0].tolist()) == ("ok", "ONNX Runtime", [-1, -2])
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 @pytest.mark.parametrize(
     ("tvm", "target"), [("0.25", "llvm"), ("0.19", "llvm"), ("0.19", "relay-vm")]
 )

@@ -7,6 +7,7 @@ import kit
 from kit.formats.onnx.importers import declared_limit
 from kit.semantics.comparison import compare_outputs
 from tests.formats.onnx.models import model_of, row_of
+from tests.marks import releases
 
 pytest.importorskip("onnxruntime")
 
@@ -102,18 +103,18 @@ def test_dropout_is_random_only_in_training_mode(training):
 
 
 @pytest.mark.parametrize("graph", [INFERRING, TRAINING, CONVOLUTION, UNRANKED])
-@pytest.mark.parametrize("tvm", [None, pytest.param("0.19", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("tvm", releases(None, "0.19"))
 def test_a_model_that_tvm_gets_right_is_ok(need_tvm, graph, tvm):
     assert row_of(model_of(graph, opset=15), tvm=tvm and need_tvm(tvm)).verdict == "ok"
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_relays_graph_executor_is_told_the_extents(need_tvm):
     row = row_of(model_of(CONVOLUTION), target="relay-graph", tvm=need_tvm("0.19"))
     assert row.verdict == "ok"
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_relay_picks_other_pixels_in_a_nearest_resize(need_tvm):
     model = model_of(RESIZE, opset=13)
     image = np.arange(15, dtype="float32").reshape(1, 1, 5, 3)

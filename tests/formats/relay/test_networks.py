@@ -9,8 +9,9 @@ import kit
 PRINTER = Path(__file__).with_name("print_network.py")
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 @pytest.mark.parametrize("name", ["mlp", "resnet-18", "mobilenet", "squeezenet", "lstm", "dcgan"])
+@pytest.mark.sweep(every=3)
 def test_a_network_that_real_relay_prints_loads_draws_and_runs(name, need_tvm, tmp_path):
     relay = need_tvm("0.19")
     subprocess.run([relay.python, PRINTER, name, tmp_path], env=relay.variables, check=True)

@@ -36,7 +36,7 @@ def test_typos_are_still_errors(old, new, message):
         kit.parse(TEXT.replace(old, new))
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 @pytest.mark.parametrize(("executor", "control"), [("graph", "interpreter"), ("interpreter", "vm")])
 def test_real_relay_runs_it_against_another_executor(rows_of, need_tvm, executor, control):
     need_tvm("0.19")
@@ -48,7 +48,7 @@ def test_real_relay_runs_it_against_another_executor(rows_of, need_tvm, executor
     assert row.outputs[0].tolist() == [[2, 4], [3, 5]]
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_passes_may_remove_what_an_executor_lacks(rows_of, need_tvm):
     need_tvm("0.19")
     program = kit.parse("def @main(%x: int32) { let %f = fn (%y: int32) { %y + %y }; %f(%x) }")
@@ -59,7 +59,7 @@ def test_passes_may_remove_what_an_executor_lacks(rows_of, need_tvm):
     assert verdicts == ["unsupported", "ok"]
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_what_relay_cannot_type_is_no_fault(rows_of, need_tvm):
     need_tvm("0.19")
     (row,) = rows_of(kit.parse(TEXT.replace("1f", "1")), "relay-vm")

@@ -11,6 +11,7 @@ from kit.formats.tvmscript.permitted import check_permitted
 from kit.workers.environment import Environment
 from kit.workers.pool import call_script
 from kit.workers.supervisor import Failure
+from tests.marks import releases
 from tests.paths import REPORTS
 
 
@@ -190,8 +191,7 @@ def hands_back(names):
 """
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("release", ["0.19", "0.27"])
+@pytest.mark.parametrize("release", releases("0.19", "0.27", slow=True))
 def test_no_listed_function_hands_a_string_back(need_tvm, release):
     """A function that returned a string could carry code past the check, into a shape."""
     names = sorted(allow_list.CALLS)

@@ -6,6 +6,7 @@ from kit.formats.tvmscript.permitted import check_permitted
 from kit.formats.tvmscript.porting.rules import port
 from kit.workers.environment import Environment
 from kit.workers.pool import call_script
+from tests.marks import releases
 
 RELEASES = ("0.19", "0.25", "0.26", "0.27")
 
@@ -78,23 +79,19 @@ def outputs(text, inputs, tvm):
     return row.outputs
 
 
-def releases(*quick):
-    return [x if x in quick else pytest.param(x, marks=pytest.mark.slow) for x in RELEASES]
-
-
-@pytest.mark.parametrize("release", releases("0.27"))
+@pytest.mark.parametrize("release", releases())
 def test_old_syntax_keeps_its_meaning(need_tvm, release):
     [result] = outputs(OLD, INPUTS, need_tvm(release))
     assert result.tolist() == [54, -72, 7]
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_porting_back_keeps_the_meaning(need_tvm):
     [result] = outputs(port(OLD, "0.27").text, INPUTS, need_tvm("0.19"))
     assert result.tolist() == [54, -72, 7]
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 @pytest.mark.parametrize(
     ("printer", "others"),
     [
@@ -115,7 +112,7 @@ def test_what_one_release_prints_runs_on_others(need_tvm, printer, others):
         np.testing.assert_allclose(pair, [flat[0] + 1, -flat[5] - 2], rtol=1e-5)
 
 
-@pytest.mark.parametrize("release", releases()[::3])
+@pytest.mark.parametrize("release", releases("0.19", "0.27", slow=True))
 def test_a_mutable_scalar_stays_mutable(need_tvm, release):
     kernel = """\
 @T.prim_func(s_tir=True)

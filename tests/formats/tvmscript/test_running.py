@@ -236,7 +236,7 @@ def test_a_known_fault_is_recognised_in_the_translation(given, rows_of):
     assert (around.verdict, around.stepped_around) == ("ok", True)
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_the_kit_s_own_tvm_overrules_an_older_one(given, rows_of, need_tvm):
     main = "out = R.nn.pad(y, [1, 1], pad_mode='reflect')"
     module = given(with_kernel(f"b[v] = {NOT_EVALUATED}", main=main))

@@ -7,6 +7,7 @@ import pytest
 from kit.formats.tvmscript.translation.operators import RULES
 from kit.workers.environment import Environment
 from kit.workers.pool import call_script
+from tests.marks import releases
 
 SIGNATURES = """
 import functools, inspect
@@ -41,9 +42,7 @@ def parameters_of(name):
     return [(p.name, "required" if p.default is p.empty else p.default) for p in parameters]
 
 
-@pytest.mark.parametrize(
-    "tvm", [None, *(pytest.param(v, marks=pytest.mark.slow) for v in ("0.19", "0.25", "0.26"))]
-)
+@pytest.mark.parametrize("tvm", releases(None, "0.19", "0.25", "0.26"))
 def test_rules_have_tvms_signatures(need_tvm, tvm):
     environment = need_tvm(tvm) if tvm else Environment()
     real = call_script(environment, SIGNATURES, "signatures", names=list(RULES))

@@ -1,6 +1,7 @@
 import pytest
 
 import kit
+from tests.marks import releases
 from tests.paths import PROGRAMS
 
 
@@ -21,12 +22,7 @@ def fused(small):
     return kit.trace(small, "llvm-fused")
 
 
-@pytest.fixture(
-    params=[
-        None,
-        *(pytest.param(each, marks=pytest.mark.slow) for each in ("0.19", "0.25", "0.26")),
-    ]
-)
+@pytest.fixture(params=releases(None, "0.19", "0.25", "0.26"))
 def tvm(request, need_tvm):
     """Each known release, as the `tvm` option takes it."""
     return request.param and need_tvm(request.param).name

@@ -158,7 +158,7 @@ def test_device_code(small, target, title, mark):
     assert mark in kit.trace(small, target).code[title]
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 @pytest.mark.parametrize("executor", ["interpreter", "vm", "graph", "aot"])
 def test_real_relay(convnet, need_tvm, executor):
     need_tvm("0.19")
@@ -172,7 +172,7 @@ def test_real_relay(convnet, need_tvm, executor):
     assert ("LLVM IR" in trace.code) == (executor != "interpreter")
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_an_operator_that_an_older_tvm_lacks_is_no_failure(need_tvm):
     need_tvm("0.19")
     program = kit.parse("def @main(%x: float32) { stack((%x, %x)) }")

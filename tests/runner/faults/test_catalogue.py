@@ -18,16 +18,15 @@ from kit.runner.faults.records import FaultKind, find_fault, known_faults
 from kit.runner.rows import Row
 from kit.runner.session import stream
 from kit.semantics.verdict import Verdict
-from kit.workers.environment import Environment
 from kit.workers.symptoms import Raised
+from tests.marks import marks_for
 
 RELAY_EXECUTORS = {"interpreter", "vm", "graph", "aot"}
 
 
 def parameter(fault):
     """A fault that the kit's own TVM lacks needs another to be installed."""
-    slow = Environment().name not in fault.versions
-    return pytest.param(fault, id=fault.name, marks=[pytest.mark.slow] * slow)
+    return pytest.param(fault, id=fault.name, marks=marks_for(max(fault.versions)))
 
 
 each_fault = pytest.mark.parametrize("fault", [*map(parameter, known_faults())])
@@ -42,6 +41,7 @@ def program_of(fault):
     return Program.from_text(fault.program_path.read_text(), fault.name)
 
 
+@pytest.mark.sweep(every=3)
 @each_fault
 def test_minimal_program_shows_the_fault_and_passes_with_its_workaround(fault, target):
     asked, *worked_around = stream([program_of(fault)], [target], timed=False)
@@ -54,6 +54,7 @@ def test_minimal_program_shows_the_fault_and_passes_with_its_workaround(fault, t
 
 
 @pytest.mark.slow
+@pytest.mark.sweep(every=8)
 @each_fault
 def test_fault_shows_without_the_kit(fault, target):
     """Its exported script, run by itself in a fresh process, fails in the same way."""

@@ -76,13 +76,13 @@ def planted(tmp_path_factory):
     (theirs / "others.pth").write_text(f"{ours}\n")
 
     def copy(source, destination):
-        is_python = source.endswith(".py")
+        # Copies keep their times, so that Python can use the bytecode that it has cached.
+        is_python = source.endswith((".py", ".pyc"))
         return (
-            shutil.copy(source, destination) if is_python else Path(destination).symlink_to(source)
+            shutil.copy2(source, destination) if is_python else Path(destination).symlink_to(source)
         )
 
-    skipped = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(ours / "tvm", theirs / "tvm", copy_function=copy, ignore=skipped)
+    shutil.copytree(ours / "tvm", theirs / "tvm", copy_function=copy)
     (theirs / "tvm/relax/transform/careless.py").write_text(CARELESS_PASS)
     for name, old, new in PLANTED:
         file = theirs / "tvm" / name
@@ -156,7 +156,7 @@ def test_a_fault_is_still_named_on_a_tvm_that_has_other_bugs(planted):
     assert outcome(relay("mean(%x)", values), values, tvm=planted) == wanted
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_reused_storage_beside_an_if_that_allocates_nothing_is_new(need_tvm):
     program = kit.parse("""
 @I.ir_module
@@ -288,7 +288,7 @@ class Module:
     assert outcome(program, ramp(2), **options) == (["error", "ok"], "dataflow-variable-escapes")
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 @pytest.mark.parametrize(
     ("tvm", "attributes", "shape", "known"),
     [
@@ -302,7 +302,7 @@ def test_adaptive_pools_two_faults_are_told_apart(need_tvm, tvm, attributes, sha
     assert outcome(program, ramp(*shape), tvm=need_tvm(tvm)) == (["mismatch", "ok"], known)
 
 
-@pytest.mark.slow
+@pytest.mark.other_tvm
 def test_a_resize_on_relay_ignores_its_rounding_only_along_a_whole_factor(need_tvm):
     body = (
         'image.resize2d(%x, size=[5, 4], roi=[0f, 0f, 0f, 0f], method="nearest_neighbor",'

@@ -107,6 +107,7 @@ def test_a_sweep_of_size_runs_one_program_at_each(explorer):
     expect(explorer.locator(".rl-canvas")).to_contain_text("[64")
 
 
+@pytest.mark.other_tvm
 def test_real_relay_is_installed_by_its_button_and_run(explorer, sheet, cache, need_tvm):
     need_tvm("0.19")  # To skip where it cannot be had. That one goes into another cache.
     strip = sheet.locator(".rl-install")

@@ -10,6 +10,7 @@ from kit.semantics.comparison import compare_outputs
 from kit.workers.environment import Environment
 from kit.workers.pool import call_script
 from tests.formats.tvmscript.calls import CALLS, module_of
+from tests.marks import releases
 
 PRINTING = (Path(__file__).parent / "printing.py").read_text()
 SCHEDULED = [
@@ -26,7 +27,6 @@ LEFT_OUT = (
     *("R.median", "R.unique", "R.nonzero", "R.dynamic_strided_slice", "R.index_put"),
     *("R.stop_lift_params", "R.ewise_fma", "R.wrap_param", "R.nn.pixel_shuffle"),
 )
-OTHER_RELEASES = [pytest.param(name, marks=pytest.mark.slow) for name in ("0.19", "0.25", "0.26")]
 
 
 def check(calls, environment, printer, **arguments):
@@ -52,7 +52,7 @@ def test_legalised_operators():
         check(calls[start : start + 20], Environment(), "legalised")
 
 
-@pytest.mark.parametrize("release", [None, *OTHER_RELEASES])
+@pytest.mark.parametrize("release", releases(None, "0.19", "0.25", "0.26"))
 def test_scheduled_operators(need_tvm, release):
     environment = need_tvm(release) if release else Environment()
     # These have a let of a float, which meets the fault third-party-build-dbg-declare.
