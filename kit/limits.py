@@ -1,4 +1,4 @@
-"""Resource limits. docs/limits.md describes what happens when each one is exceeded."""
+"""Resource limits. docs/performance.md says what happens when each one is exceeded."""
 
 # Files and text
 

@@ -76,7 +76,7 @@ def _cause(
         return _cause(runner, case, target, build, runner.attempt(case, target, build), may_reduce)
     trial = Trial(case, replace(target, build=build), row, case)
     if build.passes and is_cured(replace(build, passes=())):
-        guilty = guilty_pass(runner, trial).blame.guilty
+        guilty = guilty_pass(runner, trial, even_at_limits=True).blame.guilty
         if guilty and guilty.place is not None:
             return f"a failed run, from {guilty.name}"
     if is_error or not may_reduce or row.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY):

@@ -43,7 +43,11 @@ def report_text(trial: Trial, confirmation: Confirmation) -> str:
     if row.signal:
         title += f": {row.signal}"
     elif row.verdict in ("error", "crash"):
-        title += f": {_without_private_paths(headline(str(row.symptom)))}"
+        title += (
+            f": {_without_private_paths(headline(str(row.symptom)) or str(row.symptom))}".rstrip(
+                ": "
+            )
+        )
     # The script may hold the model in base64.
     is_opaque = trial.program.traits.is_imported and "onnx.parser" not in script
     model = trial.program.excerpt() if is_opaque else ""

@@ -35,7 +35,7 @@ _FILE_NAMES = ("inputs.json", "repro.py", "report.md")
 class Repro:
     trial: Trial
     limits: Limits
-    #: The script's confirmation, if it has already been run.
+    #: The script's confirmation. It is None if a reduction was stopped before that.
     prior: Confirmation | None
 
     @property
@@ -61,7 +61,7 @@ class Repro:
 
     @cached_property
     def confirmation(self) -> Confirmation:
-        """The script, and how it ended in a fresh process. The first use runs it."""
+        """The script, and how it ended in a fresh process."""
         trial, limits = self.trial, self.limits
         return self.prior or confirm(repro_scripts(trial, limits), trial, limits)
 
@@ -120,12 +120,13 @@ class Repro:
 
 
 def repro_of(runner: Runner, trial: Trial) -> Repro:
-    """Gather the facts for a report. The API, the command, the widgets and hunts all call this."""
+    """Write and confirm a report. The API, the command, the widgets and hunts all call this."""
     trial = replace(trial, versions=on_each_version(runner, trial.case, trial.target, trial.row))
     with suppress(KeyboardInterrupt):  # The files are still worth having without the pass.
         found = guilty_pass(runner, trial)
         trial = replace(trial, row=found.row, blame=tuple(found.lines))
-    return Repro(trial, runner.limits, prior=None)
+    scripts = repro_scripts(trial, runner.limits)
+    return Repro(trial, runner.limits, confirm(scripts, trial, runner.limits, runner.check_cancel))
 
 
 def check_folder(folder: str | PathLike[str], overwrite: bool) -> None:

@@ -115,7 +115,8 @@ def trial_of(
     return Trial(case, target, row, runner.judged(case, target))
 
 
-def guilty_pass(runner: Runner, trial: Trial) -> Localisation:
+def guilty_pass(runner: Runner, trial: Trial, even_at_limits: bool = False) -> Localisation:
+    """A timeout or a lack of memory is searched only with `even_at_limits`, since that is slow."""
     row, target = trial.row, trial.target
     if trial.program.driver:
         headline = "Only the report's own script shows the failure, so no pass can be left out."
@@ -123,7 +124,7 @@ def guilty_pass(runner: Runner, trial: Trial) -> Localisation:
     if row.stage == stages.PARSE:
         headline = "TVM fails while parsing the program and inferring its types, before any pass."
         return Localisation(trial, Blame(headline), None)
-    if row.verdict in _AT_A_LIMIT:
+    if row.verdict in _AT_A_LIMIT and not even_at_limits:
         headline = f"TVM reaches the limit {stage_phrase(row.stage)}."
         evidence = "No other build was tried, because each could take as much time or memory."
         return Localisation(trial, Blame(headline, (evidence,)), None)

@@ -18,9 +18,8 @@ from kit.generator.settings import whole_number
 from kit.reducer.passes import PassList
 from kit.reducer.search import Search
 from kit.reproduce.candidates import converted, reducible, steps_of, with_steps
-from kit.reproduce.confirmation import Confirmation, confirm
+from kit.reproduce.confirmation import Confirmation
 from kit.reproduce.export import Repro, repro_of
-from kit.reproduce.repro_script import repro_scripts
 from kit.reproduce.trials import Trial, first_trial, run_trial
 from kit.runner.faults.records import with_workarounds
 from kit.runner.rows import Row
@@ -181,9 +180,8 @@ class _Reducer:
         tried = []
         for place in dict.fromkeys(places):
             trial = self._history[place].explained(runner) if place else self._history[0]
-            trial = repro_of(runner, trial).trial
-            scripts = repro_scripts(trial, runner.limits)
-            tried.append((trial, confirm(scripts, trial, runner.limits, runner.check_cancel)))
+            repro = repro_of(runner, trial)
+            tried.append((repro.trial, repro.confirmation))
             if tried[-1][1].confirmed:
                 return tried[-1]
         return tried[0]

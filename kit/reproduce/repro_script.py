@@ -43,13 +43,11 @@ _IMPORTS = {
     "GraphModule": "from tvm.contrib.graph_executor import GraphModule",
     "from_onnx": "from tvm.relax.frontend.onnx import from_onnx",
     "AotModule": "from tvm.runtime.executor import AotModule",
-    "I": "from tvm.script import ir as I",
-    "R": "from tvm.script import relax as R",
-    "T": "from tvm.script import {tir} as T",
     "cross_compiler": "from tvm.support.cc import cross_compiler",
 }
+_NAMESPACES = {"I": "ir as I", "R": "relax as R", "T": "{tir} as T"}
 #: No script calls `input`, which is a common name for a parameter.
-_RESERVED = {*_IMPORTS, *keyword.kwlist, *dir(builtins), "metadata"} - {"input"}
+_RESERVED = {*_IMPORTS, *_NAMESPACES, *keyword.kwlist, *dir(builtins), "metadata"} - {"input"}
 
 
 def repro_scripts(trial: Trial, limits: Limits) -> list[str]:
@@ -85,7 +83,7 @@ def repro_scripts(trial: Trial, limits: Limits) -> list[str]:
         if style == "plain" and program.traits.is_imported:
             own["readable"] = as_onnx_text(program.astext(), base64.b64decode(source))
         elif style == "plain" and not build.needs_relay:
-            own["readable"] = as_class(source, _IMPORTS.keys(), taken)
+            own["readable"] = as_class(source, {*_IMPORTS, *_NAMESPACES}, taken)
             own["class_name"] = getattr(ast.parse(source).body[-1], "name", "")
             taken.add(own["class_name"])
         names, inputs = NameSupply(taken), run.inputs if run else {}
@@ -106,7 +104,8 @@ def _docstring(trial: Trial) -> str:
     ending = "Fails" if trial.row.verdict == "crash" else "Exits with status 1"
     ending = f"Dies of {trial.row.signal}" if trial.row.signal else ending
     lines = [""]
-    for sentence in (*documents.version_lines(trial), f"{ending} until the bug is fixed."):
+    ending += f" until the bug is fixed. Uses the API of TVM {trial.target.environment.release}."
+    for sentence in (*documents.version_lines(trial), ending):
         joined = f"{lines[-1]} {sentence}".strip()
         lines[-1:] = [joined] if len(joined) <= _WIDTH else filter(None, (lines[-1], sentence))
     details = "\n".join(lines)
@@ -118,7 +117,9 @@ def _imports(code: str, tir: str) -> list[str]:
     nodes = list(ast.walk(ast.parse(code)))
     used = {node.id for node in nodes if isinstance(node, ast.Name)}
     used -= {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
-    lines = [line.format(tir=tir) for name, line in _IMPORTS.items() if name in used]
+    lines = [line for name, line in _IMPORTS.items() if name in used]
+    if namespaces := [alias for name, alias in _NAMESPACES.items() if name in used]:
+        lines.append(f"from tvm.script import {', '.join(namespaces)}".format(tir=tir))
     standard = [line for line in lines if line.split()[1].split(".")[0] in sys.stdlib_module_names]
     return list(filter(None, ("\n".join(standard), "\n".join(lines[len(standard) :]))))
 

@@ -10,8 +10,8 @@ from kit.semantics.mismatches import Mismatch, WrongType
 from kit.semantics.verdict import Verdict
 from kit.workers.symptoms import Died, Raised
 
-#: Python prints an error's class with its module.
-_ERROR = re.compile(r"^(?:\w+\.)*(\w*(?:Error|Exception)): ", re.MULTILINE)
+#: Python prints an error's class with its module, and no colon if the error has no text.
+_ERROR = re.compile(r"^(?:\w+\.)*([A-Z]\w*)(?:(: )|$)", re.MULTILINE)
 
 
 def signature_of(row: Row) -> Signature:
@@ -23,10 +23,11 @@ def signatures_in(status: int, output: str) -> Iterator[Signature]:
     death = Died.of(status, output)
     if "Timeout (" in output:  # From Python's faulthandler.
         yield Signature(Verdict.TIMEOUT, None, "")
-    if status not in (0, 1) or death.lacked_memory:
+    # LLVM's fatal errors exit with status 1, as Python's exceptions do, but print no traceback.
+    if status != 1 or death.lacked_memory or "Traceback" not in output:
         yield Signature.of(death.verdict, None, death)
     for error in _ERROR.finditer(output):
-        text = output[error.end() :]
+        text = output[error.end() :] if error[2] else ""
         yield Signature.of(Verdict.ERROR, None, Raised.of(error[1], text))
         # An exported script gives `np.testing` the kind of mismatch as its message.
         for kind in (mismatch.kind for mismatch in get_args(Mismatch)):

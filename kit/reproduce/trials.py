@@ -112,10 +112,12 @@ def first_trial(
     if not row.verdict.is_fault:
         where = f"{chosen.name} {chosen.options_text}".strip() + f", TVM {row.tvm}" * bool(row.tvm)
         why = f": {row.message}" if row.message else "."
-        raise InputError(f"{program.name} does not fail on {where}. It is {row.verdict}{why}")
+        raise InputError(
+            f"{program.name} does not fail on {where}. The verdict is {row.verdict}{why}"
+        )
     if case.program.driver:
         raise InputError(
-            f"Only the script in {program.name} shows this failure: building its program directly"
-            f" does not, so use that script as the repro. It is {row.verdict}: {row.message}"
+            f"This failure appears only when the script in {program.name} itself runs, so use that"
+            f" script as the repro. The verdict is {row.verdict}: {row.message}"
         )
     return runner, Trial(case, chosen, row, judged)

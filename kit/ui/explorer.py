@@ -61,7 +61,7 @@ def explorer(
     if program is None:
         source = ProgramSource.generate(0 if seed is None else seed, settings, lacks)
     elif isinstance(program, Subject) and not isinstance(program, Program):
-        raise InputError("The explorer opens only Relay. Use kit.reproducer for TVMScript or ONNX.")
+        raise InputError("The explorer opens only Relay. Use kit.reproducer for other formats.")
     elif not isinstance(program, Program):
         raise InputError(
             "The explorer opens a program from kit.load, kit.parse or kit.generate, "

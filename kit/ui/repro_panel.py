@@ -100,7 +100,8 @@ class ReproPanel(Panel):
             self.phase, self.status = "confirming", _CONFIRMING
 
             def work(task: Task) -> None:
-                found = export(failure.program, failure.target, failure.inputs, row=failure.row)
+                arguments = failure.program, failure.target, failure.inputs
+                found = export(*arguments, row=failure.row, stop=task.stop)
                 task.deliver(act, self._confirm(task, found))
 
             self.tasks.start(work, self._end)

@@ -263,7 +263,7 @@ def test_a_signal_in_tvm_is_a_crash_though_there_is_no_module():
     script += "    value = tvm.tir.Add(value, value)\ntvm.arith.Analyzer().simplify(value)"
     row = kit.run(kit.parse(script, trust=True), timed=False).iloc[0]
     assert (row.verdict, row.signal) == ("crash", "SIGSEGV"), row.message
-    with pytest.raises(kit.InputError, match="the script itself is the repro"):
+    with pytest.raises(kit.InputError, match="use that script as the repro"):
         kit.reduce(kit.parse(script, trust=True))
 
 

@@ -136,7 +136,7 @@ def test_ending_early_keeps_the_best_so_far(way):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"target": "reference"}, "does not fail on reference. It is ok"),
+        ({"target": "reference"}, "does not fail on reference. The verdict is ok"),
         ({"target": ["llvm", "llvm-quick"]}, "one target"),
         ({"max_builds": 0}, "max_builds must be"),
         ({"program": "bug.relay"}, "Give one program"),

@@ -1,5 +1,6 @@
 """The exported `repro.py`, on real TVM."""
 
+import platform
 import subprocess
 import sys
 from dataclasses import replace
@@ -209,3 +210,10 @@ def test_the_api_the_command_the_widget_and_a_hunt_write_the_same_report(tmp_pat
     reports = [kit.export(kit.load(file)).report, by_command.read_text(), by_widget.read_text()]
     assert reports == [finding.files["report.md"]] * 3
     assert "The pass at fault appears to be `LegalizeOps`" in reports[0]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names a CPU of this family")
+def test_a_fatal_error_in_llvm_is_confirmed_though_it_exits_with_status_1():
+    repro = kit.export(kit.parse("def @main(%x: Tensor[(3), float32]) { exp(%x) }"), cpu="i686")
+    assert (repro.row.verdict, repro.confirmed, repro.confirmation.status) == ("crash", True, 1)

@@ -1,8 +1,9 @@
 import pytest
 
 from kit.ir.types import TensorType
-from kit.reproduce.signature import signature_of
+from kit.reproduce.signature import signature_of, signatures_in
 from kit.runner.rows import Row
+from kit.runner.signature import Signature
 from kit.semantics.mismatches import ChangedInput, WrongCount, WrongType, WrongValue
 from kit.semantics.verdict import Verdict
 from kit.workers.symptoms import Died, Raised
@@ -65,3 +66,16 @@ def test_the_stage_counts():
 
 def test_the_input_set_does_not_count():
     assert signature(WRONG_VALUE, input_set=2, input_sets=4) == signature(WRONG_VALUE)
+
+
+@pytest.mark.parametrize(
+    ("last_line", "raised"),
+    [
+        ("AssertionError", Raised("AssertionError", "")),
+        ("tvm.error.OpNotImplemented: no Foo", Raised("OpNotImplemented", "no Foo")),
+    ],
+)
+def test_any_exception_is_recognised_in_a_scripts_output(last_line, raised):
+    seen = list(signatures_in(1, f"Traceback (most recent call last):\n  ...\n{last_line}\n"))
+    assert any(map(Signature.of(Verdict.ERROR, "parse", raised).matches, seen))
+    assert not any(map(Signature(Verdict.CRASH, "parse", "").matches, seen))

@@ -16,7 +16,7 @@ from kit.backends.build import Build
 from kit.backends.script import module_script
 from kit.errors import InputError
 from kit.workers.environment import Environment
-from kit.workers.pool import Pool, call_script, shared_pool
+from kit.workers.pool import Pool, shared_pool
 from kit.workers.supervisor import Failure, KitBug, Limits, Stopped, Worker
 
 MODULE = """@I.ir_module
@@ -259,9 +259,8 @@ def test_stop_ends_a_called_script_and_its_children(tmp_path):
             processes.extend(psutil.Process(int(pid)) for pid in file.read_text().split())
             raise Stopped
 
-    with pytest.raises(Stopped):
-        call_script(
-            Environment(), STARTS_CHILDREN, "hang", check_cancel=check_cancel, file=str(file)
-        )
+    started = shared_pool().job(Environment(), STARTS_CHILDREN, Limits(), check_cancel)
+    with pytest.raises(Stopped), started as job:
+        job.ask("call", name="hang", arguments={"file": str(file)})
     assert len(processes) == 3
     eventually(lambda: all(map(is_gone, processes)))

@@ -6,6 +6,7 @@ import kit
 from kit.backends.script import script_for
 from kit.reproduce.passes import tracing
 from kit.reproduce.passes.diffs import Diff
+from kit.runner.runner import Runner
 from kit.workers.supervisor import Limits
 from tests.paths import CATALOGUE
 
@@ -34,7 +35,7 @@ def steps_with(program, name, body, seconds=60):
     target = kit.target("llvm-quick")
     build = replace(target.build, passes=("LegalizeOps", name))
     script = script_for(program, build, []) + ODD_PASSES.format(body=body)
-    return tracing.record_script(script, target.environment, Limits(seconds), lambda: None).steps
+    return tracing.record_script(Runner(limits=Limits(seconds)), script, target.environment).steps
 
 
 def test_passes_and_pipelines_come_from_tvm(tvm):
@@ -130,7 +131,7 @@ def test_a_real_fault_stops_the_trace_where_it_stops_a_run():
 def test_code_is_kept_when_loading_it_fails(small):
     target = kit.target("c")
     script = script_for(small, target.build, []) + "import os; load = lambda _: os.abort()"
-    journal = tracing.record_script(script, target.environment, Limits(), lambda: None)
+    journal = tracing.record_script(Runner(), script, target.environment)
     assert journal.steps[-1].failure.stage == "jit"
     assert "expf(" in journal.code["C"]
 

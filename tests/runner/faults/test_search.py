@@ -35,10 +35,15 @@ PLANTED = [
     (
         "relax/transform/transform.py",
         "return _ffi_api.DataflowUseInplaceCalls()",
-        "from .careless import overwrite_operands; return overwrite_operands",
+        "from .careless import add_in_place, adding_with; return adding_with(add_in_place)",
+    ),
+    (
+        "relax/transform/transform.py",
+        "return _ffi_api.ReorderTakeAfterMatmul()",
+        "from .careless import add_for_ever, adding_with; return adding_with(add_for_ever)",
     ),
 ]
-#: An in-place pass that overwrites the first operand of each `add`, even if that is an input.
+#: Passes that overwrite the first operand of each `add`, even if that is an input. One never ends.
 CARELESS_PASS = """
 import tvm
 from tvm.relax.expr_functor import PyExprMutator, mutator
@@ -49,20 +54,31 @@ def add_in_place(a: T.Buffer((2,), "float32"), b: T.Buffer((2,), "float32")):
     for i in range(2):
         a[i] = a[i] + b[i]
 
+@T.prim_func(private=True, s_tir=True)
+def add_for_ever(a: T.Buffer((2,), "float32"), b: T.Buffer((2,), "float32")):
+    while a[0] > 0:
+        a[0] = a[0] + b[0]
+
 @mutator
 class Overwriter(PyExprMutator):
     def visit_call_(self, call):
         if getattr(call.op, "name", None) != "relax.add":
             return call
-        kernel = self.builder_.add_func(add_in_place, "add_in_place")
+        kernel = self.builder_.add_func(KERNELS[-1], "add_in_place")
         return tvm.relax.op.call_tir_inplace(kernel, tuple(call.args), 0, call.ty)
 
-@tvm.ir.transform.module_pass(opt_level=0)
-def overwrite_operands(module, context):
-    overwriter = Overwriter(module)
-    main = overwriter.visit_expr(module["main"])
-    overwriter.builder_.update_func(module.get_global_var("main"), main)
-    return overwriter.builder_.get()
+KERNELS = []
+
+def adding_with(kernel):
+    @tvm.ir.transform.module_pass(opt_level=0)
+    def overwrite_operands(module, context):
+        KERNELS.append(kernel)
+        overwriter = Overwriter(module)
+        main = overwriter.visit_expr(module["main"])
+        overwriter.builder_.update_func(module.get_global_var("main"), main)
+        return overwriter.builder_.get()
+
+    return overwrite_operands
 """
 
 
@@ -134,6 +150,26 @@ LEAST = np.iinfo(np.int32).min
 )
 def test_another_bug_in_a_catalogued_operator_is_new(planted, form, body, values):
     assert outcome(form(body, values), values, tvm=planted) == NEW
+
+
+@pytest.mark.slow
+def test_a_hunt_groups_a_timeout_under_the_pass_that_causes_it(planted):
+    program = relay('add(%x, full(1f, shape=[2], dtype="float32"))', ramp(2))
+    passes = ["ConvertToDataflow", "ReorderTakeAfterMatmul", "DeadCodeElimination"]
+    plan = HuntPlan.of("llvm", tvm=planted, passes=passes, time_limit=3)
+    runner, spec, case = (
+        runner_for(plan),
+        plan.specs[0],
+        Case.of(program, {"x": ramp(2)}, lambda: None),
+    )
+    try:
+        (found,) = occurrences_on(runner, case, spec, runner.rows(case, spec.target)[0], False)
+    finally:
+        runner.pool.close()
+    assert (found.verdict, found.cause) == (
+        "timeout",
+        "Relax: a failed run, from ReorderTakeAfterMatmul",
+    )
 
 
 def test_an_input_that_another_bug_overwrites_is_new_in_a_run_and_in_a_hunt(planted):

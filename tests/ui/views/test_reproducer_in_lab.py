@@ -72,7 +72,7 @@ def test_from_a_pasted_report_to_a_downloaded_repro(reproducer, tmp_path):
     assert "float16" in done.stdout + done.stderr
     report = download(reproducer, "report.md", tmp_path).read_text()
     assert "The pass at fault appears to be `ExpandMatmulOfSum`" in report
-    assert "MODULE = " in report
+    assert "@I.ir_module" in report
 
 
 def test_an_uploaded_script_waits_for_trust_and_its_text_stays_text(reproducer, tmp_path):
