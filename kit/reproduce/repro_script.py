@@ -29,7 +29,7 @@ _TEMPLATE = TEMPLATES.from_string(Path(__file__).with_name("repro.py.jinja").rea
 #: The usual stack holds about 2,000 calls of a VM, and fewer levels of Relay's compiler.
 _SHALLOW = 200
 _WIDTH = 100
-_MODULES = "base64 contextlib faulthandler os resource signal subprocess sys tempfile time"
+_MODULES = "base64 contextlib faulthandler mmap os resource signal subprocess sys tempfile time"
 #: The statement that imports each name, in the order in which a script has them.
 _IMPORTS = {
     **{name: f"import {name}" for name in (*_MODULES.split(), "threading")},
