@@ -152,7 +152,7 @@ def targets() -> pd.DataFrame:
 
 
 def add_tvm(tvm: TvmName) -> Environment:
-    """Install "0.26", "0.25", "0.19" or "aarch64", or register your own build by its Python."""
+    """Install "0.26", "0.25", "0.19" or "aarch64", or add your own build by its Python's path."""
     from rich.console import Console
 
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
@@ -161,7 +161,7 @@ def add_tvm(tvm: TvmName) -> Environment:
 
 
 def labelled_frame(rows: Sequence[Row], labels: Sequence[dict[str, Any]]) -> pd.DataFrame:
-    """Tabulate the rows, with their program's entry in `labels` as the leading columns."""
+    """Return the rows as a table. Each row starts with its program's columns from `labels`."""
     import pandas as pd
 
     own = pd.DataFrame(

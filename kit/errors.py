@@ -20,7 +20,8 @@ class Ambiguous(InputError):
     """A report contains several programs, and the user must choose one of `names`."""
 
     def __init__(self, problem: str, names: Sequence[str]) -> None:
-        super().__init__(f"{problem}. Choose one with --choose (choose=): {', '.join(names)}")
+        how = '--choose NAME (in Python, choose="NAME")'
+        super().__init__(f"{problem}. Choose one of {', '.join(names)} with {how}")
         self.problem = problem
         self.names = tuple(names)
 
@@ -31,7 +32,7 @@ class NeedsTrust(InputError):
     def __init__(self, what: str, code: str = "") -> None:
         super().__init__(
             f"{what}. Nothing has been run. Read the code, and if you trust it to run with your"
-            " permissions, pass --trust (trust=True)."
+            " permissions, pass --trust (in Python, trust=True)."
         )
         self.what = what
         self.code = code
@@ -39,7 +40,7 @@ class NeedsTrust(InputError):
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Start the message of any `InputError` with the place that it is about."""
+    """Prefix the message of any `InputError` with the place that it is about."""
     try:
         yield
     except InputError as error:

@@ -38,7 +38,7 @@ def check_operators(program: TypedProgram) -> None:
 
 
 def check_dtypes(program: TypedProgram, build: Build) -> None:
-    """Check operator calls only, since the VM can hold and pass a tensor of any dtype."""
+    """Check that the target has the dtypes that operators use. The VM itself can hold any."""
     kind = build.target["kind"]
     missing = MISSING_DTYPES.get(kind, ())
     for call in _operator_calls(program) if missing else ():
@@ -54,7 +54,7 @@ def check_version(program: TypedProgram, release: Release) -> None:
     """Check for features that an older Relax lacks. Missing functions are detected at run time."""
     nodes = program.module.walk()
     if not release.has_mutable_lists and any(isinstance(node, n.RefCreate) for node in nodes):
-        raise Unsupported("This TVM release cannot run refs: they need a mutable list (ffi.List)")
+        raise Unsupported("This TVM release cannot run refs, which need a mutable list (ffi.List)")
     for call in _operator_calls(program):
         if call.op in release.unlowered_operators:
             raise Unsupported(f"Relax cannot lower {call.op} in this TVM release")

@@ -232,7 +232,7 @@ class Lowering:
         writer.bind(target, closure)
 
     def match(self, target: Variable, match: n.Match) -> None:
-        """Nest each arm in the `else` branch of the previous arm."""
+        """Emit a match as nested ifs, with each arm in the `else` branch of the previous arm."""
         writer = self.writer
         subject = FieldPath(self.variable(match.subject))
         with ExitStack() as elses:

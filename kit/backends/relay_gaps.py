@@ -37,13 +37,13 @@ EXECUTORS = {
 
 
 def check_operators(program: TypedProgram) -> None:
-    """Check every call, since Relay parses even those that `main` never reaches."""
+    """Check that Relay has every operator, even in code that `main` never reaches."""
     for call in program.module.walk():
         if not isinstance(call, n.OpCall) or call not in program.types:
             continue  # A call that the kit cannot type is passed to Relay unchecked.
         operator = lookup(call.op)
         if call.op not in BUILT_IN and "relay" not in operator.gaps:
-            raise Unsupported(f"Relay has no {call.op}, which is a user-registered operator")
+            raise Unsupported(f"{call.op} is a user-registered operator, which Relay does not have")
         arg_types = [program.types[arg] for arg in call.args]
         if gap := operator.unsupported("relay", arg_types, call.attrs):
             raise Unsupported(gap)

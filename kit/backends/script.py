@@ -37,7 +37,7 @@ _LONGEST_LITERAL = 256
 
 
 def _stack_mb() -> int:
-    """Workers inherit this process's memory limits, and even an unused stack counts."""
+    """Return a stack size that fits the memory limits, which count even an unused stack."""
     if sys.platform == "win32":
         return _MOST_STACK_MB
     import resource

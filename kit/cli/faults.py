@@ -13,7 +13,7 @@ from kit.errors import InputError
 def faults(
     names: Annotated[list[str] | None, typer.Argument(help="Fault names. Default: all.")] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a repro of each fault here.")
+        Path | None, typer.Option(metavar="DIR", help="Write a repro of each fault to this folder.")
     ] = None,
     force: Force = False,
 ) -> None:

@@ -26,7 +26,7 @@ StoreFile = Annotated[Path, typer.Option("--store", metavar="FILE", help="The hu
 def hunt(
     *,
     store: StoreFile,
-    count: Annotated[int | None, option("Stop when the store holds N programs.", "N")] = None,
+    count: Annotated[int | None, option("Stop at N programs in total.", "N")] = None,
     minutes: Annotated[float | None, option("Stop after M minutes.", "M")] = None,
     seed: Annotated[int, option("The first seed.", "N")] = 0,
     workers: Annotated[int | None, option("Worker processes. Default: one per core.", "N")] = None,

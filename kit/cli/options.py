@@ -44,12 +44,12 @@ def option(help_: str, metavar: str | None = None, *names: str) -> Any:
 
 Targets = Annotated[
     list[str] | None,
-    option("See `relay-lab targets`. Default: llvm, or the report's own target.", "NAME_OR_JSON"),
+    option("See `relay-lab targets`. Default: the report's own target, or llvm.", "NAME_OR_JSON"),
 ]
 Passes = Annotated[str | None, option("Run these passes first, in order.", "A,B")]
 Pipeline = Annotated[str | None, option("Run this Relax pipeline after --passes.", "NAME")]
 OptLevel = Annotated[
-    int | None, option("The PassContext opt_level on relay-* targets; otherwise LLVM's.", "N")
+    int | None, option("PassContext's opt_level on relay-* targets, and LLVM's on others.", "N")
 ]
 Inputs = Annotated[Path | None, option("Inputs as JSON or .npz. Default: the program's.", "FILE")]
 Expected = Annotated[Path | None, option("The expected outputs, as JSON or .npz.", "FILE")]

@@ -28,9 +28,9 @@ def passes(
     opt_level: options.OptLevel = None,
     time_limit: Annotated[float | None, option("The time limit for the build.", "SECONDS")] = None,
     every: Annotated[bool, option("Also list passes that change nothing.", None, "--all")] = False,
-    diff: Annotated[str | None, option("Print a step's diff, by number or name.", "STEP")] = None,
-    ir: Annotated[str | None, option("Print the module after a step.", "STEP")] = None,
-    ast: Annotated[str | None, option("Print a step's AST. 0 is the input.", "STEP")] = None,
+    diff: Annotated[str | None, option("Print a pass's diff, by number or name.", "STEP")] = None,
+    ir: Annotated[str | None, option("Print the module after a pass.", "STEP")] = None,
+    ast: Annotated[str | None, option("Print a pass's AST. 0 is the input.", "STEP")] = None,
     code: Annotated[str | None, option("Print code: llvm-ir, assembly, c, cuda...", "KIND")] = None,
     choose: reports.Choose = None,
     trust: reports.Trust = False,
@@ -66,7 +66,7 @@ def _view(trace: Trace, view: str, value: str) -> str:
         return {"diff": trace.diff, "ir": trace.ir, "ast": trace.ast}[view](step)
     kinds = {title.lower().replace(" ", "-"): text for title, text in trace.code.items()}
     if value not in kinds:
-        raise InputError(f"the build has no {value!r} code; it gave {', '.join(kinds) or 'none'}")
+        raise InputError(f"the build has no {value!r} code; it has {', '.join(kinds) or 'none'}")
     return kinds[value]
 
 

@@ -20,7 +20,7 @@ _FORM_HELP = "Convert to this form, such as relax, svg or png. An unknown name l
 AsForm = Annotated[str | None, option(_FORM_HELP, "FORM", "--as")]
 
 
-def examples(name: Annotated[str | None, typer.Argument(help="Print this one.")] = None) -> None:
+def examples(name: Annotated[str | None, typer.Argument(help="The one to print.")] = None) -> None:
     """List the example programs, or print one."""
     from kit.formats.relay.gallery import find_example, list_examples
 

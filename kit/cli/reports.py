@@ -33,7 +33,7 @@ def load(
     report = read_file(file, choose=choose, trust=trust, tvm=tvm, **limits)
     notes = list(report.notes)
     if report.suggestion.options() and not any(target.as_reported for target in targets):
-        notes.append(f"The report itself builds it with {report.suggestion}")
+        notes.append(f"The report builds its program with {report.suggestion}")
     for release in dict.fromkeys(target.environment.release for target in targets if target.build):
         if edits := report.subject.respelled(release).summary():
             notes.append("\n  ".join([f"Ported to TVM {release}:", *edits]))

@@ -24,7 +24,7 @@ def lab(
 
         raise typer.Exit(open_lab(folder, port, browser))
     if folder or port is not None or not browser:
-        raise InputError("options before a command apply only to JupyterLab; put them after it")
+        raise InputError("put options after the command; those before it are for JupyterLab")
 
 
 def serve(

@@ -21,7 +21,7 @@ def _chance(construct: str) -> Any:
 
 def settings(
     depth: Annotated[int | None, option("The maximum nesting depth, from 1 to 8.", "N")] = None,
-    arity: Annotated[int | None, option("The maximum fields or parameters, 1 to 6.", "N")] = None,
+    arity: Annotated[int | None, option("The maximum tuple size and arity, 1 to 6.", "N")] = None,
     ops: Annotated[int | None, option("The approximate number of operator calls.", "N")] = None,
     adt: Annotated[float | None, _chance("ADTs and matches")] = None,
     closures: Annotated[float | None, _chance("function values")] = None,
@@ -36,8 +36,8 @@ def settings(
     families: Annotated[str | None, _names("Operator families to draw from.")] = None,
     dtypes: Annotated[str | None, _names("Element types to draw from.")] = None,
     max_rank: Annotated[int | None, option("The maximum rank of a tensor.", "N")] = None,
-    max_extent: Annotated[int | None, option("The maximum freely chosen extent.", "N")] = None,
+    max_extent: Annotated[int | None, option("The maximum extent of an axis.", "N")] = None,
     input_sets: Annotated[int | None, option("The number of input sets.", "N")] = None,
-    avoid: Annotated[str | None, _names("Operators and idioms to leave out.")] = None,
+    avoid: Annotated[str | None, _names("Operators and code patterns to leave out.")] = None,
 ) -> None:
     """These options are passed to `kit.generate`."""

@@ -81,7 +81,7 @@ def to_dot(scene: Scene) -> str:
 
 
 def _is_tall(scene: Scene) -> bool:
-    """Screens are wide, so a tall diagram shows each type beside the name instead of below it."""
+    """Whether the diagram is so tall that types should go beside names, not below them."""
     heights = heights_of(scene)
     rows = max(heights.values()) + 1
     return rows > _TALL_ASPECT_RATIO * len(heights) / rows

@@ -43,7 +43,7 @@ def mention_distant_values(scene: Scene) -> Scene:
 
 
 def _stubs(target: Vertex, uses: list[Edge]) -> list[Edge]:
-    """A folded box may use any number of distant values, so they share one mention."""
+    """Create the mentions of distant values. All those that one folded box uses share a mention."""
     if target.is_folded_box:
         uses = [replace(uses[0], carries=", ".join(use.carries for use in uses))]
     return [

@@ -122,7 +122,7 @@ def _boxes(box: Box, deep: bool = False) -> list[Box]:
 
 
 def _opening_together(boxes: list[Box]) -> list[list[Box]]:
-    """Partition boxes into batches. Sibling groups open together, so that the run looks uniform."""
+    """Partition boxes into batches that open together, so that siblings look uniform."""
     groups = [box for box in boxes if box.kind is Kind.GROUP]
     return [[box] for box in boxes if box.kind is not Kind.GROUP] + ([groups] if groups else [])
 

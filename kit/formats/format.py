@@ -47,7 +47,7 @@ class Format:
         return ()
 
     def read_captured(self, text: str, name: str) -> FoundProgram | None:
-        """Return the program in `text`, which the probe printed while a trusted script ran."""
+        """Return the program in `text`, a module that was captured while a trusted script ran."""
         return next(iter(self.find(Paste(text, name))), None)
 
     def port_script(self, script: str, release: str) -> str:
@@ -65,9 +65,9 @@ class Format:
         return None
 
     def converted(self, program: Any, inputs: Inputs) -> Subject | None:
-        """Return the program in a format with more edits, for the reducer to try next, or None."""
+        """Convert the program to a format that the reducer can shrink further, or return None."""
         return None
 
     def watcher(self, program: Any, inputs: Inputs) -> Watcher | None:
-        """Return a watcher, with which the first wrong node is found, or None if there is none."""
+        """Return a `Watcher`, which exposes intermediate values, or None if the format has none."""
         return None

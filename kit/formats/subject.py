@@ -71,7 +71,7 @@ class Subject(Displayable):
 
     @property
     def seeded_sets(self) -> tuple[Inputs, ...]:
-        """The input sets to use if there are no others. They are the same in every process."""
+        """Random input sets, for a program that has none. They are the same in every process."""
         return (seeded_without_reference(self.name, self.input_types),)
 
     @property
@@ -131,7 +131,7 @@ class Subject(Displayable):
         return None
 
     def translation_variables(self, inputs: Inputs) -> Mapping[str, n.Var]:
-        """Return the variables of `reading_at`, by the keys of their vertices in `scene`."""
+        """Map the key of each vertex in `scene` to its variable in `reading_at`."""
         return {}
 
     def source_line(self, key: str) -> int | None:
@@ -154,7 +154,7 @@ class Subject(Displayable):
         return None
 
     def declared_gap(self, refusal: str) -> str | None:
-        """Return the feature that TVM lacks, if that is what an error from `parse` means.
+        """If an error from the script's `parse` step means that TVM lacks a feature, say so.
 
         `refusal` is the error's class and message. None means that the error may be a fault.
         """

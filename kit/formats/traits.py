@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Traits:
-    """These come from the syntax tree, so a program's comments and names cannot change them."""
+    """Facts that come from the syntax tree, so that comments and names cannot change them."""
 
     #: The float dtypes that the program uses.
     float_dtypes: frozenset[str] = frozenset()

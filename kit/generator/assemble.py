@@ -45,7 +45,7 @@ def assemble(settings: Settings, policy: Policy) -> Generated:
         main = n.Function(tuple(b.inputs), body, result)
         if generated := finish(b, Module({**b.functions, "main": main}, b.data_types)):
             return generated
-    raise InputError(f"none of the {_ATTEMPTS} programs from this policy was defined on its inputs")
+    raise InputError(f"none of the {_ATTEMPTS} generated programs had a defined result")
 
 
 def finish(b: Builder, module: Module) -> Generated | None:

@@ -54,7 +54,7 @@ def fits_any_batch(
 
 
 def _acts_on_batch_axis(operator: ops.Operator, plan: ops.Plan, rank: int) -> bool:
-    """A scan or a sort along the batch axis would behave differently at each scale."""
+    """Whether the call scans or sorts along the batch axis, and so depends on its extent."""
     if "axis" not in operator.attributes:
         return False
     axis = plan.attrs.get("axis", operator.attributes["axis"].default)

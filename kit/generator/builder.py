@@ -241,5 +241,5 @@ def hint_for(type_: t.Type) -> str:
 
 
 def is_unbatched(b: Builder, hole: Hole) -> bool:
-    """Guard rules that may build a global function, which cannot create a batched tensor."""
+    """Whether the hole has no batch axis, and so may be filled by a global function."""
     return not is_batched(hole.type)

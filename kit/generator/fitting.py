@@ -48,7 +48,10 @@ def fit_to_inputs(
 def _tune_chunks(
     fitter: "_Fitter", bindings: tuple[n.Binding, ...], starts: Sequence[Mapping[n.Var, Value]]
 ) -> None:
-    """A chunk may write an earlier ref or repair an earlier function, so full runs must follow."""
+    """Tune the bindings a chunk at a time.
+
+    A chunk can change an earlier ref or function, so the caller must then rerun the whole program.
+    """
     with suppress(Undefined):
         for first in range(0, len(bindings), _CHUNK_SIZE):
             chunk = n.Block(bindings[first : first + _CHUNK_SIZE], n.Tuple(()))
@@ -182,7 +185,7 @@ def _same(old: Any, new: Any) -> bool:
 
 
 def _hides_errors(seen: set[tuple[bytes, bytes]], is_step: bool) -> bool:
-    """A call hides errors if it has few distinct results, or is a step that changes nothing."""
+    """Whether a call has few distinct results, or is a step function that changes nothing."""
     if 2 * len({result for _, result in seen}) <= len({operand for operand, _ in seen}):
         return True
     return is_step and 2 * sum(operand == result for operand, result in seen) >= len(seen)

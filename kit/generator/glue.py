@@ -84,7 +84,7 @@ def _reshape(b: Builder, var: n.Var, shape: t.Shape) -> n.Var:
 
 
 def _into_batch(b: Builder, var: n.Var, shape: t.Shape) -> n.Var:
-    """No attribute may contain the batch extent, so broadcast against a tensor that has it."""
+    """Add the batch axis by broadcasting, since no attribute may contain its extent."""
     actual = b.tensor_type(var)
     row = t.TensorType(shape[1:], actual.dtype)
     if not is_batched(actual):

@@ -99,7 +99,7 @@ class Settings:
         dtypes = tuple(dtype for dtype in self.dtypes if dtype not in lacking)
         if not set(dtypes) & set(NUMBERS):
             names = " or ".join(self.dtypes)
-            raise InputError(f"the chosen targets do not support {names}; add another to dtypes")
+            raise InputError(f"the chosen targets do not support {names}; add another dtype")
         pairs = (name for name in lacking if ":" in name and name.partition(":")[2] in dtypes)
         idioms = (name for name in IDIOMS if name in lacking)
         return replace(self, dtypes=dtypes, avoid=(*self.avoid, *idioms, *pairs), **off)

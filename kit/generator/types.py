@@ -12,7 +12,7 @@ _RECENT = 4
 
 
 def tensor_type(b: Builder, like: t.Type | None = None) -> t.TensorType:
-    """Pick a tensor type, favouring `like`: the value ends up as that type, so it needs no glue."""
+    """Pick a tensor type, favouring `like`, which saves converting the value afterwards."""
     sources = (
         ["wanted"] * isinstance(like, t.TensorType) + ["earlier"] * bool(b.chosen_types) + ["new"]
     )

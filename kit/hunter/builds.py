@@ -13,16 +13,16 @@ T = TypeVar("T")
 
 
 def on_planned_builds(task: Callable[..., T], plan: HuntPlan, *arguments: Any) -> T:
-    """Run a task, and withhold its result if TVM was rebuilt meanwhile or this node has another."""
+    """Run a task, and raise `NoTvm` if this machine's TVM is not the build that was planned."""
     result = task(plan, *arguments)
     for environment in dict.fromkeys(spec.target.environment for spec in plan.specs):
         planned = plan.fingerprints[environment.name]
         found = installation_of(environment, runner_for(plan).pool).fingerprint()
         if found != planned:
             raise NoTvm(
-                f"The hunt is on the build {planned} of TVM {environment.name}, but "
-                f"{platform.node()} now has the build {found}. The hunt has stopped, and all that "
-                "it recorded is intact."
+                f"The hunt began on a build of TVM {environment.name} with the hash {planned}, but "
+                f"{platform.node()} now has a different build ({found}). The hunt has stopped, and "
+                "its results so far are intact."
             )
     return result
 

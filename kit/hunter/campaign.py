@@ -43,7 +43,7 @@ def hunt(
     stop: threading.Event | None = None,
     **plan: Any,
 ) -> Hunt:
-    """Try programs until the store has `count`, or for `minutes` more, and examine what fails.
+    """Test random programs until `store` holds `count` or `minutes` pass, and triage the failures.
 
     `scheduler` is a Dask client or an address. Without `examine`, triage waits for a later call.
     `progress` is called whenever results are recorded. Setting `stop`, or an interrupt, ends the
@@ -52,7 +52,7 @@ def hunt(
     settings to hold fixed.
     """
     if count is None and minutes is None:
-        raise InputError("Say how long to hunt: give a count of programs, or minutes.")
+        raise InputError("Give the hunt a limit: a count of programs, or a number of minutes.")
     if minutes is not None and not (isinstance(minutes, Real) and float(minutes) > 0):
         raise InputError(f"minutes must be a positive number, not {minutes!r}")
     goal = math.inf if count is None else whole_number("count", count, _COUNTS)

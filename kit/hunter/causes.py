@@ -86,7 +86,7 @@ def _cause(
 
 
 def _may_follow_wrong_type(row: Row) -> bool:
-    """A result of the wrong type causes an error in its consumer, with varying messages."""
+    """Whether the error may come from an operator whose operand had the wrong type."""
     is_internal = isinstance(row.symptom, Raised) and row.symptom.error == "InternalError"
     return row.verdict is Verdict.ERROR and row.stage in _RETYPING_STAGES and not is_internal
 

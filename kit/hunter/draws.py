@@ -26,7 +26,7 @@ _ROUND_TRIP_SHARE = 0.25
 
 
 def settings_for(plan: HuntPlan, seed: int) -> dict[str, Any]:
-    """Each seed has a few dtypes, so that operators feed each other without casts between."""
+    """Return a seed's settings. They have few dtypes, so that operators need few casts."""
     rng = random.Random(f"settings {seed}")
     drawn: dict[str, Any] = {
         "depth": rng.randint(1, 4),

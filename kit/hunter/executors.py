@@ -73,7 +73,7 @@ def _cluster(scheduler: Any) -> Iterator[TaskPool]:
     try:
         import distributed
     except ImportError:
-        raise InputError('A hunt on a cluster needs Dask: install the extra "dask".') from None
+        raise InputError('A hunt on a cluster needs Dask: pip install "relay-lab[dask]"') from None
 
     with ExitStack() as leaving:
         client: Any = scheduler

@@ -108,7 +108,7 @@ class Tally:
 
     def __str__(self) -> str:
         rate = f" · {60 * self.programs / self.seconds:,.0f} a minute" if self.seconds else ""
-        bugs = f" · {self.kit_bugs:,} met a bug in the kit" if self.kit_bugs else ""
+        bugs = f" · {self.kit_bugs:,} hit a bug in Relay Lab" if self.kit_bugs else ""
         skipped = f" ({self.skipped:,} not built)" if self.skipped else ""
         found = f"{self.findings:,} distinct finding{'s' * (self.findings != 1)}"
         return f"{self.programs:,} programs{skipped}{rate} · {found}{bugs}"
@@ -214,7 +214,7 @@ class Hunt:
         return coverage
 
     def export(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
-        """Write the tables and a folder per finding. Changing a file needs `overwrite`."""
+        """Write the tables and a folder per finding. Files are replaced only with `overwrite`."""
         files: dict[Path, bytes] = {}
         for name, table in (("findings", self.to_frame()), ("results", self.results())):
             # With a byte-order mark, Excel reads it as UTF-8.

@@ -14,7 +14,7 @@ _MERGED_IN_FORMAT_2 = {
 
 
 def _to_format_2(db: sqlite3.Connection) -> None:
-    """Format 2 has fingerprints in its plan, which the hunt that resumes a store adds."""
+    """Migrate to format 2. The hunt that resumes the store adds the plan's fingerprints."""
     _rename_faults(db, _MERGED_IN_FORMAT_2)
     for table in ("sightings", "triages"):
         db.execute(f"UPDATE {table} SET cause = replace(cause, 'a spoilt heap', 'heap corruption')")
@@ -38,14 +38,14 @@ def format_of(db: sqlite3.Connection) -> int:
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    """This runs in the caller's transaction, so an interruption leaves the old format intact."""
+    """Migrate in the caller's transaction, so an interruption leaves the old format intact."""
     for step in _STEPS[format_of(db) - 1 :]:
         step(db)
     db.execute(f"PRAGMA user_version = {FORMAT}")
 
 
 def _rename_faults(db: sqlite3.Connection, new_names: dict[str, str]) -> None:
-    """Findings whose faults were merged become one finding."""
+    """Rename known faults, and merge the findings whose faults now share a name."""
 
     def renamed(names: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(new_names.get(name, name) for name in names))

@@ -55,7 +55,7 @@ class HuntPlan:
         memory_limit_mb: float = Limits.memory_mb,
         **keywords: Any,
     ) -> HuntPlan:
-        """`keywords` are the options of a target, and the generator's settings."""
+        """Create a plan. `keywords` are target options and generator settings."""
         options = {name: keywords.pop(name) for name in ("tvm", *OPTIONS) if name in keywords}
         checked = asdict(Settings.from_keywords(keywords))
         if random_passes is None:
@@ -65,7 +65,10 @@ class HuntPlan:
         chosen = find_targets(DEFAULT_TARGETS if targets is None else targets, **options)
         for target in chosen:
             if target.build is None:
-                raise InputError(f"{target.name!r} is the oracle, so it cannot be hunted itself.")
+                raise InputError(
+                    f"{target.name!r} computes the expected results and does not use TVM."
+                    " Choose a TVM target, such as 'llvm'."
+                )
             validate(target)
         tvms = dict.fromkeys(target.environment for target in chosen)
         return cls(

@@ -24,7 +24,7 @@ class Occurrence:
 
     @property
     def signature(self) -> Signature:
-        """A store keeps no symptom, but the message of an error is TVM's own text."""
+        """The failure's signature, recovered from its message, since a store keeps no symptom."""
         is_error = self.verdict == Verdict.ERROR
         return Signature(Verdict(self.verdict), self.stage, normalised(self.message) * is_error)
 
@@ -57,7 +57,7 @@ class Status(StrEnum):
 
     @property
     def is_final(self) -> bool:
-        """If a status is not final, another occurrence is triaged in the hope of a better one."""
+        """Whether triage is over. If not, another occurrence may give a better status."""
         return self in (Status.CONFIRMED, Status.FLAKY, Status.SHORTCUT_ONLY)
 
 

@@ -25,7 +25,7 @@ from kit.hunter.records import Occurrence, SeedResult, Status, Triage
 from kit.runner.target_spec import TargetSpec
 from kit.workers.cache import cache_folder
 
-RESUME = "All that was recorded is intact, and the same call resumes."
+RESUME = "The results so far are saved. Repeat the same call or command to resume."
 #: The keys of a stored plan that are not settings. A newer kit may resume an older one's hunt.
 NOT_SETTINGS = ("kit", "fingerprints")
 _APPLICATION_ID = int.from_bytes(b"RLab")
@@ -79,17 +79,17 @@ class Store:
         return store
 
     def _check_builds(self, fingerprints: Mapping[str, str], modified: Mapping[str, float]) -> None:
-        """Format 1 has no fingerprints, so its builds must be older than its last record."""
+        """Refuse a changed TVM build. Format 1 has no fingerprints, so compare file times."""
         recorded = self.plan.get("fingerprints", {})
         for name, now in fingerprints.items():
             if name in recorded and recorded[name] != now:
-                change = f"its fingerprint was {recorded[name]}, and is now {now}"
+                change = f"the hash of TVM's files was {recorded[name]}, and is now {now}"
             elif not recorded and modified.get(name, 0) > self.path.stat().st_mtime:
-                change = "its files are newer than the store"
+                change = "TVM's files are newer than the store"
             else:
                 continue
             raise InputError(
-                f"{self.path} holds a hunt on another build of TVM {name}: {change}. Its results "
+                f"{self.path} holds a hunt on another build of TVM {name}: {change}. The results "
                 "say nothing about this build, and are left as they are. Name another store to "
                 "hunt on this build, or go back to the earlier build to resume."
             )
@@ -99,9 +99,8 @@ class Store:
             if name not in NOT_SETTINGS and self.plan.get(name) != plan[name]:
                 before, now = (json.dumps(source.get(name)) for source in (self.plan, plan))
                 raise InputError(
-                    f"{self.path} holds a hunt with other settings: its {name} is {before}, and "
-                    f"this one's is {now}. Repeat those settings to resume it, or name another "
-                    "store."
+                    f"{self.path} holds a hunt with other settings: {name} changed from "
+                    f"{before} to {now}. Use the earlier settings to resume, or name another store."
                 )
 
     @contextmanager
@@ -143,7 +142,7 @@ class Store:
             yield db
 
     def extent(self) -> tuple[int, float]:
-        """Return how many programs it has, and how many seconds of hunting they took."""
+        """Return the store's number of programs, and the seconds that they took."""
         with self.connected() as db:
             last = db.execute("SELECT seed, seconds FROM programs ORDER BY seed DESC").fetchone()
         return (last["seed"] + 1 - self.plan["seed"], last["seconds"]) if last else (0, 0.0)
@@ -191,7 +190,7 @@ class Store:
 
 @contextmanager
 def sole_writer(path: str | PathLike[str]) -> Iterator[None]:
-    """The lock is in the user's cache. Another user's hunt stops when it records a used seed."""
+    """Lock the store for this user. Another user's hunt stops when it records a used seed."""
     name = hashlib.sha256(bytes(Path(path).resolve())).hexdigest()[:16]
     lock = filelock.FileLock(cache_folder() / "locks" / name, blocking=False)
     with _explained(Path(lock.lock_file)):
@@ -244,7 +243,7 @@ def _check_header(path: Path) -> None:
     if not header:
         raise InputError(f"{path} is empty: no hunt has recorded anything in it yet.")
     if not header.startswith(_MAGIC) or int.from_bytes(header[_APPLICATION_AT]) != _APPLICATION_ID:
-        raise InputError(f"{path} is not the store of a hunt. It was left as it is.")
+        raise InputError(f"{path} is not a hunt's SQLite store. The file was not changed.")
     if (version := int.from_bytes(header[_FORMAT_AT])) > FORMAT:
         raise InputError(
             f"{path} has format {version}, and this Relay Lab reads up to {FORMAT}. Upgrade it to "

@@ -100,7 +100,7 @@ class Accounting:
         return has_passed and not unchecked
 
     def _covers(self, check: Event, call: Event) -> bool:
-        """A call that returns no tensor can act only through callbacks, so any check covers it."""
+        """Whether the check covers the call. Any check covers a call that returns no tensor."""
         arrays, results = self.seen.arrays, _results(call)
         pairs = product(check["arrays"], results)
         return not results or any(
@@ -121,7 +121,10 @@ class Accounting:
             return
         why = step["caveat"]
         if changing := next(filter(may_change_results, step["since"]), None):
-            meaning, why = None, f"{changing} may change results, so only its output was checked"
+            meaning, why = (
+                None,
+                f"{changing} may change results, so the module after it was checked",
+            )
         elif not calls and step.get("build_pipeline", "default") not in _KNOWN_PIPELINES:
             why = "The script builds with a custom pipeline, but never calls the result"
         caveat = why and Reason(ReasonKind.NO_ORACLE, why)

@@ -17,7 +17,7 @@ _NO_MODULE = "the script creates no module"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BareScript(Subject):
-    """The verdict depends only on how the script ends, which its driver observes."""
+    """A script with no module, whose verdict depends only on how the script ends."""
 
     name: str
     source: str

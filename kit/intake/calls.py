@@ -10,7 +10,7 @@ from kit.semantics.inputs import Inputs
 
 
 def by_name(program: Subject, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Inputs:
-    """Name the arguments, without checking them. `arguments` take the names `keywords` leave."""
+    """Name the arguments, unchecked. Positional ones take the names that `keywords` omits."""
     named = {identifier(name): value for name, value in keywords.items()}
     rest = [name for name in program.input_types if name not in named]
     if len(arguments) > len(rest):

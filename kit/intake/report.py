@@ -177,7 +177,7 @@ def _with_its_driver(paste: Paste, found: list[FoundProgram], request: Request) 
 
 
 def _bare_expression(paste: Paste) -> Program:
-    """Parse the text as a Relay expression. One such as `add(1, 2)` has no marker to find."""
+    """Parse the whole text as a Relay expression, such as `add(1, 2)`."""
     try:
         return Program.from_text(paste.text, paste.name)
     except InputError as error:

@@ -104,7 +104,7 @@ class ScriptDriver(Driver):
     def account_of(self, seen: Observation) -> Account:
         account = Accounting(seen, self.program, self.only).account()
         if broken := self.script.paste.broken_lines(self.script.lines):
-            text = f"Line {broken[0]} is not valid Python, and the script ran without it"
+            text = f"Line {broken[0]} is not valid Python, so it was skipped when the script ran"
             return replace(account, gap=Reason(ReasonKind.NOT_UNDERSTOOD, text))
         return account
 
@@ -144,7 +144,7 @@ def captured(script: PastedScript, why: str, wanted: str | None, request: Reques
     name = script.paste.name
     if not request.trust:
         filled = [n + 1 for n in script.lines if script.paste.python[n].strip()] or [0]
-        what = f"{why}. That would run lines {filled[0]} to {filled[-1]} as Python"
+        what = f"{why}. Continuing would run lines {filled[0]} to {filled[-1]} as Python"
         raise NeedsTrust(what, script.text.strip("\n"))
     script = script.without_its_output()
     seen = _first_run(script, request)

@@ -346,7 +346,7 @@ class _ModuleParser:
 
     def meta(self, tree: ParseTree, decode: Callable[[Metadata, Any, Span], T]) -> T:
         if self.metadata is None:
-            reason = f"this needs the {MARKER} section, which is missing"
+            reason = f"a meta[...] reference needs the {MARKER} section, which is missing"
             raise self.error(f"{reason}; print the program with show_meta_data=True", tree)
         kind, index = tree.children
         return self.metadata.entry(str(kind), self.integer(index), self.span(tree), decode)

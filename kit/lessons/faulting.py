@@ -91,7 +91,7 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     )
     for _nodes, (report, *_later) in groupby(reports, attrgetter("nodes")):
         if reduced.nodes < report.nodes < report.original_nodes:
-            caption = "Delete a part, and keep the result if it is valid and fails in the same way."
+            caption = "Delete some code, and keep the result if it is valid and still fails."
             yield Slide(f"{caption} So far: {report}.", _shown(report.program))
     given = [Entry(f"%{key}", str(array)) for key, array in reduced.inputs[0].items()]
     outcome = Entry(str(reduced.row.verdict), reduced.row.message, "wrong")

@@ -146,8 +146,8 @@ def _last_slide(derivation: Derivation) -> Slide:
     if finished := finish(derivation, module):
         module = finished.module
         caption += (
-            " Finally, the generator runs it, repairs calls whose results are undefined or trivial,"
-            " and values that are used once are inlined."
+            " Finally, the generator repairs calls whose results are undefined or trivial,"
+            " and inlines values that are used once."
         )
     program = TypedProgram.from_module(module)
     text = relay_text(program.listing(show_meta_data=False), {})

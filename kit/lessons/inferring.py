@@ -128,7 +128,7 @@ class _SlideMaker:
 def _caption(node: n.Node, title: str, type_: t.Type) -> str:
     match node:
         case n.Var() if has_unknowns(type_):
-            return f"{title} has no annotation, so for now its type is {type_}, with an unknown."
+            return f"{title} has no annotation, so for now its type is {type_}, still to be solved."
         case n.OpCall() if has_unknowns(type_):
             return f"{title} must wait for its operands' types, so for now its type is {type_}."
         case n.OpCall():

@@ -57,7 +57,7 @@ def slides(
             ),
             _check_table("An error bound", float(tolerance(wanted)), bounded, percent),
         ]
-        truth = "An error was added on purpose." if percent else "Its result is correct."
+        truth = "An error was added on purpose." if percent else "TVM's result is correct."
         caption = f"TVM adds {count} float32 values, and rounds after each addition. {truth}"
         yield Slide(caption, [[column] for column in columns])
 

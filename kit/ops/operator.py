@@ -113,7 +113,7 @@ class Operator:
             with np.errstate(all="ignore"):
                 result = self.reference(*args, **self._with_defaults(attrs))
         except MemoryError:
-            raise BeyondLimits(f"{self.name}: the reference ran out of memory") from None
+            raise BeyondLimits(f"{self.name}: the kit's interpreter ran out of memory") from None
         if not self.traces_uncertainty:
             result = wholly_uncertain(result, args)
         if isinstance(result, tuple):

@@ -20,7 +20,7 @@ def pick_flag(space: Space, topic: str) -> bool:
 
 
 def pick_dtype(space: Space, among: Sequence[str], fallback: str = "int32") -> str:
-    """Pick a dtype of the space from `among`. If there is none, the space may reject `fallback`."""
+    """Pick an allowed dtype from `among`, or else `fallback`, which may be rejected later."""
     return space.pick("dtype", [name for name in space.dtypes if name in among] or [fallback])
 
 

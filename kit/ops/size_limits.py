@@ -13,7 +13,7 @@ def require_size(shape: Sequence[int]) -> None:
     """Check an array's size. Extents of 0 are ignored, since a rule may index the other axes."""
     if math.prod(filter(None, shape)) > limits.TENSOR_ELEMENTS:
         raise BeyondLimits(
-            f"an array of shape {tuple(shape)} is too large for the reference, "
+            f"an array of shape {tuple(shape)} is too large for the reference interpreter, "
             f"whose limit is {limits.TENSOR_ELEMENTS:,} elements"
         )
 
@@ -24,7 +24,7 @@ def matmul(a: Array, b: Array) -> Array:
         require_size(shape)
         if math.prod(shape) * a.shape[-1] > limits.MULTIPLICATIONS:
             raise BeyondLimits(
-                "this matrix product is too large for the reference, "
+                "this matrix product is too large for the reference interpreter, "
                 f"whose limit is {limits.MULTIPLICATIONS:,} multiplications"
             )
     return np.asarray(np.matmul(a, b))

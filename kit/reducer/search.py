@@ -72,7 +72,7 @@ class Search(Generic[C]):
         self._passed_keys: set[Hashable] = set()
 
     def shrink(self) -> None:
-        """Delete most of what can go, skipping the deletions that earlier trials make unlikely."""
+        """Delete code quickly, skipping the deletions that earlier trials make unlikely to work."""
         while self._delete(unlikely_too=False):
             pass
 
@@ -97,7 +97,7 @@ class Search(Generic[C]):
         return self.best is not start
 
     def _advance(self, offers: Iterator[tuple[T, C]], learn: Callable[[T], None]) -> bool:
-        """Learn only from candidates before the chosen one, however far the trials read ahead."""
+        """Try candidates until one fails. Learn only from the ones before it."""
         offered: list[tuple[T, C]] = []
 
         def candidates() -> Iterator[C]:

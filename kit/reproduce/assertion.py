@@ -74,7 +74,7 @@ def _rounded_up(bound: float) -> float:
 
 
 def _paths(trial: Trial, count: int) -> list[str | None]:
-    """Return each output's subscripts. A wrong guess must raise, and not select another output."""
+    """Return each output's subscripts in the result. A wrong one must raise, not alias another."""
     if trial.program.is_kernel:
         return [f"[{at}]" for at in range(count)]
     assert trial.failing_run

@@ -33,7 +33,7 @@ _STAGE_PHRASES = {
 
 @dataclass(frozen=True, eq=False)
 class Blame:
-    """`headline` is the finding in a sentence, and `evidence` is what was seen."""
+    """The cause of a failure. `headline` states it, and `evidence` lists what was seen."""
 
     headline: str
     evidence: tuple[str, ...] = ()
@@ -63,7 +63,7 @@ class BlameSearch:
     def blame(self) -> Blame:
         row, failure = self._row, self._trace.failure
         if row.stage != stages.RUN and not (failure and failure.stage == row.stage):
-            change = "moves" if failure else "disappears"
+            change = "moves to another stage" if failure else "disappears"
             headline = f"The failure {change} when the passes are traced, so no pass can be named."
             return Blame(headline, (f"Untraced, the result is {_outcome(row)}.",), vanished=True)
         if row.stage == stages.RUN and not self._shows(again := self._try(self._build)):
@@ -74,7 +74,7 @@ class BlameSearch:
         return self._ill_forming() or (self._failing(failed[0]) if failed else self._changing())
 
     def _ill_forming(self) -> Blame | None:
-        """Some ill-formed IR is harmless, so the failure must also disappear without the pass."""
+        """Blame a pass that makes the IR ill-formed, if the failure disappears without it."""
         for pass_ in self._passes:
             if pass_.flaw and pass_.optional and not self._shows(self._try_without(pass_)):
                 found = f"TVM's well-formedness checker says: {pass_.flaw}"
@@ -88,10 +88,10 @@ class BlameSearch:
         given = failed.steps[0].before
         if given and given.flaw:
             maker = next((pass_.name for pass_ in self._passes if pass_.flaw), "parsing")
-            evidence.append(f"Its input has been ill-formed since {maker}: {given.flaw}")
+            evidence.append(f"The pass's input has been ill-formed since {maker}: {given.flaw}")
         earlier = [pass_ for pass_ in self._suspects if pass_ is not failed]
         if trigger := self._first_to_show(earlier, also=[failed]):
-            evidence.append(f"It fails only after {trigger.name} has changed the module.")
+            evidence.append(f"The pass fails only after {trigger.name} has changed the module.")
         return self._blame_on(failed, "fails", *evidence)
 
     def _changing(self) -> Blame:
@@ -109,11 +109,11 @@ class BlameSearch:
         if not guilty:
             return self._without_a_guilty_pass()
         is_wrong = self._row.verdict is Verdict.MISMATCH
-        effect = "changes the value" if is_wrong else f"leads to {_outcome(self._row)}"
+        effect = "changes the result" if is_wrong else f"leads to {_outcome(self._row)}"
         return self._blame_on(guilty, effect, *evidence)
 
     def _first_to_show(self, suspects: Sequence[Pass], also: Sequence[Pass] = ()) -> Pass | None:
-        """Bisect for the first suspect that brings the failure, skipping unrelated failures."""
+        """Bisect for the first suspect that causes the failure, skipping unrelated failures."""
 
         def through(count: int) -> Row:
             return self._try(keeping([*suspects[:count], *also], self._passes, self._build))
@@ -134,7 +134,7 @@ class BlameSearch:
         return self._first_needed(suspects[good:bad])
 
     def _needed_suspect(self) -> Pass | None:
-        """Leave out one suspect at a time, for when the plainest build fails in another way."""
+        """Leave out one suspect at a time, unless the failure needs no optional pass."""
         if self._shows(self._try(self._plainest)):
             return None
         return self._first_needed(self._suspects)
@@ -161,12 +161,12 @@ class BlameSearch:
             unoptimised = replace(plainest, target={**plainest.target, "opt-level": 0})
             if _succeeds(self._try(unoptimised)):
                 headline = "No TVM pass is to blame: the failure shows only when LLVM optimises."
-                return Blame(headline, (still, "At LLVM's opt level 0, it disappears."))
+                return Blame(headline, (still, "The failure disappears at LLVM's opt level 0."))
         writers = passes_where(plainest.language, lambda facts: facts.writes_kernels)
         writer = self._first_of(writers) if row.verdict is Verdict.MISMATCH else None
         if row.stage != stages.RUN:
             return Blame(f"Every pass succeeds, but TVM fails {stage_phrase(row.stage)}.", (still,))
-        where = "It fails without any, so the bug is in parsing, lowering or the runtime."
+        where = "No optional pass is needed, so the bug is in parsing, lowering or the runtime."
         advice = [f"Look first at {writer.name}, which generates the kernels."] if writer else []
         return Blame("No optimisation is to blame.", (where, *advice), suspect=writer)
 
@@ -189,7 +189,7 @@ class BlameSearch:
         return self._try(without([left_out], self._build))
 
     def _try(self, build: Build) -> Row:
-        """A build holds dictionaries, so it cannot be a key."""
+        """Run a build once. Rows are cached in a list, because a build is not hashable."""
         for earlier, row in self._tried:
             if earlier == build:
                 return row
@@ -201,7 +201,7 @@ class BlameSearch:
 
 
 def _succeeds(row: Row) -> bool:
-    """An uncertain result counts as success. A failure filtered as a false positive does not."""
+    """Whether a build succeeded. An uncertain result counts, but a filtered failure does not."""
     return not row.verdict.is_fault and row.stage is None
 
 

@@ -75,7 +75,7 @@ class Divergence(Difference):
 
     @property
     def caption(self) -> str:
-        """Both values, in a form that is short enough for the graph."""
+        """The expected and actual values, in a form that is short enough for the graph."""
         return f"{self._place}expected {self.mismatch.expected!s}, got {self.mismatch.actual!s}"
 
 
@@ -96,7 +96,7 @@ WatchedValue = list[tuple[Tensor, Array]]
 
 
 def divergence(runner: Runner, trial: Trial) -> Divergence | NotFound | None:
-    """Return None if the outputs are right, as they are if the failure is a changed input."""
+    """Find the first wrong node. Return None if the outputs are right, as when an input changed."""
     number = trial.row.input_set or 0
     run = trial.judged.runs[number]
     whole = _difference(list(zip(run.expected.outputs, trial.row.outputs or (), strict=False)))
@@ -136,18 +136,18 @@ class _NodeSearch:
             wrong = next(((call, found) for call, found in alone if found), None)
             inner = wrong and self._watcher.key_of(wrong[0])
             if wrong and inner and inner != key:
-                remarks.append(f"It is also wrong alone. It runs within {self._label(key)}.")
+                remarks.append(f"This node, inside {self._label(key)}, is also wrong alone.")
                 key, difference = inner, wrong[1]
             elif wrong:
-                remarks.append("It is also wrong when run alone on the correct operands.")
+                remarks.append("This node is also wrong when run alone on the correct operands.")
             elif alone and not self._trial.program.is_external:  # Translation may hide the bug.
-                remarks.append("Its operators are right when run alone, so the context matters.")
+                remarks.append("This node is right when run alone, so its context matters.")
         values = difference.expected, difference.actual, difference.mismatch
         place = key, self._label(key), self._run.index
         return Divergence(*values, *place, self._vanished, (*remarks,), is_certain=not unknown)
 
     def _narrow(self) -> None:
-        """Watch all suspects at once if the failure survives that, or else samples of them.
+        """Observe all the suspect nodes at once or, if that hides the failure, a sample at a time.
 
         A wrong value usually corrupts what follows it, so an evenly spread sample brackets
         the first wrong node as a step of bisection does. That bracket is searched first.
@@ -231,9 +231,9 @@ class _NodeSearch:
         remarks = []
         if hiding := [point for point in self._watcher.points if point in self._hiding]:
             cause = "which suggests a bug in fusion or memory planning"
-            remarks.append(f"Observing {self._listed(hiding)} hides the failure, {cause}.")
+            remarks.append(f"Making {self._listed(hiding)} an output hides the failure, {cause}.")
         elif self._vanished:
-            remarks.append("Observing many nodes at once hides the failure, so few were observed.")
+            remarks.append("Making many nodes outputs hides the failure, so few were checked.")
         if unknown:
             remarks.append(f"The cause may be {self._listed(unknown)}, which could not be checked.")
         return remarks

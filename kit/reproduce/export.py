@@ -134,7 +134,7 @@ def check_folder(folder: str | PathLike[str], overwrite: bool) -> None:
     path = Path(folder)
     nearest = next(filter(os.path.lexists, (path, *path.absolute().parents)))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise InputError(f"cannot write to {folder}: {nearest} is not a folder that can be written")
+        raise InputError(f"cannot write to {folder}: {nearest} is not a writable folder")
     programs = [f"program{kind.form.suffix}" for known in FORMATS for kind in known.subjects]
     taken = [name for name in (*programs, *_FILE_NAMES) if (path / name).exists()]
     if taken and not overwrite:
@@ -144,5 +144,5 @@ def check_folder(folder: str | PathLike[str], overwrite: bool) -> None:
 def export(
     program: Subject, target: TargetChoice = None, inputs: GivenInputs | None = None, **options: Any
 ) -> Repro:
-    """Return the files for a failing program, unreduced. It takes `kit.reduce`'s arguments."""
+    """Return a repro of a failing program without reducing it. See `kit.reduce` for arguments."""
     return repro_of(*first_trial(program, target, inputs, **options))

@@ -116,16 +116,16 @@ def trial_of(
 
 
 def guilty_pass(runner: Runner, trial: Trial, even_at_limits: bool = False) -> Localisation:
-    """A timeout or a lack of memory is searched only with `even_at_limits`, since that is slow."""
+    """Find the guilty pass. For a time or memory limit, do so only with `even_at_limits`."""
     row, target = trial.row, trial.target
     if trial.program.driver:
-        headline = "Only the report's own script shows the failure, so no pass can be left out."
+        headline = "Only the report's own script fails, so the passes cannot be bisected."
         return Localisation(trial, Blame(headline), None)
     if row.stage == stages.PARSE:
         headline = "TVM fails while parsing the program and inferring its types, before any pass."
         return Localisation(trial, Blame(headline), None)
     if row.verdict in _AT_A_LIMIT and not even_at_limits:
-        headline = f"TVM reaches the limit {stage_phrase(row.stage)}."
+        headline = f"TVM reaches the time or memory limit {stage_phrase(row.stage)}."
         evidence = "No other build was tried, because each could take as much time or memory."
         return Localisation(trial, Blame(headline, (evidence,)), None)
 

@@ -1,4 +1,4 @@
-"""A module as a person would write it in a script, where that is sure to mean the same."""
+"""Writing a module as ordinary source in `repro.py`, when that cannot change its meaning."""
 
 import ast
 import re

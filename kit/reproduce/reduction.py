@@ -158,7 +158,7 @@ class _Reducer:
         return self._history[-1]
 
     def reduce(self) -> None:
-        """Reduce, and go back if a vague signature led the reduction to another fault.
+        """Reduce, and backtrack if a vague signature led the reduction to another fault.
 
         That is rare and takes builds to detect, so at first only the final result is checked.
         """
@@ -276,7 +276,7 @@ class _Reducer:
         return None if self._strict and self._has_other_cause(trial) else trial
 
     def _has_other_cause(self, trial: Trial) -> bool:
-        """Return whether it has other known faults, or survives the original's workarounds."""
+        """Whether the trial has other known faults, or fails despite the original's workarounds."""
         before, now = self._first.known_faults, trial.explained(self._runner).known_faults
         if now or not before:
             return before != now and not before & now

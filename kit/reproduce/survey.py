@@ -61,7 +61,7 @@ class SurveyLine:
 
 
 class Survey:
-    """The table is empty until `run` fills it. Another thread may read it meanwhile."""
+    """A table of verdicts by build and TVM version. Another thread may read it during `run`."""
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class Survey:
     def run(
         self, stop: threading.Event | None = None, changed: Callable[[], object] = lambda: None
     ) -> None:
-        """Run the report, localise it, then run the rest. Setting `stop` raises `Stopped`."""
+        """Run and localise the reported build, then the others. Setting `stop` raises `Stopped`."""
         stop = stop or threading.Event()
         case = Case.of(self.program, self.inputs, cancel_check_of(stop), self._expected)
         self._fill([self.reported], case, stop, changed)
@@ -134,7 +134,7 @@ class Survey:
     def localise(
         self, line: SurveyLine, version: Environment, stop: threading.Event
     ) -> Iterator[Localisation]:
-        """Yield a result with the guilty pass, then one with the node too, which takes longer."""
+        """Yield a result with the guilty pass, then one that also has the first wrong node."""
         runner = replace(self._runner, check_cancel=cancel_check_of(stop))
         target, row = line.targets[version], line.rows[version]
         trial = trial_of(runner, self.program, self.inputs, target, row)
@@ -145,7 +145,7 @@ class Survey:
 
     @property
     def summary(self) -> str:
-        """Whether it reproduces, in a sentence or two."""
+        """A sentence or two that say on which TVM versions the report reproduces."""
         rows = self.reported.rows
         tried = [version for version in self.versions if version in rows]
         fine = [version for version in tried if rows[version].verdict is Verdict.OK]
@@ -156,7 +156,7 @@ class Survey:
         parts = [f"Does not reproduce on {_names(fine, 'or')}."] if fine else []
         parts += [f"No verdict on {_names(unjudged, 'or')}."] if unjudged else []
         if others := [line.label for line in self.lines[1:] if self.failing(line)]:
-            parts.append(f"It fails on {', '.join(others)}.")
+            parts.append(f"Other builds fail: {', '.join(others)}.")
         return " ".join(parts)
 
     def to_frame(self) -> pd.DataFrame:
@@ -277,9 +277,9 @@ class Survey:
 def survey(
     program: Subject, target: TargetChoice = None, inputs: GivenInputs | None = None, **options: Any
 ) -> Survey:
-    """Run the program as reported on every installed TVM, then in control and other builds.
+    """Run the program on every installed TVM: as reported, then with other pipelines and targets.
 
-    `options` are those of `kit.run`. `tvm` chooses fewer versions.
+    `options` are those of `kit.run`. `tvm` limits the versions that are tried.
     """
     found = Survey(program, target, inputs, **options)
     found.run()

@@ -31,7 +31,7 @@ class Pass:
 
     @property
     def flaw(self) -> str | None:
-        """Why its result is ill-formed, if its input was well formed."""
+        """Why the pass's output is ill-formed, if its input was well formed."""
         return self._whole.flaw
 
     @property
@@ -40,7 +40,7 @@ class Pass:
 
     @cached_property
     def _whole(self) -> Step:
-        """All its steps as one, up to the last that finished."""
+        """The pass's finished steps, merged into one step."""
         after = next((step.after for step in reversed(self.steps) if step.after), None)
         return Step(self.name, before=self.steps[0].before, after=after)
 
@@ -65,7 +65,7 @@ def passes_in(steps: Sequence[Step], build: Build) -> list[Pass]:
 
 
 def suspects_among(passes: Sequence[Pass]) -> list[Pass]:
-    """Return the optional passes that changed the module. TVM's own count once per name."""
+    """Return the optional passes that changed the module, listing each default pass only once."""
     first: dict[int | str, Pass] = {}
     for pass_ in passes:
         if pass_.optional and pass_.changed:

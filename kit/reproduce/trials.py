@@ -75,7 +75,7 @@ class Trial:
 def run_trial(
     runner: Runner, program: Subject, inputs: list[Inputs], target: Target
 ) -> Trial | None:
-    """Build and run it once. The result is None if the target lacks something that it needs."""
+    """Build and run the program once. Return None if the target does not support it."""
     case = Case.of(program, inputs or None, runner.check_cancel)
     try:
         row = runner.attempt(case, target, target.tvm_build)
@@ -108,7 +108,7 @@ def first_trial(
         case, chosen = row.replay or (case, chosen)
         judged = runner.judged(case, chosen) if row.verdict.is_fault else case
     except Stopped:
-        raise InputError(f"Stopped before {program.name} failed.") from None
+        raise InputError(f"The run was stopped before {program.name} showed a failure.") from None
     if not row.verdict.is_fault:
         where = f"{chosen.name} {chosen.options_text}".strip() + f", TVM {row.tvm}" * bool(row.tvm)
         why = f": {row.message}" if row.message else "."

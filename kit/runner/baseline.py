@@ -105,20 +105,20 @@ def _with_baseline(case: Case, build: Build, environment: Environment, start: St
         text = f"The module ran, but its result cannot be checked: {problem} ({first.message})"
         runs = tuple(replace(run, caveat=Reason(ReasonKind.NO_ORACLE, text)) for run in case.runs)
         return replace(case, runs=runs, baseline_failure=first)
-    caveat = "The result agrees with an unoptimised build, but that build needs the same passes"
+    caveat = "The result agrees with an unoptimised build, but both ran the same passes"
     return _expecting(case, same_passes, last, caveat)
 
 
 def _expecting(
     case: Case, baseline: Baseline, results: list[Evaluation], caveat: str | None = None
 ) -> Case:
-    """Expect the baseline's results, with a caveat: it can prove a build wrong, but never right."""
+    """Use the baseline's results as the expected values. Agreement with them is inconclusive."""
     for run in case.runs:
         if failure := case.program.translator_failure(run.inputs):
             raise KitBug(f"TVM runs {case.program.name}, but {failure}") from failure
     caveat = caveat or (
         "The result agrees with an unoptimised build, so the passes did not change it, but both may"
-        f" be wrong. The reference interpreter cannot check it: {case.unread}"
+        f" be wrong. The reference interpreter cannot run the module: {case.unread}"
     )
     reason = Reason(ReasonKind.NO_ORACLE, caveat)
     pairs = zip(case.runs, results, strict=True)
@@ -135,7 +135,7 @@ def _difference(case: Case, results: list[Evaluation], others: list[Evaluation])
 
 
 def _is_outdated(case: Case, environment: Environment) -> bool:
-    """Whether the TVM is a release from which the kit's own TVM cannot differ by design."""
+    """Whether this is an older release that should compute the same results as the kit's TVM."""
     return not (environment.is_own_build or case.program.traits.depends_on_release)
 
 

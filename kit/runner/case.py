@@ -59,7 +59,7 @@ class Run:
 
     @property
     def required(self) -> Evaluation:
-        """`expected`, with only the uncertainties that permit a difference in this run."""
+        """The expected outputs, keeping only the uncertainties that apply to this run."""
         return as_reported(self.expected) if self.reported and not self.is_extra else self.expected
 
     def judged(self, outputs: Sequence[Array]) -> Outcome:
@@ -134,7 +134,7 @@ class Case:
         return replace(case, given_inputs=inputs, given_outputs=outputs)
 
     def on_release(self, release: str, check_cancel: CancelCheck) -> Case:
-        """Tighten the expected values where releases differ and this one documents its choice."""
+        """Make the expected values exact where TVM releases differ but this one is documented."""
         narrowed = narrowed_operators(release_for(release))
         if self.oracle != "reference" or not narrowed & self.program.constructs:
             return self

@@ -32,7 +32,7 @@ class ArmTarget(Target):
         if self.environment.version != (own := Environment().version):
             return f"the runtime for Arm works only with TVM {own}"
         if self.build and self.build.for_host_cpu:
-            return "an emulated CPU cannot be native: name one, such as neoverse-v1"
+            return "an emulated CPU cannot be 'native': name a CPU, such as neoverse-v1"
         if tools := missing_tools():
             then = "" if runtime_folder().exists() else f", then `relay-lab tvm add {ARM_RUNTIME}`"
             return f"it needs {tools}{then}"
@@ -60,7 +60,7 @@ def device_targets() -> tuple[Target, ...]:
     return (
         _emulated("aarch64", "64-bit Arm with NEON, run under QEMU", neon),
         _emulated("aarch64-sve", "64-bit Arm with SVE, run under QEMU", sve),
-        _gpu("cuda", "TVM's GPU pipeline. It runs if there is a GPU, and is only compiled if not"),
+        _gpu("cuda", "TVM's GPU pipeline. Without a GPU, programs are compiled but not run"),
         _gpu("opencl", "TVM's GPU pipeline, compiled to OpenCL source but not run"),
         _gpu("metal", "TVM's GPU pipeline, compiled to Metal source but not run"),
         _gpu("webgpu", "TVM's GPU pipeline, compiled to WGSL source but not run"),

@@ -1,4 +1,4 @@
-"""The rows of a report that has its own script: the worst result of all that the script does."""
+"""Running a report that has its own script. Its row is the worst result of the script's builds."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -56,7 +56,7 @@ class Driver(ABC):
     def account(self, environment: Environment, runner: Runner) -> Account: ...
 
     def failed_check(self, environment: Environment, runner: Runner) -> int | None:
-        """Return the line of a check that fails on TVM's results but is not in the account."""
+        """Return the line of an assertion in the script that fails on TVM's results, or None."""
         return None
 
     def rows(self, runner: Runner, case: Case, target: Target) -> Rows:
@@ -189,7 +189,7 @@ class _ReportRows:
             pairs = zip(case.runs, original.runs, strict=True)
             runs = tuple(replace(run, expected=other.expected) for run, other in pairs)
             return replace(case, runs=runs, oracle=original.oracle, is_validated=True)
-        caveat = Reason(ReasonKind.NO_ORACLE, "The steps that made this module were not checked")
+        caveat = Reason(ReasonKind.NO_ORACLE, "Earlier changes to this module were not checked")
         return replace(case, runs=tuple(replace(run, caveat=caveat) for run in case.runs))
 
     def _with_line(self, row: Row, experiment: Experiment, target: Target) -> Row:
@@ -200,7 +200,7 @@ class _ReportRows:
         return replace(row, remarks=(f"As built on line {experiment.line}", *row.remarks))
 
     def _observed(self) -> Iterator[Rows]:
-        """Yield rows for the script's own calls and failures, and run the builds it never ran."""
+        """Yield rows for the script's calls and failures, and run the builds it never called."""
         account = self.account
         failing = [failure.experiment for failure in account.failures]
         observed: list[_Observed] = []
@@ -298,7 +298,7 @@ def _outcome(run: Run, call: ScriptCall, written: frozenset[str]) -> Outcome:
 
 
 def _unless_a_fault(row: Row, uncertainty: Reason | None) -> Row:
-    """Make the row inconclusive for that reason, unless it is a fault or failed to parse."""
+    """Make the row inconclusive for the given reason, unless it is a fault or failed to parse."""
     if not uncertainty or row.verdict.is_fault or row.stage == stages.PARSE:
         return row
     if uncertainty.kind is ReasonKind.NO_ORACLE and row.reason:  # The row's reason says more.

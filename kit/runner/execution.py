@@ -129,5 +129,5 @@ def _is_unsafe(case: Case) -> bool:
 def _withheld(run: Run, step: str) -> Outcome:
     outcome = run.undefined()
     assert outcome.reason
-    text = f"{outcome.reason}. It was not {step}, because the module is not trusted"
+    text = f"{outcome.reason}. The module was not {step}, because it is not trusted"
     return replace(outcome, reason=replace(outcome.reason, text=text))

@@ -127,7 +127,7 @@ def filtered_own_module(
         reason = _missing(f"TVM {row.tvm} has no {name}")
         return replace(row, verdict=Verdict.UNSUPPORTED, stage=None, symptom=None, reason=reason)
     if not parses_on_own_tvm():
-        raise KitBug(f"TVM refuses the module emitted for {row.program}:\n{row.message}")
+        raise KitBug(f"TVM rejects the module emitted for {row.program}:\n{row.message}")
     return row
 
 
@@ -141,7 +141,7 @@ def filtered_unbuilt(row: Row, build: Build, rebuild: Callable[[Build], Row]) ->
         return row
     if rebuild(replace(build, passes_only=True)).verdict.is_fault:
         return row
-    text = "The report's passes raise no error, and the report does not build their result"
+    text = "Only building the module fails, and the report runs passes but never builds it"
     return _not_a_fault(row, _invalid(text))
 
 
@@ -160,20 +160,20 @@ def filtered_script(
     if failure.source is Culprit.CHECK:
         all_conclusive = bool(builds) and not reasons
         if all_conclusive and not any(build.verdict.is_fault for build in builds):
-            remark = "The kit's oracle agrees with TVM, so check the script's expected values"
+            remark = "TVM's outputs match the kit's own, so check the script's expected values"
             row = replace(row, remarks=(remark, *row.remarks))
         reason = _why_check_fails(failure, reasons, calls)
         if not reason and failure.was_caught and all_conclusive:
-            text = "The oracle accepts every result, and the script continues after the difference"
+            text = "The script continues past a failed check, and TVM's outputs match the kit's"
             reason = Reason(ReasonKind.UNCERTAIN, text)
         return _not_a_fault(row, reason) if reason else row
     error = str(failure.symptom)
     if _NO_SUCH_NAME.search(error):
-        reason = _missing(f"TVM {row.tvm} lacks a name that the script uses")
+        reason = _missing(f"TVM {row.tvm} lacks an API that the script uses")
     elif failure.source is Culprit.SCRIPT or _NO_PACKAGE.search(error):
         is_limit = row.verdict not in (Verdict.ERROR, Verdict.CRASH)
         kind = ReasonKind.LIMIT if is_limit else ReasonKind.INVALID
-        reason = Reason(kind, f"This is not TVM's failure: {error}")
+        reason = Reason(kind, f"The error does not come from TVM: {error}")
         row = replace(row, symptom=None)
     elif not (reason := _why_tvm_refuses(failure, row.verdict)):
         return row
@@ -208,14 +208,14 @@ def _why_tvm_refuses(failure: ScriptFailure, verdict: Verdict) -> Reason | None:
     if stage in (stages.SCRIPT, stages.JIT, stages.BUILD) and _NOT_FOUND.search(error):
         return _invalid("The script asks TVM for something that does not exist")
     if stage == stages.PARSE and verdict is Verdict.ERROR and "InternalError" not in error:
-        return _invalid("TVM's parser refuses the module, which may be invalid")
+        return _invalid("TVM's parser rejects the module, which may be invalid")
     if stage == stages.RUN and verdict is Verdict.ERROR and not failure.experiment:
         return _invalid("The script's arguments may not fit the function")
     return None
 
 
 def may_change_results(pass_name: str) -> bool:
-    """Whether a filter here could accept a result that this pass has changed."""
+    """Whether the pass changes results by design, so a mismatch may be a false positive."""
     records = (facts_of(pass_name, "relax"), facts_of(pass_name, "relay"))
     return any(
         facts.approximates
@@ -276,7 +276,7 @@ def _is_invalid(evidence: Evidence) -> Reason | None:
 def _has_bad_syntax(evidence: Evidence) -> Reason | None:
     is_text = not evidence.program.traits.is_imported
     if evidence.refused and is_text and _BAD_SYNTAX.search(evidence.error):
-        return _invalid("TVM's parser refuses the text")
+        return _invalid("TVM's parser rejects the text")
     return None
 
 
@@ -286,7 +286,7 @@ def _may_be_ill_typed(evidence: Evidence) -> Reason | None:
     # The reference evaluates a kernel without checking that it is well formed.
     is_checked = evidence.case.is_validated and not evidence.program.traits.has_kernels
     if evidence.refused and not (is_internal or is_checked):
-        return _invalid("TVM's parser refuses the module, and nothing else shows that it is valid")
+        return _invalid("TVM's parser rejects the module, and the kit cannot show that it is valid")
     return None
 
 
@@ -313,7 +313,7 @@ def _may_forbid_its_inputs(evidence: Evidence) -> Reason | None:
     elif row.verdict is Verdict.CRASH and case.program.traits.has_kernels:
         guess = "so a kernel that could not be checked may access memory out of bounds"
     elif case.seeded and _takes_indices_or_extents(case.program):
-        guess = "and the inputs were generated at random: give the real ones"
+        guess = "and the inputs were generated at random: supply the real inputs"
     else:
         return None
     return _invalid(f"The unoptimised build also fails, {guess}")
@@ -354,7 +354,7 @@ def _is_near_the_users_values(evidence: Evidence) -> Reason | None:
         return None
     pairs = zip(run.expected.outputs, row.outputs, strict=True)
     if all(_agrees_in_its_digits(wanted, got) for wanted, got in pairs):
-        return _rounding("The result agrees in all the digits that the expected values have")
+        return _rounding("The result matches the expected values to all their digits")
     return None
 
 
@@ -368,7 +368,7 @@ def _reassociates(evidence: Evidence) -> Reason | None:
 
 
 def _approximates(evidence: Evidence) -> Reason | None:
-    """Fast-math may reassociate sums and ignore NaN, so no error bound holds under it."""
+    """Apply under fast-math, which may reassociate sums and ignore NaN, so no bound holds."""
     build = evidence.build
     is_suspect = evidence.row.verdict is Verdict.MISMATCH and evidence.case.has_floats
     if is_suspect and build.fast_math:

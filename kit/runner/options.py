@@ -19,7 +19,7 @@ _LLVM_KEYS = {"opt_level": "opt-level", "cpu": "mcpu", "fast_math": "fast-math"}
 def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options that are set, in a fixed order. `validate` checks them against TVM."""
     if unknown := [name for name in given if name not in OPTIONS]:
-        raise InputError(f"There is no option {unknown[0]}. A target has {', '.join(OPTIONS)}.")
+        raise InputError(f"There is no option {unknown[0]}. Choose from {', '.join(OPTIONS)}.")
     options = {name: _checked(name, given[name]) for name in OPTIONS if given.get(name) is not None}
     return {name: value for name, value in options.items() if value != ()}
 

@@ -73,7 +73,7 @@ class Runner:
             return case.program.driver.rows(self, case, target)
         first, *rest = self._own_rows(case, target)
         if first.contradicts_only_the_user(case):
-            remark = "The kit's oracle agrees with TVM, so check the expected outputs"
+            remark = "TVM's outputs match the kit's own, so check your expected outputs"
             first = replace(first, remarks=(remark, *first.remarks))
         if case.given_outputs is not None:
             first = replace(first, replay=Replay(case, target))

@@ -40,7 +40,7 @@ def stream(
     repeats: int | None = None,
     **options: Any,
 ) -> Generator[Row, None, None]:
-    """Yield each program's rows on each target, in that order, as they finish.
+    """Yield the rows as they finish, ordered by program and then by target.
 
     Programs are taken only as workers become free. Setting `stop`, closing the stream or an
     interrupt ends the running jobs. `options` are those of `Runner.taking` and `find_targets`.

@@ -16,7 +16,7 @@ Variant: TypeAlias = tuple[str, str, str | None]
 
 @dataclass(frozen=True)
 class Target:
-    """A target with further requirements is a subclass that extends `install` and `unavailable`."""
+    """A way to build and run a program. Subclasses extend `install` and `unavailable`."""
 
     name: str
     description: str

@@ -57,11 +57,11 @@ class TargetSpec:
         return replace(self, overrides=checked_options({**self.overrides, **options}))
 
     def options(self) -> dict[str, Any]:
-        """Return its differences from the default target, as keywords for `kit.run`."""
+        """Return the differences from the default target, as keywords for `kit.run`."""
         return {**self.overrides, **({} if self.base == DEFAULT else {"targets": self.base})}
 
     def __str__(self) -> str:
-        """Return its differences from the default target, as command-line options."""
+        """Return the differences from the default target, as command-line options."""
         words = []
         for name, value in self.options().items():
             flag = "target" if name == "targets" else name.replace("_", "-")
@@ -93,7 +93,7 @@ class TargetSpec:
 
 @functools.cache
 def _base_target(base: str, tvm: str, version: str) -> Target:
-    """`version` is only a cache key, since rebuilding a TVM may change its version."""
+    """Return the named target. `version` is only a cache key, since a rebuild may change it."""
     try:
         (target,) = find_targets(base, tvm=tvm)
     except InputError as error:

@@ -28,7 +28,7 @@ TvmChoice: TypeAlias = TvmName | Environment | Sequence[TvmName | Environment] |
 _QUICK_CODEGEN = ["-fast-isel", "-optimize-regalloc:uint=2", "-disable-lsr"]
 
 _TARGETS = (
-    Target("reference", "The kit's NumPy interpreter, which the others are checked against", None),
+    Target("reference", "The kit's NumPy interpreter, which computes the expected results", None),
     Target("llvm", "LLVM, with TVM's default settings", Build({"kind": "llvm"})),
     Target(
         "llvm-fused",
@@ -80,7 +80,7 @@ def target(
     """
     found, options = _find(base), checked_options(options)
     if refused := [name for name in options if not takes(found, name)]:
-        raise InputError(f"The target {found.name!r} has no {refused[0]}.")
+        raise InputError(f"The target {found.name!r} does not take the option {refused[0]}.")
     variant = with_options(found, options)
     if tvm is not None and found.build:
         environment = find_environment(tvm)
@@ -206,4 +206,4 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _choices() -> str:
-    return f"Choose from {', '.join(named.name for named in list_targets())}, or give TVM's JSON."
+    return f"Choose from {', '.join(named.name for named in list_targets())}, or a JSON target."

@@ -27,7 +27,7 @@ def validate(target: Target) -> None:
         return
     tvm, description = f"TVM {environment.version}", json.dumps(dict(build.target))
     if problem := _target_problem(environment, description):
-        raise InputError(f"{tvm} refuses the target {description}: {problem}")
+        raise InputError(f"{tvm} rejects the target {description}: {problem}")
     for spec in build.passes:
         _check_pass(spec, target)
     if build.pipeline is not None:
@@ -52,15 +52,13 @@ def _check_pass(spec: str, target: Target) -> None:
     name = name_of(spec)
     call = name.rpartition(".")[2] + (spec[len(name) :] or "()")
     if problem := _ask_once(target.environment, "pass_problem", namespaces=namespaces, call=call):
-        raise InputError(f"TVM {target.environment.version} cannot make {spec}: {problem}")
+        raise InputError(f"TVM {target.environment.version} cannot create {spec}: {problem}")
 
 
 def _check_name(kind: str, name: str, known: Collection[str], target: Target) -> None:
     if name not in known:
         where = f"TVM {target.environment.version} has no {kind} {name!r} for {target.name!r}"
-        advice = (
-            did_you_mean(name, known) or "; `relay-lab passes` lists those that need no arguments."
-        )
+        advice = did_you_mean(name, known) or "; `relay-lab passes` lists the available names."
         raise InputError(where + advice)
 
 
@@ -69,7 +67,7 @@ def _target_problem(environment: Environment, description: str) -> str | None:
     try:
         return _ask(environment, "target_problem", description=description)
     except Failure as failure:  # For example, LLVM does not know the triple.
-        return f"LLVM cannot set it up ({failure.message})"
+        return f"LLVM cannot create the target ({failure.message})"
 
 
 def _ask(environment: Environment, name: str, **arguments: Any) -> str | None:

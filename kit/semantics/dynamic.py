@@ -23,14 +23,14 @@ def result_type(operator: ops.Operator, args: Sequence[Type], attrs: Attrs) -> T
         raise type(reason)(str(reason).replace(str(_PRIMES[0]), "?")) from None
     result = with_extent(one, _PRIMES[0], ANY)
     if result != with_extent(other, _PRIMES[1], ANY):
-        raise ops.Mistyped(f"{operator.name}: an extent that is computed from ? is not supported")
+        raise ops.Mistyped(f"{operator.name}: an extent computed from ? is not supported")
     return result
 
 
 def type_error_at(
     operator: ops.Operator, args: Sequence[Type], attrs: Attrs, result: Type, extent: int
 ) -> str | None:
-    """Return why the call loses its static type at this extent, as a 2-row slice does at 1."""
+    """Return why the call's type is wrong at this extent, as for 2 rows sliced from 1."""
     if not any(map(is_dynamic, args)):
         return None
     try:

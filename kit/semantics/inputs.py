@@ -70,7 +70,7 @@ def sample_array(type_: TensorType, seed: int, positive: bool = False) -> Array:
 def seeded(
     owner: str, types: Mapping[str, TensorType], is_defined: Callable[[Inputs], bool]
 ) -> Inputs:
-    """Return the first input set. Try mixed signs, positive values and indices until defined."""
+    """Return the first defined input set among mixed signs, positive values and indices."""
     types = {name: _concrete(type_, _SEEDED_EXTENT) for name, type_ in types.items()}
     with located(owner):
         _check_sizes(types)

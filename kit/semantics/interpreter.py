@@ -144,7 +144,7 @@ class Interpreter:
             case n.If(condition, then, otherwise):
                 flag = yield condition, environment
                 if flag.uncertainty:
-                    reason = f"a branch could go either way: {flag.uncertainty}"
+                    reason = f"a branch condition is uncertain: {flag.uncertainty}"
                     raise Undefined(_with_location(reason, expr))
                 tail = then if flag.data else otherwise
             case n.Global(name):

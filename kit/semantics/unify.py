@@ -8,7 +8,7 @@ from kit.ir import types as t
 
 
 def is_unknown(type_: t.Type) -> bool:
-    """An unknown is represented as a type parameter with a name that programs cannot write."""
+    """Whether the type is an unknown: a type parameter with a name that programs cannot write."""
     return isinstance(type_, t.TypeParam) and type_.name.startswith("?")
 
 

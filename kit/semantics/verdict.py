@@ -20,7 +20,7 @@ class Verdict(StrEnum):
 
     @property
     def severity(self) -> int:
-        """A row that covers several runs reports the first one with the highest severity."""
+        """The verdict's rank. A row reports the first of its runs with the highest severity."""
         return _NO_FAULT.index(self) if self in _NO_FAULT else len(_NO_FAULT)
 
 

@@ -124,7 +124,7 @@ _PRESETS: tuple[tuple[str, str, dict[str, Any]], ...] = (
     ),
     (
         "Hard on TVM",
-        "Every dtype, extreme values, and patterns that passes rewrite. Try Run seeds",
+        "Every dtype, extreme values, and patterns that passes rewrite. Try “Run seeds”",
         _FIRST_ORDER | {"ops": 10, "dtypes": DTYPES, "motifs": 1.0, "extremes": 0.5},
     ),
     (

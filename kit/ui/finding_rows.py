@@ -15,7 +15,7 @@ from kit.upstream.releases import release_of
 
 COLUMNS = [
     ["#", "Findings are numbered in the order of their discovery"],
-    ["status", "The result of running it again in a fresh process"],
+    ["status", "Whether the failure recurs in a fresh process"],
     ["verdict", "Hover over a verdict to see its meaning"],
     ["cause", "What the grouped failures have in common. Click a row for details"],
     ["count", "How many programs failed in this way"],
@@ -25,12 +25,12 @@ COLUMNS = [
     ["shortcut", "Whether this build used non-default settings to compile faster"],
 ]
 _STATUSES = {
-    Status.CONFIRMED: "It failed on every retry with TVM's default settings, and so did repro.py",
-    Status.FLAKY: "It failed on only some of the retries",
-    Status.SHORTCUT_ONLY: "It does not fail with TVM's default settings",
-    Status.NOT_REPRODUCED: "It did not fail again in a fresh process",
-    Status.KIT_BUG: "Relay Lab itself failed while examining it, which says nothing about TVM",
-    Status.WAITING: "It has not been confirmed or reduced yet",
+    Status.CONFIRMED: "Failed on every retry with TVM's default settings, and so did repro.py",
+    Status.FLAKY: "Failed on only some of the retries",
+    Status.SHORTCUT_ONLY: "Does not fail with TVM's default settings",
+    Status.NOT_REPRODUCED: "Did not fail again in a fresh process",
+    Status.KIT_BUG: "Relay Lab itself failed on this finding, which says nothing about TVM",
+    Status.WAITING: "This finding has not been confirmed or reduced yet",
 }
 _UNREPORTED = "No matching issue was found in TVM's tracker."
 _FILES = {

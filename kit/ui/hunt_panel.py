@@ -38,7 +38,7 @@ class _HuntRun:
         if self.stop.is_set():
             return "Stopped. The results so far are saved." if not running else "Stopping…"
         if not running and self.count and now.programs >= self.count:
-            return "Done. Raise the count to continue."
+            return "Done. Raise the number of programs to continue."
         if not running:
             return "Done."
         if self.fraction_done(now) == 1:

@@ -23,7 +23,7 @@ from kit.ui.tasks import Task, TaskSlot
 
 _LINE_CONTEXT = 60
 _LONGEST_MARK = 160
-_STILL_RUNNING = "the reference is still running…"
+_STILL_RUNNING = "still computing the values…"
 
 
 def format_value(value: Value) -> str:

@@ -17,7 +17,7 @@ _EXCERPT_LINES, _EXCERPT_WIDTH = 12, 120
 
 
 def tabs(trace: Trace) -> list[tuple[str, str]]:
-    own = [(DIFF, "What the selected pass changed"), (MODULE, "The module after that pass")]
+    own = [(DIFF, "What the selected pass changed"), (MODULE, "The module after the selected pass")]
     if any(step.module and step.module.tree for step in trace.steps):
         own.append((AST, "The module as a tree of Relax nodes, with their structural types"))
     return [*own, *((title, "The code that TVM generated") for title in trace.code)]

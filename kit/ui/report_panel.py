@@ -211,7 +211,7 @@ def _notes(report: intake.Report, inputs: object, usable: Collection[str]) -> li
         notes.append("The report's own build options are used, unless you change them below.")
     if report.subject.language == "relay" and _REAL_RELAY not in usable:
         notes.append(
-            "Relay needs TVM 0.19: install it below. Newer versions run it lowered to Relax."
+            "Relay needs TVM 0.19: install it below. Newer versions run a lowering to Relax."
         )
     elif (target := report.suggestion.base) not in usable:
         notes.append(f"The report's target, {target}, cannot run here.")

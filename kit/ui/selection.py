@@ -36,7 +36,7 @@ class Selection:
             if variant.name == name and variant.build:
                 self.variants[at] = working_around(variant, known)
                 return
-        raise InputError(f"step_around needs the label of a kit.target in targets, not {name!r}.")
+        raise InputError(f"step_around must name a kit.target(...) from targets, not {name!r}.")
 
     def add(self, new: Target) -> None:
         """Tick a target, and add it to the variants if it is not listed yet."""

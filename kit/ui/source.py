@@ -14,7 +14,7 @@ from kit.ui.controls import changed_settings
 
 @dataclass(frozen=True)
 class ProgramSource:
-    """`seed` is None unless the program was generated."""
+    """A program and its origin. `seed` is None unless the program was generated."""
 
     program: Program
     seed: int | None = None

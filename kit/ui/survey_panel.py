@@ -176,7 +176,7 @@ class SurveyPanel(InstallingPanel):
         about = [f"on {cell.version.name}, {cell.line.label}"]
         about += [f"checked against: {row.judge}"] * bool(row.judge)
         verdict = table.format_verdict(row.verdict)
-        meaning = verdict["meaning"].replace("the reference", "the expected result")
+        meaning = verdict["meaning"].replace("the reference interpreter", "the expected result")
         finding: dict[str, Any] = {
             "text": verdict["text"].replace(row.verdict, outcome(row)),
             "tone": verdict["tone"],

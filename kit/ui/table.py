@@ -10,8 +10,8 @@ from kit.semantics.verdict import Verdict
 from kit.upstream.releases import release_of
 
 _MEANINGS = {
-    Verdict.OK: "Agrees with the reference in dtype, shape and values",
-    Verdict.MISMATCH: "Differs from the reference by more than rounding explains",
+    Verdict.OK: "Matches the expected result in dtype, shape and values",
+    Verdict.MISMATCH: "Differs from the expected result by more than rounding explains",
     Verdict.ERROR: "TVM raised an error on a valid program",
     Verdict.CRASH: "TVM was killed by a signal on a valid program",
     Verdict.TIMEOUT: "Stopped at the time limit",
@@ -25,9 +25,9 @@ _SIGNS = {"good": "✓", "fault": "✗", "neutral": "–"}
 _COLUMNS = (
     ("program", "program", "Click a program to show it above", False),
     ("target", "target", "How the program was built", False),
-    ("tvm", "TVM", "The version that built it", False),
+    ("tvm", "TVM", "The TVM version that built the program", False),
     ("verdict", "verdict", "Hover over a verdict to see its meaning", False),
-    ("max_error", "max error", "The largest absolute difference from the reference", True),
+    ("max_error", "max error", "The largest absolute difference from the expected result", True),
     ("compile", "compile", "The time to build, including JIT compilation", True),
     ("run", "run", "The median of repeated runs ± half their interquartile range", True),
     ("repeats", "repeats", "The number of timed runs", True),

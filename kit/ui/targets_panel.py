@@ -21,7 +21,7 @@ _WORDS = {
     "adt": "ADTs",
     "dynamic": "dynamic axis",
     "function_type_arguments": "functions as type arguments",
-    "aliases_in_arms": "aliases in arms",
+    "aliases_in_arms": "aliases in match arms",
     "nested_constructors": "nested constructors",
 }
 _OPT_LEVELS = {"relax": 4, "relay": 5}
@@ -86,7 +86,7 @@ class TargetsPanel(InstallingPanel):
     def add_variant(self, base: str, **options: Any) -> None:
         (variant,) = find_targets(target(base, **options))
         if variant.name in [named.name for named in self._selection.named]:
-            raise InputError("A variant needs an option, and a name that no other target has.")
+            raise InputError("Change at least one option, and give the variant a name of its own.")
         self._selection.add(variant)
         self._publish()
 

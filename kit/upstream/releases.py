@@ -9,7 +9,7 @@ FIRST_UNSUPPORTED_NUMPY = "2.6"
 
 @dataclass(frozen=True)
 class Release:
-    """The defaults describe the newest release."""
+    """One release of TVM. The fields' defaults describe the newest release."""
 
     name: str
     #: `tvm.__version__`.

@@ -25,7 +25,7 @@ _LIBRARIES = (
 
 
 def runtime_folder() -> Path:
-    """The name depends on TVM's version and the guest's source, so no stale install is reused."""
+    """Return a folder named for TVM's version and the guest's source, so it is never stale."""
     digest = hashlib.sha256(" ".join(_WHEELS).encode() + _GUEST_SOURCE.read_bytes()).hexdigest()
     return cache_folder() / f"aarch64-{digest[:10]}"
 
@@ -60,7 +60,7 @@ def add_runtime(installer: Installer) -> None:
         shutil.copy(_GUEST_SOURCE, folder)
         loader = _run(_COMPILER, "-print-file-name=ld-linux-aarch64.so.1", cwd=folder)
         (folder / "sysroot").symlink_to(Path(loader).parent.resolve().parent)
-        installer.progress("Checking that it starts")
+        installer.progress("Checking that the Arm runtime starts")
         _run("qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-L", "sysroot", "guest", cwd=folder)
 
     installer.install(runtime_folder(), fill)

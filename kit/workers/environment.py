@@ -30,7 +30,7 @@ def @main(%x: Tensor[(2), float32]) { sum(add(%x, %x)) }
 
 @dataclass(frozen=True)
 class Environment:
-    """The defaults describe the release that comes with the kit."""
+    """A Python with TVM. The fields' defaults describe the release that comes with the kit."""
 
     python: str = sys.executable
     #: What `--tvm` calls it: a release such as "0.25", the path of a Python, or "PYTHONPATH".
@@ -45,7 +45,7 @@ class Environment:
 
     @property
     def is_own_build(self) -> bool:
-        """Whether the user has supplied it, in which case its files may change at any time."""
+        """Whether this is the user's own build of TVM, whose files may change at any time."""
         return self.name != self.release
 
     @property

@@ -19,7 +19,7 @@ _SPARE_WORKERS = 3
 
 
 def default_size() -> int:
-    """Leave one core for the notebook and the browser."""
+    """Return the number of workers, leaving one core for the notebook and the browser."""
     return max(1, min(usable_cores() - 1, _MAX_WORKERS))
 
 
@@ -63,7 +63,7 @@ class Pool:
     def job(
         self, environment: Environment, script: str, limits: Limits, check_cancel: CancelCheck
     ) -> Iterator[Job]:
-        """If `check_cancel` raises, the script is killed at once, with the processes it started."""
+        """Run a job on a worker. If `check_cancel` raises, kill the job and its children."""
         with (
             self.borrow(environment, check_cancel) as worker,
             worker.job(script, limits, check_cancel) as job,

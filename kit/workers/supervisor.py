@@ -125,7 +125,7 @@ class Worker:
             if event and event["event"] == "ready":
                 if event["protocol"] != PROTOCOL:
                     self.close()
-                    raise NoTvm("The kit has changed since it was imported: restart Python.")
+                    raise NoTvm("Relay Lab changed since it was imported: restart Python.")
                 self.tvm, self.llvm = event["tvm"], event["llvm"]
                 self.installation = Installation(
                     tuple(event["packages"]), tuple(event["libraries"])
@@ -260,7 +260,7 @@ class Job:
             case "gone":
                 # The worker runs none of the job's code, so this says nothing about the program.
                 status = Died(event["status"]).ending
-                raise NoTvm(f"The TVM worker was killed from outside ({status}). Try again.")
+                raise NoTvm(f"The TVM worker was killed by another process ({status}). Try again.")
         return bool(event["event"] == "done")
 
     def _raised(self, event: Message) -> Exception:
@@ -270,7 +270,7 @@ class Job:
         return Failure(event["stage"], raised)
 
     def _kill_children(self) -> None:
-        """Kill them here, since a child may have left the process group that the worker kills."""
+        """Kill the worker's descendants, which may have left the process group that it kills."""
         for child in self._processes(with_children=True)[1:]:
             with contextlib.suppress(psutil.Error):
                 child.kill()

@@ -86,7 +86,7 @@ class OutOfMemory:
     verdict = Verdict.OUT_OF_MEMORY
 
     def __str__(self) -> str:
-        return f"Stopped above {self.megabytes:g} MB"
+        return f"Stopped at the memory limit of {self.megabytes:g} MB"
 
 
 #: How a job can end without an answer.

@@ -50,7 +50,7 @@ def default_environment() -> Environment:
 
 
 def list_environments() -> list[Environment]:
-    """The default comes first, then the releases, and then the builds that the user has added."""
+    """List the default TVM, then the releases, then the builds that the user has added."""
     own = [_load(file) for file in sorted(cache_folder().glob("own/*.json"))]
     return list(dict.fromkeys([default_environment(), *_releases(), *own]))
 
@@ -66,7 +66,7 @@ def find_environment(tvm: TvmName | Environment) -> Environment:
             return release
     if name in CHOOSING_VARIABLES:
         if (default := default_environment()).name != name:
-            raise InputError(f"{name} does not lead to a TVM.")
+            raise InputError(f"The environment variable {name} does not point to a TVM.")
         if not default.installed:
             raise InputError(default.note)
         return default
@@ -76,7 +76,7 @@ def find_environment(tvm: TvmName | Environment) -> Environment:
         choices = f"Give {', '.join(release.name for release in known)} or the path of a Python."
         if re.fullmatch(r"[\d.]+|", name):
             raise InputError(f"There is no TVM {name!r} that the kit can install. {choices}")
-        raise InputError(f"{name} is not a program that can be run. {choices}")
+        raise InputError(f"{name} is not an executable. {choices}")
     python = str(Path(python).absolute())
     return _probe(python, python)
 
@@ -116,7 +116,7 @@ def _releases() -> list[Environment]:
 
 
 def _folder_of(release: Release) -> Path:
-    """The name depends on the pinned requirements, so no stale install is reused."""
+    """Return a folder named for the pinned requirements, so no stale install is reused."""
     return cache_folder() / f"tvm-{release.name}-{_digest(release.pins.read_bytes())}"
 
 
@@ -153,7 +153,7 @@ def _add_onnx(release: Release, installer: Installer) -> None:
 
 @functools.cache
 def _probe_once(name: str, folders: str) -> Environment:
-    """`folders` is only a cache key, so that a change to the variables is noticed."""
+    """Probe the default TVM. `folders` is only a cache key, so that changes are noticed."""
     return _probe(sys.executable, name)
 
 
@@ -174,10 +174,10 @@ def _probe(python: str, name: str, release: str = "") -> Environment:
         raise InputError(f"{python} cannot be run: {error}") from None
     if done.returncode:
         reason = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-        raise InputError(f"{python} must be a Python with NumPy and TVM, with Relax: {reason}")
+        raise InputError(f"{python} must be a Python with NumPy and a TVM that has Relax: {reason}")
     answer = re.search(r'^\{"version".*', done.stdout, re.MULTILINE)
     if answer is None:
-        raise InputError(f"{python} is not a Python.")
+        raise InputError(f"{python} is not a Python interpreter.")
     found = json.loads(answer[0])
     if not found.pop("has_llvm"):
         raise InputError(f"The TVM of {python} has no LLVM: build it with USE_LLVM.")

@@ -49,7 +49,7 @@ def test_a_user_registered_operator_is_unsupported(monkeypatch):
         relax=lambda x: f"R.square({x})",
     )
     monkeypatch.setitem(ops.table._table, "square", square)
-    with pytest.raises(Unsupported, match="Relay has no square"):
+    with pytest.raises(Unsupported, match="square is a user-registered operator"):
         script("def @main(%x: int32) { square(%x) }", "interpreter")
 
 

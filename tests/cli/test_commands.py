@@ -92,7 +92,7 @@ def test_a_fault_shows_in_the_table_and_the_exit_status():
         (["show", "missing.relay"], "cannot read missing.relay"),
         (["show", CONVNET / "program.relay", "--out", "a.pdf"], "a.pdf: unknown suffix"),
         (["generate", "--depth", 99], "depth must be"),
-        (["--port", 9000, "serve"], "put them after it"),
+        (["--port", 9000, "serve"], "put options after the command"),
         (["generate", "--count", 2], "--count needs --out"),
         (["run", CONVNET / "program.relay", "--target", "lvm"], "lvm"),
         (["run", CONVNET / "program.relay", "--inputs", "bad.relay"], "bad.relay:1:1: not JSON"),

@@ -134,12 +134,12 @@ def test_checks_that_need_no_reference(run_text, options, stage):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({}, "Say how long"),
+        ({}, "Give the hunt a limit"),
         ({"minutes": 0}, "positive number"),
         ({"count": 1, "workers": 0}, "workers must be"),
         ({"count": 1, "workers": 1, "scheduler": "tcp://127.0.0.1:1"}, "not both"),
         ({"count": 1, "dept": 1}, "no setting dept"),
-        ({"count": 1, "targets": "reference"}, "cannot be hunted"),
+        ({"count": 1, "targets": "reference"}, "does not use TVM"),
         ({"count": 1, "passes": "FoldConstants"}, "did you mean FoldConstant"),
     ],
 )

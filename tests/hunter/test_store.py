@@ -35,8 +35,8 @@ def scribble(path):
 
 SPOILERS = {
     f"has format {FORMAT + 1}": lambda path: edited(path, f"PRAGMA user_version = {FORMAT + 1}"),
-    "is not the store": lambda path: edited(path, "PRAGMA application_id = 0"),
-    "is not the store of": lambda path: path.write_text("seed,verdict\n"),
+    "is not a hunt's": lambda path: edited(path, "PRAGMA application_id = 0"),
+    "is not a hunt's SQLite store": lambda path: path.write_text("seed,verdict\n"),
     "is damaged": scribble,
     "is damaged ": lambda path: path.write_bytes(path.read_bytes()[:20_000]),
 }
@@ -60,7 +60,9 @@ def test_reading_makes_no_file(tmp_path):
 
 def test_other_settings_never_mix(store):
     before = store.path.read_bytes()
-    with pytest.raises(kit.InputError, match=r'its settings is \{"depth": 2\}.*\{"depth": 3\}'):
+    with pytest.raises(
+        kit.InputError, match=r'settings changed from \{"depth": 2\} to \{"depth": 3\}'
+    ):
         Store.for_hunt(store.path, PLAN | {"settings": {"depth": 3}})
     assert store.path.read_bytes() == before
 
@@ -135,7 +137,7 @@ def test_a_full_disk_loses_nothing_recorded(tmp_path):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))"
     line = [sys.executable, "-B", "-c", limit + WRITER, path]
     done = subprocess.run(line, capture_output=True, text=True)
-    assert "All that was recorded is intact" in done.stderr
+    assert "The results so far are saved" in done.stderr
     count = int(done.stdout.split()[-1])
     assert_whole(path, count)
     Store.for_hunt(path, PLAN).record([checked(count + place) for place in range(7)], 0.0)

@@ -91,25 +91,25 @@ def test_arrays_that_do_not_fit_are_not_its_inputs():
 @pytest.mark.parametrize(
     ("code", "why"),
     [
-        ("x = np.load('x.npy')", "does not support numpy.load"),
+        ("x = np.load('x.npy')", "numpy.load cannot be evaluated"),
         ("import my_patch", "importing my_patch"),
-        ("open('{marker}', 'w')", "does not support open"),
+        ("open('{marker}', 'w')", "open cannot be evaluated"),
         ("np.zeros(2).tofile('{marker}')", "attribute tofile"),
         ("np.zeros(2).__class__", "attribute __class__"),
         ("getattr(lambda: 0, '__globals__')", "attribute __globals__"),
-        ("list(map(open, ['{marker}'], ['w']))", "does not support open"),
-        ("relax.transform.MetaScheduleTuneTIR('work', 1)", "only with trust"),
-        ("relax.transform.FuseOps('{marker}')", "not plain values"),
-        ("tvm.compile(Module, 'llvm -cl-opt=-stats')", "only with trust"),
-        ("while True: pass", "more work"),
-        ("f = lambda: f(); f()", "more work"),
-        ("a = [0] * 999; b = [a] * 999; c = [b] * 999; np.array(c)", "more work"),
+        ("list(map(open, ['{marker}'], ['w']))", "open cannot be evaluated"),
+        ("relax.transform.MetaScheduleTuneTIR('work', 1)", "unsafe in an untrusted report"),
+        ("relax.transform.FuseOps('{marker}')", "not simple literals"),
+        ("tvm.compile(Module, 'llvm -cl-opt=-stats')", "unsafe in an untrusted report"),
+        ("while True: pass", "too much work"),
+        ("f = lambda: f(); f()", "too much work"),
+        ("a = [0] * 999; b = [a] * 999; c = [b] * 999; np.array(c)", "too much work"),
         ("np.zeros((10**6, 10**6))", "more than 4,194,304 elements"),
         ("np.ones((10**5, 1)) + np.ones(10**5)", "more than 4,194,304 elements"),
         ("np.tril(np.ones(10**6))", "more than 4,194,304 elements"),
         ("np.zeros(9, 'U999999999')", "plain dtypes"),
         ("n = 10**10**10", "too large a number"),
-        ("assert vm['main'](x).numpy()[0] == 3", "fails even on the expected outputs"),
+        ("assert vm['main'](x).numpy()[0] == 3", "fails even on correct outputs"),
         ("vm['main'](x, x)", "do not fit"),
         ("tvm.compile(Module)['main'](x)", "without a virtual machine"),
         ("mod = relax.transform.FuseOps()(Module", "not valid Python"),
@@ -159,7 +159,7 @@ def test_passes_that_are_not_built_are_blamed_only_for_their_own_errors():
     lowered = kit.parse(f"{module}mod = tvm.transform.Sequential([{steps}])(Module)")
     row = kit.run(lowered, timed=False).iloc[0]
     assert row.verdict == "inconclusive", row.message
-    assert "does not build their result" in row.message
+    assert "runs passes but never builds it" in row.message
     failing = kit.parse(f"{FAULTY['split'].module}relax.transform.CombineParallelMatmul()(Module)")
     assert kit.run(failing, timed=False).verdict[0] == "error"
 

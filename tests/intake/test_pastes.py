@@ -135,7 +135,7 @@ def test_a_module_is_extracted_from_its_script(text):
 
 def test_a_value_that_the_script_changes_is_not_guessed():
     for setting in ("n = 2\nn = 3", "n = 2\nn += 1", "n = 2\nfor n in range(3): pass", "n = f()"):
-        with pytest.raises(kit.NeedsTrust, match="uses n from the Python around it"):
+        with pytest.raises(kit.NeedsTrust, match="uses n, which the surrounding Python"):
             kit.parse(f"{setting}\n{MODULE.replace('(2,)', '(n,)')}")
 
 

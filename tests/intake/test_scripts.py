@@ -98,7 +98,7 @@ def test_a_test_function_with_no_imports_is_called():
 def test_a_module_that_depends_on_its_script_is_captured():
     module = MODULE.replace("(x, x)", "(x, R.const(w))")
     text = f"import numpy as np\n{IMPORTS}w = np.sqrt([4, 9]).astype('float32')\n{module}"
-    with pytest.raises(kit.NeedsTrust, match="uses w from the Python around it"):
+    with pytest.raises(kit.NeedsTrust, match="uses w, which the surrounding Python"):
         kit.parse(text)
     assert np.array_equal(kit.parse(text, trust=True).constants, [[2, 3]])
 
@@ -194,10 +194,14 @@ run = lambda first=1: vm["main"](tvm.nd.array(np.float32([first, 2]))).numpy()
     ("script", "verdict", "words"),
     [
         ("import tvm\nopen('no such model')", "inconclusive", "FileNotFoundError"),
-        ("import tvm\nimport no_such_package", "inconclusive", "not TVM's failure"),
-        ("import tvm\ntvm.no_such_name()", "unsupported", "lacks a name"),
+        ("import tvm\nimport no_such_package", "inconclusive", "does not come from TVM"),
+        ("import tvm\ntvm.no_such_name()", "unsupported", "lacks an API"),
         ("import tvm, os\nos.abort()", "inconclusive", "SIGABRT"),
-        ("import tvm\nassert tvm.__version__ == '0'; print()", "inconclusive", "not TVM's"),
+        (
+            "import tvm\nassert tvm.__version__ == '0'; print()",
+            "inconclusive",
+            "does not come from TVM",
+        ),
         ("import tvm\ntvm.tir.IntImm('int8', 1000)", "error", "Line 2 of the script"),
         ("import tvm\ntry: tvm.tir.IntImm('int8', 1000)\nexcept Exception: pass", "error", "1000"),
         (SIMPLIFY + "print(simple)", "inconclusive", "nothing to test"),
@@ -211,7 +215,7 @@ run = lambda first=1: vm["main"](tvm.nd.array(np.float32([first, 2]))).numpy()
             "inconclusive",
             "rounding",
         ),
-        (RUNS + "print(np.allclose(got, 0))", "inconclusive", "accepts every result"),
+        (RUNS + "print(np.allclose(got, 0))", "inconclusive", "continues past a failed check"),
         (RUNS + "vm['f'](tvm.nd.array(np.ones(3)))", "inconclusive", ""),
         (RUNS + "got /= undefined", "inconclusive", "NameError"),
         (RUNS + "try: import tvm.relay\nexcept ImportError: pass", "ok", ""),
@@ -239,7 +243,7 @@ run = lambda first=1: vm["main"](tvm.nd.array(np.float32([first, 2]))).numpy()
         (f"```\n{RUNS}```\nThen:\n```\nassert got[0] == 7\n```", "mismatch", "own check"),
         (f"```\n{RUNS}```\nThen:\n```\nnp.testing.assert_equal(got, 7)\n```", "mismatch", "own"),
         (GRADIENT, "inconclusive", "call of main_adjoint on line 10 could not be checked"),
-        (UNWRITTEN, "inconclusive", "nothing wrote"),
+        (UNWRITTEN, "inconclusive", "uninitialised element"),
         (EXTERN + "print(run())", "inconclusive", ""),
         (EXTERN + "np.testing.assert_allclose(run(), run())", "inconclusive", ""),
         (EXTERN + "assert run().shape == (2,)", "inconclusive", ""),

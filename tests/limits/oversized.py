@@ -190,7 +190,7 @@ REFUSED = {
     ),
 }
 
-_TOO_LARGE = r'"inconclusive".* too large for the reference, whose limit is 134,217,728'
+_TOO_LARGE = r'"inconclusive".* too large for the reference interpreter, whose limit is 134,217,728'
 #: These cases are accepted, but their verdict is inconclusive or unsupported.
 GIVEN_UP = {
     "zeros": (lambda: run(main_of(f'zeros(shape=[{TERABYTE}], dtype="int8")')), _TOO_LARGE),

@@ -66,7 +66,7 @@ def shown_value(widget):
 
 def test_a_click_returns_at_once_and_its_value_follows(reference):
     explorer = kit.explorer(kit.parse(ENDLESS))
-    assert "still running" in click(explorer, "%late")
+    assert "still computing" in click(explorer, "%late")
     explorer.viewer.dim = True
     assert explorer.viewer.idle == []
 
@@ -82,7 +82,7 @@ def test_a_click_returns_at_once_and_its_value_follows(reference):
 def test_a_run_for_a_click_ends_when_another_program_is_pasted(reference, text, name):
     reproducer = kit.reproducer(text)
     reproducer.wait()
-    assert "still running" in click(reproducer, name)
+    assert "still computing" in click(reproducer, name)
     assert reference.running.wait(60)
     ask(reproducer.report_panel, "paste", text=main_of("%x"))
     reproducer.wait()

@@ -57,7 +57,7 @@ def test_a_wrong_operator_inside_a_call_is_marked_with_both_values():
     node = found.node
     assert node.label == "nn.layer_norm"
     assert (node.expected.tolist(), node.actual.tolist()) == ([-1, 1], [0, 6])
-    assert "runs within %wrong = call @normal" in node.remarks[0]
+    assert "inside %wrong = call @normal" in node.remarks[0]
     assert not found.vanished
     assert found.svg().count('class="node wrong"') == 1
     assert "expected" in found.svg()
@@ -119,7 +119,7 @@ def test_the_command_fills_in_the_guilty_pass_of_the_run_as_asked(monkeypatch, c
 def test_the_pass_that_changes_the_value_is_found_among_others(need_tvm):
     passes = ["CanonicalizeBindings", "AdjustMatmulOrder", "LegalizeOps", "FoldConstant"]
     found = localised("matmul-order-identity-permute", tvm=need_tvm("0.26"), passes=passes)
-    assert found.blame.headline == "AdjustMatmulOrder changes the value."
+    assert found.blame.headline == "AdjustMatmulOrder changes the result."
     assert found.diff.hunks
     assert found.node.expected.tolist() == [[36, 144, 252]]
 
@@ -129,7 +129,7 @@ def test_it_says_when_observing_makes_the_fault_vanish(need_tvm):
     found = localised("match-cast-storage-reuse", tvm=need_tvm("0.26"))
     assert (found.guilty_pass, found.node.label) == ("StaticPlanBlockMemory", "view = match_cast")
     assert found.vanished
-    assert "Observing sq = multiply hides the failure" in str(found)
+    assert "Making sq = multiply an output hides the failure" in str(found)
 
 
 @pytest.mark.other_tvm

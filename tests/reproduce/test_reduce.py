@@ -78,7 +78,7 @@ def test_the_files_load_again_and_are_not_overwritten(reduction, tmp_path):
     (tmp_path / "out/report.md").write_text("mine")
     with pytest.raises(kit.InputError, match="exists"):
         reduction.save(tmp_path / "out")
-    with pytest.raises(kit.InputError, match="not a folder"):
+    with pytest.raises(kit.InputError, match="not a writable folder"):
         reduction.save(tmp_path / "out/report.md/below")
     assert (tmp_path / "out/report.md").read_text() == "mine"
 

@@ -38,7 +38,7 @@ def test_arm_json_is_only_compiled_without_the_emulator(bare_machine):
     ("name", "options", "reason"),
     [
         ("aarch64", {"tvm": "0.26"}, "works only with TVM"),
-        ("aarch64", {"cpu": "native"}, "cannot be native"),
+        ("aarch64", {"cpu": "native"}, "cannot be 'native'"),
         ("cuda", {"tvm": "0.19"}, "no GPU pipeline"),
     ],
 )

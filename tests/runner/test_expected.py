@@ -63,7 +63,7 @@ def test_the_command_runs_and_reduces_with_expected_outputs(tmp_path):
     arguments = [program, "--inputs", inputs, "--expected", expected]
     ran = CliRunner().invoke(app, ["run", *arguments], catch_exceptions=False)
     assert (ran.exit_code, "expected 5.0" in ran.stdout) == (1, True)
-    assert "oracle agrees with TVM" in ran.stdout
+    assert "TVM's outputs match the kit's own" in ran.stdout
     out = ["--out", str(tmp_path / "repro"), "--max-builds", "20"]
     reduced = CliRunner().invoke(app, ["reduce", *arguments, *out], catch_exceptions=False)
     assert "repro.py is confirmed" in reduced.stdout

@@ -47,10 +47,10 @@ def test_passes_really_run():
     [
         ('{"kind": "llvm"', {}, "not JSON"),
         ("{}", {}, 'needs a "kind"'),
-        ({"kind": "lvm"}, {}, "refuses the target"),
+        ({"kind": "lvm"}, {}, "rejects the target"),
         ({"kind": "llvm", "colour": 1}, {}, "colour"),
         ({"kind": "llvm", "opt-level": 9}, {}, "from 0 to 3"),
-        ({"kind": "llvm", "mtriple": "nonsense"}, {}, "refuses the target"),
+        ({"kind": "llvm", "mtriple": "nonsense"}, {}, "rejects the target"),
         ({"kind": "llvm", "mattr": ["+wings"]}, {}, "no feature '.wings'"),
         ({"kind": "vulkan"}, {}, "code generator"),
         ("llvm", {"cpu": "haswel"}, "no CPU 'haswel'"),

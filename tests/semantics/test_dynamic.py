@@ -31,7 +31,7 @@ def test_the_extent_is_followed_and_the_program_runs(body, expected):
 
 @pytest.mark.parametrize(
     ("body", "message"),
-    [("%x + %w", "?"), ("concatenate((%x, %x))", "an extent that is computed from ?")],
+    [("%x + %w", "?"), ("concatenate((%x, %x))", "an extent computed from ?")],
 )
 def test_an_untypable_call_is_explained(body, message):
     with pytest.raises(kit.InputError, match=re.escape(message)) as caught:

@@ -56,7 +56,7 @@ def test_mutual_recursion_goes_deeper_than_pythons_stack():
     [
         ("1 / (%x - 1)", "zero"),
         ("@hd(@tl(Cons(%x, Nil))) + 1", "no match arm covers the value Nil"),
-        ("if (2147483647 + %x > 0) { 1 } else { 2 }", "could go either way"),
+        ("if (2147483647 + %x > 0) { 1 } else { 2 }", "branch condition is uncertain"),
         ("let %f = fn (%a: int32) -> int32 { %f(%a) }; %f(%x)", "did not finish"),
         ('ones(shape=[1000000000, 1000000000], dtype="int8")', "too large for the reference"),
     ],

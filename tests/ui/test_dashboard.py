@@ -168,5 +168,5 @@ def test_a_store_from_a_tvm_that_is_not_here_is_shown_but_not_resumed(store):
 
 def test_a_foreign_file_is_refused(tmp_path):
     (path := tmp_path / "notes.txt").write_text("notes")
-    with pytest.raises(kit.InputError, match="is not the store of a hunt"):
+    with pytest.raises(kit.InputError, match="is not a hunt's SQLite store"):
         kit.dashboard(path)

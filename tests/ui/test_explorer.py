@@ -100,7 +100,7 @@ def test_any_other_exception_is_shown_as_the_kits_bug():
     [
         ({"targets": ["tpu"]}, "no target 'tpu'"),
         ({"program": "a.relay"}, "kit.load"),
-        ({"step_around": {"llvm": ["unsigned-sign"]}}, "label of a kit.target"),
+        ({"step_around": {"llvm": ["unsigned-sign"]}}, "must name a kit.target"),
         ({"step_around": {"llvm": ["unheard-of"]}}, "no known fault 'unheard-of'"),
     ],
 )

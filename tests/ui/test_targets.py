@@ -59,9 +59,9 @@ def test_the_code_reproduces_variants_the_switch_and_the_baseline():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"base": "llvm"}, "needs an option"),
-        ({"base": "llvm", "opt_level": 1, "label": "c"}, "no other target has"),
-        ({"base": "c", "cpu": "native"}, "has no cpu"),
+        ({"base": "llvm"}, "at least one option"),
+        ({"base": "llvm", "opt_level": 1, "label": "c"}, "a name of its own"),
+        ({"base": "c", "cpu": "native"}, "does not take the option cpu"),
         ({"base": '{"kind"'}, "not JSON"),
     ],
 )

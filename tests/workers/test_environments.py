@@ -53,8 +53,8 @@ def test_what_is_not_a_tvm_is_refused_and_not_remembered(cache, tmp_path):
     venv.create(tmp_path / "bare", symlinks=True)
     reasons = {
         "0.21": "no TVM '0.21'",
-        tmp_path: "not a program",
-        tmp_path / "absent": "not a program",
+        tmp_path: "not an executable",
+        tmp_path / "absent": "not an executable",
         "true": "not a Python",
         tmp_path / "bare/bin/python": "No module named 'numpy'",
     }

@@ -173,7 +173,7 @@ def test_a_store_without_fingerprints_resumes_only_if_the_build_is_older(buggy, 
 def test_a_result_is_withheld_if_tvm_is_rebuilt_during_the_hunt(buggy):
     plan = HuntPlan.of(**SMALL)
     assert on_planned_builds(lambda plan: "a result", plan) == "a result"
-    with pytest.raises(NoTvm, match="now has the build"):
+    with pytest.raises(NoTvm, match="now has a different build"):
         on_planned_builds(lambda plan: set_bug(buggy, False), plan)
 
 

@@ -55,7 +55,7 @@ class StandIn:
 
     def member(self, name: str) -> Any:
         if not hasattr(type(self), f"py_{name}"):
-            raise NotUnderstood(f"static analysis does not support the attribute {name} here")
+            raise NotUnderstood(f"the attribute {name} cannot be read without running the script")
         return getattr(self, f"py_{name}")
 
 
@@ -73,7 +73,7 @@ class WorkLimit:
         return result
 
     def has_opaque(self, *values: Any) -> bool:
-        """Also charge the budget for every part, since a small list can hold another many times."""
+        """Whether any part is opaque. Charge the budget per part, since lists can share parts."""
         found = False
         for part in parts_of(values):
             self.spend(STEP // 8 + elements_in(part))

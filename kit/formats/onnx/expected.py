@@ -125,7 +125,7 @@ def _has_shapes(arrays: Sequence[Array], tensors: Sequence[Tensor]) -> bool:
 
 
 def _differs(tensor: Tensor, rival: Array) -> Any:
-    """Return a mask. Dtypes are ignored, since NumPy's promotion often widens onnx.reference's."""
+    """Mask the elements that differ. Ignore dtypes, which onnx.reference often widens."""
     if tensor.error is None:
         return np.asarray(tensor.data != rival)
     return _distance(tensor.data, rival) > tolerance(tensor)
@@ -151,7 +151,7 @@ def _is_upgradable(proto: Any) -> bool:
 
 
 def _is_random(oracles: Oracles, inputs: Inputs) -> bool:
-    """Dropout counts as random unless its `training_mode` is absent or known to be false."""
+    """Whether a node is random. Dropout is, unless its `training_mode` is absent or false."""
     nodes = nodes_in(oracles.proto)
     stored = {tensor.name: tensor for tensor in oracles.proto.graph.initializer}
     for node in nodes:

@@ -28,7 +28,7 @@ def is_onnx(content: bytes, name: str) -> bool:
 
 
 def model_from_bytes(content: bytes, name: str, folder: Path | None) -> OnnxModel:
-    """External weights are read only from `folder`. ONNX rejects paths that leave it."""
+    """Load a model. External weights are read only from inside `folder`."""
     files.check_size(len(content), name)
     onnx = _onnx(name)
     from google.protobuf.message import DecodeError

@@ -31,7 +31,7 @@ _STATIC_EXECUTORS = ("graph", "aot")
 def declared_limit(refusal: str) -> str | None:
     """Return the limit that an importer's error declares, or None if the error may be a bug."""
     if _NO_ONNX.search(refusal):
-        return "This TVM's Python lacks onnx: install it there, or run `relay-lab tvm add` again"
+        return "Install onnx in this TVM's Python environment, or run `relay-lab tvm add` again"
     is_limit = _MISSING.match(refusal) or (_DELIBERATE.match(refusal) and _LIMIT.search(refusal))
     return "TVM's ONNX importer does not support this model" if is_limit else None
 
@@ -50,7 +50,7 @@ def importer_shapes(
         if input_sets and (is_open or not has_rank(value)):
             shape, *others = {inputs[name].shape for inputs in input_sets}
             if others:
-                raise Unsupported(f"This build needs one shape for {value.name} in all input sets")
+                raise Unsupported(f"{value.name} must have the same shape in every input set")
             shapes[value.name] = list(shape)
     return shapes
 
@@ -67,6 +67,6 @@ def needs_decomposing(proto: Any, dialect: Dialect) -> bool:
 
 
 def _is_training(norm: Any) -> bool:
-    """Before operator set 14, outputting the running statistics selected training mode."""
+    """Whether a BatchNormalization is training. Before opset 14, extra outputs meant so."""
     modes = [attribute.i for attribute in norm.attribute if attribute.name == "training_mode"]
     return any(modes) or any(norm.output[1:])

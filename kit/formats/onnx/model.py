@@ -63,7 +63,7 @@ class OnnxModel(Subject):
 
     @property
     def input_types(self) -> dict[str, TensorType]:
-        """An input of unknown rank is listed as a scalar, but accepts an array of any shape."""
+        """The input types. One of unknown rank is listed as a scalar, but accepts any shape."""
         return {name: tensor_type(value) for name, value in self._parameters.items()}
 
     @property
@@ -73,7 +73,7 @@ class OnnxModel(Subject):
     @property
     def why_unrunnable(self) -> str | None:
         names = [name for name, type_ in self.input_types.items() if type_.dtype not in DTYPES]
-        return f"the kit cannot make an input for {names[0]}" if names else None
+        return f"the dtype of the input {names[0]} is not supported" if names else None
 
     def expected(self, inputs: Inputs, check_cancel: CancelCheck) -> Evaluation | None:
         return self._answer(inputs, check_cancel).expected

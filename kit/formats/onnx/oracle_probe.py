@@ -182,7 +182,7 @@ def session_for(proto: Any) -> Any:
 
 
 def downgrade_opset(proto: Any, version: int) -> bool:
-    """Downgrade the model to that operator set if no signature changes, and return whether so."""
+    """Downgrade the model to that opset if no signature changes. Return whether it worked."""
     from onnx import defs
 
     def signature(operator: str, version: int) -> Any:

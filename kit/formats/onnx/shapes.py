@@ -59,7 +59,7 @@ def candidate_shapes(proto: Any, parameters: Mapping[str, Any]) -> list[Shapes]:
 
 
 def _pattern(value: Any) -> _Pattern:
-    """Unnamed extents share one symbol, since Relax's importer assumes that they are equal."""
+    """Return the declared shape. Unnamed extents share a symbol, as Relax's importer assumes."""
     pairs = zip(tensor_type(value).shape, value.type.tensor_type.shape.dim, strict=True)
     return tuple(axis.dim_param if extent == ANY else extent for extent, axis in pairs)
 

@@ -64,7 +64,7 @@ class ModelWatcher(Watcher):
         return found[::-1]
 
     def comparable(self, point: WatchPoint, expected: Array, actual: Array) -> Array:
-        """The importer holds an extent as a number or a shape, so restore its rank and dtype."""
+        """Restore an extent's rank and dtype: the importer holds it as a number or shape."""
         if point in self._on_shapes and actual.size == expected.size:
             return actual.reshape(expected.shape).astype(expected.dtype)
         return actual

@@ -15,7 +15,7 @@ from kit.semantics.prelude import prelude
 class RelayLibrary(Program):
     @classmethod
     def parse(cls, text: str, name: str) -> Self:
-        """The type checker requires a main, so add an empty one and remove it afterwards."""
+        """Parse a module with no main, by adding an empty one while the types are checked."""
         module = parse_module(text, name, prelude().data_types.values())
         functions = {**module.functions, "main": n.Function((), n.Tuple(()))}
         typed = cls.from_module(Module(functions, module.data_types), name=name)
@@ -23,5 +23,5 @@ class RelayLibrary(Program):
         return replace(typed, module=Module(functions, typed.module.data_types))
 
     def forms(self) -> Forms:
-        """Lowering to Relax starts from main, so a library has no Relax form."""
+        """Return the forms other than Relax, since lowering needs a main."""
         return {form: render for form, render in super().forms().items() if form != RELAX}

@@ -53,7 +53,7 @@ def relay_subject(text: str, name: str = "<text>") -> Program | UntypedRelay:
         if not isinstance(gap := error.__cause__, Unimplemented):
             raise
         place = f"line {error.span.line}: " if error.span else ""
-        reason = f"the reference has no {gap.name}" if isinstance(gap, UnknownOperator) else gap
+        reason = f"the kit lacks {gap.name}" if isinstance(gap, UnknownOperator) else gap
     return UntypedRelay.from_text(text, name, f"{place}{reason}")
 
 

@@ -69,7 +69,7 @@ def bare_module(source: str, symbols: Sequence[str], paste: Paste, notes: list[s
     for name, line in _free_names(document.tree).items():
         place = f"{paste.name}:{line}: the module uses {name}"
         if name not in symbols and name in (*literals.bindings, "tvm", "np", "relax", "topi"):
-            raise NeedsScript(f"{place} from the Python around it")
+            raise NeedsScript(f"{place}, which the surrounding Python script defines")
         if name not in symbols and not hasattr(builtins, name):
             raise InputError(f"{place}, which nothing in the text defines")
     used = [name for name in dict.fromkeys(symbols) if re.search(rf"\b{name}\b", document.text)]

@@ -44,7 +44,7 @@ from kit.upstream.releases import NEWEST
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TvmScriptModule(Subject):
-    """Create one with `from_source`. In every method, `inputs=None` means the default inputs."""
+    """A TVMScript module, made by `from_source`. `inputs=None` always means the default inputs."""
 
     name: str
     source: str
@@ -111,7 +111,7 @@ class TvmScriptModule(Subject):
     @property
     def why_unrunnable(self) -> str | None:
         unsupported = self._parameters.unsupported_input
-        return unsupported and f"the kit cannot make an input for {unsupported}"
+        return unsupported and f"the kit cannot generate a value for the parameter {unsupported}"
 
     @property
     def written_inputs(self) -> frozenset[str]:
@@ -300,7 +300,7 @@ class TvmScriptModule(Subject):
 
     @cached_property
     def _default_inputs(self) -> Inputs:
-        """The module's own inputs, or else ones that take no memory, since it may be huge."""
+        """The module's own inputs, or else placeholders that take no memory however large."""
         if self.input_sets:
             return self.inputs()[0]
         types = self._parameters.seeded_types.items()

@@ -78,7 +78,7 @@ class _AllowListChecker:
 
     def not_listed(self, node: ast.AST) -> NoReturn:
         quoted = ast.unparse(node).partition("\n")[0][:_MAX_QUOTE]
-        self.refuse(node, f"has `{quoted}`, which is not on the allow-list and would run as Python")
+        self.refuse(node, f"has `{quoted}`, which is not known to be safe and would run as Python")
 
     # Statements
 
@@ -241,7 +241,7 @@ class _AllowListChecker:
         is_method = isinstance(node.func, ast.Attribute) and node.func.attr in known.METHODS
         if _is_global(path, scope):
             if path not in known.CALLS and not known.SCALAR_TYPE.fullmatch(path):
-                self.refuse(node, f"calls {path}, which is not on the allow-list")
+                self.refuse(node, f"calls {path}, which is not known to be safe")
             self.named_entities(node, path, scope)
         elif is_method and isinstance(node.func, ast.Attribute):
             self.expression(node.func.value, scope)

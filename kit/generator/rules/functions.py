@@ -88,7 +88,7 @@ def polymorphic_call(b: Builder, hole: Hole) -> n.Var:
 
 
 def _may_be_global(b: Builder, hole: Hole) -> bool:
-    """Hold back rules that may build no function literal until the program has one."""
+    """Whether a rule that may build no closure is allowed: only once the program has one."""
     return "closures" in b.features_built and is_unbatched(b, hole)
 
 

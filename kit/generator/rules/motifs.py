@@ -118,7 +118,7 @@ def reshape_chain(s: MotifSite) -> n.Var:
 
 
 def view_and_source(s: MotifSite) -> n.Var:
-    """A reshape may share its source's memory, which an operator may then overwrite in place."""
+    """Use both a reshape and its source, whose shared memory a pass may overwrite in place."""
     source = s.unary(s.operand())
     view = s.b.operator("reshape", source, newshape=(s.type.size,))
     later = s.binary(source, s.unary(source))

@@ -40,7 +40,7 @@ class StaticDriver(Driver):
 
     @classmethod
     def of(cls, paste: Paste, program: Subject, found: FoundProgram, is_alone: bool) -> Self | None:
-        """Return None if the code is fully understood and does nothing with the program."""
+        """Create a driver, or return None if the code is understood and never uses the program."""
         interpret = partial(_interpret, paste, program, found, is_alone)
         tvm, interpreter = interpret(_expected_outputs)
         for line in paste.broken_lines(range(len(paste.lines))):
@@ -55,7 +55,7 @@ class StaticDriver(Driver):
         gap = tvm.gap and Reason(
             ReasonKind.NOT_UNDERSTOOD,
             f"Line {tvm.gap[0]} of the report is not understood: {tvm.gap[1]}."
-            " Pass --trust (trust=True) to run the report's Python instead of analysing it",
+            " To run the report's Python, pass --trust (in Python, trust=True)",
         )
         has_checks = any(map(_is_a_check, driver_nodes(paste.tree)))
         account = Account(tuple(experiments), gap)

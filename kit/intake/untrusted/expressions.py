@@ -28,7 +28,7 @@ _USUAL_NAMES = {
 _SCRIPT_ERRORS = (ArithmeticError, LookupError, TypeError, ValueError, AttributeError)
 #: The kit's own builds set these environment variables too.
 _HARMLESS_VARIABLES = ("TOPHUB_LOCATION", "TVM_COMPILE_FORCE_FALLBACK")
-_UNSUPPORTED_TARGET = "static analysis does not support assigning to this target"
+_UNSUPPORTED_TARGET = "this kind of assignment cannot be read without running the script"
 #: A generator is run eagerly, and collects its values in the variable with this name.
 YIELDED = "<yielded>"
 
@@ -50,7 +50,7 @@ class Evaluator(ABC):
         except NotUnderstood as why:
             self._tvm.note(str(why), node.lineno)
         except AssertionError:
-            self._tvm.note("its check fails even on the expected outputs", node.lineno)
+            self._tvm.note("its assertion fails even on correct outputs", node.lineno)
         except _SCRIPT_ERRORS as error:
             self._tvm.note(f"it seems to raise {type(error).__name__}", node.lineno)
 
@@ -165,7 +165,7 @@ class Evaluator(ABC):
                 return scope[YIELDED].append(self._value(value, scope))
             case ast.Call():
                 return self._call(node, scope)
-        raise NotUnderstood("static analysis does not support this kind of expression")
+        raise NotUnderstood("this kind of expression cannot be read without running the script")
 
     def _iterations(self, clauses: list[ast.comprehension], scope: Scope) -> Iterator[Scope]:
         if not clauses:
@@ -178,7 +178,7 @@ class Evaluator(ABC):
                 yield from self._iterations(clauses[1:], scope)
 
     def _text(self, parts: list[ast.expr], scope: Scope) -> Any:
-        """Evaluate an f-string of plain strings and integers. Any other is assumed to be output."""
+        """Evaluate an f-string of strings and integers. Any other is taken to be just printed."""
         fields = [part for part in parts if isinstance(part, ast.FormattedValue)]
         nodes = [part.value if isinstance(part, ast.FormattedValue) else part for part in parts]
         values = self._values(nodes, scope)
@@ -205,7 +205,7 @@ class Evaluator(ABC):
         if owner is OPAQUE or self._budget.has_opaque(index):
             return OPAQUE
         if not isinstance(owner, np.ndarray | list | tuple | dict | str | range):
-            raise NotUnderstood("static analysis does not support indexing this value")
+            raise NotUnderstood("this subscript cannot be read without running the script")
         if isinstance(owner, np.ndarray):
             safe_numpy.check_indexing(owner, index)
         return self._budget.charge(owner[index])
@@ -249,6 +249,6 @@ class Evaluator(ABC):
         if not (function := self._tvm.function(path) or self._library.function(path)):
             self._tvm.note_unknown_call(list(arguments))
             raise NotUnderstood(
-                f"static analysis does not support {path.removeprefix('builtins.')}"
+                f"{path.removeprefix('builtins.')} cannot be evaluated without running the script"
             )
         return function(*arguments, **keywords)

@@ -45,7 +45,7 @@ class ScriptInterpreter(Evaluator):
             with np.errstate(all="ignore"):
                 action()
         except (Exhausted, RecursionError, MemoryError):
-            self._tvm.note("it does more work than static analysis allows")
+            self._tvm.note("it does too much work to evaluate without running the script")
         except _Jump:
             pass
 
@@ -65,7 +65,7 @@ class ScriptInterpreter(Evaluator):
             case ast.FunctionDef():
                 scope[node.name] = self.uncalled[node] = self._closure(node, scope)
                 if node.decorator_list:
-                    raise NotUnderstood("static analysis does not support decorators")
+                    raise NotUnderstood("decorators cannot be read without running the script")
             case ast.Import() | ast.ImportFrom():
                 self._import(node, scope)
             case ast.Assign(targets, value):
@@ -105,13 +105,13 @@ class ScriptInterpreter(Evaluator):
             case ast.Break() | ast.Continue():
                 raise _Jump(type(node))
             case ast.Raise():
-                raise NotUnderstood("it raises even on the expected outputs")
+                raise NotUnderstood("it would raise an error even if TVM's outputs were correct")
             case ast.Pass() | ast.Delete([ast.Name(), *_]):
                 pass
             case _:
                 if isinstance(node, ast.ClassDef):
                     scope[node.name] = OPAQUE
-                raise NotUnderstood("static analysis does not support this kind of statement")
+                raise NotUnderstood("the statement cannot be read without running the script")
 
     def _import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
         prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""

@@ -107,7 +107,7 @@ class Random(StandIn):
         if name == "seed":
             return self._library.strict(self._source.seed)
         if name not in RANDOM:
-            raise NotUnderstood(f"static analysis does not support the distribution {name}")
+            raise NotUnderstood(f"the distribution {name} needs the script to be run")
         function = getattr(self._source, name)
         return self._library.strict(functools.partial(call_numpy, function, RANDOM[name]))
 
@@ -144,7 +144,7 @@ class SafeLibrary:
         if _is_listed(_ATTRIBUTES, value, name):
             return getattr(value, name)
         if not _is_listed(_METHODS, value, name):
-            raise NotUnderstood(f"static analysis does not support the attribute {name} here")
+            raise NotUnderstood(f"the attribute {name} cannot be read without running the script")
         method = getattr(value, name)
         if isinstance(value, np.ndarray | np.generic):
             sized = functools.partial(call_numpy, getattr(type(value), name), broadcast)

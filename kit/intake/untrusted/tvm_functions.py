@@ -134,7 +134,7 @@ class Tvm:
 
     def _target(self, given: Any, host: Any = "llvm") -> Setting:
         if host not in (None, "llvm"):
-            self.note("static analysis does not support the option host")
+            self.note("the option host cannot be read without running the script")
         return Setting({"target": _target_in(given)}, self._settings)
 
     def _device(self, kind: Any, *_: Any) -> Any:
@@ -197,9 +197,9 @@ class Tvm:
         spec = spec_of(f"tir.{name}" if is_tir else name, arguments, keywords)
         texts = (part for part in parts_of((arguments, keywords)) if isinstance(part, str))
         if not (spec and all(map(_PLAIN_WORD.fullmatch, texts))):
-            raise NotUnderstood(f"the arguments of {name} are not plain values")
+            raise NotUnderstood(f"the arguments of {name} are not simple literals")
         if _UNSAFE_PASS.search(name):
-            raise NotUnderstood(f"{name} is run only with trust")
+            raise NotUnderstood(f"the pass {name} may be unsafe in an untrusted report")
         if (package or language) != language and not (is_tir and language == "relax"):
             raise NotUnderstood(f"{name} is not a {language.capitalize()} pass")
         return lambda module: self._after(module, lambda b: replace(b, passes=(*b.passes, spec)))
@@ -210,14 +210,14 @@ class Tvm:
                 module = pass_(module)
             level = self._current().get("opt_level") or 0
             if self._program.language == "relay" and level < _FULL_OPT_LEVEL:
-                self.note("at this opt level, TVM may skip some of the sequence")
+                self.note("at this opt level, TVM may skip some passes of the Sequential")
             return module
 
         return apply
 
     def _pipeline(self, name: str = "zero") -> Callable[[Any], Any]:
         if name not in ("zero", "default", "default_build", "target"):
-            raise NotUnderstood(f"the pipeline {name} is run only with trust")
+            raise NotUnderstood(f"the pipeline {name} may be unsafe in an untrusted report")
 
         def apply(module: Any) -> ModuleStandIn:
             # A `Build` runs this pipeline instead of the default one, not before it.
@@ -246,7 +246,7 @@ class Tvm:
         is_usual = name in ("default", "default_build", "target") and has_tir_pipeline
         if not is_usual or changes["vm_mode"] not in ("bytecode", "compiled"):
             built.build = replace(built.build, vm_mode="bytecode")
-            self.note("static analysis does not support that pipeline or exec_mode")
+            self.note("its pipeline or exec_mode cannot be used without running the script")
         self._note_options(keywords)
         return built
 
@@ -281,7 +281,7 @@ class Tvm:
     def _note_options(self, keywords: Mapping[str, Any]) -> None:
         given = [name for name, value in keywords.items() if value not in (None, {}, "default")]
         if given:
-            self.note(f"static analysis does not support the option {given[0]}")
+            self.note(f"the option {given[0]} cannot be read without running the script")
 
 
 class _Pipeline(StandIn):
@@ -308,7 +308,7 @@ def _target_in(given: Any) -> dict[str, Any]:
     target = parsed_target(given) if isinstance(given, str) else dict(given)
     is_plain = spec_of("", [target], {}) and all(map(_TARGET_KEY.fullmatch, target))
     if not (is_plain and target["kind"] in ("llvm", "c", *_DEVICES)):
-        raise NotUnderstood("that target is used only with trust")
+        raise NotUnderstood("its target may be unsafe in an untrusted report")
     return target
 
 

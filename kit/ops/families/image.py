@@ -35,7 +35,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
 }
-_TIE = Uncertainty("a pixel falls on the boundary of two source pixels, so targets may read either")
+_TIE = Uncertainty("a pixel falls on the boundary of two source pixels, so either may be read")
 _NO_ROI = (0.0,) * 4
 _SAFE_RANGES = {0: (-64.0, 64.0)}
 

@@ -37,7 +37,7 @@ def _relative(x: Array, y: Array) -> Any:
 
 
 def _absolute(x: Array, y: Array) -> Any:
-    """Allow an absolute error. TVM uses exp or log, so a small result comes from cancellation."""
+    """Allow an absolute error, since TVM's formula cancels when the result is small."""
     return 2 * np.abs(y) + 1
 
 

@@ -29,7 +29,7 @@ class Diff:
 
     @classmethod
     def between(cls, before: str, after: str) -> "Diff":
-        """Kernels look alike, so a diff of the whole text would be slow and pair the wrong ones."""
+        """Diff each function separately, since a whole-module diff would pair the wrong kernels."""
         old, new = _functions(before), _functions(after)
         # Changed functions come before added and removed ones.
         names = dict.fromkeys([*(name for name in new if name in old), *new, *old])

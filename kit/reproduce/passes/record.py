@@ -15,12 +15,12 @@ from kit.workers.supervisor import Failure, Limits
 if TYPE_CHECKING:
     import pandas as pd
 
-_UNPRINTED = "This module was not printed, because the trace had used up its time for printing."
+_UNPRINTED = "This module was not printed, because printing IR reached its time limit."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:
-    """Methods identify a step by its number or by a pass's name."""
+    """The steps of one build. Methods identify a step by its number or by a pass's name."""
 
     program: Subject
     target: Target
@@ -35,7 +35,7 @@ class Trace:
         return self.steps[-1].failure
 
     def step(self, which: int | str) -> Step:
-        """If a pass ran several times, its name means its first run to fail or change the IR."""
+        """Return a step. A pass's name selects its first run that failed or changed the IR."""
         if isinstance(which, int) and -len(self.steps) <= which < len(self.steps):
             return self.steps[which]
         named = [step for step in self.steps if which in (step.name, step.name.split(".")[-1])]
@@ -56,7 +56,7 @@ class Trace:
         return step.module.text
 
     def ast(self, which: int | str) -> str:
-        """Return that module as a tree of TVM's nodes, if it is Relax."""
+        """Return the module after the step as a tree of TVM's nodes, if it is Relax."""
         self.ir(which)
         module = self.step(which).module
         if not module or module.tree is None:

@@ -72,7 +72,7 @@ class _OpenPass:
 
 
 class BuildJournal:
-    """Steps are the innermost passes. A pass that runs others is a step only for its own work."""
+    """A build's steps: each innermost pass, and any work that an enclosing pass does itself."""
 
     def __init__(self, lines: Iterable[str], failure: Failure | None) -> None:
         self.steps: list[Step] = []
@@ -127,7 +127,7 @@ class BuildJournal:
             outer.seconds_within += seconds
 
     def _failed_step(self, failure: Failure) -> Step:
-        """As in `kit.run`, the stage is the innermost pass, even if it ran on a separate module."""
+        """Return the failed step. As in `kit.run`, its stage is the innermost running pass."""
         outer = [pass_ for pass_ in self._open if pass_.module]
         given = outer[-1].module if outer else self.steps[-1].after if self.steps else None
         if self._printing:

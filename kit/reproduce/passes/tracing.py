@@ -24,7 +24,7 @@ _PRINTING_SHARE = 0.25
 
 
 def one_target(given: targets.TargetLike, **options: Any) -> Target:
-    """Return the target, after checking that it builds something and that this machine can."""
+    """Return the target, after checking that it uses TVM and is available on this machine."""
     [target] = targets.find_targets([targets.target(given, **options)])
     if target.build is None:
         raise InputError(f"The target {target.name!r} builds nothing, so it has no passes.")
@@ -74,7 +74,7 @@ def relax_ast(program: Subject, tvm: TvmName | Environment | None = None) -> str
 
 
 def _script(program: Subject, target: Target) -> str:
-    """A trace runs nothing, so the script has no inputs."""
+    """Return the build's script. It has no inputs, since a trace runs nothing."""
     if not isinstance(program, Subject):
         kind = type(program).__name__
         raise InputError(f"Give a program from kit.generate, kit.load or kit.parse, not a {kind}.")
@@ -85,7 +85,7 @@ def _script(program: Subject, target: Target) -> str:
 
 
 def _check_operators_exist(program: Subject, target: Target) -> None:
-    """An older TVM is not at fault for failing to parse an operator that it never had."""
+    """Refuse a module with an operator that this TVM never had, which is not TVM's fault."""
     environment = target.environment
     module = target.build and program.relax_for(target.build, environment.release)
     if module and (missing := missing_name(environment, module)):

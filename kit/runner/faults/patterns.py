@@ -1,4 +1,4 @@
-"""Triggers that are more than a call of some operator. Catalogue entries refer to them by name.
+"""Program patterns that trigger known faults. A `fault.toml` refers to a pattern by name.
 
 Each yields its *sites*: the nodes or tensors that the fault affects, in this program and on the
 inputs that failed. It yields nothing if the trigger is absent.
@@ -29,7 +29,7 @@ def _tuple(evidence: FaultEvidence) -> Iterator[Site]:
 
 
 def _nested_tuple(evidence: FaultEvidence) -> Iterator[Site]:
-    """The fields of a constructor count as a tuple, since Relax holds them in one."""
+    """Find nested tuples. A constructor's fields count, since Relax holds them in a tuple."""
     types = evidence.program.types
     for node, type_ in types.items():
         if isinstance(node, n.ConstructorPattern):
@@ -41,14 +41,14 @@ def _nested_tuple(evidence: FaultEvidence) -> Iterator[Site]:
 
 
 def _call_that_gives_a_tuple(evidence: FaultEvidence) -> Iterator[Site]:
-    """A constructor counts, since in Relax it is a function that returns a tuple."""
+    """Find calls that return a tuple. In Relax, a constructor is such a call."""
     for node, type_ in evidence.program.types.items():
         if isinstance(node, n.Call | n.Construct) and isinstance(type_, TupleType | DataType):
             yield node
 
 
 def _nested_branch(evidence: FaultEvidence) -> Iterator[Site]:
-    """A call counts as a branch, since a pass may have inlined a function that has one."""
+    """Find nested branches. A call counts as one, since a pass may inline a branching callee."""
     return _branches_with(evidence, (n.If, n.Match, n.Call))
 
 
@@ -75,7 +75,7 @@ def _renamed_input(evidence: FaultEvidence) -> Iterator[Site]:
 
 
 def _repeated_output(evidence: FaultEvidence) -> Iterator[Site]:
-    """Equal values count, since TVM merges common subexpressions."""
+    """Find repeated outputs. Equal values count, since TVM merges common subexpressions."""
     outputs = evidence.execution.outputs
     return (tensor for tensor in outputs if sum(_are_equal(tensor, other) for other in outputs) > 1)
 
@@ -86,7 +86,7 @@ def _constant_output(evidence: FaultEvidence) -> Iterator[Site]:
 
 
 def _in_place_on_constant(evidence: FaultEvidence) -> Iterator[Site]:
-    """The first use of an overwritten constant is still right, so a site needs a second use."""
+    """Find constants that may be overwritten. Only a second use of one sees a wrong value."""
     execution = evidence.execution
     varying = _varying(execution)
     is_rerun = any(run.index < evidence.run.index for run in evidence.case.defined_runs)
@@ -116,7 +116,7 @@ def _in_place_on_alias(evidence: FaultEvidence) -> Iterator[Site]:
 
 
 def _unchanged_operands(step: Application) -> Iterator[tuple[Tensor, Tensor]]:
-    """TVM turns such a call into a view, but only after `DataflowUseInplaceCalls` has run."""
+    """Find calls that change nothing, which TVM turns into views after planning in-place calls."""
     operator = OPERATORS.get(step.call.op)
     if operator and operator.family in _MOVING and operator.name not in VIEW_OPS:
         for operand, result in itertools.product(step.read, step.results):

@@ -82,7 +82,7 @@ class Workaround:
     opt_level: int | None = None
 
     def changes(self, program: Subject) -> bool:
-        """Return False if it rewrites only calls or constructs that the program does not have."""
+        """Return False if this rewrites only calls or constructs that the program does not have."""
         if not isinstance(program, TypedProgram):  # An external module cannot be rewritten.
             return not (self.operator_rewrites or self.rewrites)
         if self.operator_rewrites:
@@ -125,7 +125,7 @@ class KnownFault:
     options: dict[str, Any] = field(default_factory=dict)
 
     def may_explain(self, evidence: FaultEvidence) -> bool:
-        """Whether its trigger is present, and it can cause a failure of this kind in this place."""
+        """Whether the fault's trigger is present, and it can cause this failure at this stage."""
         if not self.signature.fits(evidence.row, evidence.case.program, evidence.build):
             return False
         row = evidence.row
@@ -164,7 +164,7 @@ def known_faults() -> tuple[KnownFault, ...]:
 
 
 def find_fault(name: str) -> KnownFault:
-    """Return the entry that has this name, now or as one of its former names."""
+    """Return the known fault that has, or used to have, this name."""
     for fault in known_faults():
         if name in (fault.name, *fault.former_names):
             return fault

@@ -97,7 +97,7 @@ class FaultSearch:
         return faults
 
     def _needed(self, faults: Faults) -> Faults:
-        """Drop needless suspects. Of two with one workaround, keep the one that showed itself."""
+        """Drop needless suspects. If two share a workaround, keep the one whose symptom shows."""
         for fault in sorted(faults, key=self._has_shown):
             fewer = _without(faults, fault)
             # Any change can hide a memory bug by chance, so keep a suspect for the first failure.

@@ -49,7 +49,7 @@ class WrongResult:
         return simulated is not None and _changes_outputs(simulated, evidence.execution.outputs)
 
     def is_exact(self, evidence: FaultEvidence, together: Sequence[OperatorRewrite]) -> bool:
-        """Whether every output is as predicted, by this fault alone or with others `together`."""
+        """Whether TVM's outputs match a simulation of this fault, alone or with `together`."""
         runs = (_simulated(evidence, mistakes) for mistakes in (self.computes, together))
         return any(run is not None and _predicts(run, evidence) for run in runs)
 

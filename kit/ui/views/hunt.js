@@ -1,7 +1,7 @@
 function render({ model, el }) {
   const field = (label, title, step) => h("input", { type: "number", min: 0, step, placeholder: "any", "aria-label": label, title });
   const fields = {
-    count: field("count", "Stop when the store holds this many programs. Leave empty for no limit", 1),
+    count: field("count", "Stop when the hunt has tried this many programs in all. Leave empty for no limit", 1),
     minutes: field("minutes", "Stop after this many minutes. Leave empty for no limit", "any"),
   };
   const start = button("", "Hunt until either limit is reached", () => {

@@ -70,7 +70,7 @@ function buildForm(model) {
     target: h("select", { "aria-label": "target" }),
     opt_level: h(
       "select",
-      { "aria-label": "opt level", title: "The PassContext opt_level on relay-* targets; otherwise LLVM's" },
+      { "aria-label": "opt level", title: "PassContext's opt_level on relay-* targets, and LLVM's on others" },
       options([["", "default"], ...[0, 1, 2, 3, 4].map((level) => [level, level])]),
     ),
     passes: h("textarea", { "aria-label": "passes", placeholder: "e.g. FoldConstant, FuseOps", rows: 1, spellcheck: "false" }),

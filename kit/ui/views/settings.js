@@ -16,7 +16,7 @@ function slider(control, change) {
     input.value = stops.length ? stops.indexOf(value) : value;
     const isHeld = element.classList.toggle("rl-held", held !== undefined);
     readout.textContent = isHeld ? `→ ${format(held)}` : format(value);
-    input.ariaValueText = isHeld ? `${format(value)}, held at ${format(held)}` : format(value);
+    input.ariaValueText = isHeld ? `${format(value)}, fixed at ${format(held)}` : format(value);
     element.title = isHeld ? `${help}. Fixed at ${format(held)}, since a ticked target does not support it` : help;
   };
   return { element, show };

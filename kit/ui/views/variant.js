@@ -58,7 +58,7 @@ function variantForm(model) {
     h("h4", {}, "New variant"),
     field("from", "The target to start from", base),
     jsonField,
-    field("opt level", "The PassContext opt_level on relay-* targets; otherwise LLVM's", fields.opt_level),
+    field("opt level", "PassContext's opt_level on relay-* targets, and LLVM's on others", fields.opt_level),
     field("CPU", "LLVM's name for a CPU, such as skylake, or native", fields.cpu),
     field("fast-math", "Allow LLVM optimisations that break IEEE floating-point rules", fields.fast_math),
     field("VM mode", "How Relax's virtual machine executes", fields.vm_mode),

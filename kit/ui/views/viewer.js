@@ -60,7 +60,7 @@ function render({ model, el }) {
   });
 
   const dim = h("input", { type: "checkbox", onchange: () => store(model, "dim", dim.checked) });
-  const dimHelp = "Fade the nodes that the reference does not evaluate on the first input set";
+  const dimHelp = "Fade the nodes that are not evaluated on the first input set";
   const graphTools = h(
     "div",
     { class: "rl-row" },

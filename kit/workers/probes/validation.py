@@ -26,9 +26,9 @@ def target_problem(description: str) -> str | None:
 
 
 def llvm_problem(description: dict[str, Any], target: Any) -> str | None:
-    """LLVM ignores what it does not know, so a row would claim a setting that had no effect."""
+    """Report an opt level, CPU or feature that LLVM would silently ignore."""
     if description.get("opt-level", 0) not in range(4):
-        return "LLVM's opt level is from 0 to 3"
+        return "LLVM's opt level must be from 0 to 3"
     cpus = ["native", "generic", *map(str, tvm.target.codegen.llvm_get_cpu_archlist(target))]
     if (cpu := description.get("mcpu", "generic")) not in cpus:
         close = difflib.get_close_matches(cpu, cpus, n=1)
@@ -42,13 +42,13 @@ def llvm_problem(description: dict[str, Any], target: Any) -> str | None:
 
 
 def pass_problem(namespaces: list[str], call: str) -> str | None:
-    """The arguments in `call` must already have been checked to be literals, as it is evaluated."""
+    """Return why the pass cannot be made. `call` is evaluated, so it must hold only literals."""
     names: dict[str, Any] = {}
     for namespace in reversed(namespaces):
         if importlib.util.find_spec(f"tvm.{namespace}"):
             names.update(vars(importlib.import_module(f"tvm.{namespace}.transform")))
     if call.partition("(")[0] not in names:
-        return "it has no such pass"
+        return "there is no such pass"
     try:
         return None if isinstance(eval(call, names), tvm.transform.Pass) else "that is not a pass"
     except Exception as error:
@@ -64,7 +64,7 @@ def pipeline_problem(target: str) -> str | None:
 
 
 def missing_name(module: str) -> str | None:
-    """Return the first `R.` function, or argument of one, that the module uses and TVM lacks."""
+    """Find the first `R.` function or keyword argument in the module that this TVM lacks."""
     from tvm.script import relax
 
     for call in ast.walk(ast.parse(module)):

@@ -15,7 +15,7 @@ X = {"x": np.array([[1, 2], [3, 4]], "float32")}
 def test_it_is_drawn_and_saved_but_not_lowered(rows_of):
     subject = kit.parse(TEXT)
     assert isinstance(subject, UntypedRelay)
-    assert subject.unread == "line 3: the reference has no layout_transform"
+    assert subject.unread == "line 3: the kit lacks layout_transform"
     assert "nn.space_to_depth" in subject.svg()
     assert kit.parse(subject.render("relay")).astext() == subject.astext()
     (row,) = rows_of(subject)

@@ -77,7 +77,7 @@ def test_what_tvm_cannot_confirm(call, expected):
         ("R.image.resize2d(image, 3, method='cubic')", "method must be"),
         (
             "R.hamming_window(4, True, 0.5, 0.5, 'float32')",
-            "the reference does not implement R.hamming_window",
+            "the reference interpreter does not implement R.hamming_window",
         ),
         (
             "R.sum('m')",
@@ -96,7 +96,7 @@ def test_a_call_with_unclear_semantics_is_not_translated(call, why):
 
 def test_a_bug_in_a_rule_is_not_reported_as_unsupported(monkeypatch, rows_of):
     monkeypatch.setitem(RULES, "exp", lambda x: x.no_such_field)
-    with pytest.raises(KitBug, match=r"rule for R\.exp raised AttributeError"):
+    with pytest.raises(KitBug, match=r"translation of R\.exp raised AttributeError"):
         rows_of(module_of(["R.exp(m)"]))
 
 

@@ -63,7 +63,7 @@ def test_agreement_with_the_baseline_proves_nothing(given, rows_of):
     (row,) = rows_of(module, inputs=X)
     assert (row.verdict, row.judge) == ("inconclusive", BASELINE)
     assert "the passes did not change it" in row.message
-    assert "in kernel, the reference does not implement T.nextafter" in row.message
+    assert "in kernel, the reference interpreter does not implement T.nextafter" in row.message
     (row,) = rows_of(module, "reference")
     assert row.verdict == "unsupported"
 
@@ -87,7 +87,7 @@ def test_the_baseline_catches_a_wrong_pass(given, rows_of):
 
 @pytest.mark.parametrize(
     ("value", "words"),
-    [("a[v]", "an element of b that nothing wrote"), (NOT_EVALUATED, "reads uninitialised memory")],
+    [("a[v]", "an uninitialised element of b"), (NOT_EVALUATED, "reads uninitialised memory")],
 )
 def test_unwritten_memory_is_no_fault(given, rows_of, value, words):
     (row,) = rows_of(given(with_kernel(f"b[v] = {value}", extent=2)), inputs=X)
@@ -143,7 +143,7 @@ def test_only_a_trusted_kernel_reads_out_of_bounds_natively(
     assert row.verdict == "inconclusive"
     assert "reads out of bounds (index 3 in a, of extent 3)" in row.message
     assert bool(row.outputs) == trusted
-    assert trusted or row.message.endswith(f"{ending}, because the module is not trusted")
+    assert trusted or row.message.endswith(f"{ending}, because it is not trusted")
 
 
 def test_the_baseline_does_not_run_what_the_reference_found_undefined(given, rows_of):
@@ -151,7 +151,7 @@ def test_the_baseline_does_not_run_what_the_reference_found_undefined(given, row
     inputs = [{"x": [1e9, 0, 0]}, {"x": [1, 2, 3]}]
     (row,) = rows_of(given(with_kernel(value)), inputs=inputs)
     assert (row.verdict, row.judge) == ("inconclusive", BASELINE)
-    assert "not run, because the module is not trusted" in row.message
+    assert "not run, because it is not trusted" in row.message
 
 
 def test_lone_kernel(given, rows_of):
@@ -195,9 +195,9 @@ def test_a_kernel_s_return_value_is_checked(given, rows_of):
 @pytest.mark.parametrize(
     ("line", "verdict", "words"),
     [
-        ('y = R.add(x, R.const([1, 2], "float32"))', "inconclusive", "TVM's parser refuses"),
+        ('y = R.add(x, R.const([1, 2], "float32"))', "inconclusive", "TVM's parser rejects"),
         ('y: R.Tensor((4,), "float32") = R.exp(x)', "inconclusive", "is not valid: line 5"),
-        ("y = R.const((1, 2))", "inconclusive", "TVM's parser refuses the text"),
+        ("y = R.const((1, 2))", "inconclusive", "TVM's parser rejects the text"),
         ("y = R.nn.no_such_layer(x)", "unsupported", "has no R.nn.no_such_layer"),
     ],
 )
@@ -215,7 +215,9 @@ def test_dtypes_that_the_kit_lacks(given, rows_of):
     assert (row.verdict, row.outputs[0].tolist()) == ("inconclusive", [1, -2, 3])
     (row,) = rows_of(given(inside.replace("float32", "bfloat16")))
     assert row.verdict == "inconclusive"
-    assert row.message.startswith("Built, but not run: the kit cannot make an input for x")
+    assert row.message.startswith(
+        "Built, but not run: the kit cannot generate a value for the parameter x"
+    )
 
 
 @pytest.mark.slow

@@ -142,7 +142,7 @@ def test_past_the_budget_for_printing_steps_keep_their_times_and_marks(small, fu
     assert [step.name for step in trace.steps] == [step.name for step in fused.steps]
     assert trace.step("LegalizeOps").changed
     assert not trace.step("RewriteCUDAGraph").changed
-    with pytest.raises(kit.InputError, match="time for printing"):
+    with pytest.raises(kit.InputError, match="printing IR reached its time limit"):
         trace.diff("FuseOps")
 
 

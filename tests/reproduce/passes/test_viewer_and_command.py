@@ -65,7 +65,7 @@ def test_the_command_lists_passes_and_prints_a_diff(small, fused, tmp_path):
     file = small.save(tmp_path / "small.relay")
     done = command("passes", file, "--target", "llvm-fused", "--diff", "FuseOps")
     assert (done.exit_code, done.stdout) == (0, fused.diff("FuseOps"))
-    assert "it gave llvm-ir, assembly" in str(command("passes", file, "--code", "c").exception)
+    assert "it has llvm-ir, assembly" in str(command("passes", file, "--code", "c").exception)
     assert "needs a program" in str(command("passes", "--code", "c").exception)
 
 

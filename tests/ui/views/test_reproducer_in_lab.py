@@ -97,7 +97,7 @@ def test_code_that_is_not_understood_has_no_verdict_until_it_is_trusted(reproduc
         reproducer,
         f"{SOUND.module}\nvm = relax.VirtualMachine(tvm.compile(Module), tvm.cpu())\n{PADDED}",
     )
-    expect(reproducer.locator(".rl-reading")).to_contain_text("does not support numpy.pad")
+    expect(reproducer.locator(".rl-reading")).to_contain_text("numpy.pad cannot be evaluated")
     press(reproducer, "Reproduce")
     expect(reproducer.locator(".rl-matrix")).to_contain_text("No verdict on 0.27.")
     press(reproducer, "Trust and run this code")

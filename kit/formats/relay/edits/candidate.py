@@ -48,7 +48,7 @@ class ProgramCandidate:
     def of(
         cls, program: TypedProgram, input_sets: Sequence[Inputs], suspects: Collection[str] = ()
     ) -> ProgramCandidate:
-        """The program should fail on the first input set."""
+        """Create a candidate from a program that fails on its first input set."""
         # Parts are identified by source span, and generated nodes have none, so parse the text.
         typed = TypedProgram.from_text(replace(program, input_sets=()).astext())
         recordings = tuple(record(typed, inputs) for inputs in input_sets)

@@ -192,7 +192,7 @@ def reannotated(
 
 
 def copied(root: N) -> N:
-    """Return a deep copy, without any type parameters, which may be out of scope where it goes."""
+    """Return a deep copy without type parameters, which may be out of scope at its new place."""
 
     def closed(_: n.Node, type_: Type) -> Type | None:
         return None if any(isinstance(part, TypeParam) for part in walk_type(type_)) else type_

@@ -33,7 +33,7 @@ class Recording:
     definedness: Definedness
 
     def is_as_defined_as(self, parent: Recording | None) -> bool:
-        """With no parent run to compare with, a partly uncertain result is accepted."""
+        """Whether this run is as defined as the parent's. With no parent, it may be uncertain."""
         return self.definedness >= (parent.definedness if parent else Definedness.IN_PART)
 
 

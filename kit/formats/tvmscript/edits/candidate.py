@@ -76,7 +76,7 @@ class ModuleCandidate:
         }
 
     def checked(self, parent: ModuleCandidate) -> ModuleCandidate | None:
-        """Validate the edit. Without a translation, TVM's parser and unoptimised build decide."""
+        """Validate the edit. If the module is untranslatable, leave that to TVM."""
         assert parent.module
         old, edit = parent.module, _with_own_constants(self.edit)
         try:

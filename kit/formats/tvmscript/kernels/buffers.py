@@ -44,7 +44,7 @@ class Declaration:
             raise unsupported(node)
         for keyword in node.keywords:
             if keyword.arg not in (*_FIELDS, *_HINTS) and ast.unparse(keyword.value) != "None":
-                raise NotEvaluated(f"the reference does not support a buffer's {keyword.arg}")
+                raise NotEvaluated(f"the kit does not support the buffer argument {keyword.arg}")
         shape, dtype, data, strides, offset = (
             argument(node, skipped + position, name) for position, name in enumerate(_FIELDS)
         )
@@ -71,12 +71,12 @@ def match(scope: KernelScope, matches: Sequence[tuple[Declaration, Buffer]]) -> 
     for declaration, buffer in matches:
         dtype, width = parse_dtype(scope.value(declaration.dtype))
         if width != buffer.width or declaration.data:
-            raise NotEvaluated(f"{buffer.name} is matched with another vector length or with data=")
+            raise NotEvaluated(f"T.match_buffer sets the vector length or data of {buffer.name}")
         if (dtype, len(declaration.shape)) != (buffer.dtype, len(buffer.shape)) or any(
             scope.lanes.any_active(scope.integer(scope.value(node)) != actual)
             for node, actual in declaration.stated(buffer)
         ):
-            scope.lanes.undefined(f"is given a buffer that does not fit {buffer.name}")
+            scope.lanes.undefined(f"matches {buffer.name} with the wrong shape, strides or dtype")
 
 
 def declared(scope: KernelScope, name: str, call: ast.Call, sinks_into: frozenset[ast.stmt]) -> Any:
@@ -116,7 +116,7 @@ def allocate(
     copies = math.prod(lanes.shape)
     lanes.split_to_fit(lanes.shape, copies * size)
     if size > limits.KERNEL_BUFFER_ELEMENTS:
-        raise NotEvaluated(f"{name} is too large for the reference")
+        raise NotEvaluated(f"{name} is too large for the reference interpreter")
     lanes.state.spend(copies * size)
     storage = Storage.unwritten(name, copies * size, dtype, len(lanes.levels), sinks_into)
     bases = np.arange(copies).reshape(lanes.shape if copies > 1 else ()) * size
@@ -142,7 +142,7 @@ def _buffer(
     if declaration.data:
         pointer = scope.value(declaration.data)
         if not isinstance(pointer, Pointer) or pointer.storage.data.dtype != dtype:
-            raise NotEvaluated(f"{name} views memory that has another dtype")
+            raise NotEvaluated(f"{name} aliases a buffer of a different dtype")
     else:
         last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
         pointer = allocate(scope, name, 0 if 0 in shape else (last + 1) * width, dtype, sinks_into)
@@ -153,7 +153,7 @@ def _matched(scope: KernelScope, whole: Buffer, declaration: Declaration) -> Buf
     """Evaluate `T.match_buffer` in a block, where it may omit leading axes of extent 1."""
     dropped = len(whole.shape) - len(declaration.shape)
     if dropped < 0 or set(whole.shape[:dropped]) - {1}:
-        raise NotEvaluated(f"{whole.name} does not have the rank of its region")
+        raise NotEvaluated(f"{whole.name} and its matched region differ in rank")
     view = replace(whole, shape=whole.shape[dropped:], strides=whole.strides[dropped:])
     match(scope, [(declaration, view)])
     return view

@@ -105,7 +105,7 @@ def _bind_parameters(
             raise NotEvaluated(f"the parameter {name} gets a tensor but is not a buffer")
         shape = value.data.shape if isinstance(value, Tensor) else value.shape
         if given.writable and math.prod(shape) > limits.KERNEL_BUFFER_ELEMENTS:
-            raise NotEvaluated(f"{name} is too large for the reference")
+            raise NotEvaluated(f"{name} is too large for the reference interpreter")
         if isinstance(value, TensorType):
             storage = Storage.unwritten(name, value.size, value.dtype, 0, frozenset())
         else:

@@ -87,7 +87,7 @@ class KernelScope:
         x = typed(value)
         if x.dtype not in INTEGERS or x.data.shape[-1:] not in ((), (1,)):
             raise NotEvaluated("an extent or offset is not a scalar integer")
-        return self._certain(x, "has an unknown extent").astype(np.int64)
+        return self._certain(x, "uses an extent or offset of unknown value").astype(np.int64)
 
     def extent(self, node: ast.expr) -> int:
         """Evaluate an integer that is the same in every lane. In a signature it may be quoted."""
@@ -97,7 +97,7 @@ class KernelScope:
         return int(values.flat[0])
 
     def truth(self, node: ast.expr) -> Array:
-        return self._certain(_scalar(self.value(node)), "has a branch that could go either way")
+        return self._certain(_scalar(self.value(node)), "branches on an uncertain value")
 
     def indices(self, node: ast.expr) -> list[Tensor]:
         items = node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
@@ -137,7 +137,7 @@ class KernelScope:
 
     def _operated(self, sign: ast.AST, *operands: Any) -> Any:
         if type(sign) not in SIGNS:
-            raise NotEvaluated(f"the reference does not implement Python's {type(sign).__name__}")
+            raise NotEvaluated(f"the kit does not implement Python's {type(sign).__name__}")
         name, in_python = SIGNS[type(sign)]
         if in_python and all(isinstance(operand, int | float) for operand in operands):
             return fold(in_python, operands, NotEvaluated)
@@ -221,7 +221,7 @@ def _field(buffer: Buffer, field: str) -> Any:
     if field == "dtype" and buffer.width == 1:
         return buffer.dtype
     if field not in fields:
-        raise NotEvaluated(f"the reference does not implement {buffer.name}.{field}")
+        raise NotEvaluated(f"the kit does not implement {buffer.name}.{field}")
     return fields[field]
 
 

@@ -31,7 +31,7 @@ def _floats(*values: Any) -> list[Tensor]:
     """Check the arguments of a C library function, which TVM does not convert."""
     operands = list(map(typed, values))
     if {operand.dtype for operand in operands} not in [{dtype} for dtype in FLOATS]:
-        raise NotEvaluated("a floating-point intrinsic gets integers, or floats of two dtypes")
+        raise NotEvaluated("a floating-point intrinsic is given integers or mixed dtypes")
     return operands
 
 
@@ -109,7 +109,7 @@ def _clz(_: Lanes, value: Any) -> Tensor:
 def _reinterpret(_: Lanes, name: Any, value: Any) -> Tensor:
     x, dtype = typed(value), parse_dtype(name)[0]
     if np.dtype(dtype).itemsize != x.data.itemsize or "bool" in (dtype, x.dtype):
-        raise NotEvaluated(f"the reference cannot reinterpret {x.dtype} as {name}")
+        raise NotEvaluated(f"the kit cannot reinterpret {x.dtype} as {name}")
     return Tensor(
         x.data.view(dtype), None, (x.uncertainties, _UNCERTAIN_BITS.at(error_bound(x) > 0))
     )

@@ -84,9 +84,9 @@ class Lanes:
         return max([1, *(level.offsets.ndim for level in self.levels)])
 
     def share(self, parts: int) -> int:
-        """Divide the current statement's span into `parts`, and return the length of one part."""
+        """Split the statement's logical time into `parts` equal steps, and return their length."""
         if parts > self.span:
-            raise NotEvaluated("the loops have too many iterations for the reference")
+            raise NotEvaluated("the loops are too long for the reference interpreter")
         return self.span // max(parts, 1)
 
     def within(self, loop: Loop, count: int, iterations: Array) -> Lanes:

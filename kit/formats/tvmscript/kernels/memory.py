@@ -41,7 +41,7 @@ class Storage:
     def unwritten(
         cls, name: str, size: int, dtype: str, depth: int, sinks_into: frozenset[ast.stmt]
     ) -> Storage:
-        text = f"it depends on an element of {name} that nothing wrote"
+        text = f"a value depends on an uninitialised element of {name}"
         uncertainty = Uncertainty(text, UncertaintyKind.NO_ANSWER, np.ones(size, bool), "prim_func")
         history = History.blank(name, size, depth, sinks_into)
         return cls(name, np.zeros(size, dtype), None, {_key(uncertainty): uncertainty}, history)

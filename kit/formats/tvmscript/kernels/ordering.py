@@ -132,7 +132,7 @@ class History:
         return [depth for depth, level in levels if level.loop.kind != "serial"]
 
     def _declared_spatial(self, access: Access) -> list[int]:
-        """Return the loops that a block declares spatial, if TVM sinks the allocation there."""
+        """Return the loops that a block declares spatial, if TVM allocates the buffer in them."""
         lanes = access.lanes
         depths = range(self.depth, lanes.block_depth if self.name in lanes.spatial_outputs else 0)
         return [depth for depth in depths if lanes.levels[depth].loop.node in self.sinks_into]

@@ -35,7 +35,7 @@ def parse_dtype(name: Any) -> tuple[str, int]:
     """Return the element dtype and the vector length of a name such as "float32x4"."""
     found = _DTYPE.fullmatch(name) if isinstance(name, str) else None
     if not (found and found[1] in DTYPES):
-        raise NotEvaluated(f"the reference does not support the dtype {name}")
+        raise NotEvaluated(f"the kit does not support the dtype {name}")
     return found[1], int(found[2] or 1)
 
 
@@ -79,7 +79,7 @@ def cast(value: Any, dtype: str) -> Tensor:
 def applied(name: str, *operands: Tensor, **attrs: Any) -> Tensor:
     operator = ops.lookup(name)
     if operands[0].dtype not in operator.inputs[0].dtypes:
-        raise NotEvaluated(f"the reference does not implement {name} for {operands[0].dtype}")
+        raise NotEvaluated(f"the kit does not implement {name} for {operands[0].dtype}")
     result = operator.apply(operands, attrs)
     assert isinstance(result, Tensor)
     return result

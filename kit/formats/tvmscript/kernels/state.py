@@ -17,7 +17,7 @@ class NotEvaluated(Exception):
 
 def unsupported(node: ast.AST) -> NotEvaluated:
     construct = callee(node) or f"`{ast.unparse(node)[:40]}`"
-    return NotEvaluated(f"the reference does not implement {construct}")
+    return NotEvaluated(f"the reference interpreter does not implement {construct}")
 
 
 class Replan(Exception):
@@ -47,4 +47,4 @@ class CallState:
     def check_limit(self, work: int) -> None:
         """Give up now if `work` more units of work would exceed the limit."""
         if self.work + work > limits.KERNEL_WORK:
-            raise NotEvaluated("the loops need more work than the reference allows for one kernel")
+            raise NotEvaluated("the loops exceed the reference interpreter's work limit")

@@ -221,7 +221,7 @@ def _bind(name: str, value: Any, scope: KernelScope) -> None:
             assert address is not None
             buffer.storage.store(scope.lanes, address, cast(value, buffer.dtype))
         case Tensor():
-            raise NotEvaluated(f"{name} is reassigned, and releases differ on what that means")
+            raise NotEvaluated(f"{name} is reassigned, which TVM releases interpret differently")
         case _:
             scope.names[name] = _bound(value)
 

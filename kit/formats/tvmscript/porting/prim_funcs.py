@@ -27,7 +27,7 @@ def _is_marked(kernel: ast.FunctionDef) -> bool:
 
 
 def _old_kernels(document: Document) -> list[ast.FunctionDef]:
-    """Return the kernels written before TIRx. One with no sign of that is taken to be TIRx."""
+    """Return the kernels written before TIRx. A kernel with no sign of its age counts as TIRx."""
     is_old = any(
         dotted(node) in _ONLY_OLD or (string(node) or "").startswith("tir.") or _imports_tir(node)
         for node in ast.walk(document.tree)

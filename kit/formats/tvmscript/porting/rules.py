@@ -66,7 +66,7 @@ _ADDED_KEYWORDS = {
 
 def _rules(release: Release) -> Iterator[tuple[str, Rule]]:
     """Yield the rules in the order in which they run, each with the title that users see."""
-    yield "TVM prints syntax that its own parser rejects", _unparsable_prints
+    yield "Syntax that TVM prints but cannot parse was replaced", _unparsable_prints
     if release.has_tirx:
         yield "TIRx uses T.let, T.decl_buffer and T.sblock_alloc_buffer", prim_funcs.bindings_to_new
         yield "A prim_func written before TIRx needs s_tir=True", prim_funcs.mark_schedulable

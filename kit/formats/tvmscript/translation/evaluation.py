@@ -14,7 +14,7 @@ from kit.ops.uncertainty import Uncertainty, UncertaintyKind
 from kit.semantics.interpreter import Checked, Environment, LimitedInterpreter, Steps
 from kit.semantics.values import Value, tensors_in
 
-_UNKNOWN = Uncertainty("an earlier run may have changed it", UncertaintyKind.NO_ANSWER)
+_UNKNOWN = Uncertainty("an earlier run may have modified an input", UncertaintyKind.NO_ANSWER)
 
 
 class KernelInterpreter(LimitedInterpreter):

@@ -118,10 +118,10 @@ class RelaxScope:
         except (Untranslatable, Mistyped, Undefined) as reason:
             raise Untranslatable(f"this use of {name} is not supported ({reason})") from None
         except MemoryError:
-            raise Untranslatable(f"this use of {name} is too large for the reference") from None
+            raise Untranslatable(f"this use of {name} is too large to evaluate") from None
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             # Rules do not check every rank and axis, so TVM may reject this call too.
-            raise RuleFailed(f"the kit's rule for {name} raised {error!r}") from error
+            raise RuleFailed(f"the kit's translation of {name} raised {error!r}") from error
 
     def _closure(self, name: str, call: ast.Call) -> Any:
         match list(map(self.value, call.args[:2])):

@@ -117,7 +117,7 @@ def op(name: str, *args: Term | Sequence[Term], **attrs: Any) -> Term:
 
 def constant(values: Any, dtype: str) -> Term:
     if dtype not in DTYPES:
-        raise Untranslatable(f"the reference does not support {dtype}")
+        raise Untranslatable(f"the kit does not support the dtype {dtype}")
     try:
         with np.errstate(over="ignore"):
             array = np.asarray(values, dtype)

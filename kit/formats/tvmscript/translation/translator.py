@@ -144,7 +144,7 @@ class _Translator:
         return self._placeholder(*call_in_relax(call, self.syntax, scope))
 
     def _placeholder(self, call: KernelCall, args: list[Term]) -> Term:
-        """Call a function that has the kernel's type and only recurses: the IR has no kernels."""
+        """Stand in for a kernel, which the IR lacks, with a recursive function of its type."""
         name = self._names.fresh(identifier(call.kernel.name))
         params = tuple(n.Var("buffer", arg.type) for arg in args)
         body = n.Call(n.Global(name), tuple(map(n.Local, params)))

@@ -79,7 +79,7 @@ class Builds:
         schedule.mod = property(functools.partial(self.on_schedule_mod, schedule.mod.fget))
 
     def step_of(self, value: Any) -> dict[str, Any] | None:
-        """Return None for a module that was modified in place, since it is now a new program."""
+        """Return the value's step, or None if the module has since been modified in place."""
         _, step, fingerprint = self.steps.get(id(value), (None, None, None))
         return step if step and fingerprint == self.fingerprint(value) else None
 
@@ -185,7 +185,7 @@ class Builds:
         return self.restart(earlier, result, keeps_meaning=earlier["meaning"] is not None)
 
     def on_import(self, call: Any) -> Any:
-        """Any untracked program that the script derives from the result gets the same caveat."""
+        """Record an import. Untracked programs derived from its result get the same caveat."""
         model = next(filter(kind_of, arguments_of(call)), None)
         step = self.add_step(self.origin(model), caveat=None) if model else None
         result = self.interceptor.run("import", step, call)

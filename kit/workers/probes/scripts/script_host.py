@@ -161,7 +161,7 @@ def leftover_programs(scopes: list[dict[str, Any]]) -> list[tuple[str, Any]]:
 
 
 def borrow_packages(python: list[int], folders: list[str]) -> None:
-    """Make the kit's packages importable after this Python's own, except for the kit's TVM."""
+    """Append the kit's site-packages to `sys.path`, but keep the kit's TVM from being imported."""
     if list(sys.version_info[:2]) == python:
         sys.modules.setdefault("tvm_ffi", None)  # type: ignore[arg-type]
         sys.path += [folder for folder in folders if folder not in sys.path]

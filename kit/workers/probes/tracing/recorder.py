@@ -172,7 +172,7 @@ def module_language(module: Any) -> str:
 
 
 def module_hash(module: Any) -> int | None:
-    """Return None if TVM cannot hash the module, as after Relay's executors have annotated it."""
+    """Hash the module, or return None if TVM cannot, as after Relay's executors annotate it."""
     try:
         return int(hash_of_structure(module))
     except Exception:

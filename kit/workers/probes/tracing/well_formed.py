@@ -11,7 +11,7 @@ _UNEXPLAINED = "TVM's checker does not say why."
 
 
 def why_ill_formed(module: Any, language: str) -> str | None:
-    """Lowered TIR is not checked, because TVM's checker for TIR expects an earlier form."""
+    """Return why the module is ill-formed. Skip lowered TIR, which TVM's checker misjudges."""
     if language == "Relay":
         return why_relay_is_ill_formed(module)
     return why_relax_is_ill_formed(module) if language == "Relax" else None
@@ -29,7 +29,7 @@ def why_relay_is_ill_formed(module: Any) -> str | None:
 
 
 def why_relax_is_ill_formed(module: Any) -> str | None:
-    """Older versions of TVM log the reason and return False. Newer ones raise it."""
+    """Return the checker's reason, which older versions log and newer ones raise."""
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         usual = os.dup(2)
         os.dup2(log.fileno(), 2)

@@ -128,7 +128,7 @@ def test_statements(body, expected):
         ("range(4)", "B[A[i]] = 0", "writes out of bounds"),
         ("range(2**30)", "B[i] = 0", "writes out of bounds"),
         ("range(4)", "B[i] = T.Select(i > 0, A[i - 1], 0)", "reads out of bounds"),
-        ("range(4)", "B[i] = A[B[i]]", "unknown index .*nothing wrote"),
+        ("range(4)", "B[i] = A[B[i]]", "unknown index .*uninitialised element"),
         ("range(4)", "B[i] = 1 // A[i]", "divides by zero"),
         ("range(4)", "A[i] = 1", "writes to its input A"),
         ("range(4)", "assert A[i] > 0, 'positive'", "fails an assertion"),
@@ -147,7 +147,7 @@ def test_undefined_behaviour(loop, statement, reason):
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("for i in range(3):\n    B[i] = A[i]", "element of B that nothing wrote"),
+        ("for i in range(3):\n    B[i] = A[i]", "uninitialised element of B"),
         ("for i in range(4):\n    B[i] = A[i] * 200000000", "integer overflow"),
         (
             """
@@ -157,7 +157,7 @@ def test_undefined_behaviour(loop, statement, reason):
             for i in range(4):
                 B[i] = S[i] + 1
             """,
-            "element of S that nothing wrote",
+            "uninitialised element of S",
         ),
     ],
 )
@@ -191,12 +191,12 @@ def test_an_index_that_an_earlier_iteration_overwrites_is_in_bounds():
     [
         (
             'B[0] = T.call_extern("int32", "f")',
-            "line 3: in k, the reference does not implement T.call_extern",
+            "line 3: in k, the reference interpreter does not implement T.call_extern",
         ),
         ('B[0] = T.Cast("bfloat16", 1)', "does not support the dtype bfloat16"),
-        ("x = A[0]\nfor i in range(4):\n    x = x + 1", "releases differ"),
+        ("x = A[0]\nfor i in range(4):\n    x = x + 1", "releases interpret differently"),
         ("B[0] = A[0, 0]", "needs 1 integer indices"),
-        ("for i in range(10**9):\n    B[0] = B[0] // 2", "more work than"),
+        ("for i in range(10**9):\n    B[0] = B[0] // 2", "interpreter's work limit"),
     ],
 )
 def test_what_it_cannot_evaluate(body, reason):

@@ -28,7 +28,7 @@ def rule_for(name: str) -> Rule:
     if name in RULES:
         return RULES[name]
     if name in BUILT_IN or name not in ops.OPERATORS or ops.lookup(name).attributes:
-        raise Untranslatable(f"the reference does not implement R.{name}")
+        raise Untranslatable(f"the reference interpreter does not implement R.{name}")
 
     def same_name(*args: Term) -> Term:
         return op(name, *args)

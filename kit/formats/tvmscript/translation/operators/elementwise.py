@@ -83,7 +83,7 @@ def _clip(x: Term, min: float, max: float) -> Term:
     if x.dtype in INTEGERS:
         least, greatest = LIMITS[x.dtype]
         inside = (limit for limit in (min, max) if least < limit < greatest)
-        require(all(float(limit) == int(limit) for limit in inside), "inexact integer bounds")
+        require(all(float(limit) == int(limit) for limit in inside), "non-integer min or max")
     return op("clip", x, a_min=float(min), a_max=float(max))
 
 

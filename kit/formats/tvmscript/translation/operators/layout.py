@@ -112,14 +112,14 @@ def _triangle(kept: Rule) -> Rule:
 
 
 def _one_hot(indices: Term, on_value: float, off_value: float, depth: int, axis: int = -1) -> Term:
-    require(type(on_value) is not float, "TVM's releases disagree on a plain float's dtype")
+    require(type(on_value) is not float, "TVM's releases disagree on the dtype of a Python float")
     dtype = dtype_of(on_value)
     values = (constant(value, dtype) for value in (on_value, off_value))
     return op("one_hot", indices, *values, depth=depth, axis=axis, dtype=dtype)
 
 
 def _reshape(x: Term, shape: Ints) -> Term:
-    """Keep the old extent for a 0. Older releases take 0 literally, so both must agree."""
+    """Reshape, where 0 keeps the old extent. Reject this if older releases would differ."""
     extents = listed(shape)
     require(min(extents, default=0) >= -1, "an extent is less than -1")
     result = op("reshape", x, newshape=extents)

@@ -26,7 +26,7 @@ def require(condition: object, otherwise: str) -> None:
 
 
 def require_small(shape: Sequence[int]) -> None:
-    require(math.prod(shape) <= _MAX_TEMPORARY, "it is too large for the reference")
+    require(math.prod(shape) <= _MAX_TEMPORARY, "a tensor is too large to evaluate")
 
 
 def listed(value: Ints, count: int = 1) -> tuple[int, ...]:
@@ -77,7 +77,7 @@ def sliced(x: Term, slices: dict[int, slice]) -> Term:
 
 
 def along(x: Term, values: Term, axes: Sequence[int]) -> Term:
-    """Reshape `values`, whose axes are these `axes` of `x`, to broadcast against `x`."""
+    """Reshape `values` to broadcast against `x`. Its axis i corresponds to `axes[i]` of `x`."""
     require(list(axes) == sorted(axes), "the axes are not in ascending order")
     shape = tuple(x.shape[axis] for axis in axes)
     require(values.shape == shape, f"{values.type} does not match the axes {axes} of the data")
