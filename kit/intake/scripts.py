@@ -176,9 +176,6 @@ def _first_run(script: PastedScript, request: Request) -> Observation:
     """Run on the chosen TVM, or else on the first that has every name that the script uses."""
     if preferred := request.tvm or _relay_if_needed(script):
         environments = [preferred]
-    elif _USES_RELAY.search(script.text):
-        advice = f"add it with `relay-lab tvm add {relay_environment().name}`"
-        raise InputError(f"{script.paste.name}: the script needs a TVM with Relay; {advice}")
     else:
         environments = [tvm for tvm in list_environments() if tvm.installed]
         # Never fall back from the user's own build to a release.
@@ -190,6 +187,9 @@ def _first_run(script: PastedScript, request: Request) -> Observation:
         if not (ending.get("error") in _LOOKUP_ERRORS and "'tvm" in ending["text"]):
             return seen
         runs.append(seen)
+    if _USES_RELAY.search(script.text) and not preferred:
+        advice = f"add it with `relay-lab tvm add {relay_environment().name}`"
+        raise InputError(f"{script.paste.name}: the script needs a TVM with Relay; {advice}")
     return runs[0]
 
 

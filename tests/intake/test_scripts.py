@@ -327,3 +327,11 @@ def test_relay_built_in_python_is_captured(need_tvm, driver):
     assert kit.run(report.subject, "reference").outputs[0][0].tolist() == [2, 6]
     row = kit.run(report.subject, timed=False).iloc[0]
     assert (row.verdict, row.target, row.judge) == ("ok", report.suggestion.base, "reference")
+
+
+def test_only_a_script_that_fails_without_relay_is_refused_for_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("RELAY_LAB_CACHE", str(tmp_path))
+    with pytest.raises(kit.InputError, match=r"relay-lab tvm add 0\.19"):
+        kit.parse("from tvm import relay\nrelay.var('x')", trust=True)
+    optional = RUNS + "try: import tvm.relay\nexcept ImportError: pass"
+    assert kit.run(kit.parse(optional, trust=True), timed=False).verdict[0] == "ok"

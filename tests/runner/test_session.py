@@ -209,7 +209,7 @@ def test_threads_share_the_workers(run_text):
 
 
 def test_time_limit(run_text):
-    (row,) = run_text(SLOW, time_limit=0.5)
+    (row,) = run_text(SLOW, inputs={"x": 1}, time_limit=0.5)
     assert (row.verdict, str(row.symptom)) == ("timeout", "Stopped after 0.5 s")
 
 
@@ -230,14 +230,14 @@ def once_a_job_runs():
 def test_stop(run_text, once_a_job_runs):
     stop = threading.Event()
     once_a_job_runs(stop.set)
-    assert run_text(SLOW, stop=stop) == []
+    assert run_text(SLOW, inputs={"x": 1}, stop=stop) == []
     assert jobs_in_flight() == []
 
 
 def test_interrupt(run_text, once_a_job_runs):
     once_a_job_runs(lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
-        run_text(SLOW)
+        run_text(SLOW, inputs={"x": 1})
     assert jobs_in_flight() == []
 
 

@@ -172,6 +172,7 @@ def test_a_hunt_groups_a_timeout_under_the_pass_that_causes_it(planted):
     )
 
 
+@pytest.mark.slow
 def test_an_input_that_another_bug_overwrites_is_new_in_a_run_and_in_a_hunt(planted):
     values = ramp(2)
     program = relay('add(%x, full(1f, shape=[2], dtype="float32"))', values)

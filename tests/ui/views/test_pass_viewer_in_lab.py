@@ -3,6 +3,8 @@ from playwright.sync_api import expect
 
 from tests.ui.views.lab import press, run_cell
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = "def @main(%x: Tensor[(4, 4), float32]) { nn.relu(add(exp(%x), multiply(2f, 3f))) }"
 FAULTY = 'kit.load(f"{kit.__path__[0]}/runner/catalogue/fuse-only-projections/program.relay")'
 
