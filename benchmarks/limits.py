@@ -103,7 +103,7 @@ def tvmscript_stages(text: str) -> dict[str, Callable[[], object]]:
     assert isinstance(module, TvmScriptModule) and module.reading
     return {
         "parse": lambda: kit.parse(text),
-        "check": lambda: replace(module, _readings={}).reading,
+        "check": lambda: replace(module, _cache={}).reading,
         "lower": lambda: port.__wrapped__(text, "0.19"),
         "draw": module.svg,
     }

@@ -231,9 +231,11 @@ class _NodeSearch:
         remarks = []
         if hiding := [point for point in self._watcher.points if point in self._hiding]:
             cause = "which suggests a bug in fusion or memory planning"
-            remarks.append(f"Making {self._listed(hiding)} an output hides the failure, {cause}.")
+            remarks.append(
+                f"The failure disappears if {self._listed(hiding)} is returned, {cause}."
+            )
         elif self._vanished:
-            remarks.append("Making many nodes outputs hides the failure, so few were checked.")
+            remarks.append("Returning many nodes at once hides the failure, so few were checked.")
         if unknown:
             remarks.append(f"The cause may be {self._listed(unknown)}, which could not be checked.")
         return remarks

@@ -129,7 +129,7 @@ def test_it_says_when_observing_makes_the_fault_vanish(need_tvm):
     found = localised("match-cast-storage-reuse", tvm=need_tvm("0.26"))
     assert (found.guilty_pass, found.node.label) == ("StaticPlanBlockMemory", "view = match_cast")
     assert found.vanished
-    assert "Making sq = multiply an output hides the failure" in str(found)
+    assert "The failure disappears if sq = multiply is returned" in str(found)
 
 
 @pytest.mark.other_tvm

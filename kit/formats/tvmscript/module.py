@@ -195,7 +195,7 @@ class TvmScriptModule(Subject):
         checks = checks_well_formed(self.source)
         entry = EntryPoint(called, self._parameters.python, returns_any=True, well_formed=checks)
         if build.arm_runtime and (entry.name != "main" or entry.arguments):
-            raise Unsupported("The emulator can only call a function main that takes tensors")
+            raise Unsupported("Under the emulator, the entry must be main and take only tensors")
         sets = [[inputs[name] for name in self.input_types] for inputs in input_sets]
         dialect = Dialect.of(release)
         return module_script(text, build, sets, dialect, entry=entry, constants=self.constants)
