@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 
 from kit import ops
@@ -111,7 +111,7 @@ class UntypedRelay(Subject):
         return relay_script(self.partly_typed, build, arguments, Dialect.of(release))
 
     def astext(self) -> str:
-        return self.partly_typed.astext()
+        return replace(self.partly_typed, input_sets=self.input_sets).astext()
 
     def scene(self) -> Scene:
         return data_flow(self.partly_typed)

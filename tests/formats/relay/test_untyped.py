@@ -64,3 +64,8 @@ def test_what_relay_cannot_type_is_no_fault(rows_of, need_tvm):
     need_tvm("0.19")
     (row,) = rows_of(kit.parse(TEXT.replace("1f", "1")), "relay-vm")
     assert (row.verdict, row.stage) == ("inconclusive", "parse")
+
+
+def test_its_text_holds_the_inputs_that_it_was_given():
+    saved = kit.parse(TEXT).with_inputs((X,)).astext()
+    assert kit.parse(saved).inputs()[0]["x"].tolist() == X["x"].tolist()
