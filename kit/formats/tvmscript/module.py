@@ -217,7 +217,7 @@ class TvmScriptModule(Subject):
         is_static = not any(map(is_dynamic, self.input_types.values()))
         return outline(self.syntax, self._function, self.variable_types() if is_static else {})
 
-    @property
+    @cached_property
     def node_count(self) -> int:
         return count_nodes(self.syntax)
 

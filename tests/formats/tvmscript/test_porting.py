@@ -4,11 +4,10 @@ import pytest
 import kit
 from kit.formats.tvmscript.permitted import check_permitted
 from kit.formats.tvmscript.porting.rules import port
+from kit.upstream.releases import RELEASES
 from kit.workers.environment import Environment
 from kit.workers.pool import call_script
 from tests.marks import releases
-
-RELEASES = ("0.19", "0.25", "0.26", "0.27")
 
 OLD = """\
 @I.ir_module
@@ -128,7 +127,7 @@ def total(A: T.Buffer((3,), "int32"), B: T.Buffer((1,), "int32")):
     assert result.tolist() == [7]
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", [release.name for release in RELEASES])
 def test_porting_is_idempotent_and_stays_on_the_allow_list(release):
     text = port(OLD, release).text
     check_permitted(text)
