@@ -12,9 +12,9 @@ import ipywidgets
 import traitlets
 
 from kit.draw import layout
-from kit.draw.dot_text import LOOKS
 from kit.errors import InputError
 from kit.lessons.slides import Choice, Control, Graph, Pane, Slide
+from kit.ui.graph import GRAPH_CSS
 from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.tasks import Task
 
@@ -22,15 +22,12 @@ from kit.ui.tasks import Task
 Script = Callable[..., Iterator[Slide]]
 
 _VIEWS = Path(__file__).parent / "views"
-_HUES = "".join(
-    f".rl-player .kind-{kind} {{ --hue: {look.colour}; }}\n" for kind, look in LOOKS.items()
-)
 _laid_out = lru_cache(maxsize=64)(layout.svg)
 
 
 class Player(Panel):
     _esm = view_script("canvas.js", _VIEWS / "player.js")
-    _css = view_files("viewer.css", _VIEWS / "player.css") + _HUES
+    _css = GRAPH_CSS + view_files("viewer.css", _VIEWS / "player.css")
 
     controls = traitlets.List[dict[str, Any]]().tag(sync=True)
     values = traitlets.Dict().tag(sync=True)

@@ -6,10 +6,7 @@ from typing import Any
 
 import traitlets
 
-from kit.draw import layout
-from kit.draw.dot_text import LOOKS
-from kit.draw.folding import Diagram
-from kit.draw.parts import Box, Kind, Vertex, owner_key
+from kit.draw.parts import Box, Vertex
 from kit.errors import InputError
 from kit.formats.relay.gallery import Example
 from kit.formats.relay.program import Program
@@ -18,8 +15,9 @@ from kit.ops.tensor import Tensor
 from kit.reproduce.divergence import Divergence
 from kit.reproduce.passes.tracing import relax_ast
 from kit.semantics.inputs import GivenInputs
+from kit.ui.graph import GRAPH_CSS, GraphPanel
 from kit.ui.inspection import Inspection, RelayInspection, format_value
-from kit.ui.panel import Banner, Panel, view_files, view_script
+from kit.ui.panel import Banner, view_files, view_script
 from kit.ui.tasks import Task, TaskSlot
 
 PASSES = "Passes"
@@ -38,16 +36,13 @@ _EXTERNAL_TABS = {
     SOURCE: "The module's source, unchanged",
     PASSES: _TABS[PASSES],
 }
-_HUES = "".join(f".rl-viewer .kind-{kind} {{ --hue: {LOOKS[kind].colour}; }}\n" for kind in Kind)
-_NOT_IN_LEGEND = (Kind.CALL, Kind.GROUP, Kind.MENTION, Kind.JUNCTION)
 
 
-class Viewer(Panel):
-    _esm = view_script("canvas.js", "viewer.js")
-    _css = view_files("viewer.css") + _HUES
+class Viewer(GraphPanel):
+    _esm = view_script("canvas.js", "graph.js", "viewer.js")
+    _css = GRAPH_CSS + view_files("viewer.css")
 
     tabs = traitlets.List[tuple[str, str]]().tag(sync=True)
-    legend = traitlets.List([kind for kind in Kind if kind not in _NOT_IN_LEGEND]).tag(sync=True)
     tab = traitlets.Unicode("Graph").tag(sync=True)
     #: The language whose tree the AST tab shows.
     language = traitlets.Enum(["Relay", "Relax"], "Relay").tag(sync=True)
@@ -56,7 +51,6 @@ class Viewer(Panel):
     summary = traitlets.Unicode().tag(sync=True)
     #: A line that says what an example demonstrates.
     notice = traitlets.Unicode().tag(sync=True)
-    picture = traitlets.Dict().tag(sync=True)
     #: The open tab's text, split into before, within and after the selected node.
     text = traitlets.List(["", "", ""]).tag(sync=True)
     inspection = traitlets.Dict().tag(sync=True)
@@ -69,14 +63,10 @@ class Viewer(Panel):
         self._added_tabs: Mapping[str, str] = {}
         self._relax_tree = TaskSlot(banner.handling)
         self.show(None)
-        self.react("tab", self._refresh)
-        self.react("language", self._refresh)
-        self.react("dim", self._refresh)
-        self.actions |= {
-            "select": self.select,
-            "select_in_text": self.select_in_text,
-            "toggle": self.toggle,
-        }
+        self.react("tab", self.refresh)
+        self.react("language", self.refresh)
+        self.react("dim", self.refresh)
+        self.actions |= {"select": self.select, "select_in_text": self.select_in_text}
 
     def show(
         self,
@@ -93,47 +83,32 @@ class Viewer(Panel):
         self._caption = caption
         self._example = example
         self._selected: Vertex | Box | None = None
-        self._svg: str | None = None
-        self._focus = ""
+        self.set_scene(program.scene() if program else None)
         if program:
-            self._diagram = Diagram(program.scene())
             input_set = wrong.input_set if wrong else 0
             inspection = RelayInspection if isinstance(program, Program) else Inspection
-            self._inspection = inspection(program, inputs, input_set, self.tasks, self._refresh)
+            self._inspection = inspection(program, inputs, input_set, self.tasks, self.refresh)
         if wrong:
-            self._diagram.mark(wrong.key, wrong.caption)
-            self._selected, self._focus = self._diagram.parts[wrong.key], wrong.key
-        self._refresh()
+            self.mark(wrong.key, wrong.caption)
+            self._selected = self.parts[wrong.key]
+        self.refresh()
 
     def add_tabs(self, tabs: Mapping[str, str]) -> None:
         """Replace the extra tabs, whose contents another panel shows."""
         self._added_tabs = tabs
-        self._refresh()
-
-    def svg(self) -> str:
-        """Return the graph, folded as it is on the screen."""
-        if self._svg is None:
-            self._svg = layout.svg(self._diagram.dot())
-        return self._svg
+        self.refresh()
 
     def select(self, key: str) -> None:
-        # The click may have been on the picture of an earlier program.
-        self._selected = self._diagram.parts.get(owner_key(key)) if self._program else None
-        self._refresh()
+        self._selected = self.find_part(key)
+        self.refresh()
 
     def select_in_text(self, offset: int) -> None:
         if self.tab == "Relay":
-            keys = {part.node: part.key for part in self._diagram.parts.values()}
+            keys = {part.node: part.key for part in self.parts.values()}
             drawn = (keys[node] for node in self._inspection.nodes_at(offset) if node in keys)
             self.select(next(drawn, ""))
 
-    def toggle(self, key: str) -> None:
-        if isinstance(box := self._diagram.parts.get(key), Box):
-            self._diagram.toggle(box)
-            self._svg, self._focus = None, key
-            self._refresh()
-
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         """Compute only what is visible, and send it to the view as one message."""
         program = self._program
         self._relax_tree.abandon()
@@ -148,7 +123,7 @@ class Viewer(Panel):
             self.notice = self._example.notice if self._example else ""
             self.inspection = self._inspect(self._selected) if self._selected else {}
             if self.tab == "Graph":
-                self.picture = {"svg": self.svg(), "focus": self._focus} if program else {}
+                self.draw()
                 self.idle = self._idle_keys() if self.dim else []
             elif self.tab in ("Relay", SOURCE):
                 self.text = self._inspection.around(self._selected)
@@ -171,13 +146,13 @@ class Viewer(Panel):
         task.deliver(setattr, self, "text", [tree, "", ""])
 
     def _idle_keys(self) -> list[str]:
-        parts = self._diagram.parts.items() if self._program else ()
+        parts = self.parts.items()
         return [key for key, part in parts if part.node and self._inspection.is_skipped(part.node)]
 
     def _inspect(self, part: Vertex | Box) -> dict[str, Any]:
         found: dict[str, Any] = {"key": part.key, "title": part.title or "variable", "facts": []}
         if isinstance(part, Box):
-            found["foldable"] = "Fold" if self._diagram.is_open(part) else "Open"
+            found["foldable"] = "Fold" if self.is_open(part) else "Open"
         found |= self._inspection.about(part)
         if (wrong := self._wrong) and wrong.key == part.key:
             values = (("expected", wrong.expected), ("✗ TVM returned", wrong.actual))

@@ -15,6 +15,21 @@ function button(label, title, onclick, properties = {}) {
   return h("button", { type: "button", title, onclick, ...properties }, label);
 }
 
+/** Colours the runs from `highlight.py`, and wraps the characters from `start` to `end` in `tag`. */
+function code(runs, [start, end] = [0, 0], tag = "mark") {
+  const parts = [document.createDocumentFragment(), h(tag), document.createDocumentFragment()];
+  let at = 0;
+  for (const [style, text] of runs) {
+    // Python counts code points, which differ from a JavaScript string's units.
+    const characters = at < end ? [...text] : null;
+    const [from, upto] = [Math.max(start - at, 0), Math.max(end - at, 0)];
+    const pieces = characters ? [[0, from], [from, upto], [upto]].map((cut) => characters.slice(...cut).join("")) : ["", "", text];
+    pieces.forEach((piece, index) => piece && parts[index].append(style ? h("span", { class: `rl-as-${style}` }, piece) : piece));
+    at += characters?.length ?? 0;
+  }
+  return start < end ? parts : [parts[0], parts[2]];
+}
+
 /** Calls `draw` with the trait's value, now and whenever it changes. */
 function watch(model, trait, draw) {
   model.on(`change:${trait}`, () => draw(model.get(trait)));

@@ -49,10 +49,7 @@ function caretOffset(container) {
 }
 
 function render({ model, el }) {
-  const graph = canvas({
-    onpick: (key) => ask(model, "select", { key }),
-    ontoggle: (key) => ask(model, "toggle", { key }),
-  });
+  const graph = graphView(model, (key) => ask(model, "select", { key }));
   const text = h("pre", { class: "rl-text", tabindex: 0 });
   text.addEventListener("click", () => {
     const offset = caretOffset(text);
@@ -65,11 +62,7 @@ function render({ model, el }) {
     "div",
     { class: "rl-row" },
     h("label", { title: dimHelp }, dim, "dim what did not run"),
-    button("−", "Zoom out (-)", () => graph.zoom(0.8), { "aria-label": "zoom out" }),
-    button("+", "Zoom in (+), or click the graph and scroll", () => graph.zoom(1.25), {
-      "aria-label": "zoom in",
-    }),
-    button("Fit", "Show the whole graph (0)", graph.fit),
+    graph.tools,
   );
   const languages = { Relay: "The program's own nodes", Relax: "The lowered module, as TVM parses it" };
   const language = h(
@@ -79,37 +72,27 @@ function render({ model, el }) {
   );
   const treeTools = h("label", {}, "tree of", language);
   // Pressing one of the inspector's buttons removes it, so the focus has to move elsewhere.
-  const refocus = () => (text.hidden ? graph.element : text).focus({ preventScroll: true });
+  const refocus = () => (text.hidden ? graph : text).focus({ preventScroll: true });
   const summary = h("div", { class: "rl-summary" });
   const notice = h("div", { class: "rl-to-notice", role: "note" });
-  const kinds = model.get("legend").map((kind) => h("div", { class: `kind-${kind}` }, kind));
-  const legend = h("div", { class: "rl-legend" }, kinds);
 
   mount(
     el,
     "viewer",
     h("div", { class: "rl-row rl-bar" }, tabList(model, cycleTabs), graphTools, treeTools, fullScreen(el)),
     notice,
-    h("div", { class: "rl-stage" }, legend, graph.element, text, inspector(model, refocus)),
+    h("div", { class: "rl-stage" }, graph.element, text, inspector(model, refocus)),
     summary,
   );
 
-  const decorate = () => {
-    graph.select(model.get("inspection").key ?? "");
-    graph.dim(model.get("idle"));
-  };
+  const decorate = () => graph.decorate(model.get("inspection").key ?? "", model.get("idle"));
   watch(model, "tab", (tab) => {
-    graph.element.hidden = graphTools.hidden = legend.hidden = tab !== "Graph";
+    graph.element.hidden = graphTools.hidden = tab !== "Graph";
     text.hidden = tab === "Graph";
     treeTools.hidden = tab !== "AST";
     el.dataset.tab = tab;
   });
   watch(model, "language", (name) => (language.value = name));
-  // Draw after the inspector, which may open in the same update and narrow the canvas.
-  watch(model, "picture", ({ svg, focus }) => queueMicrotask(() => {
-    graph.show(svg ?? "", focus);
-    decorate();
-  }));
   watch(model, "text", (parts) => {
     text.replaceChildren(...marked(parts));
     const mark = text.querySelector("mark");
