@@ -14,7 +14,7 @@ from kit.errors import InputError
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.reproduce.export import Repro
-from kit.runner.rows import Row, to_csv
+from kit.runner.rows import Row
 from kit.runner.session import warm_up
 from kit.runner.speedups import baseline_label
 from kit.runner.target import Target
@@ -100,7 +100,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         files = {
             "save_program": lambda: (f"{self._stem}.relay", self.program.astext()),
             "save_picture": lambda: (f"{self._stem}.svg", self.viewer.svg()),
-            "save_table": lambda: ("results.csv", self._csv()),
+            "save_table": lambda: ("results.csv", self.results_panel.csv()),
         }
         self.exports_panel = ExportsPanel(banner, lambda: self.code, files)
         controls = [self.settings_panel, self.targets_panel, self.run_panel]
@@ -187,11 +187,6 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
     def _show_reduced(self, program: Subject) -> None:
         assert isinstance(program, Program)
         self._return_to(ProgramSource(program, reduced=True))
-
-    def _csv(self) -> str:
-        if self.results.empty:
-            raise InputError("There is no table to save yet. Press Run first.")
-        return to_csv(self.results)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Add a picture for readers with no kernel. An untrusted notebook shows only the PNG."""

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 import traitlets
 
-from kit.runner.rows import Row, labels_of, to_frame
+from kit.errors import InputError
+from kit.runner.rows import Row, labels_of, to_csv, to_frame
 from kit.runner.target import Target
 from kit.ui import table
 from kit.ui.batch import Batch, find_baseline
@@ -65,6 +66,11 @@ class ResultsPanel(Panel):
 
     def frame(self) -> pd.DataFrame:
         return self.batch.frame(self._baseline_place(self.batch)) if self.batch else to_frame([])
+
+    def csv(self) -> str:
+        if (frame := self.frame()).empty:
+            raise InputError("There is no table to save yet. Press Run first.")
+        return to_csv(frame)
 
     def draw_plot(self) -> None:
         from kit.ui import plots  # Matplotlib is slow to import, and would delay the first graph.

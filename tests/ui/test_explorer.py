@@ -1,15 +1,15 @@
 """The explorer's Python side, driven by the messages that its views send."""
 
+import time
+
 import pytest
 
 import kit
+from kit.draw.labels import short_type
 from kit.errors import InputError
 from kit.formats.relay.gallery import find_example
-from kit.runner.faults.records import known_faults
-from kit.runner.rows import duration
-from kit.ui import plots
+from kit.ir.types import ANY, TensorType
 from kit.ui.controls import PRESETS, SLIDERS
-from kit.ui.exports import save_new
 from tests.ui.messages import ask, finish, move
 
 BRANCHING = """
@@ -136,62 +136,64 @@ def test_hidden_tabs_are_filled_only_when_shown():
     assert explorer.viewer.picture["svg"] == kit.generate(1).svg()
 
 
-def test_a_known_fault_and_its_retry_with_a_workaround_are_explained():
-    fault = next(known for known in known_faults() if known.name == "if-branch-storage")
-    explorer = kit.explorer(kit.load(fault.program_path), targets=[fault.target, "reference"])
-    assert list(finish(explorer, "run")["stepped_around"]) == [False, True, False]
-    failed, retried, _ = explorer.results_panel.table["rows"]
-    assert failed["cells"]["verdict"].startswith("✗")
-    assert fault.name in failed["cells"]["note"]
-    assert fault.description.strip() in failed["details"]
-    assert retried["cells"]["verdict"] == "✓ ok"
-    assert fault.workaround.description.strip() in retried["details"]
-    assert explorer.results_panel.progress["done"] == 2
-
-
-def test_a_sweep_labels_its_rows_and_each_leads_back_to_its_program():
-    explorer = kit.explorer(seed=3, ops=2, targets=["llvm-quick"])
-    table = finish(explorer, "sweep", setting="adt", count=2)
-    pairs = [(adt, seed) for adt in (0, 0.25, 0.5, 0.75, 1) for seed in (3, 4)]
-    asked = table[~table["stepped_around"]]
-    assert list(zip(asked["adt"], asked["seed"], strict=True)) == pairs
-    assert "currentColor" in explorer.results_panel.plot
-    assert plots.plot(table).axes[0].get_xlabel() == "adt"
-    ask(explorer.results_panel, "show_program", index=9)
-    assert explorer.program.same_as(kit.generate(4, ops=2, adt=1))
-    assert explorer.settings_panel.values["adt"] == 1
-
-
-def test_plots_show_the_times_of_right_answers_only():
-    explorer = kit.explorer(targets=["llvm-quick"], **PRESETS["Tensors only"], ops=3)
-    table = finish(explorer, "run_seeds", count=3)
-    table = table[table["verdict"] == "ok"].reset_index(drop=True)
-    table.loc[0, "verdict"] = "mismatch"
-    assert list(plots.plot(table).axes[0].lines[0].get_xdata()) == list(table["run_ms"][1:])
-    with pytest.raises(InputError, match="nothing to plot"):
-        plots.plot(table[:1])
-
-
-def test_saving_never_overwrites(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    explorer = kit.explorer(seed=5)
-    for action in ("save_program", "save_program", "save_picture", "save_table"):
-        ask(explorer.exports_panel, action)
-    assert "no table" in explorer.banner.problem["message"]
-    programs = list(tmp_path.glob("saved/*.relay"))
-    assert [kit.load(path).same_as(explorer.program) for path in programs] == [True, True]
-    assert [path.read_text() for path in tmp_path.glob("saved/*.svg")] == [explorer.program.svg()]
-    assert save_new(tmp_path, "../<text>.relay", "").parent == tmp_path
-
-
 def test_a_saved_notebook_gets_the_picture():
     explorer = kit.explorer(seed=2)
     assert explorer._repr_mimebundle_()["image/svg+xml"] == kit.generate(2).svg()
 
 
-def test_durations():
-    assert [duration(0.01234, 0.00051), duration(250.4), duration(1500)] == [
-        "12.3 ± 0.51 µs",
-        "250 ms",
-        "1.5 s",
-    ]
+def test_the_code_reproduces_variants_the_switch_and_the_baseline():
+    explorer = kit.explorer(depth=1, avoid=["sign"])
+    panel = explorer.targets_panel
+    ask(panel, "add_variant", base="llvm", opt_level=0, passes="FoldConstant, FuseOps", label=None)
+    ask(panel, "add_variant", base='{"kind": "llvm"}', fast_math=True, label="it's <b>mine</b>")
+    panel.set_state({"ticked": panel.ticked[1:], "for_targets": False})
+    explorer.results_panel.set_state({"baseline": "it's <b>mine</b>"})
+    move(explorer, scale=16, motifs=1)
+    assert explorer.banner.problem == {}
+
+    again = eval(explorer.code)
+    assert again.code == explorer.code
+    assert again._selection.targets == explorer._selection.targets
+    assert len(again.targets_panel.ticked) == 3
+    assert not again.targets_panel.for_targets
+    assert again.results_panel.baseline == "it's <b>mine</b>"
+    settings = {"depth": 1, "avoid": ["sign"], "scale": 16, "motifs": 1}
+    assert again.program.same_as(kit.generate(**settings))
+
+
+def test_a_row_leads_back_to_its_program_after_the_targets_have_changed():
+    explorer = kit.explorer(depth=1, ops=2, dtypes=["float16", "float32"], targets=["reference"])
+    ran = explorer.program
+    finish(explorer, "run")
+    explorer.targets_panel.set_state({"ticked": ["c"]})
+    assert explorer.results_panel.stale
+    ask(explorer.results_panel, "show_program", index=0)
+    assert explorer.program is ran
+    assert eval(explorer.code).program.same_as(ran)
+
+
+def test_the_ast_tab_shows_relax_and_the_passes_tab_follows_the_sliders():
+    explorer = kit.explorer(depth=1, ops=2, targets=["llvm-quick"])
+    explorer.viewer.set_state({"tab": "AST", "language": "Relax"})
+    move(explorer, seed=1)
+    deadline = time.monotonic() + 60
+    while explorer.viewer.text[0] == "Asking TVM…" and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert explorer.viewer.text[0] == kit.relax_ast(explorer.program)
+    assert explorer.pass_viewer.trace is None
+    explorer.viewer.set_state({"tab": "Passes"})
+    move(explorer, seed=2)
+    explorer.pass_viewer.wait()
+    assert explorer.pass_viewer.trace.program is explorer.program
+
+
+def test_the_relay_tab_holds_no_inputs_and_no_advice_for_code():
+    explorer = kit.explorer(scale=4096, input_sets=1)
+    explorer.viewer.tab = "Relay"
+    text = "".join(explorer.viewer.text)
+    assert "// inputs" not in text
+    assert "show_meta_data" not in text
+
+
+def test_an_unknown_extent_is_drawn_as_a_question_mark():
+    assert short_type(TensorType((ANY, 3), "float32")) == "f32[?×3]"

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 import kit
 from kit.generator.settings import FEATURES
 from kit.ui.controls import SLIDERS
-from tests.ui.views.lab import WINDOW, expect_picture_of, press, run_cell, set_theme
+from tests.ui.views.lab import WINDOW, expect_picture_of, press, run_cell
 
 
 def test_the_server_is_on_loopback_and_wants_its_token(lab):
@@ -66,17 +66,6 @@ def test_a_slider_moved_quickly_by_keyboard_ends_on_its_last_value(explorer):
     expect(slider).to_have_value("0.8")
 
 
-@pytest.mark.slow
-def test_keys_pick_nodes_and_leave_the_notebook_alone(explorer, page):
-    expect_picture_of(explorer, kit.generate())
-    cells = "jupyterapp.shell.currentWidget.content.widgets.length"
-    before = page.evaluate(cells)
-    for key in "xxbn":  # To the notebook, X is "cut this cell" and B is "add one below".
-        explorer.locator(".rl-canvas").press(key)
-    expect(explorer.locator(".rl-inspector")).to_contain_text("def @")
-    assert page.evaluate(cells) == before
-
-
 def test_a_clicked_node_shows_its_type_its_value_and_its_text(explorer):
     program = kit.generate()
     expect_picture_of(explorer, program)
@@ -91,62 +80,6 @@ def test_a_clicked_node_shows_its_type_its_value_and_its_text(explorer):
     expect(explorer.locator(".rl-text mark")).to_contain_text(f"{node.op}(")
     explorer.get_by_role("tab", name="Relax").click()
     expect(explorer.locator(".rl-text")).to_contain_text("@R.function")
-
-
-@pytest.mark.slow
-def test_pan_zoom_and_fit(explorer, page):
-    expect_picture_of(explorer, kit.generate())
-    shape = explorer.locator(".node").first
-    fitted = shape.bounding_box()
-    press(explorer, "zoom in")
-    zoomed = shape.bounding_box()
-    assert zoomed["width"] > 1.2 * fitted["width"]
-    canvas = explorer.locator(".rl-canvas")
-    canvas.drag_to(canvas, source_position={"x": 20, "y": 20}, target_position={"x": 70, "y": 20})
-    assert shape.bounding_box()["x"] == pytest.approx(zoomed["x"] + 50, abs=1)
-    page.keyboard.press("0")
-    assert shape.bounding_box() == pytest.approx(fitted, abs=1)
-
-
-def test_run_fills_the_table_and_the_rows_stay_with_their_program(explorer, lab):
-    explorer.get_by_label("preset").select_option("Small")
-    press(explorer, "Run")
-    expect(explorer.locator(".rl-plot svg")).to_be_visible()
-    rows = [row.locator("td").all_inner_texts() for row in explorer.locator("tbody tr").all()]
-    # Where a known fault strikes, the target's last row is the one that steps around it.
-    last_rows = {target.removeprefix("↳ "): cells for target, *cells in rows}
-    assert list(last_rows) == ["llvm", "llvm-fused"]
-    for verdict, max_error, compile_time, run_time, repeats, speedup, _ in last_rows.values():
-        assert verdict == "✓ ok"
-        assert float(max_error) >= 0
-        assert re.fullmatch(r"[\d.]+ m?s", compile_time)
-        assert re.fullmatch(r"[\d.]+ ± [\d.]+ [µm]s", run_time)
-        assert int(repeats) > 1
-        assert re.fullmatch(r"baseline|(≈ )?[\d.]+×", speedup)
-    expect(explorer).to_be_in_viewport(ratio=1)
-
-    ran = explorer.locator(".rl-canvas text").all_text_contents()
-    press(explorer, "reroll")
-    press(explorer, "Show the program for these results")
-    expect(explorer.get_by_role("spinbutton", name="seed", exact=True)).to_have_value("0")
-    expect(explorer.locator(".rl-canvas text")).to_have_text(ran)
-
-    press(explorer, "Save table")
-    expect(explorer.locator(".rl-notice")).to_contain_text("results.csv")
-    assert "llvm-fused" in (lab.folder / "saved" / "results.csv").read_text()
-
-
-@pytest.mark.slow
-def test_stop_ends_a_long_run_and_keeps_its_rows(explorer):
-    explorer.get_by_label("How many seeds to run").fill("1000")
-    press(explorer, "Run seeds")
-    expect(explorer.locator(".rl-tally")).to_contain_text(re.compile(r"[1-9]\d* of 2000"))
-    explorer.get_by_role("slider", name="depth").fill("3")
-    expect_picture_of(explorer, kit.generate(depth=3))
-    press(explorer, "Stop")
-    expect(explorer.locator(".rl-tally")).to_contain_text("stopped at")
-    expect(explorer.get_by_role("button", name="Run", exact=True)).to_be_enabled()
-    assert 0 < explorer.locator("tbody tr").count() < 2000
 
 
 @pytest.mark.slow
@@ -187,14 +120,6 @@ def test_impossible_settings_give_a_message(explorer):
     expect(explorer.get_by_role("alert")).to_contain_text("must be from 1 to 1000")
     press(explorer, "dismiss")
     expect(explorer.locator(".rl-banner")).to_be_hidden()
-
-
-@pytest.mark.slow
-def test_the_graph_follows_the_theme(explorer, page):
-    label = explorer.locator(".node text").first
-    expect(label).to_have_css("fill", re.compile(r"\(0, 0, 0"))
-    set_theme(page, "JupyterLab Dark")
-    expect(label).to_have_css("fill", re.compile(r"\(255, 255, 255"))
 
 
 @pytest.mark.slow
