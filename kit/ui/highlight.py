@@ -23,6 +23,8 @@ Run = tuple[str, str]
 
 RELAY = "relay"
 _RELAY_KEYWORDS = "def fn let if else match type extern ref ref_read ref_write meta True False"
+#: The rest of a longer text stays plain, since its elements would stall the browser.
+_COLOURED_CHARACTERS = 300_000
 #: The first entry that contains a token decides its style. `panel.css` colours each style.
 _STYLES = (
     (Comment.Preproc, "meta"),
@@ -60,9 +62,10 @@ class RelayLexer(RegexLexer):
 
 def highlight(text: str, language: str) -> list[Run]:
     """Split `text` into runs that join to exactly it. `language` is "relay" or a Pygments alias."""
-    tokens = _lexer(language).get_tokens_unprocessed(text)
+    tokens = _lexer(language).get_tokens_unprocessed(text[:_COLOURED_CHARACTERS])
     styled = groupby(tokens, lambda token: _style(token[1]))
-    return [(style, "".join(piece for _, _, piece in run)) for style, run in styled]
+    runs = [(style, "".join(piece for _, _, piece in run)) for style, run in styled]
+    return [*runs, ("", rest)] if (rest := text[_COLOURED_CHARACTERS:]) else runs
 
 
 @lru_cache(maxsize=20_000)

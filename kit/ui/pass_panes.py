@@ -1,19 +1,54 @@
 """Formatting of a trace for the pass viewer, and as static HTML for readers with no kernel."""
 
 import sys
+from collections.abc import Mapping
 from html import escape
 from typing import Any
 
 from kit.draw.labels import shorten
 from kit.errors import InputError
 from kit.reproduce.passes.record import Trace
-from kit.reproduce.passes.steps import Step, format_step
+from kit.reproduce.passes.steps import Snapshot, Step, format_step
+from kit.reproduce.suspects import passes_in
 from kit.runner.rows import duration
+from kit.ui.highlight import RELAY, highlight, highlight_line
 
 DIFF, MODULE, AST = "Diff", "IR", "AST"
 #: Longer texts are slow to lay out, so the remaining lines are sent on request.
-_FIRST_LINES = 1500
+_FIRST_LINES = 500
 _EXCERPT_LINES, _EXCERPT_WIDTH = 12, 120
+#: Pygments' lexer for each kind of generated code. The other kinds are dialects of C++.
+_CODE_LEXERS = {
+    "LLVM IR": "llvm",
+    "Assembly": "gas",
+    "WGSL": "wgsl",
+    "PTX": "ptx",
+    "SPIR-V": "text",
+}
+
+
+def added_steps(trace: Trace) -> dict[int, str]:
+    """Return the steps of the passes that the user added to the target, with each pass's name."""
+    options: Mapping[str, Any] = trace.target.options
+    count = len(options.get("passes", ()))
+    passes = passes_in(trace.steps, trace.target.tvm_build)
+    added = [pass_ for pass_ in passes if pass_.place in range(count)]
+    return {trace.steps.index(step): pass_.name for pass_ in added for step in pass_.steps}
+
+
+def listed_steps(trace: Trace) -> list[dict[str, Any]]:
+    """Format the steps. `idle` ones are hidden at first, but the user's own passes never are."""
+    added = added_steps(trace)
+    listed: list[dict[str, Any]] = list(map(format_step, trace.steps))
+    for number, step in enumerate(listed):
+        step["idle"] = step["tone"] == "same" and number not in added
+        if added.get(number, step["name"]) != step["name"]:
+            step["within"] = added[number]
+    return listed
+
+
+def language_of(module: Snapshot | None) -> str:
+    return RELAY if module and module.language == "Relay" else "python"
 
 
 def tabs(trace: Trace) -> list[tuple[str, str]]:
@@ -25,9 +60,10 @@ def tabs(trace: Trace) -> list[tuple[str, str]]:
 
 def pane(trace: Trace, number: int, tab: str) -> dict[str, Any]:
     if tab in trace.code:
-        return {"text": trace.code[tab]}
+        return {"text": trace.code[tab], "language": _CODE_LEXERS.get(tab, "cpp")}
     step = trace.steps[number]
-    shown: dict[str, Any] = {}
+    # Relay's lexer suits a tree too, which names variables and types in the same way.
+    shown: dict[str, Any] = {"language": RELAY if tab == AST else language_of(step.module)}
     if step.failure:
         shown["failure"] = _failure(step)
         shown["note"] = step.before and f"This is the input module of {step.name}."
@@ -42,18 +78,20 @@ def pane(trace: Trace, number: int, tab: str) -> dict[str, Any]:
 
 
 def for_view(pane: dict[str, Any], whole: bool) -> dict[str, Any]:
-    """Prepare a pane for `views/pane.js`. Unless `whole`, shorten a long `diff` or `text`."""
+    """Highlight a pane for `views/pane.js`. Unless `whole`, shorten a long `diff` or `text`."""
     shown: dict[str, Any] = pane | {"whole": whole}
+    language = shown.pop("language", "python")
     room = sys.maxsize if whole else _FIRST_LINES
     if diff := shown.pop("diff", None):
         shown["hunks"] = []
         for function, lines in diff.hunks:
             if room > 0:
-                shown["hunks"].append((function, lines[:room]))
+                coloured = [(*line, highlight_line(line.text, language)) for line in lines[:room]]
+                shown["hunks"].append((function, coloured))
             room -= len(lines)
     elif text := pane.get("text"):
         lines = text.splitlines(keepends=True)
-        shown["text"], room = "".join(lines[:room]), room - len(lines)
+        shown["text"], room = highlight("".join(lines[:room]), language), room - len(lines)
     return shown | {"more": max(-room, 0)}
 
 

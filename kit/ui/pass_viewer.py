@@ -10,7 +10,6 @@ from kit.errors import InputError
 from kit.formats.subject import Subject
 from kit.reproduce.passes import tracing
 from kit.reproduce.passes.record import Trace
-from kit.reproduce.passes.steps import format_step
 from kit.runner.discovery import passes_of, pipelines_of
 from kit.runner.runner import Runner
 from kit.runner.target import Target
@@ -56,7 +55,7 @@ class PassViewer(Panel):
     status = traitlets.Unicode().tag(sync=True)
     #: Why there is no trace, if there is none.
     refusal = traitlets.Unicode().tag(sync=True)
-    steps = traitlets.List[object]().tag(sync=True)
+    steps = traitlets.List[dict[str, Any]]().tag(sync=True)
     step = traitlets.Int(0).tag(sync=True)
     tabs = traitlets.List[object]().tag(sync=True)
     tab = traitlets.Unicode(pass_panes.DIFF).tag(sync=True)
@@ -69,6 +68,7 @@ class PassViewer(Panel):
         self._targets: dict[str, Target] = {}
         self._limits = Limits()
         self._opening = ""
+        self._has_new_pass = False
         self.react("step", self._picked)
         self.react("tab", self._fill_pane)
         self.actions |= {
@@ -99,6 +99,7 @@ class PassViewer(Panel):
         """Trace again, with another `target`, `pipeline` or list of `passes`."""
         choice: dict[str, Any] = self.choice | change
         target = self._targets[choice["target"]]
+        self._has_new_pass = len(choice["passes"]) > len(self.choice["passes"])
         self.tasks.abandon()
         with self.hold_sync():
             self.choice, self.busy = choice, True
@@ -120,9 +121,9 @@ class PassViewer(Panel):
             validate(variant)
             runner = Runner(limits=self._limits, check_cancel=task.check_cancel)
             found = tracing.trace_build(runner, self._program, variant)
-            for step in found.steps:  # Compute each diff now, so that no click waits for it.
+            for step in found.steps:
                 task.check_cancel()
-                format_step(step)
+                step.diff  # noqa: B018 (Compute each diff now, so that no click waits for it.)
             task.deliver(self._present, found)
         except InputError as error:
             task.deliver(self._refuse_if_busy, str(error))
@@ -150,15 +151,23 @@ class PassViewer(Panel):
         self._opening = ""
         changed = [at for at, step in enumerate(found.steps) if at and step.changed]
         likely = [at for at in changed if found.steps[at].name == watched] or changed or [0]
+        if self._has_new_pass:
+            likely = self._steps_of_new_pass(found) or likely
         self.trace = None  # Keep the observers from using new step numbers on the old trace.
         with self.hold_sync():
-            self.steps = list(map(format_step, found.steps))
+            self.steps = pass_panes.listed_steps(found)
             self.step = len(found.steps) - 1 if found.failure else likely[0]
             self.tabs = list(tabs := pass_panes.tabs(found))
-            if found.failure or self.tab not in dict(tabs):
+            if found.failure or self._has_new_pass or self.tab not in dict(tabs):
                 self.tab = pass_panes.DIFF
             self.trace, self.status, self.refusal, self.busy = found, found.summary, "", False
             self._fill_pane()
+
+    def _steps_of_new_pass(self, found: Trace) -> list[int]:
+        """Return the steps of the pass that was just added, with any that had an effect first."""
+        added = pass_panes.added_steps(found)
+        own = [at for at in reversed(added) if added[at] in self.choice["passes"][-1:]]
+        return sorted(own, key=lambda at: not found.steps[at].changed)
 
     def _refuse_if_busy(self, reason: str = "Tracing failed.") -> None:
         if self.busy:

@@ -31,7 +31,7 @@ class SheetPanel(Panel):
         self.actions["show_whole"] = lambda: self.show(self._contents, whole=True)
 
     def show(self, contents: dict[str, Any], whole: bool = False) -> None:
-        """Show any of a `failure`, a `note`, and either a `diff` or a `text`."""
+        """Show any of a `failure`, a `note`, and either a `diff` or a `text` in a `language`."""
         self._contents = contents
         self.pane = contents and pass_panes.for_view(contents, whole)
 
@@ -40,14 +40,16 @@ def guilty_pass_pane(found: Localisation) -> dict[str, Any]:
     assert found.trace
     row, shown = found.trial.row, found.blame.shown
     failure = f"✗ {row.verdict} in {row.stage}\n{row.message}"
+    pane: dict[str, Any] = {"language": pass_panes.language_of(found.trace.steps[0].module)}
     if shown and found.diff and (found.diff.hunks or not shown.failed):
         flaw = shown.flaw and f"✗ ill-formed after {shown.name}\n{shown.flaw}"
         unseen = "" if found.diff.hunks else " The change is in data that TVM does not print."
         note = f"What {shown.name} changes, on TVM {row.tvm}.{unseen}"
-        return {"failure": flaw or (shown.failed and failure), "note": note, "diff": found.diff}
+        failure = flaw or (failure if shown.failed else "")
+        return pane | {"failure": failure, "note": note, "diff": found.diff}
     module = shown.steps[0].before if shown else found.trace.steps[-1].module
     note = f"This is the input module of {shown.name}." if shown else "This is the last module."
-    return {"failure": failure, "note": module and note, "text": module and module.text}
+    return pane | {"failure": failure, "note": module and note, "text": module and module.text}
 
 
 def porting_edits(source: str, ported: Ported, release: str) -> dict[str, Any]:

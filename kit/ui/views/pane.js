@@ -1,18 +1,17 @@
 // Draws a pane from `pass_panes.py`: a failure, a note, and a diff or a text.
 
-const WORDS = /\w+|\s+|./g;
-const SIGNS = { "+": ["+", "rl-added", "ins"], "-": ["−", "rl-removed", "del"], " ": [" ", "", ""] };
+const WORDS = /\w+|\s+|./gu;
+const SIGNS = { "+": ["+", "rl-added", "ins"], "-": ["−", "rl-removed", "del"], " ": [" ", ""] };
 
-/** Marks the part of `text` between the prefix and the suffix that it shares with `other`. */
-function markChange(text, other, tag) {
+/** Returns the range of `text` between the prefix and the suffix that it shares with `other`. */
+function changedRange(text, other) {
   const [own, others] = [text.match(WORDS), other.match(WORDS)];
   const most = Math.min(own.length, others.length);
   let [start, end] = [0, 0];
   while (start < most && own[start] === others[start]) start++;
   while (start + end < most && own.at(-1 - end) === others.at(-1 - end)) end++;
-  const middle = own.slice(start, own.length - end).join("");
-  if (!middle || start + end < most / 4) return text;
-  return [own.slice(0, start).join(""), h(tag, {}, middle), own.slice(own.length - end).join("")];
+  const offset = (words) => [...own.slice(0, words).join("")].length;
+  return start + end < most / 4 ? [0, 0] : [offset(start), offset(own.length - end)];
 }
 
 /** Pairs removed lines with added lines, in order, where a run has equally many of each. */
@@ -29,9 +28,9 @@ function partners(lines) {
 
 function hunkView([name, lines]) {
   const partner = partners(lines);
-  const rows = lines.map(([sign, number, text], at) => {
+  const rows = lines.map(([sign, number, text, runs], at) => {
     const [shown, tone, tag] = SIGNS[sign];
-    const parts = partner.has(at) ? markChange(text, partner.get(at), tag) : text;
+    const parts = partner.has(at) ? code(runs, changedRange(text, partner.get(at)), tag) : code(runs);
     return h("div", { class: `rl-line ${tone}` }, h("i", {}, number), h("b", {}, shown), h("code", {}, parts));
   });
   return h("section", {}, h("header", {}, name), rows);
@@ -42,7 +41,7 @@ function paneParts({ failure, note, hunks = [], text, more }, showWhole) {
     failure && h("pre", { class: "rl-failure" }, failure),
     note && h("p", {}, note),
     hunks.length && h("div", { class: "rl-diff" }, hunks.map(hunkView)),
-    text && h("pre", { class: "rl-code" }, text),
+    text && h("pre", { class: "rl-code" }, code(text)),
     more && h("p", {}, button(`Show the other ${more} lines`, "", showWhole)),
   ];
   return parts.filter(Boolean);

@@ -76,7 +76,7 @@ function stepList(model) {
     const steps = model.get("steps");
     let language;
     list.replaceChildren(...steps.flatMap((step, at) => {
-      if (step.tone === "same" && !all.checked && at !== model.get("step")) return [];
+      if (step.idle && !all.checked && at !== model.get("step")) return [];
       const heading = step.language !== language && h("header", { "aria-hidden": "true" }, step.language);
       language = step.language;
       const onclick = () => store(model, "step", at);
@@ -90,7 +90,7 @@ function stepList(model) {
       );
       return heading ? [heading, row] : [row];
     }));
-    count.textContent = `show the ${steps.filter(({ tone }) => tone === "same").length} that changed nothing`;
+    count.textContent = `show the ${steps.filter(({ idle }) => idle).length} others that changed nothing`;
     mark();
   };
   watch(model, "steps", draw);

@@ -45,6 +45,28 @@ def test_it_stops_and_starts_again(viewer, small):
     assert viewer.pane["hunks"]
 
 
+def test_an_added_pass_is_listed_and_selected_even_if_it_changed_nothing(viewer, small):
+    viewer.show(small, ["llvm-quick"])
+    for passes in (["FuseTIR"], ["FuseTIR", "CanonicalizeBindings"]):
+        viewer.choose(passes=passes)
+        viewer.wait()
+        selected = viewer.steps[viewer.step]
+        assert passes[-1] in (selected["name"], selected["within"])
+    idle = [step for step in viewer.steps if step["tone"] == "same"]
+    assert {step["within"] or step["name"] for step in idle if not step["idle"]} == set(passes)
+    assert viewer.pane["note"].endswith("Bindings changed nothing.")
+
+
+def test_diffs_modules_and_generated_code_are_highlighted(viewer, fused):
+    viewer.open_on(fused)
+    assert any(
+        style for _, lines in viewer.pane["hunks"] for *_, runs in lines for style, _ in runs
+    )
+    for tab, keyword in (("IR", "def"), ("LLVM IR", "define")):
+        viewer.tab = tab
+        assert ("keyword", keyword) in viewer.pane["text"]
+
+
 def test_a_refusal_is_shown_in_place_of_the_trace(viewer):
     viewer.show(kit.parse("def @main(%x: float16) { exp(%x) }"), ["c"])
     viewer.wait()
