@@ -4,8 +4,9 @@ from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any, ClassVar
 
-from pygments.lexer import Lexer, RegexLexer, words
+from pygments.lexer import Lexer, RegexLexer, inherit, words
 from pygments.lexers import get_lexer_by_name
+from pygments.lexers.python import PythonLexer
 from pygments.token import (
     Comment,
     Keyword,
@@ -60,6 +61,18 @@ class RelayLexer(RegexLexer):
     }
 
 
+class TvmScriptLexer(PythonLexer):
+    """Python, in which TVMScript's types and operators stand out."""
+
+    tokens: ClassVar[dict[str, list[Any]]] = {
+        "name": [
+            (r"(?<![\w.])[RTI]\.[A-Z]\w*", Keyword.Type),
+            (r"(?<![\w.])[RTI](?:\.\w+)+", Name.Function),
+            inherit,
+        ]
+    }
+
+
 def highlight(text: str, language: str) -> list[Run]:
     """Split `text` into runs that join to exactly it. `language` is "relay" or a Pygments alias."""
     tokens = _lexer(language).get_tokens_unprocessed(text[:_COLOURED_CHARACTERS])
@@ -78,7 +91,8 @@ def highlight_line(line: str, language: str) -> list[Run]:
 
 @cache
 def _lexer(language: str) -> Lexer:
-    return RelayLexer() if language == RELAY else get_lexer_by_name(language)
+    own = {RELAY: RelayLexer, "python": TvmScriptLexer}.get(language)
+    return own() if own else get_lexer_by_name(language)
 
 
 @cache

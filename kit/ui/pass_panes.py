@@ -42,8 +42,9 @@ def listed_steps(trace: Trace) -> list[dict[str, Any]]:
     listed: list[dict[str, Any]] = list(map(format_step, trace.steps))
     for number, step in enumerate(listed):
         step["idle"] = step["tone"] == "same" and number not in added
-        if added.get(number, step["name"]) != step["name"]:
-            step["within"] = added[number]
+        step["heading"] = step["language"]
+        if number in added:
+            step |= {"heading": f"Added: {added[number]}", "within": ""}
     return listed
 
 

@@ -33,6 +33,11 @@ def test_relay_is_told_apart_into_its_kinds_of_word():
     ]
 
 
+def test_tvmscripts_types_and_operators_stand_out():
+    runs = highlight("y: R.Tensor = R.nn.relu(FOR.x)", "python")
+    assert [run for run in runs if run[0]] == [("type", "R.Tensor"), ("function", "R.nn.relu")]
+
+
 def test_the_end_of_a_huge_text_stays_plain():
     text = f"// {'a' * 400_000}\nlet"
     runs = highlight(text, "relay")

@@ -74,11 +74,11 @@ function stepList(model) {
   };
   const draw = () => {
     const steps = model.get("steps");
-    let language;
+    let above;
     list.replaceChildren(...steps.flatMap((step, at) => {
       if (step.idle && !all.checked && at !== model.get("step")) return [];
-      const heading = step.language !== language && h("header", { "aria-hidden": "true" }, step.language);
-      language = step.language;
+      const heading = step.heading !== above && h("header", { "aria-hidden": "true" }, step.heading);
+      above = step.heading;
       const onclick = () => store(model, "step", at);
       const row = h(
         "div",

@@ -50,10 +50,9 @@ def test_an_added_pass_is_listed_and_selected_even_if_it_changed_nothing(viewer,
     for passes in (["FuseTIR"], ["FuseTIR", "CanonicalizeBindings"]):
         viewer.choose(passes=passes)
         viewer.wait()
-        selected = viewer.steps[viewer.step]
-        assert passes[-1] in (selected["name"], selected["within"])
-    idle = [step for step in viewer.steps if step["tone"] == "same"]
-    assert {step["within"] or step["name"] for step in idle if not step["idle"]} == set(passes)
+        assert viewer.steps[viewer.step]["heading"] == f"Added: {passes[-1]}"
+    listed = [step for step in viewer.steps if step["tone"] == "same" and not step["idle"]]
+    assert {step["heading"].removeprefix("Added: ") for step in listed} == set(passes)
     assert viewer.pane["note"].endswith("Bindings changed nothing.")
 
 
