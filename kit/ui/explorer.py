@@ -103,9 +103,9 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
             "save_table": lambda: ("results.csv", self.results_panel.csv()),
         }
         self.exports_panel = ExportsPanel(banner, lambda: self.code, files)
-        controls = [self.settings_panel, self.targets_panel, self.run_panel]
+        controls = [self.settings_panel, self.targets_panel, self.run_panel, self.exports_panel]
         views = [banner, self.viewer, self.pass_viewer, self.results_panel, self.repro_panel]
-        super().__init__([*controls, *views, self.exports_panel])
+        super().__init__([ipywidgets.Box(controls).add_class("rl-side"), *views])
         self._follow_targets()
         self.targets_panel.show_overrides(source.overrides)
         self.add_class("rl-explorer")
@@ -139,6 +139,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
 
     def wait(self) -> None:
         """Wait for any run, install or reduction to end."""
+        self.targets_panel.wait()
         self.run_panel.wait()
         self.repro_panel.wait()
 
