@@ -25,6 +25,7 @@ from kit.ir import nodes as n
 from kit.ir.types import TensorType
 from kit.ui.controls import PRESETS
 from kit.ui.launch import FIRST_NOTEBOOK, notebook_folder
+from kit.ui.still import is_hidden_still
 from tests.ui.views.lab import (
     new_page,
     open_dashboard,
@@ -110,7 +111,9 @@ def store(path):
             extra_arguments=[f"--IPKernelApp.exec_lines={WITH_PNG}"],
         ).cells
     for cell in notebook.cells:
-        for output in cell.get("outputs", []):
+        outputs = cell.get("outputs", [])
+        outputs[:] = [output for output in outputs if not is_hidden_still(output.get("data", {}))]
+        for output in outputs:
             data = output.get("data", {})
             data.pop(WIDGET, None)
             if "image/png" in data:

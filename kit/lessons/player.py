@@ -16,6 +16,7 @@ from kit.errors import InputError
 from kit.lessons.slides import Choice, Control, Graph, Pane, Slide
 from kit.ui.graph import GRAPH_CSS
 from kit.ui.panel import Banner, Panel, view_files, view_script
+from kit.ui.still import KeepsStill
 from kit.ui.tasks import Task
 
 #: A script takes the controls' values as keywords, and `stop`, which is set when they change.
@@ -126,7 +127,7 @@ def _for_view(pane: Pane) -> dict[str, Any]:
     return fields
 
 
-class Lesson(ipywidgets.Box):  # type: ignore[misc]
+class Lesson(KeepsStill, ipywidgets.Box):  # type: ignore[misc]
     def __init__(self, title: str, controls: Sequence[Control], script: Script) -> None:
         self._title = title
         self._controls = {control.name: control for control in controls}
