@@ -1,16 +1,15 @@
 function render({ model, el }) {
   const notice = h("span", { class: "rl-notice", role: "status" });
-  const action = (label, help, name) => button(label, help, () => ask(model, name));
-  const row = h(
+  const save = (what, help) => button(what, help, () => ask(model, `save_${what}`), { "aria-label": `Save ${what}` });
+  const files = h(
     "div",
     { class: "rl-row" },
-    action("Copy as code", "Copy a line of Python that recreates this explorer", "copy"),
-    action("Save program", "Write the Relay text, with its inputs, to a new file", "save_program"),
-    action("Save picture", "Write the graph, folded as it is here, to a new SVG file", "save_picture"),
-    action("Save table", "Write the results to a new CSV file", "save_table"),
-    notice,
+    "Save",
+    save("program", "Write the Relay text, with its inputs, to a new file"),
+    save("picture", "Write the graph, folded as it is here, to a new SVG file"),
+    save("table", "Write the results to a new CSV file"),
   );
-  mount(el, "exports", row);
+  mount(el, "exports", files, button("Copy as code", "Copy Python that recreates this explorer", () => ask(model, "copy")), notice);
 
   model.on("msg:custom", async ({ said, copy }) => {
     if (!copy) return notice.replaceChildren(said);
