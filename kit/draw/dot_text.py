@@ -1,177 +1,112 @@
-"""Emission of a scene in Graphviz's DOT language.
-
-The colours set here make the diagram usable on its own. Each shape also has a CSS class, which the
-explorer's style sheet uses to recolour it for the notebook's theme.
-"""
+"""Writing a scene in Graphviz's DOT language, and reading one back."""
 
 import html
-from typing import NamedTuple
+import re
+from typing import Any
 
 import graphviz
+import pygraphviz
 
-from kit.draw.edges import heights_of
-from kit.draw.labels import shorten
+from kit.draw.captions import FAULT_SIGN, Line, caption, heading, operand
+from kit.draw.engine import LOCK
+from kit.draw.looks import TEXT_COLOUR, TYPE_COLOUR, classes_of, colours_of, link_colour, shape_of
 from kit.draw.parts import Box, Edge, Kind, Link, Scene, Vertex
-
-
-class Look(NamedTuple):
-    colour: str
-    shape: str
-    rounded: bool = False
-
-
-LOOKS = {
-    Kind.VARIABLE: Look("#2f9e44", "box", rounded=True),
-    Kind.CONSTANT: Look("#868e96", "note"),
-    Kind.OPERATOR: Look("#1c7ed6", "box"),
-    Kind.TUPLE: Look("#0ca5b0", "tab"),
-    Kind.FUNCTION: Look("#845ef7", "component"),
-    Kind.CALL: Look("#845ef7", "box", rounded=True),
-    Kind.CONSTRUCTOR: Look("#f08c00", "folder"),
-    Kind.MATCH: Look("#e8590c", "octagon"),
-    Kind.BRANCH: Look("#b59f00", "hexagon"),
-    Kind.REF: Look("#e64980", "cylinder"),
-    Kind.GROUP: Look("#868e96", "box"),
-    Kind.MENTION: Look("#868e96", "plaintext"),
-    Kind.JUNCTION: Look("#868e96", "point"),
-}
+from kit.draw.placement import SEARCH
 
 _LINKS: dict[Link, dict[str, str]] = {
     Link.VALUE: {},
     Link.INDIRECT: {"style": "dashed"},
-    Link.ORDER: {"style": "dotted", "arrowhead": "empty", "color": LOOKS[Kind.REF].colour},
+    Link.ORDER: {"style": "dotted"},
     Link.RECURSION: {"style": "dashed", "constraint": "false"},
 }
-
-_TEXT_COLOUR, _TYPE_COLOUR = "#1b1f24", "#555d66"
-_FAULT_COLOUR, _FAULT_WIDTH = "#e03131", 70
-_TITLE_WIDTH, _TYPE_WIDTH, _BOX_TITLE_WIDTH = 30, 26, 40
-_TALL_ASPECT_RATIO = 5
-_FONT = {"fontname": "Helvetica,Arial,Liberation Sans,sans-serif", "fontcolor": _TEXT_COLOUR}
-_GRAPH = {
-    **_FONT,
-    "fontsize": "12",
-    "labeljust": "l",
-    "nodesep": "0.14",
-    "ranksep": "0.25",
-    "pad": "0.08",
-    # Rank all clusters together: the older algorithm fails on some nested clusters.
-    "newrank": "true",
-    # Limit the layout search, which improves little after the first iterations.
-    "mclimit": "0.5",
-    "nslimit": "4",
-}
-_NODE = {**_FONT, "fontsize": "13", "margin": "0.08,0.025", "width": "0.3", "height": "0.2"}
-_EDGE = {
-    **_FONT,
-    "color": "#737b84",
-    "arrowsize": "0.55",
-    "fontsize": "10",
-    "labeldistance": "1.3",
-    "labelangle": "17",
-}
+_FONT = {"fontname": "monospace", "fontcolor": TEXT_COLOUR, "fontsize": "12"}
+_GRAPH = {**_FONT, **SEARCH, "labeljust": "l", "nodesep": "0.14", "ranksep": "0.3", "pad": "0.08"}
+_NODE = {**_FONT, "margin": "0.08,0.03", "width": "0.07", "height": "0.07"}
+_EDGE = {**_FONT, "arrowsize": "0.55", "fontsize": "11", "labeldistance": "1.3", "labelangle": "25"}
 
 
 def to_dot(scene: Scene) -> str:
     graph = graphviz.Digraph("program", graph_attr=_GRAPH, node_attr=_NODE, edge_attr=_EDGE)
-    _add_items(graph, scene.root, _is_tall(scene))
+    _add_items(graph, scene.root)
     for edge in scene.edges:
-        _add_edge(graph, edge)
+        attributes = {"class": f"link-{edge.link}", "color": link_colour(edge.link)}
+        if edge.label:
+            attributes["headlabel"] = f"<{_markup(operand(edge))}>"
+        if edge.target.kind is Kind.JUNCTION:
+            attributes["arrowhead"] = "none"
+        graph.edge(edge.source.key, edge.target.key, **attributes, **_LINKS[edge.link])
     return str(graph.source)
 
 
-def _is_tall(scene: Scene) -> bool:
-    """Whether the diagram is so tall that types should go beside names, not below them."""
-    heights = heights_of(scene)
-    rows = max(heights.values()) + 1
-    return rows > _TALL_ASPECT_RATIO * len(heights) / rows
+def from_dot(dot: str) -> Scene:
+    """Read the nodes, clusters, edges and labels. Their classes determine the look."""
+    with LOCK:
+        graph = pygraphviz.AGraph(string=dot)
+        vertices = {str(node): _read_vertex(node) for node in graph.nodes()}
+        edges = [_read_edge(edge, vertices) for edge in graph.edges()]
+        return Scene(Box("root", Kind.GROUP, "", _read_items(graph, vertices)), edges)
 
 
-def _add_items(graph: graphviz.Digraph, box: Box, one_line: bool) -> None:
+def _add_items(graph: graphviz.Digraph, box: Box) -> None:
     for item in box.items:
+        outline, inside = colours_of(item)
+        look = {"id": item.key, "class": classes_of(item), "color": outline, "fillcolor": inside}
         if isinstance(item, Vertex):
-            graph.node(item.key, _label(item, one_line), **_vertex_attributes(item))
+            label = "<br/>".join(map(_markup, caption(item))) or " "
+            graph.node(item.key, f"<{label}>", **look, **_outline(item))
         else:
-            cluster = graphviz.Digraph(f"cluster_{item.key}", graph_attr=_box_attributes(item))
-            _add_items(cluster, item, one_line)
+            look |= {"label": f"<<b>{_markup(heading(item))}</b>>", "style": "rounded,filled"}
+            cluster = graphviz.Digraph(f"cluster_{item.key}", graph_attr=look)
+            _add_items(cluster, item)
             graph.subgraph(cluster)
 
 
-def _add_edge(graph: graphviz.Digraph, edge: Edge) -> None:
-    source, target = edge.source.key, edge.target.key
-    attributes = {"id": f"{source} {target}", "class": f"link-{edge.link}", **_LINKS[edge.link]}
-    if edge.label:
-        attributes["headlabel"] = shorten(edge.label, 8)
-    if edge.target.kind is Kind.JUNCTION:
-        attributes["arrowhead"] = "none"
-    graph.edge(source, target, **attributes)
+def _outline(vertex: Vertex) -> dict[str, str]:
+    shape = shape_of(vertex)
+    if shape == "rounded":
+        return {"shape": "box", "style": "filled,rounded"}
+    return {"shape": shape, "style": "" if shape == "plaintext" else "filled"}
 
 
-def _box_attributes(box: Box) -> dict[str, str]:
-    colour = LOOKS[box.kind].colour
-    return {
-        "id": box.key,
-        "class": f"kind-{box.kind}",
-        "label": f"<<b>{_text(box.title, _BOX_TITLE_WIDTH)}</b>>",
-        "style": "rounded,filled",
-        "color": colour,
-        "fillcolor": _tint(colour, 0.04),
-        "margin": "7",
-    }
+def _markup(line: Line) -> str:
+    """Escape a label. Graphviz interprets both HTML markup and backslash escapes."""
+    text = html.escape(line.text).replace("\\", "\\\\") or " "
+    if line.role == "type":
+        return f'<font point-size="{line.size}" color="{TYPE_COLOUR}">{text}</font>'
+    return text
 
 
-def _vertex_attributes(vertex: Vertex) -> dict[str, str]:
-    colour, shape, rounded = LOOKS[vertex.kind]
-    attributes = {
-        "id": vertex.key,
-        "class": f"kind-{vertex.kind}",
-        "shape": shape,
-        "style": "filled,rounded" if rounded else "filled",
-        "color": colour,
-        "fillcolor": _tint(colour, 0.17),
-    }
-    if vertex.is_folded_box:
-        folded = {"class": f"kind-{vertex.kind} folded", "shape": "box3d", "margin": "0.12,0.08"}
-        return attributes | folded
-    if vertex.fault:
-        marked = {"color": _FAULT_COLOUR, "fillcolor": _tint(_FAULT_COLOUR, 0.17)}
-        return attributes | marked | {"penwidth": "2.5", "class": "wrong"}
-    if vertex.kind is Kind.JUNCTION:
-        return attributes | {"width": "0.07", "height": "0.07", "fillcolor": colour}
-    if vertex.kind is Kind.MENTION:
-        return attributes | {"style": "", "margin": "0.02"}
-    if shape in ("octagon", "hexagon"):
-        return attributes | {"margin": "0"}
-    return attributes
+def _read_lines(label: str | None) -> list[str]:
+    lines = re.split(r"<br/>|(?<!\\)\\n", label or "")
+    return [html.unescape(re.sub(r"<.*?>", "", line)).replace("\\\\", "\\") for line in lines]
 
 
-def _label(vertex: Vertex, one_line: bool) -> str:
-    if vertex.kind is Kind.JUNCTION:
-        return ""
-    title = _title(vertex)
-    label = _text(f"+ {title}" if vertex.is_folded_box else title, _TITLE_WIDTH)
-    if vertex.type:
-        type_ = _text(vertex.type, _TYPE_WIDTH)
-        label += "  " if one_line and not vertex.is_folded_box else "<br/>"
-        label += f'<font point-size="11" color="{_TYPE_COLOUR}">{type_}</font>'
-    if vertex.fault:
-        label += f'<br/><font point-size="11">✗ {_text(vertex.fault, _FAULT_WIDTH)}</font>'
-    return f"<{label}>"
+def _read_kind(classes: str | None, default: Kind) -> Kind:
+    return next((kind for kind in Kind if f"kind-{kind}" in (classes or "").split()), default)
 
 
-def _title(vertex: Vertex) -> str:
-    if not vertex.name:
-        return vertex.title
-    redundant = vertex.name.lstrip("%").rstrip("_0123456789") == vertex.title.rpartition(".")[2]
-    return vertex.name if redundant else f"{shorten(vertex.name, 14)} = {vertex.title}"
+def _read_vertex(node: Any) -> Vertex:
+    label, classes = node.attr.get("label"), node.attr.get("class") or ""
+    title, *rest = [str(node)] if label in (None, "", r"\N") else _read_lines(label)
+    type_, _, fault = " ".join(rest).partition(FAULT_SIGN)
+    kind, is_folded = _read_kind(classes, Kind.OPERATOR), "folded" in classes
+    return Vertex(str(node), kind, title, type_.strip(), is_folded_box=is_folded, fault=fault)
 
 
-def _text(text: str, width: int) -> str:
-    """Shorten and escape a label. Graphviz interprets both HTML markup and backslash escapes."""
-    printable = "".join(char if char.isprintable() else "?" for char in shorten(text, width))
-    return html.escape(printable).replace("\\", "\\\\") or " "
+def _read_edge(edge: Any, vertices: dict[str, Vertex]) -> Edge:
+    link = next((link for link in Link if edge.attr.get("class") == f"link-{link}"), Link.VALUE)
+    label = _read_lines(edge.attr.get("headlabel") or edge.attr.get("label"))[0]
+    return Edge(vertices[edge[0]], vertices[edge[1]], label, link)
 
 
-def _tint(colour: str, strength: float) -> str:
-    channels = bytes.fromhex(colour.removeprefix("#"))
-    return "#" + bytes(round(255 - (255 - channel) * strength) for channel in channels).hex()
+def _read_items(graph: Any, unplaced: dict[str, Vertex]) -> list[Vertex | Box]:
+    """Read the clusters first, since Graphviz lists a cluster's nodes in its parents as well."""
+    items: list[Vertex | Box] = []
+    for inner in graph.subgraphs():
+        if (inner.name or "").startswith("cluster"):
+            look = dict(inner.graph_attr)
+            kind, title = _read_kind(look.get("class"), Kind.GROUP), _read_lines(look.get("label"))
+            items.append(
+                Box(look.get("id") or inner.name, kind, title[0], _read_items(inner, unplaced))
+            )
+    return items + [unplaced.pop(node) for node in graph.nodes() if node in unplaced]

@@ -72,6 +72,9 @@ class Box:
     def vertices(self) -> list[Vertex]:
         return [item for item in self.walk() if isinstance(item, Vertex)]
 
+    def boxes(self, deep: bool = False) -> list[Box]:
+        return [item for item in (self.walk() if deep else self.items) if isinstance(item, Box)]
+
 
 @dataclass(frozen=True)
 class Edge:

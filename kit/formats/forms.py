@@ -47,7 +47,7 @@ class Displayable(ABC):
         return Diagram(self.scene()).dot()
 
     def svg(self) -> str:
-        return layout.svg(self.dot())
+        return Diagram(self.scene()).svg()
 
     def png(self) -> bytes:
         return layout.png(self.dot())

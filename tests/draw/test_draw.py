@@ -109,16 +109,14 @@ def test_the_prelude_is_folded_until_opened():
     diagram = Diagram(main("@sum(Cons(%x, Nil))"))
     (prelude,) = folded(diagram)
     diagram.toggle(prelude)
-    (function,) = folded(diagram)
-    assert function.title == "def @sum"
-    diagram.toggle(function)
     assert not folded(diagram)
     assert "match" in [vertex.title for vertex in diagram.scene().root.vertices()]
 
 
 def test_a_long_program_folds_and_stays_small_however_much_is_opened():
     diagram = Diagram(chain(1000))
-    assert 3 < len(diagram.scene().root.vertices()) < 20
+    first = [vertex.title for vertex in diagram.scene().root.vertices()]
+    assert 30 < first.count("add") < SHAPES_SHOWN / 2
     for _ in range(40):
         box = folded(diagram)[-1]
         diagram.toggle(box)

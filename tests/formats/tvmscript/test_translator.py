@@ -91,7 +91,7 @@ def test_types_and_binding_sites_continue_past_a_kernel(given):
         ("sum", "z", "f32"),
         ("return", "", "f32"),
     ]
-    assert f'data-key="{BindingSite("main", "z", 11).key}"'.replace("-z", "&#45;z") in module.svg()
+    assert f'data-key="{BindingSite("main", "z", 11).key}"' in module.svg()
     wrong = module.with_source(module.source.replace("b: T.Buffer((3,)", "b: T.Buffer((4,)"))
     assert wrong.why_invalid().startswith(
         "line 10: in the call of copy, Tensor[(3), float32] does not"
