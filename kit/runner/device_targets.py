@@ -21,7 +21,7 @@ class ArmTarget(Target):
         return None if self._other_problem or runtime_folder().exists() else ARM_RUNTIME
 
     @property
-    def unavailable(self) -> str | None:
+    def _obstacle(self) -> str | None:
         if self.install:
             return f"it needs TVM's runtime for Arm: add it with `relay-lab tvm add {ARM_RUNTIME}`"
         return self._other_problem
@@ -49,10 +49,10 @@ class GpuTarget(Target):
         return super().install if self._has_pipeline else None
 
     @property
-    def unavailable(self) -> str | None:
+    def _obstacle(self) -> str | None:
         if not self._has_pipeline:
             return f"TVM {self.environment.version} has no GPU pipeline for Relax"
-        return super().unavailable
+        return super()._obstacle
 
 
 def device_targets() -> tuple[Target, ...]:

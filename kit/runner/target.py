@@ -16,7 +16,7 @@ Variant: TypeAlias = tuple[str, str, str | None]
 
 @dataclass(frozen=True)
 class Target:
-    """A way to build and run a program. Subclasses extend `install` and `unavailable`."""
+    """A way to build and run a program. Subclasses extend `install` and `_obstacle`."""
 
     name: str
     description: str
@@ -38,6 +38,10 @@ class Target:
     on_any_tvm: bool = False
     #: Whether the user gave a list of passes, which may be empty.
     has_given_passes: bool = False
+    #: Why it will not be built, once `checked_pairs` has found that it cannot run on its TVM.
+    refusal: str | None = None
+    #: Whether some TVM has accepted its options, which shows that they are not misspelt.
+    was_accepted: bool = field(default=False, compare=False)
 
     @property
     def tvm_build(self) -> Build:
@@ -52,10 +56,16 @@ class Target:
             return repr(self.name)
         origin = self.origin or self.name
         keywords = dict(self.options)
-        if self.name not in (origin, f"{origin} {self.options_text}"):
-            keywords["label"] = self.name
+        if self.label is not None:
+            keywords["label"] = self.label
         arguments = [repr(origin), *(f"{name}={value!r}" for name, value in keywords.items())]
         return f"kit.target({', '.join(arguments)})"
+
+    @property
+    def label(self) -> str | None:
+        """The name that the user gave to a variant, if it is not named after its options."""
+        origin = self.origin or self.name
+        return None if self.name in (origin, f"{origin} {self.options_text}") else self.name
 
     @property
     def overrides(self) -> dict[str, object]:
@@ -70,6 +80,10 @@ class Target:
     @property
     def unavailable(self) -> str | None:
         """Why this machine cannot run the target, if it cannot."""
+        return self.refusal or self._obstacle
+
+    @property
+    def _obstacle(self) -> str | None:
         if self.build and not self.environment.installed:
             name = self.environment.name
             if self.environment.is_own_build:

@@ -112,12 +112,21 @@ def target_of(build: Build, environment: Environment) -> Target:
 def find_targets(
     given: TargetChoice, *, tvm: TvmChoice = None, **options: Any
 ) -> tuple[Target, ...]:
-    """Return the `described_targets`, or raise `InputError` if one of them cannot run here."""
+    """Return the `described_targets`. Some may be `unavailable`, but at least one can run here."""
     chosen = described_targets(given, tvm=tvm, **options)
-    for variant in chosen:
-        if reason := variant.unavailable:
-            raise InputError(f"The target {variant.name!r} cannot run here: {reason}.")
+    require_some_available(chosen)
     return tuple(map(_naming_own_build, chosen))
+
+
+def require_some_available(chosen: Sequence[Target]) -> None:
+    """Raise `InputError` if none of the targets can run, or if a TVM of theirs is not installed."""
+    blocked = [pair for pair in chosen if pair.build and not pair.environment.installed]
+    if all(pair.unavailable for pair in chosen):
+        blocked += chosen
+    if blocked:
+        reason = blocked[0].unavailable or ""
+        stop = "" if reason.endswith("?") else "."
+        raise InputError(f"The target {blocked[0].name!r} cannot run here: {reason}{stop}")
 
 
 def described_targets(

@@ -5,14 +5,16 @@ Each query borrows a worker, so the caller must not be holding one.
 
 import functools
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from kit.backends.pass_specs import is_tir_pass, name_of
-from kit.errors import InputError
+from kit.errors import InputError, NoTvm
 from kit.ops.operator import did_you_mean
 from kit.runner.discovery import passes_of, pipelines_of
 from kit.runner.target import Target
+from kit.runner.targets import require_some_available
 from kit.upstream.passes import TIR_NAMESPACES
 from kit.workers.environment import Environment
 from kit.workers.pool import call_script
@@ -20,8 +22,45 @@ from kit.workers.probes import with_probe
 from kit.workers.supervisor import Failure
 
 
+def checked_pairs(chosen: Sequence[Target]) -> tuple[Target, ...]:
+    """Return the targets, with a `refusal` on any that cannot run on its TVM.
+
+    Raise `InputError` if none can run, or if every TVM that is asked about a variant rejects it,
+    which suggests a misspelling.
+    """
+    rejections = [None if pair.unavailable else rejection_of(pair) for pair in chosen]
+    verdicts = list(zip(chosen, rejections, strict=True))
+    accepted = [
+        (pair.name, pair.overrides)
+        for pair, rejection in verdicts
+        if pair.was_accepted or not (rejection or pair.unavailable)
+    ]
+    for pair, rejection in verdicts:
+        if rejection and (pair.name, pair.overrides) not in accepted:
+            raise InputError(rejection)
+    checked = tuple(refused(pair, rejection or pair.unavailable) for pair, rejection in verdicts)
+    require_some_available(checked)
+    return checked
+
+
+def refused(pair: Target, reason: str | None) -> Target:
+    return replace(pair, refusal=reason.rstrip(".")) if reason else pair
+
+
+def rejection_of(pair: Target) -> str | None:
+    """Return what `validate` finds wrong with the target, if anything."""
+    try:
+        validate(pair)
+    except NoTvm:
+        raise
+    except InputError as error:
+        return str(error)
+    return None
+
+
 def validate(target: Target) -> None:
     """Raise `InputError` for a bad choice that would otherwise look like a fault in TVM."""
+    require_some_available([target])
     build, environment = target.build, target.environment
     if build is None or not (target.origin or target.options):
         return
@@ -57,7 +96,8 @@ def _check_pass(spec: str, target: Target) -> None:
 
 def _check_name(kind: str, name: str, known: Collection[str], target: Target) -> None:
     if name not in known:
-        where = f"TVM {target.environment.version} has no {kind} {name!r} for {target.name!r}"
+        base = target.origin or target.name
+        where = f"TVM {target.environment.version} has no {kind} {name!r} for {base!r}"
         advice = did_you_mean(name, known) or "; `relay-lab passes` lists the available names."
         raise InputError(where + advice)
 

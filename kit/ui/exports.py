@@ -6,7 +6,8 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from kit.errors import os_errors
+from kit.errors import InputError, os_errors
+from kit.ui.highlight import highlight
 from kit.ui.panel import Banner, Panel, view_script
 
 SAVED = Path("saved")
@@ -14,6 +15,7 @@ SAVED = Path("saved")
 
 class ExportsPanel(Panel):
     _esm = view_script("exports.js")
+    automatic = frozenset({"report_copy"})
 
     def __init__(
         self,
@@ -23,11 +25,30 @@ class ExportsPanel(Panel):
     ) -> None:
         """`files` maps each action to a function that returns a file's name and text."""
         super().__init__(banner)
-        self.actions["copy"] = lambda: self.send({"copy": code()})
+        self._code = code
+        self.actions["copy"] = lambda: self.send({"code": code()})
+        self.actions["report_copy"] = self._report_copy
         self.actions |= {action: partial(self._save, make) for action, make in files.items()}
 
+    def _report_copy(self, code: str, is_copied: bool) -> None:
+        def is_current() -> bool:
+            return self._code() == code
+
+        if is_copied:
+            self.banner.tell("Copied. Paste it into a cell to open this explorer.", is_current)
+        else:
+            text = "The browser refused access to the clipboard, so copy the code from here."
+            self.banner.tell(text, is_current, runs=highlight(code, "python"))
+
     def _save(self, make: Callable[[], tuple[str, str]]) -> None:
-        self.send({"said": f"Saved as {save_new(SAVED, *make()).absolute()}"})
+        """Save a file, and offer to download it too, since the kernel may be on another machine."""
+        name, text = make()
+        try:
+            path = save_new(SAVED, name, text)
+        except InputError:
+            self.banner.tell("You can still download the file.", file=(name, text))
+            raise
+        self.banner.tell(f"Saved as {path.absolute()}", file=(path.name, text))
 
 
 def free_path(folder: Path, name: str) -> Path:

@@ -7,9 +7,21 @@ only through `Task.deliver`, so the result of a replaced task never overwrites a
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 
 from kit.errors import InputError
 from kit.workers.supervisor import Stopped, cancel_check_of
+
+#: The task whose thread this is, if any.
+running_task: ContextVar["Task | None"] = ContextVar("running_task", default=None)
+
+
+class SlotBusy(InputError):
+    """Another task is in the way, for as long as `holds` returns True."""
+
+    def __init__(self, name: str, holds: Callable[[], bool]) -> None:
+        super().__init__(f"{name} is in progress. Stop it, or wait for it to finish.")
+        self.holds = holds
 
 
 class Task:
@@ -20,6 +32,8 @@ class Task:
         self.check_cancel = cancel_check_of(stop)
         #: Set when the work ends. That needs no lock, so a click handler may wait for it.
         self.done = threading.Event()
+        #: Whether the user has since started other work in this slot, which replaces its outcome.
+        self.is_retried = False
 
     def deliver(self, update: Callable[..., object], *arguments: object) -> None:
         """Call `update` under the widget's lock, unless this task has been abandoned."""
@@ -35,6 +49,7 @@ class TaskSlot:
         #: Takes the widget's lock, and shows any exception in its banner.
         self.handling = handling
         self.current: Task | None = None
+        self._latest: Task | None = None
         self._thread: threading.Thread | None = None
 
     def start(
@@ -54,6 +69,7 @@ class TaskSlot:
             end()
 
         def run() -> None:
+            running_task.set(task)
             error = None
             try:
                 work(task)
@@ -65,13 +81,16 @@ class TaskSlot:
         task = Task(self, name, stop or threading.Event())
         with self.handling():
             self.abandon()
-            self.current, self._thread = task, threading.Thread(target=run, daemon=True)
+            if self._latest and running_task.get() is None:
+                self._latest.is_retried = True
+            self.current = self._latest = task
+            self._thread = threading.Thread(target=run, daemon=True)
             self._thread.start()
         return task
 
     def require_idle(self) -> None:
         if task := self.current:
-            raise InputError(f"{task.name} is in progress. Stop it, or wait for it to finish.")
+            raise SlotBusy(task.name, lambda: self.current is task)
 
     def stop(self) -> None:
         """Ask the task to stop. It may still deliver what it has so far."""

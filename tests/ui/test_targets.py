@@ -10,6 +10,7 @@ from kit.ui.source import ProgramSource
 from tests.ui.messages import ask, finish
 
 DOUBLING = "def @main(%x: Tensor[(4), float32]) { %x + %x }"
+NOT_IN_0_19 = "SpecializePrimFuncBasedOnCallSite"
 
 
 def test_every_target_is_listed_with_what_it_needs(tmp_path, monkeypatch):
@@ -39,6 +40,108 @@ def test_a_bad_variant_is_a_message(options, message):
     assert explorer.banner.problem.keys() == {"message"}
     assert message in explorer.banner.problem["message"]
     assert explorer.targets_panel.ticked == ["llvm", "llvm-fused"]
+
+
+def add_variant(explorer, **options):
+    ask(explorer.targets_panel, "add_variant", **{"base": "llvm"} | options)
+    explorer.targets_panel.wait()
+    return explorer.banner.problem.get("message")
+
+
+@pytest.mark.parametrize(
+    ("options", "meant"),
+    [
+        ({"passes": "FoldConstnt"}, "FoldConstant"),
+        ({"passes": "FuseOpps(fuse_opt_level=2)"}, "FuseOps"),
+        ({"base": '{"kind": "llvm", "mtriple": "x86_64-linux-gnu"}', "cpu": "haswel"}, "haswell"),
+    ],
+)
+def test_a_misspelt_variant_is_refused_with_a_suggestion(options, meant):
+    explorer = kit.explorer(kit.parse(DOUBLING))
+    assert add_variant(explorer, **options).endswith(f"did you mean {meant}?")
+    panel = explorer.targets_panel
+    assert (panel.ticked, panel.checking) == (["llvm", "llvm-fused"], False)
+    assert add_variant(explorer, opt_level=1) is None
+    with pytest.raises(InputError, match=f"did you mean {meant}"):
+        kit.explorer(targets=["llvm", kit.target(**{"base": "llvm"} | options)])
+
+
+def test_a_variant_is_edited_in_place_and_removed():
+    mine = kit.target("llvm", passes=["FoldConstant"], checks=["well-formed"], label="mine")
+    explorer = kit.explorer(kit.parse(DOUBLING), targets=[mine, "llvm"])
+    panel = explorer.targets_panel
+    ask(panel, "edit_variant", name="mine")
+    assert (panel.editing["label"], panel.editing["options"]["passes"]) == ("mine", "FoldConstant")
+
+    assert "did you mean" in add_variant(explorer, passes="FuseOpps", label="mine")
+    assert (explorer._selection.variants, panel.editing["name"]) == ([mine], "mine")
+    assert add_variant(explorer, passes="FuseOps", label="fused") is None
+    assert (panel.ticked, panel.editing) == (["fused", "llvm"], {})
+    (edited,) = explorer._selection.variants
+    assert edited.options == {"passes": ("FuseOps",), "checks": ("well-formed",)}
+
+    ask(panel, "remove_variant", name="fused")
+    assert [target.name for target in explorer._selection.targets] == panel.ticked == ["llvm"]
+    assert "Your variants" not in [group["name"] for group in panel.groups]
+
+
+def test_an_edit_cannot_take_the_name_of_another_variant():
+    variants = [kit.target("llvm", opt_level=level, label=f"O{level}") for level in (0, 1)]
+    explorer = kit.explorer(kit.parse(DOUBLING), targets=variants)
+    ask(explorer.targets_panel, "edit_variant", name="O0")
+    assert "already called 'O1'" in add_variant(explorer, opt_level=1, label="O1")
+    assert explorer._selection.variants == variants
+
+
+def test_a_pair_that_cannot_run_is_announced_and_restricts_nothing(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    settings = {"depth": 1, "dtypes": ["float16"]}
+    explorer = kit.explorer(targets=["c", "llvm"], **settings)
+    (refusal,) = explorer.targets_panel.refusals
+    assert refusal["name"] == "c" and "C++ compiler" in refusal["reason"]
+    assert explorer.program.same_as(kit.generate(**settings))
+
+
+@pytest.mark.other_tvm
+def test_a_pair_that_cannot_run_leaves_the_others_running(need_tvm):
+    need_tvm("0.19")
+    explorer = kit.explorer(kit.parse(DOUBLING), targets=["cuda", "llvm"])
+    explorer.targets_panel.set_state({"tvm": ["0.19"]})
+    (refusal,) = explorer.targets_panel.refusals
+    assert (refusal["name"], refusal["tvm"]) == ("cuda", "0.19")
+    table = finish(explorer, "run")
+    assert list(table.verdict) == ["unsupported", "ok"]
+    assert "no GPU pipeline" in table.message[0]
+    explorer.viewer.set_state({"tab": "Passes"})
+    explorer.pass_viewer.wait()
+    assert explorer.pass_viewer.trace.target.name == "llvm"
+
+    explorer.targets_panel.set_state({"ticked": ["cuda"]})
+    ask(explorer.run_panel, "run")
+    assert "no GPU pipeline" in explorer.banner.problem["message"]
+    assert len(explorer.results) == 2
+
+
+@pytest.mark.other_tvm
+def test_a_variant_that_one_tvm_rejects_is_a_pair_that_cannot_run(need_tvm):
+    need_tvm("0.19")
+    explorer = kit.explorer(kit.parse(DOUBLING), targets=["llvm"], tvm=["0.27", "0.19"])
+    panel = explorer.targets_panel
+    assert add_variant(explorer, passes=NOT_IN_0_19, label="new") is None
+    assert [(refusal["name"], refusal["tvm"]) for refusal in panel.refusals] == [("new", "0.19")]
+    assert list(finish(explorer, "run").verdict) == ["ok", "ok", "ok", "unsupported"]
+
+
+@pytest.mark.other_tvm
+def test_a_variant_is_checked_again_when_another_tvm_is_ticked(need_tvm):
+    need_tvm("0.19")
+    variant = kit.target("llvm", passes=[NOT_IN_0_19])
+    explorer = kit.explorer(kit.parse(DOUBLING), targets=["llvm", variant])
+    explorer.targets_panel.set_state({"tvm": ["0.19"]})
+    assert list(finish(explorer, "run").verdict) == ["ok", "unsupported"]
+    explorer.targets_panel.wait()
+    assert NOT_IN_0_19 in explorer.targets_panel.refusals[0]["reason"]
+    assert explorer._selection.arguments() == ["targets=['llvm']", "tvm=['0.19']"]
 
 
 def test_the_switch_restricts_the_generator_to_the_targets_and_says_so():

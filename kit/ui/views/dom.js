@@ -73,6 +73,12 @@ function tabList(model, onkeydown) {
   return list;
 }
 
+function downloadFile(name, data) {
+  const href = URL.createObjectURL(new Blob([data]));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 function fullScreen(el) {
   const toggle = () => (document.fullscreenElement ? document.exitFullscreen() : el.closest(".rl-explorer").requestFullscreen());
   return button("Full screen", "Fill the screen, for example on a projector", toggle);

@@ -1,5 +1,4 @@
 function render({ model, el }) {
-  const notice = h("span", { class: "rl-notice", role: "status" });
   const save = (what, help) => button(what, help, () => ask(model, `save_${what}`), { "aria-label": `Save ${what}` });
   const files = h(
     "div",
@@ -9,13 +8,18 @@ function render({ model, el }) {
     save("picture", "Write the graph, folded as it is here, to a new SVG file"),
     save("table", "Write the results to a new CSV file"),
   );
-  mount(el, "exports", files, button("Copy as code", "Copy Python that recreates this explorer", () => ask(model, "copy")), notice);
+  // Every view of the widget receives the code, but only the one that asked may copy it.
+  let isWanted = false;
+  const copy = button("Copy as code", "Copy Python that recreates this explorer", () => {
+    isWanted = true;
+    ask(model, "copy");
+  });
+  mount(el, "exports", files, copy);
 
-  model.on("msg:custom", async ({ said, copy }) => {
-    if (!copy) return notice.replaceChildren(said);
-    const copied = await navigator.clipboard?.writeText(copy).then(() => true, () => false);
-    const field = h("input", { readonly: true, value: copy, "aria-label": "code" });
-    notice.replaceChildren(copied ? "Copied" : "Copy this:", field);
-    if (!copied) field.select();
+  model.on("msg:custom", async ({ code: text }) => {
+    if (!isWanted) return;
+    isWanted = false;
+    const is_copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+    ask(model, "report_copy", { code: text, is_copied: Boolean(is_copied) });
   });
 }

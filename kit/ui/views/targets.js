@@ -5,19 +5,36 @@ function member(model, trait, name, disabled = false) {
     store(model, trait, target.checked ? [...others, name] : others);
   };
   const checked = model.get(trait).includes(name);
-  return h("input", { type: "checkbox", name: trait, value: name, "aria-label": name, checked, disabled, onchange });
+  return h("input", { type: "checkbox", name: trait, value: name, "aria-label": name, checked, disabled: disabled && !checked, onchange });
 }
 
 function listed(box, name, help, ...more) {
-  const about = h("span", { class: "rl-about rl-clipped" }, help);
-  return h("div", { class: "rl-row" }, h("label", { title: help }, box, h("span", { class: "rl-clipped" }, name), about), more);
+  return h("div", { class: "rl-row" }, h("label", {}, box, h("span", {}, name), h("span", { class: "rl-about" }, help)), more);
+}
+
+function variantButtons(model, { name, is_editable }) {
+  return [
+    is_editable && button("Edit", "Change it in the form", () => ask(model, "edit_variant", { name }), { "aria-label": `edit ${name}` }),
+    button("Remove", "Take it off the list", () => ask(model, "remove_variant", { name }), { "aria-label": `remove ${name}` }),
+  ];
+}
+
+/** Says which pair of a target and a TVM cannot run. The sheet has room for the reason too. */
+function briefRefusal({ name, tvm, reason }) {
+  return h("div", { class: "rl-row", title: `${name}: ${reason}` }, h("b", { class: "rl-clipped" }, name), h("span", {}, `cannot run on ${tvm}`));
+}
+
+function fullRefusal({ tvm, reason }) {
+  return h("div", {}, h("b", {}, `Cannot run on ${tvm}: `), reason.replaceAll("`", ""));
 }
 
 function targetGroup(model, { name, targets, unavailable, install }, offerInstall) {
   const reason = (text) => `Unavailable: ${text.replaceAll("`", "")}`;
-  const rows = targets.map((target) => {
+  const rows = targets.flatMap((target) => {
     const box = member(model, "ticked", target.name, Boolean(target.unavailable));
-    return listed(box, target.name, target.unavailable && !unavailable ? reason(target.unavailable) : target.help);
+    const help = target.unavailable && !unavailable ? reason(target.unavailable) : target.help;
+    const row = listed(box, target.name, help, ...(target.is_variant ? variantButtons(model, target) : []));
+    return [row, h("div", { class: "rl-refused", "data-target": target.name })];
   });
   const why = unavailable && reason(unavailable);
   const heading = h(
@@ -50,26 +67,38 @@ function targetSheet(model, close) {
   const heading = h(
     "div",
     { class: "rl-row" },
-    h("h4", { class: "rl-gap" }, "TVM versions, side by side"),
+    h("h4", { class: "rl-gap rl-clipped" }, "Each ticked target runs on each ticked TVM"),
     button("Done", "Go back to the graph (Escape)", close),
   );
   const element = h(
     "div",
     { class: "rl-sheet", role: "dialog", "aria-label": "all targets", hidden: true, tabindex: -1 },
-    groups,
-    h("div", {}, heading, versions, own, form.element),
+    heading,
+    h("div", { class: "rl-lists" }, groups, h("div", {}, h("h4", {}, "TVM versions"), versions, own, form.element)),
     install.element,
   );
   element.addEventListener("keydown", ({ key }) => key === "Escape" && close());
 
-  watch(model, "groups", (all) => groups.replaceChildren(...all.map((group) => targetGroup(model, group, install.offer))));
+  const showRefusals = () => {
+    for (const note of groups.querySelectorAll(".rl-refused")) {
+      note.replaceChildren(...model.get("refusals").filter(({ name }) => name === note.dataset.target).map(fullRefusal));
+    }
+  };
+  watch(model, "groups", (all) => {
+    // Removing a variant removes the button that has the focus, and Escape must still work.
+    if (groups.contains(document.activeElement)) element.focus({ preventScroll: true });
+    const known = new Set([...groups.querySelectorAll("input")].map((box) => box.value));
+    groups.replaceChildren(...all.map((group) => targetGroup(model, group, install.offer)));
+    showRefusals();
+    if (known.size) [...groups.querySelectorAll("input")].find((box) => !known.has(box.value))?.closest("section").scrollIntoView({ block: "nearest" });
+  });
+  watch(model, "refusals", showRefusals);
   watch(model, "versions", (all) => {
     const row = (version) => {
       return listed(member(model, "tvm", version.name, version.missing), version.name, version.help, version.missing && install.offer(version));
     };
     versions.replaceChildren(...all.map(row));
   });
-  model.on("change:tvm", () => element.hidden || form.describe());
   return { element, describe: form.describe };
 }
 
@@ -78,7 +107,10 @@ function render({ model, el }) {
     sheet.element.hidden = !open;
     opener.ariaExpanded = open;
     (open ? sheet.element : opener).focus({ preventScroll: true });
-    if (open) sheet.describe();
+    if (!open) return;
+    // In a single column, the sheet lies above its button.
+    sheet.element.scrollIntoView({ block: "nearest" });
+    sheet.describe();
   };
   const sheet = targetSheet(model, () => setOpen(false));
   const help = "Every target, TVM versions, and options such as opt level and passes";
@@ -88,11 +120,13 @@ function render({ model, el }) {
   const keep = h("input", { type: "checkbox", onchange: () => store(model, "for_targets", keep.checked) });
   const keepHelp = "Generate only programs that every ticked target supports";
   const overrides = h("div", { class: "rl-overrides", role: "status" });
+  const refusals = h("div", { class: "rl-refused", role: "status" });
   const summary = h(
     "div",
     { class: "rl-chosen" },
     h("div", { class: "rl-row" }, versions, opener),
     shortlist,
+    refusals,
     h("label", { title: keepHelp }, keep, "use only supported features"),
     overrides,
   );
@@ -101,15 +135,18 @@ function render({ model, el }) {
   const tick = (trait, names) => {
     for (const box of el.querySelectorAll(`input[name="${trait}"]`)) box.checked = names.includes(box.value);
   };
-  const everTicked = new Set();
-  watch(model, "ticked", (names) => {
-    // A target stays in the short list once it has been ticked.
-    for (const name of names.filter((ticked) => !everTicked.has(ticked))) {
-      everTicked.add(name);
+  const listTicked = () => {
+    const listedNames = model.get("groups").flatMap(({ targets }) => targets.map((target) => target.name));
+    // A target stays in the short list once it has been ticked, unless it is removed.
+    for (const entry of [...shortlist.children]) if (!listedNames.includes(entry.title)) entry.remove();
+    const shown = [...shortlist.children].map((entry) => entry.title);
+    for (const name of model.get("ticked").filter((ticked) => !shown.includes(ticked))) {
       shortlist.append(h("label", { title: name }, member(model, "ticked", name), h("span", { class: "rl-clipped" }, name)));
     }
-    tick("ticked", names);
-  });
+    tick("ticked", model.get("ticked"));
+  };
+  for (const trait of ["groups", "ticked"]) watch(model, trait, listTicked);
+  watch(model, "refusals", (pairs) => refusals.replaceChildren(...pairs.map(briefRefusal)));
   watch(model, "tvm", (names) => {
     tick("tvm", names);
     versions.textContent = versions.title = `TVM ${names.join(", ")}`;

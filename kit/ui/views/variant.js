@@ -1,13 +1,13 @@
 const AS_JSON = "JSON…";
 
-function fillSelect(select, blank, helps) {
-  const chosen = select.value;
-  const options = Object.entries(helps).map(([name, title]) => h("option", { title }, name));
-  select.replaceChildren(h("option", { value: "" }, blank), ...options);
-  if (chosen in helps) select.value = chosen;
+/** Replaces the entries, and keeps `chosen` among them so that no choice is dropped unseen. */
+function fillSelect(select, blank, helps, chosen = select.value) {
+  const entries = Object.entries(chosen ? { ...helps, [chosen]: helps[chosen] } : helps);
+  select.replaceChildren(h("option", { value: "" }, blank), ...entries.map(([name, title]) => h("option", { title }, name)));
+  select.value = chosen;
 }
 
-/** The form that derives a new target from a listed one, or from a TVM target in JSON. */
+/** The form that derives a target from a listed one or from JSON, or that edits such a variant. */
 function variantForm(model) {
   const textBox = (placeholder) => h("input", { type: "text", placeholder, spellcheck: "false" });
   const base = h("select");
@@ -19,20 +19,22 @@ function variantForm(model) {
     fast_math: h("input", { type: "checkbox" }),
     vm_mode: h("select"),
     pipeline: h("select"),
-    passes: textBox("none"),
+    passes: h("textarea", { rows: 1, placeholder: "none", spellcheck: "false" }),
   };
   const name = textBox("from its options");
-  const pass = h("select", { "aria-label": "add a pass", title: "This TVM's passes" });
+  const pass = h("select", { "aria-label": "add a pass" });
   fillSelect(fields.vm_mode, "bytecode", { compiled: "Compile the VM's instructions with LLVM too" });
   pass.addEventListener("change", () => {
     fields.passes.value = [fields.passes.value.trim(), pass.value].filter(Boolean).join(", ");
-    fields.passes.scrollLeft = fields.passes.scrollWidth;
     pass.value = "";
   });
+  fields.passes.addEventListener("keydown", (event) => {
+    if (event.key === "Enter") event.preventDefault(), add.click();
+  });
 
-  const field = (label, title, control, ...more) => {
-    control.ariaLabel = label;
-    return h("div", { class: "rl-field", title }, h("span", { "aria-hidden": "true" }, label), control, more);
+  const field = (label, title, control) => {
+    control.ariaLabel ??= label;
+    return h("div", { class: "rl-field", title }, h("span", { "aria-hidden": "true" }, label), control);
   };
   const jsonField = field("JSON", "Any TVM target, as JSON", json);
   const start = () => (base.value === AS_JSON ? json.value : base.value);
@@ -51,11 +53,14 @@ function variantForm(model) {
     }
     ask(model, "add_variant", options);
   };
-  const add = h("button", { type: "submit", title: "Add this variant to the list, and tick it" }, "Add");
+  const heading = h("h4");
+  const status = h("span", { class: "rl-about rl-clipped", role: "status" });
+  const add = h("button", { type: "submit", class: "rl-primary", title: "Check this variant with TVM, list it, and tick it" });
+  const cancel = button("Cancel", "Leave the variant as it was", () => ask(model, "edit_variant", { name: null }));
   const element = h(
     "form",
-    { onsubmit, "aria-label": "new variant" },
-    h("h4", {}, "New variant"),
+    { class: "rl-variant", onsubmit, "aria-label": "variant" },
+    heading,
     field("from", "The target to start from", base),
     jsonField,
     field("opt level", "PassContext's opt_level on relay-* targets, and LLVM's on others", fields.opt_level),
@@ -63,23 +68,40 @@ function variantForm(model) {
     field("fast-math", "Allow LLVM optimisations that break IEEE floating-point rules", fields.fast_math),
     field("VM mode", "How Relax's virtual machine executes", fields.vm_mode),
     field("pipeline", "One of this TVM's named pipelines", fields.pipeline),
-    field("passes", "Passes to run before the build, in this order", fields.passes, pass),
-    field("name", "The variant's name in the results table", name, add),
+    field("passes", "Passes to run before the build, in this order", fields.passes),
+    field("", "This TVM's passes", pass),
+    field("name", "The variant's name in the results table", name),
+    h("div", { class: "rl-row" }, status, cancel, add),
   );
 
+  const showOffer = ({ options = [], opt_levels = [], passes, pipelines = {} }, chosen = {}) => {
+    for (const [option, control] of Object.entries(fields)) control.disabled = !options.includes(option);
+    fillSelect(fields.opt_level, "default", Object.fromEntries(opt_levels.map((level) => [level, false])), chosen.opt_level);
+    fillSelect(fields.pipeline, "none", pipelines, chosen.pipeline);
+    fillSelect(pass, passes ? "add a pass…" : "asking TVM…", passes ?? {});
+    pass.disabled = !passes;
+  };
   watch(model, "groups", (groups) => {
     const names = groups.flatMap(({ targets }) => targets.filter((target) => target.is_base).map((target) => target.name));
     const chosen = base.value || names[0];
     base.replaceChildren(...[...names, AS_JSON].map((choice) => h("option", {}, choice)));
     base.value = chosen;
   });
-  watch(model, "offer", ({ options = [], opt_levels = [], passes, pipelines = {} }) => {
-    for (const [option, control] of Object.entries(fields)) control.disabled = !options.includes(option);
-    fillSelect(fields.opt_level, "default", Object.fromEntries(opt_levels.map((level) => [level, false])));
-    fillSelect(fields.pipeline, passes ? "none" : "asking TVM…", pipelines);
-    fillSelect(pass, "add", passes ?? {});
-    fields.pipeline.disabled ||= !Object.keys(pipelines).length;
-    pass.disabled = !passes;
+  watch(model, "offer", showOffer);
+  watch(model, "checking", (isChecking) => (status.textContent = isChecking ? "Asking TVM…" : ""));
+  watch(model, "editing", ({ name: edited, base: origin, label = "", options = {} }) => {
+    [heading.textContent, add.textContent] = edited ? ["Edit the variant", "Save"] : ["New variant", "Add"];
+    cancel.hidden = !edited;
+    const shown = Object.fromEntries(Object.keys(fields).map((option) => [option, String(options[option] ?? "")]));
+    for (const [option, control] of Object.entries(fields)) control.value = shown[option];
+    showOffer(model.get("offer"), shown);
+    fields.fast_math.checked = Boolean(options.fast_math);
+    name.value = label;
+    if (!edited) return;
+    base.value = origin;
+    if (!base.value) [base.value, json.value] = [AS_JSON, origin];
+    jsonField.hidden = base.value !== AS_JSON;
+    if (element.closest(".rl-sheet")?.contains(document.activeElement)) base.focus();
   });
   return { element, describe };
 }

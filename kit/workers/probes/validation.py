@@ -47,8 +47,9 @@ def pass_problem(namespaces: list[str], call: str) -> str | None:
     for namespace in reversed(namespaces):
         if importlib.util.find_spec(f"tvm.{namespace}"):
             names.update(vars(importlib.import_module(f"tvm.{namespace}.transform")))
-    if call.partition("(")[0] not in names:
-        return "there is no such pass"
+    if (name := call.partition("(")[0]) not in names:
+        close = difflib.get_close_matches(name, names, n=1)
+        return "there is no such pass" + (f"; did you mean {close[0]}?" if close else "")
     try:
         return None if isinstance(eval(call, names), tvm.transform.Pass) else "that is not a pass"
     except Exception as error:

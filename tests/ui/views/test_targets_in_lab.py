@@ -1,5 +1,7 @@
 """The sheet of targets, on a machine where nothing has been added yet."""
 
+import ast
+
 import pytest
 from playwright.sync_api import expect
 
@@ -47,6 +49,14 @@ def run(explorer, button):
     expect(explorer.get_by_role("button", name=button, exact=True)).to_be_enabled()
 
 
+def explorer_from(code):
+    """Run copied code as a cell would, and return the explorer that it shows."""
+    *statements, last = ast.parse(code).body
+    names = {"kit": kit}
+    exec(ast.unparse(statements), names)
+    return eval(ast.unparse(last), names)
+
+
 def test_every_target_is_in_view_with_why_it_is_unavailable(sheet):
     for name in kit.targets().name:
         expect(box(sheet, name)).to_be_in_viewport(ratio=1)
@@ -56,7 +66,7 @@ def test_every_target_is_in_view_with_why_it_is_unavailable(sheet):
     expect(sheet).to_be_hidden()
 
 
-def test_a_variant_is_run_against_a_baseline_and_copied(explorer, sheet):
+def test_a_variant_is_run_against_a_baseline_and_copied(explorer, sheet, page):
     explorer.get_by_label("preset").select_option("Tensors only")
     sheet.get_by_label("from", exact=True).select_option("c")
     expect(sheet.get_by_label("fast-math")).to_be_disabled()
@@ -75,10 +85,36 @@ def test_a_variant_is_run_against_a_baseline_and_copied(explorer, sheet):
     expect(explorer).to_be_in_viewport(ratio=1)
 
     press(explorer, "Copy as code")
-    copied = eval(explorer.get_by_label("code").input_value())
+    expect(explorer.locator(".rl-notice")).to_contain_text("Copied")
+    copied = explorer_from(page.evaluate("navigator.clipboard.readText()"))
     assert copied.targets_panel.ticked == ["llvm", "<b>mine</b>"]
     assert copied.results_panel.baseline == "<b>mine</b>"
     box(sheet, "<b>mine</b>").uncheck()
+
+
+def test_a_misspelt_variant_stays_in_the_form_and_a_variant_is_edited_and_removed(explorer, sheet):
+    passes, name = (sheet.get_by_label(label, exact=True) for label in ("passes", "name"))
+    passes.fill("FuseOpps")
+    name.fill("first")
+    sheet.get_by_label("opt level").select_option("1")
+    press(sheet, "Add")
+    expect(explorer.get_by_role("alert")).to_contain_text("did you mean FuseOps?")
+    expect(passes).to_have_value("FuseOpps")
+    passes.fill("FuseOps")
+    passes.press("Enter")
+    expect(box(sheet, "first")).to_be_checked()
+    expect(explorer.get_by_role("alert")).to_be_hidden()
+
+    passes.clear()
+    sheet.get_by_label("opt level").select_option("")
+    press(sheet, "edit first")
+    expect(passes).to_have_value("FuseOps")
+    expect(sheet.get_by_label("opt level")).to_have_value("1")
+    name.fill("second")
+    press(sheet, "Save")
+    expect(box(explorer, "first")).to_have_count(0)
+    press(sheet, "remove second")
+    expect(box(explorer, "second")).to_have_count(0)
 
 
 def test_the_passes_tab_and_the_relax_tree(explorer):
