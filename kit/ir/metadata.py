@@ -12,13 +12,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from kit.ir.nodes import AttrValue, Constant
-from kit.ir.span import ProgramError, Span
+from kit.ir.span import ProgramError, Source, Span
 from kit.ir.types import DTYPES, TensorType
 
 T = TypeVar("T")
 MARKER = "#[metadata]"
 CONSTANT = "relay.Constant"
 
+_MARKER_LINE = re.compile(rf"^[ \t]*{re.escape(MARKER)}", re.MULTILINE)
 _MAGIC = 0xDD5E40F096B4A13F
 # Magic, reserved, device type, device number, rank, dtype code, bits, lanes.
 _HEADER = struct.Struct("<QQiiiBBH")
@@ -28,6 +29,12 @@ _CPU = 1
 #: Attributes are printed back as Relay text, which has no escapes, so their form is restricted.
 _WORD = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _STRING = re.compile(r'[^"\\\n]*')
+
+
+def split_metadata(text: str) -> tuple[str, str]:
+    """Return a file's code, and its metadata section, which may be empty."""
+    marker = _MARKER_LINE.search(text)
+    return (text[: marker.start()], text[marker.start() :]) if marker else (text, "")
 
 
 class Metadata:
@@ -42,6 +49,11 @@ class Metadata:
             raise ProgramError(f"the metadata is not valid JSON: {error.msg}", place) from None
         except (ValueError, RecursionError) as error:
             raise ProgramError(f"the metadata cannot be read: {error}", span) from None
+
+    @classmethod
+    def find(cls, source: Source) -> Self | None:
+        marker = _MARKER_LINE.search(source.text)
+        return cls(Span(source, *marker.span())) if marker else None
 
     def entry(self, kind: str, index: int, span: Span, decode: Callable[[Self, Any, Span], T]) -> T:
         """Find `meta[kind][index]`, and decode it with the method `value` or `attributes`."""

@@ -4,7 +4,6 @@ Variables and type parameters are resolved here. Globals, ADTs and operators are
 which the type checker looks up after the prelude has been linked in.
 """
 
-import re
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.graph_bindings import place_graph_bindings
 from kit.ir.literals import parse_constant, parse_number
-from kit.ir.metadata import MARKER, Metadata
+from kit.ir.metadata import MARKER, Metadata, split_metadata
 from kit.ir.module import DataDefinition, Module
 from kit.ir.names import identifier
 from kit.ir.span import ProgramError, Source, Span
@@ -40,18 +39,21 @@ _INFIX = {
     "!=": "not_equal",
 }
 _WORDS: dict[str, n.AttrValue] = {"True": True, "False": False, "None": None, "nullptr": None}
-_METADATA_LINE = re.compile(rf"^[ \t]*{re.escape(MARKER)}", re.MULTILINE)
 
 
 def parse_module(
-    text: str, name: str = "<text>", known_types: Iterable[DataDefinition] = ()
+    text: str,
+    name: str = "<text>",
+    known_types: Iterable[DataDefinition] = (),
+    metadata: Metadata | None = None,
 ) -> Module:
-    """Parse `text`. It may use the constructors of `known_types` without defining them."""
+    """Parse `text`. It may use the constructors of `known_types` without defining them.
+
+    `metadata` stands in for the text's metadata section if it has none.
+    """
     source = Source(name, text)
-    marker = _METADATA_LINE.search(text)
-    tree = parse_tree(source, marker.start() if marker else len(text))
-    metadata = Metadata(Span(source, marker.start(), marker.end())) if marker else None
-    return _ModuleParser(source, metadata, known_types).module(tree)
+    tree = parse_tree(source, len(split_metadata(text)[0]))
+    return _ModuleParser(source, Metadata.find(source) or metadata, known_types).module(tree)
 
 
 class _ModuleParser:

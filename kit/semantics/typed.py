@@ -7,6 +7,7 @@ from typing import Self, cast
 
 from kit.ir import nodes as n
 from kit.ir.equality import structurally_equal
+from kit.ir.metadata import Metadata
 from kit.ir.module import Module
 from kit.ir.parser import parse_module
 from kit.ir.printer import Annotate, Listing, listing
@@ -53,8 +54,8 @@ class TypedProgram:
             raise ProgramError(reason, shadowed[0].span if shadowed else None) from None
 
     @classmethod
-    def from_text(cls, text: str, name: str = "<text>") -> Self:
-        module = parse_module(text, name, prelude().data_types.values())
+    def from_text(cls, text: str, name: str = "<text>", metadata: Metadata | None = None) -> Self:
+        module = parse_module(text, name, prelude().data_types.values(), metadata)
         return cls.from_module(module, read_input_comment(Source(name, text)), name)
 
     @property

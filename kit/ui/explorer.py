@@ -1,6 +1,6 @@
 """The explorer, which connects its panels to one shared program."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ from kit.runner.speedups import baseline_label
 from kit.runner.target import Target
 from kit.runner.targets import TvmChoice
 from kit.ui.batch import find_baseline
+from kit.ui.drafts import Draft, Drafts
+from kit.ui.editor import Editor
 from kit.ui.exports import ExportsPanel
 from kit.ui.panel import Banner
 from kit.ui.pass_viewer import PassViewer
@@ -28,10 +30,11 @@ from kit.ui.results_panel import ResultsPanel
 from kit.ui.run_panel import RunPanel
 from kit.ui.selection import Selection
 from kit.ui.settings_panel import SettingsPanel
-from kit.ui.source import ProgramSource, keywords
+from kit.ui.source import ProgramSource, block_literal, keywords
+from kit.ui.still import KeepsStill
 from kit.ui.targets_panel import TargetsPanel
 from kit.ui.tasks import TaskSlot
-from kit.ui.viewer import PASSES, Viewer
+from kit.ui.viewer import PASSES
 
 DEFAULT_TARGETS = ("llvm", "llvm-fused")
 
@@ -74,35 +77,36 @@ def explorer(
     return Explorer(source, selection, for_targets, baseline)
 
 
-class Explorer(ipywidgets.Box):  # type: ignore[misc]
+class Explorer(KeepsStill, ipywidgets.Box):  # type: ignore[misc]
     def __init__(
         self, source: ProgramSource, selection: Selection, for_targets: bool, baseline: str | None
     ) -> None:
-        self._source = source
+        self._drafts = drafts = Drafts()
+        self._draft = Draft(source)
         self._selection = selection
         self.banner = banner = Banner()
         # Runs and installs share one slot, since an install would disturb a run's timings.
         tasks = TaskSlot(banner.handling)
-        self.settings_panel = SettingsPanel(banner, source, self._show)
+        self.settings_panel = SettingsPanel(banner, source, drafts, self._open)
+        self.settings_panel.describe(self._draft)
         self.targets_panel = TargetsPanel(
             banner, selection, for_targets, tasks, self._follow_targets
         )
-        self.viewer = Viewer(banner)
-        self.viewer.show(source.program, example=source.example)
+        self.viewer = Editor(banner, drafts, self._open, self.settings_panel.list_programs)
+        self.viewer.show_draft(self._draft)
         self.viewer.react("tab", self._trace)
         self.pass_viewer = PassViewer(banner)
         self.results_panel = ResultsPanel(banner, self._return_to, self._reduce, baseline)
         self.repro_panel = ReproPanel(banner, self._show_reduced)
-        self.run_panel = RunPanel(
-            banner, selection, lambda: self._source, self.results_panel, tasks
-        )
+        self.run_panel = RunPanel(banner, selection, self._runnable, self.results_panel, tasks)
+        self.viewer.actions["run"] = self.run_panel.actions["run"]
         traitlets.dlink((self.settings_panel, "generated"), (self.run_panel, "has_seeds"))
         files = {
-            "save_program": lambda: (f"{self._stem}.relay", self.program.astext()),
+            "save_program": lambda: (f"{self._stem}.relay", self._draft.saved()),
             "save_picture": lambda: (f"{self._stem}.svg", self.viewer.svg()),
             "save_table": lambda: ("results.csv", self.results_panel.csv()),
         }
-        self.exports_panel = ExportsPanel(banner, lambda: self.code, files)
+        self.exports_panel = ExportsPanel(banner, lambda: self.cell, files)
         controls = [self.settings_panel, self.targets_panel, self.run_panel, self.exports_panel]
         views = [banner, self.viewer, self.pass_viewer, self.results_panel, self.repro_panel]
         super().__init__([ipywidgets.Box(controls).add_class("rl-side"), *views])
@@ -113,8 +117,8 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
 
     @property
     def program(self) -> Program:
-        """The program that is currently shown."""
-        return self._source.program
+        """The program that is currently shown. Raises `InputError` while its text has an error."""
+        return self._draft.checked("so there is no program").program
 
     @property
     def results(self) -> pd.DataFrame:
@@ -124,7 +128,16 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
     @property
     def code(self) -> str:
         """A line of Python that opens an explorer with this program, targets and options."""
-        arguments = [*self._source.arguments(), *self._selection.arguments()]
+        return self._call(repr)
+
+    @property
+    def cell(self) -> str:
+        """What Copy as code copies: `code` as a notebook cell that needs no other cell."""
+        return f"import kit\n\nexplorer = {self._call(block_literal)}\nexplorer"
+
+    def _call(self, quote: Callable[[str], str]) -> str:
+        source = self._draft.checked("so it cannot be copied as code")
+        arguments = [*source.arguments(quote), *self._selection.arguments()]
         if not self.targets_panel.for_targets:
             arguments.append("for_targets=False")
         baseline = self.results_panel.baseline
@@ -145,15 +158,19 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
 
     @property
     def _stem(self) -> str:
-        return Path(self.program.name).stem
+        return self._draft.name or Path(self._draft.source.program.name).stem
 
-    def _show(self, source: ProgramSource) -> None:
-        self._source = source
+    def _runnable(self) -> ProgramSource:
+        return self._draft.checked("so nothing was run")
+
+    def _open(self, draft: Draft) -> None:
+        self._draft = draft
         self.repro_panel.following = False
         self.banner.problem = {}
-        self.viewer.show(source.program, example=source.example)
-        self.results_panel.compare_with(source)
-        self.targets_panel.show_overrides(source.overrides)
+        self.settings_panel.describe(draft)
+        self.results_panel.compare_with(draft.source)
+        self.targets_panel.show_overrides({} if draft.name else draft.source.overrides)
+        self.viewer.show_draft(draft)
         self._trace()
 
     @property
@@ -165,7 +182,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
         self._trace()
 
     def _trace(self) -> None:
-        if self.viewer.tab == PASSES:
+        if self.viewer.tab == PASSES and not self._draft.error:
             self.pass_viewer.show(self.program, self._selection.targets)
         else:
             self.pass_viewer.stop()
@@ -178,7 +195,7 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
                 self.targets_panel.for_targets = False
                 source = replace(source, lacks=frozenset())
         self.settings_panel.restore(source)
-        self._show(source)
+        self._open(self._drafts.showing(source))
 
     def _reduce(self, source: ProgramSource, target: Target, row: Row) -> None:
         self._return_to(source)
@@ -191,12 +208,15 @@ class Explorer(ipywidgets.Box):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Add a picture for readers with no kernel. An untrusted notebook shows only the PNG."""
+        program = self._draft.source.program
         static = {
             "text/plain": repr(self),
-            "image/svg+xml": self.program.svg(),
-            "image/png": self.program.png(),
+            "image/svg+xml": program.svg(),
+            "image/png": program.png(),
         }
         return dict(super()._repr_mimebundle_(**options)) | static
 
     def __repr__(self) -> str:
-        return f"<explorer of {self._source}: {self.program.summary}>"
+        draft = self._draft
+        state = "the text has an error" if draft.error else draft.source.program.summary
+        return f"<explorer of {draft.name or draft.source}: {state}>"

@@ -14,15 +14,19 @@ from kit.errors import InputError
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.ir import nodes as n
-from kit.ir.printer import Listing
 from kit.semantics.budget import cancellable
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.values import Value, describe
+from kit.ui.highlight import highlight_line
+from kit.ui.listings import language_of
+from kit.ui.source import ProgramSource
 from kit.ui.tasks import Task, TaskSlot
 
 _LINE_CONTEXT = 60
 _LONGEST_MARK = 160
+#: A run of the reference waits this long for the next keystroke, with which it would compete.
+_TYPING_PAUSE_SECONDS = 0.15
 _STILL_RUNNING = "still computing the values…"
 
 
@@ -49,6 +53,8 @@ class Inspection:
         self._subject, self._inputs, self._input_set = subject, inputs, input_set
         self._tasks, self._refresh = tasks, refresh
         self._is_late = False
+        #: Whether requests come from the keyboard, and so must not wait for the reference at all.
+        self.is_hurried = False
         #: Each translated variable and its type, by vertex key. None until translation has ended.
         self._variables: dict[str, tuple[n.Var, str]] | None = None
         self._first_values: dict[n.Node, str] = {}
@@ -67,19 +73,24 @@ class Inspection:
             facts = [("type", type_), self._value(var)]
         if not (number := self._subject.source_line(part.key)):
             return {"facts": facts}
-        line = shorten(self.around(part)[1].strip(), _LONGEST_MARK)
-        return {"facts": facts, "line": {"number": number, "parts": ["", line, ""]}}
+        start, end = self.range_of(part) or (0, 0)
+        line = shorten(self.text[start:end].strip(), _LONGEST_MARK)
+        return {"facts": facts, "line": self._line(number, "", line, "")}
 
-    def around(self, part: Vertex | Box | None) -> list[str]:
-        """Split the program's text into what precedes this part, the part, and what follows."""
-        lines = self._subject.astext().splitlines(keepends=True)
-        end = (part and self._subject.source_line(part.key)) or 0
-        start = max(end - 1, 0)
-        return ["".join(piece) for piece in (lines[:start], lines[start:end], lines[end:])]
+    @cached_property
+    def text(self) -> str:
+        return self._subject.astext()
 
-    def nodes_at(self, offset: int) -> list[n.Node]:
-        """Return the nodes that contain this offset in the text, innermost first."""
-        return []
+    def range_of(self, part: Vertex | Box) -> tuple[int, int] | None:
+        """Return where the part is in `text`, if that is known."""
+        if not (number := self._subject.source_line(part.key)):
+            return None
+        lengths = [len(line) for line in self.text.splitlines(keepends=True)[:number]]
+        return sum(lengths[:-1]), sum(lengths)
+
+    def _line(self, number: int, before: str, own: str, after: str) -> dict[str, Any]:
+        runs = highlight_line(before + own + after, language_of(self._subject))
+        return {"number": number, "runs": runs, "mark": [len(before), len(before + own)]}
 
     def is_skipped(self, node: n.Node) -> bool:
         """Return whether the reference is known to have finished without evaluating the node."""
@@ -91,9 +102,13 @@ class Inspection:
         return self._tasks.start(self._evaluate, lambda: self._is_late and self._refresh())
 
     def _wait(self) -> None:
-        self._is_late |= not self._task.done.wait(max(self._deadline - time.monotonic(), 0))
+        task = self._task
+        patience = 0 if self.is_hurried else max(self._deadline - time.monotonic(), 0)
+        self._is_late |= not task.done.wait(patience)
 
     def _evaluate(self, task: Task) -> None:
+        if self.is_hurried and task.stop.wait(_TYPING_PAUSE_SECONDS):
+            return
         try:
             with cancellable(task.check_cancel):  # Choosing seeded inputs runs the reference too.
                 sets = self._subject.inputs(self._inputs)
@@ -134,39 +149,35 @@ class RelayInspection(Inspection):
 
     _subject: Program
 
+    def __init__(self, source: ProgramSource, *arguments: Any) -> None:
+        super().__init__(source.program, *arguments)
+        self._source = source
+
     @cached_property
-    def _listing(self) -> Listing:
-        return self._subject.listing(show_meta_data=False)
+    def text(self) -> str:
+        return self._source.document.text
 
     def about(self, part: Vertex | Box) -> dict[str, Any]:
         if not part.node:
             return {}
         self._wait()
         node = self._evaluated_part(part.node)
-        before, own, after = self.around(part)
-        own, more, _ = own.partition("\n")
+        facts = [("type", str(self._subject.types[node])), self._value(node)]
+        if not (found := self.range_of(part)):
+            return {"facts": facts}
+        before, after = self.text[: found[0]], self.text[found[1] :]
+        own, more, _ = self.text[found[0] : found[1]].partition("\n")
         left = before.rpartition("\n")[2].lstrip()
-        parts = [
+        line = self._line(
+            before.count("\n") + 1,
             shorten(left[::-1], _LINE_CONTEXT)[::-1],
             shorten(own, _LONGEST_MARK),
             "" if more else shorten(after.partition("\n")[0], _LINE_CONTEXT),
-        ]
-        facts = [("type", str(self._subject.types[node])), self._value(node)]
-        return {"facts": facts, "line": {"number": before.count("\n") + 1, "parts": parts}}
+        )
+        return {"facts": facts, "line": line}
 
-    def around(self, part: Vertex | Box | None) -> list[str]:
-        text = self._listing.text
-        start, end = self._listing.ranges[part.node] if part and part.node else (0, 0)
-        return [text[:start], text[start:end], text[end:]]
-
-    def nodes_at(self, offset: int) -> list[n.Node]:
-        ranges = self._listing.ranges
-        around = [node for node, (start, end) in ranges.items() if start <= offset < end]
-        around.sort(key=lambda node: ranges[node][1] - ranges[node][0])
-        # The graph draws a variable and its uses as the value that is bound to it.
-        values = {node.var: node.value for node in ranges if isinstance(node, n.Binding)}
-        defining = (node.var if isinstance(node, n.Local) else node for node in around)
-        return [values.get(node, node) if isinstance(node, n.Var) else node for node in defining]
+    def range_of(self, part: Vertex | Box) -> tuple[int, int] | None:
+        return self._source.document.ranges.get(part.node) if part.node else None
 
     def is_skipped(self, node: n.Node) -> bool:
         self._wait()

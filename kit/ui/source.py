@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from kit import api
@@ -10,6 +13,7 @@ from kit.formats.relay.gallery import Example, list_examples
 from kit.formats.relay.program import Program
 from kit.generator.settings import Settings
 from kit.ui.controls import changed_settings
+from kit.ui.document import Document
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class ProgramSource:
     lacks: frozenset[str] = frozenset()
     #: Whether the program is the result of a reduction.
     reduced: bool = False
+    #: The text that the user typed, if the program comes from the editor.
+    edit: Document | None = None
 
     @classmethod
     def generate(
@@ -32,6 +38,10 @@ class ProgramSource:
         chosen = Settings.from_keywords(settings)
         program = api.generate(seed, **changed_settings(chosen.without(lacks)))
         return cls(program, int(seed), changed_settings(chosen), lacks)
+
+    @cached_property
+    def document(self) -> Document:
+        return self.edit or Document.of(self.program)
 
     @property
     def example(self) -> Example | None:
@@ -55,12 +65,15 @@ class ProgramSource:
             return self.program is other.program
         return (self.seed, self.in_effect) == (other.seed, other.in_effect)
 
-    def arguments(self) -> list[str]:
-        """Return the source of the `kit.explorer` arguments that recreate this program."""
+    def arguments(self, quote: Callable[[str], str] = repr) -> list[str]:
+        """Return the source of the `kit.explorer` arguments that recreate this program.
+
+        `quote` returns the Python expression for the program's text, if that is needed.
+        """
         if self.example:
             return [f"kit.example({self.example.name!r})"]
         if self.seed is None:
-            return [f"kit.parse({self.program.astext()!r})"]
+            return [f"kit.parse({quote(self.document.saved())})"]
         return [f"seed={self.seed}", *keywords(self.settings)]
 
     def __str__(self) -> str:
@@ -71,3 +84,12 @@ class ProgramSource:
 
 def keywords(values: dict[str, Any]) -> list[str]:
     return [f"{name}={value!r}" for name, value in values.items()]
+
+
+def block_literal(text: str) -> str:
+    """Return a Python literal that keeps the text's lines, so that it can be read and edited."""
+    escaped = "".join(
+        char if char == "\n" or (char.isprintable() and char != "\\") else repr(char)[1:-1]
+        for char in text
+    )
+    return '"""\\\n' + re.sub(r'"(?=""|"?\Z)', r'\\"', escaped) + '"""'

@@ -1,15 +1,23 @@
 """The explorer's Python side, driven by the messages that its views send."""
 
+import ast
+import subprocess
+import sys
 import time
 
+import ipywidgets
 import pytest
 
 import kit
+from kit.draw import Diagram
 from kit.draw.labels import short_type
 from kit.errors import InputError
 from kit.formats.relay.gallery import find_example
 from kit.ir.types import ANY, TensorType
 from kit.ui.controls import PRESETS, SLIDERS
+from kit.ui.graph import DEFAULT_ROOM
+from kit.ui.source import block_literal
+from tests.ui.editing import listed, pick, text_of, type_text
 from tests.ui.messages import ask, finish, move
 
 BRANCHING = """
@@ -21,10 +29,8 @@ def @main(%x: int32) {
 """
 
 
-def pick(explorer, text):
-    explorer.viewer.tab = "Relay"
-    ask(explorer.viewer, "select_in_text", offset="".join(explorer.viewer.text).index(text))
-    return explorer.viewer.inspection
+def picture_of(program):
+    return Diagram(program.scene(), DEFAULT_ROOM).svg()
 
 
 def test_the_code_reproduces_the_state():
@@ -55,25 +61,25 @@ def test_an_example_comes_with_its_notice_its_comments_and_its_name():
     explorer.targets_panel.ticked = [
         "c"
     ]  # It lacks float16, which must not bring on a new program.
-    explorer.viewer.tab = "Example"
-    assert (explorer.viewer.notice, explorer.viewer.text[0]) == (tree.notice, tree.text)
+    explorer.viewer.tab = "Relay"
+    assert (explorer.viewer.notice, explorer.viewer.document["text"]) == (tree.notice, tree.text)
     assert explorer.code == "kit.explorer(kit.example('tree'), targets=['c'])"
-    assert eval(explorer.code).settings_panel.presets["chosen"] == "tree"
+    assert eval(explorer.code).settings_panel.chosen == "tree"
     ask(explorer.settings_panel, "choose_preset", name="Your program")
-    assert (explorer.program, explorer.viewer.tab, explorer.viewer.notice) == (given, "Graph", "")
+    assert (explorer.program, explorer.viewer.notice) == (given, "")
 
 
 def test_every_preset_and_both_ends_of_every_slider_give_a_picture():
     explorer = kit.explorer()
     for name in PRESETS:
         ask(explorer.settings_panel, "choose_preset", name=name)
-        assert explorer.settings_panel.presets["chosen"] == name
+        assert explorer.settings_panel.chosen == name
     for slider in SLIDERS.values():
         ask(explorer.settings_panel, "choose_preset", name="Small")
         for position in (slider.low, slider.high):
             move(explorer, **{slider.name: position})
             assert explorer.banner.problem == {}
-            assert explorer.viewer.picture["svg"] == explorer.program.svg()
+            assert explorer.viewer.picture["svg"] == picture_of(explorer.program)
 
 
 def test_bad_settings_are_a_message_and_keep_the_program():
@@ -111,14 +117,16 @@ def test_bad_arguments(arguments, message):
 
 def test_inspection_gives_type_value_and_line():
     explorer = kit.explorer(kit.parse(BRANCHING))
-    product = pick(explorer, "multiply")
+    product = pick(explorer, "* 2")
     assert product["facts"] == [
         ("type", "int32"),
         ("value on input set 1 (first of 2)", "6"),
     ]
-    line = explorer.program.astext().splitlines()[product["line"]["number"] - 1]
-    assert line.strip() == "".join(product["line"]["parts"]) == "multiply(%n, 2)"
-    assert pick(explorer, "%six, 5")["title"] == "call %double"
+    line = product["line"]
+    assert line["number"] == 2
+    assert "".join(text for _, text in line["runs"])[slice(*line["mark"])] == "%n * 2"
+    assert ("keyword", "let") in line["runs"]
+    assert pick(explorer, "six > 5")["title"] == "call %double"
     skipped = pick(explorer, "negative")
     assert skipped["facts"][1][1] == "did not run"
     explorer.viewer.set_state({"tab": "Graph", "dim": True})
@@ -128,12 +136,12 @@ def test_inspection_gives_type_value_and_line():
 
 def test_hidden_tabs_are_filled_only_when_shown():
     explorer = kit.explorer()
-    assert not any(explorer.viewer.text)
+    assert (explorer.viewer.runs, explorer.viewer.document) == ([], {})
     explorer.viewer.tab = "AST"
     move(explorer, seed=1)
-    assert explorer.viewer.text[0] == kit.generate(1).ast()
+    assert listed(explorer.viewer) == kit.generate(1).ast()
     explorer.viewer.tab = "Graph"
-    assert explorer.viewer.picture["svg"] == kit.generate(1).svg()
+    assert explorer.viewer.picture["svg"] == picture_of(kit.generate(1))
 
 
 def test_a_saved_notebook_gets_the_picture():
@@ -145,7 +153,9 @@ def test_the_code_reproduces_variants_the_switch_and_the_baseline():
     explorer = kit.explorer(depth=1, avoid=["sign"])
     panel = explorer.targets_panel
     ask(panel, "add_variant", base="llvm", opt_level=0, passes="FoldConstant, FuseOps", label=None)
+    panel.wait()
     ask(panel, "add_variant", base='{"kind": "llvm"}', fast_math=True, label="it's <b>mine</b>")
+    panel.wait()
     panel.set_state({"ticked": panel.ticked[1:], "for_targets": False})
     explorer.results_panel.set_state({"baseline": "it's <b>mine</b>"})
     move(explorer, scale=16, motifs=1)
@@ -177,9 +187,9 @@ def test_the_ast_tab_shows_relax_and_the_passes_tab_follows_the_sliders():
     explorer.viewer.set_state({"tab": "AST", "language": "Relax"})
     move(explorer, seed=1)
     deadline = time.monotonic() + 60
-    while explorer.viewer.text[0] == "Asking TVM…" and time.monotonic() < deadline:
+    while listed(explorer.viewer) == "Asking TVM…" and time.monotonic() < deadline:
         time.sleep(0.05)
-    assert explorer.viewer.text[0] == kit.relax_ast(explorer.program)
+    assert listed(explorer.viewer) == kit.relax_ast(explorer.program)
     assert explorer.pass_viewer.trace is None
     explorer.viewer.set_state({"tab": "Passes"})
     move(explorer, seed=2)
@@ -190,9 +200,56 @@ def test_the_ast_tab_shows_relax_and_the_passes_tab_follows_the_sliders():
 def test_the_relay_tab_holds_no_inputs_and_no_advice_for_code():
     explorer = kit.explorer(scale=4096, input_sets=1)
     explorer.viewer.tab = "Relay"
-    text = "".join(explorer.viewer.text)
+    text = explorer.viewer.document["text"]
     assert "// inputs" not in text
     assert "show_meta_data" not in text
+
+
+@pytest.mark.slow
+def test_the_copied_cell_stands_alone_and_binds_a_name():
+    variant = kit.target("llvm", opt_level=0)
+    generated, edited = kit.explorer(seed=3, depth=2, targets=[variant]), kit.explorer()
+    type_text(edited, text_of(edited) + '// A "quote", \\n, \t, \u2028, é and """"')
+    checks = []
+    for explorer in (generated, edited):
+        sent = []
+        explorer.exports_panel.send = sent.append
+        ask(explorer.exports_panel, "copy")
+        cell = sent[0]["copy"]
+        assert cell.startswith("import kit\n") and cell.endswith("\nexplorer")
+        checks.append(f"{cell}\nassert explorer.program.astext() == {explorer.program.astext()!r}")
+    assert "\ndef @main(" in cell
+    checks.append("assert 'A \"quote\"' in explorer.code")
+    subprocess.run([sys.executable, "-I", "-c", "\n".join(checks)], check=True, timeout=120)
+
+
+@pytest.mark.parametrize("text", ['"', '""', 'a"""b""""c"', "\\", "\\\n'\r\t\0é😀\u2028", '\\"'])
+def test_a_copied_text_is_quoted_exactly(text):
+    assert ast.literal_eval(block_literal(text)) == text
+
+
+def test_an_example_and_a_reduced_program_leave_the_seed_and_the_sliders_alone():
+    explorer = kit.explorer(seed=7, depth=2, avoid=["sign"])
+    panel, generated = explorer.settings_panel, explorer.program
+    values = dict(panel.values)
+    ask(panel, "choose_preset", name="tree")
+    assert panel.values == values
+    explorer._show_reduced(kit.parse(BRANCHING))
+    assert (panel.values, panel.chosen) == (values, "Reduced program")
+    ask(panel, "choose_preset", name="Custom")
+    assert explorer.program.same_as(generated)
+    assert "avoid=" in explorer.code
+
+
+def test_a_slider_sends_one_message_and_no_menu(monkeypatch):
+    explorer = kit.explorer(seed=1, depth=2, arity=5, targets=["reference"])
+    sent = []
+    monkeypatch.setattr(ipywidgets.Widget, "_send", lambda _, message, **__: sent.append(message))
+    move(explorer, seed=2)
+    updates = [message["state"] for message in sent if message["method"] == "update"]
+    assert [state.keys() - {"summary"} for state in updates if "notes" not in state] == [
+        {"picture"}
+    ]
 
 
 def test_an_unknown_extent_is_drawn_as_a_question_mark():

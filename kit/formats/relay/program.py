@@ -1,7 +1,7 @@
 """A typed Relay program, which can be drawn, lowered, run and saved."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from kit import backends
@@ -16,6 +16,7 @@ from kit.formats.subject import Subject, constructs_of
 from kit.generator.assemble import assemble
 from kit.generator.choices import Policy
 from kit.generator.settings import Settings
+from kit.ir.metadata import Metadata
 from kit.ir.printer import VERSION_LINE
 from kit.semantics.inputs import GivenInputs, Inputs, input_sets_for
 from kit.semantics.typed import TypedProgram
@@ -25,6 +26,9 @@ RELAY, TYPES, AST = Form("relay", ".relay"), Form("types", ".types.relay"), Form
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Program(TypedProgram, Subject):
+    #: The text that the program was parsed from, with its comments. An altered copy has none.
+    written: str = field(default="", init=False)
+
     is_external = False
     form = RELAY
     language = "relay"
@@ -33,6 +37,12 @@ class Program(TypedProgram, Subject):
     def generated(cls, seed: int, settings: Settings, policy: Policy) -> Self:
         generated = assemble(settings, policy)
         return cls.from_module(generated.module, generated.input_sets, f"seed-{seed}")
+
+    @classmethod
+    def from_text(cls, text: str, name: str = "<text>", metadata: Metadata | None = None) -> Self:
+        program = super().from_text(text, name, metadata)
+        object.__setattr__(program, "written", "" if metadata else text)
+        return program
 
     @property
     def node_count(self) -> int:

@@ -37,7 +37,7 @@ function choice({ label, help, choices }, change) {
 function render({ model, el }) {
   const change = (name, value) => store(model, "values", { ...model.get("values"), [name]: value });
 
-  const presets = h("select", { "aria-label": "preset", title: "Named settings for random programs, and example programs" });
+  const presets = h("select", { "aria-label": "preset", title: "Your edits, named settings for random programs, and example programs" });
   presets.addEventListener("change", () => ask(model, "choose_preset", { name: presets.value }));
   const seed = h("input", { type: "number", min: 0, required: true });
   seed.addEventListener("input", () => seed.validity.valid && change("seed", seed.valueAsNumber));
@@ -71,10 +71,11 @@ function render({ model, el }) {
   watch(model, "values", showValues);
   watch(model, "held", showValues);
   watch(model, "generated", (generated) => el.classList.toggle("rl-given", !generated));
-  watch(model, "presets", ({ groups: menu, chosen }) => {
+  const showChosen = () => (presets.value = model.get("chosen"));
+  watch(model, "menu", (menu) => {
     const entry = ([value, label, title]) => h("option", { value, title }, label);
-    const listed = menu.map(([label, entries]) => h("optgroup", { label }, entries.map(entry)));
-    presets.replaceChildren(h("option", { hidden: true }, "Custom"), ...listed);
-    presets.value = chosen ?? "Custom";
+    presets.replaceChildren(...menu.map(([label, entries]) => h("optgroup", { label }, entries.map(entry))));
+    showChosen();
   });
+  watch(model, "chosen", showChosen);
 }

@@ -1,6 +1,4 @@
-const marked = ([before, mark, after]) => [before, mark && h("mark", {}, mark), after];
-
-const fact = (name, text) => h("div", { class: "rl-fact" }, name, h("pre", {}, text));
+const fact = (name, text) => h("div", { class: "rl-fact" }, h("span", {}, name), h("pre", {}, text));
 
 function cycleTabs({ key, target, currentTarget }) {
   const tabs = [...currentTarget.children];
@@ -10,11 +8,11 @@ function cycleTabs({ key, target, currentTarget }) {
   next?.focus();
 }
 
-function inspector(model, refocus) {
+function inspector(model, colour, refocus) {
   const element = h("div", { class: "rl-inspector", "aria-live": "polite" });
   watch(model, "inspection", ({ key, title, facts, line, foldable }) => {
     element.hidden = !title;
-    if (!title) return;
+    if (!title) return element.replaceChildren();
     const close = () => {
       ask(model, "select", { key: "" });
       refocus();
@@ -31,39 +29,61 @@ function inspector(model, refocus) {
         foldable && button(foldable, "Open this box, or fold it into one shape", fold),
         button("×", "Close", close, { "aria-label": "close" }),
       ),
-      ...facts.map(([name, text]) => fact(name, text)),
-      line ? fact(`line ${line.number}`, marked(line.parts)) : "",
+      ...facts.map(([name, text]) => fact(name, name === "type" ? code(colour(text)) : text)),
+      line ? h("div", { class: "rl-line" }, fact(`line ${line.number}`, code(line.runs, line.mark))) : "",
     );
   });
   return element;
 }
 
-/** Returns the number of characters of `container`'s text that come before the caret. */
-function caretOffset(container) {
-  const selection = getSelection();
-  if (!selection.isCollapsed || !container.contains(selection.anchorNode)) return null;
-  const range = new Range();
-  range.setStart(container, 0);
-  range.setEnd(selection.anchorNode, selection.anchorOffset);
-  return [...range.toString()].length;
+/** The highlighted text of the Relax, AST and Source tabs, and of what is beside the Relay text. */
+function listing(model) {
+  const element = h("pre", { class: "rl-text", tabindex: 0 });
+  const draw = () => {
+    const { range } = model.get("tab") === "Source" ? model.get("marked") : {};
+    element.replaceChildren(...code(model.get("runs"), range));
+    const mark = element.querySelector("mark");
+    const top = mark && mark.offsetTop - element.scrollTop;
+    if (top < 0 || top > element.clientHeight - 20) element.scrollTop += top - element.clientHeight / 3;
+  };
+  watch(model, "runs", draw);
+  model.on("change:marked", () => model.get("tab") === "Source" && draw());
+  return element;
+}
+
+function besideChoice(model) {
+  const choices = { Graph: "The data flow", Types: "The types of what each line defines", Relax: "The module that TVM receives" };
+  const buttons = Object.entries(choices).map(([name, help]) => button(name, help, () => store(model, "beside", name)));
+  watch(model, "beside", (name) => buttons.forEach((choice) => (choice.ariaPressed = choice.textContent === name)));
+  return h("div", { class: "rl-beside", role: "group", "aria-label": "beside the text" }, buttons);
+}
+
+/** A bar that says what an example shows, and leads back to the edit that the user has left. */
+function notices(model) {
+  const example = h("div", { class: "rl-to-notice rl-example", role: "note" });
+  watch(model, "notice", (line) => (example.textContent = line));
+  const back = h("div", { class: "rl-to-notice rl-row" });
+  watch(model, "way_back", (name) => {
+    back.hidden = !name;
+    back.replaceChildren(
+      h("span", { class: "rl-clipped" }, `Your edit is kept in the menu as “${name}”.`),
+      button("Go back to it", "Open your text in the editor", () => ask(model, "go_back"), { class: "rl-link" }),
+      h("span", { class: "rl-gap" }),
+      button("×", "Hide this note", () => store(model, "way_back", ""), { class: "rl-hide", "aria-label": "hide this note" }),
+    );
+  });
+  return [back, example];
 }
 
 function render({ model, el }) {
   const graph = graphView(model, (key) => ask(model, "select", { key }));
-  const text = h("pre", { class: "rl-text", tabindex: 0 });
-  text.addEventListener("click", () => {
-    const offset = caretOffset(text);
-    if (offset !== null) ask(model, "select_in_text", { offset });
-  });
+  const colour = relayLexer(model.get("relay_rules"));
+  const text = listing(model);
+  const source = editor(model, colour, text);
 
   const dim = h("input", { type: "checkbox", onchange: () => store(model, "dim", dim.checked) });
   const dimHelp = "Fade the nodes that are not evaluated on the first input set";
-  const graphTools = h(
-    "div",
-    { class: "rl-row" },
-    h("label", { title: dimHelp }, dim, "dim what did not run"),
-    graph.tools,
-  );
+  const dimTool = h("label", { title: dimHelp }, dim, "dim what did not run");
   const languages = { Relay: "The program's own nodes", Relax: "The lowered module, as TVM parses it" };
   const language = h(
     "select",
@@ -71,38 +91,46 @@ function render({ model, el }) {
     Object.entries(languages).map(([name, title]) => h("option", { title }, name)),
   );
   const treeTools = h("label", {}, "tree of", language);
+  const beside = besideChoice(model);
   // Pressing one of the inspector's buttons removes it, so the focus has to move elsewhere.
   const refocus = () => (text.hidden ? graph : text).focus({ preventScroll: true });
-  const summary = h("div", { class: "rl-summary" });
-  const notice = h("div", { class: "rl-to-notice", role: "note" });
+  const summary = h("div", { class: "rl-summary rl-clipped" });
+  const misfit = h("div", { class: "rl-misfit rl-clipped" });
+  const view = h("div", { class: "rl-view" }, graph.element, text, source.callout);
+  const stage = h("div", { class: "rl-stage" }, source.element, view, inspector(model, colour, refocus));
+  stage.append(divider(stage));
 
   mount(
     el,
     "viewer",
-    h("div", { class: "rl-row rl-bar" }, tabList(model, cycleTabs), graphTools, treeTools, fullScreen(el)),
-    notice,
-    h("div", { class: "rl-stage" }, graph.element, text, inspector(model, refocus)),
-    summary,
+    h("div", { class: "rl-row rl-bar" }, tabList(model, cycleTabs), graph.tools, beside, treeTools, fullScreen(el)),
+    ...notices(model),
+    stage,
+    h("div", { class: "rl-row rl-status" }, summary, misfit, h("span", { class: "rl-gap rl-hint rl-clipped" }), dimTool),
   );
 
-  const decorate = () => graph.decorate(model.get("inspection").key ?? "", model.get("idle"));
-  watch(model, "tab", (tab) => {
-    graph.element.hidden = graphTools.hidden = tab !== "Graph";
-    text.hidden = tab === "Graph";
+  const arrange = () => {
+    const tab = model.get("tab");
+    const shown = tab === "Relay" ? model.get("beside") : tab;
+    graph.element.hidden = graph.tools.hidden = shown !== "Graph";
+    dimTool.hidden = shown !== "Graph" || !model.get("can_dim");
+    text.hidden = shown === "Graph";
+    source.element.hidden = beside.hidden = tab !== "Relay";
     treeTools.hidden = tab !== "AST";
-    el.dataset.tab = tab;
-  });
+    Object.assign(el.dataset, { tab, shown });
+    source.paint();
+  };
+  const decorate = () => graph.decorate(model.get("inspection").key ?? "", model.get("idle"));
+  for (const trait of ["tab", "beside", "can_dim"]) watch(model, trait, arrange);
   watch(model, "language", (name) => (language.value = name));
-  watch(model, "text", (parts) => {
-    text.replaceChildren(...marked(parts));
-    const mark = text.querySelector("mark");
-    const top = mark && mark.offsetTop - text.scrollTop;
-    if (top < 0 || top > text.clientHeight - 20) text.scrollTop += top - text.clientHeight / 3;
-  });
   watch(model, "summary", (line) => (summary.textContent = line));
-  watch(model, "notice", (line) => (notice.textContent = line));
-  watch(model, "can_dim", (can) => (dim.parentElement.hidden = !can));
+  watch(model, "error", ({ reason }) => el.classList.toggle("rl-behind", Boolean(reason)));
+  watch(model, "misfit", (reason) => {
+    misfit.textContent = reason && "⚠ The inputs do not fit @main, so seeded ones are used";
+    misfit.title = reason;
+  });
   watch(model, "dim", (on) => (dim.checked = on));
   watch(model, "inspection", decorate);
   watch(model, "idle", decorate);
+  return source.close;
 }

@@ -77,7 +77,7 @@ def test_a_clicked_node_shows_its_type_its_value_and_its_text(explorer):
     expect(inspector).to_contain_text("value on input set 1")
     expect(inspector.locator("mark")).to_contain_text(f"{node.op}(")
     explorer.get_by_role("tab", name="Relay").click()
-    expect(explorer.locator(".rl-text mark")).to_contain_text(f"{node.op}(")
+    expect(explorer.locator(".rl-selected mark")).to_contain_text(f"{node.op}(")
     explorer.get_by_role("tab", name="Relax").click()
     expect(explorer.locator(".rl-text")).to_contain_text("@R.function")
 

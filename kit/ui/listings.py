@@ -1,0 +1,36 @@
+"""The highlighted texts that the viewer shows, and positions in them as the browser counts."""
+
+from kit.formats.subject import Subject
+from kit.ui.highlight import RELAY, RelayLexer, Run, _style, highlight, highlight_line
+
+PYTHON = "python"
+_CACHED_CHARACTERS = 200_000
+
+#: The Relay lexer as JavaScript patterns and their styles, so that typing waits for no kernel.
+RELAY_RULES = [
+    ((rule if isinstance(rule, str) else rule.get()).replace(r"\Z", "$"), _style(token))
+    for rule, token in RelayLexer.tokens["root"]
+]
+
+
+def language_of(program: Subject) -> str:
+    """Return the lexer for the program's own text. Relay's also suits the text of an ONNX graph."""
+    return PYTHON if program.form.suffix == ".py" else RELAY
+
+
+def highlight_lines(text: str, language: str) -> list[Run]:
+    """Highlight text in which no token spans lines. Lines that an edit leaves alone are cached."""
+    if len(text) > _CACHED_CHARACTERS:
+        return highlight(text, language)
+    lines = [highlight_line(line, language) for line in text.split("\n")]
+    return [run for line in lines for run in (*line, ("", "\n"))][:-1]
+
+
+def to_utf16(text: str, offset: int) -> int:
+    return len(text[:offset].encode("utf-16-le", "surrogatepass")) // 2
+
+
+def from_utf16(text: str, offset: int) -> int:
+    return len(
+        text.encode("utf-16-le", "surrogatepass")[: 2 * offset].decode("utf-16-le", "replace")
+    )
