@@ -26,6 +26,10 @@ class Ambiguous(InputError):
         self.names = tuple(names)
 
 
+class Misspelt(InputError):
+    """A module uses a name that no known release of TVM has. The message suggests a real one."""
+
+
 class NeedsTrust(InputError):
     """Continuing would run untrusted code. `what` describes it, and `code` holds a script."""
 

@@ -33,6 +33,7 @@ from kit.formats.common.python import (
     type_variable,
 )
 from kit.formats.tvmscript import allow_list as known
+from kit.formats.tvmscript.spelling import check_spelling
 from kit.formats.tvmscript.syntax import global_symbols, nodes_in
 
 Scope = frozenset[str]
@@ -52,11 +53,18 @@ _MAX_QUOTE = 60
 
 
 def check_permitted(source: str, name: str = "<text>", line_shift: int = 0) -> None:
-    """Raise `NeedsTrust` at the first construct in a bare module that is not on the allow-list."""
+    """Raise `NeedsTrust` at the first construct in a bare module that is not on the allow-list.
+
+    If the module also has a typo, raise `Misspelt` instead, since trust would not make it run.
+    """
     tree = parse(source, name)
     if line_shift:
         ast.increment_lineno(tree, line_shift)
-    _AllowListChecker(name, tree).source(tree)
+    try:
+        _AllowListChecker(name, tree).source(tree)
+    except NeedsTrust:
+        check_spelling(tree, name)
+        raise
 
 
 class _AllowListChecker:
