@@ -4,9 +4,10 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -19,6 +20,7 @@ from kit.hunter.executors import TaskPool, task_pool
 from kit.hunter.findings import Hunt, Tally
 from kit.hunter.plan import HuntPlan
 from kit.hunter.records import SeedResult, Triage
+from kit.hunter.runs import UPDATE_SECONDS, HuntRun, RunPhase
 from kit.hunter.store import RESUME, Store, sole_writer
 from kit.hunter.triage import triage
 
@@ -62,13 +64,38 @@ def hunt(
         opened = Store.for_hunt(store, planned.record(), own_builds_modified(planned))
         result = Hunt(opened)
         result.ended_early = True
-        with suppress(KeyboardInterrupt), pool as tasks:
+        run = HuntRun(None if count is None else int(goal), minutes and float(minutes))
+        with suppress(KeyboardInterrupt), _recorded(opened, run) as note, pool as tasks:
             campaign = _Campaign(planned, opened, tasks, goal, 60 * (minutes or math.inf), examine)
+            note(*campaign.standing)
             while (has_work := campaign.step()) and not (stop and stop.is_set()):
-                if campaign.record() and progress:
+                has_recorded = campaign.record()
+                note(*campaign.standing)
+                if has_recorded and progress:
                     progress(result.tally())
             result.ended_early = has_work
+            note(RunPhase.STOPPED if has_work else RunPhase.DONE, 0)
     return result
+
+
+@contextmanager
+def _recorded(store: Store, run: HuntRun) -> Iterator[Callable[[RunPhase, int], None]]:
+    """Yield a function that keeps the run's record true, given its phase and its examinations."""
+    run = replace(run, updated=0)  # The first note is always recorded.
+
+    def note(phase: RunPhase, examining: int) -> None:
+        nonlocal run
+        has_changed = (phase, examining) != (run.phase, run.examining)
+        if has_changed or time.time() - run.updated > UPDATE_SECONDS:
+            run = replace(run, phase=phase, examining=examining, updated=time.time())
+            store.record_run(run)
+
+    try:
+        yield note
+    except BaseException as error:
+        with suppress(InputError):  # The error may be that the store cannot be written.
+            note(RunPhase.STOPPED if isinstance(error, KeyboardInterrupt) else RunPhase.FAILED, 0)
+        raise
 
 
 class _Campaign:
@@ -87,7 +114,7 @@ class _Campaign:
         self._recorded_at = self._had_workers_at = time.monotonic()
         self._origin, self._deadline = self._recorded_at - earlier, self._recorded_at + seconds
         self._size = tasks.size()
-        self._is_idle = False
+        self._is_idle = self._has_results = False
         self._checks: deque[Future[SeedResult]] = deque()
         #: The running triage of each cause, with the id of its occurrence.
         self._triages: dict[str, tuple[int, Future[Triage]]] = {}
@@ -121,6 +148,7 @@ class _Campaign:
             batch.append(self._checks.popleft().result())
         if batch:
             self._store.record(batch, now - self._origin)
+            self._has_results = True
         examined = [cause for cause, (_, future) in self._triages.items() if future.done()]
         for cause in examined:
             occurrence, future = self._triages.pop(cause)
@@ -128,6 +156,17 @@ class _Campaign:
         seen = (occurrence.cause for result in batch for occurrence in result.occurrences)
         self._examine(dict.fromkeys([*examined, *seen]))
         return bool(batch or examined)
+
+    @property
+    def standing(self) -> tuple[RunPhase, int]:
+        """The phase, and the number of findings that are being examined."""
+        if not self._size:
+            phase = RunPhase.NO_WORKERS
+        elif self._checks or self._more:
+            phase = RunPhase.HUNTING if self._has_results else RunPhase.STARTING
+        else:
+            phase = RunPhase.EXAMINING if self._triages else RunPhase.DONE
+        return phase, len(self._triages)
 
     @property
     def _more(self) -> bool:

@@ -16,6 +16,7 @@ from kit.files import write_files
 from kit.formats.relay.program import Program
 from kit.generator.coverage import Coverage
 from kit.hunter.records import Status
+from kit.hunter.runs import HuntRun
 from kit.hunter.store import NOT_SETTINGS, Store, occurrence_in
 from kit.runner.options import checked_options
 from kit.runner.rows import to_csv
@@ -135,6 +136,10 @@ class Hunt:
             )
         return Tally(programs, seconds, findings, kit_bugs, skipped)
 
+    def last_run(self) -> HuntRun | None:
+        """Return the limits and phase of the latest call that hunted, if the store records one."""
+        return self._store.last_run()
+
     def findings(self) -> list[Finding]:
         with self._store.connected() as db:
             causes = db.execute(_CAUSES).fetchall()
@@ -182,11 +187,12 @@ class Hunt:
         """Return a row for each seed, with its settings as JSON and its program as text."""
         return self._table("SELECT * FROM programs ORDER BY seed")
 
-    def verdicts(self) -> pd.DataFrame:
-        """Count the verdicts on each target, leaving out builds with workarounds."""
+    def verdicts(self, retries: bool = False) -> pd.DataFrame:
+        """Count the verdicts of first builds by target, or those of `retries` with workarounds."""
         return self._table(
             "SELECT target, tvm, options LIKE '%passes=%' AS with_passes, verdict,"
-            " count(*) AS count FROM results WHERE NOT stepped_around GROUP BY 1, 2, 3, 4"
+            f" count(*) AS count FROM results WHERE stepped_around = {bool(retries):d}"
+            " GROUP BY 1, 2, 3, 4"
         ).astype({"with_passes": "bool"})
 
     def program(self, seed: int) -> Program:

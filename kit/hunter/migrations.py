@@ -28,8 +28,16 @@ def _to_format_2(db: sqlite3.Connection) -> None:
             db.execute(statement, [versions, row["sighting"]])
 
 
+def _to_format_3(db: sqlite3.Connection) -> None:
+    db.execute(
+        "CREATE TABLE runs (started REAL PRIMARY KEY, count INTEGER, minutes REAL,"
+        " host TEXT NOT NULL, process INTEGER NOT NULL, updated REAL NOT NULL,"
+        " phase TEXT NOT NULL, examining INTEGER NOT NULL)"
+    )
+
+
 #: The first step takes a store from format 1 to format 2, and so on.
-_STEPS: list[Callable[[sqlite3.Connection], None]] = [_to_format_2]
+_STEPS: list[Callable[[sqlite3.Connection], None]] = [_to_format_2, _to_format_3]
 FORMAT = 1 + len(_STEPS)
 
 

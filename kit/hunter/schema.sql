@@ -63,3 +63,14 @@ CREATE TABLE coverage (
     first_seed INTEGER NOT NULL,
     PRIMARY KEY (kind, what, within)
 ) WITHOUT ROWID;
+
+CREATE TABLE runs (
+    started REAL PRIMARY KEY,  -- Like `updated`, it is in seconds since 1970.
+    count INTEGER,
+    minutes REAL,
+    host TEXT NOT NULL,
+    process INTEGER NOT NULL,
+    updated REAL NOT NULL,
+    phase TEXT NOT NULL,
+    examining INTEGER NOT NULL
+);

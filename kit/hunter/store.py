@@ -13,6 +13,7 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ import filelock
 from kit.errors import InputError
 from kit.hunter.migrations import FORMAT, format_of, migrate
 from kit.hunter.records import Occurrence, SeedResult, Status, Triage
+from kit.hunter.runs import HuntRun, RunPhase
 from kit.runner.target_spec import TargetSpec
 from kit.workers.cache import cache_folder
 
@@ -169,6 +171,17 @@ class Store:
             coded = {"versions": json.dumps(triage.versions), "files": json.dumps(triage.files)}
             columns = plain | coded | _columns(triage.occurrence)
             _insert(db, "triages", sighting=occurrence, **columns)
+
+    def record_run(self, run: HuntRun) -> None:
+        """Add a run, or replace its earlier record."""
+        with self.connected() as db:
+            db.execute("DELETE FROM runs WHERE started = ?", [run.started])
+            _insert(db, "runs", **vars(run) | {"phase": run.phase.value})
+
+    def last_run(self) -> HuntRun | None:
+        with self.connected() as db:
+            row = db.execute("SELECT * FROM runs ORDER BY rowid DESC LIMIT 1").fetchone()
+        return replace(HuntRun(**row), phase=RunPhase(row["phase"])) if row else None
 
     def to_triage(self, cause: str) -> tuple[int, str, Occurrence] | None:
         """Return the id, program and occurrence to triage next, or None if the cause is done."""

@@ -1,5 +1,6 @@
 """A plot of the constructs and operators that a series of programs covers."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,7 +15,9 @@ from kit.generator.coverage import CONSTRUCTS, PLACES, Coverage
 from kit.ir.types import DTYPES
 from kit.ui.plots import Plot
 
-_OPERATORS_IN_A_ROW = 75
+_OPERATORS_IN_A_ROW = 50
+#: In points, which are 1.4 pixels at the plot's own size.
+_TEXT, _TITLE = 9, 11
 
 
 def plot_coverage(coverage: Coverage) -> Plot:
@@ -22,23 +25,23 @@ def plot_coverage(coverage: Coverage) -> Plot:
     if not coverage.programs:
         raise InputError("There is nothing to plot yet: add programs with coverage.add(program).")
     names = list(ops.OPERATORS)
-    parts = [
-        names[at : at + _OPERATORS_IN_A_ROW] for at in range(0, len(names), _OPERATORS_IN_A_ROW)
-    ]
+    rows = math.ceil(len(names) / _OPERATORS_IN_A_ROW)
+    parts = [part.tolist() for part in np.array_split(np.array(names), rows)]
     dtypes = [dtype for dtype in DTYPES if any(dtype == seen for _, seen in coverage.operators)]
-    figure = Plot(figsize=(11, 2.8 + len(parts) * (1.3 + 0.14 * len(dtypes))), layout="constrained")
+    figure = Plot(figsize=(10, 3.4 + len(parts) * (1.6 + 0.17 * len(dtypes))), layout="constrained")
     mosaic = [["nestings", "growth"], *([f"part {at}"] * 2 for at in range(len(parts)))]
-    panels = figure.subplot_mosaic(mosaic)  # type: ignore[arg-type]
+    heights = [len(PLACES) * 1.3, *[max(len(dtypes), 2)] * len(parts)]
+    panels = figure.subplot_mosaic(mosaic, width_ratios=[3, 2], height_ratios=heights)  # type: ignore[arg-type]
 
     _grid(
         panels["nestings"], coverage.nestings, list(CONSTRUCTS.values()), PLACES, show_counts=True
     )
-    panels["nestings"].set_title("constructs, by enclosing context", fontsize=10)
+    panels["nestings"].set_title("constructs, by enclosing context", fontsize=_TITLE)
     _growth(panels["growth"], coverage)
     for at, part in enumerate(parts):
         _grid(panels[f"part {at}"], coverage.operators, part, dtypes, show_counts=False)
     title = "operators, by result dtype (darker means more often; white means never)"
-    panels["part 0"].set_title(title, fontsize=10)
+    panels["part 0"].set_title(title, fontsize=_TITLE)
     return figure
 
 
@@ -53,11 +56,20 @@ def _grid(
     most = max([*counts.values(), 2])
     # The scale starts below 1, so that a count of 1 looks different from 0.
     axes.imshow(np.where(cells, cells, np.nan), "Blues", LogNorm(most**-0.5, most), aspect="auto")
-    axes.set_xticks(range(len(across)), across, rotation=45 if show_counts else 90, fontsize=7)
-    axes.set_yticks(range(len(down)), down, fontsize=7)
+    axes.set_xticks(range(len(across)), across, rotation=45 if show_counts else 90, fontsize=_TEXT)
+    axes.set_yticks(range(len(down)), down, fontsize=_TEXT)
     for (row, column), count in np.ndenumerate(cells) if show_counts else ():
         colour = "white" if count > most**0.5 else "black"
-        axes.text(column, row, str(count), ha="center", va="center", fontsize=7, color=colour)
+        axes.text(
+            column, row, _short(count), ha="center", va="center", fontsize=_TEXT, color=colour
+        )
+
+
+def _short(count: int) -> str:
+    """Write a count in at most four characters, to fit its cell."""
+    if count < 10_000:
+        return str(count)
+    return f"{count // 1000}k" if count < 10**6 else f"{count // 10**6}M"
 
 
 def _growth(axes: Axes, coverage: Coverage) -> None:
@@ -65,8 +77,8 @@ def _growth(axes: Axes, coverage: Coverage) -> None:
     programs = range(1, coverage.programs + 1)
     axes.plot(programs, pairs, label="operator-dtype pairs")
     axes.plot(programs, nestings, "--", label="construct-context pairs")
-    axes.set_title("covered so far", fontsize=10)
-    axes.set_xlabel("programs", fontsize=8)
+    axes.set_title("covered so far", fontsize=_TITLE)
+    axes.set_xlabel("programs", fontsize=_TEXT)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.tick_params(labelsize=8)
-    axes.legend(fontsize=8, frameon=False)
+    axes.tick_params(labelsize=_TEXT)
+    axes.legend(fontsize=_TEXT, frameon=False)

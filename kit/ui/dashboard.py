@@ -16,6 +16,7 @@ from kit.ui.findings_panel import FindingsPanel
 from kit.ui.hunt_panel import HuntPanel
 from kit.ui.overview_panel import OverviewPanel
 from kit.ui.panel import Banner
+from kit.ui.still import KeepsStill
 from kit.ui.store_watch import StoreWatch
 from kit.ui.tasks import Task, TaskSlot
 
@@ -42,7 +43,7 @@ def dashboard(store: str | PathLike[str] = "hunt.db", **keywords: Any) -> "Dashb
     return _open[path]
 
 
-class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
+class Dashboard(KeepsStill, ipywidgets.VBox):  # type: ignore[misc]
     def __init__(self, path: Path) -> None:
         #: The explorer for the finding that was opened last.
         self.explorer: Explorer | None = None
@@ -69,7 +70,7 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
     def refresh(self) -> None:
         """Read the store again. The dashboard also does this by itself, about once a second."""
         with self._reading:
-            if self._watch.poll(is_own=self.hunt_panel.running):
+            if self._watch.poll():
                 self.overview_panel.show(self._watch.contents)
                 self.findings_panel.show(self._watch.contents)
             self.hunt_panel.show()
@@ -109,6 +110,12 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
     def _leave_explorer(self) -> None:
         self.hunt_panel.exploring = 0
         self.children = [self._frame]
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """Add the findings, for readers with no kernel."""
+        hunt = self._watch.hunt
+        still = {"text/html": hunt._repr_html_()} if hunt else {}
+        return dict(ipywidgets.VBox._repr_mimebundle_(self, **options)) | still
 
     def __repr__(self) -> str:
         tally = self._watch.contents.tally

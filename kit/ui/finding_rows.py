@@ -9,6 +9,7 @@ from kit.hunter.findings import Finding
 from kit.hunter.records import Status
 from kit.runner.faults.records import KnownFault, known_faults
 from kit.semantics.verdict import Verdict
+from kit.ui.highlight import RELAY, highlight
 from kit.ui.source import keywords
 from kit.ui.table import format_verdict
 from kit.upstream.releases import release_of
@@ -37,6 +38,7 @@ _FILES = {
     "repro.py": "A script that needs only TVM and NumPy, and fails until the bug is fixed",
     "report.md": "A bug report for TVM's tracker, which includes the script",
 }
+_LANGUAGES = {"program": RELAY, "repro.py": "python", "report.md": "markdown"}
 
 
 def row_of(finding: Finding) -> dict[str, Any]:
@@ -57,7 +59,7 @@ def row_of(finding: Finding) -> dict[str, Any]:
     return {"number": finding.number, "cells": cells}
 
 
-def details_of(finding: Finding) -> dict[str, Any]:
+def _facts(finding: Finding) -> list[str]:
     spec, fault = finding.spec, _known_fault(finding)
     options = {
         name: ",".join(value) if isinstance(value, tuple) else value
@@ -69,25 +71,33 @@ def details_of(finding: Finding) -> dict[str, Any]:
         options and ", ".join(keywords(options)),
         spec.workarounds and f"Built with workarounds for {', '.join(spec.workarounds)}.",
         spec.shortcut and f"Built with a compile-time shortcut: {spec.shortcut}.",
-        f"{_STATUSES[finding.status]}. First seen at seed {finding.seed}.",
     ]
-    stage = f" in {finding.stage}" if finding.stage else ""
+    return [str(fact) for fact in facts if fact]
+
+
+def _heading(finding: Finding) -> str:
+    spec, stage = finding.spec, f" in {finding.stage}" if finding.stage else ""
     failure = f"{finding.verdict}{stage}" if _has_verdict(finding) else "a bug in Relay Lab"
+    return f"Finding {finding.number}: {failure}, with {spec.base} on TVM {spec.tvm_label}"
+
+
+def details_of(finding: Finding) -> dict[str, Any]:
+    status = f"{_STATUSES[finding.status]}. First seen at seed {finding.seed}."
+    sources = [("program", finding.text), *((name, finding.files.get(name, "")) for name in _FILES)]
     return {
         "number": finding.number,
-        "heading": f"Finding {finding.number}: {failure}, with {spec.base} on TVM {spec.tvm_label}",
-        "program": finding.text,
+        "heading": _heading(finding),
+        "sources": [[name, highlight(text, _LANGUAGES[name])] for name, text in sources if text],
         "message": finding.message,
-        "facts": list(filter(None, facts)),
+        "facts": [*_facts(finding), status],
         "files": [[name, help_, finding.files.get(name)] for name, help_ in _FILES.items()],
     }
 
 
 def search_text(finding: Finding) -> str:
     """Return the text that a search looks in: the finding's row and its details."""
-    details = details_of(finding)
     cells = [part["text"] for cell in row_of(finding)["cells"].values() for part in cell]
-    texts = [finding.cause, details["heading"], *details["facts"][:-1], *cells]
+    texts = [finding.cause, _heading(finding), *_facts(finding), *cells]
     return "\n".join([*texts, finding.message, finding.text]).casefold()
 
 

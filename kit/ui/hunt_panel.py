@@ -1,8 +1,7 @@
 """The panel that starts, resumes and stops a hunt, and shows its progress."""
 
-import threading
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -10,7 +9,8 @@ import traitlets
 
 from kit.errors import InputError
 from kit.hunter.campaign import hunt
-from kit.hunter.findings import Tally
+from kit.hunter.runs import HuntRun
+from kit.ui.hunt_status import place_of, status_of
 from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.source import keywords
 from kit.ui.store_watch import StoreWatch
@@ -20,40 +20,13 @@ from kit.upstream.releases import release_of
 _DEFAULT_MINUTES = 10
 
 
-@dataclass(frozen=True)
-class _HuntRun:
-    """The part of a hunt that one press of Start or Resume runs."""
-
-    count: int | None
-    minutes: float | None
-    before: Tally
-    stop: threading.Event = field(default_factory=threading.Event)
-
-    def fraction_done(self, now: Tally) -> float:
-        by_count = now.programs / self.count if self.count else 0
-        by_time = (now.seconds - self.before.seconds) / 60 / self.minutes if self.minutes else 0
-        return min(1, max(by_count, by_time))
-
-    def state(self, now: Tally, running: bool) -> str:
-        if self.stop.is_set():
-            return "Stopped. The results so far are saved." if not running else "Stopping…"
-        if not running and self.count and now.programs >= self.count:
-            return "Done. Raise the number of programs to continue."
-        if not running:
-            return "Done."
-        if self.fraction_done(now) == 1:
-            return "Examining the last findings…"
-        if now.programs == self.before.programs:
-            return "Starting the workers…"
-        return f"Hunting: {int(100 * self.fraction_done(now))}%"
-
-
 class HuntPanel(Panel):
     _esm = view_script("hunt.js")
     _css = view_files("hunt.css")
 
-    #: The initial values of the `count` and `minutes` fields.
+    #: The values of the `count` and `minutes` fields.
     goal = traitlets.Dict().tag(sync=True)
+    #: Whether this panel's own hunt is running. `state` also covers any other on the store.
     running = traitlets.Bool(False).tag(sync=True)
     state = traitlets.Dict().tag(sync=True)
     #: The number of the finding that is open in the explorer, or 0.
@@ -63,7 +36,11 @@ class HuntPanel(Panel):
         super().__init__(banner)
         self._watch = watch
         self._refresh = refresh
-        self._run: _HuntRun | None = None
+        #: The limits that the notebook's cell gave last.
+        self._given: tuple[int | None, float | None] | None = None
+        #: When the run began whose limits the fields took last, and the run before our own.
+        self._followed: float | None = None
+        self._before: HuntRun | None = None
         self._options: dict[str, Any] = {}
         self._plan: dict[str, Any] = {}
         self.actions |= {"start": self.start, "stop": self.stop}
@@ -78,33 +55,32 @@ class HuntPanel(Panel):
         **plan: Any,
     ) -> None:
         """Set the arguments for the next press of Start or Resume."""
-        if count is None and minutes is None:
-            minutes = _DEFAULT_MINUTES
-        goal = {"count": count, "minutes": minutes}
-        for name, value in goal.items():
+        for name, value in (("count", count), ("minutes", minutes)):
             if not isinstance(value, Real | None):
                 raise InputError(f"{name} must be a number, not {value!r}")
         self._options = {"workers": workers, "scheduler": scheduler, "examine": examine}
         self._plan = plan
-        self.goal = {name: value and float(value) for name, value in goal.items()}
+        run = self._watch.contents.run
+        before, self._given = self._given, (count, minutes)
+        # Running the same cell again must not undo what was entered since.
+        if self._given != before and not (run and run.phase_now.is_running):
+            if run and not before:  # In a new kernel, the store remembers what was entered.
+                count, minutes = max(count or 0, run.count or 0) or None, minutes or run.minutes
+            self._set_goal(count, _DEFAULT_MINUTES if count is minutes is None else minutes)
         self.show()
 
     def start(self, count: int | None = None, minutes: float | None = None) -> None:
         watch = self._watch
-        if watch.is_written_elsewhere:
+        self.tasks.require_idle()
+        if (run := watch.contents.run) and run.phase_now.is_running:
             raise InputError(f"Another hunt is writing to {watch.path.name}. Wait for it to end.")
         plan = self._plan or (watch.hunt.keywords() if watch.hunt else {})
-        self.tasks.require_idle()
-        self._run = run = _HuntRun(count, minutes, watch.contents.tally)
-        self.running, self.goal = True, {"count": count, "minutes": minutes}
-        self.show()
+        self._before, self.running = run, True
+        self._set_goal(count, minutes)
 
         def work(task: Task) -> None:
             try:
                 hunt(count, watch.path, minutes=minutes, stop=task.stop, **self._options, **plan)
-            except Exception:
-                self._run = None
-                raise
             finally:
                 self._refresh()
 
@@ -112,29 +88,40 @@ class HuntPanel(Panel):
             self.running = False
             self.show()
 
-        self.tasks.start(work, end, "A hunt", run.stop)
+        self.tasks.start(work, end, "A hunt")
+        self.show()
 
     def stop(self) -> None:
         self.tasks.stop()
         self.show()
 
     def show(self) -> None:
-        with self.banner.handling():
-            watch, tally = self._watch, self._watch.contents.tally
-            if is_elsewhere := watch.is_written_elsewhere and not self.running:
-                self._run, text = None, "Another hunt is writing to this store."
-            else:
-                text = self._run.state(tally, self.running) if self._run else ""
+        with self.banner.handling(), self.hold_sync():
+            watch, contents = self._watch, self._watch.contents
+            run = contents.run
+            if run and run.started != self._followed:
+                self._followed = run.started
+                self._set_goal(run.count, run.minutes)
+            live = run if run and run.phase_now.is_running else None
+            text = status_of(contents, bool(watch.hunt and watch.hunt.plan["reduce"]))
+            if self.tasks.current and self.tasks.current.stop.is_set():
+                text = "Stopping…"
+            elif self.running and run == self._before:
+                text = "Checking the targets…"
             given = ", ".join(keywords(self._plan)) or "the default settings"
             self.state = {
                 "verb": "Resume" if watch.hunt else "Start",
-                "is_elsewhere": is_elsewhere,
+                "elsewhere": place_of(live) if live and not self.running else "",
                 "text": text,
-                "done": self._run.fraction_done(tally) if self._run else 0,
+                "done": live.fraction_done(contents.tally.programs) if live else 0,
                 "store": watch.path.name,
                 "path": str(watch.path),
                 "plan": _format_plan(watch.hunt.plan) if watch.hunt else f"new, with {given}",
             }
+
+    def _set_goal(self, count: float | None, minutes: float | None) -> None:
+        limits = {"count": count, "minutes": None if minutes == math.inf else minutes}
+        self.goal = {name: value and float(value) for name, value in limits.items()}
 
 
 def _format_plan(plan: dict[str, Any]) -> str:

@@ -33,24 +33,30 @@ class OverviewPanel(Panel):
             self.totals = [
                 [f"{tally.programs:,}", f"programs in {span}{skipped}"],
                 [f"{60 * tally.programs / (tally.seconds or 1):,.0f}", "per minute"],
-                [f"{len(contents.findings):,}", f"findings, {known} known"],
+                [
+                    f"{len(contents.findings):,}",
+                    f"finding{'s' * (len(contents.findings) != 1)}, {known} known",
+                ],
                 [f"{operators} of {len(ops.OPERATORS)}", "operators covered"],
             ]
-            self.verdicts = _by_target(contents.verdicts)
+            self.verdicts = _by_target(contents)
             shares = [finding.seconds / (tally.seconds or 1) for finding in contents.findings]
             self.timeline = {"shares": shares, "span": span}
 
 
-def _by_target(records: list[dict[Any, Any]]) -> dict[str, Any]:
+def _by_target(contents: Contents) -> dict[str, Any]:
+    """Count every build once: under its target, or in a last row if it was a retry."""
     counts: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
-    for record in records:
+    for record in contents.verdicts:
         name = record["target"] + " + passes" * record["with_passes"]
         counts[name, "", record["tvm"]][record["verdict"]] += record["count"]
-    seen = [verdict for verdict in Verdict if any(verdict in row for row in counts.values())]
-    rows = zip(labels_of(list(counts)), counts.values(), strict=True)
+    rows = defaultdict(Counter, zip(labels_of(list(counts)), counts.values(), strict=True))
+    for record in contents.retries:
+        rows["retries with a workaround"][record["verdict"]] += record["count"]
+    seen = [verdict for verdict in Verdict if any(verdict in row for row in rows.values())]
     return {
         "columns": list(map(format_verdict, seen)),
-        "rows": [[label, *(row[verdict] for verdict in seen)] for label, row in rows],
+        "rows": [[label, *(row[verdict] for verdict in seen)] for label, row in rows.items()],
     }
 
 

@@ -11,6 +11,7 @@ import pytest
 import kit
 from kit.hunter import migrations
 from kit.hunter.plan import HuntPlan
+from kit.hunter.runs import HuntRun
 from kit.hunter.store import Store
 from kit.runner.faults.records import known_faults
 from tests.paths import STORES
@@ -57,6 +58,20 @@ def test_the_migration_keeps_every_row_and_adds_fingerprints(path):
     assert rows_of(path) == before
     assert kit.Hunt(path).findings()[0].fingerprint == store.plan["fingerprints"]["0.27"]
     assert reader.tally().programs == 16
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_older_store_gets_the_table_of_runs_that_a_new_one_has(path, tmp_path, version):
+    if version == 2:
+        migrated(path)
+        query(path, "DROP TABLE runs")
+        query(path, "PRAGMA user_version = 2")
+    before = rows_of(path)
+    assert kit.Hunt(path).last_run() is None
+    migrated(path).record_run(run := HuntRun(20, 1.5))
+    assert (kit.Hunt(path).last_run(), rows_of(path)) == (run, before)
+    new = migrated(tmp_path / "new.db").path
+    assert query(path, "PRAGMA table_info(runs)") == query(new, "PRAGMA table_info(runs)")
 
 
 def test_a_newer_kit_resumes_an_older_ones_hunt(path):

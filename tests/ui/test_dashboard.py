@@ -1,5 +1,7 @@
-import os
+import platform
 import sqlite3
+import subprocess
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -8,11 +10,12 @@ import pytest
 import kit
 from kit.hunter.plan import HuntPlan
 from kit.hunter.records import Occurrence, SeedResult, Status, Triage
+from kit.hunter.runs import HuntRun, RunPhase
 from kit.hunter.store import Store
 from kit.runner.faults.records import known_faults
 from kit.runner.target_spec import TargetSpec
 from kit.workers.environment import Environment
-from tests.hunter.hunts import SMALL, wait_until
+from tests.hunter.hunts import SMALL, SMALL_OPTIONS, command, wait_until
 from tests.ui.messages import ask
 
 TVM = Environment()
@@ -42,13 +45,12 @@ def store(tmp_path):
 
 @pytest.fixture
 def dashboard(store):
-    with closing(kit.dashboard(long_ago(store.path))) as dashboard:
+    with closing(kit.dashboard(store.path)) as dashboard:
         yield dashboard
 
 
-def long_ago(path):
-    os.utime(path, (1, 1))
-    return path
+def running(store, phase=RunPhase.HUNTING, count=10, minutes=None, **fields):
+    store.record_run(HuntRun(count, minutes, phase=phase, **fields))
 
 
 def column(dashboard, name):
@@ -93,16 +95,18 @@ def test_it_follows_another_writer_by_itself_and_does_not_start_a_second_hunt(da
     panel = dashboard.findings_panel
     panel.chosen = 1
     assert [text for *_, text in panel.details["files"]] == [None, None]
+    assert ("variable", "%x") in dict(panel.details["sources"])["program"]
     versions = {"0.27.0": "error", "0.26.0": "ok", "0.25.0": "crash elsewhere, in run"}
     files = {"repro.py": "import tvm", "report.md": "# A check"}
     plain = replace(NEW, spec=QUICK.at_default_settings)
     store.record_triage(1, Triage(Status.CONFIRMED, plain, "def @main() { 1 }", 1, versions, files))
-    wait_until(lambda: panel.details["program"] == "def @main() { 1 }")
+    wait_until(lambda: len(panel.details["sources"]) == 3)
+    assert ("keyword", "import") in dict(panel.details["sources"])["repro.py"]
     assert [text for *_, text in panel.details["files"]] == list(files.values())
     assert column(dashboard, "versions")[0] == "✗ 0.27 ✓ 0.26 – 0.25"
     assert column(dashboard, "shortcut") == ["no", "yes"]
 
-    store.record([checked(4)], 61)
+    running(store)
     dashboard.refresh()
     ask(dashboard.hunt_panel, "start", count=9)
     assert "Another hunt is writing" in dashboard.banner.problem["message"]
@@ -110,6 +114,86 @@ def test_it_follows_another_writer_by_itself_and_does_not_start_a_second_hunt(da
     store.path.unlink()
     dashboard.refresh()
     assert (panel.rows, panel.details) == ([], {})
+
+
+def test_retries_with_a_workaround_are_counted_in_a_row_of_their_own(dashboard, store):
+    seed = checked(4, KNOWN)
+    seed.results.append(seed.results[0] | {"verdict": "ok", "stepped_around": True})
+    store.record([seed], 70)
+    dashboard.refresh()
+    rows = dashboard.overview_panel.verdicts["rows"]
+    assert rows[-1] == ["retries with a workaround", 1, 0, 0]
+    assert sum(sum(counts) for _, *counts in rows) == len(dashboard.hunt.results())
+
+
+@pytest.mark.parametrize(
+    ("fields", "text", "place"),
+    [
+        ({}, "Hunting: 4 of 10 programs", "Another cell"),
+        ({"host": "node7", "process": 12}, "Hunting", "Process 12 on node7"),
+        ({"count": None, "minutes": 5}, "Hunting: 4 programs · 5 min left", "Another cell"),
+        ({"phase": RunPhase.STARTING, "examining": 2}, "confirming 2 findings", "Another cell"),
+        ({"phase": RunPhase.NO_WORKERS}, "Waiting for the cluster", "Another cell"),
+        ({"host": "node7", "updated": 1}, "Interrupted after 4 of 10 programs", ""),
+        ({"phase": RunPhase.FAILED}, "Ended by an error", ""),
+        ({"phase": RunPhase.DONE, "count": 4}, "2 findings left to examine", ""),
+    ],
+)
+def test_the_state_comes_from_the_store(dashboard, store, fields, text, place):
+    running(store, **fields)
+    dashboard.refresh()
+    state = dashboard.hunt_panel.state
+    assert text in state["text"]
+    assert state["elsewhere"].startswith(place)
+    assert bool(state["elsewhere"]) == bool(place)
+
+
+def test_the_count_survives_running_the_cell_again_and_a_new_kernel(store):
+    with closing(kit.dashboard(store.path, minutes=10)) as dashboard:
+        dashboard.hunt_panel.set_state({"goal": {"count": 500, "minutes": 3}})
+        assert kit.dashboard(store.path, minutes=10).hunt_panel.goal == {"count": 500, "minutes": 3}
+        assert kit.dashboard(store.path, count=7).hunt_panel.goal == {"count": 7, "minutes": None}
+    running(store, RunPhase.STOPPED, count=500)
+    with closing(kit.dashboard(store.path, minutes=10)) as dashboard:
+        assert dashboard.hunt_panel.goal == {"count": 500, "minutes": 10}
+        assert dashboard.hunt_panel.state["text"].startswith("Stopped after 4 of 500 programs")
+
+
+@pytest.mark.slow
+def test_a_hunt_that_only_reduces_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("RELAY_LAB_CACHE", str(tmp_path / "cache"))
+    store = Store.for_hunt(tmp_path / "hunt.db", HuntPlan.of(**SMALL | {"reduce": True}).record())
+    store.record([checked(0, NEW)], 1)
+    with closing(kit.dashboard(store.path, workers=1)) as dashboard:
+        panel, said = dashboard.hunt_panel, []
+        panel.observe(lambda change: said.append(change.new["text"]), "state")
+        ask(panel, "start", count=1)
+        while panel.running:
+            dashboard.refresh()
+            time.sleep(0.05)
+        dashboard.wait()
+    assert list(dict.fromkeys(said)) == [
+        "Checking the targets…",
+        "Ran 1 program, and is confirming and reducing 1 finding…",
+        "Done: 1 program. Raise the number of programs to continue.",
+    ]
+
+
+@pytest.mark.slow
+def test_a_hunt_in_another_process_is_shown_until_it_is_killed(tmp_path):
+    path = tmp_path / "hunt.db"
+    line = command("hunt", "--count", 9999, "--store", path, "--workers", 1, *SMALL_OPTIONS)
+    with closing(kit.dashboard(path)) as dashboard, subprocess.Popen(line) as hunter:
+        panel = dashboard.hunt_panel
+        try:
+            wait_until(lambda: "of 9,999 programs" in panel.state["text"])
+            assert f"Process {hunter.pid} on {platform.node()}" in panel.state["elsewhere"]
+            assert panel.goal == {"count": 9999, "minutes": None}
+        finally:
+            hunter.kill()
+        hunter.wait()
+        dashboard.refresh()
+        assert (panel.state["text"].split()[0], panel.state["elsewhere"]) == ("Interrupted", "")
 
 
 def test_kit_bugs_are_not_counted_as_verdicts(dashboard, store):
@@ -148,7 +232,7 @@ def test_a_store_is_resumed_with_its_own_settings_and_never_with_others(tmp_path
     record = HuntPlan.of(**SMALL, seed=7, time_limit=9).record()
     Store.for_hunt(path, record)
     assert HuntPlan.of(**kit.Hunt(path).keywords()).record() == record
-    with closing(kit.dashboard(long_ago(path), **SMALL)) as dashboard:
+    with closing(kit.dashboard(path, **SMALL)) as dashboard:
         assert dashboard.hunt_panel.state["verb"] == "Resume"
         ask(dashboard.hunt_panel, "start", count=1)
         dashboard.wait()
@@ -159,7 +243,7 @@ def test_a_store_is_resumed_with_its_own_settings_and_never_with_others(tmp_path
 def test_a_store_from_a_tvm_that_is_not_here_is_shown_but_not_resumed(store):
     with closing(sqlite3.connect(store.path)) as db, db:
         db.execute("UPDATE hunt SET plan = replace(plan, ?, '0.3.1')", [TVM.version])
-    with closing(kit.dashboard(long_ago(store.path))) as dashboard:
+    with closing(kit.dashboard(store.path)) as dashboard:
         assert len(dashboard.findings_panel.rows) == 2
         ask(dashboard.hunt_panel, "start", count=9)
         dashboard.wait()

@@ -28,7 +28,20 @@ function downloadButton([name, help, text]) {
   return button(`↓ ${name}`, title, save, { disabled: !text, "aria-label": `download ${name}` });
 }
 
-function detailParts(model, { number, heading, program, message, facts, files }) {
+/** Shows one of the finding's program, script and report, with a tab for each. */
+function sourceView(sources) {
+  const text = h("pre", { role: "region", "aria-label": "program", tabindex: 0 });
+  const open = (at) => {
+    tabs.forEach((tab, other) => (tab.ariaSelected = other === at));
+    text.replaceChildren(...code(sources[at][1]));
+    text.scrollTo(0, 0);
+  };
+  const tabs = sources.map(([name], at) => button(name, null, () => open(at), { role: "tab" }));
+  open(0);
+  return h("div", { class: "rl-sources" }, h("div", { role: "tablist" }, tabs), text);
+}
+
+function detailParts(model, { number, heading, sources, message, facts, files }) {
   const explore = () => ask(model, "explore", { number });
   return [
     h(
@@ -39,7 +52,7 @@ function detailParts(model, { number, heading, program, message, facts, files })
       files.map(downloadButton),
       button("×", "Close", () => store(model, "chosen", 0), { "aria-label": "close the finding" }),
     ),
-    h("pre", { role: "region", "aria-label": "program", tabindex: 0 }, program),
+    sourceView(sources),
     h(
       "div",
       { role: "region", "aria-label": "message", tabindex: 0 },
@@ -99,7 +112,7 @@ function render({ model, el }) {
   });
   watch(model, "coverage", (src) => {
     const waiting = h("p", { class: "rl-nothing" }, "The coverage plot appears once the store has programs.");
-    coverage.replaceChildren(src ? h("img", { src, alt: "constructs and operators that the programs cover" }) : waiting);
+    coverage.replaceChildren(src ? h("img", { src, width: 1000, alt: "constructs and operators that the programs cover" }) : waiting);
   });
   watch(model, "kit_bugs", (all) => {
     const opened = [...bugs.querySelectorAll("details")].map((bug) => bug.open);

@@ -4,16 +4,16 @@ function render({ model, el }) {
     count: field("count", "Stop when the hunt has tried this many programs in all. Leave empty for no limit", 1),
     minutes: field("minutes", "Stop after this many minutes. Leave empty for no limit", "any"),
   };
-  const start = button("", "Hunt until either limit is reached", () => {
-    const goal = Object.entries(fields).filter(([, { value }]) => value);
-    ask(model, "start", Object.fromEntries(goal.map(([name, { value }]) => [name, Number(value)])));
-  }, { class: "rl-primary" });
+  const goal = () => Object.fromEntries(Object.entries(fields).map(([name, { value }]) => [name, value ? Number(value) : null]));
+  for (const input of Object.values(fields)) input.addEventListener("input", () => store(model, "goal", goal()));
+  const start = button("", "Hunt until either limit is reached", () => ask(model, "start", goal()), { class: "rl-primary" });
   const stop = button("Stop", "Stop now, and keep the results so far", () => ask(model, "stop"), {
     "aria-label": "stop hunting",
   });
   const back = button("← Findings", "Close the explorer", () => ask(model, "back"));
   const progress = h("progress", { "aria-label": "progress of the hunt" });
   const status = h("span", { role: "status" });
+  const elsewhere = h("span", { class: "rl-elsewhere" });
   const [name, plan] = [h("b"), h("span", { class: "rl-clipped" })];
   mount(
     el,
@@ -23,29 +23,33 @@ function render({ model, el }) {
     stop,
     h("label", {}, "up to", fields.count, "programs,"),
     h("label", {}, "for", fields.minutes, "minutes"),
-    progress,
-    status,
     h("span", { class: "rl-row rl-gap rl-plan" }, name, plan),
+    h("div", { class: "rl-standing" }, progress, status, elsewhere),
   );
 
   const draw = () => {
     const [state, running] = [model.get("state"), model.get("running")];
-    start.textContent = state.verb;
+    const isLive = running || Boolean(state.elsewhere);
+    start.textContent = isLive ? "Running" : state.verb;
     handOver([start], stop, () => {
-      start.disabled = running || state.is_elsewhere;
-      stop.disabled = progress.hidden = !running;
+      start.disabled = isLive;
+      stop.disabled = !running;
     });
-    for (const input of Object.values(fields)) input.disabled = running;
+    el.classList.toggle("rl-live", isLive);
+    progress.hidden = !isLive;
+    elsewhere.textContent = state.elsewhere;
+    for (const input of Object.values(fields)) input.disabled = isLive;
     if (state.done) progress.value = state.done;
     else progress.removeAttribute("value");
-    status.textContent = state.text;
+    status.textContent = state.text || "No hunt is running.";
     Object.assign(name, { textContent: state.store, title: state.path });
     plan.textContent = plan.title = state.plan;
   };
   watch(model, "state", draw);
   watch(model, "running", draw);
-  watch(model, "goal", (goal) => {
-    for (const [key, input] of Object.entries(fields)) input.value = goal[key] ?? "";
+  watch(model, "goal", (limits) => {
+    const shown = goal();
+    for (const [key, input] of Object.entries(fields)) if (shown[key] !== limits[key]) input.value = limits[key] ?? "";
   });
   watch(model, "exploring", (number) => {
     back.hidden = !number;

@@ -8,7 +8,7 @@ function verdictTable({ columns, rows }) {
     h("td", { title: target }, h("div", { class: "rl-name rl-clipped" }, target)),
     counts.map((count) => h("td", { class: "rl-number" }, count ? count.toLocaleString("en") : "·")),
   ));
-  const corner = h("th", { scope: "col", title: "Includes builds that hit known faults, but not their retries with a workaround" }, "builds by target");
+  const corner = h("th", { scope: "col", title: "A build that meets a known fault is counted under its target, and its retry in the last row" }, "builds by target");
   return h("table", {}, h("thead", {}, h("tr", {}, corner, headings)), h("tbody", {}, lines));
 }
 
