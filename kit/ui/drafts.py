@@ -4,12 +4,14 @@ import re
 from collections import deque
 from itertools import count
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from kit.errors import InputError
 from kit.formats.relay.program import Program
 from kit.ir.span import ProgramError
 from kit.ui.document import Document, Hidden
+from kit.ui.listings import to_utf16
 from kit.ui.source import ProgramSource
 
 #: How many programs the view may be behind the kernel when the user starts to type.
@@ -32,10 +34,6 @@ class Draft:
     def text(self) -> str:
         return self.source.document.text if self._typed is None else self._typed
 
-    @property
-    def error_line(self) -> int | None:
-        return self.error.span.line if self.error and self.error.span else None
-
     def revise(self, text: str) -> None:
         self._typed = text
         # If the parser itself fails, the last good version must still not pass for this text.
@@ -51,8 +49,18 @@ class Draft:
         """Return the program that the text describes. Raises `InputError` if there is none."""
         if not self.error:
             return self.source
-        place = f" on line {self.error_line}" if self.error_line else ""
+        place = f" on line {self.error.span.line}" if self.error.span else ""
         raise InputError(f"The Relay text has an error{place}, {consequence}: {self.error.reason}")
+
+    def describe_error(self) -> dict[str, Any]:
+        """Return the error's reason and line, and the range to underline on that line."""
+        if not self.error:
+            return {}
+        if not (span := self.error.span):
+            return {"reason": self.error.reason}
+        end = span.start + len(self.text[span.start : span.end].partition("\n")[0])
+        underlined = [to_utf16(self.text, span.start), to_utf16(self.text, end)]
+        return {"reason": self.error.reason, "line": span.line, "range": underlined}
 
     def saved(self) -> str:
         document = self.source.document

@@ -166,7 +166,6 @@ class Explorer(KeepsStill, ipywidgets.Box):  # type: ignore[misc]
     def _open(self, draft: Draft) -> None:
         self._draft = draft
         self.repro_panel.following = False
-        self.banner.problem = {}
         self.settings_panel.describe(draft)
         self.results_panel.compare_with(draft.source)
         self.targets_panel.show_overrides({} if draft.name else draft.source.overrides)
@@ -198,7 +197,9 @@ class Explorer(KeepsStill, ipywidgets.Box):  # type: ignore[misc]
         self._open(self._drafts.showing(source))
 
     def _reduce(self, source: ProgramSource, target: Target, row: Row) -> None:
-        self._return_to(source)
+        # A generated program is shown without its seed, so that the controls stay as they are.
+        start = source if source.seed is None else ProgramSource(source.program, reduced=True)
+        self._return_to(start)
         self.repro_panel.set_failure(FailedRun(source.program, target, row))
         self.repro_panel.reduce()
 

@@ -168,7 +168,7 @@ class Viewer(GraphPanel):
             self.summary = self._caption + summary
             self.notice = example.notice if example else ""
             self.misfit = edit.misfit if edit else ""
-            self.error = _describe_error(draft) if draft else {}
+            self.error = draft.describe_error() if draft else {}
             if draft and self.tab == "Relay":
                 self._send_text(draft)
             self.marked = self._mark() if self.tab in ("Relay", SOURCE) else {}
@@ -238,14 +238,3 @@ class Viewer(GraphPanel):
             both = [(name, format_value(Tensor(array))) for name, array in values]
             found["facts"] = [*found["facts"][:1], *both]
         return found
-
-
-def _describe_error(draft: Draft) -> dict[str, Any]:
-    if not (error := draft.error):
-        return {}
-    if not error.span:
-        return {"reason": error.reason}
-    first_line = draft.text[error.span.start : error.span.end].partition("\n")[0]
-    ends = (error.span.start, error.span.start + len(first_line))
-    span = [to_utf16(draft.text, offset) for offset in ends]
-    return {"reason": error.reason, "line": draft.error_line, "range": span}

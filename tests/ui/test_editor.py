@@ -165,6 +165,7 @@ def test_a_generated_program_means_the_same_after_a_comment_is_typed(seed):
     type_text(explorer, "// Mine.\n" + text_of(explorer))
     assert explorer.program is not before
     assert explorer.program.astext() == before.astext()
+    assert Document.of(before).saved() == before.astext()
     reopened = Document.of(kit.parse(before.astext()))
     assert "// inputs" not in reopened.text or len(before.astext()) < 5000
     assert kit.parse(reopened.saved()).astext() == before.astext()

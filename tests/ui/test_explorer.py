@@ -16,7 +16,7 @@ from kit.formats.relay.gallery import find_example
 from kit.ir.types import ANY, TensorType
 from kit.ui.controls import PRESETS, SLIDERS
 from kit.ui.graph import DEFAULT_ROOM
-from kit.ui.source import block_literal
+from kit.ui.source import ProgramSource, block_literal
 from tests.ui.editing import listed, pick, text_of, type_text
 from tests.ui.messages import ask, finish, move
 
@@ -228,11 +228,15 @@ def test_a_copied_text_is_quoted_exactly(text):
     assert ast.literal_eval(block_literal(text)) == text
 
 
-def test_an_example_and_a_reduced_program_leave_the_seed_and_the_sliders_alone():
+def test_an_example_and_a_reduced_program_leave_the_seed_and_the_sliders_alone(monkeypatch):
     explorer = kit.explorer(seed=7, depth=2, avoid=["sign"])
     panel, generated = explorer.settings_panel, explorer.program
     values = dict(panel.values)
     ask(panel, "choose_preset", name="tree")
+    assert panel.values == values
+    # Reduce is pressed for another seed's row, and the reduction delivers a smaller program.
+    monkeypatch.setattr(explorer.repro_panel, "reduce", lambda: None)
+    explorer._reduce(ProgramSource.generate(9, {"depth": 1}), kit.target("llvm"), None)
     assert panel.values == values
     explorer._show_reduced(kit.parse(BRANCHING))
     assert (panel.values, panel.chosen) == (values, "Reduced program")

@@ -85,6 +85,9 @@ def test_a_clicked_node_shows_its_type_its_value_and_its_text(explorer):
 @pytest.mark.slow
 def test_an_example_is_run_by_keyboard_and_reduced_and_fits_a_narrow_cell(explorer, page):
     menu = explorer.get_by_label("preset")
+    seed = explorer.get_by_role("spinbutton", name="seed", exact=True)
+    seed.fill("7")
+    expect_picture_of(explorer, kit.generate(7))
     menu.select_option("A fault: a wrong value")
     expect(explorer.get_by_role("note")).to_contain_text("Press Run")
     expect(explorer.get_by_role("button", name="Run seeds")).to_be_disabled()
@@ -96,6 +99,7 @@ def test_an_example_is_run_by_keyboard_and_reduced_and_fits_a_narrow_cell(explor
     explorer.locator("tbody").get_by_role("button", name="Reduce").first.click()
     expect(explorer.locator(".rl-repro")).to_contain_text("✓ confirmed")
     expect(menu).to_have_value("Reduced program")
+    expect(seed).to_have_value("7")
 
     # The window is wide enough for two columns, but the side bar leaves the cell too narrow.
     page.set_viewport_size({"width": 900, "height": 800})
