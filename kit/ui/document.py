@@ -121,8 +121,10 @@ class Document:
         return False
 
     def nodes_at(self, offset: int) -> list[n.Node]:
-        """Return the nodes that touch this offset, innermost first."""
-        ranges = self.ranges
+        """Return the nodes that touch this offset, innermost first. Indentation is skipped."""
+        ranges, line_start = self.ranges, self.text.rfind("\n", 0, offset) + 1
+        line = self.text[line_start:].partition("\n")[0]
+        offset = max(offset, line_start + len(line) - len(line.lstrip()))
         around = [node for node, (start, end) in ranges.items() if start <= offset <= end]
         around.sort(key=lambda node: ranges[node][1] - ranges[node][0])
         # The graph draws a binding, its variable and the variable's uses as the bound value.

@@ -10,12 +10,13 @@ from kit.draw.parts import Box, Vertex
 from kit.errors import InputError
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
+from kit.ir.nodes import Function
 from kit.ops.tensor import Tensor
 from kit.reproduce.divergence import Divergence
 from kit.reproduce.passes.tracing import relax_ast
 from kit.semantics.inputs import GivenInputs
 from kit.ui.drafts import Draft
-from kit.ui.graph import GRAPH_CSS, GraphPanel
+from kit.ui.graph import CANVAS_JS, GRAPH_CSS, GraphPanel
 from kit.ui.highlight import RELAY, Run, highlight
 from kit.ui.inspection import Inspection, RelayInspection, format_value
 from kit.ui.listings import PYTHON, RELAY_RULES, from_utf16, highlight_lines, language_of, to_utf16
@@ -41,7 +42,7 @@ _EXTERNAL_TABS = {
 
 class Viewer(GraphPanel):
     _esm = view_script(
-        "canvas.js", "graph.js", "editor_keys.js", "editor_link.js", "editor.js", "viewer.js"
+        *CANVAS_JS, "graph.js", "editor_keys.js", "editor_link.js", "editor.js", "viewer.js"
     )
     _css = GRAPH_CSS + view_files("viewer.css", "editor.css")
 
@@ -142,7 +143,12 @@ class Viewer(GraphPanel):
                 self.refresh()
 
     def _select_at(self, draft: Draft, caret: int) -> None:
-        parts = {part.node: part for part in self.parts.values()}
+        # A function is both a box and its result. Visiting the result would move the graph away.
+        parts = {
+            part.node: part
+            for part in self.parts.values()
+            if isinstance(part, Box) or not isinstance(part.node, Function)
+        }
         nodes = draft.source.document.nodes_at(from_utf16(draft.text, caret))
         part = next((parts[node] for node in nodes if node in parts), None)
         if isinstance(part, Vertex) and part is not self._selected:

@@ -116,7 +116,8 @@ def test_the_caret_selects_a_node_and_a_click_marks_its_text(explorer):
     viewer = explorer.viewer
     type_text(explorer, "\ufeff/* 😀😀😀😀😀😀 */\t" + GOOD.replace("%x * 2", "3 * 2"))
     assert [fact for _, fact in pick(explorer, "negative")["facts"]] == ["int32", "-6"]
-    product = pick(explorer, "let")
+    assert pick(explorer, "}")["title"] == "def @main"
+    product = pick(explorer, "  let")
     assert product["title"] == pick(explorer, "y)")["title"] == "multiply"
     assert (viewer.picture["focus"], viewer.marked["scroll"]) == (product["key"], False)
     ask(viewer, "select", key=product["key"])

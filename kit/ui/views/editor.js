@@ -55,7 +55,7 @@ function editor(model, colour, aligned) {
   const element = h("div", { class: "rl-editor" }, h("div", { class: "rl-gutter" }, numbers), sheet);
   const callout = h("div", { class: "rl-callout", role: "status" });
   const showsTypes = () => !element.hidden && model.get("beside") === "Types";
-  let [text, starts] = ["", [0]];
+  let [text, starts, painted] = ["", [0], ""];
   const lineAt = (offset) => starts.findLastIndex((start) => start <= offset);
 
   function paint() {
@@ -69,7 +69,7 @@ function editor(model, colour, aligned) {
     const opened = text.lastIndexOf("/*", starts[first]);
     if (opened > text.lastIndexOf("*/", starts[first] - 2)) first = lineAt(opened);
     const [from, upto] = [starts[first], starts[last] ?? text.length];
-    coloured.replaceChildren(...code(colour(text.slice(from, upto))));
+    if (painted !== text.slice(from, upto)) coloured.replaceChildren(...code(colour((painted = text.slice(from, upto)))));
 
     const mark = (layer, range) => {
       if (!range || !link.isInStep() || range[1] < from || range[0] > upto) return layer.replaceChildren();

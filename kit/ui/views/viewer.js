@@ -30,7 +30,7 @@ function inspector(model, colour, refocus) {
         button("×", "Close", close, { "aria-label": "close" }),
       ),
       ...facts.map(([name, text]) => fact(name, name === "type" ? code(colour(text)) : text)),
-      line ? h("div", { class: "rl-line" }, fact(`line ${line.number}`, code(line.runs, line.mark))) : "",
+      line ? h("div", { class: "rl-place" }, fact(`line ${line.number}`, code(line.runs, line.mark))) : "",
     );
   });
   return element;
@@ -66,7 +66,7 @@ function notices(model) {
   watch(model, "way_back", (name) => {
     back.hidden = !name;
     back.replaceChildren(
-      h("span", { class: "rl-clipped" }, `Your edit is kept in the menu as “${name}”.`),
+      h("span", { class: "rl-clipped" }, `Your earlier edit is kept in the menu as “${name}”.`),
       button("Go back to it", "Open your text in the editor", () => ask(model, "go_back"), { class: "rl-link" }),
       h("span", { class: "rl-gap" }),
       button("×", "Hide this note", () => store(model, "way_back", ""), { class: "rl-hide", "aria-label": "hide this note" }),
@@ -106,7 +106,7 @@ function render({ model, el }) {
     h("div", { class: "rl-row rl-bar" }, tabList(model, cycleTabs), graph.tools, beside, treeTools, fullScreen(el)),
     ...notices(model),
     stage,
-    h("div", { class: "rl-row rl-status" }, summary, misfit, h("span", { class: "rl-gap rl-hint rl-clipped" }), dimTool),
+    h("div", { class: "rl-row rl-foot" }, summary, misfit, h("span", { class: "rl-gap rl-hint rl-clipped" }), dimTool),
   );
 
   const arrange = () => {
