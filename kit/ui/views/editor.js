@@ -124,8 +124,8 @@ function editor(model, colour, aligned) {
   const listening = new AbortController();
   const on = (target, type, listener) => target.addEventListener(type, listener, { signal: listening.signal });
   on(area, "input", () => {
+    queueMicrotask(reread); // The character must appear even if the kernel has gone and sending fails.
     link.edited();
-    reread();
   });
   on(document, "selectionchange", () => {
     if (document.activeElement !== area) return;
