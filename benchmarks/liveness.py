@@ -5,23 +5,32 @@
 A node has run if any input set evaluates it. An operator call affects the result if giving it
 other values changes an output, or makes the run trap or loop, on some input set. That is tried on a
 sample of each program's calls.
+
+It also reports whether the deepest level of a program runs and affects the result, and how many
+programs have the depth and arity asked for, over every preset and every position of both sliders.
 """
 
 import argparse
 import random
 import statistics
+from itertools import product
 
 import numpy as np
 
 import kit
+from kit.generator.reach import shortfalls
+from kit.generator.settings import RANGES
 from kit.ir import nodes as n
-from kit.ir.traverse import walk
+from kit.ir.traverse import children, walk
 from kit.ops import Tensor
 from kit.semantics.interpreter import Interpreter, evaluate
+from kit.ui.controls import PRESETS
 
 # The operator budgets that give about 30, 250 and 1,000 nodes, and the programs to try of each.
 SIZES = ((10, 200), (100, 40), (420, 10))
 CALLS_SAMPLED = 20
+PROGRAMS_PER_DEPTH = 40
+PROGRAMS_PER_POSITION = 5
 
 
 class Corrupting(Interpreter):
@@ -70,6 +79,62 @@ def measure(program, sampler):
     return sum(node in ran for node in own) / len(own), affecting / len(sample)
 
 
+def at_level(node, level):
+    """Yield the nodes that have at least `level` branches, arms and functions around them."""
+    if level <= 0:
+        yield node
+    for number, child in enumerate(children(node)):
+        opens = isinstance(node, n.Function | n.Arm) or (isinstance(node, n.If) and number > 0)
+        yield from at_level(child, level - opens)
+
+
+def deepest_level(program):
+    """Return whether it runs, and whether one of its calls affects the result, if it has any."""
+    ran = set()
+    clean = [evaluate(program, one, lambda node, _: ran.add(node)) for one in program.input_sets]
+    functions = program.module.functions
+    bodies = [functions[name].body for name in functions if name not in program.prelude_functions]
+    deepest = [node for body in bodies for node in at_level(body, program.summary.depth)]
+    calls = [node for node in deepest if isinstance(node, n.OpCall)]
+    matters = any(call in ran and affects(program, call, clean) for call in calls)
+    return any(node in ran for node in deepest), matters if calls else None
+
+
+def report_depths(scale):
+    print("\ndepth  median nodes  deepest level runs  has calls  of those, affects the result")
+    for depth in RANGES["depth"]:
+        seeds = range(max(1, int(PROGRAMS_PER_DEPTH * scale)))
+        programs = [kit.generate(seed, depth=depth) for seed in seeds]
+        runs, matters = zip(*map(deepest_level, programs), strict=True)
+        tried = [found for found in matters if found is not None]
+        nodes = statistics.median(program.summary.nodes for program in programs)
+        shares = f"{statistics.mean(runs):18.1%}  {len(tried) / len(programs):9.1%}"
+        print(f"{depth:5}  {nodes:12.0f}  {shares}  {sum(tried) / max(len(tried), 1):28.1%}")
+
+
+def report_reach(scale):
+    def report(name, rows):
+        deep, wide, both, allowed = zip(*rows, strict=True)
+        possible = [reached for reached, may in zip(both, allowed, strict=True) if may]
+        shares = "  ".join(f"{statistics.mean(column):6.1%}" for column in (deep, wide, both))
+        share = f"{statistics.mean(possible):.1%} of {len(possible)}" if possible else "none"
+        print(f"{name:14}  {len(rows):8}  {shares}  {share}", flush=True)
+
+    print("\npreset          programs   depth   arity    both  both, where the settings allow it")
+    everything = []
+    repeats = range(max(1, int(PROGRAMS_PER_POSITION * scale)))
+    for name, preset in PRESETS.items():
+        rows = []
+        for depth, arity, _ in product(RANGES["depth"], RANGES["arity"], repeats):
+            settings = preset | {"depth": depth, "arity": arity}
+            summary = kit.generate(len(everything) + len(rows), **settings).summary
+            deep, wide = summary.depth == depth, summary.arity == arity
+            rows.append((deep, wide, deep and wide, not shortfalls(kit.Settings(**settings))))
+        report(name, rows)
+        everything += rows
+    report("All", everything)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="a factor on the program counts")
@@ -81,6 +146,8 @@ def main():
         nodes = statistics.median(each.summary.nodes for each in programs)
         means = f"{statistics.mean(ran):9.1%}  {statistics.mean(affecting):26.1%}"
         print(f"{len(programs):8}  {nodes:12.0f}  {means}", flush=True)
+    report_depths(scale)
+    report_reach(scale)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ _COMPOSITIONS = (
     OperatorRewrite(
         ["take"],
         when="mode != 'fast' and args[1].type.dtype != 'uint64'"
-        " and args[0].type.shape | min | default(1) > 0",
+        " and (args[0].type.size if axis is none else args[0].type.shape[axis]) > 0",
         spelling="""
             {% set extent = args[0].type.size if axis is none else args[0].type.shape[axis] %}
             {% set wide = 'R.astype(%s, "int64")' % args[1] %}
@@ -28,6 +28,14 @@ _COMPOSITIONS = (
         spelling="""
             R.where(R.less({{ args[0] }}, R.const(0, "{{ dtype }}")),
                 R.ceil({{ args[0] }}), R.floor({{ args[0] }}))""",
+    ),
+    OperatorRewrite(
+        ["trunc_divide"],
+        when="dtype.startswith('float')",
+        spelling="""
+            {% set ratio = 'R.divide(%s, %s)' % (args[0], args[1]) %}
+            R.where(R.less({{ ratio }}, R.const(0, "{{ dtype }}")),
+                R.ceil({{ ratio }}), R.floor({{ ratio }}))""",
     ),
 )
 

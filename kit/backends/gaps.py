@@ -17,10 +17,31 @@ MISSING_DTYPES: dict[object, tuple[str, ...]] = {
 }
 #: These operators use an int64 tensor in Relax, whatever the program's dtypes are.
 _THROUGH_INT64 = ("argmax", "argmin", "gather_nd", "scatter_nd", "one_hot")
+#: The calls that pad with copies of the data, as an operator, an attribute and its value.
+_COPYING_PADS = (
+    ("nn.pad", "pad_mode", "edge"),
+    ("nn.pad", "pad_mode", "reflect"),
+    ("nn.mirror_pad", "mode", "REFLECT"),
+)
 
 
 class Unsupported(Exception):
     """The target does not support something that the program needs. The message says what."""
+
+
+def relax_lacks(build: Build, release: Release) -> frozenset[str]:
+    """Return what the generator must leave out for this build, named as in `Settings.without`."""
+    dtypes = MISSING_DTYPES.get(build.target["kind"], ())
+    lacks = {*dtypes, *release.unlowered_operators, *release.undefined_calls}
+    if build.target["kind"] == "llvm":
+        lacks.update(release.uncompilable_calls)
+    if "int64" in dtypes:
+        lacks.update(_THROUGH_INT64)
+    if not release.has_mutable_lists:
+        lacks.add("refs")
+    if release.pads_only_with_constants:
+        lacks.update(f"{operator}:{name}={value}" for operator, name, value in _COPYING_PADS)
+    return frozenset(lacks)
 
 
 def check_operators(program: TypedProgram) -> None:
@@ -58,8 +79,8 @@ def check_version(program: TypedProgram, release: Release) -> None:
     for call in _operator_calls(program):
         if call.op in release.unlowered_operators:
             raise Unsupported(f"Relax cannot lower {call.op} in this TVM release")
-        mode = {"nn.pad": call.attrs.get("pad_mode"), "nn.mirror_pad": call.attrs.get("mode")}
-        if release.pads_only_with_constants and mode.get(call.op) in ("edge", "reflect", "REFLECT"):
+        copies = any((call.op, *attribute) in _COPYING_PADS for attribute in call.attrs.items())
+        if release.pads_only_with_constants and copies:
             raise Unsupported(f"This TVM release supports only constant padding in {call.op}")
 
 

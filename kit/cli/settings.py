@@ -20,8 +20,8 @@ def _chance(construct: str) -> Any:
 
 
 def settings(
-    depth: Annotated[int | None, option("The maximum nesting depth, from 1 to 8.", "N")] = None,
-    arity: Annotated[int | None, option("The maximum tuple size and arity, 1 to 6.", "N")] = None,
+    depth: Annotated[int | None, option("The depth of nesting, from 1 to 8.", "N")] = None,
+    arity: Annotated[int | None, option("The most fields or parameters, 1 to 6.", "N")] = None,
     ops: Annotated[int | None, option("The approximate number of operator calls.", "N")] = None,
     adt: Annotated[float | None, _chance("ADTs and matches")] = None,
     closures: Annotated[float | None, _chance("function values")] = None,
@@ -39,5 +39,11 @@ def settings(
     max_extent: Annotated[int | None, option("The maximum extent of an axis.", "N")] = None,
     input_sets: Annotated[int | None, option("The number of input sets.", "N")] = None,
     avoid: Annotated[str | None, _names("Operators and code patterns to leave out.")] = None,
+    exact: Annotated[
+        bool | None,
+        typer.Option(
+            "--exact/--no-exact", help="Reach the depth and arity, or take them as upper limits."
+        ),
+    ] = None,
 ) -> None:
     """These options are passed to `kit.generate`."""

@@ -1,7 +1,7 @@
 """Generation of a whole program: build `main` in stages, fit it to its inputs, and tidy it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 
@@ -13,14 +13,16 @@ from kit.generator.choices import Choices, Hole, Policy
 from kit.generator.fitting import fit_to_inputs
 from kit.generator.rules import RULES
 from kit.generator.rules.tensors import new_input
-from kit.generator.settings import Settings
+from kit.generator.settings import NESTING, Settings
 from kit.generator.tidy import tidy
 from kit.generator.values import input_set
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.module import Module
 from kit.ir.span import ProgramError
+from kit.ir.traverse import walk
 from kit.ops.tensor import Array
+from kit.semantics.summary import arity_of
 from kit.semantics.typed import TypedProgram
 
 _ATTEMPTS = 20
@@ -40,6 +42,7 @@ def assemble(settings: Settings, policy: Policy) -> Generated:
     choices = Choices(policy)
     for _ in range(_ATTEMPTS):
         b = Builder(settings, choices, RULES)
+        b.owes_width = settings.exact
         result = types.result_type(b) if settings.returns is None else read_type(settings.returns)
         body = bodies.body(b, b.main_scope, [], partial(_stages, b, result))
         main = n.Function(tuple(b.inputs), body, result)
@@ -98,9 +101,12 @@ def _stages(b: Builder, result: t.Type) -> n.Var:
             share = max(left - len(missing) - 2 * max(unbuilt - 1, 0), _RESERVE - 1)
         else:
             share = max(1, min(left // max(unbuilt, 1), max_share))
-        feature = b.pick("feature", missing) if last_chance else None
-        type_ = row_of(outputs[at]) if feature == "recursion" else outputs[at]
-        stage = b.build(Hole(type_, share), feature)
+        if number == 0 and b.settings.exact and set(NESTING) & set(b.features):
+            stage = _spine(b, outputs[at], min(left - 2 * (unbuilt - 1), max_share))
+        else:
+            feature = b.pick("feature", missing) if last_chance else None
+            type_ = row_of(outputs[at]) if feature == "recursion" else outputs[at]
+            stage = b.build(Hole(type_, share), feature)
         stage = bodies.absorb(b, stage, b.scope.unused)
         b.scope.unused.clear()
         if unbuilt:
@@ -109,9 +115,28 @@ def _stages(b: Builder, result: t.Type) -> n.Var:
             built[at] = glue.combine(b, built[at], stage, lossless=True)
     if not b.inputs:
         built[0] = glue.combine(b, built[0], new_input(b, outputs[0]))
+    if b.settings.exact and _arity_so_far(b, result) < b.settings.arity:
+        for number in range(len(b.inputs), b.settings.arity):
+            at = number % len(outputs)
+            built[at] = glue.combine(b, built[at], new_input(b, row_of(outputs[at])))
     # If the result type has no tensor output, its other components must use the stages.
     b.scope.unused += built[len(_outputs(result)) :]
     return _pack_result(b, result, iter(built))
+
+
+def _spine(b: Builder, output: t.TensorType, budget: int) -> n.Var:
+    """Build the stage that reaches the full depth, and leave some budget for the other features."""
+    others = [feature for feature in b.missing_features if feature not in NESTING]
+    numeric = replace(output, dtype="int32") if output.dtype == "bool" else output
+    # Each level also needs calls that no hole pays for, to use its parameters or fields.
+    budget = max(budget - _RESERVE * len(others) - b.settings.depth, 1)
+    return b.build(Hole(numeric, budget, depth=b.settings.depth))
+
+
+def _arity_so_far(b: Builder, result: t.Type) -> int:
+    roots = (*b.main_scope.bindings, *b.functions.values())
+    widths = (arity_of(node) for root in roots for node in walk(root))
+    return max(len(result.fields) if isinstance(result, t.TupleType) else 0, *widths, len(b.inputs))
 
 
 def _outputs(type_: t.Type) -> list[t.TensorType]:

@@ -5,6 +5,7 @@ unpacks each unused value, whatever its type, into tensors that it combines with
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 
@@ -36,6 +37,8 @@ def body(b: Builder, scope: Scope, bound: Sequence[n.Var], build: Thunk) -> n.Ex
 
 def fill(b: Builder, hole: Hole) -> n.Var:
     """Build a body's result. If it is not a tensor, first merge the unused values into one."""
+    if hole.depth:
+        return _spine_level(b, hole)
     unused = b.scope.unused
     leftovers = [var for var in unused if b.types[var] != hole.type]
     if not isinstance(hole.type, t.TensorType) and len(leftovers) > 1:
@@ -45,9 +48,22 @@ def fill(b: Builder, hole: Hole) -> n.Var:
     return b.build(hole)
 
 
-def function(b: Builder, scope: Scope, type_: t.FuncType, budget: int) -> n.Function:
+def _spine_level(b: Builder, hole: Hole) -> n.Var:
+    """Build a value of the block's own, and add it to the next construct of the spine.
+
+    Any other operator might hide the deeper levels, and that risk would multiply with the depth.
+    """
+    budgets = BudgetSplitter(b, hole.budget)
+    own = b.build(Hole(hole.type, budgets.share(2 * hole.depth + 1)))
+    own = absorb(b, own, b.scope.unused)
+    b.scope.unused.clear()
+    deeper = b.build(replace(hole, budget=max(budgets.left - 1, 0)))
+    return glue.combine(b, deeper, own, lossless=True)
+
+
+def function(b: Builder, scope: Scope, type_: t.FuncType, hole: Hole) -> n.Function:
+    """Build a function whose body fills `hole`."""
     params = parameters(b, type_.params)
-    hole = Hole(type_.result, budget)
     return n.Function(params, body(b, scope, params, lambda: fill(b, hole)), type_.result)
 
 
@@ -96,6 +112,7 @@ def match_on(
 ) -> n.Var:
     """Build a match with one arm for each case. Only the `reached` cases get any budget.
 
+    The spine continues in the first of them.
     If `recur` names a global function, it is called on each field that has the subject's type.
     """
     if isinstance(b.types[subject], t.DataType):
@@ -123,7 +140,7 @@ def match_on(
                 else _break_alias(b, var)
                 for var in names
             ]
-        arm_hole = Hole(hole.type, budget, constant_allowed=not budget)
+        arm_hole = replace(hole.inner(budget, case is reached[0]), constant_allowed=not budget)
         arms.append(n.Arm(pattern, body(b, scope, bound, partial(fill, b, arm_hole))))
     return b.bind(hint_for(hole.type), n.Match(n.Local(subject), tuple(arms)), hole.type)
 

@@ -15,7 +15,7 @@ from kit import ops
 from kit.generator.batch import is_batched
 from kit.generator.choices import Choices, Hole
 from kit.generator.scope import Scope
-from kit.generator.settings import FEATURES, Settings
+from kit.generator.settings import FEATURES, NESTING, Settings
 from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.module import DataDefinition
@@ -40,6 +40,8 @@ class Rule:
     feature: str | None = None
     #: The minimum budget. To terminate, a rule must pass on a smaller budget or smaller types.
     cost: int = 0
+    #: Whether it opens a level of nesting and passes `Hole.depth` on, and so can extend the spine.
+    nests: bool = False
 
 
 class Builder:
@@ -48,7 +50,7 @@ class Builder:
         self.choices = choices
         self.pick = choices.pick
         self.flip = choices.flip
-        self.features = [name for name in FEATURES if self._is_on(name)]
+        self.features = self._draw_features()
         self._rules = [rule for rule in rules if rule.feature in (None, *self.features)]
         self.space = ops.Space(
             self.pick,
@@ -77,10 +79,23 @@ class Builder:
         self.safe_ranges: dict[n.Var, Mapping[int, tuple[float, float]]] = {}
         #: The constants in conditions. True places one just below a compared value, False above.
         self.thresholds: dict[n.Var, bool] = {}
+        #: The conditions on the spine, each with the value that leads further down it.
+        self.spine_conditions: dict[n.Var, bool] = {}
+        #: Whether a tuple, constructor or function should still be given the full arity.
+        self.owes_width = False
         #: Values that are written to a ref, carried by a loop or returned by a branch.
         self.steps: set[n.Var] = set()
         #: Loop counts. Fitting must not add anything to them.
         self.counts: set[n.Var] = set()
+
+    def _draw_features(self) -> list[str]:
+        """Draw each feature by its chance. Add one that nests if the depth needs it."""
+        drawn = [name for name in FEATURES if self._is_on(name)]
+        possible = [name for name in NESTING if getattr(self.settings, name)]
+        possible = possible or ["recursion"] * bool(self.settings.recursion)
+        if self.settings.exact and possible and not set(possible) & set(drawn):
+            drawn.append(self.pick("nesting construct", possible))
+        return drawn
 
     def _is_on(self, feature: str) -> bool:
         # Always ask, so that changing one setting does not shift the random draws for the others.
@@ -107,8 +122,7 @@ class Builder:
         offered = {
             rule.name: rule
             for rule in self._rules
-            if (rule.feature == feature if feature else rule.cost <= max(hole.budget, 0))
-            and rule.applies(self, hole)
+            if _is_offered(rule, hole, feature) and rule.applies(self, hole)
         }
         missing = self.missing_features
         owed = [name for name, rule in offered.items() if rule.feature in missing]
@@ -125,6 +139,13 @@ class Builder:
             share = budgets.share(len(holes) - number)
             built.append(self.build(replace(hole, budget=share, siblings=tuple(built))))
         return built
+
+    def width(self, topic: str, minimum: int) -> int:
+        """Pick a number of fields or parameters."""
+        if self.owes_width and self.flip("full width"):
+            self.owes_width = False
+            return self.settings.arity
+        return self.pick(topic, range(minimum, self.settings.arity + 1))
 
     @property
     def room(self) -> int:
@@ -228,6 +249,12 @@ class BudgetSplitter:
             return self.left
         largest = min(self.left, -(-2 * self.left // parts))
         return self._builder.pick("budget", range(self.left // (2 * parts), largest + 1))
+
+
+def _is_offered(rule: Rule, hole: Hole, feature: str | None) -> bool:
+    if hole.depth:
+        return rule.nests
+    return rule.feature == feature if feature else rule.cost <= max(hole.budget, 0)
 
 
 def uses(variables: Sequence[n.Var]) -> tuple[n.Expr, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from kit import ops
+from kit.generator.batch import tensor_types
 from kit.generator.settings import Settings
 from kit.ir.types import TensorType
 
@@ -12,6 +13,17 @@ def operators_for(wanted: TensorType, settings: Settings) -> Mapping[str, list[s
     """Return the names of the operators that the settings allow, grouped by family."""
     # The table is part of the key, since users may register an operator or replace one.
     return _search(wanted, settings.families, settings.avoid, tuple(ops.OPERATORS.values()))
+
+
+def is_avoided(operator: ops.Operator, plan: ops.Plan, settings: Settings) -> bool:
+    """Return whether `avoid` names the value of one of the attributes, or an input's dtype."""
+    if not settings.avoid:
+        return False
+    values = {name: attribute.default for name, attribute in operator.attributes.items()}
+    values |= plan.attrs
+    for input_, arg in zip(operator.inputs, plan.args, strict=True):
+        values[input_.name] = tensor_types(arg)[0].dtype
+    return any(f"{operator.name}:{name}={values[name]}" in settings.avoid for name in values)
 
 
 @lru_cache(maxsize=4096)

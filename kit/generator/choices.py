@@ -26,6 +26,13 @@ class Hole:
     unfoldings: int = 2
     #: The range on which the consuming operator is defined, if it is restricted.
     within: tuple[float, float] | None = None
+    #: How many levels must nest in the expression. The holes where this is above 0 are the *spine*.
+    depth: int = 0
+
+    def inner(self, budget: int, on_spine: bool = True) -> "Hole":
+        """Return the hole for a branch, arm or function body of the construct that fills this."""
+        depth = max(self.depth - 1, 0) if on_spine else 0
+        return Hole(self.type, budget, depth=depth)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,11 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from kit.generator.builder import Builder
 from kit.generator.repairs import CallSite, Outcome, Repair, is_usable, repairs_for
-from kit.generator.thresholds import place_threshold
+from kit.generator.thresholds import Thresholds
 from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.traverse import rewrite
@@ -23,6 +23,8 @@ from kit.ops.tensor import Array, Tensor, Undefined
 from kit.semantics.interpreter import Interpreter
 from kit.semantics.prelude import link
 from kit.semantics.values import Value
+
+T = TypeVar("T")
 
 _TUNING_ROUNDS = 6
 _MAX_ROUNDS = 40
@@ -41,7 +43,7 @@ def fit_to_inputs(
         starts = [{var: Tensor(inputs[var.name]) for var in main.params} for inputs in input_sets]
         _tune_chunks(fitter, bindings, starts)
     for _ in fitter.rounds(tuning=not is_long):
-        uncertainties = [fitter.run_main(inputs).uncertainty for inputs in input_sets]
+        uncertainties = [fitter.run_main(inputs).uncertainty for inputs in fitter.over(input_sets)]
     return None if fitter.changed or any(uncertainties) else _apply_repairs(module, fitter)
 
 
@@ -57,7 +59,7 @@ def _tune_chunks(
             chunk = n.Block(bindings[first : first + _CHUNK_SIZE], n.Tuple(()))
             for _ in fitter.rounds(tuning=True):
                 ends = list(map(dict, starts))
-                for environment in ends:
+                for environment in fitter.over(ends):
                     fitter.run(chunk, environment)
             starts = ends
 
@@ -80,20 +82,26 @@ class _Fitter(_StrictInterpreter):
     def __init__(self, module: Module, b: Builder) -> None:
         linked = link(module)
         super().__init__(linked)
-        self._sites = {
-            node.value: CallSite.of(node.var, node.value, b)
+        calls = {
+            node.var: node.value
             for node in module.walk()
             if isinstance(node, n.Binding) and isinstance(node.value, n.OpCall)
         }
+        self._sites = {call: CallSite.of(var, call, b) for var, call in calls.items()}
         self._bounded = "extremes" not in b.features
         self._plain = _StrictInterpreter(linked)
-        self._below = b.thresholds
-        self.thresholds: dict[n.Var, Array | None] = dict.fromkeys(b.thresholds)
+        deep_above = {
+            last.var: (calls[test].op == "greater") == leads_down
+            for test, leads_down in b.spine_conditions.items()
+            if isinstance(last := calls[test].args[-1], n.Local)
+        }
+        self.thresholds = Thresholds(b.thresholds, deep_above)
+        self._input_set = 0
         self.repairs: dict[n.OpCall, Repair] = {}
+        self._ran_in_round: set[n.OpCall] = set()
         self._run_counts: Counter[n.OpCall] = Counter()
-        #: Cached results, by call and by the number of times that it ran earlier in the round.
-        self._cache: dict[tuple[n.OpCall, int], _CachedCall] = {}
-        self._compared: dict[n.Var, list[Tensor]] = defaultdict(list)
+        #: Cached results, by call, input set and the number of times that it ran earlier on those.
+        self._cache: dict[tuple[n.OpCall, int, int], _CachedCall] = {}
         #: For each call, the pairs of first operand and result seen in this round.
         self._seen: dict[n.OpCall, set[tuple[bytes, bytes]]] = defaultdict(set)
         self.changed = False
@@ -101,26 +109,33 @@ class _Fitter(_StrictInterpreter):
     def rounds(self, tuning: bool) -> Iterator[None]:
         """Yield before each round of runs. `changed` is left set if the rounds never converge."""
         for number in range(_MAX_ROUNDS):
-            self._run_counts.clear()
+            self._ran_in_round.clear()
             self._seen.clear()
-            self._compared.clear()
+            is_tuning = tuning and number < _TUNING_ROUNDS
+            self.thresholds.start_round(is_tuning)
             self.changed = False
             yield
-            if tuning and number < _TUNING_ROUNDS:
-                self._tune_thresholds()
+            if is_tuning:
+                self.changed |= self.thresholds.tune()
                 self._bypass_calls_that_hide_errors()
             if not self.changed:
                 return
+
+    def over(self, input_sets: Sequence[T]) -> Iterator[T]:
+        """Yield each input set, and keep track of which one is running."""
+        for number, inputs in enumerate(input_sets):
+            self._input_set = number
+            self._run_counts.clear()
+            yield inputs
 
     def apply_operator(self, call: n.OpCall, args: Sequence[Any]) -> Value:
         if call not in self._sites:
             return super().apply_operator(call, args)
         last = call.args[-1] if call.args else None
-        if isinstance(last, n.Local) and last.var in self.thresholds:
-            self._compared[last.var].append(args[0])
-            value = self.thresholds[last.var]
+        if isinstance(last, n.Local) and last.var in self.thresholds.values:
+            value = self.thresholds.compare(last.var, args[0], self._input_set)
             args = args if value is None else (args[0], Tensor(value))
-        key = call, self._run_counts[call]
+        key = call, self._input_set, self._run_counts[call]
         cached = self._cache.get(key)
         if cached and cached.repair is self.repairs.get(call) and _same(cached.args, tuple(args)):
             result = cached.result
@@ -128,6 +143,7 @@ class _Fitter(_StrictInterpreter):
             result = self._repaired_result(call, args)
             self._cache[key] = _CachedCall(tuple(args), self.repairs.get(call), result)
         self._run_counts[call] += 1
+        self._ran_in_round.add(call)
         if isinstance(result, Tensor) and self._sites[call].may_be_bypassed:
             self._seen[call].add((args[0].data.tobytes(), result.data.tobytes()))
         return result
@@ -144,7 +160,7 @@ class _Fitter(_StrictInterpreter):
             else:
                 raise Undefined(f"{call.op} cannot be repaired")
             # The call's earlier results in this round are now stale.
-            self.changed |= call in self._run_counts
+            self.changed |= call in self._ran_in_round
         assert not isinstance(outcome, Undefined)
         return outcome
 
@@ -166,22 +182,22 @@ class _Fitter(_StrictInterpreter):
                 self.repairs[call] = replace(repair, bypass=True)
                 self.changed = True
 
-    def _tune_thresholds(self) -> None:
-        for threshold, seen in self._compared.items():
-            value = place_threshold(self.thresholds[threshold], seen, self._below[threshold])
-            if value is not self.thresholds[threshold]:
-                self.thresholds[threshold] = value
-                self.changed = True
-
 
 def _same(old: Any, new: Any) -> bool:
-    """Compare cached results by identity, and exact values, such as inputs, by content."""
+    """Compare by content, so that a change which leaves a value as it was goes no further."""
     if old is new:
         return True
     if isinstance(old, tuple):
         return all(map(_same, old, new))
-    exact = old.error is None and new.error is None and old.uncertainty == new.uncertainty
-    return exact and (old.data.shape, old.data.tobytes()) == (new.data.shape, new.data.tobytes())
+    if old.uncertainties or new.uncertainties:
+        return False
+    return _same_array(old.data, new.data) and _same_array(old.error, new.error)
+
+
+def _same_array(old: Array | None, new: Array | None) -> bool:
+    if old is None or new is None:
+        return old is new
+    return old.shape == new.shape and old.tobytes() == new.tobytes()
 
 
 def _hides_errors(seen: set[tuple[bytes, bytes]], is_step: bool) -> bool:
@@ -203,7 +219,7 @@ def _apply_repairs(module: Module, fitter: _Fitter) -> Module:
                 replaced[var] = constants
             case n.Project(n.Local(var), index), _ if var in replaced:
                 return replaced[var].fields[index]
-            case n.Binding(var), _ if (value := fitter.thresholds.get(var)) is not None:
+            case n.Binding(var), _ if (value := fitter.thresholds.values.get(var)) is not None:
                 return n.Binding(var, n.Constant.of(value))
         return node
 

@@ -116,6 +116,8 @@ class RandomPolicy:
         if topic in FEATURES:
             chance: float = getattr(self.settings, topic)
             return chance if option else 1 - chance
+        if topic == "nesting construct":
+            return float(getattr(self.settings, option))
         if topic not in WEIGHTS:
             return 1
         weight = WEIGHTS[topic].get(option, 1)

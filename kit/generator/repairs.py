@@ -129,7 +129,7 @@ def _magnitude(tensor: Tensor) -> float:
 
 
 def _is_usable(tensor: Tensor, bounded: bool) -> bool:
-    dtype = tensor.data.dtype.name
+    dtype = tensor.dtype
     if tensor.uncertainty or dtype not in _MAX_MAGNITUDE:
         return not tensor.uncertainty
     size = _magnitude(tensor)

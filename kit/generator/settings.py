@@ -12,6 +12,8 @@ from kit.ops.operator import did_you_mean
 
 SEEDS = range(2**63 - 1)
 CONSTRUCTS = ("adt", "closures", "refs", "recursion", "branches")
+#: The constructs that can nest inside each other to any depth.
+NESTING = ("adt", "closures", "branches")
 #: Each of these settings is the probability that a program has the feature, from 0 to 1.
 FEATURES = (*CONSTRUCTS, "motifs", "extremes", "dynamic")
 #: Code patterns that `avoid` can exclude without disabling a whole construct.
@@ -29,9 +31,9 @@ RANGES = {
 
 @dataclass(frozen=True)
 class Settings:
-    #: The maximum nesting depth of branches, match arms and function literals.
-    depth: int = 4
-    #: The maximum number of fields in a tuple or constructor, and of parameters in a function.
+    #: How deeply branches, match arms and function literals nest.
+    depth: int = 3
+    #: The most fields in a tuple or constructor, or parameters in a function.
     arity: int = 3
     #: The approximate number of operator calls. By default it grows with `depth` and `arity`.
     ops: int | None = None
@@ -50,7 +52,8 @@ class Settings:
     scale: int | None = None
     #: The operator families to use. None means all of them.
     families: tuple[str, ...] | None = None
-    #: What to exclude: names in `IDIOMS`, operators ("sign"), or one result dtype ("sign:uint8").
+    #: What to exclude: names in `IDIOMS`, operators ("sign"), or calls with one result dtype
+    #: ("sign:uint8"), attribute ("nn.pad:pad_mode=edge") or input dtype ("take:indices=int8").
     avoid: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ("float32", "int32")
     max_rank: int = 4
@@ -58,6 +61,8 @@ class Settings:
     input_sets: int = 4
     #: The type that `main` returns, as Relay text. With None, the policy chooses it.
     returns: str | None = None
+    #: Whether programs must reach `depth` and `arity`. If not, these are only upper limits.
+    exact: bool = True
 
     def __post_init__(self) -> None:
         for name, allowed in RANGES.items():
@@ -68,6 +73,8 @@ class Settings:
             if not isinstance(value, Real) or not 0 <= float(value) <= 1:
                 raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
             self._store(name, float(value))
+        if not isinstance(self.exact, bool):
+            raise InputError(f"exact must be True or False, not {self.exact!r}")
         self._store("dtypes", _checked_names("dtypes", self.dtypes, DTYPES))
         if not set(self.dtypes) & set(NUMBERS):
             raise InputError("dtypes must include a numeric type, such as float32")
@@ -100,13 +107,12 @@ class Settings:
         if not set(dtypes) & set(NUMBERS):
             names = " or ".join(self.dtypes)
             raise InputError(f"the chosen targets do not support {names}; add another dtype")
-        pairs = (name for name in lacking if ":" in name and name.partition(":")[2] in dtypes)
-        idioms = (name for name in IDIOMS if name in lacking)
-        return replace(self, dtypes=dtypes, avoid=(*self.avoid, *idioms, *pairs), **off)
+        avoid = [name for name in lacking if name in IDIOMS or _names_calls(name, dtypes)]
+        return replace(self, dtypes=dtypes, avoid=(*self.avoid, *avoid), **off)
 
     @property
     def operator_budget(self) -> int:
-        return self.ops or round(2 + 0.38 * float(self.depth**1.5) * (self.arity + 1))
+        return self.ops or 3 * self.depth + self.arity
 
 
 def operator_families() -> tuple[str, ...]:
@@ -120,6 +126,13 @@ def whole_number(name: str, value: object, allowed: range) -> int:
     return int(value)
 
 
+def _names_calls(entry: str, dtypes: Collection[str]) -> bool:
+    """Whether the entry names operator calls that a program with these dtypes could have."""
+    operator, _, detail = entry.partition(":")
+    dtype = detail.rpartition("=")[2]
+    return operator in ops.OPERATORS and (dtype in dtypes or dtype not in DTYPES)
+
+
 def _as_list(value: object) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
@@ -127,10 +140,17 @@ def _as_list(value: object) -> list[Any]:
 def _checked_avoid(value: object) -> tuple[str, ...]:
     entries = sorted(set(map(str, _as_list(value))))
     for entry in (name for name in entries if name not in IDIOMS):
-        name, colon, dtype = entry.partition(":")
+        name, colon, detail = entry.partition(":")
         if name not in ops.OPERATORS:
             close = did_you_mean(name, [*ops.OPERATORS, *IDIOMS])
             raise InputError(f"avoid: unknown operator or idiom {name!r}{close}")
+        operator = ops.lookup(name)
+        part, equals, dtype = detail.rpartition("=")
+        if equals and part in operator.attributes:
+            continue
+        if equals and part not in (inputs := [input_.name for input_ in operator.inputs]):
+            known = ", ".join([*inputs, *operator.attributes])
+            raise InputError(f"avoid: {name} has no input or attribute {part!r}; it has {known}")
         if colon and dtype not in DTYPES:
             raise InputError(f"avoid: unknown dtype {dtype!r}; choose from {', '.join(DTYPES)}")
     return tuple(entries)

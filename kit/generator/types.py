@@ -2,6 +2,7 @@
 
 from kit.generator.batch import BATCH, row_of
 from kit.generator.builder import Builder
+from kit.generator.choices import Hole
 from kit.ir import types as t
 from kit.ir.module import DataDefinition
 
@@ -38,7 +39,7 @@ def any_type(
     kinds = ["tensor", *(compound if nesting else ())]
     match b.pick("kind of type", [kind for kind in kinds if kind != excluded]):
         case "tuple":
-            count = b.pick("fields", range(b.settings.arity + 1))
+            count = b.width("fields", 0)
             return t.TupleType(tuple(any_type(b, like, nesting - 1) for _ in range(count)))
         case "function":
             return function_type(b, any_type(b, like, nesting - 1), nesting - 1)
@@ -49,20 +50,25 @@ def any_type(
     return tensor_type(b, like)
 
 
+def type_nesting(hole: Hole, usual: int) -> int:
+    """Return how deeply a construct's types may nest. Plain types keep a long spine small."""
+    return max(0, min(usual, 3 - hole.depth, 1)) if hole.depth else usual
+
+
 def type_argument(b: Builder, like: t.Type | None, nesting: int) -> t.Type:
     return any_type(b, like, nesting, "function" if b.avoids("function_type_arguments") else None)
 
 
 def tuple_type(b: Builder, field: t.Type) -> tuple[t.TupleType, int]:
     """Pick a tuple type that contains `field`. Return it and the index of that field."""
-    count = b.pick("fields", range(1, b.settings.arity + 1))
+    count = b.width("fields", 1)
     index = b.pick("index", range(count))
     fields = [field if at == index else any_type(b, field, 1) for at in range(count)]
     return t.TupleType(tuple(fields)), index
 
 
 def function_type(b: Builder, result: t.Type, nesting: int = 2, minimum: int = 1) -> t.FuncType:
-    count = b.pick("parameters", range(minimum, b.settings.arity + 1))
+    count = b.width("parameters", minimum)
     return t.FuncType(tuple(any_type(b, result, nesting) for _ in range(count)), result)
 
 
@@ -78,7 +84,7 @@ def result_type(b: Builder) -> t.Type:
     kind = b.pick("result", ("tensor", "tuple", "nested tuple"))
     if kind == "tensor":
         return output()
-    count = b.pick("fields", range(min(2, b.settings.arity), b.settings.arity + 1))
+    count = b.width("fields", min(2, b.settings.arity))
     fields: list[t.Type] = [output() for _ in range(count)]
     if kind == "nested tuple":
         fields[0] = t.TupleType((fields[0], output())[: b.settings.arity])
@@ -113,7 +119,7 @@ def _define_adt(b: Builder, like: t.Type | None, nesting: int, recursive: bool) 
         must_recur = recursive and tag == count - 1
         minimum = int(tag == 0 or must_recur)
         fields: list[t.Type] = []
-        for position in range(b.pick("fields", range(minimum, b.settings.arity + 1))):
+        for position in range(b.width("fields", minimum)):
             if tag and ((must_recur and position == 0) or b.flip("recursive field")):
                 fields.append(itself)
             elif params and (tag == position == 0 or b.flip("field is the parameter")):

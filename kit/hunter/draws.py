@@ -40,7 +40,9 @@ def settings_for(plan: HuntPlan, seed: int) -> dict[str, Any]:
     first = rng.choice([dtype for dtype in (*NUMBERS, "float32") if dtype not in lacks])
     drawn["dtypes"] = (first, *rng.sample(DTYPES, rng.randint(0, 2)))
     fixed = plan.settings
-    if "ops" not in fixed and ("depth" in fixed or "arity" in fixed):
+    # A depth that every program had to reach would leave no straight-line ones, and cost builds.
+    drawn["exact"] = "depth" in fixed or "arity" in fixed
+    if "ops" not in fixed and drawn["exact"]:
         del drawn["ops"]
     if fixed.get("max_rank") == 0 or fixed.get("returns"):
         del drawn["dynamic"]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from kit.backends.build import Build
+from kit.backends.gaps import relax_lacks
 from kit.errors import InputError
 from kit.runner.device_targets import device_targets, on_its_device
 from kit.runner.options import checked_options, options_of, takes, with_options
@@ -169,8 +170,8 @@ def _on(base: Target, environment: Environment) -> Target:
     if base.build is None:
         return base
     lacks = base.lacks
-    if not _needs_relay(base) and not release_for(environment.release).has_mutable_lists:
-        lacks |= {"refs"}
+    if not _needs_relay(base):
+        lacks |= relax_lacks(base.build, release_for(environment.release))
     return replace(base, environment=environment, lacks=lacks)
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from kit.ir import nodes as n
 from kit.ir.traverse import children, walk
 
+_WITH_FIELDS = (n.Tuple, n.Construct, n.TuplePattern, n.ConstructorPattern)
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -15,6 +17,8 @@ class Summary:
     matches: int
     #: How deeply branches, arms and function literals nest. Straight-line code has depth 0.
     depth: int
+    #: The most fields in a tuple or constructor, or parameters in a function.
+    arity: int
 
     def __str__(self) -> str:
         counts = [
@@ -23,11 +27,11 @@ class Summary:
             (self.matches, "match", "matches"),
         ]
         parts = [f"{count:,} {one if count == 1 else many}" for count, one, many in counts]
-        return " · ".join([*parts, f"depth {self.depth}"])
+        return " · ".join([*parts, f"depth {self.depth}", f"arity {self.arity}"])
 
 
 def summarise(functions: Iterable[n.Function]) -> Summary:
-    nodes = operators = matches = depth = 0
+    nodes = operators = matches = depth = arity = 0
     for function in functions:
         depth = max(depth, _depth(function.body))
         for node in walk(function):
@@ -36,7 +40,14 @@ def summarise(functions: Iterable[n.Function]) -> Summary:
                 nodes += 1
             operators += isinstance(node, n.OpCall)
             matches += isinstance(node, n.Match)
-    return Summary(nodes, operators, matches, depth)
+            arity = max(arity, arity_of(node))
+    return Summary(nodes, operators, matches, depth, arity)
+
+
+def arity_of(node: n.Node) -> int:
+    if isinstance(node, n.Function):
+        return len(node.params)
+    return len(node.fields) if isinstance(node, _WITH_FIELDS) else 0
 
 
 def _depth(node: n.Node) -> int:

@@ -71,8 +71,14 @@ def _probability(name: str, label: str, what: str, group: str = _LANGUAGE) -> Sl
 _FAMILIES = operator_families()
 
 CONTROLS: tuple[Slider | Menu, ...] = (
-    Slider("depth", "depth", "How deeply ifs, matches and functions may nest", 1, 8),
-    Slider("arity", "arity", "Maximum tuple size and number of function parameters", 1, 6),
+    Slider("depth", "depth", "How deeply ifs, matches and functions nest", 1, 8),
+    Slider(
+        "arity",
+        "arity",
+        "The most fields in a tuple or constructor, or parameters in a function",
+        1,
+        6,
+    ),
     _probability("adt", "ADT usage", "algebraic data types (ADTs) and matches", group=""),
     Slider(
         SIZE,
@@ -103,8 +109,12 @@ _SMALL = {"depth": 2, "arity": 2}
 
 #: Each preset's name, description and settings.
 _PRESETS: tuple[tuple[str, str, dict[str, Any]], ...] = (
-    ("Default", "About 40 nodes, with some of each construct", {}),
-    ("Small", "Small enough to read on a projector", _SMALL),
+    ("Default", "About 40 nodes, with a random mix of constructs", {}),
+    (
+        "Small",
+        "Small enough to read on a projector",
+        _SMALL | {"refs": 0.0, "recursion": 0.0, "motifs": 0.0, "ops": 5},
+    ),
     ("Tensors only", "A plain graph of operators, like a neural network", _FIRST_ORDER),
     ("Data types", "Constructors and matches", _FIRST_ORDER | _SMALL | {"adt": 1.0}),
     (

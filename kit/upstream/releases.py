@@ -48,6 +48,10 @@ class Release:
     #: The operators that parse but have no legalisation.
     unlowered_operators: tuple[str, ...] = ()
     pads_only_with_constants: bool = False
+    #: The calls whose Relax function or keyword is missing, written as in the generator's `avoid`.
+    undefined_calls: tuple[str, ...] = ()
+    #: Likewise, the calls that a known fault keeps from compiling with LLVM, with no workaround.
+    uncompilable_calls: tuple[str, ...] = ()
     #: Whether its ONNX importer emits operators that `DecomposeOpsForInference` must remove.
     imports_undecomposed_onnx: bool = False
     #: Whether `topi.round` is documented to round ties to even.
@@ -87,9 +91,18 @@ _0_19 = replace(
     prints_diagnostics=True,
     has_mutable_lists=False,
     has_gpu_pipeline=False,
-    composed_operators=("take", "trunc"),
+    composed_operators=("take", "trunc", "trunc_divide"),
     unlowered_operators=("isnan", "isinf", "isfinite"),
     pads_only_with_constants=True,
+    undefined_calls=(
+        *("stack", "meshgrid", "nn.prelu", "nn.conv3d_transpose"),
+        *("nn.batch_norm", "nn.instance_norm", "take:indices=uint64"),
+    ),
+    # Reductions with two accumulators trigger `third-party-build-dbg-declare`.
+    uncompilable_calls=(
+        *("nn.layer_norm", "nn.group_norm"),
+        *(f"{name}:data=float{bits}" for name in ("argmax", "argmin") for bits in (16, 32, 64)),
+    ),
     imports_undecomposed_onnx=True,
     rounds_ties_to_even=False,
     cuda_always_uses_fast_math=False,

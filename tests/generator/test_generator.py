@@ -10,6 +10,7 @@ import kit
 from kit import ops
 from kit.generator.assemble import assemble
 from kit.generator.choices import ReplayPolicy
+from kit.generator.reach import shortfalls
 from kit.generator.settings import CONSTRUCTS, FEATURES
 from kit.ir import nodes as n
 from kit.ir import types as t
@@ -62,10 +63,11 @@ def check_program(seed):
     assert program.input_types
     assert program.first_order_result
     assert [evaluate(program, inputs).uncertainty for inputs in program.input_sets] == [None] * 4
-    assert program.summary.depth <= settings["depth"]
+    shortfall = shortfalls(kit.Settings(**settings)).get("depth")
+    assert program.summary.depth == (shortfall.reached if shortfall else settings["depth"])
     widths = [len(node.fields) for node in nodes(program, n.Tuple, n.Construct, n.TuplePattern)]
     widths += [len(function.params) for function in nodes(program, n.Function)]
-    assert max(widths) <= settings["arity"]
+    assert max(widths) <= settings["arity"] == program.summary.arity
     assert program.is_dynamic == settings["dynamic"] or settings["dynamic"] == 0.5
     for feature, has in HAS.items():
         if settings[feature] == 1:
@@ -182,6 +184,7 @@ def test_any_answers_give_a_valid_program(position):
         ({"refs": float("nan")}, "refs must be a number"),
         ({"dtypes": ["bool"]}, "must include a numeric type"),
         ({"families": ["convs"]}, "families: unknown name 'convs'"),
+        ({"exact": "no"}, "exact must be True or False"),
         ({"deep": 1}, "there is no setting deep"),
         ({"seed": -1}, "seed must be a whole number"),
     ],

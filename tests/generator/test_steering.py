@@ -97,11 +97,37 @@ def test_an_operator_is_avoided_on_every_dtype_or_on_one():
 
 
 @pytest.mark.parametrize(
-    ("entry", "message"), [("sing", "did you mean sin"), ("sign:u8", "unknown dtype 'u8'")]
+    ("entry", "message"),
+    [
+        ("sing", "did you mean sin"),
+        ("sign:u8", "unknown dtype 'u8'"),
+        ("take:indices=u8", "unknown dtype 'u8'"),
+        ("nn.pad:mode=edge", "no input or attribute 'mode'; it has .*pad_mode"),
+    ],
 )
 def test_avoid_rejects_unknown_names(entry, message):
     with pytest.raises(kit.InputError, match=message):
         kit.generate(avoid=entry)
+
+
+def test_calls_are_avoided_by_an_attribute_or_by_the_dtype_of_an_input():
+    def seen(operator, family, describe, **settings):
+        policy = policy_forcing(operator=operator)
+        settings |= STRAIGHT | {"families": family, "motifs": 0, "input_sets": 1}
+        programs = [kit.generate(seed, policy=policy, **settings) for seed in range(8)]
+        return {
+            describe(call, program)
+            for program in programs
+            for call in program.module.walk()
+            if isinstance(call, n.OpCall) and call.op == operator
+        }
+
+    pads = "nn.pad", "slicing", lambda call, _: call.attrs.get("pad_mode", "constant")
+    assert seen(*pads) == {"constant", "edge", "reflect"}
+    assert seen(*pads, avoid=["nn.pad:pad_mode=edge", "nn.pad:pad_mode=constant"]) == {"reflect"}
+    searches = "argmax", "reduction", lambda call, program: program.types[call.args[0]].dtype
+    assert "float32" in seen(*searches, returns="int32")
+    assert seen(*searches, returns="int32", avoid="argmax:data=float32") == {"int32"}
 
 
 def test_avoiding_aliases_makes_arms_return_fresh_tensors():

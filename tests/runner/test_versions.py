@@ -54,6 +54,8 @@ def test_samples(need_tvm, run_text, sample, release, vm_mode):
         ),
         ("let %r = ref(%x); ref_read(%r)", "unsupported", "refs"),
         ("(trunc(%x), take(%x, 7), take(%x, -1))", "ok", ""),
+        ("trunc_divide(%x, -0.375f)", "ok", ""),
+        ('take(zeros(shape=[0, 2], dtype="float32"), 7, axis=1)', "ok", ""),
         ("stack((%x, %x), axis=0)", "unsupported", "R.stack"),
         ('take(%x, cast(1, dtype="uint64"))', "unsupported", "'mode'"),
         ("isnan(%x)", "unsupported", "isnan"),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kit.generator import glue
-from kit.generator.bodies import absorb, body
+from kit.generator.bodies import absorb, body, fill
 from kit.generator.builder import BudgetSplitter, Builder, Rule, Thunk, hint_for, is_unbatched
 from kit.generator.choices import Hole
 from kit.generator.types import any_type, tensor_type, tuple_type
@@ -57,6 +57,13 @@ def if_(b: Builder, hole: Hole) -> n.Var:
     b.features_built.add("branches")
     budgets = BudgetSplitter(b, hole.budget + 1)
     test = condition(b, budgets.share(8), hole.type)
+    if hole.depth > 1:
+        leads_down = b.spine_conditions[test] = b.flip("the spine is in the first branch")
+        branches = (
+            lambda: b.build(Hole(hole.type, budgets.share(4 * hole.depth))),
+            lambda: fill(b, hole.inner(budgets.left)),
+        )
+        return build_if(b, test, branches[leads_down], branches[not leads_down], hole.type)
     return build_if(
         b,
         test,
@@ -76,5 +83,5 @@ RULES = (
     Rule("tuple", lambda b, hole: isinstance(hole.type, t.TupleType), tuple_),
     Rule("let", lambda b, hole: isinstance(hole.type, t.TensorType), let, cost=3),
     Rule("projection", is_unbatched, projection, cost=3),
-    Rule("if", lambda b, hole: b.room > 0, if_, "branches", cost=4),
+    Rule("if", lambda b, hole: b.room > 0, if_, "branches", cost=4, nests=True),
 )

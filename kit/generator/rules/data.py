@@ -15,7 +15,7 @@ from kit.generator.builder import (
 from kit.generator.choices import Hole
 from kit.generator.patterns import ValueSet, covering_cases
 from kit.generator.rules.control import build_if, condition
-from kit.generator.types import data_type, tensor_type
+from kit.generator.types import data_type, tensor_type, type_nesting
 from kit.ir import nodes as n
 from kit.ir import types as t
 
@@ -52,17 +52,19 @@ def matching(b: Builder, case: ValueSet, budget: int) -> n.Var:
 
 def match(b: Builder, hole: Hole) -> n.Var:
     budgets = BudgetSplitter(b, hole.budget)
-    type_: t.Type = data_type(b, hole.type)
-    if b.settings.arity > 1 and b.flip("match a pair"):
+    type_: t.Type = data_type(b, hole.type, type_nesting(hole, 1))
+    # If the spine goes on below this match, the arm that holds it must be sure to run.
+    goes_on = hole.depth > 1
+    if b.settings.arity > 1 and not goes_on and b.flip("match a pair"):
         type_ = t.TupleType((type_, tensor_type(b, hole.type)))
     cases = covering_cases(b, type_)
     with_fields = [case for case in cases if case.fields] or cases
     reached = [b.pick("case", with_fields)]
-    if b.pick("subject", ("fitting", "any")) == "any":
+    if not goes_on and b.pick("subject", ("fitting", "any")) == "any":
         # It is not known which arms will run, so give them a small budget.
         subject, reached = b.build(Hole(type_, min(budgets.left, 2))), cases
         budgets = BudgetSplitter(b, min(budgets.left, len(cases) + 1))
-    elif "branches" in b.features and len(cases) > 1:
+    elif not goes_on and "branches" in b.features and len(cases) > 1:
         reached.append(b.pick("case", [case for case in cases if case not in reached]))
         subject = build_if(
             b,
@@ -72,7 +74,7 @@ def match(b: Builder, hole: Hole) -> n.Var:
             type_,
         )
     else:
-        subject = matching(b, reached[0], budgets.share(2))
+        subject = matching(b, reached[0], budgets.share(max(2, 2 * hole.depth)))
     return bodies.match_on(b, subject, cases, reached, replace(hole, budget=budgets.left))
 
 
@@ -90,6 +92,6 @@ def _may_fold(b: Builder, hole: Hole) -> bool:
 
 RULES = (
     Rule("constructor", lambda b, hole: isinstance(hole.type, t.DataType), constructor),
-    Rule("match", lambda b, hole: b.room > 0, match, "adt", cost=3),
+    Rule("match", lambda b, hole: b.room > 0, match, "adt", cost=3, nests=True),
     Rule("fold", _may_fold, fold, "adt", cost=4),
 )

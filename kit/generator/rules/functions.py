@@ -5,22 +5,22 @@ from kit.generator.builder import BudgetSplitter, Builder, Rule, is_unbatched
 from kit.generator.choices import Hole
 from kit.generator.rules.control import build_if, condition
 from kit.generator.scope import Scope
-from kit.generator.types import function_type, tensor_type
+from kit.generator.types import function_type, tensor_type, type_nesting
 from kit.ir import nodes as n
 from kit.ir import types as t
 
 
-def literal(b: Builder, type_: t.FuncType, budget: int) -> n.Var:
+def literal(b: Builder, type_: t.FuncType, body: Hole) -> n.Var:
     b.features_built.add("closures")
     scope = b.nested("function")
     if b.scope.unused and b.flip("capture"):
         scope.unused.append(b.scope.unused.pop())
-    return b.bind("f", bodies.function(b, scope, type_, budget), type_)
+    return b.bind("f", bodies.function(b, scope, type_, body), type_)
 
 
 def global_function(b: Builder, type_: t.FuncType, budget: int) -> str:
     name = b.names.fresh("helper")
-    b.functions[name] = bodies.function(b, Scope(), type_, budget)
+    b.functions[name] = bodies.function(b, Scope(), type_, Hole(type_.result, budget))
     return name
 
 
@@ -33,7 +33,7 @@ def function_value(b: Builder, hole: Hole) -> n.Var:
         "callee", ["local"] * (b.room > 0) + ["global"] + ["constructor"] * bool(matching)
     ):
         case "local":
-            return literal(b, type_, hole.budget)
+            return literal(b, type_, Hole(type_.result, hole.budget))
         case "constructor":
             return b.bind("f", n.ConstructorFunction(matching[0]), type_, annotated=True)
     return b.bind("f", n.Global(global_function(b, type_, hole.budget)), type_)
@@ -42,10 +42,12 @@ def function_value(b: Builder, hole: Hole) -> n.Var:
 def call(b: Builder, hole: Hole) -> n.Var:
     """Define a function, and call it."""
     budgets = BudgetSplitter(b, hole.budget + 1)
-    local = b.pick("callee", ["local"] + ["global"] * _may_be_global(b, hole)) == "local"
-    type_ = function_type(b, hole.type, minimum=0 if local else 1)
-    budget = max(1, min(hole.budget, 2 * budgets.left // 3) - len(type_.params) // 2)
-    callee = literal(b, type_, budget) if local else global_function(b, type_, budget)
+    may_be_global = _may_be_global(b, hole) and not hole.depth
+    local = b.pick("callee", ["local"] + ["global"] * may_be_global) == "local"
+    type_ = function_type(b, hole.type, type_nesting(hole, 2), minimum=0 if local else 1)
+    share = budgets.left - budgets.left // (3 * hole.depth) if hole.depth else 2 * budgets.left // 3
+    budget = max(1, min(hole.budget, share) - len(type_.params) // 2)
+    callee = literal(b, type_, hole.inner(budget)) if local else global_function(b, type_, budget)
     return b.build_call(callee, type_, min(hole.budget, budgets.left))
 
 
@@ -99,7 +101,7 @@ def _may_choose(b: Builder, hole: Hole) -> bool:
 
 RULES = (
     Rule("function", lambda b, hole: isinstance(hole.type, t.FuncType), function_value),
-    Rule("call", lambda b, hole: b.room > 0, call, "closures", cost=3),
+    Rule("call", lambda b, hole: b.room > 0, call, "closures", cost=3, nests=True),
     Rule("call a function value", _may_be_global, call_value, "closures", cost=4),
     Rule("polymorphic call", _may_choose, polymorphic_call, "closures", cost=6),
     Rule("call again", lambda b, hole: bool(_callable_for(b, hole)), call_again, cost=1),

@@ -9,7 +9,7 @@ from kit.generator import glue
 from kit.generator.batch import BATCH, fits_any_batch, is_batched, tensor_types
 from kit.generator.bodies import extract_tensor
 from kit.generator.builder import BudgetSplitter, Builder, Rule
-from kit.generator.candidates import operators_for
+from kit.generator.candidates import is_avoided, operators_for
 from kit.generator.choices import Hole
 from kit.ir import nodes as n
 from kit.ir import types as t
@@ -68,7 +68,7 @@ def operator_call(b: Builder, hole: Hole) -> n.Var:
         # A call that reads no values wastes the budget, and a call with no operands is a constant.
         ignores_data = all(input_.type_only for input_ in operator.inputs)
         is_cheap = hole.constant_allowed or (operator.inputs and hole.budget <= 0)
-        if not plan or (ignores_data and not is_cheap):
+        if not plan or (ignores_data and not is_cheap) or is_avoided(operator, plan, b.settings):
             continue
         # With little budget left, an operand of a type that is not in scope would need glue code.
         if hole.budget > 2 or attempt >= _STRICT_ATTEMPTS or _has_operand(b, plan):
