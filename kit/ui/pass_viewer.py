@@ -18,11 +18,12 @@ from kit.runner.targets import target as find_target
 from kit.runner.validation import validate
 from kit.ui import pass_panes
 from kit.ui.panel import Banner, Panel, view_files, view_script
+from kit.ui.still import KeepsStill
 from kit.ui.tasks import Task
 from kit.workers.supervisor import Limits
 
 
-class ShownTrace(Trace):
+class ShownTrace(KeepsStill, Trace):
     """A trace that a notebook displays as a pass viewer."""
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
@@ -185,7 +186,7 @@ class PassViewer(Panel):
             self.pane = pass_panes.for_view(pass_panes.pane(self.trace, self.step, self.tab), whole)
 
 
-class FramedPassViewer(ipywidgets.Box):  # type: ignore[misc]
+class FramedPassViewer(KeepsStill, ipywidgets.Box):  # type: ignore[misc]
     """The pass viewer as a standalone widget, outside the explorer."""
 
     def __init__(self, finished: Trace) -> None:

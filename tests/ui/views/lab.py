@@ -10,9 +10,10 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from xml.etree import ElementTree
 
 from playwright.sync_api import expect, sync_playwright
+
+from kit.draw import Diagram
 
 WINDOW = {"width": 1280, "height": 800}
 PATIENCE_S = 60
@@ -153,9 +154,13 @@ def press(within, name):
 
 
 def expect_picture_of(explorer, program):
-    labels = [text.text for text in ElementTree.fromstring(program.svg()).iterfind(".//{*}text")]
-    expect(explorer.locator(".rl-canvas text")).to_have_text(labels)
+    """The picture is folded to suit its canvas, so it may show only some of the program's parts."""
     expect(explorer.locator(".rl-summary")).to_have_text(str(program.summary))
+    shapes = explorer.locator(".rl-canvas :is(.node, .cluster):not(.kind-mention, .wrong)")
+    drawn = shapes.evaluate_all("all => all.map(g => `${g.dataset.key} ${g.classList[1]}`)")
+    parts = Diagram(program.scene()).parts.values()
+    assert drawn
+    assert set(drawn) <= {f"{part.key} kind-{part.kind}" for part in parts}
 
 
 def set_theme(page, name):
