@@ -90,5 +90,9 @@ class Build:
         return self.target["kind"] == "c" or self.executor == "aot"
 
     @property
+    def runs_on_cpu(self) -> bool:
+        return self.target["kind"] in ("llvm", "c")
+
+    @property
     def for_host_cpu(self) -> bool:
         return self.target.get("mcpu") == "native"

@@ -3,7 +3,7 @@
 For every back end, a script defines `INPUT_SETS` and these steps, which a worker calls:
 
     parse() -> module                          run(vm, inputs) -> (outputs, inputs afterwards)
-    build(module, instruments) -> executable   measure(vm, inputs, repeats) -> seconds
+    build(module, instruments) -> executable   timer(vm, inputs) -> () -> seconds
     load(executable) -> vm
 
 It may define `obstacle()`, which returns why this machine cannot run the executable, or None.

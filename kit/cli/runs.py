@@ -24,6 +24,11 @@ if TYPE_CHECKING:
 #: A row, and the columns that a baseline adds to it.
 Compared = tuple["Row", dict[str, Any]]
 
+_BUSY_NOTE = (
+    'A time marked "busy" is unreliable and gives no speed-up, because the run had to wait for a'
+    " CPU. Run it again when the machine is idle."
+)
+
 
 @with_groups(build=options.build, limits=options.limits)
 def run(
@@ -112,6 +117,7 @@ def _print_table(
     from rich.text import Text
 
     from kit.runner.rows import duration, labels_of
+    from kit.runner.speedups import claim_text
 
     shown: list[Row] = []
     # Two variants may differ only in their options.
@@ -136,7 +142,7 @@ def _print_table(
                 if note := ": ".join(filter(None, (known, how, stage, oracle, row.message))):
                     notes.append(f"[{len(notes) + 1}] {note}")
                 verdict = f"{row.verdict}{', with workaround' if row.stepped_around else ''}"
-                mark = "" if row.timing in (None, "native") else f" {row.timing}"
+                mark = " emulated" if row.timing == "emulated" else " busy" if row.busy else ""
                 cells = (
                     row.program,
                     names.get((row.target, row.options, row.tvm), row.target),
@@ -145,22 +151,18 @@ def _print_table(
                     "" if row.max_error is None else f"{row.max_error:.2g}",
                     duration(row.compile_ms),
                     duration(row.run_ms, row.run_spread_ms) + mark,
-                    *([_speedup(row, comparison, variants)] if comparison else []),
+                    *(
+                        [claim_text(comparison["claim"], comparison["speedup"])]
+                        if comparison
+                        else []
+                    ),
                 )
                 table.add_row(*map(Text, cells), style="red" if row.verdict.is_fault else None)
     finally:
+        if any(row.busy for row in shown):
+            notes.append(_BUSY_NOTE)
         if shown:
             console = table_console()
             console.print(table)
             console.print(*map(Text, notes), sep="\n", soft_wrap=True)
     return shown
-
-
-def _speedup(row: Row, comparison: dict[str, Any], variants: Sequence[Variant]) -> str:
-    from kit.runner.rows import labels_of
-
-    if comparison["speedup"] is None:
-        return ""
-    if labels_of([(row.target, row.options, row.tvm), *variants])[0] == comparison["baseline"]:
-        return "baseline"
-    return f"{comparison['speedup']:.2f}×{', within noise' if comparison['within_noise'] else ''}"

@@ -236,8 +236,7 @@ class _ReportRows:
         if not (self.runner.timed and seen.verdict is Verdict.OK and seen.judge != OWN_CHECKS):
             return [seen]
         timed = self._rebuilt(replace(experiment, calls=experiment.calls[:1]))[0]
-        times = ("compile_ms", "run_ms", "run_spread_ms", "repeats", "timing", "llvm")
-        return [replace(seen, **{name: getattr(timed, name) for name in times})]
+        return [replace(seen, compile_ms=timed.compile_ms, llvm=timed.llvm, to_time=timed.to_time)]
 
     def _of_failure(self, failure: ScriptFailure, observed: Sequence[_Observed]) -> Iterator[Rows]:
         experiment, target, again = failure.experiment, self.target, []

@@ -1,10 +1,8 @@
 """Building one program in a worker and running it on all its input sets."""
 
 import base64
-from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager
+from collections.abc import Collection
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,48 +10,44 @@ from kit.backends.build import Build
 from kit.ops.tensor import Array
 from kit.runner.case import Case, Outcome, Run, worst
 from kit.runner.rows import Row
+from kit.runner.timings import Timing
 from kit.semantics.mismatches import ChangedInput
 from kit.semantics.reasons import Reason, ReasonKind
 from kit.semantics.verdict import Verdict
 from kit.upstream import stages
+from kit.workers.probes import with_probe
 from kit.workers.supervisor import Failure, Job
 from kit.workers.worker import Message, digest
 
-#: Returns a context in which all other workers are idle.
-ExclusiveUse: TypeAlias = Callable[[], AbstractContextManager[None]]
-
 #: An undefined run may never end, so it gets only this long to show what TVM does with it.
 _UNDEFINED_SECONDS = 2
-_TIMING_SECONDS = 2
-#: A repeat calls a quick program until 2 ms have passed, so it may take up to this many seconds.
-_LONGEST_QUICK_REPEAT = 0.01
-_FEWEST_REPEATS, _MOST_REPEATS = 3, 15
 
 
 def try_build(
-    case: Case,
-    build: Build,
-    job: Job,
-    row: Row,
-    exclusive: ExclusiveUse | None,
-    repeats: int | None,
-) -> Row:
-    """Return `row` with the results filled in. The run is timed only if `exclusive` is given."""
+    case: Case, build: Build, job: Job, row: Row, timed: bool
+) -> tuple[Row, float | None]:
+    """Return `row` with the results filled in, and how long a trial of the timer took, if one ran.
+
+    The trial makes a failure on repeated calls part of the verdict, like any other failure.
+    """
     if _is_unsafe(case) and (build.pipeline or build.passes_that(lambda facts: facts.runs_kernels)):
-        return with_outcome(row, _withheld(case.undefined_runs[0], "built"))
+        return with_outcome(row, _withheld(case.undefined_runs[0], "built")), None
     try:
         built = job.ask("build")
     except Failure as failure:
-        return with_outcome(row, Outcome(failure.verdict, failure.symptom, stage=failure.stage))
+        return with_outcome(
+            row, Outcome(failure.verdict, failure.symptom, stage=failure.stage)
+        ), None
     row = replace(row, compile_ms=built["seconds"] * 1000)
     if built["obstacle"]:
         reason = Reason(ReasonKind.MISSING, built["obstacle"])
-        return replace(row, verdict=Verdict.COMPILED, reason=reason)
+        return replace(row, verdict=Verdict.COMPILED, reason=reason), None
     if not case.runs:
         reason = Reason(ReasonKind.LIMIT, f"Built, but not run: {case.program.why_unrunnable}")
-        return replace(row, verdict=Verdict.INCONCLUSIVE, reason=reason)
+        return replace(row, verdict=Verdict.INCONCLUSIVE, reason=reason), None
     outcomes: dict[int, Outcome] = {}
     seconds = []
+    trial_seconds = None
     # Undefined runs come last, since they may kill the job or corrupt its memory.
     try:
         for run in case.defined_runs:
@@ -64,14 +58,28 @@ def try_build(
                 late_ms = max(first["seconds"] - answer["seconds"], 0) * 1000
                 row = replace(row, compile_ms=(row.compile_ms or 0) + late_ms)
             seconds.append(answer["seconds"])
-        if exclusive and seconds and case.program.is_repeatable(case.defined_runs[0].inputs):
+        if timed and seconds and case.program.is_repeatable(case.defined_runs[0].inputs):
             run = case.defined_runs[0]
-            row = _timed(row, job, run, seconds[0], exclusive, repeats)
+            trial_seconds = start_timing(job, build, run.index, seconds[0]).wall
     except Failure as failure:
         outcome = Outcome(failure.verdict, failure.symptom, None, failure.stage, run.index)
-        return with_outcome(row, outcome)
+        return with_outcome(row, outcome), None
     outcomes |= _try_undefined(case, job)
-    return with_outcome(row, worst([outcomes[index] for index in sorted(outcomes)]))
+    return with_outcome(row, worst([outcomes[index] for index in sorted(outcomes)])), trial_seconds
+
+
+def start_timing(job: Job, build: Build, input_set: int, seconds: float) -> Timing:
+    """Make the job ready for `measure`, and return a first timing, which is only a trial."""
+    probe = with_probe("kit.workers.probes.stopwatch")
+    job.ask("watch", index=input_set, probe=probe, on_cpu=build.runs_on_cpu)
+    return measure(job, seconds)
+
+
+def measure(job: Job, seconds: float) -> Timing:
+    """Time the run once. It is expected to take no more than about `seconds`."""
+    # A run that is within the time limit must not time out just because the timer warms up.
+    answer = job.ask("measure", within=job.limits.seconds + 4 * seconds)
+    return Timing(answer["seconds"], answer["wall"], answer["waited"])
 
 
 def with_outcome(row: Row, outcome: Outcome) -> Row:
@@ -93,18 +101,6 @@ def _checked(run: Run, answer: Message, written: Collection[str]) -> Outcome:
             changed = Outcome(Verdict.MISMATCH, ChangedInput(name), None, stages.RUN, run.index)
             return replace(changed, max_error=outcome.max_error, outputs=outcome.outputs)
     return outcome
-
-
-def _timed(
-    row: Row, job: Job, run: Run, seconds: float, exclusive: ExclusiveUse, repeats: int | None
-) -> Row:
-    repeats = repeats or int(np.clip(_TIMING_SECONDS / seconds, _FEWEST_REPEATS, _MOST_REPEATS))
-    # A run that is within the time limit must not time out just because it is repeated.
-    allowance = job.limits.seconds + 2 * max(seconds, _LONGEST_QUICK_REPEAT) * (repeats + 1)
-    with exclusive():
-        answer = job.ask("measure", within=allowance, index=run.index, repeats=repeats)
-    low, median, high = map(float, np.percentile(answer["seconds"], [25, 50, 75]) * 1000)
-    return replace(row, run_ms=median, run_spread_ms=(high - low) / 2, repeats=repeats)
 
 
 def _try_undefined(case: Case, job: Job) -> dict[int, Outcome]:

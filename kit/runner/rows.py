@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from kit.backends.build import Build
 from kit.ops.tensor import Array
 from kit.runner.case import Case
 from kit.runner.target import Target, Variant
@@ -23,12 +24,40 @@ from kit.workers.symptoms import Died, Symptom
 if TYPE_CHECKING:
     import pandas as pd
 
+#: A build that waited for a CPU for more than this share of the time was timed on a busy machine.
+_MOST_WAITING = 0.05
+
 
 class Replay(NamedTuple):
     """The case and the target from which a row can be reproduced."""
 
     case: Case
     target: Target
+
+
+@dataclass(frozen=True, eq=False)
+class Timeable:
+    """A build that has its verdict, with what is needed to time it, or to make it again."""
+
+    case: Case
+    target: Target
+    build: Build
+    script: str
+    #: How long one use of its timer took.
+    trial_seconds: float
+
+    @property
+    def input_set(self) -> int:
+        return self.case.defined_runs[0].index
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether its process may be held until it is timed.
+
+        An undefined run may have corrupted the process. A process that kept its GPU memory could
+        make another target's build fail.
+        """
+        return self.build.runs_on_cpu and not self.case.undefined_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +86,8 @@ class Row:
     faults: tuple[str, ...] = ()
     #: True on the second row of a pair, which was built with the workarounds for `faults`.
     stepped_around: bool = False
+    #: Another failure, which no known fault explains, seen once suspected ones were worked around.
+    hidden_failure: Row | None = field(default=None, repr=False)
     compile_ms: float | None = None
     #: The median of `repeats` timings, and half their interquartile range.
     run_ms: float | None = None
@@ -64,6 +95,12 @@ class Row:
     repeats: int | None = None
     #: "native", or "emulated" where the times say nothing of real hardware. None if not timed.
     timing: str | None = None
+    #: The upper quartile, over the timings, of the share of wall time spent waiting for a CPU.
+    waiting: float | None = None
+    #: A name that is shared by the rows whose builds were timed in turns.
+    timing_group: str | None = None
+    #: The build that is still to be timed. It is None in every row that a stream yields.
+    to_time: Timeable | None = field(default=None, repr=False)
     max_error: float | None = None
     #: What the values were checked against: "reference", "ONNX Runtime" or an unoptimised build.
     judge: str | None = None
@@ -84,6 +121,15 @@ class Row:
     @property
     def known(self) -> str | None:
         return ", ".join(self.faults) or None
+
+    @property
+    def awaits_timing(self) -> bool:
+        return self.to_time is not None
+
+    @property
+    def busy(self) -> bool | None:
+        """Whether other work on the machine made the run time unreliable. None if unknown."""
+        return None if self.waiting is None else self.waiting > _MOST_WAITING
 
     @property
     def mismatch(self) -> str | None:
@@ -121,10 +167,11 @@ class Row:
 
 COLUMNS = [
     *("program", "target", "tvm", "verdict", "stage", "guilty_pass", "message", "known"),
-    *("stepped_around", "compile_ms", "run_ms", "run_spread_ms", "repeats", "timing", "max_error"),
+    *("stepped_around", "compile_ms", "run_ms", "run_spread_ms", "repeats", "timing"),
+    *("busy", "waiting", "timing_group", "max_error"),
     *("judge", "input_set", "mismatch", "signal", "reason", "options", "llvm", "cpu", "outputs"),
 ]
-_FLOAT_COLUMNS = ("compile_ms", "run_ms", "run_spread_ms", "max_error")
+_FLOAT_COLUMNS = ("compile_ms", "run_ms", "run_spread_ms", "waiting", "max_error")
 _INT_COLUMNS = ("repeats", "input_set")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
@@ -134,12 +181,13 @@ def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
 
     dtypes = dict.fromkeys(_FLOAT_COLUMNS, "float64") | dict.fromkeys(_INT_COLUMNS, "Int64")
     frame = pd.DataFrame(map(_record, rows), columns=COLUMNS)
-    return frame.astype(dtypes | {"stepped_around": "bool"})
+    return frame.astype(dtypes | {"stepped_around": "bool", "busy": "boolean"})
 
 
 def variants_in(frame: pd.DataFrame) -> list[Variant]:
     versions = (tvm if isinstance(tvm, str) else None for tvm in frame.tvm)
-    return list(zip(frame.target, frame.options.fillna(""), versions, strict=True))
+    options = (text if isinstance(text, str) else "" for text in frame.options)
+    return list(zip(frame.target, options, versions, strict=True))
 
 
 def variant_labels(frame: pd.DataFrame) -> pd.Series[str]:

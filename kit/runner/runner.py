@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +19,7 @@ from kit.runner.false_positives import Evidence, filtered, filtered_own_module
 from kit.runner.faults.evidence import FaultEvidence
 from kit.runner.faults.records import KnownFault, known_faults
 from kit.runner.faults.search import FaultSearch
-from kit.runner.rows import Replay, Row
+from kit.runner.rows import Replay, Row, Timeable
 from kit.runner.target import Target
 from kit.runner.validation import missing_name
 from kit.semantics.reasons import Reason, ReasonKind
@@ -45,9 +46,10 @@ class Runner:
     pool: Pool = field(default_factory=shared_pool)
     limits: Limits = field(default_factory=Limits)
     check_cancel: CancelCheck = lambda: None
+    #: Whether to prepare each build for timing. `Bench` does the timing itself.
     timed: bool = False
-    #: How many times to time a run. If None, this is chosen from how long the run takes.
-    repeats: int | None = None
+    #: Is given each build that can be timed, with its job, which it may hold.
+    offer: Callable[[Timeable, Job], None] = lambda build, job: None
     catalogue: tuple[KnownFault, ...] = field(default_factory=known_faults)
     #: Whether programs may share a process. A failure that an earlier one may have caused is rerun.
     sharing: bool = False
@@ -69,6 +71,9 @@ class Runner:
         return replace(self, timed=False, sharing=False, log=None)
 
     def rows(self, case: Case, target: Target) -> list[Row]:
+        if target.refusal:
+            gap = f"The target cannot run here: {target.refusal}"
+            return [unsupported_row(case.program, target, gap)]
         if case.program.driver and target.build:
             return case.program.driver.rows(self, case, target)
         first, *rest = self._own_rows(case, target)
@@ -154,17 +159,19 @@ class Runner:
         with self.pool.busy(self.check_cancel):
             script = case.program.script(build, input_sets, target.environment.release)
         case = self.judged(case, target, build)
-        row = self.filtered(self._script_row(case, target, build, script), case, target, build)
-        return row if row.run_ms is None else replace(row, timing=target.timing)
+        return self.filtered(self._script_row(case, target, build, script), case, target, build)
 
     def _script_row(self, case: Case, target: Target, build: Build, script: str) -> Row:
-        exclusive = partial(self.pool.exclusive, self.check_cancel) if self.timed else None
         with (
             self.pool.borrow(target.environment, self.check_cancel) as worker,
             worker.job(script, self.limits, self.check_cancel, self.sharing) as job,
         ):
             row = replace(case_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
-            row = try_build(case, build, job, row, exclusive, self.repeats)
+            row, trial_seconds = try_build(case, build, job, row, self.timed)
+            if trial_seconds is not None:
+                timeable = Timeable(case, target, build, script, trial_seconds)
+                row = replace(row, to_time=timeable)
+                self.offer(timeable, job)
             job.keep = self.sharing and leaves_process_sound(row) and not case.undefined_runs
         if job.predecessors and not (job.keep or self.is_predicted(row, case, build)):
             return self._script_row(case, target, build, script)

@@ -3,18 +3,20 @@
 import itertools
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from kit.formats.subject import Subject
 from kit.generator.settings import whole_number
+from kit.runner.bench import Bench
 from kit.runner.case import Case
 from kit.runner.rows import Row
 from kit.runner.runner import Runner
 from kit.runner.targets import TargetChoice, find_targets
-from kit.runner.validation import validate
+from kit.runner.validation import checked_pairs
 from kit.semantics.expected import GivenOutputs
 from kit.semantics.inputs import GivenInputs
 from kit.workers.pool import shared_pool
@@ -38,9 +40,14 @@ def stream(
     stop: threading.Event | None = None,
     timed: bool = True,
     repeats: int | None = None,
+    on_verdict: Callable[[Row], object] = lambda row: None,
     **options: Any,
 ) -> Generator[Row, None, None]:
     """Yield the rows as they finish, ordered by program and then by target.
+
+    A program's builds are timed in turns, so its rows come together. Before that, `on_verdict` is
+    given each row as soon as it has a verdict. Each such row is yielded later, in the same order,
+    even if its timing is cut short.
 
     Programs are taken only as workers become free. Setting `stop`, closing the stream or an
     interrupt ends the running jobs. `options` are those of `Runner.taking` and `find_targets`.
@@ -49,18 +56,18 @@ def stream(
     chosen = find_targets(targets, **options)
     if repeats is not None:
         repeats = whole_number("repeats", repeats, _REPEATS)
-    for target in chosen:
-        validate(target)
+    chosen = checked_pairs(chosen)
     closed = threading.Event()
 
     def check_cancel() -> None:
         if closed.is_set() or (stop and stop.is_set()):
             raise Stopped
 
-    runner = replace(runner, check_cancel=check_cancel, timed=timed, repeats=repeats)
+    runner = replace(runner, check_cancel=check_cancel, timed=timed)
+    bench = Bench(runner, repeats)
 
     def numbered_rows(case: Case, position: int, target_position: int) -> list[Row]:
-        rows = runner.rows(case, chosen[target_position])
+        rows = bench.checked(case, chosen[target_position])
         return [replace(row, position=position, target_position=target_position) for row in rows]
 
     def submitted(threads: ThreadPoolExecutor) -> Iterator[Future[list[Row]]]:
@@ -75,12 +82,22 @@ def stream(
                 yield threads.submit(numbered_rows, case, position, target_position)
 
     def rows() -> Generator[Row, None, None]:
-        with ThreadPoolExecutor(runner.pool.size) as threads:
+        with closing(bench), ThreadPoolExecutor(runner.pool.size) as threads:
+            unfinished: list[Row] = []
             try:
                 for future in _reading_ahead(submitted(threads), 2 * (runner.pool.size - 1)):
-                    yield from future.result()
-            except Stopped:
-                return
+                    for row in future.result():
+                        unfinished.append(row)
+                        on_verdict(row)
+                    if row.target_position == len(chosen) - 1:
+                        bench.time(unfinished)
+                    while unfinished and not unfinished[0].awaits_timing:
+                        yield unfinished.pop(0)
+            except (Exception, KeyboardInterrupt) as error:
+                closed.set()
+                yield from (replace(row, to_time=None) for row in unfinished)
+                if not isinstance(error, Stopped):
+                    raise
             finally:
                 closed.set()
 

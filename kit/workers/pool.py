@@ -24,14 +24,14 @@ def default_size() -> int:
 
 
 class Pool:
-    """Lends out up to `size` workers at once, and lets one of them have the machine to itself."""
+    """Lends out up to `size` workers at once, and lets one thread have the machine to itself."""
 
     def __init__(self, size: int) -> None:
         self.size = size
         self._changed = threading.Condition()
         self._idle: list[Worker] = []
         self._lent = 0
-        #: The borrowers that have exclusive use or are waiting for it, in order of their turns.
+        #: The threads that have exclusive use or are waiting for it, in order of their turns.
         self._exclusive_queue: list[object] = []
         #: The threads that are working without a worker.
         self._busy: set[int] = set()
@@ -55,8 +55,10 @@ class Pool:
             with self._changed:
                 self._lent -= 1
                 self._idle.append(worker)
-                while len(self._idle) > 2 * self.size + _SPARE_WORKERS:
-                    self._idle.pop(0).close()
+                unused = [idle for idle in self._idle if not idle.has_held_jobs]
+                for oldest in unused[: -(2 * self.size + _SPARE_WORKERS)]:
+                    self._idle.remove(oldest)
+                    oldest.close()
                 self._changed.notify_all()
 
     @contextlib.contextmanager
@@ -88,16 +90,16 @@ class Pool:
 
     @contextlib.contextmanager
     def exclusive(self, check_cancel: CancelCheck) -> Iterator[None]:
-        """Wait until every worker but the caller's is idle, and keep them idle."""
+        """Wait until no worker is lent, and lend none. The caller may use its held jobs."""
         ticket, queue = object(), self._exclusive_queue
 
         def has_turn() -> bool:
-            return queue[0] is ticket and len(queue) == self._lent and not self._busy
+            return queue[0] is ticket and not self._lent and not self._busy
 
         try:
             with self._changed:
                 queue.append(ticket)
-                self._changed.notify_all()
+                self._clear_busy()
                 self._wait(has_turn, check_cancel)
                 # Idle workers cannot be borrowed now, but some may still be importing TVM.
                 idle = [worker for worker in self._idle if worker.alive]

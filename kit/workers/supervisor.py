@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import queue
 import subprocess
@@ -69,7 +70,7 @@ class Failure(Exception):
 
 @dataclass(frozen=True)
 class Limits:
-    #: The limit for each separate step: the build, each run, and the timing.
+    #: The limit for each separate step: the build, and each run.
     seconds: float = 120
     #: Resident memory of a job and all that it starts. It is polled, so it is no sandbox.
     memory_mb: float = 4096
@@ -81,7 +82,10 @@ class Limits:
 
 
 class Worker:
-    """A worker process. It starts at once in the background, and serves one thread at a time."""
+    """A worker process. It starts at once in the background.
+
+    One thread at a time may start jobs on it. A job that is held may then be used by any thread.
+    """
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
@@ -93,7 +97,11 @@ class Worker:
         self._stamp: str | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it.
         self._kept: Job | None = None
-        self._events: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._job_numbers = itertools.count()
+        #: The unread events of each job that has not ended, and under None the worker's own.
+        self._events: dict[int | None, queue.SimpleQueue[Message]] = {None: queue.SimpleQueue()}
+        self._gone: Message | None = None
+        self._sending = threading.Lock()
         # Its own session keeps Ctrl-C or a Jupyter kernel restart from killing it before it has
         # cleaned up. It exits when its input closes, however this process ends.
         self.process = subprocess.Popen(
@@ -113,6 +121,11 @@ class Worker:
         return self.process.poll() is None
 
     @property
+    def has_held_jobs(self) -> bool:
+        """Whether closing this idle worker would end a job that someone is going to use."""
+        return len(self._events.keys() - {None, self._kept and self._kept.number}) > 0
+
+    @property
     def is_outdated(self) -> bool:
         """Whether the user's own build has changed since this worker loaded it."""
         return self._stamp is not None and self._stamp != self.installation.stamp()
@@ -121,7 +134,7 @@ class Worker:
         deadline = time.monotonic() + _START_SECONDS
         while self.tvm is None:
             check_cancel()
-            event = self.next_event()
+            event = self.next_event(None)
             if event and event["event"] == "ready":
                 if event["protocol"] != PROTOCOL:
                     self.close()
@@ -146,30 +159,39 @@ class Worker:
         """Start a process for `script`, and afterwards kill it and everything that it started.
 
         If the caller sets `job.keep`, the process survives for the next job that allows `reuse`.
+        After `job.hold()`, it survives until the caller ends it.
         """
         self.wait_until_ready(check_cancel)
         kept, self._kept = self._kept, None
         if kept and not (reuse and kept.predecessors < _MAX_REUSES):
             kept.end()
             kept = None
-        job = Job(self, limits, check_cancel, kept)
+        number = kept.number if kept else next(self._job_numbers)
+        self._events.setdefault(number, queue.SimpleQueue())
+        job = Job(self, number, limits, check_cancel, kept)
         try:
-            self.send("renew" if kept else "start", script=script)
+            self.send(number, "renew" if kept else "start", script=script)
             yield job
             self._kept = job if job.keep else None
         finally:
-            if not self._kept:
+            if not (self._kept or job.is_held):
                 job.end()
 
-    def send(self, command: str, **arguments: Any) -> None:
-        with contextlib.suppress(BrokenPipeError):  # `_read_events` reports a dead worker.
-            print(json.dumps({"command": command, **arguments}), file=self._commands, flush=True)
+    def send(self, job: int, command: str, **arguments: Any) -> None:
+        line = json.dumps({"command": command, "job": job, **arguments})
+        # If the worker is dead or closed, `next_event` says so.
+        with self._sending, contextlib.suppress(BrokenPipeError, ValueError):
+            print(line, file=self._commands, flush=True)
 
-    def next_event(self) -> Message | None:
+    def next_event(self, job: int | None) -> Message | None:
+        gone = self._gone  # It is read first, so that no earlier event can be missed.
         try:
-            return self._events.get(timeout=POLL_SECONDS)
+            return self._events[job].get(block=not gone, timeout=POLL_SECONDS)
         except queue.Empty:
-            return None
+            return gone
+
+    def forget(self, job: int) -> None:
+        self._events.pop(job, None)
 
     def close(self) -> None:
         self.process.terminate()
@@ -186,41 +208,76 @@ class Worker:
         with cast(IO[str], self.process.stdout) as lines:
             for line in lines:
                 if line.endswith("\n"):
-                    self._events.put(json.loads(line))
-        self._events.put({"event": "gone", "status": self.process.wait()})
+                    event = json.loads(line)
+                    # A worker of another protocol names no job, and must still be heard.
+                    if events := self._events.get(event.get("job")):
+                        events.put(event)
+        self._gone = {"event": "gone", "status": self.process.wait()}
 
 
 class Job:
     def __init__(
-        self, worker: Worker, limits: Limits, check_cancel: CancelCheck, after: Job | None
+        self,
+        worker: Worker,
+        number: int,
+        limits: Limits,
+        check_cancel: CancelCheck,
+        after: Job | None,
     ) -> None:
         self._worker = worker
+        self.number = number
         self.limits = limits
         self._check_cancel = check_cancel
         self._folder: str | None = after._folder if after else None
-        self._pid: int | None = after._pid if after else None
+        self._process: psutil.Process | None = after._process if after else None
         #: How many scripts its process has already run, and whether it may run another.
         self.predecessors: int = after.predecessors + 1 if after else 0
         self.keep = False
+        self.is_held = False
         self._ended = False
         self._mid_command = False
 
+    @property
+    def is_alive(self) -> bool:
+        return self._worker.alive and bool(self._processes(with_children=False))
+
+    @property
+    def memory_mb(self) -> float:
+        """The resident memory of its own process, including what that shares with the worker."""
+        return self._memory_mb(with_children=False)
+
+    def hold(self) -> None:
+        """Let the job outlive the loan of its worker, and suspend it between commands.
+
+        Otherwise TVM's idle threads would spin, and take CPU time from other jobs.
+        """
+        self.is_held = True
+        self._signal(psutil.Process.suspend)
+
     def ask(self, command: str, *, within: float | None = None, **arguments: Any) -> Message:
         """Return a command's answer, or raise `Failure`. `within` replaces the time limit."""
-        self._worker.send(command, **arguments)
+        if self.is_held:
+            self._signal(psutil.Process.resume)
+        self._worker.send(self.number, command, **arguments)
         self._mid_command = True
-        seconds = within or self.limits.seconds
+        answer = self._answer(within or self.limits.seconds)
+        if self.is_held:
+            self._signal(psutil.Process.suspend)
+        return answer
+
+    def _answer(self, seconds: float) -> Message:
         started = checked = time.monotonic()
         while True:
             self._check_cancel()
-            event = self._worker.next_event()
+            event = self._worker.next_event(self.number)
             if event and self._take(event):
                 return event
             now = time.monotonic()
             if now - started > seconds:
                 raise Failure(self._stage, TimedOut(seconds))
             if now - checked > 5 * POLL_SECONDS:
-                self._check_memory(with_children=now - started > _CHILDREN_SECONDS)
+                if self._memory_mb(now - started > _CHILDREN_SECONDS) > self.limits.memory_mb:
+                    raise Failure(self._stage, OutOfMemory(self.limits.memory_mb))
                 # Count from the end of the check, or a busy machine would never read an event.
                 checked = time.monotonic()
 
@@ -229,12 +286,14 @@ class Job:
         try:
             if self._mid_command:
                 self._kill_children()
-            self._worker.send("end")
+            self._worker.send(self.number, "end")
             deadline = time.monotonic() + _END_SECONDS
             while not self._ended and self._worker.alive and time.monotonic() < deadline:
-                event = self._worker.next_event()
+                event = self._worker.next_event(self.number)
                 self._ended = event is not None and event["event"] == "ended"
         finally:
+            self._worker.forget(self.number)
+            self._mid_command = False
             if not self._ended:
                 self._worker.close()
 
@@ -251,7 +310,9 @@ class Job:
         self._mid_command = event["event"] == "started"
         match event["event"]:
             case "started":
-                self._pid, self._folder = event["pid"], event["folder"]
+                self._folder = event["folder"]
+                with contextlib.suppress(psutil.Error):
+                    self._process = psutil.Process(event["pid"])
             case "failed":
                 raise self._raised(event)
             case "ended":
@@ -275,15 +336,19 @@ class Job:
             with contextlib.suppress(psutil.Error):
                 child.kill()
 
-    def _check_memory(self, with_children: bool) -> None:
+    def _signal(self, send: Callable[[psutil.Process], None]) -> None:
+        with contextlib.suppress(psutil.Error):  # It has died, and its events will say so.
+            for process in self._processes(with_children=False):
+                send(process)
+
+    def _memory_mb(self, with_children: bool) -> float:
         with contextlib.suppress(psutil.Error):
-            used = sum(process.memory_info().rss for process in self._processes(with_children))
-            if used > self.limits.memory_mb * 2**20:
-                raise Failure(self._stage, OutOfMemory(self.limits.memory_mb))
+            processes = self._processes(with_children)
+            return float(sum(process.memory_info().rss for process in processes)) / 2**20
+        return 0
 
     def _processes(self, with_children: bool) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
-            if self._pid is not None:
-                process = psutil.Process(self._pid)
+            if (process := self._process) and process.is_running():
                 return [process, *(process.children(recursive=True) if with_children else ())]
         return []

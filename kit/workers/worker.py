@@ -14,9 +14,11 @@ Commands come on standard input and events go to standard output, one JSON objec
     build                         done {seconds, obstacle}
     call {name, arguments}        done {result}
     run {index}                   done {outputs, inputs, seconds}
-    measure {index, repeats}      done {seconds}
+    watch {index, probe, on_cpu}  done
+    measure                       done {seconds, wall, waited}
     end                           ended {status, stage, log}
 
+Every command names its `job`, and so does every event of a job, since a worker may have several.
 `failed {stage, error, message, in_script, traceback}` may replace `done`. Each job has exactly one
 `ended`, which comes early if its process dies. A build has hundreds of stages, too many to send, so
 a job writes its current stage to a file in its folder.
@@ -46,8 +48,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-PROTOCOL = 6
+PROTOCOL = 7
 SCRIPT_NAME = "script.py"
+PROBE_NAME = "probe.py"
 STAGE_FILE = "stage"
 LOG_PART_LENGTH = 4000
 SEGFAULT_BANNER = "!!!!!!!"
@@ -104,10 +107,17 @@ class ScriptSteps:
             "inputs": list(map(digest, inputs)),
         }
 
-    def measure(self, index: int, repeats: int) -> Message:
+    def watch(self, index: int, probe: str, on_cpu: bool) -> Message:
+        """Prepare to time a run. `probe` is the source that defines `Stopwatch`."""
         self.announce("run")
-        seconds = self.script["measure"](self.vm, self.script["INPUT_SETS"][index], repeats)
-        return {"seconds": list(seconds)}
+        names: dict[str, Any] = {}
+        exec(compile(probe, PROBE_NAME, "exec"), names)
+        timer = self.script["timer"](self.vm, self.script["INPUT_SETS"][index])
+        self.stopwatch = names["Stopwatch"](timer, "RUNS_ON_MAIN_THREAD" in self.script, on_cpu)
+        return {}
+
+    def measure(self) -> Message:
+        return dict(self.stopwatch.measure())
 
     def pass_announcer(self) -> Any:
         from tvm.ir.instrument import pass_instrument
@@ -150,7 +160,8 @@ def describe(error: Exception) -> Message:
     return {
         "error": type(cause).__name__,
         "message": str(cause),
-        "in_script": innermost in (SCRIPT_NAME, __file__) and not hasattr(error, "from_tvm"),
+        "in_script": innermost in (SCRIPT_NAME, PROBE_NAME, __file__)
+        and not hasattr(error, "from_tvm"),
         "traceback": traceback.format_exc(),
     }
 
@@ -293,8 +304,11 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
 
-    def send(event: Message) -> None:
-        print(json.dumps(event), file=events, flush=True)
+    sending = threading.Lock()
+
+    def send(event: Message, job: int | None = None) -> None:
+        with sending:
+            print(json.dumps({**event, "job": job}), file=events, flush=True)
 
     import tvm
 
@@ -308,18 +322,20 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     versions = {"protocol": PROTOCOL, "tvm": tvm.__version__, "llvm": llvm_version()}
     send({"event": "ready", **versions, **files})
-    job = None
+    jobs: dict[int, JobProcess] = {}
     try:
         for command in map(json.loads, commands):
+            job = command.pop("job")
             if command["command"] == "start":
-                job = JobProcess(command["script"], send)
-            elif job and command["command"] == "end":
-                job.end()
-            elif job:
-                job.tell(command)
+                jobs[job] = JobProcess(command["script"], functools.partial(send, job=job))
+            elif job in jobs and command["command"] == "end":
+                jobs[job].end()
+                del jobs[job]
+            elif job in jobs:
+                jobs[job].tell(command)
     finally:
-        if job:
-            job.end()
+        for process in jobs.values():
+            process.end()
     os._exit(0)  # Unloading TVM takes a while, and nothing is left to save.
 
 

@@ -1,14 +1,17 @@
 import contextlib
+import io
 import json
 import threading
 import time
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 import kit
 from kit.runner.rows import Row, to_csv, to_frame
 from kit.runner.session import stream
+from kit.runner.speedups import claim_text
 from kit.semantics.verdict import Verdict
 from kit.workers.environment import Environment
 from kit.workers.pool import Pool
@@ -48,6 +51,45 @@ def test_each_program_meets_its_own_baseline():
     assert list(kit.compare(table, "base").speedup[1:]) == [1, 2, 1, 3]
 
 
+def test_a_claim_is_put_into_words():
+    rows = [
+        timed("base", 10),
+        timed("twice", 5),
+        timed("slow", 13),
+        timed("close", 9.5),
+        timed("disturbed", 5, waiting=0.5),
+        timed("emulated", 1, timing="emulated"),
+    ]
+    table = kit.compare(to_frame(rows), "base")
+    texts = ["baseline", "2.00× faster", "1.30× slower", "1.05×, within noise", "machine busy", ""]
+    assert list(map(claim_text, table.claim, table.speedup)) == texts
+
+
+def test_a_disturbed_baseline_gives_no_speedups():
+    table = kit.compare(to_frame([timed("base", 10, waiting=0.5), timed("other", 5)]), "base")
+    assert list(table.claim) == ["baseline", "machine busy"]
+    assert table[["speedup", "within_noise"]][1:].isna().all(axis=None)
+
+
+def test_builds_that_were_timed_apart_need_a_wider_gap():
+    rows = [
+        timed("base", 10, timing_group="a"),
+        timed("together", 8, timing_group="a"),
+        timed("apart", 8, timing_group="b"),
+        timed("far apart", 2, timing_group="b"),
+    ]
+    claims = kit.compare(to_frame(rows), "base").claim
+    assert list(claims) == ["baseline", "faster", "within noise", "faster"]
+
+
+@pytest.mark.parametrize("absent", [[], ["busy", "waiting", "timing_group"]])
+def test_a_saved_table_can_be_compared(absent):
+    rows = [timed("base", 10, waiting=0), timed("other", 8), timed("third", 8, waiting=1)]
+    saved = pd.read_csv(io.StringIO(to_csv(to_frame(rows).drop(columns=absent))))
+    last = "faster" if absent else "machine busy"
+    assert list(kit.compare(saved, "base").claim) == ["baseline", "faster", last]
+
+
 def test_exports_say_what_was_measured_on():
     table = kit.run(EXP, repeats=5)
     (row,) = table.itertuples()
@@ -62,7 +104,8 @@ def test_command_gives_speedups():
     done = command("run", CONVNET / "program.relay", *targets, "--baseline", "llvm-quick", "--json")
     base, other = map(json.loads, done.stdout.splitlines())
     assert (base["speedup"], base["options"]) == (1, "opt_level=1")
-    assert other["speedup"] == pytest.approx(base["run_ms"] / other["run_ms"])
+    ratio = pytest.approx(base["run_ms"] / other["run_ms"])
+    assert other["speedup"] == (None if base["busy"] or other["busy"] else ratio)
     assert other["llvm"] and other["cpu"]
 
 

@@ -224,11 +224,11 @@ def test_no_other_worker_is_busy_during_a_timing():
                 busy.add(worker)
                 time.sleep(0.003)
                 busy.remove(worker)
-                with pool.exclusive(carry_on):
-                    busy.add(worker)
-                    time.sleep(0.003)
-                    company.append(len(busy))
-                    busy.remove(worker)
+            with pool.exclusive(carry_on):
+                busy.add(threading.current_thread())
+                time.sleep(0.003)
+                company.append(len(busy))
+                busy.remove(threading.current_thread())
 
     threads = [threading.Thread(target=work) for _ in range(5)]
     for thread in threads:
