@@ -1,89 +1,108 @@
 """Plots of the tables from `kit.run`, `kit.run_seeds`, the sweeps and the explorer.
 
-Each function returns a Matplotlib figure that a notebook can display. Only `ok` rows are plotted,
-since the time of a wrong answer means nothing. Targets differ in marker as well as in colour.
+Each function returns a Matplotlib figure that a notebook can display. `Plotted` chooses the rows,
+and a caption says what it left out. Targets differ in marker as well as in colour.
 """
 
-import io
-import textwrap
 from collections.abc import Iterator
 from itertools import cycle
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import (
-    FixedLocator,
-    FuncFormatter,
-    LogLocator,
-    MaxNLocator,
-    NullFormatter,
-    NullLocator,
-)
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
 from kit.errors import InputError
-from kit.runner.rows import COLUMNS, duration, variant_labels
-from kit.runner.speedups import COMPARISON_COLUMNS
-from kit.semantics.verdict import Verdict
+from kit.runner.rows import COLUMNS, significant
+from kit.runner.speedups import Claim, label_columns
 from kit.ui.controls import SIZE
+from kit.ui.plot_axes import (
+    FONT_SIZE,
+    INK,
+    LETTERS_PER_INCH,
+    LINE_INCHES,
+    Plot,
+    Size,
+    captioned,
+    panels,
+    ratio_axis,
+    themed_svg,
+    time_axis,
+    wrapped,
+)
+from kit.ui.plotted import Plotted, timed
 
-Size: TypeAlias = tuple[float, float]
+__all__ = [
+    "FULL",
+    "THUMBNAIL",
+    "Plot",
+    "distribution",
+    "plot",
+    "sweep",
+    "themed_svg",
+    "timed",
+    "timings",
+]
 
-FULL: Size = (8.0, 3.0)
-THUMBNAIL: Size = (4.6, 1.65)
+FULL: Size = (800 / 96, 300 / 96)
+THUMBNAIL: Size = (370 / 96, 170 / 96)
 
-_INK = "#1b1f24"
 _COLOURS = ("#228be6", "#f76707", "#37b24d", "#cc5de8", "#f06595", "#15aabf", "#b59f00", "#868e96")
 # There is one more marker than colours, so that combinations repeat rarely.
 _MARKERS = "os^Dv<>P*"
-_TIMES = {"run_ms": "run", "compile_ms": "compile"}
-_FONT_SIZE = 9
-_LOGARITHMIC_RATIO = 25
-_LETTERS_PER_INCH_OF_WIDTH = 4.5
-_LINE_INCHES = 0.19
-_FRAME_INCHES = 0.6
-
-
-class Plot(Figure):
-    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        """Render on a white background, which is readable in any theme."""
-        picture = io.BytesIO()
-        self.savefig(picture, format="png", dpi=2 * self.dpi, facecolor="white")
-        return picture.getvalue(), {"width": round(self.bbox.width)}
+_TITLES = {"run_ms": "run", "speedup": "speed-up", "compile_ms": "compile"}
+_OPTIONAL_COLUMNS = ("outputs", "busy", "waiting", "timing_group")
+_PANEL_INCHES, _SWEEP_PANEL_INCHES = 1.75, 2.4
 
 
 def plot(table: pd.DataFrame, size: Size = FULL) -> Plot:
     """Plot a table's times, choosing the kind of plot for a sweep, many programs, or one."""
-    if not isinstance(table, pd.DataFrame) or set(COLUMNS) - {"outputs", *table.columns}:
+    if not isinstance(table, pd.DataFrame) or set(COLUMNS) - {*_OPTIONAL_COLUMNS, *table.columns}:
         raise InputError("kit.plot takes a table from kit.run or a sweep, with all its columns.")
-    swept = set(table.columns) - {*COLUMNS, *COMPARISON_COLUMNS, "seed", "elements"}
+    labels = label_columns(table.loc[:, :"program"])
+    varying = {name for name in labels if table[name].astype(str).nunique() > 1}
+    swept = varying - {"seed", "elements"}
     if len(swept) == 1 and "seed" in table:
         return sweep(table, swept.pop(), size)
-    return distribution(table, size) if table["program"].nunique() > 1 else timings(table, size)
-
-
-def timings(table: pd.DataFrame, size: Size = FULL) -> Plot:
-    """Plot one program's run time, with its spread, and its compile time on each target."""
-    figure, panels = _target_panels(table, size)
-    for column, axes in panels.items():
-        for place, (_, rows, style) in enumerate(_by_target(table, size)):
-            spread = rows["run_spread_ms"].fillna(0) if column == "run_ms" else None
-            axes.errorbar(rows[column], [place] * len(rows), xerr=spread, linestyle="", **style)
-    return figure
+    return distribution(table, size)
 
 
 def distribution(table: pd.DataFrame, size: Size = FULL) -> Plot:
-    """Plot a mark for each program on each target, and a bar at each target's median."""
-    figure, panels = _target_panels(table, size)
-    for column, axes in panels.items():
-        for place, (_, rows, style) in enumerate(_by_target(table, size)):
-            times = rows[column].dropna()
-            scatter = place + np.linspace(-0.25, 0.25, len(times))
-            axes.plot(times, scatter, linestyle="", markersize=3, alpha=0.7, **style)
-            axes.vlines(times.median(), place - 0.38, place + 0.38, color=_INK, zorder=3)
+    """Plot a mark for each program on each target, with a bar at the median if there are several.
+
+    A speed-up is worked out for each program alone, which tells more than a ratio of two medians.
+    """
+    shown = _plotted(table)
+    if not shown.count:
+        return captioned((size[0], 0), LINE_INCHES, [shown.summary, *shown.caveats])
+    columns = _columns(shown, int(size[0] / _PANEL_INCHES))
+    series = list(_series(shown))
+    names = [wrapped(name, size[0] / 4) for name, _, _ in series]
+    key = ["Bars are medians."] * (shown.count > 1)
+    if "speedup" in columns and shown.rows["claim"].eq(Claim.WITHIN_NOISE).any():
+        key.append("Hollow marks are within noise.")
+    row_inches = 0.05 + LINE_INCHES * max(name.count("\n") + 1 for name in names)
+    figure = captioned(size, 0.55 + row_inches * len(names), [shown.summary, *shown.caveats, *key])
+    for column, axes in _panels(figure, columns).items():
+        for place, (_, rows, style) in enumerate(series):
+            _marks(axes, place, rows, column, style)
+        axes.set_yticks(range(len(names)), names if column == columns[0] else [""] * len(names))
+        axes.tick_params(left=False)
+        axes.set_ylim(len(names) - 0.5, -0.5)
+        values = shown.rows[column]
+        if column == "speedup":
+            ratio_axis(axes, "x", values.min(), values.max())
+            _beside(axes, "y", range(len(names)), [_typical(rows) for _, rows, _ in series])
+        else:
+            spread = shown.rows["run_spread_ms"].fillna(0) if column == "run_ms" else 0
+            ticks = 4 if size[0] > 2.5 * len(columns) else 2
+            time_axis(axes, "x", values.min(), (values + spread).max(), ticks)
     return figure
+
+
+#: One program is plotted as a distribution is, but with the spread of its run time.
+timings = distribution
 
 
 def sweep(table: pd.DataFrame, setting: str, size: Size = FULL) -> Plot:
@@ -93,120 +112,130 @@ def sweep(table: pd.DataFrame, setting: str, size: Size = FULL) -> Plot:
     """
     if setting not in table:
         raise InputError(f"The table has no column {setting!r}.")
-    figure, panels = _panels(table, size, share_rows=False)
-    for column, axes in panels.items():
-        for name, rows, style in _by_target(table, size):
-            times = rows.groupby(setting)[column]
-            axes.plot(times.median(), label=name, markersize=4, **style)
-            low, high = times.quantile(0.25), times.quantile(0.75)
-            axes.fill_between(low.index, low, high, color=style["color"], alpha=0.15, linewidth=0)
-        if setting == SIZE:
-            axes.set_xscale("log", base=2)
-            axes.xaxis.set_major_locator(
-                FixedLocator(sorted(set(table[SIZE])), nbins=int(size[0] / 1.5))
+    shown = _plotted(table)
+    if not shown.count:
+        return captioned((size[0], 0), LINE_INCHES, [shown.summary, *shown.caveats])
+    series = list(_series(shown))
+    points = table.groupby(setting).size().index
+    counts = series[0][1].groupby(setting).size().reindex(points, fill_value=0)
+    columns = _columns(shown, int(size[0] / _SWEEP_PANEL_INCHES))
+    key = ["Each point is the median of as many programs as the number above it."]
+    if "speedup" in columns:
+        key.append(f"Speed-ups are relative to {shown.baseline}, and hollow if within noise.")
+    names = [wrapped(name, size[0] - 0.6) for name, _, _ in series]
+    per_line = max(1, int(size[0] / (0.45 + max(map(len, names)) / LETTERS_PER_INCH)))
+    legend_inches = 1.3 * LINE_INCHES * -(-len(names) // per_line)
+    figure = captioned(size, 1.5 + legend_inches, [shown.summary, *shown.caveats, *key])
+    for column, axes in _panels(figure, columns).items():
+        for _, rows, style in series:
+            low, median, high = (
+                rows.groupby(setting)[column].quantile(share).reindex(points)
+                for share in (0.25, 0.5, 0.75)
             )
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda extent, _: f"{extent:.0f}"))
-            axes.xaxis.set_minor_locator(NullLocator())
+            filled = np.ones(len(points), bool)
+            if column == "speedup":
+                is_noise = rows.groupby(setting)["claim"].agg(_is_noise)
+                filled = ~is_noise.reindex(points, fill_value=False).to_numpy(bool)
+            axes.plot(median, markersize=4, markevery=list(filled), **style)
+            if not filled.all():
+                axes.plot(median[~filled], markersize=4, linestyle="", fillstyle="none", **style)
+            axes.fill_between(points, low, high, color=style["color"], alpha=0.15, linewidth=0)
+        places = _setting_axis(axes, setting, points)
+        _beside(axes, "x", places, list(map(str, counts)))
+        values = shown.rows[column]
+        if column == "speedup":
+            ratio_axis(axes, "y", values.min(), values.max())
         else:
-            axes.xaxis.set_major_locator(MaxNLocator(4, integer=table[setting].dtype.kind == "i"))
-        label = f"size ({SIZE})" if setting == SIZE else setting
-        axes.set_xlabel(label, color=_INK, fontsize=_FONT_SIZE, labelpad=1)
-        every = timed(table)[column]
-        _time_axis(
-            axes, "y", every.min(), every.max(), logarithmic=(setting, column) == (SIZE, "run_ms")
-        )
-    handles, names = panels["run_ms"].get_legend_handles_labels()
+            is_growth = (setting, column) == (SIZE, "run_ms")
+            time_axis(axes, "y", values.min(), values.max(), 4, logarithmic=is_growth)
+    look = {"frameon": False, "handlelength": 1, "borderpad": 0, "columnspacing": 1}
+    text = {"labelcolor": INK, "fontsize": FONT_SIZE}
     figure.legend(
-        handles,
-        names,
-        loc="outside right center",
-        frameon=False,
-        labelcolor=_INK,
-        fontsize=_FONT_SIZE,
-        handlelength=1,
-        borderpad=0,
+        figure.axes[0].lines, names, loc="outside upper left", ncols=per_line, **look, **text
     )
     return figure
 
 
-def themed_svg(figure: Figure) -> str:
-    """Return a transparent `<svg>` element whose labels take the colour of the surrounding text."""
-    picture = io.StringIO()
-    figure.savefig(picture, format="svg", transparent=True)
-    document = picture.getvalue()
-    return document[document.index("<svg") :].replace(_INK, "currentColor")
-
-
-def timed(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows that can be plotted."""
-    return table[(table["verdict"] == Verdict.OK) & table["run_ms"].notna()]
-
-
-def _by_target(
-    table: pd.DataFrame, size: Size
-) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
-    """Yield each variant's label, rows and style. A star marks builds with a workaround."""
-    labelled = table.assign(target=variant_labels(table))
-    looks = zip(labelled["target"].unique(), cycle(_COLOURS), cycle(_MARKERS))
-    usable = timed(labelled)
-    for target, colour, marker in looks:
-        rows = usable[usable["target"] == target]
-        if rows.empty:
-            continue
-        name = f"{target}*" if rows["stepped_around"].any() else target
-        style = {"color": colour, "marker": marker}
-        if (rows["timing"] == "emulated").any():
-            name, style = f"{name} (emulated)", style | {"markerfacecolor": "none"}
-        lines = textwrap.fill(
-            name, round(size[0] * _LETTERS_PER_INCH_OF_WIDTH), break_on_hyphens=False
-        )
-        yield lines.replace("$", r"\$"), rows, style
-
-
-def _panels(table: pd.DataFrame, size: Size, share_rows: bool) -> tuple[Plot, dict[str, Axes]]:
-    usable = timed(table)
-    if usable.empty:
+def _plotted(table: pd.DataFrame) -> Plotted:
+    if timed(table).empty:
         raise InputError("There is nothing to plot: no row has both the verdict ok and a run time.")
-    columns = [column for column in _TIMES if usable[column].notna().any()]
-    lines = [name.count("\n") + 1 for name, _, _ in _by_target(table, size)]
-    height = max(size[1], _FRAME_INCHES + _LINE_INCHES * len(lines) * (1 + max(lines)) / 2)
-    figure = Plot(figsize=(size[0], height), layout="constrained")
-    row = figure.subplots(1, len(columns), sharey=share_rows, squeeze=False)[0]
-    for column, axes in zip(columns, row, strict=True):
-        axes.set_title(_TIMES[column], color=_INK, fontsize=_FONT_SIZE, fontweight="bold", pad=3)
-        axes.tick_params(which="both", colors=_INK, labelsize=_FONT_SIZE - 1)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.spines[["left", "bottom"]].set_color(_INK)
-        axes.grid(color=_INK, alpha=0.12)
-    return figure, dict(zip(columns, row, strict=True))
+    return Plotted.of(table)
 
 
-def _target_panels(table: pd.DataFrame, size: Size) -> tuple[Plot, dict[str, Axes]]:
-    figure, panels = _panels(table, size, share_rows=True)
-    names = [name for name, _, _ in _by_target(table, size)]
-    usable = timed(table)
-    for column, axes in panels.items():
-        axes.set_yticks(range(len(names)), names)
-        axes.set_ylim(len(names) - 0.5, -0.5)
-        reach = usable[column] + (usable["run_spread_ms"].fillna(0) if column == "run_ms" else 0)
-        _time_axis(axes, "x", usable[column].min(), reach.max())
-    return figure, panels
+def _columns(shown: Plotted, room: int) -> list[str]:
+    """Return the columns to plot, leaving out the least important if there is too little room."""
+    possible = [name for name in _TITLES if shown.baseline or name != "speedup"]
+    kept = [name for name in possible if shown.rows[name].notna().any()][: max(room, 1)]
+    return sorted(kept, key=lambda name: name == "speedup")
 
 
-def _time_axis(
-    axes: Axes, direction: str, least: float, most: float, logarithmic: bool = False
-) -> None:
-    """Start at zero, so that small differences look small. Use a log scale for a wide range."""
-    axis = axes.xaxis if direction == "x" else axes.yaxis
-    if logarithmic or most > _LOGARITHMIC_RATIO * least > 0:
-        axes.set(**{f"{direction}scale": "log"})
-        axes.set(**{f"{direction}lim": (least / 2, most * 2)})
-        within_decades = (1, 2, 5) if most < 5 * least else (1,)
-        axis.set_major_locator(
-            LogLocator(subs=within_decades, numticks=9 if direction == "y" else 4)
-        )
-        axis.set_minor_formatter(NullFormatter())
+def _panels(figure: Plot, columns: list[str]) -> dict[str, Axes]:
+    return dict(zip(columns, panels(figure, [_TITLES[name] for name in columns]), strict=True))
+
+
+def _series(shown: Plotted) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
+    for target, colour, marker in zip(shown.all_targets, cycle(_COLOURS), cycle(_MARKERS)):
+        if target in shown.targets:
+            rows = shown.rows[shown.rows["target"] == target]
+            name = f"{target} (emulated)" if (rows["timing"] == "emulated").any() else target
+            yield name, rows, {"color": colour, "marker": marker}
+
+
+def _marks(axes: Axes, place: int, rows: pd.DataFrame, column: str, style: dict[str, Any]) -> None:
+    values, is_one = rows[column].to_numpy(), len(rows) == 1
+    heights = place + (np.zeros(1) if is_one else np.linspace(-0.25, 0.25, len(rows)))
+    style = style | {"linestyle": "", "markersize": 6 if is_one else 4, "markeredgewidth": 0.9}
+    if column == "speedup":
+        if rows["claim"].eq(Claim.BASELINE).any():
+            return
+        is_noise = rows["within_noise"].fillna(False).to_numpy(bool)
+        axes.plot(values[is_noise], heights[is_noise], markerfacecolor="none", **style)
+        axes.plot(values[~is_noise], heights[~is_noise], **style)
+    elif is_one and column == "run_ms":
+        axes.errorbar(values, heights, xerr=rows["run_spread_ms"].fillna(0), **style)
     else:
-        axes.set(**{f"{direction}lim": (0, most * 1.1)})
-        axis.set_major_locator(MaxNLocator(3, steps=(1, 2, 2.5, 5)))
-    axis.set_major_formatter(FuncFormatter(lambda ms, _: duration(ms) if ms else "0"))
+        axes.plot(values, heights, **style)
+    if not is_one and rows[column].notna().any():
+        axes.vlines(rows[column].median(), place - 0.38, place + 0.38, color=INK, zorder=3)
+
+
+def _typical(rows: pd.DataFrame) -> str:
+    """Return a target's median speed-up, with a warning if it rests on noise."""
+    if rows["speedup"].isna().all():
+        return ""
+    if rows["claim"].eq(Claim.BASELINE).any():
+        return "baseline"
+    figure = f"{significant(rows['speedup'].median(), 2)}×"
+    return f"{figure} (noise)" if _is_noise(rows["claim"]) else figure
+
+
+def _is_noise(claims: "pd.Series[str]") -> bool:
+    """Whether at least half of the programs show no difference."""
+    return bool(claims.eq(Claim.WITHIN_NOISE).mean() >= 0.5)
+
+
+def _beside(axes: Axes, direction: str, places: Any, labels: list[str]) -> None:
+    """Write the labels along the top of the panel, or down its right side."""
+    beside = axes.secondary_xaxis("top") if direction == "x" else axes.secondary_yaxis("right")
+    beside.set_ticks(list(places), labels)
+    beside.tick_params(which="both", length=0, pad=2, colors=INK, labelsize=FONT_SIZE)
+    beside.spines[:].set_visible(False)
+    (beside.xaxis if direction == "x" else beside.yaxis).set_minor_locator(NullLocator())
+
+
+def _setting_axis(axes: Axes, setting: str, points: pd.Index) -> list[float]:
+    """Return where the points are on the axis. Values that are not numbers are spaced evenly."""
+    places = list(points if points.dtype.kind in "bif" else range(len(points)))
+    if setting == SIZE:
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_locator(FixedLocator(list(points), nbins=5))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda extent, _: f"{extent:.0f}"))
+        axes.xaxis.set_minor_locator(NullLocator())
+    elif points.dtype.kind in "if":
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=points.dtype.kind == "i"))
+    # A point at which no program can be compared still belongs on the axis.
+    axes.update_datalim([(point, 1) for point in places], updatey=False)
+    axes.autoscale_view()
+    label = f"size ({SIZE})" if setting == SIZE else setting
+    axes.set_xlabel(label, color=INK, fontsize=FONT_SIZE, labelpad=1)
+    return places
