@@ -9,10 +9,11 @@ import traitlets
 
 from kit.errors import InputError
 from kit.formats.relay.gallery import find_example, list_examples
+from kit.generator.reach import shortfalls
 from kit.generator.settings import Settings
 from kit.ui.controls import CONTROLS, PRESET_HELP, PRESETS, find_preset, to_positions, to_settings
 from kit.ui.drafts import Draft, Drafts
-from kit.ui.panel import Banner, Panel, view_script
+from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.source import ProgramSource
 
 GIVEN, REDUCED, CUSTOM = "Your program", "Reduced program", "Custom"
@@ -22,12 +23,15 @@ _REROLLED_SEEDS = range(10_000)
 
 class SettingsPanel(Panel):
     _esm = view_script("settings.js")
+    _css = view_files("settings.css")
 
     controls = traitlets.List([asdict(control) for control in CONTROLS]).tag(sync=True)
     #: The seed and each control's position.
     values = traitlets.Dict().tag(sync=True)
     #: The effective position of each control that the ticked targets override.
     held = traitlets.Dict().tag(sync=True)
+    #: Why the program falls short of a slider's position, by the slider's name.
+    notes = traitlets.Dict().tag(sync=True)
     #: The menu's groups, each with a label and entries. An entry has a name, a label and help.
     menu = traitlets.List[object]().tag(sync=True)
     chosen = traitlets.Unicode().tag(sync=True)
@@ -67,6 +71,8 @@ class SettingsPanel(Panel):
             overrides = source.overrides if self.generated else {}
             positions = to_positions(Settings(**source.in_effect)) if overrides else {}
             self.held = {name: positions[name] for name in overrides if name in positions}
+            short = shortfalls(Settings(**source.settings), source.lacks) if self.generated else {}
+            self.notes = {name: shortfall.reason for name, shortfall in short.items()}
             self.list_programs()
             self.chosen = entry
 

@@ -79,7 +79,11 @@ class ProgramSource:
     def __str__(self) -> str:
         if self.seed is None:
             return self.program.name
-        return ", ".join(keywords({"seed": self.seed} | self.in_effect))
+        shown: dict[str, Any] = {"seed": self.seed} | self.in_effect
+        if "avoid" not in self.overrides:
+            return ", ".join(keywords(shown))
+        avoided = len(shown.pop("avoid"))  # A target's list is too long for a caption.
+        return ", ".join([*keywords(shown), f"avoid=[{avoided} left out]"])
 
 
 def keywords(values: dict[str, Any]) -> list[str]:

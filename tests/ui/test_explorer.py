@@ -251,9 +251,17 @@ def test_a_slider_sends_one_message_and_no_menu(monkeypatch):
     monkeypatch.setattr(ipywidgets.Widget, "_send", lambda _, message, **__: sent.append(message))
     move(explorer, seed=2)
     updates = [message["state"] for message in sent if message["method"] == "update"]
-    assert [state.keys() - {"summary"} for state in updates if "notes" not in state] == [
-        {"picture"}
-    ]
+    assert [state.keys() - {"summary"} for state in updates] == [{"picture"}]
+
+
+def test_a_depth_that_cannot_be_reached_says_why():
+    panel = kit.explorer(depth=2).settings_panel
+    assert panel.notes == {}
+    ask(panel, "choose_preset", name="Tensors only")
+    assert panel.notes.keys() == {"depth"}
+    assert panel.notes["depth"].startswith("Depth stays at 0")
+    ask(panel, "choose_preset", name="tree")
+    assert panel.notes == {}
 
 
 def test_an_unknown_extent_is_drawn_as_a_question_mark():

@@ -51,14 +51,15 @@ function render({ model, el }) {
   );
 
   const groups = new Map([["", h("div")]]);
-  const shows = new Map();
+  const [shows, notes] = [new Map(), new Map()];
   for (const control of model.get("controls")) {
     const make = control.choices ? choice : slider;
     const { element, show } = make(control, (value) => change(control.name, value));
     if (!groups.has(control.group)) {
       groups.set(control.group, h("details", {}, h("summary", {}, control.group)));
     }
-    groups.get(control.group).append(element);
+    notes.set(control.name, h("div", { class: "rl-shortfall", "aria-live": "polite" }));
+    groups.get(control.group).append(element, notes.get(control.name));
     shows.set(control.name, show);
   }
   mount(el, "settings", presets, top, ...groups.values());
@@ -70,6 +71,7 @@ function render({ model, el }) {
   };
   watch(model, "values", showValues);
   watch(model, "held", showValues);
+  watch(model, "notes", (texts) => notes.forEach((note, name) => (note.textContent = texts[name] ?? "")));
   watch(model, "generated", (generated) => el.classList.toggle("rl-given", !generated));
   const showChosen = () => (presets.value = model.get("chosen"));
   watch(model, "menu", (menu) => {
