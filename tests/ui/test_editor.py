@@ -98,7 +98,9 @@ def test_run_runs_the_text_and_nothing_uses_an_older_program(explorer, tmp_path,
     ran = explorer.results_panel.batch
     assert ran.base.program.same_as(kit.parse(GOOD))
 
+    ask(explorer.exports_panel, "report_copy", code=explorer.cell, is_copied=True)
     type_text(explorer, BAD)
+    assert explorer.banner.messages == []
     uses = [(explorer.run_panel, "run"), (explorer.viewer, "run"), (explorer.exports_panel, "copy")]
     for panel, action in uses:
         ask(panel, action)

@@ -215,7 +215,7 @@ def test_the_copied_cell_stands_alone_and_binds_a_name():
         sent = []
         explorer.exports_panel.send = sent.append
         ask(explorer.exports_panel, "copy")
-        cell = sent[0]["copy"]
+        cell = sent[0]["code"]
         assert cell.startswith("import kit\n") and cell.endswith("\nexplorer")
         checks.append(f"{cell}\nassert explorer.program.astext() == {explorer.program.astext()!r}")
     assert "\ndef @main(" in cell
