@@ -29,6 +29,10 @@ class Ambiguous(InputError):
 class Misspelt(InputError):
     """A module uses a name that no known release of TVM has. The message suggests a real one."""
 
+    def __init__(self, message: str, line: int) -> None:
+        super().__init__(message)
+        self.line = line
+
 
 class NeedsTrust(InputError):
     """Continuing would run untrusted code. `what` describes it, and `code` holds a script."""

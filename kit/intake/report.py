@@ -24,6 +24,7 @@ from kit.workers.environment import Environment
 from kit.workers.supervisor import Limits, cancel_check_of
 from kit.workers.tvms import TvmName, find_environment
 
+OWN_INPUTS = "The inputs were taken from the script."
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b")
 
 
@@ -172,7 +173,7 @@ def _with_its_driver(paste: Paste, found: list[FoundProgram], request: Request) 
     if analysed and analysed.read.gap:
         request.notes.append(f"{analysed.read.gap}.")
     elif shown is not program:
-        request.notes.append("The inputs were taken from the script.")
+        request.notes.append(OWN_INPUTS)
     return shown.with_driver(analysed) if analysed else program
 
 

@@ -16,11 +16,11 @@ from kit.ops.tensor import Array
 from kit.semantics.arrays import as_array
 from kit.semantics.extra_inputs import Inputs as Inputs
 from kit.semantics.extra_inputs import with_extra_sets, with_indices
-from kit.semantics.input_files import read_sets, unique_dict
+from kit.semantics.input_files import is_array, parameters_for, read_array, read_sets, unique_dict
 from kit.semantics.interpreter import evaluate
 from kit.semantics.typed import TypedProgram
 
-#: A .json or .npz file, arrays by parameter name, or a list of such sets.
+#: A .json, .npz or .npy file, arrays by parameter name, or a list of such sets.
 GivenInputs: TypeAlias = str | PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 Validator: TypeAlias = Callable[[Inputs], object]
 
@@ -48,7 +48,12 @@ def checked_sets(
     """Load and validate input sets. `fit`, if given, replaces the check of dtypes and shapes."""
     sets: Any = given
     if isinstance(given, str | PathLike):
-        origin, sets = str(given), read_sets(files.read_bytes(given), str(given))
+        origin, content = str(given), files.read_bytes(given)
+        if is_array(origin):
+            array = read_array(content, origin)
+            sets = {parameters_for({origin: array}, wanted)[origin]: array}
+        else:
+            sets = read_sets(content, origin)
     sets = [sets] if isinstance(sets, Mapping) else sets
     if not (isinstance(sets, Sequence) and sets and all(isinstance(s, Mapping) for s in sets)):
         raise InputError(f"{origin}: expected tensors by parameter name, or a list of such sets")

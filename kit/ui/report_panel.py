@@ -1,118 +1,126 @@
 """The panel that takes a bug report, its inputs, and the options to build it with."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import traitlets
 
 from kit import intake
-from kit.errors import Ambiguous, InputError, NeedsTrust
 from kit.files import check_size
 from kit.formats.subject import Subject
-from kit.intake.scripts import ScriptDriver
-from kit.intake.untrusted.driver import StaticDriver
-from kit.runner.case import Case
 from kit.runner.targets import list_targets
-from kit.semantics.expected import GivenOutputs
-from kit.semantics.input_files import read_sets
-from kit.semantics.inputs import Inputs
+from kit.semantics.input_files import is_array
 from kit.ui.panel import Banner, Panel, view_files, view_script
+from kit.ui.report_history import ReportHistory
+from kit.ui.report_notes import BLANK_FORM, form_of, notes_on
+from kit.ui.report_reading import SubmissionReading, read_submission
+from kit.ui.submission import PASTED, Submission
 from kit.ui.tasks import Task
-from kit.workers.supervisor import Stopped
 
-PASTED = "The report"
-BLANK_FORM: dict[str, Any] = {
-    "target": "llvm",
-    "passes": "",
-    "pipeline": "",
-    "opt_level": None,
-    "vm_mode": None,
-}
 _EXAMPLE = Path(__file__).with_name("example_report.md")
-_REAL_RELAY = "relay-vm"
-_INPUT_SUFFIXES = (".json", ".npz")
-_PARTLY_UNDERSTOOD = "Relay Lab cannot rule out a fault unless it runs the report's own code"
-
-
-@dataclass(frozen=True)
-class Submission:
-    """Everything that the user has entered. `trust` applies only to this exact content."""
-
-    content: str | bytes = ""
-    name: str = PASTED
-    folder: Path | None = None
-    choose: str | None = None
-    trust: bool = False
-    #: The name and the contents of a file of inputs.
-    inputs: tuple[str, bytes] | None = None
-    #: The expected outputs, as JSON.
-    expected: str = ""
+_INPUT_SUFFIXES = (".json", ".npz", ".npy")
 
 
 class ReportPanel(Panel):
-    _esm = view_script("report.js")
+    _esm = view_script("typing.js", "report_form.js", "report.js")
     _css = view_files("report.css")
 
     text = traitlets.Unicode().tag(sync=True)
     typed_inputs = traitlets.Unicode().tag(sync=True)
     typed_expected = traitlets.Unicode().tag(sync=True)
-    #: The names of the uploaded "report" and "inputs".
+    #: The name of the uploaded "report", those of the "inputs", and whether they "override".
     files = traitlets.Dict().tag(sync=True)
-    #: The result of reading: "notes", a "problem", "names" to choose from, or code to "trust".
+    #: The result of reading: "notes", a "problem", "names" to choose from, or a request to "trust".
     reading = traitlets.Dict().tag(sync=True)
+    #: The number and label of each "earlier" report, and a notice about the one that was "left".
+    kept = traitlets.Dict().tag(sync=True)
     targets = traitlets.List[Any]().tag(sync=True)
     form = traitlets.Dict(BLANK_FORM).tag(sync=True)
     running = traitlets.Bool(False).tag(sync=True)
 
     def __init__(self, banner: Banner, changed: Callable[[], None]) -> None:
         super().__init__(banner)
-        self.program: Subject | None = None
-        self.inputs: tuple[Inputs, ...] | None = None
-        self.expected: GivenOutputs | None = None
-        self._changed = changed
-        self._submission = Submission()
+        self.history = ReportHistory()
+        self.latest = SubmissionReading()
         #: The form as the report filled it in. While it is unchanged, the report's own code builds.
-        self.offered: dict[str, Any] = BLANK_FORM
+        self.offered = BLANK_FORM
+        self._changed = changed
         self._arriving = bytearray()
         self._readings = 0
-        self._latest: dict[Submission, intake.Report] = {}
         self.list_targets()
         self.react("targets", self._read)  # An install may have added the report's own target.
         self.actions |= {
             "paste": self.paste,
             "example": lambda: self.paste(_EXAMPLE.read_text("utf-8")),
             "upload": self._receive,
-            "type_inputs": self.type_inputs,
-            "type_expected": self.type_expected,
-            "choose": lambda name: self._read(choose=name, trust=False),
+            "remove": self._remove,
+            "type_inputs": self._type_inputs,
+            "type_expected": lambda text: self._revise(expected=text),
+            "set_options": self.set_options,
+            "choose": lambda name: self._revise(choose=name, trust=False),
             "trust": self._trust,
+            "reopen": self._reopen,
+            "adopt": self._adopt,
         }
+        self.publish()
+
+    @property
+    def program(self) -> Subject | None:
+        report = self.history.current.report
+        return report.subject if report else None
+
+    @property
+    def _given(self) -> Submission:
+        return self.history.current.given
 
     def list_targets(self) -> None:
         usable = (target for target in list_targets() if target.build and not target.unavailable)
         self.targets = [(target.name, target.description) for target in usable]
 
-    def paste(self, text: str) -> None:
-        self.text, self.files = text, self.files | {"report": ""}
-        self._read(content=text, name=PASTED, folder=None, trust=False)
+    def paste(self, text: str, in_place: bool = False) -> None:
+        """Take the report's text. `in_place` says that the user edited only a part of it."""
+        if in_place and text.strip() and not self._given.is_blank:
+            self.history.revise(content=text, trust=False)
+        else:
+            self.history.receive(text, PASTED)
+        self._read()
 
     def upload(self, name: str, data: bytes, folder: Path | None = None) -> None:
         if name.lower().endswith(_INPUT_SUFFIXES):
-            self.typed_inputs, self.files = "", self.files | {"inputs": name}
-            self._read(inputs=(name, data))
-        else:
-            self.text, self.files = "", self.files | {"report": name}
-            self._read(content=data, name=name, folder=folder, trust=False)
+            self._revise(files={**(self._given.arrays if is_array(name) else {}), name: data})
+            return
+        if not self._given.is_blank and not intake.candidates(data, name):
+            intake.read(data, name)  # A file with no program raises, and so displaces nothing.
+        self.history.receive(data, name, folder)
+        self._read()
 
-    def type_inputs(self, text: str) -> None:
-        self.typed_inputs, self.files = text, self.files | {"inputs": ""}
-        self._read(inputs=("inputs", text.encode()) if text.strip() else None)
+    def set_options(self, **fields: Any) -> None:
+        chosen = {**self._given.options, **fields}
+        self.history.revise(options={k: v for k, v in chosen.items() if v != self.offered.get(k)})
+        self._announce()
 
-    def type_expected(self, text: str) -> None:
-        self.typed_expected = text
-        self._read(expected=text.strip())
+    def _revise(self, **change: Any) -> None:
+        self.history.revise(**change)
+        self._read()
+
+    def _type_inputs(self, text: str) -> None:
+        self._revise(inputs=text, files=self._given.arrays)
+
+    def _remove(self, name: str) -> None:
+        self._revise(files={k: v for k, v in self._given.files.items() if k != name})
+
+    def _reopen(self, number: int) -> None:
+        for record in self.history.records:
+            if record.number == number:
+                self.history.open(record)
+                self._read()
+
+    def _adopt(self) -> None:
+        """Give this report the inputs and options of the one that was left."""
+        if left := self.history.left:
+            self.history.left = None
+            self._revise(keep=bool(self._given.entries), **left.given.entries)
 
     def _receive(self, *pieces: memoryview, name: str, first: bool, last: bool) -> None:
         """Collect a file in pieces, since Jupyter drops a connection that sends 10 MB at once."""
@@ -127,95 +135,46 @@ class ReportPanel(Panel):
 
     def _trust(self, asked: int) -> None:
         """Run the report's code, unless the text has changed since the user was asked."""
-        if self.reading.get("trust", {}).get("asked") == asked:
-            self._read(trust=True, choose=self.reading["chosen"])
+        if asked == self._readings and self.latest.asks_for_trust:
+            self._revise(trust=True, choose=self.latest.shown["chosen"])
 
-    def _read(self, **change: Any) -> None:
-        self._submission = given = replace(self._submission, **change)
+    def publish(self) -> None:
+        """Show the current record. Everything in the view but `running` comes from here."""
+        record, given, usable = self.history.current, self._given, dict(self.targets)
+        latest = self.latest
+        # While an edited text is being read, the form keeps what its last version filled in.
+        if record.report or not self.tasks.current:
+            self.offered = form_of(record.report, usable)
+        form, notes = self.offered | dict(given.options), []
+        if record.report and latest.shown.get("ready"):
+            chosen = latest.origin_of_inputs, latest.expected is not None, form != self.offered
+            notes = notes_on(record.report, *chosen, usable)
+        state = {"notes": notes, "busy": bool(self.tasks.current), "asked": self._readings}
+        with self.hold_sync():
+            self.text = given.content if isinstance(given.content, str) else ""
+            self.typed_inputs, self.typed_expected = given.inputs, given.expected
+            self.files = {
+                "report": given.name if isinstance(given.content, bytes) else "",
+                "inputs": list(given.files),
+                "override": given.overrides_typed_inputs,
+            }
+            self.form, self.reading = form, latest.shown | state
+            self.kept = self.history.for_view()
+
+    def _read(self) -> None:
+        given, known = self._given, self.history.current.report
+
+        def work(task: Task) -> None:
+            task.deliver(take, read_submission(given, known, task))
+
+        def take(reading: SubmissionReading) -> None:
+            self.latest, self.history.current.report = reading, reading.report
+
         self._readings += 1
-        self.program = self.inputs = self.expected = None
-        self.reading = {"busy": True}
+        self.latest = SubmissionReading()
+        self.tasks.start(work, self._announce)
+        self._announce()
+
+    def _announce(self) -> None:
+        self.publish()
         self._changed()
-        self.tasks.start(lambda task: self._work(task, given), self._end_reading)
-
-    def _work(self, task: Task, given: Submission) -> None:
-        if not given.content.strip():
-            return
-        found: dict[str, Any] = {}
-        try:
-            found["names"] = names = intake.candidates(given.content, given.name)
-            # Keep the user's choice of program for as long as the report still contains it.
-            choose = given.choose if given.trust or given.choose in names else None
-            found["chosen"] = choose
-            report = self._report(replace(given, choose=choose, inputs=None, expected=""), task)
-            task.deliver(self._take, report)
-            inputs = given.inputs and _input_sets(report.subject, *given.inputs)
-            task.deliver(setattr, self, "inputs", inputs)
-            if given.expected:
-                expected = read_sets(given.expected.encode(), "expected")
-                Case.of(report.subject, inputs, task.check_cancel, expected)
-                task.deliver(setattr, self, "expected", expected)
-            if isinstance(report.subject.driver, StaticDriver) and report.subject.driver.read.gap:
-                code = intake.python_in(given.content, given.name)
-                found["trust"] = {"what": _PARTLY_UNDERSTOOD, "code": code, "asked": self._readings}
-            found |= {"ready": True, "notes": _notes(report, inputs, dict(self.targets))}
-        except Ambiguous as question:
-            found |= {"names": question.names, "chosen": None, "question": f"{question.problem}."}
-        except NeedsTrust as question:
-            found["trust"] = {"what": question.what, "code": question.code, "asked": self._readings}
-        except InputError as error:
-            found["problem"] = str(error)
-        except Stopped:
-            found["problem"] = "Stopped."
-        task.deliver(self.set_trait, "reading", found)
-
-    def _report(self, given: Submission, task: Task) -> intake.Report:
-        """Read the report. The last result is cached, so new inputs do not run its script again."""
-        if not (found := self._latest.get(given)):
-            how: dict[str, Any] = {"choose": given.choose, "trust": given.trust, "stop": task.stop}
-            found = intake.read(given.content, given.name, folder=given.folder, **how)
-            self._latest = {given: found}
-        return found
-
-    def _take(self, report: intake.Report) -> None:
-        """Fill in the form. Overwrite only the fields where this report differs from the last."""
-        self.program = report.subject
-        usable = dict(self.targets)
-        is_relay = report.subject.language == "relay" and _REAL_RELAY in usable
-        offered = BLANK_FORM | {"target": _REAL_RELAY if is_relay else "llvm"}
-        suggested = report.suggestion
-        if suggested.base != "llvm" and suggested.base in usable:
-            offered["target"] = suggested.base
-        offered |= suggested.overrides
-        offered["passes"] = ", ".join(suggested.overrides.get("passes", ()))
-        self.form = self.form | {k: v for k, v in offered.items() if v != self.offered[k]}
-        self.offered = offered
-
-    def _end_reading(self) -> None:
-        if self.reading.get("busy"):
-            self.reading = {}
-        self._changed()
-
-
-def _input_sets(program: Subject, name: str, data: bytes) -> tuple[Inputs, ...]:
-    sets = read_sets(data, name)
-    try:
-        return program.inputs(sets if isinstance(sets, list) else [sets])
-    except InputError as error:
-        raise InputError(f"{name}: {str(error).removeprefix('inputs: ')}") from None
-
-
-def _notes(report: intake.Report, inputs: object, usable: Collection[str]) -> list[str]:
-    notes = list(report.notes)
-    if report.suggestion.options():
-        notes.append("The report's own build options are used, unless you change them below.")
-    if report.subject.language == "relay" and _REAL_RELAY not in usable:
-        notes.append(
-            "Relay needs TVM 0.19: install it below. Newer versions run a lowering to Relax."
-        )
-    elif (target := report.suggestion.base) not in usable:
-        notes.append(f"The report's target, {target}, cannot run here.")
-    is_run = isinstance(report.subject.driver, ScriptDriver)
-    if report.subject.input_types and not (inputs or report.subject.input_sets or is_run):
-        notes.append("The report has no inputs, so random ones with a fixed seed are used.")
-    return notes

@@ -1,11 +1,12 @@
 """The reproducer, which finds a report's failing versions, its guilty pass and a small repro."""
 
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import ipywidgets
-import traitlets
+from IPython.core.getipython import get_ipython
 
 from kit.errors import InputError
 from kit.files import read_bytes
@@ -14,15 +15,21 @@ from kit.reproduce.export import Repro
 from kit.reproduce.localise import Localisation
 from kit.reproduce.survey import Survey
 from kit.runner.session import warm_up
-from kit.ui import sheet_panel
 from kit.ui.panel import Banner
 from kit.ui.pass_viewer import PassViewer
 from kit.ui.report_panel import ReportPanel
-from kit.ui.repro_panel import FailedRun, ReproPanel
-from kit.ui.sheet_panel import DIFF, EDITS, REPORT, SheetPanel
-from kit.ui.survey_panel import SurveyCell, SurveyPanel
+from kit.ui.repro_panel import ReproPanel
+from kit.ui.repro_work import FailedRun, ReproWork
+from kit.ui.reproducer_tabs import HELP, SCRIPT, panes_for
+from kit.ui.sheet_panel import DIFF, SheetPanel
+from kit.ui.still import KeepsStill
+from kit.ui.survey_panel import SurveyPanel
+from kit.ui.survey_results import SurveyCell, SurveyResults
 from kit.ui.viewer import PASSES, Viewer
 from kit.workers.environment import Environment
+
+#: The reproducers of this kernel, by the arguments that opened them.
+_open: dict[tuple[object, ...], "Reproducer"] = {}
 
 
 def reproducer(
@@ -30,41 +37,48 @@ def reproducer(
 ) -> "Reproducer":
     """Return a widget that reproduces a bug report, which may be given as text or as a `Path`.
 
-    `inputs` is the path of a .json or .npz file.
+    `inputs` is the path of a .json, .npz or .npy file. In a notebook, the same arguments give the
+    same widget, so running a cell again after a page reload brings back its reports and results.
     """
     if not isinstance(report, str | PathLike):
         raise InputError(f"Give a report's text or its Path, not a {type(report).__name__}.")
-    files = [Path(file) for file in (inputs, not isinstance(report, str) and report) if file]
+    files = [Path(file) for file in (not isinstance(report, str) and report, inputs) if file]
     contents = list(map(read_bytes, files))
-    widget = Reproducer()
+    key = (report, *(file.resolve() for file in files))
+    widget = _open[key] if key in _open and _open[key].comm else Reproducer()
+    if hasattr(get_ipython(), "kernel"):
+        _open[key] = widget
     with widget.banner.handling():
-        for path, data in zip(files, contents, strict=True):
-            widget.report_panel.upload(path.name, data, path.parent)
         if report and isinstance(report, str):
             widget.report_panel.paste(report)
+        for path, data in zip(files, contents, strict=True):
+            widget.report_panel.upload(path.name, data, path.parent)
     return widget
 
 
-class Reproducer(ipywidgets.Box):  # type: ignore[misc]
+class Reproducer(KeepsStill, ipywidgets.Box):  # type: ignore[misc]
     def __init__(self) -> None:
         self.banner = banner = Banner()
-        self.report_panel = report = ReportPanel(banner, self._reset)
+        self.report_panel = report = ReportPanel(banner, self._show_report)
         self.survey_panel = survey = SurveyPanel(banner, self._show_cell, report.list_targets)
         self.viewer = Viewer(banner)
         self.pass_viewer = PassViewer(banner)
         self.sheet_panel = SheetPanel(banner)
-        self.repro_panel = ReproPanel(banner, self._show_reduced)
+        self.repro_panel = repro = ReproPanel(banner, self._show_reduced)
         #: The program in the viewer, which is the report's own or a reduced one.
         self._shown: Subject | None = None
         self._shows_original = True
-        self._cell_to_reduce: SurveyCell | None = None
         report.actions |= {"reproduce": self.reproduce, "stop": self._stop}
+        report.actions["show_code"] = lambda: self._open(SCRIPT)
         survey.actions["open"] = self._open
-        traitlets.dlink((survey, "running"), (report, "running"))
+        repro.actions["removed"] = lambda: None  # The widget outlives its views.
+        survey.react("running", self._show_running)
+        repro.react("is_busy", self._show_running)
+        repro.react("marks", survey.publish)
+        repro.react("phase", self._offer_tabs)
         self.viewer.react("tab", self._fill_tab)
-        self.repro_panel.react("phase", self._offer_tabs)
         views = [banner, self.viewer, self.pass_viewer, self.sheet_panel]
-        super().__init__([report, *views, survey, self.repro_panel])
+        super().__init__([report, *views, survey, repro])
         self.add_class("rl-explorer").add_class("rl-reproducer")
         warm_up()
 
@@ -93,13 +107,19 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         report = self.report_panel
         if not report.reading.get("ready") or not report.program:
             raise InputError("There is no program to run yet.")
-        report.form = report.form | (form or {})
-        options: dict[str, Any] = {k: v for k, v in report.form.items() if v != ""}
+        with self.banner.handling():
+            report.set_options(**form or {})
+        filled = {k: v.strip() if isinstance(v, str) else v for k, v in report.form.items()}
+        options: dict[str, Any] = {k: v for k, v in filled.items() if v != ""}
         target = options.pop("target")
         if report.program.driver and report.form == report.offered:
             target, options = None, {}
-        survey = Survey(report.program, target, report.inputs, expected=report.expected, **options)
-        self.survey_panel.begin(survey)
+        inputs, expected = report.latest.inputs, report.latest.expected
+        survey = Survey(report.program, target, inputs, expected=expected, **options)
+        record, report.history.left = report.history.current, None
+        record.results = SurveyResults(survey, record.results.repros if record.results else {})
+        self.survey_panel.begin(record.results)
+        report.publish()
         self._show_cell()
 
     def wait(self) -> None:
@@ -110,20 +130,28 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
     def _stop(self) -> None:
         self.survey_panel.stop()
         self.report_panel.tasks.stop()
+        self.repro_panel.stop()
 
-    def _reset(self) -> None:
-        self.survey_panel.clear()
+    def _show_running(self) -> None:
+        self.report_panel.running = self.survey_panel.running or self.repro_panel.is_busy
+
+    def _show_report(self) -> None:
+        report = self.report_panel
+        if (results := report.history.current.results) is not self.survey_panel.results:
+            self.survey_panel.show(results)
         self._show_cell()
+        if "trust" in report.reading and not self.program:
+            self.viewer.tab = SCRIPT
 
     def _show_cell(self) -> None:
         cell, program = self.survey_panel.chosen, self.program
-        if cell != self._cell_to_reduce or not cell:
-            self._offer_to_reduce(cell)
-        elif self.repro_panel.following:  # Keep showing the reduction when a late result arrives.
+        if (work := self._work_on(cell)) is not self.repro_panel.work:
+            self.repro_panel.select(work)
+        if work and work.best and self.repro_panel.following:  # The reduction stays in view.
             self._offer_tabs()
             return
         found = self.localisation
-        inputs: Any = self.report_panel.inputs
+        inputs: Any = self.report_panel.latest.inputs
         if program and program.driver and cell and cell.row.replay:
             # A report's code may build several programs. Show the one that this cell ran.
             case = cell.row.replay.case
@@ -135,17 +163,19 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         if has_diff and self.viewer.tab == "Graph":
             self.viewer.tab = DIFF
 
-    def _offer_to_reduce(self, cell: SurveyCell | None) -> None:
-        """Make this cell the one to reduce. Selecting a passing cell keeps the last reduction."""
-        if cell and not cell.row.verdict.is_fault:
-            self.repro_panel.following = False
-            return
-        self._cell_to_reduce, program = cell, self.program
-        failure = None
-        # A fault that only the report's own script shows cannot be reduced.
-        if cell and program and (cell.row.replay or not program.driver):
-            failure = FailedRun(program, cell.target, cell.row, self.report_panel.inputs)
-        self.repro_panel.set_failure(failure)
+    def _work_on(self, cell: SurveyCell | None) -> ReproWork | None:
+        """Return the cell's own reduction, whether or not it has begun, if it can have one."""
+        results = self.survey_panel.results
+        if not (results and cell and cell.row.verdict.is_fault):
+            return None
+        survey = results.survey
+        if survey.program.driver and not cell.row.replay:  # Only the report's script shows it.
+            return None
+        work = results.repros.get(cell.place)
+        if not (work and (work.status or work.failure.row is cell.row)):
+            failure = FailedRun(survey.program, cell.target, cell.row, survey.inputs)
+            work = results.repros[cell.place] = self.repro_panel.work_on(failure)
+        return work
 
     def _show_reduced(self, program: Subject) -> None:
         if self._shows_original:
@@ -161,31 +191,18 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
         self.viewer.tab = tab
 
     @property
-    def _release(self) -> str:
-        cell = self.survey_panel.chosen
-        return (cell.version if cell else Environment()).release
+    def _panes(self) -> dict[str, Callable[[], dict[str, Any]]]:
+        cell, code = self.survey_panel.chosen, self.report_panel.latest.code
+        release = (cell.version if cell else Environment()).release
+        return panes_for(self.program, release, self.localisation, self.repro, code)
 
     def _offer_tabs(self) -> None:
-        program, found = self.program, self.localisation
-        offered = {
-            DIFF: found and found.trace,
-            EDITS: program and program.respelled(self._release).edits,
-            REPORT: self.repro,
-        }
-        self.viewer.add_tabs({tab: sheet_panel.HELP[tab] for tab in offered if offered[tab]})
+        self.viewer.add_tabs({tab: HELP[tab] for tab in self._panes})
         self._fill_tab()
 
     def _fill_tab(self) -> None:
-        tab, program, found = self.viewer.tab, self.program, self.localisation
-        pane: dict[str, Any] = {}
-        if tab == DIFF and found:
-            pane = sheet_panel.guilty_pass_pane(found)
-        elif tab == EDITS and program:
-            respelled = program.respelled(self._release)
-            pane = sheet_panel.porting_edits(program.astext(), respelled, self._release)
-        elif tab == REPORT and self.repro:
-            pane = {"text": self.repro.report}
-        self.sheet_panel.show(pane)
+        tab, found = self.viewer.tab, self.localisation
+        self.sheet_panel.show(self._panes.get(tab, dict)() if tab in HELP else {})
         if tab == PASSES and self._shown:
             cell, guilty = self.survey_panel.chosen, found and found.blame.shown
             target = cell.target if cell else self.report_panel.form["target"]
@@ -193,6 +210,11 @@ class Reproducer(ipywidgets.Box):  # type: ignore[misc]
             self.pass_viewer.show(self._shown, [target], next(changed, ""))
         else:
             self.pass_viewer.stop()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """Add the table of verdicts, for readers with no kernel."""
+        still = {"text/html": self.survey._repr_mimebundle_()["text/html"]} if self.survey else {}
+        return dict(ipywidgets.Box._repr_mimebundle_(self, **options)) | still
 
     def __repr__(self) -> str:
         found = self.survey.summary if self.survey else "run this cell, and paste a report"

@@ -1,35 +1,19 @@
 """The table of verdicts by version and pipeline, and the findings for the selected cell."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import traitlets
 
 from kit.reproduce.localise import Localisation
 from kit.reproduce.survey import Survey, SurveyLine, outcome
-from kit.runner.rows import Row
-from kit.runner.target import Target
 from kit.semantics.verdict import Verdict
 from kit.ui import table
 from kit.ui.installing import InstallingPanel, format_version
 from kit.ui.panel import Banner, view_files, view_script
+from kit.ui.survey_results import SurveyCell, SurveyResults
 from kit.ui.tasks import Task, TaskSlot
-from kit.workers.environment import Environment
 from kit.workers.tvms import list_environments
-
-
-class SurveyCell(NamedTuple):
-    line: SurveyLine
-    version: Environment
-
-    @property
-    def row(self) -> Row:
-        return self.line.rows[self.version]
-
-    @property
-    def target(self) -> Target:
-        replay = self.row.replay
-        return replay.target if replay else self.line.targets[self.version]
 
 
 class SurveyPanel(InstallingPanel):
@@ -48,26 +32,37 @@ class SurveyPanel(InstallingPanel):
         self._surveying, self._localising = TaskSlot(banner.handling), TaskSlot(banner.handling)
         self._environments = list_environments()
         self.actions["choose"] = self.choose
-        self.clear()
+        self.show(None)
+
+    @property
+    def survey(self) -> Survey | None:
+        return self.results.survey if self.results else None
+
+    @property
+    def chosen(self) -> SurveyCell | None:
+        return self.results.chosen if self.results else None
+
+    @property
+    def _found(self) -> dict[SurveyCell, Localisation]:
+        return self.results.found if self.results else {}
 
     @property
     def localisation(self) -> Localisation | None:
         """The selected cell's localisation, which may be incomplete."""
         return self._found.get(self.chosen) if self.chosen else None
 
-    def clear(self) -> None:
+    def show(self, results: SurveyResults | None) -> None:
+        """Show other results. The earlier ones keep what their survey has found so far."""
         self._surveying.abandon()
         self._localising.abandon()
-        self.survey: Survey | None = None
-        self.chosen: SurveyCell | None = None
-        self._found: dict[SurveyCell, Localisation] = {}
+        self.results = results
         self._pending: SurveyCell | None = None
         self._is_surveying = False
-        self._publish()
+        self.publish()
 
-    def begin(self, survey: Survey) -> None:
-        self.clear()
-        self.survey, self._is_surveying = survey, True
+    def begin(self, results: SurveyResults) -> None:
+        self.show(results)
+        survey, self._is_surveying = results.survey, True
 
         def work(task: Task) -> None:
             survey.run(task.stop, lambda: task.deliver(self._follow, survey))
@@ -76,7 +71,7 @@ class SurveyPanel(InstallingPanel):
             self._is_surveying = False
             self._follow(survey)
 
-        self._publish()
+        self.publish()
         self._surveying.start(work, end)
 
     def stop(self) -> None:
@@ -96,11 +91,12 @@ class SurveyPanel(InstallingPanel):
                     self._choose(SurveyCell(listed, environment))
 
     def _choose(self, cell: SurveyCell) -> None:
-        self.chosen, found = cell, self._found.get(cell)
+        assert self.results
+        self.results.chosen, found = cell, self._found.get(cell)
         is_started = cell in (self._pending, self._surveyed) or (found and found.is_complete)
         if self.survey and cell.row.verdict.is_fault and not is_started:
             self._localise(self.survey, cell)
-        self._publish()
+        self.publish()
         self._changed()
 
     @property
@@ -117,7 +113,7 @@ class SurveyPanel(InstallingPanel):
 
         def end() -> None:
             self._pending = None
-            self._publish()
+            self.publish()
 
         self._pending = cell
         self._localising.start(work, end)
@@ -128,24 +124,24 @@ class SurveyPanel(InstallingPanel):
             self._take(SurveyCell(survey.reported, survey.first_failure), survey.localisation)
         if not self.chosen and self._surveyed:
             self._choose(self._surveyed)
-        elif not (self.chosen or self._is_surveying) and survey.reported.rows:
-            self.chosen = SurveyCell(survey.reported, next(iter(survey.reported.rows)))
+        elif self.results and not (self.chosen or self._is_surveying) and survey.reported.rows:
+            self.results.chosen = SurveyCell(survey.reported, next(iter(survey.reported.rows)))
             self._changed()
-        self._publish()
+        self.publish()
 
     def _take(self, cell: SurveyCell, found: Localisation) -> None:
         if found is not self._found.get(cell):
             self._found[cell] = found
-            self._publish()
+            self.publish()
             if cell == self.chosen:
                 self._changed()
 
     def _after_install(self) -> None:
         self._environments = list_environments()
-        self._publish()
+        self.publish()
         self._installed()
 
-    def _publish(self) -> None:
+    def publish(self) -> None:
         survey = self.survey
         with self.hold_sync():
             self.running = self._is_surveying or self._pending is not None
@@ -160,7 +156,10 @@ class SurveyPanel(InstallingPanel):
         cells: list[dict[str, Any] | None] = []
         for version in self._environments:
             if row := line.rows.get(version):
-                more = {"help": outcome(row), "chosen": self.chosen == (line, version)}
+                cell = SurveyCell(line, version)
+                work = self.results and row.verdict.is_fault and self.results.repros.get(cell.place)
+                mark = work.mark if work else ""
+                more = {"help": outcome(row), "chosen": self.chosen == cell, "mark": mark}
                 cells.append(table.format_verdict(row.verdict) | more)
             else:
                 cells.append({"waiting": self._is_surveying} if version in line.targets else None)

@@ -30,3 +30,10 @@ def test_a_pickle_is_never_loaded(tmp_path):
     (tmp_path / "inputs.pkl").write_bytes(pickle.dumps({"x": np.ones(2, "float32")}))
     with pytest.raises(kit.InputError, match=r"is a pickle.*numpy\.savez"):
         kit.parse(MODULE).inputs(tmp_path / "inputs.pkl")
+
+
+@pytest.mark.parametrize("program", [RELAY, MODULE])
+def test_an_npy_file_is_the_value_of_the_only_parameter(tmp_path, program):
+    np.save(tmp_path / "any name.npy", np.array([1.5, 2], "float32"))
+    [inputs] = kit.parse(program).inputs(tmp_path / "any name.npy")
+    assert inputs["x"].tolist() == [1.5, 2]

@@ -1,6 +1,7 @@
 import io
 import zipfile
 
+import numpy as np
 import pytest
 
 import kit
@@ -19,6 +20,17 @@ class Module:
     def twice(x: R.Tensor((2,), "int32")):
         return R.add(x, x)
 """
+DOUBLING = """
+@I.ir_module
+class Module:
+    @R.function
+    def main(x: R.Tensor((2,), "float32")):
+        return R.add(x, x)
+
+vm = relax.VirtualMachine(tvm.compile(relax.transform.FoldConstant()(Module), "llvm"), tvm.cpu())
+vm["main"](tvm.runtime.tensor(np.array([1, 2], "float32")))
+"""
+OTHER = "def @main(%x: Tensor[(2), float32]) { abs(%x) }"
 SCRIPT = """
 import pathlib
 from tvm import relax
@@ -47,6 +59,159 @@ def do(reproducer, action, panel="report_panel", **options):
     return reproducer.report_panel.reading
 
 
+def upload(reproducer, name, data):
+    if isinstance(data, np.ndarray):
+        np.save(file := io.BytesIO(), data)
+        data = file.getvalue()
+    message = {"action": "upload", "options": {"name": name, "first": True, "last": True}}
+    reproducer.report_panel._handle_custom_msg(message, [memoryview(data)])
+    reproducer.wait()
+    return reproducer.report_panel.reading
+
+
+def enter_everything(reproducer):
+    do(reproducer, "paste", text=DOUBLING)
+    do(reproducer, "type_inputs", text='{"x": [5, 6]}')
+    do(reproducer, "type_expected", text='{"y": [10, 12]}')
+    do(reproducer, "set_options", passes="FuseOps")
+    return entered(reproducer)
+
+
+def entered(reproducer):
+    panel = reproducer.report_panel
+    inputs = panel.latest.inputs and panel.latest.inputs[0]["x"].tolist()
+    return inputs, panel.typed_inputs, panel.typed_expected, panel.form["passes"]
+
+
+def test_another_report_starts_clean_and_the_last_one_comes_back_whole(reproducer):
+    panel, mine = reproducer.report_panel, enter_everything(reproducer)
+    do(reproducer, "paste", text=OTHER)
+    assert (entered(reproducer), panel.latest.expected) == ((None, "", "", ""), None)
+    do(reproducer, "reopen", number=panel.kept["left"]["number"])
+    assert (panel.text, entered(reproducer)) == (DOUBLING, mine)
+    [(number, label)] = panel.kept["earlier"]
+    assert label.startswith("def @main")
+    do(reproducer, "reopen", number=number)
+    do(reproducer, "paste", text=DOUBLING)
+    assert entered(reproducer) == mine
+
+
+def test_the_last_reports_entries_can_be_taken_over(reproducer):
+    mine = enter_everything(reproducer)
+    do(reproducer, "paste", text=OTHER)
+    do(reproducer, "adopt")
+    assert (reproducer.report_panel.text, entered(reproducer)) == (OTHER, mine)
+
+
+@pytest.mark.parametrize("way", ["pasted", "cleared first", "uploaded", "edited in place"])
+def test_a_correction_keeps_what_was_entered(reproducer, way):
+    mine, corrected = enter_everything(reproducer), DOUBLING.replace("R.add", "R.multiply")
+    if way == "cleared first":
+        do(reproducer, "paste", text="")
+    if way == "uploaded":
+        upload(reproducer, "issue.md", corrected.encode())
+    elif way == "edited in place":
+        do(reproducer, "paste", text="Some new words. " * 50 + "\n" + corrected, in_place=True)
+    else:
+        do(reproducer, "paste", text=corrected)
+    assert "R.multiply" in reproducer.program.astext()
+    assert entered(reproducer) == mine
+
+
+def test_the_notes_say_whose_inputs_and_options_are_used(reproducer):
+    assert do(reproducer, "paste", text=DOUBLING)["notes"] == [
+        "Inputs: the report's own.",
+        "Build: the report's own, unless you change the options below.",
+    ]
+    enter_everything(reproducer)
+    assert reproducer.report_panel.reading["notes"] == [
+        "Inputs: those that you typed, and not the report's own.",
+        "Build: your options below, and not the report's own.",
+        "Results are checked against your expected outputs.",
+    ]
+    assert "the report's own," in do(reproducer, "set_options", passes="FoldConstant")["notes"][1]
+
+
+def test_npy_files_are_inputs_and_join_the_typed_ones(reproducer):
+    text = "def @main(%a: int32, %b: int32, %c: Tensor[(2), float32]) { (%a, %b, %c) }"
+    do(reproducer, "paste", text=text)
+    problem = upload(reproducer, "data.npy", np.ones(2, "float32"))["problem"]
+    assert "data.npy is for c. The program also needs a (int32), b (int32)" in problem
+    problem = upload(reproducer, "seven.npy", np.array(7, "int32"))["problem"]
+    assert problem.endswith("Name the file after it: a.npy or b.npy.")
+    do(reproducer, "remove", name="seven.npy")
+    upload(reproducer, "b.npy", np.array(7, "int32"))
+    notes = do(reproducer, "type_inputs", text='{"a": 3}')["notes"]
+    assert notes[0] == "Inputs: those that you typed, b from b.npy, c from data.npy."
+    [inputs] = reproducer.report_panel.latest.inputs
+    assert [array.tolist() for array in inputs.values()] == [3, 7, [1, 1]]
+    assert reproducer.report_panel.text == text
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "said"),
+    [
+        ("x.npy", np.ones(3, "int8"), "x"),
+        ("x.npy", np.array([None]), "Object arrays cannot be loaded"),
+        ("x.npy", b"", "not a .npy file"),
+        ("x.json", b"{", "not JSON"),
+        ("shot.png", b"\x89PNG\0\0", "is not text"),
+        ("all.zip", b"PK\x03\x04", "is an archive"),
+        ("table.csv", b"a,b\n1,2", "holds no program"),
+    ],
+)
+def test_a_bad_upload_is_explained_and_changes_no_text(reproducer, name, data, said):
+    do(reproducer, "paste", text=DOUBLING)
+    do(reproducer, "type_inputs", text='{"x": [5, 6]}')
+    reading, panel = upload(reproducer, name, data), reproducer.report_panel
+    assert said in (reading.get("problem") or reproducer.banner.problem["message"])
+    assert (panel.text, panel.typed_inputs) == (DOUBLING, '{"x": [5, 6]}')
+
+
+def test_an_uploaded_report_leaves_the_pasted_one_in_the_menu(reproducer):
+    mine = enter_everything(reproducer)
+    assert upload(reproducer, "other.relay", OTHER.encode())["ready"]
+    [(number, _)] = reproducer.report_panel.kept["earlier"]
+    do(reproducer, "reopen", number=number)
+    assert (reproducer.report_panel.text, entered(reproducer)) == (DOUBLING, mine)
+
+
+def test_a_typo_is_corrected_and_not_offered_trust(reproducer):
+    reading = do(reproducer, "paste", text=DOUBLING.replace("R.add", "R.addd"))
+    assert reading["problem"] == "The report:6: TVMScript has no R.addd; did you mean R.add?"
+    assert (reading["line"], "trust" in reading) == (6, False)
+
+
+@pytest.mark.slow
+def test_each_cell_keeps_its_reduction_through_clicks_and_edits(reproducer):
+    text = "def @main(%x: Tensor[(3), uint8]) { add(sign(multiply(%x, %x)), %x) }"
+    do(reproducer, "paste", text=text)
+    do(reproducer, "reproduce", form={"target": "llvm-quick"})
+    survey, repro = reproducer.survey_panel, reproducer.repro_panel
+    first, other = ({"line": line, "version": "0.27"} for line in ("as reported", "llvm"))
+    with reproducer.banner.handling():  # The reduction cannot end before the click.
+        ask(repro, "reduce")
+        ask(survey, "choose", **other)
+        assert (repro.phase, reproducer.report_panel.running) == ("ready", True)
+        assert survey.table["lines"][0]["cells"][0]["mark"] == "reducing"
+    reproducer.wait()
+    assert (reproducer.repro, repro.status) == (None, "")
+    assert not reproducer.viewer.summary.startswith("Reduced")
+    do(reproducer, "choose", "survey_panel", **first)
+    reduced = reproducer.repro
+    assert reduced.program.node_count < reproducer.program.node_count
+    assert "✓ confirmed" in repro.status
+    assert reproducer.viewer.summary.startswith("Reduced")
+    reproducer.viewer.tab = "repro.py"
+    assert ("keyword", "import") in reproducer.sheet_panel.pane["text"]
+
+    do(reproducer, "paste", text=text + " ", in_place=True)
+    assert (reproducer.survey, reproducer.repro) == (None, None)
+    do(reproducer, "reopen", number=reproducer.report_panel.kept["left"]["number"])
+    assert reproducer.repro is reduced
+    assert survey.table["lines"][0]["cells"][0]["mark"] == "reduced"
+
+
 def test_it_asks_which_program_and_keeps_the_answer_through_an_edit(reproducer):
     reading = do(reproducer, "paste", text=TWO_FUNCTIONS)
     assert (list(reading["names"]), reproducer.program) == (["cube", "twice"], None)
@@ -59,8 +224,10 @@ def test_it_asks_which_program_and_keeps_the_answer_through_an_edit(reproducer):
 
 def test_pasted_code_runs_only_on_the_button_and_only_that_exact_text(reproducer, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
-    stale = do(reproducer, "paste", text=SCRIPT.format(mark=str(first)))["trust"]
-    question = do(reproducer, "paste", text=SCRIPT.format(mark=str(second)))["trust"]
+    stale = do(reproducer, "paste", text=SCRIPT.format(mark=str(first)))
+    question = do(reproducer, "paste", text=SCRIPT.format(mark=str(second)))
+    assert reproducer.viewer.tab == "Script"
+    assert ("keyword", "import") in reproducer.sheet_panel.pane["text"]
     do(reproducer, "trust", asked=stale["asked"])
     assert not second.exists()
     assert do(reproducer, "trust", asked=question["asked"])["ready"]
@@ -86,11 +253,12 @@ def test_bad_inputs_are_named_and_block_the_run(reproducer):
 
 def test_the_reports_own_passes_fill_the_form_and_leave_with_it(reproducer):
     report = reproducer.report_panel
-    report.form = report.form | {"opt_level": 1}
+    do(reproducer, "set_options", opt_level=1)
     do(reproducer, "example")
     assert "ExpandMatmulOfSum" in report.form["passes"]
+    assert report.form["opt_level"] == 1
     do(reproducer, "paste", text="def @main() { 1 }")
-    assert (report.form["passes"], report.form["opt_level"]) == ("", 1)
+    assert (report.form["passes"], report.form["opt_level"]) == ("", None)
     assert any("needs TVM 0.19" in note for note in report.reading["notes"])
 
 
@@ -100,7 +268,7 @@ def test_a_failing_pass_opens_the_diff_tab_and_a_new_paste_clears_all(reproducer
     do(reproducer, "reproduce", form={"target": "llvm-quick"})
     assert reproducer.survey_panel.finding["pass"][0] == "LegalizeOps fails."
     assert reproducer.viewer.tab == "Diff"
-    assert "R.power" in reproducer.sheet_panel.pane["text"]
+    assert ("function", "R.power") in reproducer.sheet_panel.pane["text"]
     assert reproducer.repro_panel.phase == "ready"
     do(reproducer, "paste", text="")
     assert (reproducer.survey, reproducer.sheet_panel.pane) == (None, {})

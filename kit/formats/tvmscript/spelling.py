@@ -26,7 +26,8 @@ def check_spelling(tree: ast.Module, name: str) -> None:
         if not is_listed or is_real:
             continue
         if meant := _closest(namespace, node.attr[:_LONGEST_NAME], known):
-            raise Misspelt(f"{name}:{node.lineno}: TVMScript has no {path}; did you mean {meant}?")
+            problem = f"TVMScript has no {path}; did you mean {meant}?"
+            raise Misspelt(f"{name}:{node.lineno}: {problem}", node.lineno)
         return
 
 

@@ -24,12 +24,12 @@ from kit.runner.case import Case
 from kit.runner.driver import PLAIN, Driver
 from kit.runner.runner import Runner
 from kit.runner.targets import target_of
+from kit.semantics.input_files import ARRAY_NAMES
 from kit.semantics.inputs import Inputs
 from kit.semantics.reasons import Reason, ReasonKind
 from kit.workers.environment import Environment
 
-#: How scripts name the array for a parameter `x`.
-_ARRAY_NAMES = ("{}", "{}_np", "np_{}", "{}_data", "{}_val", "{}_value", "{}_in", "{}_input")
+HOW_TO_TRUST = "To run the report's Python, pass --trust (in Python, trust=True)"
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,7 @@ class StaticDriver(Driver):
         ]
         gap = tvm.gap and Reason(
             ReasonKind.NOT_UNDERSTOOD,
-            f"Line {tvm.gap[0]} of the report is not understood: {tvm.gap[1]}."
-            " To run the report's Python, pass --trust (in Python, trust=True)",
+            f"Line {tvm.gap[0]} of the report is not understood: {tvm.gap[1]}. {HOW_TO_TRUST}",
         )
         has_checks = any(map(_is_a_check, driver_nodes(paste.tree)))
         account = Account(tuple(experiments), gap)
@@ -113,7 +112,7 @@ def _named_arrays(program: Subject, interpreter: ScriptInterpreter) -> list[Inpu
     named = {
         name: variables[pattern.format(name)]
         for name in program.input_types
-        for pattern in reversed(_ARRAY_NAMES)
+        for pattern in reversed(ARRAY_NAMES)
         if isinstance(variables.get(pattern.format(name)), np.ndarray | np.generic)
     }
     try:

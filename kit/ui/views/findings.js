@@ -21,9 +21,7 @@ function findingRow(model, number) {
 }
 
 function downloadButton([name, help, text]) {
-  const save = () => {
-    h("a", { href: `data:application/octet-stream,${encodeURIComponent(text)}`, download: name }).click();
-  };
+  const save = () => downloadFile(name, text);
   const title = text ? help : "Available once the failure has been reproduced";
   return button(`↓ ${name}`, title, save, { disabled: !text, "aria-label": `download ${name}` });
 }
@@ -64,7 +62,7 @@ function detailParts(model, { number, heading, sources, message, facts, files })
 
 function render({ model, el }) {
   const tabs = h("div", { class: "rl-row rl-gap", role: "tablist" });
-  const search = h("input", { type: "text", placeholder: "Search causes, messages and programs", "aria-label": "search" });
+  const search = h("input", { type: "text", placeholder: "Search the findings", title: "Searches causes, messages and programs", "aria-label": "search" });
   search.addEventListener("input", () => store(model, "search", search.value));
   const shown = h("span", { class: "rl-shown", role: "status" });
   const headings = model.get("columns").map(([label, help]) => h("th", { scope: "col", title: help }, label));

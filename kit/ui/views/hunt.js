@@ -14,7 +14,7 @@ function render({ model, el }) {
   const progress = h("progress", { "aria-label": "progress of the hunt" });
   const status = h("span", { role: "status" });
   const elsewhere = h("span", { class: "rl-elsewhere" });
-  const [name, plan] = [h("b"), h("span", { class: "rl-clipped" })];
+  const [name, plan] = [h("b"), h("span")];
   mount(
     el,
     "hunt",
@@ -43,7 +43,7 @@ function render({ model, el }) {
     else progress.removeAttribute("value");
     status.textContent = state.text || "No hunt is running.";
     Object.assign(name, { textContent: state.store, title: state.path });
-    plan.textContent = plan.title = state.plan;
+    plan.textContent = state.plan;
   };
   watch(model, "state", draw);
   watch(model, "running", draw);

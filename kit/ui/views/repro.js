@@ -1,9 +1,3 @@
-function saveInBrowser(name, data) {
-  const href = URL.createObjectURL(new Blob([data]));
-  h("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
-
 function render({ model, el }) {
   // Every view of the widget receives the reply, but only the one that asked may download it.
   const wanted = new Set();
@@ -48,10 +42,8 @@ function render({ model, el }) {
   const offerToFollow = () => (follow.hidden = !model.get("reduced") || model.get("following"));
   watch(model, "reduced", offerToFollow);
   watch(model, "following", offerToFollow);
-  model.on("msg:custom", ({ file, said }, buffers) => {
-    if (said) status.textContent = status.title = said;
-    if (wanted.delete(file)) saveInBrowser(file, buffers[0]);
+  model.on("msg:custom", ({ file }, buffers) => {
+    if (wanted.delete(file)) downloadFile(file, buffers[0]);
   });
-  // Running the cell again removes this view and its Stop button, so stop the work too.
-  return () => model.get("phase") === "reducing" && ask(model, "stop");
+  return () => model.get("phase") === "reducing" && ask(model, "removed");
 }

@@ -11,7 +11,7 @@ function surveyCell(model, cell, line, { name: version, missing }) {
     "aria-label": `${line} on ${version}: ${cell.help}`,
     "aria-pressed": String(cell.chosen),
     "data-cell": `${line} ${version}`,
-  }));
+  }), cell.mark ? h("span", { class: "rl-mark" }, cell.mark) : null);
 }
 
 function findingParts(model, { text, tone, about, message, details, known, pass, node, has_diff: hasDiff, doing }) {
@@ -40,7 +40,7 @@ function render({ model, el }) {
 
   let shownVersions = "";
   watch(model, "table", ({ summary: line, versions, lines }) => {
-    summary.textContent = line || (lines.length ? "Running…" : "Press Reproduce to run the report on each TVM version.");
+    summary.textContent = line || (lines.length ? (model.get("running") ? "Running…" : "Stopped before any verdict.") : "Press Reproduce to run the report on each TVM version.");
     summary.classList.toggle("rl-waiting", !line);
     if (shownVersions !== JSON.stringify(versions)) {
       shownVersions = JSON.stringify(versions);

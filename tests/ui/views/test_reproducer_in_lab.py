@@ -83,7 +83,7 @@ def test_an_uploaded_script_waits_for_trust_and_its_text_stays_text(reproducer, 
     )
     reproducer.get_by_label("files").set_input_files(script)
     expect(reproducer.locator(".rl-trust")).to_contain_text("Nothing has been run")
-    expect(reproducer.locator(".rl-trust pre")).to_contain_text("<b>one</b>")
+    expect(reproducer.locator(".rl-overleaf .rl-as-comment")).to_contain_text("<b>one</b>")
     expect(reproducer.locator("img")).to_have_count(0)
     expect(reproducer.get_by_role("button", name="Reproduce")).to_be_disabled()
     expect(reproducer.get_by_role("button", name="Reduce")).to_be_disabled()
@@ -127,3 +127,34 @@ def test_stop_ends_a_script_that_is_being_read(reproducer):
     expect(reproducer.get_by_label("finding")).to_contain_text("Only the report's own script")
     expect(reproducer.locator(".rl-canvas")).to_contain_text("no module")
     expect(reproducer.get_by_role("button", name="Reduce")).to_be_disabled()
+
+
+def test_typing_belongs_to_its_report_and_survives_a_reload(reproducer):
+    page, text = reproducer.page, "def @main(%x: int32) { %x }"
+    report, inputs, passes = (
+        reproducer.get_by_role("textbox", name=name, exact=True)
+        for name in ("report", "inputs", "passes")
+    )
+    paste(reproducer, text)
+    inputs.fill('{"x": 3}')
+    passes.fill("FoldConstant")
+    paste(reproducer, REPORT)
+    inputs.focus()  # The kernel must be able to clear a field that has the focus.
+    expect(inputs).to_have_value("")
+    press(reproducer, "Go back")
+    expect(report).to_have_value(text)
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    # This is typed and reloaded in one turn of the page, so no timer can have sent it.
+    with page.expect_navigation():
+        report.evaluate("""area => {
+          area.focus();
+          area.setSelectionRange(area.value.length, area.value.length);
+          document.execCommand("insertText", false, " // Not sent yet.");
+          location.reload();
+        }""")
+    page.locator(".jp-Notebook:visible").wait_for()
+    open_reproducer(page)
+    expect(report).to_have_value(f"{text} // Not sent yet.")
+    expect(inputs).to_have_value('{"x": 3}')
+    expect(passes).to_have_value("FoldConstant")
