@@ -126,7 +126,7 @@ function render({ model, el }) {
   watch(model, "summary", (line) => (summary.textContent = line));
   watch(model, "error", ({ reason }) => el.classList.toggle("rl-behind", Boolean(reason)));
   watch(model, "misfit", (reason) => {
-    misfit.textContent = reason && "⚠ The inputs do not fit @main, so seeded ones are used";
+    misfit.textContent = reason && "⚠ Using seeded inputs: @main has changed";
     misfit.title = reason;
   });
   watch(model, "dim", (on) => (dim.checked = on));

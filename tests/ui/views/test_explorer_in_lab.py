@@ -11,6 +11,19 @@ from kit.generator.settings import FEATURES
 from kit.ui.controls import SLIDERS
 from tests.ui.views.lab import WINDOW, expect_picture_of, press, run_cell
 
+_KEY_IN_SIGHT = """shapes => shapes.find(shape => {
+  const {x, y, width, height} = shape.getBoundingClientRect();
+  return shape.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+}).dataset.key"""
+
+
+def click_one_in_sight(explorer, selector):
+    """Click such a shape and return its key. The canvas may show only a part of the graph."""
+    explorer.locator(".rl-canvas").scroll_into_view_if_needed()
+    key = explorer.locator(selector).evaluate_all(_KEY_IN_SIGHT)
+    explorer.locator(f'.node[data-key="{key}"]').click()
+    return key
+
 
 def test_the_server_is_on_loopback_and_wants_its_token(lab):
     sockets = [
@@ -69,9 +82,8 @@ def test_a_slider_moved_quickly_by_keyboard_ends_on_its_last_value(explorer):
 def test_a_clicked_node_shows_its_type_its_value_and_its_text(explorer):
     program = kit.generate()
     expect_picture_of(explorer, program)
-    shape = explorer.locator(".node.kind-operator").first
-    node = list(program.module.walk())[int(shape.get_attribute("data-key")[1:])]
-    shape.click()
+    key = click_one_in_sight(explorer, ".node.kind-operator")
+    node = list(program.module.walk())[int(key[1:])]
     inspector = explorer.locator(".rl-inspector")
     expect(inspector).to_contain_text(str(program.types[node]))
     expect(inspector).to_contain_text("value on input set 1")
@@ -127,6 +139,15 @@ def test_impossible_settings_give_a_message(explorer):
 
 
 @pytest.mark.slow
+def test_a_reloaded_page_gets_its_explorer_back(explorer, page):
+    explorer.get_by_role("slider", name="depth").fill("1")
+    expect_picture_of(explorer, kit.generate(depth=1))
+    page.on("dialog", lambda leaving: leaving.accept())
+    page.reload()
+    expect_picture_of(explorer, kit.generate(depth=1))
+
+
+@pytest.mark.slow
 def test_copied_code_opens_a_second_explorer_that_is_its_own(explorer, page):
     explorer.get_by_role("slider", name="arity").fill("2")
     expect_picture_of(explorer, kit.generate(arity=2))
@@ -138,17 +159,8 @@ def test_copied_code_opens_a_second_explorer_that_is_its_own(explorer, page):
 
     second.get_by_text("operators, dtypes, shapes").click()
     second.get_by_role("slider", name="operators").fill("200")
-    second.locator(".node.folded.kind-group").first.wait_for()
-    boxes = second.locator(".cluster").count()
-    second.locator(".node.folded").first.click()
-    expect(second.locator(".cluster")).to_have_count(boxes + 1)
+    expect_picture_of(second, kit.generate(arity=2, ops=200))
+    press(second, "Fit")
+    key = click_one_in_sight(second, ".node.folded")
+    expect(second.locator(f'.cluster[data-key="{key}"]')).to_be_attached()
     expect_picture_of(explorer, kit.generate(arity=2))
-
-
-@pytest.mark.slow
-def test_a_reloaded_page_gets_its_explorer_back(explorer, page):
-    explorer.get_by_role("slider", name="depth").fill("1")
-    expect_picture_of(explorer, kit.generate(depth=1))
-    page.on("dialog", lambda leaving: leaving.accept())
-    page.reload()
-    expect_picture_of(explorer, kit.generate(depth=1))
