@@ -114,14 +114,11 @@ class FaultSearch:
         faults, row = self.past_known_faults(asked)
         if row.verdict.is_fault:
             certain = self.named_by_message(asked)
-            return [replace(asked, faults=(certain,) if certain else ())]
-        names = tuple(fault.name for fault in faults)
-        steps = [fault.workaround.description for fault in faults if fault.workaround]
-        remarks = (f"Built {' and '.join(steps)}", *row.remarks)
-        return [
-            replace(asked, faults=names),
-            replace(row, faults=names, stepped_around=True, remarks=remarks),
-        ]
+            is_new = not (_signature(row).matches(_signature(asked)) or self.named_by_message(row))
+            hidden = _worked_around(row, faults) if is_new else None
+            return [replace(asked, faults=(certain,) if certain else (), hidden_failure=hidden)]
+        passed = _worked_around(row, faults)
+        return [replace(asked, faults=passed.faults), passed]
 
     def _through_translation(self, asked: Row) -> list[Row]:
         """Search on an external module's translation, since most workarounds rewrite the IR."""
@@ -149,14 +146,24 @@ class FaultSearch:
         return [replace(asked, faults=first.faults), *passed]
 
 
+def _worked_around(row: Row, faults: Faults) -> Row:
+    names = tuple(fault.name for fault in faults)
+    steps = [fault.workaround.description for fault in faults if fault.workaround]
+    remarks = (f"Built {' and '.join(steps)}", *row.remarks)
+    return replace(row, faults=names, stepped_around=True, remarks=remarks)
+
+
+def _signature(row: Row) -> Signature:
+    return Signature.of(row.verdict, row.stage, row.symptom)
+
+
 def _without(faults: Sequence[KnownFault], fault: KnownFault) -> Faults:
     return tuple(other for other in faults if other is not fault)
 
 
 def _is_same_failure(one: Row, other: Row) -> bool:
     """Whether a module and its translation fail in the same way, down to the wrong values."""
-    first, second = (Signature.of(row.verdict, row.stage, row.symptom) for row in (one, other))
-    if not first.matches(second) or one.input_set != other.input_set:
+    if not _signature(one).matches(_signature(other)) or one.input_set != other.input_set:
         return False
     match one.symptom, other.symptom:
         case Died() as first_death, Died() as second_death:

@@ -12,6 +12,8 @@ import kit
 from kit.hunter.checking import occurrences_on, runner_for
 from kit.hunter.plan import HuntPlan
 from kit.runner.case import Case
+from kit.runner.faults.records import find_fault
+from kit.runner.runner import Runner
 from kit.runner.session import stream
 
 IN_PLACE = {"passes": ["ConvertToDataflow", "DataflowUseInplaceCalls"]}
@@ -302,6 +304,15 @@ def test_other_occurrences_of_a_wrong_value(form, body, values, options, known):
 def test_other_occurrences_of_an_error_or_a_crash(body, target, options, known):
     verdicts, name = outcome(relay(body, ramp(2)), ramp(2), target, **options)
     assert (verdicts[1:], name) == (["ok"], known)
+
+
+def test_a_failure_that_a_workaround_uncovers_is_kept():
+    program = kit.parse("def @main(%x: uint8, %y: float16) { (sign(%x), atan(%y)) }")
+    runner = Runner(catalogue=(find_fault("unsigned-sign"),))
+    (row,) = runner.rows(Case.of(program, None, lambda: None), kit.target("llvm"))
+    assert (row.faults, row.hidden_failure.faults) == ((), ("unsigned-sign",))
+    assert "cannot make uint" in row.message
+    assert "atan" in row.hidden_failure.message
 
 
 def test_canonicalize_bindings_alone_lets_a_variable_escape():
