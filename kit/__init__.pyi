@@ -27,6 +27,7 @@ from .reproduce.passes.listing import list_pipelines as list_pipelines
 from .reproduce.passes.tracing import relax_ast as relax_ast
 from .reproduce.reduction import reduce as reduce
 from .reproduce.survey import survey as survey
+from .runner.saved_table import program_of as program_of
 from .runner.speedups import compare as compare
 from .runner.targets import target as target
 from .ui.coverage_plot import plot_coverage as plot_coverage

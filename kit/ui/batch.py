@@ -1,6 +1,6 @@
 """The programs of one press of a Run button, and the rows that have arrived so far."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any, Self
@@ -9,11 +9,15 @@ import pandas as pd
 
 from kit.api import labelled_frame
 from kit.errors import InputError
+from kit.formats.relay.program import Program
+from kit.generator.settings import Settings
 from kit.runner.rows import Row, labels_of, variant_labels
+from kit.runner.saved_table import Recipe, generated_recipe, saved_table, text_recipe
 from kit.runner.speedups import baseline_label, compare
 from kit.runner.target import Target
 from kit.runner.targets import find_targets
 from kit.ui.controls import SIZE, SLIDERS
+from kit.ui.pair_results import PairResult
 from kit.ui.source import ProgramSource, keywords
 
 _MAX_SEEDS = 1000
@@ -33,6 +37,8 @@ class Batch:
         #: For each program, the seed and settings that replace `base`'s. They become columns.
         self.labels = labels
         self.rows: list[Row] = []
+        self.is_running = True
+        self._recipes: list[Recipe] = []
 
     @classmethod
     def seeds(cls, source: ProgramSource, targets: Sequence[Target], count: int) -> Self:
@@ -60,6 +66,14 @@ class Batch:
     def is_single(self) -> bool:
         return not self.labels[0]
 
+    @property
+    def cell_count(self) -> int:
+        return len(self.labels) * len(self.targets)
+
+    def cells_of(self, position: int) -> range:
+        """Return a program's cells, which are numbered by program and then by target."""
+        return range(position * len(self.targets), (position + 1) * len(self.targets))
+
     def source(self, position: int) -> ProgramSource:
         """Return the program at this position. It is generated on demand, and is not kept."""
         if self.is_single:
@@ -67,13 +81,39 @@ class Batch:
         settings = self.base.settings | self.labels[position]
         return ProgramSource.generate(settings.pop("seed"), settings, self.base.lacks)
 
-    def frame(self, baseline: int) -> pd.DataFrame:
-        """Return the table so far, with speed-ups once the target at `baseline` has a row."""
-        rows = list(self.rows)
+    def programs(self) -> Iterator[Program]:
+        """Yield the programs to run, and note what a saved table needs to generate each again."""
+        for source in map(self.source, range(len(self.labels))):
+            if source.seed is not None:
+                settings = Settings(**source.in_effect)
+                self._recipes.append(generated_recipe(source.program, source.seed, settings))
+            yield source.program
+
+    def name(self, position: int) -> str:
+        return ", ".join(f"{name} {value}" for name, value in self.labels[position].items())
+
+    def results(self) -> dict[int, PairResult]:
+        """Return the results so far, by cell."""
+        rows, results = list(self.rows), dict[int, PairResult]()
+        for row in rows:
+            cell = self.cells_of(row.position)[row.target_position]
+            if row.stepped_around:
+                results[cell] = PairResult(results[cell].asked, row)
+            else:
+                results[cell] = PairResult(row, is_open=self.is_running and row is rows[-1])
+        return results
+
+    def frame(self, baseline: int, rows: Sequence[Row]) -> pd.DataFrame:
+        """Return these rows as a table, with speed-ups if the target at `baseline` has one."""
         frame, positions = labelled_frame(rows, self.labels), [row.target_position for row in rows]
         if len(self.targets) == 1 or baseline not in positions:
             return frame
         return compare(frame, variant_labels(frame)[positions.index(baseline)])
+
+    def csv(self, baseline: int) -> str:
+        rows = list(self.rows)
+        recipes = self._recipes or [text_recipe(self.base.program)]
+        return saved_table(self.frame(baseline, rows), [recipes[row.position] for row in rows])
 
 
 def find_baseline(targets: Sequence[Target], baseline: str) -> int | None:

@@ -1,32 +1,49 @@
-"""The table of the latest run, with its progress and its plot."""
+"""The results of the latest run: a line for each target, or a grid if there are many programs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import traitlets
 
 from kit.errors import InputError
-from kit.runner.rows import Row, labels_of, to_csv, to_frame
+from kit.runner.faults.records import find_fault, working_around
+from kit.runner.rows import Row, labels_of, to_frame
 from kit.runner.target import Target
-from kit.ui import table
 from kit.ui.batch import Batch, find_baseline
+from kit.ui.pair_results import PairResult, tally
 from kit.ui.panel import Banner, Panel, view_files, view_script
+from kit.ui.result_grid import FILTERS, format_cells, format_layout, shown_programs
+from kit.ui.result_lines import format_line
 from kit.ui.source import ProgramSource
+
+_PIXELS_PER_INCH = 96
+_LEAST_PLOT_WIDTH = 340
 
 
 class ResultsPanel(Panel):
-    _esm = view_script("results.js")
-    _css = view_files("results.css")
+    _esm = view_script("result_lines.js", "result_grid.js", "results.js")
+    _css = view_files("results.css", "result_grid.css")
 
-    table = traitlets.Dict().tag(sync=True)
+    #: The run's title and targets. It is empty while there is no table.
+    heading = traitlets.Dict().tag(sync=True)
+    #: A run that has started. Until it has a row, the previous table stays under this title.
     progress = traitlets.Dict().tag(sync=True)
-    plot = traitlets.Unicode().tag(sync=True)
+    tally = traitlets.Dict().tag(sync=True)
+    #: The lines of a single program, or the line of the grid's `opened` cell.
+    lines = traitlets.List[dict[str, Any]]().tag(sync=True)
+    #: The grid's layout seldom changes, so it is sent apart from its cells.
+    grid = traitlets.Dict().tag(sync=True)
+    cells = traitlets.Dict().tag(sync=True)
+    opened = traitlets.Int(None, allow_none=True).tag(sync=True)
+    filter = traitlets.Enum(list(FILTERS), next(iter(FILTERS))).tag(sync=True)
     #: The target that speed-ups are relative to. It defaults to the first natively timed one.
     baseline = traitlets.Unicode().tag(sync=True)
-    #: Whether the table and a full-sized plot replace the graph.
-    enlarged = traitlets.Bool(False).tag(sync=True)
-    #: Whether the rows belong to a single program that is no longer the one shown.
+    #: The width of the plot in pixels, while it and the table replace the graph. Otherwise 0.
+    plot_width = traitlets.Int(0).tag(sync=True)
+    plot = traitlets.Dict().tag(sync=True)
+    #: Whether the rows belong to a single program that is not the one shown.
     stale = traitlets.Bool(False).tag(sync=True)
 
     def __init__(
@@ -41,91 +58,156 @@ class ResultsPanel(Panel):
         self._show = show
         self._reduce = reduce
         self._batches = 0
-        self._rows: list[dict[str, Any]] = []
-        self.react("baseline", self._publish_table)
-        self.react("enlarged", self.draw_plot)
-        self.actions |= {"show_program": self._show_program, "reduce": self._reduce_row}
+        self._shown: ProgramSource | None = None
+        for trait in ("baseline", "opened", "filter"):
+            self.react(trait, self._publish)
+        for trait in ("baseline", "plot_width"):
+            self.react(trait, self._draw_plot)
+        self.actions |= {"show_program": self._show_program, "reduce": self._reduce_cell}
 
-    def begin(self, batch: Batch) -> None:
-        self.batch = batch
-        self._batches += 1
-        self._rows = []
-        with self.hold_sync():
-            self.plot, self.stale = "", False
+    def expect(self, batch: Batch) -> None:
+        """Announce a run. It may yet be refused, so it replaces a table only once it has a row."""
+        self._shown = batch.base
+        if self.batch is None:
             self.update(batch)
+        else:
+            self.progress = {"starting": f"Starting {batch.title}…"}
 
-    def update(self, batch: Batch, running: bool = True) -> None:
-        done = sum(not row.stepped_around for row in batch.rows)
-        total = len(batch.labels) * len(batch.targets)
-        count = f"{done} of {total}"
-        state = count if running else f"stopped at {count}" if done < total else ""
-        text = ": ".join(filter(None, [state, table.tally(batch.rows)]))
+    def update(self, batch: Batch) -> None:
         with self.hold_sync():
-            self._publish_table()
-            self.progress = {"done": done, "total": total, "running": running, "text": text}
+            if batch is not self.batch:
+                self.batch = batch
+                self._batches += 1
+                self.opened, self.filter = None, next(iter(FILTERS))
+                self.compare_with(self._shown or batch.base)
+                self._draw_plot()
+            self._publish()
+            done = sum(not row.stepped_around for row in batch.rows)
+            self.progress = {"done": done, "total": batch.cell_count} if batch.is_running else {}
+
+    def finish(self, batch: Batch) -> None:
+        batch.is_running = False
+        if batch.rows:
+            self.update(batch)
+            self._draw_plot()
+            return
+        self.progress = {}
+        if batch is self.batch:
+            self.batch, self.heading, self.plot_width = None, {}, 0
 
     def frame(self) -> pd.DataFrame:
-        return self.batch.frame(self._baseline_place(self.batch)) if self.batch else to_frame([])
+        batch = self.batch
+        return batch.frame(self._baseline_place(batch), list(batch.rows)) if batch else to_frame([])
 
     def csv(self) -> str:
-        if (frame := self.frame()).empty:
+        if not (self.batch and self.batch.rows):
             raise InputError("There is no table to save yet. Press Run first.")
-        return to_csv(frame)
-
-    def draw_plot(self) -> None:
-        from kit.ui import plots  # Matplotlib is slow to import, and would delay the first graph.
-
-        frame = self.frame()
-        if not plots.timed(frame).empty:
-            size = plots.FULL if self.enlarged else plots.THUMBNAIL
-            self.plot = plots.themed_svg(plots.plot(frame, size))
+        return self.batch.csv(self._baseline_place(self.batch))
 
     def compare_with(self, shown: ProgramSource) -> None:
-        if self.batch and self.batch.is_single:
-            self.stale = not self.batch.base.is_same(shown)
+        self._shown = shown
+        batch = self.batch
+        self.stale = batch is not None and batch.is_single and not batch.base.is_same(shown)
 
     def _baseline_place(self, batch: Batch) -> int:
         chosen = find_baseline(batch.targets, self.baseline)
-        targets = enumerate(batch.targets)
-        timed = (at for at, target in targets if target.build and target.timing == "native")
+        timed = (
+            at
+            for at, target in enumerate(batch.targets)
+            if target.build and target.timing == "native" and not target.unavailable
+        )
         return next(timed, 0) if chosen is None else chosen
 
-    def _publish_table(self) -> None:
+    def _publish(self) -> None:
         if (batch := self.batch) is None:
             return
-        variants = [target.variant for target in batch.targets]
-        baseline = self._baseline_place(batch)
-        names = labels_of(variants, versions=False)
-        compared = self.frame()
-        for row in batch.rows[len(self._rows) : len(compared)]:
-            labels = batch.labels[row.position]
-            self._rows.append(table.format_row(row, labels, names[row.target_position]))
-        rows = list(self._rows)
-        if "speedup" in compared:
-            for at, speedup, noise in compared[["speedup", "within_noise"]].dropna().itertuples():
-                is_baseline = batch.rows[at].target_position == baseline
-                rows[at] = table.with_speedup(rows[at], speedup, noise, is_baseline)
-        hidden = {
-            "program": batch.is_single,
-            "tvm": len({tvm for _, _, tvm in variants if tvm}) < 2,
-            "speedup": len(variants) < 2,
-        }
-        self.table = {
-            "batch": self._batches,
-            "title": batch.title,
-            "columns": table.columns([name for name, is_hidden in hidden.items() if is_hidden]),
-            "rows": rows,
-            "targets": labels_of(variants),
-            "baseline": baseline,
-        }
+        results = batch.results()
+        programs = [0] if batch.is_single else shown_programs(batch, results, self.filter)
+        cells = [cell for position in programs for cell in batch.cells_of(position)]
+        with self.hold_sync():
+            self.heading = {
+                "batch": self._batches,
+                "title": batch.title,
+                "targets": _target_labels(batch),
+                "baseline": self._baseline_place(batch),
+                "filters": [] if batch.is_single else list(FILTERS),
+            }
+            counted = [results[cell] for cell in cells if cell in results]
+            self.tally = {"scope": _scope(batch, results, programs), "counts": tally(counted)}
+            if batch.is_single:
+                self.grid, self.cells = {}, {}
+            else:
+                self.grid = format_layout(batch, programs)
+                self.cells = format_cells([*map(results.get, cells)], self.grid["wide"])
+                cells = [cell for cell in cells if cell == self.opened]
+            self.lines = self._format_lines(batch, results, cells) if cells else []
 
-    def _reduce_row(self, index: int) -> None:
-        if batch := self.batch:
-            self.enlarged = False
-            row = batch.rows[index]
-            self._reduce(batch.source(row.position), batch.targets[row.target_position], row)
+    def _format_lines(
+        self, batch: Batch, results: Mapping[int, PairResult], cells: Sequence[int]
+    ) -> list[dict[str, Any]]:
+        """Format cells of one program. Only its own rows are compared, to keep this cheap."""
+        position, place = cells[0] // len(batch.targets), self._baseline_place(batch)
+        own = batch.cells_of(position)
+        present = [results[cell] for cell in own if cell in results]
+        rows = [row for result in present for row in (result.asked, result.retried) if row]
+        compared = dict(zip(rows, batch.frame(place, rows).to_dict("records"), strict=True))
+        lines = []
+        for cell, target in zip(own, _target_labels(batch), strict=True):
+            line = {"cell": cell, "position": position, "program": batch.name(position)}
+            if result := results.get(cell):
+                record = compared[result.sound] if result.sound else {}
+                claim = None if pd.isna(record.get("claim")) else record["claim"]
+                line |= format_line(
+                    result, claim, record.get("speedup", 0), results.get(own[place])
+                )
+            else:
+                line |= {"verdict": "waiting…" if batch.is_running else "not run"}
+            lines.append(line | {"target": target})
+        return [line for line in lines if line["cell"] in cells]
+
+    def _draw_plot(self) -> None:
+        if not (self.batch and self.plot_width):
+            self.plot = {}
+            return
+        from kit.ui import plots  # Matplotlib is slow to import, and would delay the first graph.
+
+        if self.batch.is_running:  # Drawing would disturb the timings.
+            self.plot = {"absent": "The plot is drawn when the run ends."}
+        elif plots.timed(frame := self.frame()).empty:
+            self.plot = {"absent": "There is nothing to plot, since no correct run was timed."}
+        else:
+            size = max(self.plot_width, _LEAST_PLOT_WIDTH) / _PIXELS_PER_INCH, plots.FULL[1]
+            self.plot = {"svg": plots.themed_svg(plots.plot(frame, size))}
+
+    def _reduce_cell(self, index: int) -> None:
+        batch = self.batch
+        if not (batch and (result := batch.results().get(index)) and (row := result.failure)):
+            return
+        self.plot_width = 0
+        target = batch.targets[row.target_position]
+        if row.stepped_around:
+            target = working_around(target, [*map(find_fault, row.faults)])
+            row = replace(row, faults=(), stepped_around=False)
+        self._reduce(batch.source(row.position), target, row)
 
     def _show_program(self, index: int) -> None:
         if self.batch:
-            self.enlarged = False
+            self.plot_width = 0
             self._show(self.batch.source(index))
+
+
+def _target_labels(batch: Batch) -> list[str]:
+    return labels_of([target.variant for target in batch.targets])
+
+
+def _scope(batch: Batch, results: Mapping[int, PairResult], programs: Sequence[int]) -> str:
+    """Say what the tally counts, if that is not the whole run."""
+    parts = []
+    if len(results) < batch.cell_count:
+        parts.append(
+            f"{'' if batch.is_running else 'stopped at '}{len(results)} of {batch.cell_count}"
+        )
+    begun = len({result.asked.position for result in results.values()})
+    if len(programs) < begun:
+        parts.append(f"showing {len(programs)} of {begun} program{'s' * (begun > 1)}")
+    return ", ".join(parts)

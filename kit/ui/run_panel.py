@@ -6,6 +6,7 @@ from functools import partial
 
 import traitlets
 
+from kit.runner.rows import Row
 from kit.runner.session import stream
 from kit.ui.batch import Batch
 from kit.ui.controls import SIZE, SLIDERS
@@ -15,7 +16,7 @@ from kit.ui.selection import Selection
 from kit.ui.source import ProgramSource
 from kit.ui.tasks import Task, TaskSlot
 
-# The whole table is sent each time, so a long one is sent less often.
+# Each update goes through all the rows, so a long table is updated less often.
 _ROWS_PER_SECOND_OF_DELAY = 500
 
 
@@ -47,22 +48,31 @@ class RunPanel(Panel):
         }
 
     def _start(self, batch: Batch) -> None:
+        if self.running:  # The second press was sent before its button was disabled.
+            return
         self.tasks.require_idle()
         self.running = True
-        self._results.begin(batch)
-        self.tasks.start(partial(self._work, batch), self._end, "A run")
+        self._results.expect(batch)
+        self.tasks.start(partial(self._work, batch), partial(self._end, batch), "A run")
 
     def _work(self, batch: Batch, task: Task) -> None:
-        programs = (batch.source(position).program for position in range(len(batch.labels)))
         next_update = 0.0
-        with self.banner.catching():
-            for row in stream(programs, batch.targets, stop=task.stop):
-                batch.rows.append(row)
-                if (now := time.monotonic()) >= next_update:
-                    task.deliver(self._results.update, batch)
-                    next_update = now + len(batch.rows) // _ROWS_PER_SECOND_OF_DELAY
-        task.deliver(self._results.update, batch, False)
-        self._results.draw_plot()
 
-    def _end(self) -> None:
+        def update() -> None:
+            nonlocal next_update
+            if (now := time.monotonic()) >= next_update:
+                task.deliver(self._results.update, batch)
+                next_update = now + len(batch.rows) // _ROWS_PER_SECOND_OF_DELAY
+
+        def add_untimed(row: Row) -> None:
+            batch.rows.append(row)
+            update()
+
+        rows = stream(batch.programs(), batch.targets, stop=task.stop, on_verdict=add_untimed)
+        for index, row in enumerate(rows):
+            batch.rows[index] = row
+            update()
+
+    def _end(self, batch: Batch) -> None:
         self.running = False
+        self._results.finish(batch)

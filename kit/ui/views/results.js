@@ -1,26 +1,4 @@
-function tableRow(model, row, index, columns) {
-  const cells = columns.map(({ name, numeric }) => {
-    const text = row.cells[name];
-    if (name === "program") {
-      const show = () => ask(model, "show_program", { index: row.program });
-      return h("td", {}, button(text, "Show this program", show, { class: "rl-link" }));
-    }
-    if (name === "verdict") {
-      const reduce = row.tone === "fault" && button("Reduce", "Find the smallest program that fails in the same way", () => {
-        ask(model, "reduce", { index });
-      }, { class: "rl-link" });
-      return h("td", { title: row.meaning }, h("span", { class: `rl-verdict ${row.tone}` }, text), reduce);
-    }
-    if (name === "note") {
-      const more = row.details && h("details", {}, h("summary", {}, text), h("pre", {}, row.details));
-      return h("td", { class: "rl-note" }, more || text);
-    }
-    if (name === "target") return h("td", { title: text }, h("div", { class: "rl-name rl-clipped" }, text));
-    const emulated = name === "run" && row.emulated && "Measured under an emulator, so it says nothing about real hardware";
-    return h("td", { class: numeric && "rl-number", title: emulated }, emulated ? h("i", {}, `(${text})`) : text);
-  });
-  return h("tr", { "data-tone": row.tone }, cells);
-}
+const PLOT_MARGINS = 28;
 
 function render({ model, el }) {
   const title = h("b");
@@ -28,72 +6,64 @@ function render({ model, el }) {
     ask(model, "show_program", { index: 0 });
   }, { class: "rl-link" });
   const progress = h("progress", { "aria-label": "progress of the run" });
-  const status = h("span", { class: "rl-tally rl-clipped", role: "status" });
-  const onlyFaults = h("input", { type: "checkbox" });
-  onlyFaults.addEventListener("change", () => el.classList.toggle("only-faults", onlyFaults.checked));
-  const filter = h("label", { title: "Hide the rows that show no fault" }, onlyFaults, "faults only");
-  const fold = button("▾", "Hide or show the table", () => setOpen(!isOpen()), {
-    "aria-label": "table",
-  });
-  const isOpen = () => fold.ariaExpanded === "true";
-  const setOpen = (open) => Object.assign(fold, { ariaExpanded: open, textContent: open ? "▾" : "▸" });
-  const baseline = h("select", { "aria-label": "baseline" });
-  baseline.addEventListener("change", () => store(model, "baseline", baseline.value));
+  const tally = h("span", { class: "rl-tally", role: "status" });
+  const fold = button("", "Hide or show the table", () => setOpen(body.hidden), { "aria-label": "table" });
+  const setOpen = (open) => {
+    Object.assign(fold, { ariaExpanded: open, textContent: open ? "▾" : "▸" });
+    body.hidden = !open;
+  };
+  const menu = (trait, label) => h("select", { "aria-label": label, onchange: ({ target }) => store(model, trait, target.value) });
+  const offer = (select, labels) => select.replaceChildren(...labels.map((label) => h("option", { value: label }, label)));
+  const [baseline, filter] = [menu("baseline", "baseline"), menu("filter", "programs to show")];
   const comparison = h("label", { title: "The target that speed-ups are relative to" }, "baseline", baseline);
-  const enlarge = button("", "Switch between the graph and a full-sized table and plot", () => {
-    store(model, "enlarged", !model.get("enlarged"));
+  const showPlot = button("", "Switch between the graph and a plot of the times", () => {
+    store(model, "plot_width", model.get("plot_width") ? 0 : el.clientWidth - PLOT_MARGINS);
   });
-  const [head, body] = [h("thead"), h("tbody")];
-  const plot = h("div", { class: "rl-plot", role: "img", "aria-label": "plot of the table's times" });
+  const plot = h("div", { class: "rl-plot" });
+  const body = h("div", { class: "rl-results-body" }, resultGrid(model), resultLines(model));
+  const controls = h("span", { class: "rl-row rl-results-controls" }, filter, comparison, showPlot);
 
-  mount(
-    el,
-    "results",
-    h("div", { class: "rl-row" }, fold, title, stale, h("span", { class: "rl-gap" }), progress, status, comparison, filter, enlarge),
-    h("div", { class: "rl-split" }, h("div", { class: "rl-table", tabindex: 0 }, h("table", {}, head, body)), plot),
-  );
+  mount(el, "results", h("div", { class: "rl-row" }, fold, title, stale, progress, tally, controls), body, plot);
 
   let shownBatch = null;
-  let shownRows = [];
-  watch(model, "table", ({ batch, title: heading, columns, rows, targets, baseline: place }) => {
-    el.hidden = !batch;
-    if (!batch) return;
-    if (batch !== shownBatch) {
-      shownBatch = batch;
-      title.textContent = title.title = heading;
-      const headings = columns.map(({ label, help, numeric }) => {
-        return h("th", { scope: "col", title: help, class: numeric && "rl-number" }, label);
-      });
-      head.replaceChildren(h("tr", {}, headings));
-      body.replaceChildren();
-      shownRows = [];
-      baseline.replaceChildren(...targets.map((label) => h("option", { value: label }, label)));
-      comparison.hidden = targets.length < 2;
+  const drawHeading = () => {
+    const [heading, { starting, done, total }] = [model.get("heading"), model.get("progress")];
+    el.hidden = !heading.batch;
+    if (el.hidden) return;
+    if (heading.batch !== shownBatch) {
+      shownBatch = heading.batch;
+      offer(baseline, heading.targets);
+      offer(filter, heading.filters);
+      comparison.hidden = heading.targets.length < 2;
+      filter.hidden = !heading.filters.length;
+      el.classList.toggle("rl-many", !filter.hidden);
       setOpen(true);
     }
-    baseline.selectedIndex = place;
-    // Draw only new and changed rows, to keep the scroll position and any expanded notes.
-    rows.forEach((row, index) => {
-      const json = JSON.stringify(row.cells);
-      if (json === shownRows[index]) return;
-      const element = tableRow(model, row, index, columns);
-      if (index < shownRows.length) body.rows[index].replaceWith(element);
-      else body.append(element);
-      shownRows[index] = json;
-    });
+    baseline.selectedIndex = heading.baseline;
+    filter.value = model.get("filter");
+    title.textContent = title.title = starting ?? heading.title;
+    el.classList.toggle("rl-superseded", Boolean(starting));
+    stale.hidden = Boolean(starting) || !model.get("stale");
+    progress.hidden = !starting && !total;
+    if (done) Object.assign(progress, { max: total, value: done });
+    else progress.removeAttribute("value");
+  };
+  for (const trait of ["heading", "progress", "filter", "stale"]) watch(model, trait, drawHeading);
+  watch(model, "tally", ({ scope, counts = [] }) => {
+    const chips = counts.flatMap((count) => [" ", resultChip(count, count.text)]);
+    tally.replaceChildren(scope ? `${scope}${counts.length ? ":" : ""}` : "", ...chips);
   });
-  watch(model, "progress", ({ done, total, running, text }) => {
-    progress.hidden = !running;
-    if (running) Object.assign(progress, { max: total, value: done });
-    status.textContent = status.title = text ?? "";
-  });
-  watch(model, "enlarged", (enlarged) => {
-    el.classList.toggle("rl-enlarged", enlarged);
-    enlarge.textContent = enlarged ? "Shrink" : "Enlarge";
-    fold.hidden = enlarged;
+  watch(model, "plot_width", (width) => {
+    el.classList.toggle("rl-enlarged", width > 0);
+    showPlot.textContent = width ? "Back to the graph" : "Plot";
+    fold.hidden = width > 0;
+    plot.hidden = !width;
     setOpen(true);
   });
-  watch(model, "stale", (isStale) => (stale.hidden = !isStale));
-  // This markup is safe: Matplotlib draws labels as outlines, not as text.
-  watch(model, "plot", (svg) => (plot.innerHTML = svg));
+  watch(model, "plot", ({ svg, absent = "Drawing the plot…" }) => {
+    if (!svg) return plot.replaceChildren(h("p", { class: "rl-advice" }, absent));
+    // This markup is safe: Matplotlib draws labels as outlines, not as text.
+    plot.innerHTML = svg;
+    Object.assign(plot.firstChild, { role: "img", ariaLabel: "plot of the table's times" });
+  });
 }

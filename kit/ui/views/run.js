@@ -1,3 +1,16 @@
+const DOUBLE_PRESS_MS = 500;
+
+/** Drops the rest of a double click, which may land on whatever has moved under the pointer. */
+function ignoreRepeatedClicks() {
+  const ended = new AbortController();
+  const drop = (event) => {
+    if (event.detail < 2) return ended.abort();
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  for (const type of ["mousedown", "click"]) window.addEventListener(type, drop, { capture: true, signal: ended.signal });
+}
+
 function render({ model, el }) {
   const count = (value, label) => {
     return h("input", { type: "number", min: 1, value, "aria-label": label, title: label });
@@ -10,16 +23,25 @@ function render({ model, el }) {
     model.get("sweepable").map(({ name, label }) => h("option", { value: name }, label)),
   );
 
-  const run = button("Run", "Compile and run this program on the ticked targets", () => {
-    ask(model, "run");
-  }, { class: "rl-primary" });
+  let started = -Infinity;
+  const start = (action, options) => {
+    started = performance.now();
+    ignoreRepeatedClicks();
+    ask(model, action, options);
+  };
+  const run = button("Run", "Compile and run this program on the ticked targets", () => start("run"), { class: "rl-primary" });
   const runSeeds = button("Run seeds", "Run consecutive seeds with these settings, starting at the current seed", () => {
-    ask(model, "run_seeds", { count: Number(seeds.value) });
+    start("run_seeds", { count: Number(seeds.value) });
   });
   const sweep = button("Sweep", "Run a few seeds at each value of one slider", () => {
-    ask(model, "sweep", { setting: swept.value, count: sweepSeeds.disabled ? 1 : Number(sweepSeeds.value) });
+    start("sweep", { setting: swept.value, count: sweepSeeds.disabled ? 1 : Number(sweepSeeds.value) });
   });
   const stop = button("Stop", "Stop now, and keep the rows so far", () => ask(model, "stop"));
+  // Stop takes the focus when a run starts, so a held or doubled key would end the run at once.
+  stop.addEventListener("keydown", (event) => {
+    const isRepeated = event.repeat || performance.now() - started < DOUBLE_PRESS_MS;
+    if (isRepeated && ["Enter", " "].includes(event.key)) event.preventDefault();
+  });
 
   mount(
     el,

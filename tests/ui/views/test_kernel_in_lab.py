@@ -60,4 +60,4 @@ def test_a_restart_during_a_run_leaves_no_worker_and_says_what_to_do(explorer, p
     run_cell(page, "import kit; kit.explorer(depth=1, targets=['llvm-quick'])")
     fresh = page.locator(".rl-explorer").nth(1)
     press(fresh, "Run")
-    expect(fresh.locator(".rl-plot svg")).to_be_visible()
+    expect(fresh.locator(".rl-pair[data-kind]")).to_be_visible()
