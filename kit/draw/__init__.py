@@ -2,8 +2,8 @@
 
 `flow` turns a program into nested boxes of vertices, and `folding` chooses which boxes are open.
 `captions` sizes each shape from its text, `placement` has Graphviz arrange the shapes of a
-function, `packing` fits the functions to a canvas, and `svg_text` writes the picture. No step
-measures a font. `dot_text` writes a diagram as DOT, which `layout` renders as SVG or PNG.
+function, `columns` and `packing` fit the functions to a canvas, and `svg_text` writes the picture.
+No step measures a font. `dot_text` writes a diagram as DOT, which `layout` renders as SVG or PNG.
 """
 
 from kit.draw import layout

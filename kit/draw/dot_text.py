@@ -21,7 +21,7 @@ _LINKS: dict[Link, dict[str, str]] = {
 }
 _FONT = {"fontname": "monospace", "fontcolor": TEXT_COLOUR, "fontsize": "12"}
 _GRAPH = {**_FONT, **SEARCH, "labeljust": "l", "nodesep": "0.14", "ranksep": "0.3", "pad": "0.08"}
-_NODE = {**_FONT, "margin": "0.08,0.03", "width": "0.07", "height": "0.07"}
+_NODE = {**_FONT, "margin": "0.07,0.02", "width": "0.07", "height": "0.07"}
 _EDGE = {**_FONT, "arrowsize": "0.55", "fontsize": "11", "labeldistance": "1.3", "labelangle": "25"}
 
 
@@ -52,7 +52,11 @@ def _add_items(graph: graphviz.Digraph, box: Box) -> None:
         outline, inside = colours_of(item)
         look = {"id": item.key, "class": classes_of(item), "color": outline, "fillcolor": inside}
         if isinstance(item, Vertex):
-            label = "<br/>".join(map(_markup, caption(item))) or " "
+            # Graphviz sets a table's rows further apart than the lines of one text.
+            rows = "".join(f"<tr><td>{_markup(line)}</td></tr>" for line in caption(item))
+            label = (
+                f'<table border="0" cellspacing="0" cellpadding="1">{rows}</table>' if rows else " "
+            )
             graph.node(item.key, f"<{label}>", **look, **_outline(item))
         else:
             look |= {"label": f"<<b>{_markup(heading(item))}</b>>", "style": "rounded,filled"}
@@ -77,7 +81,7 @@ def _markup(line: Line) -> str:
 
 
 def _read_lines(label: str | None) -> list[str]:
-    lines = re.split(r"<br/>|(?<!\\)\\n", label or "")
+    lines = re.split(r"</tr><tr>|<br/>|(?<!\\)\\n", label or "")
     return [html.unescape(re.sub(r"<.*?>", "", line)).replace("\\\\", "\\") for line in lines]
 
 

@@ -25,6 +25,8 @@ from kit.semantics.typed import TypedProgram
 
 #: The share of a canvas that shapes may cover. Edges and the layout's gaps need the rest.
 _DENSITY = 0.42
+#: Until unfolded vertices cover this share of that, a box is opened even if it does not fit.
+_LEAST_UNFOLDED = 0.45
 #: The room for a program that is too large to be drawn in full, if no other is given.
 _PAGE = Room(1000, 800)
 #: In square pixels: what the outline and heading of an open box take, and what a folded one does.
@@ -144,34 +146,43 @@ class Diagram:
         self._open_within(functions)
 
     def _open_within(self, boxes: list[Box]) -> None:
-        """Open what the room allows: the first box from the outside in, and then the next."""
+        """Open what the room allows: each box from the outside in, before any of the next."""
         room = self._room or (_PAGE if self._is_large else None)
-        spare_area = _DENSITY * room.width * room.height if room else float("inf")
-        spare_area -= sum(map(self._area, boxes))
-        spare_shapes = SHAPES_SHOWN - self._shown(self._root)
+        budget = _DENSITY * room.width * room.height if room else float("inf")
+        used, shown = sum(map(self._area, boxes[:1])), self._shown(self._root)
+        unfolded = sum(self._area(box, boxes_count=False) for box in boxes)
+        is_full = False
         for outermost in boxes:
-            queue = deque([outermost])
+            queue, is_too_late = deque([outermost]), is_full
             while queue:
                 box = queue.popleft()
                 if box not in self._open and self._choices.get(box, True):
                     self._open.add(box)
                     shapes, area = self._shown(box) - 1, self._area(box) - _FOLDED_AREA
-                    # A folded group means little, so some are opened even if they do not fit.
-                    fits = spare_area >= (0 if box.kind is Kind.GROUP else area)
-                    if shapes <= spare_shapes and (fits or _is_tiny(box)):
-                        spare_shapes, spare_area = spare_shapes - shapes, spare_area - area
+                    fits = not is_too_late and (used + area <= budget or _is_tiny(box))
+                    # Scrolling is better than a picture that is little more than folded boxes.
+                    if (
+                        fits or unfolded < _LEAST_UNFOLDED * budget
+                    ) and shown + shapes <= SHAPES_SHOWN:
+                        used, shown = used + area, shown + shapes
+                        unfolded += self._area(box, boxes_count=False)
                     else:
                         self._open.remove(box)
+                        is_full = True
                 if box in self._open and box.kind is Kind.GROUP:
                     queue.extendleft(reversed(box.boxes()))
                 elif box in self._open:
                     queue += box.boxes()
 
-    def _area(self, item: Vertex | Box) -> float:
+    def _area(self, item: Vertex | Box, boxes_count: bool = True) -> float:
         if isinstance(item, Vertex):
             width, height = size_of(item)
             return (width + SHAPE_GAP) * (height + ROW_GAP)
-        return _OPEN_AREA + sum(map(self._area, item.items)) if item in self._open else _FOLDED_AREA
+        if item not in self._open:
+            return boxes_count * _FOLDED_AREA
+        return boxes_count * _OPEN_AREA + sum(
+            self._area(inner, boxes_count) for inner in item.items
+        )
 
     def _cost(self, item: Vertex | Box) -> int:
         if isinstance(item, Box):

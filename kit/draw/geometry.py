@@ -33,6 +33,10 @@ class Rect(NamedTuple):
     def bottom(self) -> float:
         return self.top + self.height
 
+    def meets(self, other: Rect) -> bool:
+        across = self.left < other.right and other.left < self.right
+        return across and self.top < other.bottom and other.top < self.bottom
+
     def moved(self, by: complex) -> Rect:
         return Rect(self.left + by.real, self.top + by.imag, self.width, self.height)
 

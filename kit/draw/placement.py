@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from kit.draw.captions import PADDING, heading, operand, size_of
 from kit.draw.engine import run_graphviz
-from kit.draw.geometry import Plan, Rect, Route
+from kit.draw.geometry import Plan, Rect, Route, bounds_of
 from kit.draw.parts import Box, Edge, Kind, Link, Vertex
 
 SEARCH = {
@@ -47,10 +47,15 @@ def place(items: list[Vertex | Box], edges: list[Edge]) -> Plan:
             left, bottom, right, top = map(float, found[name]["bb"].split(","))
             plan.shapes[part] = Rect(left, -top, right - left, top - bottom)
     arrivals = defaultdict(list)
+    frame = bounds_of(plan.shapes.values(), ())
     for line in laid_out.get("edges", ()):
         edge = edges[int(line["id"])]
         start, end = plan.shapes[edge.source], plan.shapes[edge.target]
         route = [_point(text) for text in line.get("pos", "").split()] or _straight(start, end)
+        if len(items) == 1:  # Graphviz lets an edge swing far outside its function's box.
+            route = [
+                complex(min(max(p.real, frame.left + 2), frame.right - 2), p.imag) for p in route
+            ]
         plan.routes.append((edge, route))
         if start.bottom < end.top:
             arrivals[edge.target].append((edge, route))

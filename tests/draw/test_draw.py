@@ -3,6 +3,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+import kit
+from kit.draw import Room, layout
+from kit.draw.captions import Line, clip
 from kit.draw.flow import data_flow
 from kit.draw.folding import Diagram
 from kit.draw.labels import short_type
@@ -12,6 +15,7 @@ from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.types import INT32, DataType, FuncType, RefType, TensorType, TupleType
 from kit.limits import SHAPES_SHOWN
+from kit.ui.controls import PRESETS
 from tests.paths import PROGRAMS
 
 SAMPLES = sorted(PROGRAMS.glob("*/program.relay"))
@@ -151,3 +155,27 @@ def test_names_are_escaped():
 
 def test_png():
     assert main("%x + %y").png().startswith(b"\x89PNG")
+
+
+def test_dot_is_drawn_with_the_same_shapes_and_labels_as_its_scene():
+    diagram = Diagram(kit.generate(3, **PRESETS["Everything"]), Room(800, 600))
+    diagram.mark(diagram.scene().root.vertices()[0].key, 'expected "<1>\\n"')
+
+    def contents(svg):
+        parts = ElementTree.fromstring(svg).iterfind(".//*[@data-key]")
+        keys = [(part.get("class"), part.get("data-key")) for part in parts]
+        return sorted(keys), sorted(texts(svg))
+
+    assert contents(layout.svg(diagram.dot())) == contents(diagram.svg())
+
+
+def test_dot_from_elsewhere_is_drawn():
+    svg = layout.svg(
+        'digraph { subgraph cluster_a { label="both"; a; b [label="B"] } a -> b -> c }'
+    )
+    assert sorted(texts(svg)) == ["B", "a", "both", "c"]
+
+
+def test_a_wide_character_takes_two_columns():
+    assert Line("結果", "title").width == Line("four", "title").width
+    assert clip("結果結果", 6) == "結果…"

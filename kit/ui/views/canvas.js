@@ -121,7 +121,7 @@ const camera = {
     const spare = Math.max(shapes[0].x + shapes[0].width - room.width / least, 0);
     const views = [0, 1, 2, 3, 4, 5, 6].map((step) => ({ x: (spare * step) / 6, y: 0, scale: least }));
     const counts = views.map((view) => nodes.filter((node) => camera.holds(view, room, node)).length);
-    return camera.within(views[counts.findIndex((count) => count >= 0.7 * Math.max(...counts))], graph, room, 0);
+    return camera.within(views[counts.findIndex((count) => count >= 0.95 * Math.max(...counts))], graph, room, 0);
   },
 
   /** Keeps the graph in sight. With no `overshoot`, a graph smaller than the canvas is centred. */
@@ -260,7 +260,7 @@ function canvas({ onpick, ontoggle, scales = [1, 1.4] }) {
   /** Applies the mode to the present graph and canvas. */
   function settle() {
     if (!graph || !room.width || !room.height) return;
-    if (mode === "held" && camera.wholeScale(graph, room) >= scales[0]) mode = "opening";
+    if (mode === "held" && Math.max(camera.wholeScale(graph, room), view.scale) > scales[0]) mode = "opening";
     if (mode === "opening") place(camera.opening(graph, room, scales));
     else if (mode === "whole") place(camera.whole(graph, room, scales[1]));
     else place(camera.within(view, graph, room));
@@ -402,14 +402,15 @@ function canvas({ onpick, ontoggle, scales = [1, 1.4] }) {
     landmark: () => (graph && (followed || mode === "steered") ? (watched()[0]?.key ?? "") : ""),
     /** In `svg`, the program's names are escaped. With `keep`, the view stays where the user has it. */
     show(svg, { keep = false } = {}) {
-      const earlier = keep && graph ? watched() : [];
+      const [earlier, label] = keep && graph ? [watched(), graph.shapes.get(followed)?.text] : [[]];
       sheet.innerHTML = svg;
       graph = svg ? readGraph(sheet.firstElementChild) : null;
       if (!graph) return place(view);
-      if (!keep) [mode, followed] = ["opening", ""];
+      if (!keep || graph.shapes.get(followed)?.text !== label) followed = "";
+      if (!keep) mode = "opening";
       else if (mode === "opening" && (toggled || !wasResized)) mode = "held";
       view = anchor(earlier);
-      if (mode === "held") view = camera.within({ ...view, scale: scales[0] }, graph, room, 0);
+      if (mode === "held") view = camera.within(view, graph, room, 0);
       [toggled, wasResized] = ["", false];
       settle();
     },

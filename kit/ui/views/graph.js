@@ -28,12 +28,12 @@ function graphView(model, onpick) {
   );
 
   let marks = ["", []];
-  let isInspectorMoving = false;
+  let isInspectorOpening = false;
   const decorate = (selected, idle) => {
     // The inspector takes room from the canvas, but a click on a node should not fold the graph.
-    if (!selected !== !marks[0]) {
-      isInspectorMoving = true;
-      requestAnimationFrame(() => setTimeout(() => (isInspectorMoving = false)));
+    if (selected && !marks[0]) {
+      isInspectorOpening = true;
+      requestAnimationFrame(() => setTimeout(() => (isInspectorOpening = false)));
     }
     marks = [selected, idle];
     graph.select(selected);
@@ -46,7 +46,7 @@ function graphView(model, onpick) {
     if (width && height) store(model, "room", { width, height, keep: graph.landmark() });
   };
   new ResizeObserver(() => {
-    if (isInspectorMoving && timer) return;
+    if (isInspectorOpening && timer) return;
     // A single change is reported at once, and the dragging of a window's edge when it pauses.
     clearTimeout(timer);
     timer = setTimeout(report, performance.now() - lastResize < RESIZE_PAUSE_MS ? RESIZE_PAUSE_MS : 0);
