@@ -32,7 +32,10 @@ class ExportsPanel(Panel):
 
     def _report_copy(self, code: str, is_copied: bool) -> None:
         def is_current() -> bool:
-            return self._code() == code
+            try:
+                return self._code() == code
+            except InputError:  # For example, the program has since been edited into an error.
+                return False
 
         if is_copied:
             self.banner.tell("Copied. Paste it into a cell to open this explorer.", is_current)

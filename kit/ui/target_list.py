@@ -1,11 +1,19 @@
-"""The targets and the pairs that cannot run, in the form that `views/targets.js` shows."""
+"""The targets, and the effects of ticking them, in the form that `views/targets.js` shows."""
 
 from typing import Any
 
+from kit.generator.settings import FEATURES
 from kit.runner.target import Target
 from kit.ui.selection import Selection
 
 _VARIANTS = "Your variants"
+_WORDS = {
+    "adt": "ADTs",
+    "dynamic": "dynamic axis",
+    "function_type_arguments": "functions as type arguments",
+    "aliases_in_arms": "aliases in match arms",
+    "nested_constructors": "nested constructors",
+}
 
 
 def format_groups(selection: Selection) -> list[dict[str, Any]]:
@@ -23,6 +31,23 @@ def format_refusals(selection: Selection) -> list[dict[str, str]]:
         for pair in selection.targets
         if (reason := pair.unavailable)
     ]
+
+
+def format_overrides(overrides: dict[str, Any]) -> tuple[str, str]:
+    """Say what the generator leaves out: briefly, and with every operator named."""
+    avoided = overrides.get("avoid", ())
+    features = [name for name in (*overrides, *avoided) if name in FEATURES or name in _WORDS]
+    words = [f"only {' '.join(overrides['dtypes'])}"] if "dtypes" in overrides else []
+    words += [f"no {_WORDS.get(name, name)}" for name in features]
+    # An entry with a colon rules out one dtype or attribute of an operator.
+    operators = {
+        name.partition(":")[0]: "fewer forms of" if ":" in name else "no"
+        for name in avoided
+        if name not in features
+    }
+    named = [f"{limit} {name}" for name, limit in operators.items()]
+    counted = named if len(named) < 2 else [f"limits on {len(named)} operators"]
+    return ", ".join(words + counted), ", ".join(words + named)
 
 
 def _group_of(named: Target) -> str:

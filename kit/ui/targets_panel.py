@@ -6,7 +6,6 @@ from typing import Any
 import traitlets
 
 from kit.errors import InputError
-from kit.generator.settings import FEATURES
 from kit.runner.discovery import passes_of, pipelines_of
 from kit.runner.faults.records import find_fault, working_around
 from kit.runner.options import OPTIONS, takes
@@ -16,16 +15,9 @@ from kit.runner.validation import checked_pairs, refused, rejection_of
 from kit.ui.installing import InstallingPanel, format_version
 from kit.ui.panel import Banner, view_files, view_script
 from kit.ui.selection import Selection
-from kit.ui.target_list import format_groups, format_refusals
+from kit.ui.target_list import format_groups, format_overrides, format_refusals
 from kit.ui.tasks import Task, TaskSlot
 
-_WORDS = {
-    "adt": "ADTs",
-    "dynamic": "dynamic axis",
-    "function_type_arguments": "functions as type arguments",
-    "aliases_in_arms": "aliases in match arms",
-    "nested_constructors": "nested constructors",
-}
 _OPT_LEVELS = {"relax": 4, "relay": 5}
 #: The options that the form has no field for, which an edited variant keeps.
 _KEPT_OPTIONS = ("checks", "tvm")
@@ -42,6 +34,7 @@ class TargetsPanel(InstallingPanel):
     #: Whether to generate only what the ticked targets support, and which settings that changes.
     for_targets = traitlets.Bool().tag(sync=True)
     overrides = traitlets.Unicode().tag(sync=True)
+    overrides_in_full = traitlets.Unicode().tag(sync=True)
     #: The options, passes and pipelines of the target that the variant form starts from.
     offer = traitlets.Dict().tag(sync=True)
     #: The variant that the form is editing, if any, and whether TVM is checking what was entered.
@@ -79,13 +72,7 @@ class TargetsPanel(InstallingPanel):
             slot.wait()
 
     def show_overrides(self, overrides: dict[str, Any]) -> None:
-        gone = [*(name for name in overrides if name in FEATURES), *overrides.get("avoid", ())]
-        words = [f"no {_WORDS.get(name, name)}" for name in gone if ":" not in name]
-        if limited := dict.fromkeys(name.partition(":")[0] for name in gone if ":" in name):
-            words.append(f"fewer dtypes for {', '.join(limited)}")
-        if "dtypes" in overrides:
-            words.insert(0, f"only {' '.join(overrides['dtypes'])}")
-        self.overrides = ", ".join(words)
+        self.overrides, self.overrides_in_full = format_overrides(overrides)
 
     def describe(self, base: str) -> None:
         """Offer the options of `base` at once, and its passes when its TVM has listed them."""

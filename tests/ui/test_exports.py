@@ -40,7 +40,7 @@ def test_a_file_that_cannot_be_saved_can_still_be_downloaded(tmp_path, monkeypat
 
 def test_copied_goes_when_the_code_changes_with_no_act_of_the_user():
     explorer = kit.explorer(depth=1)
-    ask(explorer.exports_panel, "report_copy", code=explorer.code, is_copied=True)
+    ask(explorer.exports_panel, "report_copy", code=explorer.cell, is_copied=True)
     assert explorer.banner.messages[0]["text"].startswith("Copied")
     explorer.targets_panel.ticked = ["llvm"]
     assert explorer.banner.messages == []

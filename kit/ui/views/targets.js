@@ -153,4 +153,5 @@ function render({ model, el }) {
   });
   watch(model, "for_targets", (on) => (keep.checked = on));
   watch(model, "overrides", (text) => (overrides.textContent = text));
+  watch(model, "overrides_in_full", (text) => (overrides.title = text));
 }

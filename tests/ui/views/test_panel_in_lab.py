@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import kit
-from tests.ui.views.lab import WINDOW, press
+from tests.ui.views.lab import WINDOW, press, run_cell
 
 pytestmark = pytest.mark.slow
 
@@ -61,3 +61,22 @@ def test_code_that_the_clipboard_refuses_is_shown_highlighted_and_selected(explo
     assert page.evaluate("getSelection().toString()").strip() == listing.text_content().strip()
     press(explorer, "reroll")
     expect(listing).to_be_hidden()
+
+
+def test_a_menu_shows_the_whole_of_its_entry(page):
+    label = "llvm with a long label @0.25"
+    targets = f"[kit.target('llvm', opt_level=0, label={label!r}), 'llvm']"
+    run_cell(page, f"kit.explorer(kit.example('counter'), targets={targets})")
+    second = page.locator(".rl-explorer").nth(1)
+    press(second, "Run")
+    second.get_by_role("tab", name="Passes").click()
+    room_to_spare = """menu => {
+      const pen = document.createElement("canvas").getContext("2d");
+      pen.font = getComputedStyle(menu).font;
+      return menu.clientWidth - pen.measureText(menu.selectedOptions[0].text).width;
+    }"""
+    for name in ("baseline", "target to trace"):
+        menu = second.get_by_label(name, exact=True)
+        expect(menu).to_have_value(label)
+        expect(menu).to_be_visible()
+        assert menu.evaluate(room_to_spare) > 16  # The arrow needs this much.
