@@ -105,7 +105,7 @@ def test_an_example_is_run_by_keyboard_and_reduced_and_fits_a_narrow_cell(explor
     expect(explorer.get_by_role("button", name="Run seeds")).to_be_disabled()
     run = explorer.get_by_role("button", name="Run", exact=True)
     run.press("Enter")
-    expect(explorer.locator(".rl-tally")).to_have_text("2 mismatch (known)")
+    expect(explorer.locator(".rl-tally")).to_contain_text("2 known TVM faults")
     expect(run).to_be_enabled()
     expect(run).to_be_focused()
     explorer.locator("tbody").get_by_role("button", name="Reduce").first.click()
@@ -118,7 +118,7 @@ def test_an_example_is_run_by_keyboard_and_reduced_and_fits_a_narrow_cell(explor
     page.evaluate("jupyterapp.shell.expandLeft()")
     expect(explorer).to_have_css("grid-template-columns", re.compile(r"^\S+$"))
     frame = explorer.bounding_box()
-    for name in ("Enlarge", "Full screen", "close the reduction"):
+    for name in ("Plot", "Full screen", "close the reduction"):
         box = explorer.get_by_role("button", name=name).bounding_box()
         assert box["x"] + box["width"] <= frame["x"] + frame["width"]
     press(explorer, "close the reduction")
