@@ -45,6 +45,8 @@ _STYLES = (
 
 
 class RelayLexer(RegexLexer):
+    """The editor runs these rules in the browser too, so they must stay in one state."""
+
     tokens: ClassVar[dict[str, list[Any]]] = {
         "root": [
             (r"\s+", Text),
@@ -87,6 +89,14 @@ def highlight_line(line: str, language: str) -> list[Run]:
     # Some lexers recognise a comment only by the newline that ends it.
     *runs, (style, last) = highlight(line + "\n", language)
     return [*runs, (style, last[:-1])] if last[:-1] else runs
+
+
+def portable_relay_rules() -> list[tuple[str, str]]:
+    """Return Relay's patterns and styles in JavaScript's syntax, so typing waits for no kernel."""
+    return [
+        ((rule if isinstance(rule, str) else rule.get()).replace(r"\Z", "$"), _style(token))
+        for rule, token in RelayLexer.tokens["root"]
+    ]
 
 
 @cache

@@ -1,16 +1,10 @@
 """The highlighted texts that the viewer shows, and positions in them as the browser counts."""
 
 from kit.formats.subject import Subject
-from kit.ui.highlight import RELAY, RelayLexer, Run, _style, highlight, highlight_line
+from kit.ui.highlight import RELAY, Run, highlight, highlight_line
 
 PYTHON = "python"
 _CACHED_CHARACTERS = 200_000
-
-#: The Relay lexer as JavaScript patterns and their styles, so that typing waits for no kernel.
-RELAY_RULES = [
-    ((rule if isinstance(rule, str) else rule.get()).replace(r"\Z", "$"), _style(token))
-    for rule, token in RelayLexer.tokens["root"]
-]
 
 
 def language_of(program: Subject) -> str:

@@ -17,9 +17,9 @@ from kit.reproduce.passes.tracing import relax_ast
 from kit.semantics.inputs import GivenInputs
 from kit.ui.drafts import Draft
 from kit.ui.graph import CANVAS_JS, GRAPH_CSS, GraphPanel
-from kit.ui.highlight import RELAY, Run, highlight
+from kit.ui.highlight import RELAY, Run, highlight, portable_relay_rules
 from kit.ui.inspection import Inspection, RelayInspection, format_value
-from kit.ui.listings import PYTHON, RELAY_RULES, from_utf16, highlight_lines, language_of, to_utf16
+from kit.ui.listings import PYTHON, from_utf16, highlight_lines, language_of, to_utf16
 from kit.ui.panel import Banner, view_files, view_script
 from kit.ui.source import ProgramSource
 from kit.ui.tasks import Task, TaskSlot
@@ -61,7 +61,7 @@ class Viewer(GraphPanel):
     runs = traitlets.List[Run]().tag(sync=True)
     #: The "range" of the selected node in the program's text, and whether to "scroll" to it.
     marked = traitlets.Dict().tag(sync=True)
-    relay_rules = traitlets.List(RELAY_RULES).tag(sync=True)
+    relay_rules = traitlets.List(portable_relay_rules()).tag(sync=True)
     editable = traitlets.Bool(False).tag(sync=True)
     #: The Relay "text", its draft's "id", and the name of its "origin".
     document = traitlets.Dict().tag(sync=True)
