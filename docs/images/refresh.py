@@ -45,7 +45,7 @@ WITH_PNG = (
     ".for_type_by_name('kit.formats.subject', 'Subject', lambda program: program.png())"
 )
 #: The step on which each widget of a lesson's notebook is shown.
-LESSON_STEPS = {"05": [3], "06": [6, 4], "07": [10, 12], "08": [-1], "09": [3, 1]}
+LESSON_STEPS = {"05": [3], "06": [5, 7], "07": [10, 12], "08": [3], "09": [3, 1]}
 SEEDS = range(5000)
 SEED = re.compile(r"(?<=seed=)\d+|(?<=seed = )\d+")
 

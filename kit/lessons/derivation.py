@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
+from kit import ops
 from kit.generator import bodies
 from kit.generator.builder import Builder, Rule
 from kit.generator.choices import Choices, Hole, Question
@@ -16,6 +17,10 @@ from kit.ir import nodes as n
 from kit.ir import types as t
 from kit.ir.module import Module
 
+#: The generator asks these again if the operator that was picked does not fit the hole.
+_RETRIED = ("family", "operator")
+_NARROWED_BY = {"rule": _RETRIED, "family": ("operator",)}
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -23,6 +28,10 @@ class Answer:
     chosen: int
     #: All the earlier answers.
     after: tuple[int, ...]
+
+    @property
+    def option(self) -> object:
+        return self.question.options[self.chosen]
 
 
 @dataclass(eq=False)
@@ -39,6 +48,23 @@ class Filling:
     result: n.Var | None = None
     #: The number of variables after this hole and all its nested holes were filled.
     end: int = 0
+    #: The operators that this hole's own rule called.
+    operators: list[ops.Operator] = field(default_factory=list)
+
+    def standing(self) -> dict[str, Answer]:
+        """Return the last answer on each topic, unless the generator had to give it up."""
+        latest: dict[str, Answer] = {}
+        for answer in self.answers:
+            if answer.question.topic == "family":
+                latest.pop("operator", None)
+            latest[answer.question.topic] = answer
+        built = {
+            "family": [operator.family for operator in self.operators],
+            "operator": [operator.name for operator in self.operators],
+        }
+        if any(latest[topic].option not in built[topic] for topic in _RETRIED if topic in latest):
+            return {topic: latest[topic] for topic in latest if topic not in ("rule", *_RETRIED)}
+        return latest
 
     def ancestors(self) -> Iterator[Filling]:
         if self.parent:
@@ -52,7 +78,8 @@ class Derivation(Builder):
     def __init__(
         self, hole: Hole, seed: int, settings: Settings, answers: Sequence[int] = ()
     ) -> None:
-        self._given, self._random = answers, RandomPolicy(seed, settings)
+        self._again = partial(Derivation, hole, seed, settings)
+        self.given, self._random = tuple(answers), RandomPolicy(seed, settings)
         self._current: Filling | None = None
         self._rule_answer: list[Answer] = []
         self.fillings: list[Filling] = []
@@ -73,14 +100,42 @@ class Derivation(Builder):
         before = tuple(self.choices.record)
         # Always ask, so that replaying the policy's own answer does not change its later ones.
         chosen = self._random.choose(question)
-        if len(before) < len(self._given):
-            chosen = self._given[len(before)]
+        if len(before) < len(self.given):
+            chosen = self.given[len(before)]
         answer = Answer(question, chosen, before)
         if question.topic == "rule":
             self._rule_answer = [answer]
         elif self._current:
             self._current.answers.append(answer)
         return chosen
+
+    def ways_to_change(self, filling: Filling, answer: Answer) -> dict[int, tuple[int, ...]]:
+        """Return the options that the generator would honour, each with the answers to give it."""
+        ways = {}
+        for option in range(len(answer.question.options)):
+            if option == answer.chosen:
+                ways[option] = self.given
+            elif (way := self._way(filling.number, answer, (*answer.after, option))) is not None:
+                ways[option] = way
+        return ways
+
+    def _way(self, number: int, asked: Answer, given: tuple[int, ...]) -> tuple[int, ...] | None:
+        """Try the answers. If the policy's operator then does not fit, try each of the others."""
+        filling = self._again(given).fillings[number - 1]
+        kept = filling.standing().get(asked.question.topic)
+        topic = next(a.question.topic for a in filling.answers if a.after == given[:-1])
+        if kept and kept.after == asked.after:
+            return given
+        following = next((other for other in filling.answers if other.after == given), None)
+        if not following or following.question.topic not in _NARROWED_BY.get(topic, ()):
+            return None
+        longer = ((*given, option) for option in range(len(following.question.options)))
+        return next(filter(None, (self._way(number, asked, more) for more in longer)), None)
+
+    def operator(self, name: str, *args: n.Var, **attrs: n.AttrValue) -> n.Var:
+        if self._current:
+            self._current.operators.append(ops.lookup(name))
+        return super().operator(name, *args, **attrs)
 
     def variable(self, hint: str, type_: t.Type, annotated: bool = False) -> n.Var:
         var = super().variable(hint, type_, annotated)
@@ -96,6 +151,8 @@ class Derivation(Builder):
         self._rule_answer = []
         self._set_current(filling)
         filling.result = rule.construct(self, hole)
+        if rule.name == "operator" and not filling.standing().keys() & _RETRIED:
+            filling.rule = "leaf"  # No operator fitted.
         filling.end = len(self.types)
         self._set_current(filling.parent)
         return filling.result

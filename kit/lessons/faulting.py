@@ -1,5 +1,6 @@
-"""Lesson 5: catching a compiler bug, from the verdict to a minimal program."""
+"""Lesson 09: catching a compiler bug, from the verdict to a minimal program."""
 
+import re
 import threading
 from collections.abc import Iterator
 from itertools import groupby
@@ -8,14 +9,29 @@ from typing import Any
 
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
+from kit.lessons.graphs import bare, dot_with_room, own_functions
 from kit.lessons.player import Lesson
-from kit.lessons.slides import Control, Entry, Graph, Pane, Slide, Table, Text, counted, relay_text
-from kit.reproduce.localise import guilty_pass, trial_of, with_node
+from kit.lessons.slides import (
+    Changes,
+    Control,
+    Entry,
+    Graph,
+    Pane,
+    Slide,
+    Style,
+    Table,
+    Text,
+    counted,
+    relay_text,
+)
+from kit.reproduce.localise import Localisation, guilty_pass, trial_of, with_node
+from kit.reproduce.passes.diffs import Diff, Hunk
 from kit.reproduce.reduction import Progress, reduce
 from kit.runner.rows import Row
 from kit.runner.runner import Runner
 from kit.runner.session import stream
 from kit.runner.targets import target
+from kit.semantics.verdict import Verdict
 from kit.workers.supervisor import cancel_check_of
 
 # These are real bugs: TVM 0.27 fails on each of these valid programs.
@@ -50,9 +66,24 @@ INPUTS: dict[str, dict[str, Any]] = {
     },
     "a crash": {"x": [1, 3, 2], "limit": 9},
 }
-CONTROLS = (Control("name", "fault", "Both are real bugs in TVM", tuple(PROGRAMS)),)
+#: For each bug, a pattern for the lines of the pass's diff that matter, and how to read them.
+CLUES = {
+    "a wrong value": (
+        r"normed\b.* = R\.(nn|call_tir)\W+(cls\.)?layer_norm|\* gain",
+        "The old line says scale=False, but the new code ends by multiplying by gain.",
+    ),
+    "a crash": (
+        r"\bstorage1\b|\bif |\belse:",
+        "The new code creates storage1 in one branch, but uses it in the other as well.",
+    ),
+}
+CONTROLS = (Control("name", "bug", "Both are real bugs in TVM", tuple(PROGRAMS)),)
 
 _TARGET = "llvm-quick"
+_MEANINGS = {
+    Verdict.MISMATCH: ": the numbers differ by more than rounding can explain",
+    Verdict.CRASH: ": the compiled program died, and took its process with it",
+}
 
 
 def fault() -> Lesson:
@@ -62,14 +93,18 @@ def fault() -> Lesson:
 
 def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     program, inputs = Program.from_text(PROGRAMS[name], "lesson"), INPUTS[name]
-    opening = "This program is valid, so all correct compilers agree on its result, up to rounding."
+    opening = (
+        "This program breaks no rule of the language, so every correct compiler gives the same"
+        " result for it, up to rounding. You need not know what it computes."
+    )
     yield Slide(opening, _shown(program))
 
     rows = list(stream([program], ["reference", _TARGET], inputs=inputs, timed=False, stop=stop))
     cancel_check_of(stop)()
     expected, row = rows[:2]
     verdict = (
-        f"Run it on the NumPy reference and on TVM, and compare. The verdict is {row.verdict}."
+        "Run it in two ways: step by step with NumPy, and compiled by TVM. Comparing the two gives"
+        f" a verdict, which here is “{row.verdict}”{_MEANINGS.get(row.verdict, '')}."
     )
     yield Slide(verdict, _shown(program, _results(expected, row)))
     if not row.verdict.is_fault:
@@ -77,13 +112,7 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
 
     runner = Runner(check_cancel=cancel_check_of(stop))
     trial = trial_of(runner, program, inputs, target(_TARGET), row)
-    found = with_node(runner, guilty_pass(runner, trial))
-    evidence = Table("Evidence", [Entry(line, "") for line in found.lines])
-    where = "To locate the bug, the program is rebuilt with fewer of TVM's passes"
-    where += ", and with intermediate values as outputs." if found.node else "."
-    diff = [Text("The diff", [(str(found.diff), "")])] if found.diff else []
-    marked = Graph("Graph", found.dot(), {found.node.key: "wrong"} if found.node else {})
-    yield Slide(where, [[marked], [evidence, *diff]])
+    yield from _location(with_node(runner, guilty_pass(runner, trial)), *CLUES[name])
 
     reports: list[Progress] = []
     reduced = reduce(
@@ -91,30 +120,66 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     )
     for _nodes, (report, *_later) in groupby(reports, attrgetter("nodes")):
         if reduced.nodes < report.nodes < report.original_nodes:
-            caption = "Delete some code, and keep the result if it is valid and still fails."
-            yield Slide(f"{caption} So far: {report}.", _shown(report.program))
-    given = [Entry(f"%{key}", str(array)) for key, array in reduced.inputs[0].items()]
-    outcome = Entry(str(reduced.row.verdict), reduced.row.message, "wrong")
-    failure = Table("It still fails", [*given, outcome])
-    ending = f"After {counted(reduced.builds, 'build')}, {counted(reduced.nodes, 'node')} are left."
-    yield Slide(f"{ending} The bug is now easy to see.", _shown(reduced.program, failure))
-    script = Text("repro.py", [(reduced.script, "")])
-    yield Slide("Report the bug with this script, which needs only TVM and NumPy.", [[script]])
+            caption = (
+                "A small example is easier to debug. So delete some code, and keep the change if"
+                " the program is still valid and still fails. This is called reduction. Of"
+                f" {report.original_nodes} nodes, {report.nodes} are left."
+            )
+            yield Slide(caption, _shown(report.program))
+    given = ", ".join(f"%{key} = {array}" for key, array in reduced.inputs[0].items())
+    (wanted,) = stream([reduced.program], ["reference"], inputs=reduced.inputs[0], timed=False)
+    failure = _results(wanted, reduced.row, f"With {given}")
+    ending = (
+        f"After {counted(reduced.builds, 'attempt')}, only {counted(reduced.nodes, 'node')} are"
+        " left. The inputs have been simplified too, and the bug is still there."
+    )
+    yield Slide(ending, _shown(reduced.program, failure))
+    script = Text("repro.py", [(reduced.script, "")], "python", is_file=True)
+    report_it = (
+        "A good bug report lets others reproduce the bug. This Python script needs only TVM and"
+        " NumPy, and it fails until the bug is fixed."
+    )
+    yield Slide(report_it, [[script]])
 
 
-def _shown(program: Subject, *more: Pane) -> list[list[Pane]]:
+def _location(found: Localisation, clue: str, reading: str) -> Iterator[Slide]:
+    caption = "Where is the bug? Compile again with some of TVM's passes left out, to find the one"
+    caption += " to blame."
+    entries = [Entry("the pass to look at", found.blame.shown.name)] if found.blame.shown else []
+    styles: dict[str, Style] = {}
+    if found.node:
+        caption += " Then compare each value in turn, as you would with print(), to find the first"
+        caption += " that is wrong."
+        entries.append(Entry("the first wrong value", found.node.label, "wrong"))
+        styles[found.node.key] = "wrong"
+    yield Slide(caption, _shown(found.trial.program, Table("Evidence", entries), styles=styles))
+    hunks = [
+        Hunk(function, kept)
+        for function, lines in (found.diff.hunks if found.diff else ())
+        if (kept := [line for line in lines if re.search(clue, line.text)])
+    ]
+    if hunks and found.blame.shown:
+        title = f"Part of what {found.blame.shown.name} changed"
+        caption = f"A diff shows the lines that a pass removed (−) and added (+). {reading}"
+        yield Slide(caption, [[Changes(title, Diff(tuple(hunks)))]])
+
+
+def _shown(
+    program: Subject, *more: Pane, styles: dict[str, Style] | None = None
+) -> list[list[Pane]]:
     assert isinstance(program, Program)
-    text = relay_text(program.listing(show_meta_data=False), {})
-    return [[Graph("Graph", program.dot())], [text, *more]]
+    scene = program.scene()
+    graph = Graph("Graph", dot_with_room(bare(scene, own_functions(scene))), styles or {})
+    return [[graph], [relay_text(program.listing(show_meta_data=False), {}), *more]]
 
 
-def _results(expected: Row, actual: Row) -> Table:
+def _results(expected: Row, actual: Row, title: str = "The two results") -> Table:
     def values(row: Row) -> str:
         return ", ".join(map(str, row.outputs)) if row.outputs else "no result"
 
     entries = [
-        Entry("the reference returns", values(expected)),
+        Entry("NumPy returns", values(expected)),
         Entry("TVM returns", values(actual)),
-        Entry(str(actual.verdict), actual.message, "wrong" if actual.verdict.is_fault else ""),
+        Entry("verdict", str(actual.verdict), "wrong" if actual.verdict.is_fault else ""),
     ]
-    return Table("The two results", entries)
+    return Table(title, entries)

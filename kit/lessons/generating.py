@@ -1,4 +1,4 @@
-"""Lesson 1: types drive generation."""
+"""Lesson 05: types drive generation."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,9 +10,21 @@ from kit.generator.assemble import finish, read_type
 from kit.generator.choices import Hole
 from kit.generator.settings import Settings
 from kit.ir import nodes as n
-from kit.lessons.derivation import Answer, Derivation, Filling
+from kit.lessons.derivation import Derivation, Filling
+from kit.lessons.graphs import bare, own_functions
 from kit.lessons.player import Lesson
-from kit.lessons.slides import Choice, Control, Entry, Graph, Pane, Slide, Style, Table, relay_text
+from kit.lessons.slides import (
+    Choice,
+    Control,
+    Entry,
+    Graph,
+    Pane,
+    Slide,
+    Style,
+    Table,
+    counted,
+    relay_text,
+)
 from kit.lessons.unfinished import DerivationSteps, Unfinished
 from kit.semantics.typed import TypedProgram
 
@@ -44,27 +56,27 @@ _TOPICS = {
     "constructor": "Constructor",
 }
 _RULES = {
-    "leaf": "With no budget left, the hole takes a variable, a new input or a constant.",
-    "variable": "A variable in scope has exactly the wanted type.",
-    "operator": "The operator's type rule, run backwards, says what its operands must be.",
-    "tuple": "A tuple needs a value for each field.",
-    "let": "A let binds a value of any type, which the rest of the program must use.",
-    "projection": "Any type can be a field of some tuple.",
-    "if": "An if needs a condition, and a value of the wanted type in each branch.",
-    "function": "A function's body must have its result type, and has the parameters in scope.",
-    "call": "A call needs a function that returns the wanted type, and its arguments.",
-    "call again": "A function in scope returns the wanted type, so it is called again.",
-    "call a function value": "Any expression that yields a function can be called.",
-    "constructor": "A constructor needs a value for each field.",
-    "match": "A match needs a value to inspect, and a value of the wanted type in each arm.",
-    "prelude": "The result of a polymorphic function is unified with the wanted type.",
-    "polymorphic call": "A function that takes any type can return the wanted one.",
-    "fold": "A function recurses over a data type, and each arm returns the wanted type.",
-    "loop": "A function counts down, and carries a value of the wanted type.",
-    "motif": "A motif is a code pattern that one of TVM's passes rewrites.",
-    "ref": "A ref is made, written and then read.",
-    "new ref": "A new ref needs an initial value.",
-    "write": "A ref in scope is assigned a new value before the hole is filled.",
+    "leaf": "It takes a variable, a new input or a constant, and makes no new hole.",
+    "variable": "A variable that exists already has exactly this type.",
+    "operator": "An operator is a built-in function, like np.add. Each operand becomes a new hole.",
+    "tuple": "As in Python, a tuple holds several values. Each becomes a new hole.",
+    "let": "A let names a value of any type, like an assignment. Later code must use it.",
+    "projection": "This is pair[0] in Python. The new hole is a tuple with this type in it.",
+    "if": "Like Python's “x if c else y”, it needs a condition and two values of this type.",
+    "function": "fn is Python's lambda. Its body is a new hole, which may use the parameters.",
+    "call": "It makes a function that returns this type, and calls it.",
+    "call again": "A function that exists already returns this type, so it is called again.",
+    "call a function value": "The function to call is itself a new hole, like f in f(x).",
+    "constructor": "A constructor builds a value from its fields, like a Python dataclass.",
+    "match": "Like Python's match, it looks inside a value. Every case must give this type.",
+    "prelude": "The prelude is Relay's standard library. One of its functions can give this type.",
+    "polymorphic call": "A polymorphic function works on any type, so it can return this one.",
+    "fold": "A function calls itself on each part of a value, and returns this type.",
+    "loop": "A function calls itself as it counts down, and carries a value of this type.",
+    "motif": "A motif is a piece of code that TVM knows how to improve.",
+    "ref": "A ref is a cell that can change, like a list of one item. It is written, then read.",
+    "new ref": "A ref is a cell that can change, like a list of one item. It needs a first value.",
+    "write": "A ref, which is a cell that can change, gets a new value before the hole is filled.",
 }
 
 
@@ -78,16 +90,23 @@ def slides(
 ) -> Iterator[Slide]:
     derivation = Derivation(Hole(read_type(wanted), budget), seed, _SETTINGS, answers)
     steps = DerivationSteps(derivation)
-    opening = f"The program starts as one hole, ?1. Only its type is known: {wanted}."
-    yield _slide(opening, steps.after(0), [])
+    opening = (
+        "The program starts as one hole, ?1: a gap where code is still to be written. Only its type"
+        f" is known. That is {wanted}, or {short_type(read_type(wanted))} for short."
+    )
+    yield _slide(opening, steps.after(0), [], [])
     for filling in derivation.fillings:
         unfinished = steps.after(filling.number)
-        yield _slide(_caption(filling), unfinished, _about(filling, derivation, unfinished))
+        choices = _choices(filling, derivation, unfinished)
+        yield _slide(
+            _caption(filling), unfinished, choices, _scope(filling, derivation, unfinished)
+        )
     yield _last_slide(derivation)
 
 
-def _slide(caption: str, unfinished: Unfinished, about: list[Pane]) -> Slide:
+def _slide(caption: str, unfinished: Unfinished, choices: list[Pane], scope: list[Pane]) -> Slide:
     scene = unfinished.scene()
+    scene = bare(scene, own_functions(scene))
     values: set[n.Node] = {node.value for node in unfinished.newest if isinstance(node, n.Binding)}
     values |= {node.var for node in unfinished.newest if isinstance(node, n.Local)}
     styles: dict[n.Node | None, Style] = dict.fromkeys(values, "now")
@@ -98,57 +117,54 @@ def _slide(caption: str, unfinished: Unfinished, about: list[Pane]) -> Slide:
     marks: dict[n.Node, Style] = dict.fromkeys(marked, "now")
     labels: dict[n.Node, str] = {call: unfinished.label(call) for call in unfinished.holes}
     text = relay_text(unfinished.listing, marks | dict.fromkeys(labels, "hole"), labels)
-    return Slide(caption, [[graph], [text], [*about, _open_holes(unfinished)]])
-
-
-def _open_holes(unfinished: Unfinished) -> Table:
-    fillings = sorted(
-        set(filter(None, unfinished.holes.values())), key=lambda filling: filling.number
-    )
-    entries = [Entry(f"?{filling.number}", short_type(filling.hole.type)) for filling in fillings]
-    return Table("Open holes, and their wanted types", entries)
+    return Slide(caption, [[graph, *scope], [*choices, text]])
 
 
 def _caption(filling: Filling) -> str:
-    wanted = f"?{filling.number} wanted {short_type(filling.hole.type)}"
-    caption = f"{wanted}, with a budget of {max(filling.hole.budget, 0)}."
-    caption += f" Rule “{filling.rule}”: {_RULES[filling.rule]}"
-    tried = [answer for answer in filling.answers if answer.question.topic == "operator"]
-    if refused := {answer.question.options[answer.chosen]: None for answer in tried[:-1]}:
-        caption += f" These were tried first, but did not fit: {', '.join(refused)}."
-    return caption
+    wanted = f"Hole ?{filling.number} needs {short_type(filling.hole.type)}"
+    left = filling.hole.budget
+    budget = f"a budget of {counted(left, 'operator')}" if left > 0 else "no budget left"
+    caption = f"{wanted}, and has {budget}."
+    return f"{caption} The rule “{filling.rule}” fills it. {_RULES[filling.rule]}"
 
 
-def _about(filling: Filling, derivation: Derivation, unfinished: Unfinished) -> list[Pane]:
-    def name(option: object) -> str:
-        if isinstance(option, n.Var) and option in unfinished.listing.ranges:
-            return unfinished.listing.name_of(option)
-        return f"%{option.name}" if isinstance(option, n.Var) else str(option)
+def _name(option: object, unfinished: Unfinished) -> str:
+    if isinstance(option, n.Var) and option in unfinished.listing.ranges:
+        return unfinished.listing.name_of(option)
+    return f"%{option.name}" if isinstance(option, n.Var) else str(option)
 
-    def choice(answer: Answer) -> Choice:
-        question = answer.question
-        options = list(map(name, question.options))
-        return Choice(_TOPICS[question.topic], options, answer.chosen, answer.after)
 
-    # If a question was asked more than once, only its last answer counts.
-    latest = {answer.question.topic: answer for answer in filling.answers}
-    choices = [choice(latest[topic]) for topic in _TOPICS if topic in latest]
-    scope = [
-        Entry(name(var), short_type(type_), "now" if type_ == filling.hole.type else "")
-        for var, type_ in ((var, derivation.types[var]) for var in filling.scope)
-    ]
-    return [*choices, Table(f"In scope at ?{filling.number}", scope, "nothing yet")]
+def _choices(filling: Filling, derivation: Derivation, unfinished: Unfinished) -> list[Pane]:
+    standing = filling.standing()
+    # The generator asks no question when only one rule fits.
+    only_rule = Choice(_TOPICS["rule"], {filling.rule: derivation.given}, filling.rule)
+    choices: list[Pane] = [] if "rule" in standing else [only_rule]
+    for topic, title in _TOPICS.items():
+        if answer := standing.get(topic):
+            ways = derivation.ways_to_change(filling, answer)
+            names = [_name(option, unfinished) for option in answer.question.options]
+            options = {names[option]: way for option, way in ways.items()}
+            choices.append(Choice(title, options, names[answer.chosen]))
+    return choices
+
+
+def _scope(filling: Filling, derivation: Derivation, unfinished: Unfinished) -> list[Pane]:
+    typed = (f"{_name(v, unfinished)}: {short_type(derivation.types[v])}" for v in filling.scope)
+    title = f"Variables that ?{filling.number} may use"
+    return [Table(title, [Entry("", ", ".join(typed))])] if filling.scope else []
 
 
 def _last_slide(derivation: Derivation) -> Slide:
-    caption = "No hole is left, and the program was well typed at every step."
+    caption = "No hole is left, and the types fitted at every step."
     module = derivation.module
     if finished := finish(derivation, module):
         module = finished.module
         caption += (
-            " Finally, the generator repairs calls whose results are undefined or trivial,"
-            " and inlines values that are used once."
+            " Finally, the generator tidies the code, and repairs any call that would go wrong when"
+            " run, such as the square root of a negative number."
         )
     program = TypedProgram.from_module(module)
     text = relay_text(program.listing(show_meta_data=False), {})
-    return Slide(caption, [[Graph("Graph", Diagram(data_flow(program)).dot())], [text]])
+    scene = data_flow(program)
+    graph = Graph("Graph", Diagram(bare(scene, own_functions(scene))).dot())
+    return Slide(caption, [[graph], [text]])

@@ -1,22 +1,20 @@
-"""Lesson 2: type inference."""
+"""Lesson 06: type inference."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from kit.draw import Diagram
-from kit.draw.flow import PRELUDE_KEY, data_flow
-from kit.draw.labels import short_type, shorten
-from kit.draw.parts import Box
+from kit.draw.flow import data_flow
+from kit.draw.labels import short_type
 from kit.errors import InputError
 from kit.ir import nodes as n
 from kit.ir import types as t
-from kit.ir.literals import format_attribute
 from kit.ir.parser import parse_module
 from kit.ir.span import ProgramError
+from kit.lessons.graphs import bare, dot_with_room, own_functions
 from kit.lessons.player import Lesson
-from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, relay_text
+from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, listed, relay_text
 from kit.semantics import prelude
 from kit.semantics.checker import check
 from kit.semantics.typed import TypedProgram
@@ -31,7 +29,8 @@ def @main(
   let %conv = nn.conv2d(%image, %filters, padding=[{padding}, {padding}]);
   let %skip = add(nn.relu(%conv), mean(%image, axis=[1], keepdims=True));
   let %pooled = nn.max_pool2d(%skip, pool_size=[2, 2], strides=[2, 2]);
-  nn.softmax(nn.dense(nn.batch_flatten(%pooled), %weights, units=10))
+  let %row = nn.batch_flatten(%pooled);
+  nn.dense(%row, %weights, units=10)
 }}"""
 CONTROLS = (
     Control("size", "image", "The image's height and width", range(4, 13), 8),
@@ -42,7 +41,21 @@ CONTROLS = (
 )
 
 _TITLE = "type inference"
-_NOTE_WIDTH = 26
+_OPENING = (
+    "The type checker works out each value's type without running anything. At first it knows only"
+    " the types that are written down. f32[2×3] is short for a 2 × 3 tensor of float32."
+)
+#: What the operators of the network do to a shape.
+_EFFECTS = {
+    "nn.conv2d": "slides each filter over the image, and gives one channel for each filter",
+    "nn.relu": "replaces negative numbers by 0, which keeps the shape",
+    "mean": "averages along the given axes, as np.mean does",
+    "sum": "adds along the given axes, as np.sum does",
+    "add": "works element by element, and stretches an axis of length 1 as NumPy does",
+    "nn.max_pool2d": "keeps the largest number in each window, which shrinks the image",
+    "nn.batch_flatten": "lays each image out as one row",
+    "nn.dense": "multiplies by a matrix of weights, whose rows must be as long as the input's",
+}
 
 
 def inference(text: str | None = None) -> Lesson:
@@ -61,90 +74,106 @@ class _PartlyTyped(TypedProgram):
         return True
 
 
+class _Step(NamedTuple):
+    caption: str
+    known: Mapping[n.Node, t.Type]
+    node: n.Node | None = None
+    #: The earlier nodes whose unknowns this step solved.
+    settled: Sequence[n.Node] = ()
+    style: Style = "now"
+
+
 def slides(text: str, **_: Any) -> Iterator[Slide]:
     module = prelude.link(parse_module(text, "<text>", prelude.prelude().data_types.values()))
-    # This keeps the types in the order in which the checker infers them.
-    found: dict[n.Node, t.Type] = {}
+    found: list[tuple[n.Node, t.Type]] = []
     failure = None
     try:
-        final = check(module, found.__setitem__)
+        final = check(module, lambda node, type_: found.append((node, type_)))
     except ProgramError as error:
         final, failure = {}, error
     unknown = t.TypeParam("?")
-    program = _PartlyTyped(module, defaultdict(lambda: unknown, found | final))
-    maker = _SlideMaker(program)
-    known: dict[n.Node, t.Type] = {
-        var: var.annotation for var in found if isinstance(var, n.Var) and var.annotation
-    }
-    opening = "At first only the annotations are known. The checker goes in post-order:"
-    yield maker.slide(f"{opening} a node gets its type after all its operands have theirs.", known)
-    for node, type_ in found.items():
-        is_new = node in maker.vertices and node not in known
-        known[node] = type_
-        if is_new:
-            yield maker.slide(_caption(node, maker.vertices[node].title, type_), known, node)
-    if not failure:
-        yield maker.slide(f"The program is well typed: @main is {program.signature}.", final)
-        return
-    blamed = [node for node in module.walk() if failure.span and node.span == failure.span]
-    caption = f"Inference stops here, with the message “{failure.reason}”."
-    yield maker.slide(caption, known, blamed[-1] if blamed else None, "wrong")
+    program = _PartlyTyped(module, defaultdict(lambda: unknown, dict(found) | final))
+    scene = data_flow(program)
+    scene = bare(scene, own_functions(scene))
+    vertices = {v.node: v for v in scene.root.vertices() if v.node and v.type}
+    steps = list(_steps(found, {node: v.name or v.title for node, v in vertices.items()}))
+    if failure:
+        blamed = [node for node in module.walk() if failure.span and node.span == failure.span]
+        caption = f"The checker stops here, before anything has run. It says: “{failure.reason}”."
+        steps.append(_Step(caption, dict(found), blamed[-1] if blamed else None, style="wrong"))
+    else:
+        result = short_type(final[program.main.body])
+        caption = f"Every value has a type, so the program is well typed. @main returns {result}."
+        steps.append(_Step(caption, final))
 
-
-class _SlideMaker:
-    def __init__(self, program: TypedProgram) -> None:
-        self._listing = program.listing(show_meta_data=False)
-        self._functions = program.module.functions.values()
-        scene = data_flow(program)
-        boxes = (item for item in scene.root.items if isinstance(item, Box))
-        own = (box for box in boxes if box.key != PRELUDE_KEY)
-        self.vertices = {
-            vertex.node: vertex for box in own for vertex in box.vertices() if vertex.type
+    notes = [
+        {v.key: short_type(step.known.get(node, unknown)) for node, v in vertices.items()}
+        for step in steps
+    ]
+    dot, listing = dot_with_room(scene, notes), program.listing(show_meta_data=False)
+    for step, noted in zip(steps, notes, strict=True):
+        marks: dict[n.Node, Style] = {node: "hole" for node in vertices if node not in step.known}
+        marks |= dict.fromkeys(step.settled, "now")
+        own = {step.node: step.style} if step.node else {}
+        styles = {
+            vertices[node].key: mark for node, mark in (marks | own).items() if node in vertices
         }
-        self._dot = Diagram(scene).dot()
-
-    def slide(
-        self,
-        caption: str,
-        known: Mapping[n.Node, t.Type],
-        node: n.Node | None = None,
-        style: Style = "now",
-    ) -> Slide:
-        notes: dict[str, str] = {}
-        styles: dict[str, Style] = {}
-        for drawn, vertex in self.vertices.items():
-            # A global function's vertex stands for its result.
-            shown = (
-                drawn.body if isinstance(drawn, n.Function) and drawn in self._functions else drawn
-            )
-            type_ = known.get(shown) if shown and drawn in known else None
-            notes[vertex.key] = shorten(short_type(type_), _NOTE_WIDTH) if type_ else "?"
-            styles[vertex.key] = style if drawn is node else "" if type_ else "hole"
-        text = relay_text(self._listing, {node: style} if node else {})
-        graph = Graph("Graph", self._dot, styles, notes)
-        return Slide(caption, [[graph], [text, _rule(node, known, style)]])
+        graph = Graph("Graph", dot, styles, noted)
+        yield Slide(step.caption, [[graph], [relay_text(listing, own), *_rule(step)]])
 
 
-def _caption(node: n.Node, title: str, type_: t.Type) -> str:
+def _steps(found: Sequence[tuple[n.Node, t.Type]], names: Mapping[n.Node, str]) -> Iterator[_Step]:
+    """Yield a step whenever one of the named nodes first gets a type."""
+    before: dict[n.Node, t.Type] = {
+        var: var.annotation for var, _ in found if isinstance(var, n.Var) and var.annotation
+    }
+    now = dict(before)
+    yield _Step(_OPENING, before)
+    for node, type_ in found:
+        is_new = node in names and node not in now
+        now[node] = type_
+        if is_new:
+            changed = (other for other in names if before.get(other) not in (None, now.get(other)))
+            settled = [other for other in changed if not has_unknowns(now[other])]
+            caption = _caption(node, names[node], type_)
+            if settled:
+                caption += f" This step also settles {listed([names[other] for other in settled])}."
+            before = dict(now)
+            yield _Step(caption, before, node, settled)
+
+
+def _caption(node: n.Node, name: str, type_: t.Type) -> str:
+    shown = short_type(type_)
     match node:
         case n.Var() if has_unknowns(type_):
-            return f"{title} has no annotation, so for now its type is {type_}, still to be solved."
-        case n.OpCall() if has_unknowns(type_):
-            return f"{title} must wait for its operands' types, so for now its type is {type_}."
-        case n.OpCall():
-            return f"The type rule of {title} infers {type_} from its operands and attributes."
+            return (
+                f"No type is written for {name}, so the checker writes {shown}. That is an unknown,"
+                " like x in algebra, and a later step must settle it."
+            )
+        case n.OpCall(op) if has_unknowns(type_):
+            return f"{op} must wait for its operands' types, so its own is an unknown, {shown}."
+        case n.OpCall(op) if op in _EFFECTS:
+            return f"{op} {_EFFECTS[op]}. So its type rule gives {shown}."
+        case n.OpCall(op):
+            return f"The type rule of {op} works out {shown} from the types of its operands."
         case n.Function():
-            return f"The function's body now has a type, so the function has the type {type_}."
-    return f"{title} has the type {type_}."
+            return f"The function {name} has the type {shown}, read as (parameters) → result."
+        case n.Call(n.Global(callee)):
+            return (
+                f"The arguments must fit the parameters of @{callee}, which then returns {shown}."
+            )
+        case n.Construct() if has_unknowns(type_):
+            return f"{name} has the type {shown}. What it holds is still unknown."
+    return f"{name} has the type {shown}."
 
 
-def _rule(node: n.Node | None, known: Mapping[n.Node, t.Type], style: Style) -> Table:
-    entries = []
-    if isinstance(node, n.OpCall):
-        for number, arg in enumerate(node.args):
-            entries.append(Entry(f"operand {number}", str(known.get(arg, "?"))))
-        for name, value in node.attrs.items():
-            shown = "a constant" if isinstance(value, n.Constant) else format_attribute(value)
-            entries.append(Entry(name, shown))
-        entries.append(Entry("result", str(known.get(node, "no type")), style))
-    return Table("The operator's type rule", entries, "This node is not an operator.")
+def _rule(step: _Step) -> list[Table]:
+    if not isinstance(node := step.node, n.OpCall):
+        return []
+
+    def type_of(part: n.Node) -> str:
+        return short_type(step.known[part]) if part in step.known else "no type"
+
+    entries = [Entry("operands", ", ".join(map(type_of, node.args)))]
+    entries.append(Entry("result", type_of(node), step.style))
+    return [Table(f"The type rule of {node.op}", entries)]

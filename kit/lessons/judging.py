@@ -1,4 +1,4 @@
-"""Lesson 5, second part: why floats need error bounds."""
+"""Lesson 09, second part: why floats need error bounds."""
 
 import threading
 from collections.abc import Iterator
@@ -46,19 +46,24 @@ def slides(
         fixed = "ok" if passes_fixed else "mismatch"
         bounded = compare_outputs(expected, [got]).verdict
         sums = [
-            Entry("the reference", str(wanted.data)),
+            Entry("NumPy", str(wanted.data)),
             Entry(f"TVM, with {percent}% added" if percent else "TVM", str(got)),
             Entry("difference", f"{abs(float(got) - float(wanted.data)):.2g}"),
         ]
         columns = [
-            Table("The sum", sums),
+            Table("The sum", sums, is_measured=True),
             _check_table(
                 "A fixed tolerance", _FIXED * (1 + abs(float(wanted.data))), fixed, percent
             ),
             _check_table("An error bound", float(tolerance(wanted)), bounded, percent),
         ]
-        truth = "An error was added on purpose." if percent else "TVM's result is correct."
-        caption = f"TVM adds {count} float32 values, and rounds after each addition. {truth}"
+        truth = (
+            "An error was added on purpose, so a good check says mismatch."
+            if percent
+            else "No error was added, so a good check says ok."
+        )
+        caption = f"TVM adds {count} float32 numbers. It rounds after each addition, as Python does"
+        caption += f" in 0.1 + 0.2, so it may differ a little from NumPy. {truth}"
         yield Slide(caption, [[column] for column in columns])
 
 
@@ -75,7 +80,7 @@ def _terms(numbers: str, count: int) -> np.typing.NDArray[np.float64]:
 def _check_table(title: str, allowed: float, verdict: str, percent: float) -> Table:
     entries = [Entry("allows", f"± {allowed:.2g}"), Entry("verdict", verdict)]
     if verdict == ("ok" if percent else "mismatch"):
-        entries.append(Entry("✗ a missed fault" if percent else "✗ a false alarm", "", "wrong"))
+        entries.append(Entry("✗ a missed bug" if percent else "✗ a false alarm", "", "wrong"))
     elif verdict != "inconclusive":
         entries.append(Entry("✓ correct", ""))
-    return Table(title, entries)
+    return Table(title, entries, is_measured=True)

@@ -1,6 +1,8 @@
-"""Lesson 4: how passes change the graph and the run time."""
+"""Lesson 08: how passes change the graph and the run time."""
 
+import re
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from kit.draw import Diagram
-from kit.draw.parts import Kind, Scene
+from kit.draw.parts import Kind, Scene, Vertex
 from kit.errors import InputError
 from kit.formats.relay.program import Program
 from kit.formats.tvmscript.outline import outline
 from kit.formats.tvmscript.syntax import Syntax
 from kit.ir import nodes as n
 from kit.ir.metadata import write_metadata
+from kit.lessons.graphs import bare, dot_with_room, own_functions
 from kit.lessons.player import Lesson
-from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, counted
+from kit.lessons.slides import Control, Entry, Graph, Slide, Style, Table, counted, relay_text
 from kit.reproduce.passes.tracing import one_target, trace_build
 from kit.runner.rows import Row, duration, to_frame
 from kit.runner.runner import Runner
 from kit.runner.session import stream
-from kit.runner.speedups import compare
+from kit.runner.speedups import claim_text, compare
 from kit.semantics.verdict import Verdict
 from kit.workers.supervisor import cancel_check_of
 
@@ -51,19 +53,30 @@ class _Stage:
 
 
 _KERNELS = _Stage(
-    "legalized",
+    "as kernels",
     ("ConvertToDataflow", "LegalizeOps", "AnnotateTIROpPattern"),
-    "LegalizeOps gives each operator a kernel: a loop that writes its whole result to memory.",
+    "First the pass LegalizeOps gives each operator a kernel: a small function that loops over the"
+    " elements and writes a whole new array, as one NumPy call does.",
 )
 _FOLDED = _Stage(
     "folded",
     ("FoldConstant",),
-    "FoldConstant evaluates, at compile time, each kernel whose operands are all constants.",
+    "Folding runs a kernel while compiling, if all its operands are constants. Python does the same"
+    " when it stores 60 * 60 as 3600.",
 )
 _FUSED = _Stage(
     "fused",
     ("FuseOps", "FuseTIR"),
-    "FuseOps groups neighbouring kernels, and FuseTIR merges each group into a single kernel.",
+    "Fusion joins neighbouring kernels into one, like pasting several Python functions into a"
+    " single function to save calls.",
+)
+_OPENING = (
+    "A compiler rewrites a program in steps, called passes. A pass must keep the answer the same,"
+    " and may make it cheaper to compute. This is the program before any pass."
+)
+_TIMING = (
+    "Did the passes help? Each version is compiled, checked against NumPy and timed here."
+    " A shorter bar is faster. A difference that is “within noise” could be chance."
 )
 _TITLE = "what passes do"
 
@@ -85,28 +98,63 @@ def _encoding(size: int) -> Program:
 def slides(
     program: Program, fold: bool, fuse: bool, stop: threading.Event, **_: Any
 ) -> Iterator[Slide]:
-    before = Graph("The Relay program", program.dot())
-    opening = "The next steps compile this program with TVM, and draw the result of each pass."
-    yield Slide(opening, [[before]])
+    relay = program.scene()
+    before = bare(relay, own_functions(relay))
+    written = Graph("Graph", dot_with_room(before))
+    yield Slide(_OPENING, [[written], [relay_text(program.listing(show_meta_data=False), {})]])
     names: list[str] = []
-    timings: list[Row] = []
+    targets = []
     for stage in [_KERNELS, *[_FOLDED] * fold, *[_FUSED] * fuse]:
         names += stage.passes
-        target = one_target("llvm", passes=names, label=stage.name)
-        trace = trace_build(Runner(check_cancel=cancel_check_of(stop)), program, target)
+        targets.append(one_target("llvm", passes=list(names), label=stage.name))
+        trace = trace_build(Runner(check_cancel=cancel_check_of(stop)), program, targets[-1])
         modules = [step.after for step in trace.steps if step.call == len(names) - 1]
         if not (modules and modules[-1] and modules[-1].text):
-            yield Slide(f"TVM returned no module for this step: {trace.summary}.", [[before]])
+            yield Slide(f"TVM returned no module for this step: {trace.summary}.", [[written]])
             return
-        scene = _scene(modules[-1].text)
-        calls = sum(vertex.kind is Kind.CALL for vertex in scene.root.vertices())
-        after = Graph(f"{stage.name.capitalize()}: {counted(calls, 'call')}", Diagram(scene).dot())
-        # If the build hits a known fault, the last row is the retry with its workaround.
-        rows = list(stream([program], [target], stop=stop))
-        cancel_check_of(stop)()
-        timings.append(rows[-1])
-        yield Slide(stage.caption, [[before], [after], [_times(timings)]])
+        after = _scene(modules[-1].text)
+        yield _comparison(stage, before, after, _loops(modules[-1].text))
         before = after
+    # One run times the versions in turns. A known fault adds a second row, with its workaround.
+    rows = {row.target_position: row for row in stream([program], targets, stop=stop)}
+    cancel_check_of(stop)()
+    yield Slide(_TIMING, [[_times([rows[position] for position in sorted(rows)])]])
+
+
+def _comparison(stage: _Stage, before: Scene, after: Scene, loops: int) -> Slide:
+    is_first = stage is _KERNELS
+    gone = [] if is_first else _only_in(before, after)
+    caption = stage.caption
+    if not is_first:
+        removed = f"The {counted(len(gone), 'kernel')} in red can go."
+        caption += f" {removed if gone else 'It finds nothing to remove here.'}"
+    if stage is _FUSED and len(_kernels(after)) == 1:
+        caption += f" The new kernel still has {counted(loops, 'loop')}."
+    count = "operators" if is_first else counted(len(_kernels(before)), "kernel")
+    old = Graph(f"Before: {count}", dot_with_room(before), {kernel.key: "gone" for kernel in gone})
+    added: dict[str, Style] = {kernel.key: "now" for kernel in _only_in(after, before)}
+    new = Graph(f"After: {counted(len(_kernels(after)), 'kernel')}", dot_with_room(after), added)
+    return Slide(caption, [[old], [new]])
+
+
+def _loops(module: str) -> int:
+    """Count the outermost loops of the module's kernels."""
+    return len(re.findall(r"^ {8}for ", module, re.MULTILINE))
+
+
+def _kernels(scene: Scene) -> list[Vertex]:
+    return [vertex for vertex in scene.root.vertices() if vertex.kind is Kind.CALL]
+
+
+def _only_in(scene: Scene, other: Scene) -> list[Vertex]:
+    """Return the calls that `other` lacks. Calls of the same kernel are paired from the end."""
+    spare = Counter(kernel.title for kernel in _kernels(other))
+    lacking = []
+    for kernel in reversed(_kernels(scene)):
+        spare[kernel.title] -= 1
+        if spare[kernel.title] < 0:
+            lacking.append(kernel)
+    return lacking[::-1]
 
 
 def _scene(text: str) -> Scene:
@@ -115,7 +163,7 @@ def _scene(text: str) -> Scene:
     for vertex in scene.root.vertices():
         if vertex.title.startswith("call_tir "):
             vertex.title, vertex.name = vertex.title.removeprefix("call_tir "), ""
-    return scene
+    return bare(scene, own_functions(scene))
 
 
 def _times(rows: list[Row]) -> Table:
@@ -126,14 +174,14 @@ def _times(rows: list[Row]) -> Table:
             style: Style = "wrong" if row.verdict.is_fault else ""
             entries.append(Entry(row.target, f"{row.verdict}: {row.message}", style))
             continue
-        gain = f", {_gain(earlier, row)}" if earlier and _is_timed(earlier) else ""
+        gain = f": {_gain(earlier, row)}" if earlier and _is_timed(earlier) else ""
         time = duration(row.run_ms, row.run_spread_ms)
         entries.append(Entry(row.target + gain, time, bar=(row.run_ms or 0) / slowest))
         if row.stepped_around:
             entries.append(
                 Entry(f"This hit the known fault {row.known}. {row.message}.", "", "wrong")
             )
-    return Table("Run time", entries)
+    return Table("Run time, each compared with the one above", entries, is_measured=True)
 
 
 def _is_timed(row: Row) -> bool:
@@ -142,7 +190,4 @@ def _is_timed(row: Row) -> bool:
 
 def _gain(earlier: Row, row: Row) -> str:
     compared = compare(to_frame([earlier, row]), earlier.target).iloc[-1]
-    if compared.within_noise:
-        return "within noise"
-    speedup = compared.speedup
-    return f"{speedup:.1f}× faster" if speedup > 1 else f"{1 / speedup:.1f}× slower"
+    return claim_text(compared.claim, compared.speedup)

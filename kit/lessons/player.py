@@ -3,8 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
-from functools import lru_cache
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,9 @@ import traitlets
 
 from kit.draw import layout
 from kit.errors import InputError
-from kit.lessons.slides import Choice, Control, Graph, Pane, Slide
+from kit.lessons.graphs import dot_with_notes
+from kit.lessons.panes import for_view
+from kit.lessons.slides import Choice, Control, Graph, Pane, Slide, Table
 from kit.ui.graph import GRAPH_CSS
 from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.still import KeepsStill
@@ -23,12 +24,11 @@ from kit.ui.tasks import Task
 Script = Callable[..., Iterator[Slide]]
 
 _VIEWS = Path(__file__).parent / "views"
-_laid_out = lru_cache(maxsize=64)(layout.svg)
 
 
 class Player(Panel):
-    _esm = view_script("canvas.js", _VIEWS / "player.js")
-    _css = GRAPH_CSS + view_files("viewer.css", _VIEWS / "player.css")
+    _esm = view_script("canvas.js", "pane.js", _VIEWS / "panes.js", _VIEWS / "player.js")
+    _css = GRAPH_CSS + view_files("pane.css", _VIEWS / "player.css")
 
     controls = traitlets.List[dict[str, Any]]().tag(sync=True)
     values = traitlets.Dict().tag(sync=True)
@@ -75,18 +75,18 @@ class Player(Panel):
         self.tasks.abandon()
         super().close()
 
-    def choose(self, title: str, option: int) -> None:
+    def choose(self, title: str, option: str) -> None:
         # The click may have been on a slide that has since been replaced.
         panes = self.slides[self.step].panes if self._wanted is None else []
         for pane in panes:
-            if isinstance(pane, Choice) and pane.title == title and option < len(pane.options):
-                self._restart(answers=(*pane.after, option))
+            if isinstance(pane, Choice) and pane.title == title and option in pane.options:
+                self._restart(answers=pane.options[option])
 
     def _restart(self, **more: object) -> None:
         if self._wanted is None:
             at_end = not (more or self.working) and 0 < self.step == len(self.slides) - 1
             self._wanted = math.inf if at_end else self.step
-        self.banner.problem = {}
+            self._show(self.step, stale=True)
         self.slides = []
         stop = threading.Event()
         self._play(self._script(stop=stop, **self.values, **more), stop)
@@ -112,19 +112,23 @@ class Player(Panel):
             self.working = False
             self.go(self.step if self._wanted is None else len(self.slides) - 1)
 
-    def _show(self, step: int) -> None:
+    def _show(self, step: int, stale: bool = False) -> None:
+        """Show a slide. A stale one was made for earlier controls, and awaits its successor."""
         self.step, slide = step, self.slides[step]
-        columns = [list(map(_for_view, column)) for column in slide.columns]
+        columns = [
+            [for_view(_unmeasured(pane) if stale else pane) for pane in column]
+            for column in slide.columns
+        ]
         with self.hold_sync():
-            self.slide = {"step": step, "caption": slide.caption, "columns": columns}
+            caption = slide.caption
+            self.slide = {"step": step, "caption": caption, "columns": columns, "stale": stale}
             self.steps = len(self.slides)
 
 
-def _for_view(pane: Pane) -> dict[str, Any]:
-    fields = asdict(pane) | {"kind": type(pane).__name__.lower()}
-    if isinstance(pane, Graph):
-        fields["svg"] = _laid_out(fields.pop("dot"))
-    return fields
+def _unmeasured(pane: Pane) -> Pane:
+    if isinstance(pane, Table) and pane.is_measured:
+        return replace(pane, entries=(), when_empty="Measuring again…")
+    return pane
 
 
 class Lesson(KeepsStill, ipywidgets.Box):  # type: ignore[misc]
@@ -159,14 +163,15 @@ class Lesson(KeepsStill, ipywidgets.Box):  # type: ignore[misc]
                 )
             if value not in (options := self._controls[name].options):
                 raise InputError(f"{name} must be one of {list(options)}, not {value!r}.")
-        self.player.values = self.player.values | values
+        with self.banner.acting():
+            self.player.values = self.player.values | values
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Add a picture of the first graph, for readers with no kernel."""
         static: dict[str, Any] = {"text/plain": repr(self)}
         panes = (pane for slide in self.player.slides for pane in slide.panes)
         if graph := next((pane for pane in panes if isinstance(pane, Graph)), None):
-            static["image/png"] = layout.png(graph.dot)
+            static["image/png"] = layout.png(dot_with_notes(graph.dot, graph.notes))
         return dict(super()._repr_mimebundle_(**options)) | static
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""The contents of a lesson's slides, as plain data that `views/player.js` draws."""
+"""The contents of a lesson's slides, as plain data that `views/panes.js` draws."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,8 +6,10 @@ from typing import Literal, TypeAlias
 
 from kit.ir import nodes as n
 from kit.ir.printer import VERSION_LINE, Listing
+from kit.reproduce.passes.diffs import Diff
+from kit.ui.highlight import RELAY
 
-Style: TypeAlias = Literal["", "now", "hole", "idle", "wrong"]
+Style: TypeAlias = Literal["", "now", "hole", "idle", "wrong", "gone"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,20 @@ class Graph:
 class Text:
     title: str
     pieces: Sequence[tuple[str, Style]]
+    #: The language to highlight: "relay", or one of Pygments' names.
+    language: str = "text"
+    #: Whether the text can be downloaded, as a file named by the title.
+    is_file: bool = False
+
+    @property
+    def text(self) -> str:
+        return "".join(piece for piece, _ in self.pieces)
+
+
+@dataclass(frozen=True)
+class Changes:
+    title: str
+    diff: Diff
 
 
 @dataclass(frozen=True)
@@ -40,6 +56,8 @@ class Table:
     title: str
     entries: Sequence[Entry]
     when_empty: str = "none"
+    #: Whether the entries were measured. If so, they are withdrawn as soon as a control moves.
+    is_measured: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,13 +65,12 @@ class Choice:
     """A choice by the generator that the student may change."""
 
     title: str
-    options: Sequence[str]
-    chosen: int
-    #: The earlier answers, which led to this choice.
-    after: tuple[int, ...]
+    #: For each option, the answers that make the generator take it.
+    options: Mapping[str, tuple[int, ...]]
+    chosen: str
 
 
-Pane: TypeAlias = Graph | Text | Table | Choice
+Pane: TypeAlias = Graph | Text | Changes | Table | Choice
 
 
 @dataclass(frozen=True)
@@ -95,7 +112,11 @@ def relay_text(
             piece = (replacements or {}).get(node, listing.text[start:end])
             pieces += [(listing.text[reached:start], ""), (piece, styles[node])]
             reached = end
-    return Text("Relay", [*pieces, (listing.text[reached:], "")])
+    return Text("Relay", [*pieces, (listing.text[reached:], "")], RELAY)
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def counted(number: int, noun: str) -> str:

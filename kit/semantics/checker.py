@@ -27,7 +27,8 @@ Observer = Callable[[n.Node, t.Type], None]
 def check(module: Module, observe: Observer | None = None) -> dict[n.Node, t.Type]:
     """Return the type of every expression and pattern. Raise ProgramError at the first error.
 
-    `observe` is called as each node gets its type, which may still contain unknowns.
+    `observe` is called as each node gets its type, which may still contain unknowns, and again
+    whenever one of those is solved.
     """
     checker = _Checker(module, observe)
     try:
@@ -50,6 +51,8 @@ class _Checker:
         # Deferred expressions and their operand types. Each is retried when its unknown is solved.
         self.deferred: dict[n.OpCall | n.Project, list[t.Type]] = {}
         self.blocked: defaultdict[t.Type, list[n.OpCall | n.Project]] = defaultdict(list)
+        #: The types that the observer last saw with unknowns in them.
+        self.unsettled: dict[n.Node, t.Type] = {}
         #: The node being checked, which locates errors that have no span of their own.
         self.current = n.Node()
 
@@ -70,9 +73,16 @@ class _Checker:
         return types
 
     def notify(self, *nodes: n.Node) -> None:
-        if self.observe:
-            for node in nodes:
-                self.observe(node, self.unifier.resolve(self.types[node]))
+        if not self.observe:
+            return
+        # Retry early, so that the observer sees each consequence together with its cause.
+        self.retry_deferred()
+        for node in (*(other for other in self.unsettled if other not in nodes), *nodes):
+            type_ = self.unifier.resolve(self.types[node])
+            if self.unsettled.pop(node, None) != type_ or node in nodes:
+                self.observe(node, type_)
+            if has_unknowns(type_):
+                self.unsettled[node] = type_
 
     def check_global(self, name: str) -> None:
         if name not in self.started:

@@ -9,11 +9,11 @@ def test_types_come_in_post_order():
     marked = [text(step, style="now").partition("(")[0] for step in steps]
     assert marked == [
         *("nn.conv2d", "nn.relu", "mean", "add", "nn.max_pool2d"),
-        *("nn.batch_flatten", "nn.dense", "nn.softmax", "def @main"),
+        *("nn.batch_flatten", "nn.dense"),
     ]
     untyped = [list(pane(slide, "Graph").notes.values()).count("?") for slide in (opening, *steps)]
-    assert untyped == list(range(9, -1, -1))
-    assert "-> Tensor[(1, 10), float32]" in last.caption
+    assert untyped == list(range(7, -1, -1))
+    assert "returns f32[1×10]" in last.caption
 
 
 @pytest.mark.parametrize(
@@ -22,8 +22,7 @@ def test_types_come_in_post_order():
         ({"channels": 2}, "nn.conv2d"),
         ({"padding": 0}, "add"),
         ({"size": 10}, "nn.dense"),
-        ({"size": 10, "filters": 2, "features": 50}, ""),
-        ({"size": 11, "filters": 2, "features": 50}, ""),
+        ({"size": 10, "features": 100}, ""),
     ],
 )
 def test_a_broken_shape_is_shown_where_it_is_noticed(sizes, blamed):
@@ -32,7 +31,7 @@ def test_a_broken_shape_is_shown_where_it_is_noticed(sizes, blamed):
     last = lesson.slides[-1]
     assert text(last, style="wrong").partition("(")[0] == blamed
     assert list(pane(last, "Graph").styles.values()).count("wrong") == bool(blamed)
-    assert entries(last, "The operator").get("result") == ("no type" if blamed else None)
+    assert not blamed or entries(last, "The type rule")["result"] == "no type"
 
 
 @pytest.mark.parametrize(

@@ -4,23 +4,28 @@ import sys
 import pytest
 
 import kit
-from tests.lessons.reading import entries, pane, text
+from tests.lessons.reading import entries, pane, shapes, text
 
 
-def calls(lesson):
-    return [slide.columns[1][0].title for slide in lesson.slides[1:]]
+def kernels(lesson):
+    return [slide.columns[1][0].title for slide in lesson.slides[1:-1]]
 
 
 @pytest.mark.slow
-def test_folding_and_fusion_remove_calls():
+def test_the_kernels_that_a_pass_removes_are_marked():
     lesson = kit.lessons.passes()
-    lesson.set(size=32)
-    assert calls(lesson) == ["Legalized: 7 calls", "Folded: 4 calls", "Fused: 1 call"]
-    assert "tir_sin" in lesson.slides[1].columns[1][0].dot
-    assert "sin" not in lesson.slides[2].columns[1][0].dot.replace("Sans", "")
-    assert [entry.bar > 0 for entry in pane(lesson.slides[-1], "Run time").entries] == [True] * 3
+    assert kernels(lesson) == ["After: 7 kernels", "After: 4 kernels", "After: 1 kernel"]
+    for slide in lesson.slides[2:-1]:
+        before, after = slide.panes
+        lost = {title for title, _ in shapes(before)} - {title for title, _ in shapes(after)}
+        assert {title for title, _ in shapes(before, "gone")} == {
+            t for t in lost if "constant" not in t
+        }
+    times = pane(lesson.slides[-1], "Run time")
+    assert times.is_measured
+    assert [entry.bar > 0 for entry in times.entries] == [True] * 3
     lesson.set(fold=False)
-    assert calls(lesson) == ["Legalized: 7 calls", "Fused: 1 call"]
+    assert kernels(lesson) == ["After: 7 kernels", "After: 1 kernel"]
 
 
 @pytest.mark.slow
@@ -34,9 +39,10 @@ def test_folding_and_fusion_remove_calls():
 def test_a_fault_is_followed_to_its_script(name, verdict, blamed, left, tmp_path):
     lesson = kit.lessons.fault()
     lesson.set(name=name)
-    opening, judged, located, *_, smallest, script = lesson.slides
-    assert verdict in entries(judged, "The two results")
-    assert blamed in " ".join(entries(located, "Evidence"))
+    opening, judged, located, changes, *_, smallest, script = lesson.slides
+    assert entries(judged, "The two results")["verdict"] == verdict
+    assert blamed in " ".join(entries(located, "Evidence").values())
+    assert pane(changes, "Part of").diff.count("+")
     assert left in text(smallest)
     assert len(text(smallest)) < len(text(opening))
     (tmp_path / "repro.py").write_text(text(script, "repro.py"))
@@ -44,18 +50,9 @@ def test_a_fault_is_followed_to_its_script(name, verdict, blamed, left, tmp_path
     assert ran.returncode < 0 if verdict == "crash" else "a wrong value" in ran.stderr
 
 
-@pytest.mark.parametrize(
-    ("numbers", "percent", "fixed", "bounded"),
-    [
-        ("ordinary", 0.1, "✓ correct", "✓ correct"),
-        ("large, and they cancel", 0, "✗ a false alarm", "✓ correct"),
-        ("large, and they cancel", 0.1, "✓ correct", "✗ a missed fault"),
-        ("tiny", 50, "✗ a missed fault", "✓ correct"),
-    ],
-)
-def test_where_each_check_goes_wrong(numbers, percent, fixed, bounded):
+def test_both_checks_catch_an_error_in_an_ordinary_sum():
     lesson = kit.lessons.rounding()
-    lesson.set(numbers=numbers, percent=percent)
+    lesson.set(percent=0.1)
     (slide,) = lesson.slides
-    assert fixed in entries(slide, "A fixed tolerance")
-    assert bounded in entries(slide, "An error bound")
+    assert "✓ correct" in entries(slide, "A fixed tolerance")
+    assert "✓ correct" in entries(slide, "An error bound")

@@ -3,8 +3,9 @@ import threading
 import pytest
 
 import kit
+from kit.lessons.panes import for_view
 from kit.lessons.player import Lesson
-from kit.lessons.slides import Control, Slide
+from kit.lessons.slides import Control, Entry, Slide, Table, Text
 
 CONTROLS = [Control("length", "length", "How many slides", range(9), 5)]
 
@@ -66,6 +67,38 @@ def test_a_step_that_is_not_there_yet_is_shown_when_it_comes():
     lesson.player.move(1)
     go_on.set()
     assert shown(lesson) == "3 of 7"
+
+
+def test_measurements_are_withdrawn_as_soon_as_a_control_moves():
+    go_on = threading.Event()
+
+    def timing(length, stop):
+        assert length == 5 or go_on.wait(60)
+        yield Slide("", [[Table("Times", [Entry("run", f"{length} ms")], is_measured=True)]])
+
+    def times():
+        return [entry["value"] for entry in lesson.player.slide["columns"][0][0]["entries"]]
+
+    lesson = Lesson("timing", CONTROLS, timing)
+    lesson.wait()
+    assert times() == ["5 ms"]
+    lesson.set(length=7)
+    assert (times(), lesson.player.slide["stale"]) == ([], True)
+    go_on.set()
+    lesson.wait()
+    assert (times(), lesson.player.slide["stale"]) == (["7 ms"], False)
+
+
+def test_code_keeps_its_colours_where_a_mark_splits_a_word_or_a_line():
+    code = Text("Relay", [("let %a", ""), ("b =\n\n1", "now"), (";\n", "")], "relay")
+    assert for_view(code)["lines"] == [
+        [
+            ("", [("keyword", "let"), ("", " "), ("variable", "%a")]),
+            ("now", [("variable", "b"), ("", " =")]),
+        ],
+        [],
+        [("now", [("number", "1")]), ("", [("", ";")])],
+    ]
 
 
 def test_errors_are_shown_and_the_lesson_goes_on():

@@ -47,6 +47,7 @@ def test_a_notebook_is_stored_with_its_pictures_and_nothing_of_one_machine(path)
     text = path.read_text()
     cells = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
     assert {output["output_type"] for cell in cells for output in cell["outputs"]} <= {
+        "display_data",
         "execute_result",
         "stream",
     }

@@ -1,4 +1,6 @@
-const STYLES = ["now", "hole", "idle", "wrong"];
+/** How much of a lesson must be in view for it to take the clicker's keys from the notebook. */
+const SHARE_IN_VIEW = 0.4;
+const KEEPS_KEYS = "input, textarea, select, dialog, .jp-Dialog, .rl-explorer";
 
 function control(model, { name, label, help, options }) {
   const set = (value) => store(model, "values", { ...model.get("values"), [name]: value });
@@ -23,88 +25,7 @@ function control(model, { name, label, help, options }) {
   return h("label", { title: help }, input.type === "checkbox" ? [input, label] : [label, input, readout]);
 }
 
-/** Each kind of pane returns its element, and a function that updates it. */
-const PANES = {
-  graph() {
-    const graph = canvas({ onpick() {}, ontoggle() {} });
-    graph.element.role = "img";
-    graph.element.ariaLabel = "Graph. Arrows pan, + and - zoom, 0 fits.";
-    let shown;
-    return [graph.element, ({ svg, styles, notes }) => {
-      if (svg !== shown) graph.show((shown = svg), "");
-      for (const part of graph.element.querySelectorAll("[data-key]")) {
-        const { key } = part.dataset;
-        // An edge's key names both of its ends.
-        const idle = key.split(" ").some((end) => styles[end] === "idle");
-        for (const style of STYLES) part.classList.toggle(style, style === (idle ? "idle" : styles[key]));
-        const note = part.querySelector(":scope > text:nth-of-type(2)");
-        if (note && key in notes) note.textContent = notes[key];
-      }
-    }];
-  },
-  text() {
-    const element = h("pre", { tabindex: 0 });
-    return [element, ({ pieces }) => {
-      element.replaceChildren(...pieces.map(([text, style]) => (style ? h("mark", { class: style }, text) : text)));
-      const mark = element.querySelector(".now, .wrong");
-      const top = mark && mark.offsetTop - element.scrollTop;
-      if (top < 0 || top > element.clientHeight - 40) element.scrollTop += top - element.clientHeight / 3;
-    }];
-  },
-  table() {
-    const element = h("dl");
-    const row = ({ name, value, style, bar }) => h(
-      "div",
-      { class: style },
-      h("dt", {}, name),
-      h("dd", {}, value),
-      bar !== null && h("span", { class: "rl-meter", style: `width: ${100 * bar}%` }),
-    );
-    return [element, ({ entries, when_empty }) => {
-      element.replaceChildren(...(entries.length ? entries.map(row) : [h("i", {}, when_empty)]));
-    }];
-  },
-  choice(model) {
-    const element = h("div", { class: "rl-options" });
-    return [element, ({ title, options, chosen }) => {
-      const hadFocus = element.contains(document.activeElement);
-      element.replaceChildren(...options.map((name, option) => {
-        const choose = () => ask(model, "choose", { title, option });
-        return button(name, "Make this choice instead", choose, { "aria-pressed": String(option === chosen) });
-      }));
-      if (hadFocus) element.children[chosen].focus();
-    }];
-  },
-};
-
-/** Panes are reused between steps, which preserves the zoom, the scroll position and the focus. */
-function stage(model) {
-  const element = h("div", { class: "rl-columns" });
-  const kept = new Map();
-  const setChildren = (parent, children) => {
-    for (const child of [...parent.children]) if (!children.includes(child)) child.remove();
-    children.forEach((child, at) => parent.children[at] === child || parent.insertBefore(child, parent.children[at]));
-  };
-  const keep = (key, make) => kept.get(key) ?? kept.set(key, make()).get(key);
-  const pane = ({ kind }, column, row) => keep(`${kind} ${column} ${row}`, () => {
-    const [body, update] = PANES[kind](model);
-    const heading = h("h4");
-    return { heading, update, section: h("section", { class: `rl-${kind}-pane` }, heading, body) };
-  });
-  watch(model, "slide", ({ columns = [] }) => {
-    setChildren(element, columns.map((_, at) => keep(at, () => h("div", { class: "rl-column" }))));
-    const views = columns.map((panes, at) => panes.map((spec, row) => pane(spec, at, row)));
-    views.forEach((column, at) => setChildren(element.children[at], column.map(({ section }) => section)));
-    columns.flat().forEach((spec, at) => {
-      const { heading, section, update } = views.flat()[at];
-      section.ariaLabel = heading.textContent = spec.title;
-      update(spec);
-    });
-  });
-  return element;
-}
-
-function stepBar(model) {
+function stepControls(model) {
   const move = (by) => () => ask(model, "move", { by });
   const back = button("◀ Back", "The previous step (Page Up)", move(-1), { "aria-label": "Back" });
   const next = button("Next ▶", "The next step (Page Down)", move(1), { "aria-label": "Next", class: "rl-primary" });
@@ -115,7 +36,7 @@ function stepBar(model) {
     oninput: () => ask(model, "go", { step: Number(slider.value) }),
   });
   const place = h("span", { class: "rl-place" });
-  const element = h("div", { class: "rl-row rl-step-bar" }, back, next, slider, place);
+  const element = h("div", { class: "rl-stepping" }, back, next, slider, place);
   const count = () => {
     const [{ step }, steps] = [model.get("slide"), model.get("steps")];
     slider.max = steps - 1;
@@ -130,18 +51,57 @@ function stepBar(model) {
   return element;
 }
 
+/**
+ * Turns the page on the keys that a presenter's clicker sends. They work wherever the focus is, if
+ * the lesson is in view and nobody is typing. Returns a function that stops listening.
+ */
+function followClicker(el, move) {
+  let inView = 0;
+  const observer = new IntersectionObserver((entries) => {
+    const { intersectionRect, boundingClientRect } = entries.at(-1);
+    inView = intersectionRect.height / Math.min(boundingClientRect.height || 1, innerHeight);
+  }, { threshold: Array.from({ length: 21 }, (_, step) => step / 20) });
+  observer.observe(el);
+
+  function isMeant({ target }) {
+    if (el.closest(".jupyter-widgets-disconnected")) return false;
+    if (document.fullscreenElement) return document.fullscreenElement.contains(el);
+    if (el.contains(target)) return inView > 0;
+    return inView >= SHARE_IN_VIEW && !target.isContentEditable && !target.closest(KEEPS_KEYS);
+  }
+  function listener(event) {
+    const by = { PageUp: -1, PageDown: 1 }[event.key];
+    if (!by || event.ctrlKey || event.metaKey || event.altKey || !isMeant(event)) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+    move(by);
+  }
+  addEventListener("keydown", listener, true);
+  return () => {
+    observer.disconnect();
+    removeEventListener("keydown", listener, true);
+  };
+}
+
+/** Brings the whole lesson into view when it appears, unless the reader is looking elsewhere. */
+function unveil(el) {
+  const observer = new ResizeObserver(() => {
+    if (!el.offsetHeight) return;
+    observer.disconnect();
+    const { top } = (el.closest(".jp-Cell") ?? el).getBoundingClientRect();
+    if (top >= 0 && top < innerHeight) el.closest(".rl-lesson").scrollIntoView({ block: "nearest" });
+  });
+  observer.observe(el);
+}
+
 function render({ model, el }) {
-  const working = h("span", { class: "rl-gap rl-working", role: "status" });
+  const working = h("span", { class: "rl-working", role: "status" });
   const controls = model.get("controls").map((spec) => control(model, spec));
   const caption = h("p", { class: "rl-story", "aria-live": "polite" });
-  mount(el, "player", h("div", { class: "rl-row rl-controls" }, controls, working, fullScreen(el)), caption, stage(model), stepBar(model));
-  // These are the keys that a presenter's remote control sends.
-  el.addEventListener("keydown", (event) => {
-    const by = { PageUp: -1, PageDown: 1 }[event.key];
-    if (!by) return;
-    event.preventDefault();
-    ask(model, "move", { by });
-  });
+  const stepBar = h("div", { class: "rl-row rl-step-bar" }, stepControls(model), working, fullScreen(el));
+  mount(el, "player", stepBar, h("div", { class: "rl-row rl-controls" }, controls), caption, stage(model));
   watch(model, "slide", (slide) => (caption.textContent = slide.caption));
   watch(model, "working", (on) => (working.textContent = on ? "Working…" : ""));
+  unveil(el);
+  return followClicker(el, (by) => ask(model, "move", { by }));
 }

@@ -6,25 +6,45 @@ from kit.ui.launch import notebook_folder
 
 LESSONS = sorted(notebook_folder().glob("*-lesson-*.ipynb"))
 
-_RUN_ALL = """async path => {
+_OPEN = """async path => {
   const panel = await jupyterapp.commands.execute("docmanager:open", {path});
   await panel.context.ready;
   await panel.sessionContext.ready;
-  await jupyterapp.commands.execute("notebook:run-all-cells");
-  await panel.content.scrollToItem(1, "center");
   return panel.id;
 }"""
+_RUN_ALL = """async () => {
+  await jupyterapp.commands.execute("notebook:run-all-cells");
+  await jupyterapp.shell.currentWidget.content.scrollToItem(1, "center");
+}"""
+
+
+def open_notebook(page, name):
+    return page.locator(f'[id="{page.evaluate(_OPEN, name)}"]')
+
+
+def start_lesson(page, name):
+    """Start a lesson as its notebook says to, with the file browser open, and return its widget."""
+    page.evaluate("jupyterapp.shell.activateById('filebrowser')")
+    notebook = open_notebook(page, name)
+    cell = notebook.locator(".jp-CodeCell .cm-content").first
+    expect(cell).to_be_in_viewport()
+    cell.click()
+    page.keyboard.press("Shift+Enter")
+    lesson = notebook.locator(".rl-lesson").first
+    lesson.locator(".rl-canvas .node").first.wait_for()
+    return lesson
 
 
 def run_lesson(page, name):
     """Open a lesson's notebook, run all its cells, and return its widgets."""
-    widgets = page.locator(f'[id="{page.evaluate(_RUN_ALL, name)}"] .rl-lesson')
+    widgets = open_notebook(page, name).locator(".rl-lesson")
+    page.evaluate(_RUN_ALL)
     widgets.first.locator(".rl-canvas .node").first.wait_for()
     return widgets
 
 
 def settled(lesson):
-    expect(lesson.get_by_role("status")).to_have_text("", timeout=120_000)
+    expect(lesson.locator(".rl-working")).to_have_text("", timeout=120_000)
 
 
 def go_to(lesson, step):

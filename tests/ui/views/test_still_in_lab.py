@@ -2,17 +2,19 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
+from tests.ui.views.lessons import open_notebook
+
 pytestmark = pytest.mark.slow
 
-WIDGETS = ["kit.lessons.inference()"]
+WIDGETS = [
+    "kit.lessons.inference()",
+    "kit.explorer()",
+    "kit.dashboard('hunt.db')",
+    "kit.trace(kit.parse('def @main(%x: float32) { exp(%x) }'), 'llvm-quick')",
+]
 
-_OPEN = """async path => {
-  window.panel = await jupyterapp.commands.execute("docmanager:open", {path});
-  await panel.context.ready;
-  await panel.sessionContext.ready;
-  return panel.id;
-}"""
 _SAVE_AND_CLOSE = """async () => {
+  const panel = jupyterapp.shell.currentWidget;
   await panel.context.save();
   await panel.sessionContext.shutdown();
   panel.dispose();
@@ -23,13 +25,13 @@ def test_a_reopened_notebook_shows_pictures_in_place_of_its_dead_widgets(page, l
     cell = nbformat.v4.new_code_cell(f"import kit\ndisplay({', '.join(WIDGETS)})")
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python"}}
     nbformat.write(nbformat.v4.new_notebook(cells=[cell], metadata=kernel), lab.folder / "a.ipynb")
-    notebook = page.locator(f'[id="{page.evaluate(_OPEN, "a.ipynb")}"]')
+    notebook = open_notebook(page, "a.ipynb")
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
     expect(notebook.locator(".rl-explorer:visible")).to_have_count(len(WIDGETS))
     expect(notebook.locator(".rl-still:visible")).to_have_count(0)
     page.evaluate(_SAVE_AND_CLOSE)
 
-    notebook = page.locator(f'[id="{page.evaluate(_OPEN, "a.ipynb")}"]')
+    notebook = open_notebook(page, "a.ipynb")
     errors = notebook.get_by_text("model not found")
     expect(errors).to_have_count(len(WIDGETS))
     expect(errors.filter(visible=True)).to_have_count(0)
@@ -41,7 +43,7 @@ def test_a_reopened_notebook_shows_pictures_in_place_of_its_dead_widgets(page, l
     theirs = nbformat.read(lab.folder / "a.ipynb", 4)
     theirs.cells[0].source += "  # Changed."
     nbformat.write(theirs, lab.folder / "b.ipynb")
-    notebook = page.locator(f'[id="{page.evaluate(_OPEN, "b.ipynb")}"]')
+    notebook = open_notebook(page, "b.ipynb")
     expect(notebook.locator(".jp-RenderedImage img").first).to_be_visible()
     expect(notebook.locator(".rl-still")).to_have_count(len(WIDGETS))
     expect(notebook.locator(".rl-still:visible")).to_have_count(0)
