@@ -176,7 +176,8 @@ def _times(rows: list[Row]) -> Table:
             continue
         gain = f": {_gain(earlier, row)}" if earlier and _is_timed(earlier) else ""
         time = duration(row.run_ms, row.run_spread_ms)
-        entries.append(Entry(row.target + gain, time, bar=(row.run_ms or 0) / slowest))
+        doubt: Style = "idle" if row.busy else ""
+        entries.append(Entry(row.target + gain, time, doubt, (row.run_ms or 0) / slowest))
         if row.stepped_around:
             entries.append(
                 Entry(f"This hit the known fault {row.known}. {row.message}.", "", "wrong")

@@ -9,6 +9,7 @@ pytestmark = pytest.mark.slow
 WIDGETS = [
     "kit.lessons.inference()",
     "kit.explorer()",
+    "kit.reproducer()",
     "kit.dashboard('hunt.db')",
     "kit.trace(kit.parse('def @main(%x: float32) { exp(%x) }'), 'llvm-quick')",
 ]
