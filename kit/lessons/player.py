@@ -15,7 +15,7 @@ from kit.errors import InputError
 from kit.lessons.graphs import dot_with_notes
 from kit.lessons.panes import for_view
 from kit.lessons.slides import Choice, Control, Graph, Pane, Slide, Table
-from kit.ui.graph import GRAPH_CSS
+from kit.ui.graph import CANVAS_JS, GRAPH_CSS
 from kit.ui.panel import Banner, Panel, view_files, view_script
 from kit.ui.still import KeepsStill
 from kit.ui.tasks import Task
@@ -27,7 +27,7 @@ _VIEWS = Path(__file__).parent / "views"
 
 
 class Player(Panel):
-    _esm = view_script("canvas.js", "pane.js", _VIEWS / "panes.js", _VIEWS / "player.js")
+    _esm = view_script(*CANVAS_JS, "pane.js", _VIEWS / "panes.js", _VIEWS / "player.js")
     _css = GRAPH_CSS + view_files("pane.css", _VIEWS / "player.css")
 
     controls = traitlets.List[dict[str, Any]]().tag(sync=True)
