@@ -16,7 +16,7 @@ from kit.draw.dot_text import to_dot
 from kit.draw.edges import mention_distant_values, reroute
 from kit.draw.flow import PRELUDE_KEY, data_flow
 from kit.draw.geometry import Room
-from kit.draw.groups import RUNS_PER_GROUP, folded, group_long_runs
+from kit.draw.groups import RUNS_PER_GROUP, folded, grouped
 from kit.draw.parts import Box, Kind, Scene, Vertex
 from kit.draw.placement import ROW_GAP, SHAPE_GAP
 from kit.draw.svg_text import to_svg
@@ -33,7 +33,7 @@ _PAGE = Room(1000, 800)
 _OPEN_AREA, _FOLDED_AREA = 3500, 7000
 #: A box with no more vertices than this takes little more room open than folded.
 _TINY = 3
-#: A box with more items than this is split into groups.
+#: A box with more items than this is split into groups, which open up to this many shapes.
 _MAX_ITEMS = SHAPES_SHOWN * 3 // 4
 #: A vertex with many operands costs Graphviz as much as several ordinary vertices.
 _EDGES_PER_SHAPE = 3
@@ -62,7 +62,8 @@ class Diagram:
             numbers = count()
             for box in (root, *root.boxes(deep=True)):
                 if sum(map(self._cost, box.items)) > _MAX_ITEMS:
-                    group_long_runs(box, numbers)
+                    start = int(box is root)  # The first function stays outside any group.
+                    box.items[start:] = grouped(box.items[start:], numbers)
         self.parts = {part.key: part for part in root.walk()}
         self._parents = {item: box for box in (root, *root.boxes(True)) for item in box.items}
         #: Whether the user opened or folded each box, with the oldest choice first.
@@ -160,10 +161,10 @@ class Diagram:
                     self._open.add(box)
                     shapes, area = self._shown(box) - 1, self._area(box) - _FOLDED_AREA
                     fits = not is_too_late and (used + area <= budget or _is_tiny(box))
-                    # Scrolling is better than a picture that is little more than folded boxes.
-                    if (
-                        fits or unfolded < _LEAST_UNFOLDED * budget
-                    ) and shown + shapes <= SHAPES_SHOWN:
+                    # Scrolling is better than a picture of groups and folded boxes.
+                    fits |= box.kind is Kind.GROUP and shown + shapes <= _MAX_ITEMS
+                    fits |= unfolded < _LEAST_UNFOLDED * budget
+                    if fits and shown + shapes <= SHAPES_SHOWN:
                         used, shown = used + area, shown + shapes
                         unfolded += self._area(box, boxes_count=False)
                     else:

@@ -32,21 +32,17 @@ def folded(box: Box) -> Vertex:
     return Vertex(box.key, box.kind, f"+ {title}", contents, node=box.node, is_folded_box=True)
 
 
-def group_long_runs(box: Box, numbers: Iterator[int]) -> None:
-    """Group adjacent items, and then the groups, until no box has more than `_MAX_RUN` items."""
+def grouped(items: list[Vertex | Box], numbers: Iterator[int]) -> list[Vertex | Box]:
+    """Group adjacent items, and then the groups, until there are no more than `_MAX_RUN`."""
     size = _MAX_RUN
-    while len(box.items) > _MAX_RUN:
-        runs = [box.items[start : start + size] for start in range(0, len(box.items), size)]
-        box.items = [run[0] if len(run) == 1 else _group(run, next(numbers)) for run in runs]
+    while len(items) > _MAX_RUN:
+        runs = [items[start : start + size] for start in range(0, len(items), size)]
+        items = [run[0] if len(run) == 1 else _group(run, next(numbers)) for run in runs]
         size = RUNS_PER_GROUP
+    return items
 
 
 def _group(items: list[Vertex | Box], number: int) -> Box:
-    first, last = (_caption(items[end], end) for end in (0, -1))
-    return Box(f"group-{number}", Kind.GROUP, f"{first} … {last}", items)
-
-
-def _caption(item: Vertex | Box, end: int) -> str:
-    if isinstance(item, Vertex):
-        return item.name or item.title
-    return _caption(item.items[end], end) if item.kind is Kind.GROUP else item.title
+    first = items[0]
+    name = (first.name if isinstance(first, Vertex) else "") or first.title.removeprefix("from ")
+    return Box(f"group-{number}", Kind.GROUP, f"from {name}", items)

@@ -120,7 +120,7 @@ def test_the_prelude_is_folded_until_opened():
 def test_a_long_program_folds_and_stays_small_however_much_is_opened():
     diagram = Diagram(chain(1000))
     first = [vertex.title for vertex in diagram.scene().root.vertices()]
-    assert 30 < first.count("add") < SHAPES_SHOWN / 2
+    assert SHAPES_SHOWN / 2 < first.count("add") < SHAPES_SHOWN
     for _ in range(40):
         box = folded(diagram)[-1]
         diagram.toggle(box)

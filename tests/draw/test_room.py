@@ -65,6 +65,12 @@ def test_a_plain_sequence_is_not_grouped_however_small_the_room():
     assert len(Diagram(program, SMALL).scene().root.vertices()) == 62
 
 
+def test_main_comes_first_and_alone_among_hundreds_of_functions():
+    helpers = "".join(f"def @f{i}(%x: int32) {{ abs(%x) }}" for i in range(200))
+    diagram = Diagram(kit.parse(helpers + "def @main(%x: int32) { @f0(%x) }"), MEDIUM)
+    assert open_titles(diagram)[:2] == ["def @main", "from def @f0"]
+
+
 def test_another_room_leaves_what_the_user_opened_folded_or_watches():
     diagram = Diagram(nested(), SMALL)
     diagram.toggle(box(diagram, "def @helper"))

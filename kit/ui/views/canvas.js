@@ -121,7 +121,7 @@ const camera = {
     const spare = Math.max(shapes[0].x + shapes[0].width - room.width / least, 0);
     const views = [0, 1, 2, 3, 4, 5, 6].map((step) => ({ x: (spare * step) / 6, y: 0, scale: least }));
     const counts = views.map((view) => nodes.filter((node) => camera.holds(view, room, node)).length);
-    return camera.within(views[counts.findIndex((count) => count >= 0.95 * Math.max(...counts))], graph, room, 0);
+    return camera.within(views[counts.findIndex((count) => count >= 0.85 * Math.max(...counts))], graph, room, 0);
   },
 
   /** Keeps the graph in sight. With no `overshoot`, a graph smaller than the canvas is centred. */
@@ -317,8 +317,10 @@ function canvas({ onpick, ontoggle, scales = [1, 1.4] }) {
   }
 
   function step(by) {
-    const order = (key) => Number(key.match(/\d+/)?.[0] ?? Infinity);
-    const keys = [...(graph?.shapes.keys() ?? [])].filter((key) => !key.includes("~")).sort((a, b) => order(a) - order(b));
+    const shapes = [...(graph?.shapes.values() ?? [])].filter(({ key }) => !key.includes("~"));
+    // The first function comes first. Within each, the numbers in the keys follow the text.
+    const order = (shape) => Number(shape.key.match(/\d+/)?.[0] ?? Infinity);
+    const keys = shapes.toSorted((a, b) => overlap(b, shapes[0]) - overlap(a, shapes[0]) || order(a) - order(b)).map(({ key }) => key);
     const at = keys.indexOf(selected);
     const next = keys.at(at < 0 ? Math.min(by, 0) : (at + by) % keys.length);
     if (!next) return;

@@ -69,7 +69,7 @@ def test_keys_pick_nodes_and_leave_the_notebook_alone(explorer, page):
     before = page.evaluate(cells)
     for key in "xxbn":  # To the notebook, X is "cut this cell" and B is "add one below".
         explorer.locator(".rl-canvas").press(key)
-    expect(explorer.locator(".rl-inspector")).to_contain_text("def @")
+    expect(explorer.locator(".rl-inspector")).to_contain_text("def @main")
     assert page.evaluate(cells) == before
     explorer.locator(".rl-canvas").press("Escape")
     expect(explorer.locator(".rl-inspector")).to_be_hidden()
