@@ -4,7 +4,7 @@ from bisect import bisect
 from collections import defaultdict
 from itertools import pairwise
 
-from kit.draw.geometry import Plan, Rect, Room, Route, bounds_of, split
+from kit.draw.geometry import Arrangement, Rect, Room, Route, bounds_of, split
 from kit.draw.parts import Box
 from kit.draw.placement import ROW_GAP
 
@@ -19,28 +19,30 @@ _HEADING, _INSET = 20, 8
 _WORTHWHILE = 1.25
 
 
-def wrapped(plan: Plan, room: Room) -> Plan:
+def wrapped(plan: Arrangement, room: Room) -> Arrangement:
     """Return the plan of a function in columns, if that shows more of it at once."""
     frame, bounds = next(iter(plan.shapes), None), plan.bounds()
     if bounds.height <= room.height or not isinstance(frame, Box):
         return plan
     inside = {part: plan.shapes[part] for part in frame.walk() if part in plan.shapes}
-    if len(inside) + 1 < len(plan.shapes) or not (cuts := _cuts(Plan(inside, plan.routes), room)):
+    if len(inside) + 1 < len(plan.shapes) or not (
+        cuts := _cuts(Arrangement(inside, plan.routes), room)
+    ):
         return plan
-    columns = _in_columns(Plan(inside, plan.routes), cuts)
+    columns = _in_columns(Arrangement(inside, plan.routes), cuts)
     left, top, width, height = columns.bounds()
     width = max(width + 2 * _INSET, min(plan.shapes[frame].width, room.width / 3))
     around = Rect(left - _INSET, top - _HEADING, width, height + _HEADING + _INSET)
     if _share_in_view(around, room) < min(1, _WORTHWHILE * _share_in_view(bounds, room)):
         return plan
-    return Plan({frame: around} | columns.shapes, columns.routes)
+    return Arrangement({frame: around} | columns.shapes, columns.routes)
 
 
 def _share_in_view(rect: Rect, room: Room) -> float:
     return min(1, room.width / rect.width) * min(1, room.height / rect.height)
 
 
-def _cuts(plan: Plan, room: Room) -> list[float]:
+def _cuts(plan: Arrangement, room: Room) -> list[float]:
     """Choose heights at which to cut. A cut crosses no shape, no box and only a few edges."""
     spans = [(rect.top, rect.bottom) for rect in plan.shapes.values()]
     ends = [(route[0].imag, route[-1].imag) for _, route in plan.routes]
@@ -73,9 +75,9 @@ def _fill(lanes: dict[float, int], start: float, end: float, height: float) -> l
     return cuts
 
 
-def _in_columns(plan: Plan, cuts: list[float]) -> Plan:
+def _in_columns(plan: Arrangement, cuts: list[float]) -> Arrangement:
     """Set the slices side by side. Edges that were cut run up a gutter to the next column."""
-    slices = [Plan() for _ in range(len(cuts) + 1)]
+    slices = [Arrangement() for _ in range(len(cuts) + 1)]
     for part, rect in plan.shapes.items():
         slices[bisect(cuts, rect.top)].shapes[part] = rect
     pieces: list[dict[int, Route]] = [{} for _ in slices]
@@ -85,7 +87,7 @@ def _in_columns(plan: Plan, cuts: list[float]) -> Plan:
             pieces[column][number], route = split(route, cuts[column])
         pieces[last][number] = route
 
-    whole, routes = Plan(), defaultdict[int, Route](list)
+    whole, routes = Arrangement(), defaultdict[int, Route](list)
     left = 0.0
     for content, own in zip(slices, pieces, strict=True):
         # The rightmost edge takes the inner lane below and the outer one above, so none cross.

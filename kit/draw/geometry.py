@@ -42,7 +42,7 @@ class Rect(NamedTuple):
 
 
 @dataclass
-class Plan:
+class Arrangement:
     """Where everything is. A box comes before its contents in `shapes`."""
 
     shapes: dict[Vertex | Box, Rect] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Plan:
     def bounds(self) -> Rect:
         return bounds_of(self.shapes.values(), (route for _, route in self.routes))
 
-    def add(self, other: Plan, by: complex) -> None:
+    def add(self, other: Arrangement, by: complex) -> None:
         self.shapes |= {part: rect.moved(by) for part, rect in other.shapes.items()}
         self.routes += [(edge, [point + by for point in route]) for edge, route in other.routes]
 

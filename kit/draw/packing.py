@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from kit.draw.columns import wrapped
-from kit.draw.geometry import Plan, Rect, Room
+from kit.draw.geometry import Arrangement, Rect, Room
 from kit.draw.parts import Box, Edge, Scene, Vertex
 from kit.draw.placement import SHAPE_GAP, place
 
@@ -12,14 +12,14 @@ MARGIN = 6
 _SCREEN = Room(1200, 800)
 
 
-def arrange(scene: Scene, room: Room | None) -> Plan:
+def arrange(scene: Scene, room: Room | None) -> Arrangement:
     """Place the first function at the top left. Without a `room`, none is cut into columns."""
     plans = [place(items, edges) for items, edges in _unconnected(scene)]
     if room:
         room = Room(room.width - 2 * MARGIN, room.height - 2 * MARGIN)
         plans = [wrapped(plan, room) for plan in plans]
     bounds = [plan.bounds() for plan in plans]
-    whole = Plan()
+    whole = Arrangement()
     for plan, old, new in zip(plans, bounds, _pack(bounds, room or _SCREEN), strict=True):
         whole.add(plan, complex(MARGIN + new.left - old.left, MARGIN + new.top - old.top))
     return whole

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from kit.draw.captions import PADDING, heading, operand, size_of
 from kit.draw.engine import run_graphviz
-from kit.draw.geometry import Plan, Rect, Route, bounds_of
+from kit.draw.geometry import Arrangement, Rect, Route, bounds_of
 from kit.draw.parts import Box, Edge, Kind, Link, Vertex
 
 SEARCH = {
@@ -31,14 +31,14 @@ _SETTINGS = (
 )
 
 
-def place(items: list[Vertex | Box], edges: list[Edge]) -> Plan:
+def place(items: list[Vertex | Box], edges: list[Edge]) -> Arrangement:
     """Lay out the items from top to bottom. Both ends of each edge must be among them."""
     if len(items) == 1 and isinstance(items[0], Vertex):
-        return Plan({items[0]: Rect(0, 0, *size_of(items[0]))})
+        return Arrangement({items[0]: Rect(0, 0, *size_of(items[0]))})
     skeleton = _Skeleton(items, edges)
     laid_out = json.loads(run_graphviz(skeleton.dot(), "json0"))
     found = {shape["name"]: shape for shape in laid_out.get("objects", ())}
-    plan = Plan()
+    plan = Arrangement()
     for part, name in skeleton.names.items():
         if isinstance(part, Vertex):
             centre, (width, height) = _point(found[name]["pos"]), skeleton.sizes[part]
