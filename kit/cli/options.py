@@ -51,7 +51,9 @@ Pipeline = Annotated[str | None, option("Run this Relax pipeline after --passes.
 OptLevel = Annotated[
     int | None, option("PassContext's opt_level on relay-* targets, and LLVM's on others.", "N")
 ]
-Inputs = Annotated[Path | None, option("Inputs as JSON or .npz. Default: the program's.", "FILE")]
+Inputs = Annotated[
+    Path | None, option("Inputs as JSON, .npz or .npy. Default: the program's.", "FILE")
+]
 Expected = Annotated[Path | None, option("The expected outputs, as JSON or .npz.", "FILE")]
 Force = Annotated[bool, option("Overwrite existing files.", None, "--force")]
 

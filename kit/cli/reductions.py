@@ -37,7 +37,7 @@ def reduce(
 
     check_folder(out, force)
     targets = find_targets(target or None, **build)
-    program = reports.load(file, choose, trust, targets, **limits)
+    program = reports.load(file, choose, trust, targets, bool(inputs), **limits)
     keywords: dict[str, Any] = {"target": targets, "inputs": inputs, "expected": expected, **limits}
     with Console(stderr=True).status("Running") as status:
         if as_is:

@@ -22,16 +22,22 @@ Trust = Annotated[bool, option("Run the file's Python code, with no sandbox.", N
 
 
 def load(
-    file: Path, choose: str | None, trust: bool, targets: Sequence[Target] = (), **limits: Any
+    file: Path,
+    choose: str | None,
+    trust: bool,
+    targets: Sequence[Target] = (),
+    has_inputs: bool = False,
+    **limits: Any,
 ) -> Subject:
     """Load the file, and print any assumptions and porting edits to standard error."""
     from kit.intake import read_file
+    from kit.intake.report import OWN_INPUTS
     from kit.workers.environment import Environment
 
     chosen = [target.environment for target in targets if target.build and not target.on_any_tvm]
     tvm = next((candidate for candidate in chosen if candidate != Environment()), None)
     report = read_file(file, choose=choose, trust=trust, tvm=tvm, **limits)
-    notes = list(report.notes)
+    notes = [note for note in report.notes if not (has_inputs and note == OWN_INPUTS)]
     if report.suggestion.options() and not any(target.as_reported for target in targets):
         notes.append(f"The report builds its program with {report.suggestion}")
     for release in dict.fromkeys(target.environment.release for target in targets if target.build):

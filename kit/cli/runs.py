@@ -62,7 +62,9 @@ def run(
     from kit.runner.targets import find_targets
 
     targets = find_targets(target or None, **build)
-    programs = [reports.load(file, choose, trust, targets, **limits) for file in files]
+    programs = [
+        reports.load(file, choose, trust, targets, bool(inputs), **limits) for file in files
+    ]
     variants = [target.variant for target in targets]
     if baseline is not None:
         baseline = baseline_label(variants, baseline)

@@ -10,6 +10,7 @@ import pytest
 import kit
 from kit.cli.programs import generate
 from tests.cli.command import CONVNET, command
+from tests.intake.samples import IMPORTS, MODULE
 
 
 def test_generate_prints_what_the_function_gives():
@@ -104,3 +105,15 @@ def test_bad_input_gets_one_message(args, message, tmp_path):
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+def test_the_scripts_inputs_are_mentioned_only_if_they_are_used(tmp_path):
+    call = 'vm = relax.VirtualMachine(tvm.compile(Module, "llvm"), tvm.cpu())\n'
+    call += 'vm["main"](tvm.runtime.tensor(np.ones(2, "float32")))\n'
+    (tmp_path / "report.py").write_text(f"{IMPORTS}{MODULE}{call}")
+    (tmp_path / "mine.json").write_text('{"x": [3, 4]}')
+    run = ("run", "report.py", "--target", "reference")
+    assert "taken from the script" in command(*run, cwd=tmp_path).stderr
+    given = command(*run, "--inputs", "mine.json", cwd=tmp_path)
+    assert (given.returncode, given.stderr) == (0, "")
