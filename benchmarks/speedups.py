@@ -83,6 +83,8 @@ if __name__ == "__main__":
     times = tables[0].pivot_table("run_ms", "program", "target", aggfunc="min")
     truth = times.llvm / times.fused
     print("real speed-ups:", ", ".join(f"{ratio:.2f} at {name}" for name, ratio in truth.items()))
+    if tables[0].speedup.isna().mean() > 1 / 3:
+        print("The machine was busy without this script's load, so those ratios are unreliable.")
     for table in tables:
         report(table, truth)
     if sys.argv[2:]:

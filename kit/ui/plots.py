@@ -35,7 +35,6 @@ from kit.ui.plotted import Plotted, timed
 
 __all__ = [
     "FULL",
-    "THUMBNAIL",
     "Plot",
     "distribution",
     "plot",
@@ -46,7 +45,6 @@ __all__ = [
 ]
 
 FULL: Size = (800 / 96, 300 / 96)
-THUMBNAIL: Size = (370 / 96, 170 / 96)
 
 _COLOURS = ("#228be6", "#f76707", "#37b24d", "#cc5de8", "#f06595", "#15aabf", "#b59f00", "#868e96")
 # There is one more marker than colours, so that combinations repeat rarely.
