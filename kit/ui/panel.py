@@ -49,10 +49,6 @@ class Banner(anywidget.AnyWidget):
         errors = [shown for shown in self._shown if shown.is_error]
         return {"message": errors[-1].text, **errors[-1].extras} if errors else {}
 
-    @problem.setter
-    def problem(self, _: dict[str, str]) -> None:
-        self._drop(lambda shown: shown.is_error and not shown.seconds_to_read)
-
     def tell(self, text: str, holds: Callable[[], bool] = lambda: True, **extras: Any) -> None:
         """Show a notice until the user next acts, or until `holds` returns False."""
         self._add(Message(text, holds=holds, extras=extras))

@@ -174,10 +174,11 @@ def test_versions_go_side_by_side(need_tvm):
     explorer.targets_panel.set_state({"tvm": ["0.27", "0.26"]})
     explorer.results_panel.set_state({"baseline": "llvm @0.26"})
     assert set(finish(explorer, "run").verdict) == {"ok"}
-    cells = [row["cells"] for row in explorer.results_panel.table["rows"]]
-    assert [(cell["target"], cell["tvm"], cell["speedup"] == "baseline") for cell in cells] == [
-        ("llvm", "0.27", False),
-        ("llvm", "0.26", True),
-        ("relay-vm", "0.19", False),
+    lines = explorer.results_panel.lines
+    assert [(line["target"], line["speedup"] == "baseline") for line in lines] == [
+        ("llvm @0.27", False),
+        ("llvm @0.26", True),
+        ("relay-vm", False),
     ]
+    assert "TVM 0.19" in lines[2]["builds"][0]["facts"]
     assert eval(explorer.code)._selection.targets == explorer._selection.targets

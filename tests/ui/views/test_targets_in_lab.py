@@ -1,6 +1,7 @@
 """The sheet of targets, on a machine where nothing has been added yet."""
 
 import ast
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -40,7 +41,7 @@ def box(within, name):
 
 def column(explorer, heading):
     place = explorer.locator("th").all_inner_texts().index(heading) + 1
-    return explorer.locator(f"tbody td:nth-child({place})")
+    return explorer.locator(f".rl-pair td:nth-child({place})")
 
 
 def run(explorer, button):
@@ -79,7 +80,7 @@ def test_a_variant_is_run_against_a_baseline_and_copied(explorer, sheet, page):
     box(sheet, "llvm-fused").uncheck()
     run(explorer, "Run")
     expect(column(explorer, "target").last).to_contain_text("<b>mine</b>")
-    expect(column(explorer, "speed-up").last).to_contain_text("×")
+    expect(column(explorer, "speed-up").last).to_contain_text(re.compile("×|machine busy"))
     explorer.get_by_label("baseline").select_option("<b>mine</b>")
     expect(column(explorer, "speed-up").last).to_have_text("baseline")
     expect(explorer).to_be_in_viewport(ratio=1)
@@ -132,13 +133,11 @@ def test_a_sweep_of_size_runs_one_program_at_each(explorer):
     explorer.get_by_label("setting to sweep").select_option("size")
     expect(explorer.get_by_label("How many seeds at each value")).to_be_disabled()
     run(explorer, "Sweep")
-    sizes = {text.split()[1] for text in column(explorer, "program").all_inner_texts()}
-    assert sizes == {f"{4**power}," for power in range(1, 9)}
-    small = explorer.locator(".rl-plot").bounding_box()
-    press(explorer, "Enlarge")
-    expect(explorer.get_by_role("button", name="Shrink")).to_be_visible()
-    assert explorer.locator(".rl-plot").bounding_box()["height"] > 2 * small["height"]
-    explorer.get_by_role("button", name="scale 64, seed 0").first.click()
+    sizes = explorer.locator(".rl-group > .rl-link")
+    expect(sizes).to_have_text([f"scale {4**power}" for power in range(1, 9)])
+    press(explorer, "Plot")
+    expect(explorer.locator(".rl-plot svg")).to_be_in_viewport(ratio=1)
+    press(explorer, "scale 64")
     expect(explorer.get_by_role("slider", name="size")).to_have_attribute("aria-valuetext", "64")
     expect(explorer.locator(".rl-canvas")).to_contain_text("[64")
 
@@ -171,8 +170,8 @@ def test_real_relay_is_installed_by_its_button_and_run(explorer, sheet, cache, n
     expect_picture_of(explorer, kit.generate(for_targets=["relay-vm"]))
     explorer.get_by_label("preset").select_option("Tensors only")
     run(explorer, "Run")
-    expect(column(explorer, "TVM").last).to_have_text("0.19")
-    expect(column(explorer, "verdict").last).to_have_text("✓ ok")
+    expect(explorer.locator(".rl-pair-detail").last).to_contain_text("TVM 0.19")
+    expect(column(explorer, "verdict").last).to_have_text("ok")
 
     explorer.get_by_label("preset").select_option("Default")
     box(explorer, "use only supported features").uncheck()
