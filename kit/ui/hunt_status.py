@@ -20,7 +20,7 @@ def status_of(contents: Contents, reduces: bool) -> str:
     match run.phase_now:
         case RunPhase.NO_WORKERS:
             return "Waiting for the cluster to get a worker…"
-        case RunPhase.STARTING if not run.examining:
+        case RunPhase.STARTING if not programs:
             return "Running the first programs…"
         case RunPhase.STARTING | RunPhase.HUNTING:
             parts = [reached, *_time_left(run), *[examining] * bool(run.examining)]

@@ -28,6 +28,8 @@ from kit.ui.survey_results import SurveyCell, SurveyResults
 from kit.ui.viewer import PASSES, Viewer
 from kit.workers.environment import Environment
 
+#: An untrusted notebook shows this after a reload, while the kernel still has the work.
+_INVITATION = "run this cell to paste a report, or to return to the one that you were working on"
 #: The reproducers of this kernel, by the arguments that opened them.
 _open: dict[tuple[object, ...], "Reproducer"] = {}
 
@@ -217,5 +219,5 @@ class Reproducer(KeepsStill, ipywidgets.Box):  # type: ignore[misc]
         return dict(ipywidgets.Box._repr_mimebundle_(self, **options)) | still
 
     def __repr__(self) -> str:
-        found = self.survey.summary if self.survey else "run this cell, and paste a report"
+        found = self.survey.summary if self.survey else _INVITATION
         return f"<reproducer: {found}>"
