@@ -60,7 +60,7 @@ def test_from_a_hunt_to_its_finding_in_the_explorer(page, lab):
     press(dashboard, "Open in explorer")
     explorer = page.locator(".rl-dashboard + .rl-explorer")
     press(explorer, "Run")
-    expect(explorer.locator(".rl-results")).to_contain_text("known TVM fault: unsigned-sign")
+    expect(explorer.locator(".rl-results")).to_contain_text("Known fault unsigned-sign")
     press(dashboard, "← Findings")
     dashboard.get_by_role("tab", name="Coverage").click()
     expect(dashboard.locator(".rl-covered img")).to_be_visible()
