@@ -1,0 +1,27 @@
+"""The settings that a hunt draws, and what a store holds once seeds give other programs."""
+
+import json
+import shutil
+
+import kit
+from kit.hunter.draws import settings_for
+from kit.hunter.plan import HuntPlan
+from tests.paths import STORES
+
+
+def depths(plan):
+    drawn = (settings_for(plan, seed) | {"input_sets": 1} for seed in range(12))
+    return {kit.generate(seed, **settings).summary.depth for seed, settings in enumerate(drawn)}
+
+
+def test_a_hunt_mixes_flat_and_nested_programs_unless_it_is_given_a_depth():
+    assert {0, 1} <= depths(HuntPlan.of(random_passes=0))
+    assert depths(HuntPlan.of(random_passes=0, depth=3)) == {3}
+
+
+def test_a_store_shows_the_program_that_was_run_and_not_what_its_seed_gives(tmp_path):
+    hunt = kit.Hunt(shutil.copy(STORES / "format-1.db", tmp_path))
+    rows = list(hunt.programs().itertuples())
+    assert all(hunt.program(row.seed).same_as(kit.parse(row.text)) for row in rows)
+    remade = kit.generate(rows[0].seed, **json.loads(rows[0].settings))
+    assert not remade.same_as(hunt.program(rows[0].seed))
