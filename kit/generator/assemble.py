@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
+from itertools import chain, count
 
 from kit.errors import InputError
 from kit.generator import bodies, glue, types
@@ -115,7 +115,7 @@ def _stages(b: Builder, result: t.Type) -> n.Var:
             built[at] = glue.combine(b, built[at], stage, lossless=True)
     if not b.inputs:
         built[0] = glue.combine(b, built[0], new_input(b, outputs[0]))
-    if b.settings.exact and _arity_so_far(b, result) < b.settings.arity:
+    if b.settings.exact and not _has_full_arity(b, result):
         for number in range(len(b.inputs), b.settings.arity):
             at = number % len(outputs)
             built[at] = glue.combine(b, built[at], new_input(b, row_of(outputs[at])))
@@ -133,10 +133,11 @@ def _spine(b: Builder, output: t.TensorType, budget: int) -> n.Var:
     return b.build(Hole(numeric, budget, depth=b.settings.depth))
 
 
-def _arity_so_far(b: Builder, result: t.Type) -> int:
+def _has_full_arity(b: Builder, result: t.Type) -> bool:
+    outer = len(b.inputs), len(result.fields) if isinstance(result, t.TupleType) else 0
     roots = (*b.main_scope.bindings, *b.functions.values())
-    widths = (arity_of(node) for root in roots for node in walk(root))
-    return max(len(result.fields) if isinstance(result, t.TupleType) else 0, *widths, len(b.inputs))
+    inner = (arity_of(node) for root in roots for node in walk(root))
+    return any(width >= b.settings.arity for width in chain(outer, inner))
 
 
 def _outputs(type_: t.Type) -> list[t.TensorType]:

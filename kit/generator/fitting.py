@@ -98,6 +98,8 @@ class _Fitter(_StrictInterpreter):
         self.thresholds = Thresholds(b.thresholds, deep_above)
         self._input_set = 0
         self.repairs: dict[n.OpCall, Repair] = {}
+        #: For each call, the last repair that was tried, and its arguments' names and its code.
+        self._repaired: dict[n.OpCall, tuple[Repair, list[n.Var], n.Expr]] = {}
         self._ran_in_round: set[n.OpCall] = set()
         self._run_counts: Counter[n.OpCall] = Counter()
         #: Cached results, by call, input set and the number of times that it ran earlier on those.
@@ -168,8 +170,10 @@ class _Fitter(_StrictInterpreter):
         try:
             if repair is None:
                 return self._plain.apply_operator(call, args)
-            names = [n.Var("arg") for _ in args]
-            expr = repair.apply(call, [n.Local(name) for name in names])
+            if call not in self._repaired or self._repaired[call][0] is not repair:
+                names = [n.Var("arg") for _ in args]
+                self._repaired[call] = repair, names, repair.apply(call, list(map(n.Local, names)))
+            _, names, expr = self._repaired[call]
             return self._plain.run(expr, dict(zip(names, args, strict=True)))
         except Undefined as reason:
             return reason

@@ -76,6 +76,8 @@ class CallSite:
 
 def is_usable(outcome: Outcome, bounded: bool) -> bool:
     """Return whether the result can be checked and, if `bounded`, is small enough to build on."""
+    if isinstance(outcome, Tensor):
+        return _is_usable(outcome, bounded)
     if isinstance(outcome, Undefined):
         return False
     return all(_is_usable(tensor, bounded) for tensor in tensors_in(outcome))
@@ -125,7 +127,10 @@ def _rescaling(repair: Repair, outcome: Outcome) -> Repair | None:
 
 
 def _magnitude(tensor: Tensor) -> float:
-    return max(float(tensor.data.max(initial=0)), -float(tensor.data.min(initial=0)))
+    data = tensor.data
+    if not data.ndim:  # NumPy's reductions are slow to start, and many values are scalars.
+        return abs(float(data))
+    return max(float(data.max(initial=0)), -float(data.min(initial=0)))
 
 
 def _is_usable(tensor: Tensor, bounded: bool) -> bool:

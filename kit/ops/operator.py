@@ -172,8 +172,10 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 def wholly_uncertain(result: Value, args: Sequence[Value]) -> Value:
     """Mark the whole result as uncertain if any element of any argument is uncertain."""
-    tensors = (x for arg in args for x in (arg if isinstance(arg, tuple) else (arg,)))
-    uncertainties = everywhere([x.uncertainties for x in tensors if x.uncertainties])
+    tensors = [x for arg in args for x in (arg if isinstance(arg, tuple) else (arg,))]
+    if not (inherited := [x.uncertainties for x in tensors if x.uncertainties]):
+        return result
+    uncertainties = everywhere(inherited)
     if isinstance(result, tuple):
         return tuple(with_uncertainty(x, uncertainties) for x in result)
     return with_uncertainty(result, uncertainties)
