@@ -8,7 +8,7 @@ from kit.draw.parts import Box, Kind, Scene, Vertex, owner_key
 from kit.ui.panel import Banner, Panel, view_files
 
 #: The scripts that define `canvas`.
-CANVAS_JS = ("canvas.js",)
+CANVAS_JS = ("labels.js", "camera.js", "minimap.js", "canvas.js")
 GRAPH_CSS = view_files("graph.css") + "".join(
     f".rl-panel .kind-{kind} {{ --hue: {LOOKS[kind].colour}; }}\n" for kind in Kind
 )

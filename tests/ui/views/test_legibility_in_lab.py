@@ -81,6 +81,21 @@ def test_the_browser_has_neither_helvetica_nor_a_monospace_font(page):
     assert len(set(page.evaluate(widths, families))) == 1
 
 
+@pytest.mark.parametrize(
+    ("style", "fault"),
+    [
+        ("display: none", "labels are hidden"),
+        ("font-size: 5px", " px"),
+        ("translate: 40px", "outside its shape"),
+    ],
+)
+def test_the_checks_notice_a_spoilt_picture(page, style, fault):
+    spoiler = page.add_style_tag(content=f".rl-canvas .type {{ {style} }}")
+    faults = page.locator(".rl-canvas").first.evaluate("canvas => legibility.openingFaults(canvas)")
+    spoiler.evaluate("style => style.remove()")
+    assert any(found.endswith(fault) for found in faults)
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_opens_legibly_and_stays_so_when_zoomed_out(page, preset, seeds):
     choose(page, "preset", preset)
