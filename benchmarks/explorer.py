@@ -26,7 +26,7 @@ class Size(NamedTuple):
     goal_ms: int
 
 
-SMALL, LARGE = Size(range(36, 46), None, 100), Size(range(240, 261), 130, 250)
+SMALL, LARGE = Size(range(36, 46), None, 100), Size(range(240, 261), 110, 250)
 PROGRAMS = 20
 DEPTH, OTHER_DEPTH = Settings().depth, 1
 PAUSE_MS = 300
