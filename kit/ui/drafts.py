@@ -10,8 +10,8 @@ from uuid import uuid4
 from kit.errors import InputError
 from kit.formats.relay.program import Program
 from kit.ir.span import ProgramError
-from kit.ui.document import Document, Hidden
 from kit.ui.listings import to_utf16
+from kit.ui.relay_text import Hidden, RelayText
 from kit.ui.source import ProgramSource
 
 #: How many programs the view may be behind the kernel when the user starts to type.
@@ -39,7 +39,7 @@ class Draft:
         # If the parser itself fails, the last good version must still not pass for this text.
         self.error = ProgramError("the kit failed to read this text")
         try:
-            document = Document.parse(text, self.name, self.source.document.hidden)
+            document = RelayText.parse(text, self.name, self.source.document.hidden)
         except ProgramError as error:
             self.error = error
         else:
@@ -119,4 +119,4 @@ class Drafts:
 
 def _blank(hidden: Hidden) -> Draft:
     program = Program.from_text("def @main() { () }")
-    return Draft(ProgramSource(program, edit=Document("", program, {}, hidden)))
+    return Draft(ProgramSource(program, edit=RelayText("", program, {}, hidden)))

@@ -13,7 +13,7 @@ from kit.formats.relay.gallery import Example, list_examples
 from kit.formats.relay.program import Program
 from kit.generator.settings import Settings
 from kit.ui.controls import changed_settings
-from kit.ui.document import Document
+from kit.ui.relay_text import RelayText
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ProgramSource:
     #: Whether the program is the result of a reduction.
     reduced: bool = False
     #: The text that the user typed, if the program comes from the editor.
-    edit: Document | None = None
+    edit: RelayText | None = None
 
     @classmethod
     def generate(
@@ -40,8 +40,8 @@ class ProgramSource:
         return cls(program, int(seed), changed_settings(chosen), lacks)
 
     @cached_property
-    def document(self) -> Document:
-        return self.edit or Document.of(self.program)
+    def document(self) -> RelayText:
+        return self.edit or RelayText.of(self.program)
 
     @property
     def example(self) -> Example | None:

@@ -61,7 +61,7 @@ class Hidden:
 
 
 @dataclass(frozen=True, eq=False)
-class Document:
+class RelayText:
     text: str
     program: Program
     #: Each node's range in the text. Nodes that the prelude supplied have none.
@@ -71,7 +71,7 @@ class Document:
     misfit: str = ""
 
     @classmethod
-    def of(cls, program: Program) -> Document:
+    def of(cls, program: Program) -> RelayText:
         """Open the text that the program was parsed from, or print the program if there is none."""
         if not program.written or "\r" in program.written:
             printed = listing(program.module)
@@ -90,7 +90,7 @@ class Document:
         return cls(code[start:].rstrip() + "\n", program, ranges, hidden)
 
     @classmethod
-    def parse(cls, text: str, name: str, hidden: Hidden) -> Document:
+    def parse(cls, text: str, name: str, hidden: Hidden) -> RelayText:
         """Raises `ProgramError`, whose span gives offsets into `text`."""
         code = _INVISIBLE.sub(" ", text)
         program = Program.from_text(code, name, hidden.metadata)
