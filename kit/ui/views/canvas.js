@@ -18,14 +18,13 @@ function readGraph(picture) {
 
 /** A graph opens at a scale within `scales`. At 1, its smallest labels are just legible. */
 function canvas({ onpick, ontoggle, scales = [1, 1.4] }) {
-  const sheet = h("div");
   const map = overviewMap((x, y) => steer(camera.within(camera.centred([x, y], view.scale, room), graph, room, 0)));
   const element = h("div", {
     class: "rl-canvas",
     tabindex: 0,
     role: "application",
     "aria-label": "Graph. N and P select nodes, Enter opens a box, arrows pan, + and - zoom, 0 fits.",
-  }, sheet, map.element);
+  }, map.element);
   let graph = null;
   let room = { width: 0, height: 0 };
   let view = { x: 0, y: 0, scale: 1 };
@@ -180,7 +179,7 @@ function canvas({ onpick, ontoggle, scales = [1, 1.4] }) {
   }).observe(element);
 
   const markParts = (style, isMarked) => {
-    for (const part of sheet.querySelectorAll("[data-key], [data-of]")) {
+    for (const part of element.querySelectorAll("[data-key], [data-of]")) {
       part.classList.toggle(style, (part.dataset.key ?? part.dataset.of).split(" ").some(isMarked));
     }
   };
@@ -196,8 +195,9 @@ function canvas({ onpick, ontoggle, scales = [1, 1.4] }) {
     /** In `svg`, the program's names are escaped. With `keep`, the view stays where the user has it. */
     show(svg, { keep = false } = {}) {
       const [earlier, label] = keep && graph ? [watched(), graph.shapes.get(followed)?.text] : [[]];
-      sheet.innerHTML = svg;
-      graph = svg ? readGraph(sheet.firstElementChild) : null;
+      element.querySelector("svg")?.remove();
+      element.insertAdjacentHTML("afterbegin", svg);
+      graph = svg ? readGraph(element.firstElementChild) : null;
       if (!graph) return place(view);
       if (!keep || graph.shapes.get(followed)?.text !== label) followed = "";
       if (!keep) mode = "opening";
