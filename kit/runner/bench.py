@@ -6,6 +6,7 @@ a build whose process was not held is made again from its script.
 
 import secrets
 import threading
+import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -20,7 +21,9 @@ from kit.runner.timings import Timing, default_repeats, turns, with_timings
 from kit.workers.supervisor import Failure, Job
 
 _MOST_HELD = 32
-#: A disturbed timing that took less than this is tried once more, since load often comes in bursts.
+#: Load often comes in bursts, as when a browser draws the verdicts. So disturbed turns that took
+#: less than `_RETRY_SECONDS` are tried again after each of these pauses.
+_PAUSES = (0.1, 0.3)
 _RETRY_SECONDS = 1
 
 
@@ -76,7 +79,8 @@ class Bench:
         self, rows: list[Row], builds: Mapping[int, Timeable], jobs: dict[int, Job]
     ) -> None:
         """Time the jobs in turns. If one fails, drop it and start again with the others."""
-        group, may_retry = secrets.token_hex(4), len(jobs) > 1
+        group = secrets.token_hex(4)
+        pauses = list(_PAUSES) if len(jobs) > 1 else []
         while jobs:
             timings: dict[int, list[Timing]] = {at: [] for at in sorted(jobs)}
             try:
@@ -89,8 +93,8 @@ class Bench:
                 continue
             timed = {at: with_timings(rows[at], timings[at], group) for at in timings}
             is_quick = sum(timing.wall for timing in chain(*timings.values())) < _RETRY_SECONDS
-            if may_retry and is_quick and any(row.busy for row in timed.values()):
-                may_retry = False
+            if pauses and is_quick and any(row.busy for row in timed.values()):
+                time.sleep(pauses.pop(0))
                 continue
             for at, row in timed.items():
                 rows[at] = row

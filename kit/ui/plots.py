@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from kit.errors import InputError
 from kit.runner.rows import COLUMNS, significant
@@ -119,7 +119,8 @@ def sweep(table: pd.DataFrame, setting: str, size: Size = FULL) -> Plot:
     columns = _columns(shown, int(size[0] / _SWEEP_PANEL_INCHES))
     key = ["Each point is the median of as many programs as the number above it."]
     if "speedup" in columns:
-        key.append(f"Speed-ups are relative to {shown.baseline}, and hollow if within noise.")
+        key.append(f"Speed-ups are relative to {shown.baseline}.")
+        key.append("A hollow mark means that half or more are within noise.")
     names = [wrapped(name, size[0] - 0.6) for name, _, _ in series]
     per_line = max(1, int(size[0] / (0.45 + max(map(len, names)) / LETTERS_PER_INCH)))
     legend_inches = 1.3 * LINE_INCHES * -(-len(names) // per_line)
@@ -226,11 +227,10 @@ def _setting_axis(axes: Axes, setting: str, points: pd.Index) -> list[float]:
     places = list(points if points.dtype.kind in "bif" else range(len(points)))
     if setting == SIZE:
         axes.set_xscale("log", base=2)
-        axes.xaxis.set_major_locator(FixedLocator(list(points), nbins=5))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda extent, _: f"{extent:.0f}"))
         axes.xaxis.set_minor_locator(NullLocator())
-    elif points.dtype.kind in "if":
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=points.dtype.kind == "i"))
+    if points.dtype.kind in "if":
+        axes.xaxis.set_major_locator(FixedLocator(places, nbins=5))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.8g}"))
     # A point at which no program can be compared still belongs on the axis.
     axes.update_datalim([(point, 1) for point in places], updatey=False)
     axes.autoscale_view()

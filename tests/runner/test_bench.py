@@ -1,5 +1,6 @@
 """Timing builds in turns, on the real TVM."""
 
+import itertools
 import threading
 
 import psutil
@@ -9,6 +10,7 @@ import kit
 from kit.formats.relay.program import Program
 from kit.runner import bench
 from kit.runner.session import stream
+from kit.runner.timings import Timing
 from kit.workers.pool import Pool
 from kit.workers.supervisor import Job
 
@@ -185,6 +187,19 @@ def test_a_process_that_made_an_undefined_run_is_not_the_one_timed(builds):
     divide = kit.parse("def @main(%x: int32) { 12 / %x }")
     (row,) = run([FIRST], divide, inputs=[{"x": 0}, {"x": 3}])
     assert (row.verdict, row.repeats, len(builds)) == ("inconclusive", 3, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("disturbed", "timings", "busy"), [(6, 12, False), (1000, 18, True)])
+def test_disturbed_turns_are_tried_again_at_most_twice(monkeypatch, disturbed, timings, busy):
+    count = itertools.count()
+
+    def recorded(job, seconds):
+        return Timing(0.001, 0.004, 0.002 if next(count) < disturbed else 0)
+
+    monkeypatch.setattr(bench, "measure", recorded)
+    rows = run([FIRST, SECOND])
+    assert ([row.busy for row in rows], next(count)) == ([busy] * 2, timings)
 
 
 def test_an_untimed_run_holds_no_process():

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kit.workers.probes.stopwatch import Stopwatch, has_fine_cpu_clock
+from kit.workers.probes.stopwatch import Stopwatch, has_fine_cpu_clock, runnable_threads
 
 BLOCK = bytes(1 << 20)
 
@@ -33,6 +33,19 @@ def test_another_threads_cpu_time_does_not_hide_waiting():
     timing = Stopwatch(timer, on_main_thread=False, on_cpu=True).measure()
     assert timing["seconds"] == 1.0
     assert timing["waited"] > timing["wall"] / 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports the states of threads")
+def test_a_stopwatch_lets_a_spinning_thread_finish_first(monkeypatch):
+    monkeypatch.setattr("kit.workers.probes.stopwatch.MOST_SETTLING_SECONDS", 60)
+    # This is one long call that does not hold the interpreter's lock.
+    spinner = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha256", b"", b"", 500_000))
+    spinner.start()
+    while spinner.is_alive() and spinner.native_id not in runnable_threads():
+        time.sleep(0.001)
+    Stopwatch(lambda: 1.0, on_main_thread=True, on_cpu=True)
+    assert spinner.native_id not in runnable_threads() or not spinner.is_alive()
+    spinner.join()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports waits in the run queue")
