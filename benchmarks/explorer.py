@@ -49,14 +49,14 @@ TIMED = """([control, value, selector]) => new Promise((done) => {
 })"""
 # Adds a line at the start of main, and leaves the caret in its constant.
 ADD_LINE = """(area) => {
-  const at = area.value.indexOf("\\n", area.value.indexOf("def @main")) + 1;
+  const at = area.value.indexOf("{\\n", area.value.indexOf("def @main")) + 2;
   const line = "  let %typed = 1;\\n";
   area.focus();
   area.setSelectionRange(at, at);
   document.execCommand("insertText", false, line);
   area.setSelectionRange(at + line.length - 2, at + line.length - 2);
 }"""
-PICTURE, VERDICT = ".rl-canvas > svg", ".rl-results .rl-verdict"
+PICTURE, VERDICT = ".rl-canvas > svg", ".rl-pair[data-kind]"
 
 
 def timed(control, value, selector):

@@ -24,7 +24,7 @@ from kit.ir import nodes as n
 from kit.ir.traverse import children, walk
 from kit.ops import Tensor
 from kit.semantics.interpreter import Interpreter, evaluate
-from kit.ui.controls import PRESETS
+from kit.ui.programs.controls import PRESETS
 
 # The operator budgets that give about 30, 250 and 1,000 nodes, and the programs to try of each.
 SIZES = ((10, 200), (100, 40), (420, 10))

@@ -30,11 +30,11 @@ from .reproduce.survey import survey as survey
 from .runner.saved_table import program_of as program_of
 from .runner.speedups import compare as compare
 from .runner.targets import target as target
-from .ui.coverage_plot import plot_coverage as plot_coverage
-from .ui.dashboard import dashboard as dashboard
-from .ui.explorer import explorer as explorer
-from .ui.pass_viewer import pass_viewer as pass_viewer
-from .ui.pass_viewer import trace as trace
+from .ui.dashboard.widget import dashboard as dashboard
+from .ui.explorer.widget import explorer as explorer
+from .ui.passes.pass_viewer import pass_viewer as pass_viewer
+from .ui.passes.pass_viewer import trace as trace
 from .ui.plots import plot as plot
-from .ui.reproducer import reproducer as reproducer
+from .ui.plotting.coverage import plot_coverage as plot_coverage
+from .ui.reproducer.widget import reproducer as reproducer
 from .workers.tvms import list_environments as list_environments

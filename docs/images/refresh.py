@@ -23,9 +23,9 @@ from PIL import Image
 import kit
 from kit.ir import nodes as n
 from kit.ir.types import TensorType
-from kit.ui.controls import PRESETS
+from kit.ui.base.still import is_hidden_still
 from kit.ui.launch import FIRST_NOTEBOOK, notebook_folder
-from kit.ui.still import is_hidden_still
+from kit.ui.programs.controls import PRESETS
 from tests.ui.views.lab import (
     new_page,
     open_dashboard,

@@ -7,8 +7,8 @@ from typing import Any
 
 from kit.draw import layout
 from kit.lessons.slides import Changes, Choice, Graph, Pane, Style, Text
-from kit.ui import pass_panes
-from kit.ui.highlight import Run, highlight
+from kit.ui.base.highlight import Run, highlight
+from kit.ui.passes import pass_panes
 
 _laid_out = lru_cache(maxsize=64)(layout.svg)
 

@@ -15,10 +15,10 @@ from kit.errors import InputError
 from kit.lessons.graphs import dot_with_notes
 from kit.lessons.panes import for_view
 from kit.lessons.slides import Choice, Control, Graph, Pane, Slide, Table
-from kit.ui.graph import CANVAS_JS, GRAPH_CSS
-from kit.ui.panel import Banner, Panel, view_files, view_script
-from kit.ui.still import KeepsStill
-from kit.ui.tasks import Task
+from kit.ui.base.panel import Banner, Panel, view_files, view_script
+from kit.ui.base.still import KeepsStill
+from kit.ui.base.tasks import Task
+from kit.ui.viewing.graph import CANVAS_JS, GRAPH_CSS
 
 #: A script takes the controls' values as keywords, and `stop`, which is set when they change.
 Script = Callable[..., Iterator[Slide]]

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from kit.ir import nodes as n
 from kit.ir.printer import VERSION_LINE, Listing
 from kit.reproduce.passes.diffs import Diff
-from kit.ui.highlight import RELAY
+from kit.ui.base.highlight import RELAY
 
 Style: TypeAlias = Literal["", "now", "hole", "idle", "wrong", "gone"]
 

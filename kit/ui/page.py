@@ -11,6 +11,7 @@ import nbformat
 from traitlets.config import Config
 from voila.app import Voila
 
+from kit.ui.base.panel import view_files
 from kit.ui.launch import (
     FIRST_NOTEBOOK,
     jupyter_setup,
@@ -18,7 +19,6 @@ from kit.ui.launch import (
     run_server,
     shipped_notebooks,
 )
-from kit.ui.panel import view_files
 
 _TEMPLATE = "relay-lab"
 #: Voila's own pages, such as those for errors, link to a CDN.

@@ -16,8 +16,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from kit.errors import InputError
 from kit.runner.rows import COLUMNS, significant
 from kit.runner.speedups import Claim, label_columns
-from kit.ui.controls import SIZE
-from kit.ui.plot_axes import (
+from kit.ui.plotting.axes import (
     FONT_SIZE,
     INK,
     LETTERS_PER_INCH,
@@ -31,7 +30,8 @@ from kit.ui.plot_axes import (
     time_axis,
     wrapped,
 )
-from kit.ui.plotted import Plotted, timed
+from kit.ui.plotting.plotted import Plotted, timed
+from kit.ui.programs.controls import SIZE
 
 __all__ = [
     "FULL",

@@ -15,7 +15,7 @@ from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.types import INT32, DataType, FuncType, RefType, TensorType, TupleType
 from kit.limits import SHAPES_SHOWN
-from kit.ui.controls import PRESETS
+from kit.ui.programs.controls import PRESETS
 from tests.paths import PROGRAMS
 
 SAMPLES = sorted(PROGRAMS.glob("*/program.relay"))

@@ -8,7 +8,7 @@ import kit
 from kit.draw import Diagram, Room
 from kit.draw.packing import arrange
 from kit.draw.parts import Box
-from kit.ui.controls import PRESETS
+from kit.ui.programs.controls import PRESETS
 
 SMALL, MEDIUM, LARGE = Room(400, 300), Room(840, 610), Room(1900, 1000)
 

@@ -10,7 +10,7 @@ from kit.generator.settings import CONSTRUCTS, NESTING
 from kit.ir import nodes as n
 from kit.ir.traverse import children
 from kit.semantics.interpreter import evaluate
-from kit.ui.controls import PRESETS
+from kit.ui.programs.controls import PRESETS
 
 STRAIGHT = dict.fromkeys(CONSTRUCTS, 0)
 

@@ -12,8 +12,8 @@ import pytest
 
 import kit
 from kit.errors import InputError
-from kit.ui.batch import Batch
-from kit.ui.source import ProgramSource
+from kit.ui.programs.source import ProgramSource
+from kit.ui.results.batch import Batch
 from tests.ui.messages import finish
 from tests.ui.rows import timed_row
 

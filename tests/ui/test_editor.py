@@ -14,7 +14,7 @@ from kit.ir import nodes as n
 from kit.ir.module import Module
 from kit.ir.types import TensorType
 from kit.semantics.budget import Budget
-from kit.ui.relay_text import RelayText
+from kit.ui.programs.editor_text import EditorText
 from tests.ui.editing import covered, listed, pick, text_of, type_text
 from tests.ui.messages import ask, finish, move
 
@@ -168,15 +168,15 @@ def test_a_generated_program_means_the_same_after_a_comment_is_typed(seed):
     type_text(explorer, "// Mine.\n" + text_of(explorer))
     assert explorer.program is not before
     assert explorer.program.astext() == before.astext()
-    assert RelayText.of(before).saved() == before.astext()
-    reopened = RelayText.of(kit.parse(before.astext()))
+    assert EditorText.of(before).saved() == before.astext()
+    reopened = EditorText.of(kit.parse(before.astext()))
     assert "// inputs" not in reopened.text or len(before.astext()) < 5000
     assert kit.parse(reopened.saved()).astext() == before.astext()
 
 
 def test_each_example_opens_and_is_saved_as_it_was_written():
     for example in list_examples():
-        document = RelayText.of(example.program)
+        document = EditorText.of(example.program)
         assert document.text == document.saved() == example.text
 
 

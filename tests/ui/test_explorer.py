@@ -14,9 +14,9 @@ from kit.draw.labels import short_type
 from kit.errors import InputError
 from kit.formats.relay.gallery import find_example
 from kit.ir.types import ANY, TensorType
-from kit.ui.controls import PRESETS, SLIDERS
-from kit.ui.graph import DEFAULT_ROOM
-from kit.ui.source import ProgramSource, block_literal
+from kit.ui.programs.controls import PRESETS, SLIDERS
+from kit.ui.programs.source import ProgramSource, block_literal
+from kit.ui.viewing.graph import DEFAULT_ROOM
 from tests.ui.editing import listed, pick, text_of, type_text
 from tests.ui.messages import ask, finish, move
 

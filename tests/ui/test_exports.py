@@ -1,5 +1,5 @@
 import kit
-from kit.ui.exports import save_new
+from kit.ui.base.exports import save_new
 from tests.ui.messages import ask, move
 
 

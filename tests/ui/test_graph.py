@@ -1,8 +1,8 @@
 import pytest
 
 import kit
-from kit.ui.graph import GraphPanel
-from kit.ui.panel import Banner
+from kit.ui.base.panel import Banner
+from kit.ui.viewing.graph import GraphPanel
 from tests.ui.messages import ask
 
 LONG, SHORT = ("abs(" * count + name + ")" * count for name, count in (("%a", 40), ("%x", 8)))

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kit.ui.highlight import highlight, highlight_line
+from kit.ui.base.highlight import highlight, highlight_line
 
 PIECES = ["%x", "@f", "def ", "/*", "*/", "//", '"', "\\", "\n", "\r\n", "\t", "#[", "```", "𝑥é<b>"]
 

@@ -7,8 +7,8 @@ import traitlets
 
 import kit
 from kit.errors import InputError
-from kit.ui import message
-from kit.ui.panel import Banner, Panel
+from kit.ui.base import message
+from kit.ui.base.panel import Banner, Panel
 from tests.hunter.hunts import wait_until
 from tests.ui.messages import ask
 

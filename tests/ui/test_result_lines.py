@@ -7,8 +7,8 @@ import pytest
 from kit.runner.rows import Row
 from kit.semantics.reasons import Reason, ReasonKind
 from kit.semantics.verdict import Verdict
-from kit.ui.pair_results import PairResult, ResultKind
-from kit.ui.result_lines import format_line
+from kit.ui.results.pair_results import PairResult, ResultKind
+from kit.ui.results.result_lines import format_line
 from tests.ui.rows import timed_row
 
 OK = timed_row("llvm", 2)

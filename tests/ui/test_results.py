@@ -9,11 +9,12 @@ from kit.errors import InputError
 from kit.runner.faults.records import find_fault
 from kit.runner.rows import duration
 from kit.semantics.verdict import Verdict
-from kit.ui import plots, run_panel
-from kit.ui.batch import Batch
-from kit.ui.panel import Banner
-from kit.ui.results_panel import ResultsPanel
-from kit.ui.source import ProgramSource
+from kit.ui import plots
+from kit.ui.base.panel import Banner
+from kit.ui.explorer import run_panel
+from kit.ui.programs.source import ProgramSource
+from kit.ui.results.batch import Batch
+from kit.ui.results.results_panel import ResultsPanel
 from tests.ui.messages import ask, finish
 from tests.ui.rows import timed_row
 

@@ -1,4 +1,4 @@
-from kit.ui.target_list import format_overrides
+from kit.ui.targets.target_list import format_overrides
 
 
 def test_the_note_names_features_and_counts_operators():

@@ -5,8 +5,8 @@ import pytest
 import kit
 from kit.errors import InputError
 from kit.runner.targets import list_targets
-from kit.ui.batch import Batch
-from kit.ui.source import ProgramSource
+from kit.ui.programs.source import ProgramSource
+from kit.ui.results.batch import Batch
 from tests.ui.messages import ask, finish
 
 DOUBLING = "def @main(%x: Tensor[(4), float32]) { %x + %x }"

@@ -3,8 +3,8 @@ import threading
 import pytest
 
 from kit.errors import InputError
-from kit.ui.panel import Banner
-from kit.ui.tasks import TaskSlot
+from kit.ui.base.panel import Banner
+from kit.ui.base.tasks import TaskSlot
 
 
 @pytest.fixture

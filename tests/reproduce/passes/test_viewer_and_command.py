@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 import kit
 from kit.cli import app
-from kit.ui.panel import Banner
-from kit.ui.pass_viewer import PassViewer
+from kit.ui.base.panel import Banner
+from kit.ui.passes.pass_viewer import PassViewer
 from tests.paths import CATALOGUE
 
 

@@ -3,8 +3,8 @@ from playwright.sync_api import expect
 
 import kit
 from kit.formats.relay.gallery import find_example
-from kit.ui.highlight import RELAY, highlight
-from kit.ui.relay_text import RelayText
+from kit.ui.base.highlight import RELAY, highlight
+from kit.ui.programs.editor_text import EditorText
 from tests.ui.views.lab import press, run_cell
 
 pytestmark = pytest.mark.slow
@@ -24,7 +24,7 @@ def area(explorer):
     explorer.get_by_role("tab", name="Relay").click()
     area = explorer.get_by_label("Relay source")
     expect(explorer.locator(".rl-coloured")).to_contain_text("#[version")
-    expect(area).to_have_value(RelayText.of(kit.generate()).text)
+    expect(area).to_have_value(EditorText.of(kit.generate()).text)
     return area
 
 

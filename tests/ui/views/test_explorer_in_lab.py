@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 import kit
 from kit.generator.settings import FEATURES
-from kit.ui.controls import SLIDERS
+from kit.ui.programs.controls import SLIDERS
 from tests.ui.views.lab import WINDOW, expect_picture_of, press, run_cell
 
 _KEY_IN_SIGHT = """shapes => shapes.find(shape => {

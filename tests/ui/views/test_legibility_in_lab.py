@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 import kit
 from kit.draw import Diagram, layout
 from kit.formats.relay.gallery import list_examples
-from kit.ui.controls import PRESETS, SLIDERS
+from kit.ui.programs.controls import PRESETS, SLIDERS
 from tests.paths import REPORTS
 from tests.ui.views.lab import open_explorer, press, run_cell, watched_page
 

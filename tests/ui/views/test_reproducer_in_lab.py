@@ -11,7 +11,7 @@ from tests.ui.views.lab import open_reproducer, press, running_lab
 
 pytestmark = pytest.mark.slow
 
-REPORT = (Path(kit.__file__).parent / "ui" / "example_report.md").read_text()
+REPORT = (Path(kit.__file__).parent / "ui/reproducer/example_report.md").read_text()
 PADDED = "x = np.pad(np.ones((1, 1), 'float32'), (0, 1))\nvm['main'](*map(tvm.nd.array, (x, x[0])))"
 
 

@@ -1,0 +1,1 @@
+"""The dashboard, which starts and follows a hunt."""

@@ -1,0 +1,135 @@
+"""The panel that starts, resumes and stops a hunt, and shows its progress."""
+
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import traitlets
+
+from kit.errors import InputError
+from kit.hunter.campaign import hunt
+from kit.hunter.runs import HuntRun
+from kit.ui.base.panel import Banner, Panel, view_files, view_script
+from kit.ui.base.tasks import Task
+from kit.ui.dashboard.hunt_status import place_of, status_of
+from kit.ui.dashboard.store_watch import StoreWatch
+from kit.ui.programs.source import keywords
+from kit.upstream.releases import release_of
+
+_DEFAULT_MINUTES = 10
+
+
+class HuntPanel(Panel):
+    _esm = view_script("hunt.js")
+    _css = view_files("hunt.css")
+
+    #: The values of the `count` and `minutes` fields.
+    goal = traitlets.Dict().tag(sync=True)
+    #: Whether this panel's own hunt is running. `state` also covers any other on the store.
+    running = traitlets.Bool(False).tag(sync=True)
+    state = traitlets.Dict().tag(sync=True)
+    #: The number of the finding that is open in the explorer, or 0.
+    exploring = traitlets.Int(0).tag(sync=True)
+
+    def __init__(self, banner: Banner, watch: StoreWatch, refresh: Callable[[], None]) -> None:
+        super().__init__(banner)
+        self._watch = watch
+        self._refresh = refresh
+        #: The limits that the notebook's cell gave last.
+        self._given: tuple[int | None, float | None] | None = None
+        #: When the run began whose limits the fields took last, and the run before our own.
+        self._followed: float | None = None
+        self._before: HuntRun | None = None
+        self._options: dict[str, Any] = {}
+        self._plan: dict[str, Any] = {}
+        self.actions |= {"start": self.start, "stop": self.stop}
+
+    def configure(
+        self,
+        count: int | None = None,
+        minutes: float | None = None,
+        workers: int | None = None,
+        scheduler: Any = None,
+        examine: bool = True,
+        **plan: Any,
+    ) -> None:
+        """Set the arguments for the next press of Start or Resume."""
+        for name, value in (("count", count), ("minutes", minutes)):
+            if not isinstance(value, Real | None):
+                raise InputError(f"{name} must be a number, not {value!r}")
+        self._options = {"workers": workers, "scheduler": scheduler, "examine": examine}
+        self._plan = plan
+        run = self._watch.contents.run
+        before, self._given = self._given, (count, minutes)
+        # Running the same cell again must not undo what was entered since.
+        if self._given != before and not (run and run.phase_now.is_running):
+            if run and not before:  # In a new kernel, the store remembers what was entered.
+                count, minutes = max(count or 0, run.count or 0) or None, minutes or run.minutes
+            self._set_goal(count, _DEFAULT_MINUTES if count is minutes is None else minutes)
+        self.show()
+
+    def start(self, count: int | None = None, minutes: float | None = None) -> None:
+        watch = self._watch
+        self.tasks.require_idle()
+        if (run := watch.contents.run) and run.phase_now.is_running:
+            raise InputError(f"Another hunt is writing to {watch.path.name}. Wait for it to end.")
+        plan = self._plan or (watch.hunt.keywords() if watch.hunt else {})
+        self._before, self.running = run, True
+        self._set_goal(count, minutes)
+
+        def work(task: Task) -> None:
+            try:
+                hunt(count, watch.path, minutes=minutes, stop=task.stop, **self._options, **plan)
+            finally:
+                self._refresh()
+
+        def end() -> None:
+            self.running = False
+            self.show()
+
+        self.tasks.start(work, end, "A hunt")
+        self.show()
+
+    def stop(self) -> None:
+        self.tasks.stop()
+        self.show()
+
+    def show(self) -> None:
+        with self.banner.handling(), self.hold_sync():
+            watch, contents = self._watch, self._watch.contents
+            run = contents.run
+            if run and run.started != self._followed:
+                self._followed = run.started
+                self._set_goal(run.count, run.minutes)
+            live = run if run and run.phase_now.is_running else None
+            text = status_of(contents, bool(watch.hunt and watch.hunt.plan["reduce"]))
+            if self.tasks.current and self.tasks.current.stop.is_set():
+                text = "Stopping…"
+            elif self.running and run == self._before:
+                text = "Checking the targets…"
+            given = ", ".join(keywords(self._plan)) or "the default settings"
+            self.state = {
+                "verb": "Resume" if watch.hunt else "Start",
+                "elsewhere": place_of(live) if live and not self.running else "",
+                "text": text,
+                "done": live.fraction_done(contents.tally.programs) if live else 0,
+                "store": watch.path.name,
+                "path": str(watch.path),
+                "plan": _format_plan(watch.hunt.plan) if watch.hunt else f"new, with {given}",
+            }
+
+    def _set_goal(self, count: float | None, minutes: float | None) -> None:
+        limits = {"count": count, "minutes": None if minutes == math.inf else minutes}
+        self.goal = {name: value and float(value) for name, value in limits.items()}
+
+
+def _format_plan(plan: dict[str, Any]) -> str:
+    targets = (_format_target(**spec) for spec in plan["targets"])
+    switches = {name: False for name in ("reduce", "catalogue") if not plan[name]}
+    chosen = {"random_passes": plan["random_passes"], **switches, **plan["settings"]}
+    return f"{', '.join(targets)} · {', '.join(keywords(chosen))}"
+
+
+def _format_target(target: str, tvm: str, version: str, **options: Any) -> str:
+    return " ".join([target, *keywords(options), f"@{release_of(version)}"])

@@ -1,0 +1,1 @@
+"""The explorer, which generates, draws and runs programs."""

@@ -1,0 +1,1 @@
+"""The pass viewer, and the panes that show diffs and code."""

@@ -1,0 +1,1 @@
+"""The parts of the plots in `kit.ui.plots`, and the plot of coverage."""

@@ -1,0 +1,1 @@
+"""The reproducer, which takes a bug report."""

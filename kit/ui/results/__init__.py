@@ -1,0 +1,1 @@
+"""The explorer's table of results."""

@@ -1,0 +1,1 @@
+"""The explorer's choice of targets, variants and TVM versions."""
