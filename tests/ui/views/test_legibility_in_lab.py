@@ -23,7 +23,7 @@ pytestmark = [
 ]
 
 CHECKS = (Path(__file__).parent / "legibility.js").read_text()
-REPORT = Path(kit.__file__).parent / "ui" / "example_report.md"
+REPORT = Path(kit.__file__).parent / "ui/reproducer/example_report.md"
 FONT = Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSerif.ttf"
 WIDE_NAMES = """
 @I.ir_module
