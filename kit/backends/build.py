@@ -23,6 +23,8 @@ class Build:
     operator_rewrites: tuple[OperatorRewrite, ...] = ()
     #: Names in `kit.backends.program_rewrites`, applied to the program in order.
     rewrites: tuple[str, ...] = ()
+    #: Whether to hide each closure's symbolic extents behind a wrapper with untyped parameters.
+    wraps_closures: bool = False
     #: "relax", or one of real Relay's: "interpreter", "vm", "graph" or "aot".
     executor: str = "relax"
     #: The `opt_level` of the `PassContext`. LLVM's optimisation level is in `target`.

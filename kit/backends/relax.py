@@ -45,11 +45,15 @@ _HINTS: dict[type[n.Expr], str] = {
 
 
 def relax_module(
-    program: TypedProgram, dialect: Dialect | None = None, rewrites: Sequence[OperatorRewrite] = ()
+    program: TypedProgram,
+    dialect: Dialect | None = None,
+    rewrites: Sequence[OperatorRewrite] = (),
+    wraps_closures: bool = False,
 ) -> str:
     """Return a TVMScript module that `tvm.script.from_source` accepts, or raise `Unsupported`."""
     check_operators(program)
-    return IMPORTS + Lowering(program, Writer(dialect or Dialect()), rewrites).module()
+    writer = Writer(dialect or Dialect(), wraps_closures)
+    return IMPORTS + Lowering(program, writer, rewrites).module()
 
 
 class Lowering:
@@ -75,6 +79,7 @@ class Lowering:
                 self.body(function)
         for constructor, emitted in self.constructors.items():
             self.constructor_function(constructor, emitted)
+        self.writer.write_wrappers()
         return self.writer.text()
 
     def result_of(self, function: n.Function) -> Type:
@@ -96,7 +101,7 @@ class Lowering:
     def constructor(self, name: str) -> str:
         if name not in self.constructors:
             self.constructors[name] = self.writer.function_name(name)
-        return f"Module.{self.constructors[name]}"
+        return self.constructors[name]
 
     def atom(self, expr: n.Expr, hint: str | None = None) -> str:
         """Emit `expr`, and return code that is safe to repeat: a name or a scalar constant."""
@@ -177,11 +182,11 @@ class Lowering:
             case n.OpCall():
                 return self.operator_call(expr)
             case n.Global(name=name):
-                return f"R.make_closure(Module.{self.globals[name]}, ())"
+                return writer.closure(self.globals[name])
             case n.ConstructorFunction(constructor=constructor):
-                return f"R.make_closure({self.constructor(constructor)}, ())"
+                return writer.closure(self.constructor(constructor))
             case n.Construct(constructor=constructor, fields=fields):
-                return f"{self.constructor(constructor)}({', '.join(self.atoms(fields))})"
+                return f"Module.{self.constructor(constructor)}({', '.join(self.atoms(fields))})"
             case n.Call():
                 return self.call(expr)
             case n.RefRead(ref=ref):
@@ -224,8 +229,7 @@ class Lowering:
         with writer.function(name, self.result_of(function), pure=pure) as lifted:
             self.body(function)
         is_recursive = lifted.captured.pop(target.name, None)
-        captured = tuple_text(map(writer.use, lifted.captured.values()))
-        closure = f"R.make_closure(Module.{name}, {captured})"
+        closure = writer.closure(name, lifted.captured.values())
         if is_recursive:
             # A closure cannot capture itself, so its body creates an identical closure.
             lifted.lines.insert(0, f"{target.name} = {closure}")

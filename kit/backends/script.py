@@ -92,7 +92,7 @@ def script_for(
     if build.needs_relay:
         return relay_script(program, build, arguments, dialect)
     check_version(program, dialect.release)
-    module = relax_module(program, dialect, build.operator_rewrites)
+    module = relax_module(program, dialect, build.operator_rewrites, build.wraps_closures)
     return module_script(module, build, arguments, dialect)
 
 

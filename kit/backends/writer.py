@@ -4,13 +4,14 @@ import contextlib
 import keyword
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from string import Template
 
 from kit.backends.dialect import RUN_TIME_EXTENT, Dialect
 from kit.backends.helpers import HELPERS
 from kit.ir.names import NameSupply
+from kit.ir.printer import tuple_text
 from kit.ir.types import ANY, TensorType, Type
 
 _INDENT = "    "
@@ -51,8 +52,11 @@ def safe_name(hint: str) -> str:
 
 
 class Writer:
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, wraps_closures: bool = False) -> None:
         self.dialect = dialect
+        self._wraps_closures = wraps_closures
+        #: The name of each function's wrapper, if closures call it through one.
+        self._wrappers: dict[str, str] = {}
         self._function_names = NameSupply(HELPERS)
         self._variable_names = NameSupply()
         self._functions: list[FunctionText] = []
@@ -76,6 +80,25 @@ class Writer:
     def helper(self, name: str, *arguments: str) -> str:
         self._helpers.add(name)
         return f"Module.{name}({', '.join(arguments)})"
+
+    def closure(self, name: str, captured: Iterable[Variable] = ()) -> str:
+        if self._wraps_closures and name not in self._wrappers:
+            self._wrappers[name] = self.function_name(f"{name}_untyped")
+        values = tuple_text(map(self.use, captured))
+        return f"R.make_closure(Module.{self._wrappers.get(name, name)}, {values})"
+
+    def write_wrappers(self) -> None:
+        """Write the wrappers, which cast their arguments. Their functions must be complete."""
+        for wrapped in [
+            function for function in self._functions if function.name in self._wrappers
+        ]:
+            with self.function(self._wrappers[wrapped.name], None, pure=wrapped.pure):
+                arguments = []
+                for param in (*wrapped.params, *wrapped.captured.values()):
+                    untyped = self.parameter(param.name, None)
+                    self.bind_erased(typed := self.variable(param.name, param.type), untyped.name)
+                    arguments.append(typed.name)
+                self.line(f"return Module.{wrapped.name}({', '.join(arguments)})")
 
     def use(self, variable: Variable) -> str:
         """Return the variable's name, and capture it if it belongs to an outer function."""
@@ -116,7 +139,7 @@ class Writer:
             self.use(anchor)
         self._open.pop()
 
-    def parameter(self, hint: str, type_: Type) -> Variable:
+    def parameter(self, hint: str, type_: Type | None) -> Variable:
         variable = self.variable(hint, type_)
         self.current.params.append(variable)
         self.current.bound.add(variable.name)

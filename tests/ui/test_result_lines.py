@@ -14,6 +14,7 @@ from tests.ui.rows import timed_row
 OK = timed_row("llvm", 2)
 WRONG = replace(timed_row("llvm", 9), verdict=Verdict.MISMATCH)
 KNOWN = replace(WRONG, faults=("if-branch-storage",))
+CHAINED = replace(WRONG, faults=("unsigned-sign", "c-sorting"))
 UNSUPPORTED = Row("p", "c", None, Verdict.UNSUPPORTED, reason=Reason(ReasonKind.MISSING, "No refs"))
 UNSURE = replace(OK, verdict=Verdict.INCONCLUSIVE, reason=Reason(ReasonKind.ROUNDING, "Rounding"))
 COMPILED = Row("p", "cuda", "0.27.0", Verdict.COMPILED, compile_ms=5.0)
@@ -43,6 +44,7 @@ CASES = [
     (PairResult(KNOWN, is_open=True), "◆ known mismatch", "", "still to come"),
     (PairResult(KNOWN), "◆ known mismatch", "", "does not get this program past"),
     (PairResult(replace(KNOWN, faults=("c-sorting",))), "◆ known mismatch", "", "no workaround"),
+    (PairResult(CHAINED), "◆ known mismatch", "", "uncovers another"),
     (PairResult(KNOWN, CRASHED), "✗ new crash", "", "fails in a new way"),
     (PairResult(replace(KNOWN, hidden_failure=CRASHED)), "✗ new crash", "", "has a known fault"),
     (PairResult(replace(WRONG, hidden_failure=CRASHED)), "✗ new crash", "", "is suspected"),

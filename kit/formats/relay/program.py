@@ -64,7 +64,8 @@ class Program(TypedProgram, Subject):
     def relax_for(self, build: Build, release: str | None) -> str | None:
         if build.needs_relay:
             return None
-        return backends.relax_module(self, Dialect.of(release), build.operator_rewrites)
+        dialect = Dialect.of(release)
+        return backends.relax_module(self, dialect, build.operator_rewrites, build.wraps_closures)
 
     def reading_at(self, inputs: Inputs) -> Self:
         return self

@@ -74,6 +74,8 @@ class Workaround:
     disabled_passes: list[str] = field(default_factory=list)
     operator_rewrites: list[OperatorRewrite] = field(default_factory=list)
     rewrites: list[str] = field(default_factory=list)
+    #: See `Build.wraps_closures`.
+    wraps_closures: bool = False
     #: Passes to run after the user's own.
     passes: list[str] = field(default_factory=list)
     #: Options of the pass context.
@@ -84,7 +86,7 @@ class Workaround:
     def changes(self, program: Subject) -> bool:
         """Return False if this rewrites only calls or constructs that the program does not have."""
         if not isinstance(program, TypedProgram):  # An external module cannot be rewritten.
-            return not (self.operator_rewrites or self.rewrites)
+            return not (self.operator_rewrites or self.rewrites or self.wraps_closures)
         if self.operator_rewrites:
             return bool(matching_calls(program, self.operator_rewrites))
         return not self.rewrites or rewritten(program, self.rewrites) is not program
@@ -94,6 +96,7 @@ class Workaround:
             build.without_passes(*self.disabled_passes),
             operator_rewrites=(*build.operator_rewrites, *self.operator_rewrites),
             rewrites=tuple(dict.fromkeys([*build.rewrites, *self.rewrites])),
+            wraps_closures=build.wraps_closures or self.wraps_closures,
             passes=(*build.passes, *self.passes),
             config={**build.config, **self.config},
             opt_level=build.opt_level if self.opt_level is None else self.opt_level,

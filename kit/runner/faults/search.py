@@ -3,6 +3,9 @@
 A fault is a *suspect* if its trigger is present and it could cause a failure of this kind. It is
 *named* only if the program passes with the workarounds, fails without this one, and then shows the
 fault's own symptom. Any other failure is new.
+
+A *dead end* is a failure whose message alone identifies a known fault, and which no workaround
+removes. A build that gets past its first failure to a dead end counts as passing.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,6 +23,7 @@ from kit.runner.faults.records import KnownFault, with_workarounds
 from kit.runner.rows import Row
 from kit.runner.signature import Signature
 from kit.semantics.mismatches import WrongValue
+from kit.upstream import stages
 from kit.workers.symptoms import Died
 
 Faults: TypeAlias = tuple[KnownFault, ...]
@@ -48,30 +52,43 @@ class FaultSearch:
     def past_known_faults(self, asked: Row) -> tuple[Faults, Row]:
         """Return the faults that were worked around, and the resulting row.
 
-        That row passes only if every one of the faults is confirmed. Otherwise it is the failure
-        that no known fault explains.
+        That row passes only if every one of the faults is confirmed. Otherwise it is a dead end,
+        or the failure that no known fault explains.
         """
-        self._tried.clear()
-        self._tried[()] = FaultEvidence(asked, self.case, self.build)
-        faults = self._suspected()
-        if self._around(faults).row.verdict.is_fault:
-            return faults, self._around(faults).row
-        faults = self._needed(faults)
-        for fault in faults:
-            if not self._has_shown(fault):
-                others = _without(faults, fault)
-                evidence = self._around(others)
-                if not evidence.row.verdict.is_fault:
-                    return (), asked
-                if not fault.explains(evidence, self.catalogue):
-                    return others, evidence.row
-        return faults, self._around(faults).row
+        faults, row, _ = self._search(asked)
+        return faults, row
 
     def named_by_message(self, row: Row) -> str | None:
         """Return the fault that the message alone identifies, without trying a workaround."""
         evidence = FaultEvidence(row, self.case, self.build)
         conclusive = (fault for fault in self.catalogue if fault.signature.conclusive)
         return next((fault.name for fault in conclusive if fault.may_explain(evidence)), None)
+
+    def _search(self, asked: Row) -> tuple[Faults, Row, bool]:
+        """Return what `past_known_faults` does, and whether all those faults are confirmed."""
+        self._tried.clear()
+        self._tried[()] = FaultEvidence(asked, self.case, self.build)
+        faults = self._suspected()
+        last = self._around(faults).row
+        dead_end = self.named_by_message(last) if _may_follow(last, asked) else None
+
+        def passes(faults: Faults) -> bool:
+            row = self._around(faults).row
+            return not row.verdict.is_fault or bool(
+                dead_end and self.named_by_message(row) == dead_end
+            )
+
+        if not passes(faults) or passes(()):
+            return faults, last, False
+        faults = self._needed(faults, passes)
+        for fault in faults:
+            if not self._has_shown(fault):
+                others = _without(faults, fault)
+                if passes(others):
+                    return (), asked, False
+                if not fault.explains(self._around(others), self.catalogue):
+                    return others, self._around(others).row, False
+        return faults, self._around(faults).row, True
 
     def _around(self, faults: Faults) -> FaultEvidence:
         if faults not in self._tried:
@@ -96,13 +113,13 @@ class FaultSearch:
             faults = (*faults, *suspects)
         return faults
 
-    def _needed(self, faults: Faults) -> Faults:
+    def _needed(self, faults: Faults, passes: Callable[[Faults], bool]) -> Faults:
         """Drop needless suspects. If two share a workaround, keep the one whose symptom shows."""
         for fault in sorted(faults, key=self._has_shown):
             fewer = _without(faults, fault)
             # Any change can hide a memory bug by chance, so keep a suspect for the first failure.
             keeps_a_suspect = any(other.may_explain(self._around(())) for other in fewer)
-            if keeps_a_suspect and not self._around(fewer).row.verdict.is_fault:
+            if keeps_a_suspect and passes(fewer):
                 faults = fewer
         return faults
 
@@ -111,7 +128,10 @@ class FaultSearch:
         return any(fault.explains(evidence, self.catalogue) for evidence in exposed)
 
     def _named(self, asked: Row) -> list[Row]:
-        faults, row = self.past_known_faults(asked)
+        faults, row, is_confirmed = self._search(asked)
+        if is_confirmed and (dead_end := self.named_by_message(row)):
+            names = dict.fromkeys([*(fault.name for fault in faults), dead_end])
+            return [replace(asked, faults=tuple(names))]
         if row.verdict.is_fault:
             certain = self.named_by_message(asked)
             is_new = not (_signature(row).matches(_signature(asked)) or self.named_by_message(row))
@@ -151,6 +171,16 @@ def _worked_around(row: Row, faults: Faults) -> Row:
     steps = [fault.workaround.description for fault in faults if fault.workaround]
     remarks = (f"Built {' and '.join(steps)}", *row.remarks)
     return replace(row, faults=names, stepped_around=True, remarks=remarks)
+
+
+def _may_follow(later: Row, earlier: Row) -> bool:
+    """Whether a build that failed as `later` may have got past the failure `earlier`.
+
+    Only a failure to build counts: one run that fails says nothing of another's wrong result.
+    """
+    places = {stages.PARSE: 0, stages.CODEGEN: 2, stages.JIT: 3, stages.RUN: 4}
+    first, second = (places.get(row.stage or stages.RUN, 1) for row in (earlier, later))
+    return first <= second and first < places[stages.RUN]
 
 
 def _signature(row: Row) -> Signature:

@@ -73,6 +73,8 @@ def _explanation(result: PairResult) -> str:
             return f"{_KNOWN}. It has no workaround, so there is no time."
         if result.is_open:
             return f"{_KNOWN}. The result with its workaround is still to come."
+        if len(asked.faults) > 1:
+            return f"{_KNOWN}, and its workaround uncovers another, so there is no time."
         return f"{_KNOWN}. Its workaround does not get this program past it, so there is no time."
     if last.verdict is Verdict.OK:
         return f"{_KNOWN}. The times are with its workaround, which gives the right result."

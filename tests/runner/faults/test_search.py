@@ -3,16 +3,18 @@
 import shutil
 import sysconfig
 import venv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import kit
+from kit.backends.operator_rewrites import OperatorRewrite
 from kit.hunter.checking import occurrences_on, runner_for
 from kit.hunter.plan import HuntPlan
 from kit.runner.case import Case
-from kit.runner.faults.records import find_fault
+from kit.runner.faults.records import Workaround, find_fault
 from kit.runner.runner import Runner
 from kit.runner.session import stream
 
@@ -293,6 +295,7 @@ def test_other_occurrences_of_a_wrong_value(form, body, values, options, known):
             IN_PLACE,
             "inplace-crashes-on-adt",
         ),
+        ('cumsum(mean(cast(%x, dtype="int32")))', "llvm", {}, "integer-mean-widens"),
         (
             "let %v = if (True) { %x + %x * %x } else { %x }; %v + %v * %x",
             "llvm",
@@ -313,6 +316,74 @@ def test_a_failure_that_a_workaround_uncovers_is_kept():
     assert (row.faults, row.hidden_failure.faults) == ((), ("unsigned-sign",))
     assert "cannot make uint" in row.message
     assert "atan" in row.hidden_failure.message
+
+
+SIGN_AND_SORT = "def @main(%x: uint8, %y: Tensor[(3), float32]) { (sign(%x), sort(%y)) }"
+
+
+def test_a_workaround_that_uncovers_a_fault_with_no_workaround_names_both():
+    (row,) = stream([kit.parse(SIGN_AND_SORT)], ["c"], timed=False)
+    assert (row.faults, row.hidden_failure) == (("unsigned-sign", "c-sorting"), None)
+
+
+@pytest.mark.slow
+def test_a_hunt_counts_both_faults_of_such_a_program():
+    plan = HuntPlan.of("c")
+    runner, spec = runner_for(plan), plan.specs[0]
+    case = Case.of(kit.parse(SIGN_AND_SORT), None, lambda: None)
+    try:
+        found = list(occurrences_on(runner, case, spec, runner.rows(case, spec.target)[0], False))
+    finally:
+        runner.pool.close()
+    stages = [(occurrence.known, occurrence.stage) for occurrence in found]
+    assert stages == [("unsigned-sign", "LegalizeOps"), ("c-sorting", "jit")]
+
+
+def test_a_workaround_that_stops_the_build_before_the_failure_confirms_nothing():
+    """The wrong dtype shows only in a run, and the build with this workaround never runs."""
+    mean = find_fault("integer-mean-widens")
+    sorting = OperatorRewrite(["mean"], spelling="R.max(R.sort({{ args[0] }}))")
+    mean = replace(mean, workaround=Workaround("by sorting", operator_rewrites=[sorting]))
+    c_sorting = find_fault("c-sorting")
+    c_sorting = replace(c_sorting, signature=replace(c_sorting.signature, uses=[]))
+    case = Case.of(relay("mean(%x)", np.int32([1, 3])), None, lambda: None)
+    (row,) = Runner(catalogue=(mean, c_sorting)).rows(case, kit.target("c"))
+    assert (row.verdict, row.faults) == ("mismatch", ())
+
+
+@pytest.mark.other_tvm
+def test_a_workaround_that_uncovers_a_fault_whose_own_does_not_help_names_both(need_tvm):
+    program = kit.parse(SIGN_AND_SORT.replace("sort", "argmax"))
+    (row,) = stream([program], ["llvm"], tvm=need_tvm("0.19"), timed=False)
+    assert row.faults == ("unsigned-sign", "third-party-build-dbg-declare")
+
+
+@pytest.mark.other_tvm
+def test_every_kind_of_function_value_with_a_dynamic_extent_is_worked_around(need_tvm):
+    program = kit.parse("""
+        type Box { Boxed(Tensor[(?, 2), float32]) }
+        def @twice(%a: Tensor[(?, 2), float32]) { add(%a, %a) }
+        def @main(%x: Tensor[(?, 2), float32]) {
+          let %again = fn (%a: Tensor[(?, 2), float32], %n: int32) -> Tensor[(?, 2), float32] {
+            if (%n > 0) { %again(%a, %n - 1) } else { %x }
+          };
+          let %double = @twice;
+          let %box = Boxed;
+          match (%box(%double(%again(%x, 2)))) { Boxed(%y) => %y }
+        }""")
+    asked, retried = stream([program], ["llvm"], tvm=need_tvm("0.19"), timed=False)
+    assert (asked.known, retried.verdict) == ("closure-symbolic-extent", "ok")
+    assert "not well-formed" in asked.message
+
+
+@pytest.mark.other_tvm
+def test_a_pool_with_ceil_mode_keeps_its_attributes_in_two_dimensions(need_tvm):
+    body = (
+        "nn.avg_pool1d(%x, pool_size=[3], strides=[3], dilation=[2], padding=[2, 1],"
+        ' layout="NWC", ceil_mode=True, count_include_pad=True)'
+    )
+    found = outcome(relay(body, ramp(2, 9, 3)), ramp(2, 9, 3), tvm=need_tvm("0.19"))
+    assert found == (["error", "ok"], "pool1d-ceil-mode")
 
 
 def test_canonicalize_bindings_alone_lets_a_variable_escape():
