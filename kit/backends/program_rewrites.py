@@ -77,6 +77,17 @@ def _copy_fields(program: TypedProgram, original: n.Node, node: n.Node) -> n.Nod
     return n.Arm(pattern, n.block(tuple(copies), node.body)) if tensors else node
 
 
+def is_checked_alias(binding: n.Binding) -> bool:
+    """Whether this is `let %b: T = %a`, which only asserts a type. In Relax it is a cast."""
+    return isinstance(binding.value, n.Local) and isinstance(binding.var.annotation, TensorType)
+
+
+def _copy_checked_aliases(program: TypedProgram, original: n.Node, node: n.Node) -> n.Node:
+    if isinstance(node, n.Binding) and is_checked_alias(node):
+        return n.Binding(node.var, n.OpCall("copy", (node.value,)))
+    return node
+
+
 def _copy_outputs(program: TypedProgram, original: n.Node, node: n.Node) -> n.Node:
     """Make `main` return a separate copy of each output tensor."""
     if original is not program.main:
@@ -96,6 +107,7 @@ def _copy_outputs(program: TypedProgram, original: n.Node, node: n.Node) -> n.No
 
 _REWRITES = {
     "box_arms": _box_arms,
+    "copy_checked_aliases": _copy_checked_aliases,
     "copy_fields": _copy_fields,
     "copy_outputs": _copy_outputs,
     "unnest_patterns": _unnest_patterns,

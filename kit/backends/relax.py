@@ -20,6 +20,7 @@ from kit.backends.dialect import Dialect
 from kit.backends.gaps import check_operators
 from kit.backends.operator_rewrites import OperatorRewrite
 from kit.backends.patterns import FieldPath, Patterns, tag_text
+from kit.backends.program_rewrites import is_checked_alias
 from kit.backends.writer import Variable, Writer, safe_name
 from kit.ir import nodes as n
 from kit.ir.printer import tuple_text
@@ -133,12 +134,10 @@ class Lowering:
             for binding in expr.bindings:
                 target = self.writer.variable(binding.var.name, self.types[binding.var])
                 self.scope[binding.var] = target
-                # `let %b: T = %a` only asserts a type, which in Relax is a `match_cast`.
-                value, annotation = binding.value, binding.var.annotation
-                if isinstance(value, n.Local) and isinstance(annotation, TensorType):
-                    self.writer.bind_erased(target, self.atom(value))
+                if is_checked_alias(binding):
+                    self.writer.bind_erased(target, self.atom(binding.value))
                 else:
-                    self.assign(target, value)
+                    self.assign(target, binding.value)
             expr = expr.result
         return expr
 

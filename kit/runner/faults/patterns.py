@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
+from kit.backends.program_rewrites import is_checked_alias
 from kit.ir import nodes as n
 from kit.ir.traverse import walk
 from kit.ir.types import DataType, TupleType
@@ -72,6 +73,12 @@ def _renamed_input(evidence: FaultEvidence) -> Iterator[Site]:
         for tensor in execution.tensors_of(node.var) if isinstance(node, n.Binding) else ():
             if any(_are_equal(tensor, input_) for input_ in execution.inputs.values()):
                 yield tensor
+
+
+def _checked_alias(evidence: FaultEvidence) -> Iterator[Site]:
+    for node in evidence.program.module.walk():
+        if isinstance(node, n.Binding) and is_checked_alias(node):
+            yield from evidence.execution.tensors_of(node.var)
 
 
 def _repeated_output(evidence: FaultEvidence) -> Iterator[Site]:
@@ -162,6 +169,7 @@ def _branches_with(evidence: FaultEvidence, kinds: tuple[type, ...]) -> Iterator
 PATTERNS: dict[str, Callable[[FaultEvidence], Iterator[Site]]] = {
     "allocating_branch": _allocating_branch,
     "call_that_gives_a_tuple": _call_that_gives_a_tuple,
+    "checked_alias": _checked_alias,
     "constant_output": _constant_output,
     "in_place_on_alias": _in_place_on_alias,
     "in_place_on_constant": _in_place_on_constant,

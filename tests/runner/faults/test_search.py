@@ -295,6 +295,13 @@ def test_other_occurrences_of_a_wrong_value(form, body, values, options, known):
             IN_PLACE,
             "inplace-crashes-on-adt",
         ),
+        (
+            'let %v = cast(abs(%x), dtype="float16");'
+            " cumsum(nn.batch_norm(expand_dims(%v, axis=0), %v, %v, %v, %v).0)",
+            "llvm",
+            {},
+            "float16-batch-norm-widens",
+        ),
         ('cumsum(mean(cast(%x, dtype="int32")))', "llvm", {}, "integer-mean-widens"),
         (
             "let %v = if (True) { %x + %x * %x } else { %x }; %v + %v * %x",
