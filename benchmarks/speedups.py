@@ -78,7 +78,7 @@ def report(table: pd.DataFrame, truth: pd.Series) -> None:
 
 if __name__ == "__main__":
     print(host_cpu())
-    count = int(sys.argv[1]) if sys.argv[1:] else 24
+    count = int(sys.argv[1]) if sys.argv[1:] else 18
     tables = [trials(count, kind) for kind in ("no", "steady", "bursty")]
     times = tables[0].pivot_table("run_ms", "program", "target", aggfunc="min")
     truth = times.llvm / times.fused
