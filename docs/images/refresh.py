@@ -21,6 +21,7 @@ import nbformat
 from PIL import Image
 
 import kit
+from kit.draw import Diagram, Room
 from kit.ir import nodes as n
 from kit.ir.types import TensorType
 from kit.ui.base.still import is_hidden_still
@@ -47,6 +48,8 @@ WITH_PNG = (
 #: The step on which each widget of a lesson's notebook is shown.
 LESSON_STEPS = {"05": [3], "06": [5, 7], "07": [10, 12], "08": [3], "09": [3, 1]}
 SEEDS = range(5000)
+#: The canvas at 1280 × 800, less the table of a single run.
+ABOVE_TABLE = Room(840, 500)
 SEED = re.compile(r"(?<=seed=)\d+|(?<=seed = )\d+")
 
 
@@ -58,12 +61,12 @@ def opening_seed(seeds):
     """A match and a closure, in a picture wide enough to read above the table."""
     for seed in seeds:
         program = kit.generate(seed, **PRESETS["Small"])
-        if not 20 <= program.summary.nodes <= 28:
+        if not 16 <= program.summary.nodes <= 28:
             continue
-        picture = program.svg()
-        width, height = map(int, re.findall(r'(?:width|height)="(\d+)pt"', picture))
-        is_varied = "node kind&#45;match" in picture and ">fn %" in picture
-        fits = width <= 760 and height <= 460
+        picture = Diagram(program.scene(), ABOVE_TABLE).svg()
+        width, height = map(float, re.search(r'viewBox="\S+ \S+ (\S+) (\S+?)"', picture).groups())
+        is_varied = "node kind-match" in picture and ">fn %" in picture and "folded" not in picture
+        fits = width <= ABOVE_TABLE.width and height <= ABOVE_TABLE.height
         if is_varied and fits and runs_cleanly(program, ["llvm", "llvm-fused"]):
             return seed
     raise SystemExit("No seed suits the opening picture: ask for less.")
@@ -80,9 +83,9 @@ def comparison_seed(seeds):
         exec(SEED.sub(str(seed), sources["program"]), names)
         program = names["program"]
         types = [
-            program.types[each] for each in program.module.walk() if isinstance(each, n.OpCall)
+            program.types[node] for node in program.module.walk() if isinstance(node, n.OpCall)
         ]
-        large = [each for each in types if isinstance(each, TensorType) and each.size > 25_000]
+        large = [type_ for type_ in types if isinstance(type_, TensorType) and type_.size > 25_000]
         if len(large) >= 6 and program.summary.nodes <= 18 and runs_cleanly(program, available):
             return seed
     raise SystemExit("No seed suits the comparison: ask for less.")
@@ -159,8 +162,8 @@ def photograph_runs():
         explorer.get_by_label("preset").select_option("Tensors only")
         explorer.get_by_label("setting to sweep").select_option("size")
         run(explorer, "Sweep")
-        press(explorer, "Enlarge")
-        explorer.locator('.rl-plot svg[width="576pt"]').wait_for()
+        press(explorer, "Plot")
+        explorer.locator(".rl-plot svg").wait_for()
         photograph(explorer, "explorer-sizes")
 
 
@@ -180,6 +183,8 @@ def photograph_fault():
         explorer.get_by_label("preset").select_option("fault-crash")
         explorer.get_by_role("note").wait_for()
         run(explorer, "Run")
+        explorer.locator(".rl-opener").first.click()
+        explorer.locator(".rl-pair-detail").wait_for()
         photograph(explorer, "explorer-fault")
         explorer.locator("tbody").get_by_role("button", name="Reduce").first.click()
         explorer.get_by_text("confirmed in a fresh process").wait_for(timeout=0)
@@ -213,7 +218,7 @@ def photograph_lesson(path):
     store(path)
     notebook = nbformat.read(path, 4)
     stills = (out["data"] for cell in notebook.cells for out in cell.get("outputs", []))
-    stills = [each for each in stills if each["text/plain"].startswith("<lesson")]
+    stills = [still for still in stills if still["text/plain"].startswith("<lesson")]
     with first_screen() as explorer:
         lessons = run_lesson(explorer.page, path.name)
         steps = LESSON_STEPS[path.name.partition("-")[0]]
