@@ -4,9 +4,9 @@ import re
 import threading
 from collections.abc import Iterator
 from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
+from kit.draw.parts import Scene
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.lessons.graphs import bare, dot_with_room, own_functions
@@ -70,7 +70,8 @@ INPUTS: dict[str, dict[str, Any]] = {
 CLUES = {
     "a wrong value": (
         r"normed\b.* = R\.(nn|call_tir)\W+(cls\.)?layer_norm|\* gain",
-        "The old line says scale=False, but the new code ends by multiplying by gain.",
+        "The old line says scale=False, which means “do not multiply by gain”. But the new code has"
+        " “* gain” near its end.",
     ),
     "a crash": (
         r"\bstorage1\b|\bif |\belse:",
@@ -118,20 +119,13 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
     reduced = reduce(
         program, _TARGET, inputs, row=row, stop=stop, thorough=False, progress=reports.append
     )
-    for _nodes, (report, *_later) in groupby(reports, attrgetter("nodes")):
-        if reduced.nodes < report.nodes < report.original_nodes:
-            caption = (
-                "A small example is easier to debug. So delete some code, and keep the change if"
-                " the program is still valid and still fails. This is called reduction. Of"
-                f" {report.original_nodes} nodes, {report.nodes} are left."
-            )
-            yield Slide(caption, _shown(report.program))
+    yield from _shrinking(program, [report.program for report in reports], reduced.program)
     given = ", ".join(f"%{key} = {array}" for key, array in reduced.inputs[0].items())
     (wanted,) = stream([reduced.program], ["reference"], inputs=reduced.inputs[0], timed=False)
     failure = _results(wanted, reduced.row, f"With {given}")
     ending = (
-        f"After {counted(reduced.builds, 'attempt')}, only {counted(reduced.nodes, 'node')} are"
-        " left. The inputs have been simplified too, and the bug is still there."
+        f"After {counted(reduced.builds, 'attempt')}, only {_shape_count(reduced.program)} nodes"
+        " are left. The inputs have been simplified too, and the bug is still there."
     )
     yield Slide(ending, _shown(reduced.program, failure))
     script = Text("repro.py", [(reduced.script, "")], "python", is_file=True)
@@ -140,6 +134,18 @@ def slides(name: str, stop: threading.Event, **_: Any) -> Iterator[Slide]:
         " NumPy, and it fails until the bug is fixed."
     )
     yield Slide(report_it, [[script]])
+
+
+def _shrinking(first: Subject, versions: list[Subject], last: Subject) -> Iterator[Slide]:
+    story = (
+        "A small example is easier to debug. So delete some code, and keep the change if the"
+        " program is still valid and still fails. This is called reduction."
+    )
+    total = _shape_count(first)
+    for count, (version, *_later) in groupby(versions, _shape_count):
+        if _shape_count(last) < count < total:
+            yield Slide(f"{story} Of {total} nodes, {count} are left.", _shown(version))
+            story = "More code has gone, and the program still fails."
 
 
 def _location(found: Localisation, clue: str, reading: str) -> Iterator[Slide]:
@@ -168,9 +174,18 @@ def _shown(
     program: Subject, *more: Pane, styles: dict[str, Style] | None = None
 ) -> list[list[Pane]]:
     assert isinstance(program, Program)
-    scene = program.scene()
-    graph = Graph("Graph", dot_with_room(bare(scene, own_functions(scene))), styles or {})
+    graph = Graph("Graph", dot_with_room(_scene(program)), styles or {})
     return [[graph], [relay_text(program.listing(show_meta_data=False), {}), *more]]
+
+
+def _scene(program: Subject) -> Scene:
+    scene = program.scene()
+    return bare(scene, own_functions(scene))
+
+
+def _shape_count(program: Subject) -> int:
+    """Count what the student sees. The reducer's own count differs, as it follows the syntax."""
+    return len(list(_scene(program).root.vertices()))
 
 
 def _results(expected: Row, actual: Row, title: str = "The two results") -> Table:

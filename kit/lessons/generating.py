@@ -58,7 +58,7 @@ _TOPICS = {
 _RULES = {
     "leaf": "It takes a variable, a new input or a constant, and makes no new hole.",
     "variable": "A variable that exists already has exactly this type.",
-    "operator": "An operator is a built-in function, like np.add. Each operand becomes a new hole.",
+    "operator": "An operator is a built-in function, like np.add. Its arguments are new holes.",
     "tuple": "As in Python, a tuple holds several values. Each becomes a new hole.",
     "let": "A let names a value of any type, like an assignment. Later code must use it.",
     "projection": "This is pair[0] in Python. The new hole is a tuple with this type in it.",
@@ -160,8 +160,8 @@ def _last_slide(derivation: Derivation) -> Slide:
     if finished := finish(derivation, module):
         module = finished.module
         caption += (
-            " Finally, the generator tidies the code, and repairs any call that would go wrong when"
-            " run, such as the square root of a negative number."
+            " Finally, the generator tidies the code, tunes its constants, and repairs calls that"
+            " would go wrong when run, such as sqrt(-1)."
         )
     program = TypedProgram.from_module(module)
     text = relay_text(program.listing(show_meta_data=False), {})

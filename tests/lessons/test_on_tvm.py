@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -39,12 +40,16 @@ def test_the_kernels_that_a_pass_removes_are_marked():
 def test_a_fault_is_followed_to_its_script(name, verdict, blamed, left, tmp_path):
     lesson = kit.lessons.fault()
     lesson.set(name=name)
-    opening, judged, located, changes, *_, smallest, script = lesson.slides
+    opening, judged, located, changes, *shrinking, smallest, script = lesson.slides
     assert entries(judged, "The two results")["verdict"] == verdict
     assert blamed in " ".join(entries(located, "Evidence").values())
     assert pane(changes, "Part of").diff.count("+")
     assert left in text(smallest)
     assert len(text(smallest)) < len(text(opening))
+    assert f"Of {len(shapes(pane(opening, 'Graph')))} nodes" in shrinking[0].caption
+    for slide in (*shrinking, smallest):
+        said = re.search(r"(\d+) (nodes )?are left", slide.caption)[1]
+        assert int(said) == len(shapes(pane(slide, "Graph")))
     (tmp_path / "repro.py").write_text(text(script, "repro.py"))
     ran = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode < 0 if verdict == "crash" else "a wrong value" in ran.stderr
