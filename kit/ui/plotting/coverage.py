@@ -21,7 +21,7 @@ _TEXT, _TITLE = 9, 11
 
 
 def plot_coverage(coverage: Coverage) -> Plot:
-    """Plot constructs by context, operators by dtype, and growth. White cells are not covered."""
+    """Plot constructs by context, operators by dtype, and growth. Blank cells are not covered."""
     if not coverage.programs:
         raise InputError("There is nothing to plot yet: add programs with coverage.add(program).")
     names = list(ops.OPERATORS)
@@ -40,7 +40,7 @@ def plot_coverage(coverage: Coverage) -> Plot:
     _growth(panels["growth"], coverage)
     for at, part in enumerate(parts):
         _grid(panels[f"part {at}"], coverage.operators, part, dtypes, show_counts=False)
-    title = "operators, by result dtype (darker means more often; white means never)"
+    title = "operators, by result dtype (bluer means more often; blank means never)"
     panels["part 0"].set_title(title, fontsize=_TITLE)
     return figure
 
