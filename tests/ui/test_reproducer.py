@@ -1,11 +1,13 @@
 import io
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import kit
 from kit.runner.faults.records import known_faults
+from kit.ui.reproducer import widget
 from tests.ui.messages import ask, finish
 
 TWO_FUNCTIONS = """
@@ -103,19 +105,63 @@ def test_the_last_reports_entries_can_be_taken_over(reproducer):
     assert (reproducer.report_panel.text, entered(reproducer)) == (OTHER, mine)
 
 
-@pytest.mark.parametrize("way", ["pasted", "cleared first", "uploaded", "edited in place"])
-def test_a_correction_keeps_what_was_entered(reproducer, way):
-    mine, corrected = enter_everything(reproducer), DOUBLING.replace("R.add", "R.multiply")
+@pytest.mark.parametrize("way", ["pasted", "cleared first", "uploaded"])
+def test_a_report_that_differs_in_one_word_starts_clean(reproducer, way):
+    mine, similar = enter_everything(reproducer), DOUBLING.replace("R.add", "R.multiply")
     if way == "cleared first":
         do(reproducer, "paste", text="")
     if way == "uploaded":
-        upload(reproducer, "issue.md", corrected.encode())
-    elif way == "edited in place":
-        do(reproducer, "paste", text="Some new words. " * 50 + "\n" + corrected, in_place=True)
+        upload(reproducer, "issue.md", similar.encode())
     else:
-        do(reproducer, "paste", text=corrected)
+        do(reproducer, "paste", text=similar)
+    assert entered(reproducer) == (None, "", "", "FoldConstant")
+    do(reproducer, "adopt")
     assert "R.multiply" in reproducer.program.astext()
     assert entered(reproducer) == mine
+
+
+def test_an_edit_and_its_undoing_keep_what_was_entered(reproducer):
+    mine, edited = enter_everything(reproducer), DOUBLING.replace("R.add", "R.multiply")
+    do(reproducer, "paste", text=edited, in_place=True)
+    assert entered(reproducer) == mine
+    do(reproducer, "paste", text=DOUBLING, in_place=True, undone=True)
+    assert (entered(reproducer), reproducer.report_panel.text) == (mine, DOUBLING)
+    do(reproducer, "paste", text=OTHER, in_place=True, undone=True)
+    assert entered(reproducer) == (None, "", "", "")
+
+
+@pytest.fixture
+def notebook(reproducer, monkeypatch):
+    monkeypatch.setattr(widget, "get_ipython", lambda: SimpleNamespace(kernel=None))
+    monkeypatch.setattr(widget, "_open", {})
+
+
+def test_running_the_cell_again_gives_its_inputs_to_no_other_report(notebook, tmp_path):
+    (inputs := tmp_path / "inputs.json").write_text('{"x": [5, 6]}')
+    first = kit.reproducer(inputs=inputs)
+    do(first, "paste", text=DOUBLING)
+    assert entered(first)[0] == [5, 6]
+    do(first, "paste", text=OTHER)
+    assert kit.reproducer(inputs=inputs) is first
+    first.wait()
+    assert entered(first)[0] is None
+    inputs.write_text('{"x": [7, 8]}')
+    do(second := kit.reproducer(inputs=inputs), "paste", text=OTHER)
+    assert entered(second)[0] == [7, 8]
+
+
+def test_a_file_that_has_changed_is_read_again_and_is_not_trusted(notebook, tmp_path):
+    mark, path = tmp_path / "ran", tmp_path / "report.py"
+    path.write_text(script := SCRIPT.format(mark=str(mark)))
+    (first := kit.reproducer(path)).wait()
+    do(first, "trust", asked=first.report_panel.reading["asked"])
+    mark.unlink()
+    assert kit.reproducer(path).program is not None
+    path.write_text(script.replace("abs", "exp"))
+    assert kit.reproducer(path) is first
+    first.wait()
+    assert "trust" in first.report_panel.reading
+    assert (first.program, mark.exists()) == (None, False)
 
 
 def test_the_notes_say_whose_inputs_and_options_are_used(reproducer):
@@ -216,7 +262,7 @@ def test_it_asks_which_program_and_keeps_the_answer_through_an_edit(reproducer):
     reading = do(reproducer, "paste", text=TWO_FUNCTIONS)
     assert (list(reading["names"]), reproducer.program) == (["cube", "twice"], None)
     do(reproducer, "choose", name="twice")
-    assert do(reproducer, "paste", text=TWO_FUNCTIONS + "\n")["ready"]
+    assert do(reproducer, "paste", text=TWO_FUNCTIONS + "\n", in_place=True)["ready"]
     assert reproducer.program.entry == "twice"
     assert "def twice" in reproducer.viewer.picture["svg"]
     assert do(reproducer, "paste", text="def @main() { 1 }")["ready"]

@@ -72,8 +72,14 @@ class ReportHistory:
         else:
             old.given, old.report = given, report
 
-    def receive(self, content: str | bytes, name: str, folder: Path | None = None) -> None:
-        """Replace the whole report: by an earlier one, by a correction, or else by a new one."""
+    def receive(
+        self, content: str | bytes, name: str, folder: Path | None = None, undone: bool = False
+    ) -> None:
+        """Replace the whole report, by an earlier one or else by a new one.
+
+        Likeness does not make it a version of the current one, since two reports may differ in a
+        single word. The exception is text from an undo, which may take back only a small edit.
+        """
         new: dict[str, Any] = {"content": content, "name": name, "folder": folder, "trust": False}
         given, old = Submission(**new), self.current
         if old.is_empty and self.left:  # The text was cleared on the way to pasting this.
@@ -86,9 +92,8 @@ class ReportHistory:
         elif not given.is_blank and (earlier := next(same, None)):
             self.open(earlier)
             self.left = None if earlier.lineage is old.lineage else old
-        elif old.given.is_corrected_by(content):
-            self.open(old)
-            self.revise(keep=True, **new)
+        elif undone and isinstance(content, str) and self.current.given.is_mostly(content):
+            self.revise(**new)
         else:
             self.open(ReportRecord(given))
             self.left = old

@@ -78,12 +78,12 @@ class ReportPanel(Panel):
         usable = (target for target in list_targets() if target.build and not target.unavailable)
         self.targets = [(target.name, target.description) for target in usable]
 
-    def paste(self, text: str, in_place: bool = False) -> None:
-        """Take the report's text. `in_place` says that the user edited only a part of it."""
-        if in_place and text.strip() and not self._given.is_blank:
+    def paste(self, text: str, in_place: bool = False, undone: bool = False) -> None:
+        """Take the report's text, after an edit of only a part, an undo or redo, or neither."""
+        if in_place and not undone and text.strip() and not self._given.is_blank:
             self.history.revise(content=text, trust=False)
         else:
-            self.history.receive(text, PASTED)
+            self.history.receive(text, PASTED, undone=undone and in_place)
         self._read()
 
     def upload(self, name: str, data: bytes, folder: Path | None = None) -> None:

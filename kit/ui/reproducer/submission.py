@@ -1,9 +1,10 @@
 """A report as the user entered it, with the inputs and options that belong to it."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import starmap, takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,6 @@ from kit.semantics.input_files import is_array, parameters_for, read_array, read
 from kit.semantics.inputs import Inputs
 
 PASTED = "The report"
-#: A correction changes at most this share of the words, or else at most this many.
-_CORRECTED_SHARE, _CORRECTED_WORDS = 0.03, 2
 _TITLE_CHARACTERS = 48
 _MARKUP = re.compile(r"```|@|#\[|import |from \S+ import |class ")
 
@@ -68,17 +67,13 @@ class Submission:
     def arrays(self) -> dict[str, bytes]:
         return {name: data for name, data in self.files.items() if is_array(name)}
 
-    def is_corrected_by(self, content: str | bytes) -> bool:
-        """Return whether `content` has nearly the same words. Only text can be compared."""
-        texts = [
-            text.decode(errors="replace") if isinstance(text, bytes) else text
-            for text in (self.content, content)
-        ]
-        if any("\0" in text for text in texts):
+    def is_mostly(self, text: str) -> bool:
+        """Return whether the two texts begin and end alike, for half of the longer one."""
+        if not isinstance(own := self.content, str):
             return False
-        old, new = (Counter(re.findall(r"\w+", text)) for text in texts)
-        allowed = max(_CORRECTED_WORDS, _CORRECTED_SHARE * (old + new).total())
-        return bool(old and new) and ((old - new) + (new - old)).total() <= allowed
+        pairs = zip(own, text, strict=False), zip(own[::-1], text[::-1], strict=False)
+        shared = sum(len(list(takewhile(bool, starmap(eq, end)))) for end in pairs)
+        return 2 * shared >= max(len(own), len(text))
 
     def input_sets(self, program: Subject) -> tuple[tuple[Inputs, ...] | None, str]:
         """Return the user's inputs, if there are any, and words that say where they came from."""

@@ -46,8 +46,11 @@ def reproducer(
         raise InputError(f"Give a report's text or its Path, not a {type(report).__name__}.")
     files = [Path(file) for file in (not isinstance(report, str) and report, inputs) if file]
     contents = list(map(read_bytes, files))
-    key = (report, *(file.resolve() for file in files))
-    widget = _open[key] if key in _open and _open[key].comm else Reproducer()
+    key = (report, *(file.resolve() for file in files), *(() if report else contents))
+    known = _open[key] if key in _open and _open[key].comm else None
+    if known and not report:  # Its inputs were for the first report, and not for the latest.
+        return known
+    widget = known or Reproducer()
     if hasattr(get_ipython(), "kernel"):
         _open[key] = widget
     with widget.banner.handling():

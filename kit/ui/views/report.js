@@ -19,15 +19,16 @@ async function uploadAll(model, files) {
 
 function reportArea(model, typed, oninput) {
   const area = h("textarea", { "aria-label": "report", placeholder: HINT, spellcheck: "false", oninput });
-  let inPlace = true;
+  let [inPlace, undone] = [true, false];
   area.addEventListener("beforeinput", ({ inputType }) => {
     const replacesMost = 2 * (area.selectionEnd - area.selectionStart) >= area.value.length;
-    if (replacesMost || inputType.startsWith("history")) inPlace = false;
+    if (inputType.startsWith("history")) undone = true;
+    else if (replacesMost) inPlace = false;
   });
   return typed.add(area, "text", (text) => {
-    if (text.length < PIECE_BYTES / 4) ask(model, "paste", { text, in_place: inPlace });
+    if (text.length < PIECE_BYTES / 4) ask(model, "paste", { text, in_place: inPlace, undone });
     else upload(model, new File([text], "pasted.txt"));
-    inPlace = true;
+    [inPlace, undone] = [true, false];
   });
 }
 

@@ -1,4 +1,5 @@
 const TYPING_MS = 400;
+const UNDO_KEYS = /^(Control|Meta|Shift|y|z)$/i;
 
 /**
  * Makes text fields that send their text when typing pauses. Text is also sent at once when its
@@ -27,6 +28,8 @@ function typedFields(model) {
       timer = setTimeout(flushOne, TYPING_MS);
     });
     element.addEventListener("blur", flushOne);
+    // JupyterLab cancels an undo or redo if it sees any of its keys go down, even the modifier.
+    element.addEventListener("keydown", (event) => UNDO_KEYS.test(event.key) && event.stopPropagation());
     watch(model, trait, (value) => {
       const text = read(value) ?? "";
       if (text === known) return;

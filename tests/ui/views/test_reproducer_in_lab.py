@@ -144,6 +144,13 @@ def test_typing_belongs_to_its_report_and_survives_a_reload(reproducer):
     press(reproducer, "Go back")
     expect(report).to_have_value(text)
 
+    report.press("ControlOrMeta+End")
+    page.keyboard.press("Backspace")
+    expect(reproducer.locator(".rl-reading .rl-problem")).to_be_visible()
+    page.keyboard.press("ControlOrMeta+z")
+    assert report.input_value() == text
+    expect(reproducer.locator(".rl-reading")).to_contain_text("Inputs: those that you typed")
+
     page.on("dialog", lambda dialog: dialog.accept())
     # This is typed and reloaded in one turn of the page, so no timer can have sent it.
     with page.expect_navigation():
