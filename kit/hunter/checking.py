@@ -85,14 +85,15 @@ def _try(runner: Runner, case: Case, spec: TargetSpec, plan: HuntPlan, checked: 
 def occurrences_on(
     runner: Runner, case: Case, spec: TargetSpec, asked: Row, may_reduce: bool
 ) -> Iterator[Occurrence]:
-    """Yield the known faults that explain the failure, or what remains after their workarounds."""
+    """Yield the known faults that explain the failure, and what their workarounds leave."""
     if names := asked.faults:
         for name in names:
             alone = replace(spec, workarounds=tuple(other for other in names if other != name))
             row = runner.attempt(case, spec.target, alone.build)
             row = row if row.verdict.is_fault else asked
             yield occurrence_of(known_cause(name), alone, row, name)
-        return
+        if not asked.hidden_failure:
+            return
     search = runner.fault_search(case, spec.target)
     faults, row = search.past_known_faults(asked)
     spec = replace(spec, workarounds=tuple(fault.name for fault in faults))

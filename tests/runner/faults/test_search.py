@@ -325,6 +325,18 @@ def test_a_failure_that_a_workaround_uncovers_is_kept():
     assert "atan" in row.hidden_failure.message
 
 
+@pytest.mark.slow
+def test_a_hunt_keeps_the_failure_behind_one_that_its_message_names():
+    program = kit.parse("def @main(%x: uint8, %y: float16) { (sign(%x), atan(%y)) }")
+    fault = find_fault("unsigned-sign")
+    certain = replace(fault, signature=replace(fault.signature, conclusive=True))
+    runner, spec = Runner(catalogue=(certain,)), HuntPlan.of("llvm").specs[0]
+    case = Case.of(program, None, lambda: None)
+    known, new = occurrences_on(runner, case, spec, runner.rows(case, spec.target)[0], False)
+    assert (known.known, new.known, new.spec.workarounds) == (fault.name, None, (fault.name,))
+    assert "atan" in new.message
+
+
 SIGN_AND_SORT = "def @main(%x: uint8, %y: Tensor[(3), float32]) { (sign(%x), sort(%y)) }"
 
 
