@@ -9,6 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
 
@@ -57,20 +58,19 @@ class Bench:
         waiting = deque(sorted(builds, key=lambda at: builds[at] not in self._held))
         while waiting:
             jobs: dict[int, Job] = {}
-            try:
+            # An interrupt while one job is ending must not leave the others suspended.
+            with ExitStack() as ending:
                 while waiting and self._has_room(list(jobs.values())):
                     at = waiting.popleft()
                     try:
                         jobs[at] = self._take(builds[at]) or self._rebuilt(builds[at])
+                        ending.callback(jobs[at].end)
                     except Failure as failure:
                         remark = (
                             f"It was not timed, because a second build failed: {failure.message}"
                         )
                         rows[at] = _remarked(rows[at], remark)
                 self._time_together(rows, builds, jobs)
-            finally:
-                for job in jobs.values():
-                    job.end()
 
     def close(self) -> None:
         self._release(list(self._held))
@@ -134,9 +134,9 @@ class Bench:
         return job
 
     def _release(self, builds: Iterable[Timeable]) -> None:
-        for build in builds:
-            if job := self._take(build):
-                job.end()
+        with ExitStack() as ending:
+            for job in filter(None, map(self._take, builds)):
+                ending.callback(job.end)
 
 
 def _remarked(row: Row, remark: str) -> Row:

@@ -282,11 +282,16 @@ class Job:
                 checked = time.monotonic()
 
     def end(self) -> None:
-        """Leave the worker ready for the next job, or else closed."""
+        """Kill the job, and close its worker if that does not answer. It may be called again.
+
+        An interrupt only cuts the wait short, since the worker may be running another's job.
+        """
         try:
-            if self._mid_command:
-                self._kill_children()
-            self._worker.send(self.number, "end")
+            try:
+                if self._mid_command:
+                    self._kill_children()
+            finally:
+                self._worker.send(self.number, "end")
             deadline = time.monotonic() + _END_SECONDS
             while not self._ended and self._worker.alive and time.monotonic() < deadline:
                 event = self._worker.next_event(self.number)
@@ -294,8 +299,9 @@ class Job:
         finally:
             self._worker.forget(self.number)
             self._mid_command = False
-            if not self._ended:
-                self._worker.close()
+            has_answered, self._ended = self._ended, True
+        if not has_answered:
+            self._worker.close()
 
     @property
     def _stage(self) -> str:

@@ -12,7 +12,7 @@ from kit.runner import bench
 from kit.runner.session import stream
 from kit.runner.timings import Timing
 from kit.workers.pool import Pool
-from kit.workers.supervisor import Job
+from kit.workers.supervisor import Job, Worker
 
 DOUBLE = kit.parse("def @main(%x: int32) { %x * 2 }")
 FIRST, SECOND = (kit.target("llvm-quick", opt_level=level) for level in (0, 1))
@@ -155,6 +155,27 @@ def test_an_interrupt_during_timing_keeps_every_verdict(monkeypatch):
         kit.run(DOUBLE, [FIRST, SECOND])
     assert list(kit.rows_so_far().verdict) == ["ok", "ok"]
     assert live_jobs() == []
+
+
+@pytest.mark.slow
+def test_an_interrupt_while_a_build_is_ending_leaves_none_and_spares_the_workers(monkeypatch):
+    wait, time_together, workers = Worker.next_event, bench.Bench._time_together, []
+
+    def interrupt(worker, job):
+        monkeypatch.setattr(Worker, "next_event", wait)
+        workers.append(worker)
+        raise KeyboardInterrupt
+
+    def then_interrupt(*arguments):
+        time_together(*arguments)
+        monkeypatch.setattr(Worker, "next_event", interrupt)
+
+    monkeypatch.setattr(bench.Bench, "_time_together", then_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        kit.run(DOUBLE, [FIRST, SECOND], repeats=3)
+    assert list(kit.rows_so_far().verdict) == ["ok", "ok"]
+    assert psutil.wait_procs(live_jobs(), timeout=30)[1] == []
+    assert [worker.alive for worker in workers] == [True]
 
 
 @pytest.mark.slow
