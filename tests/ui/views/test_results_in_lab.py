@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import kit
-from tests.ui.views.lab import expect_picture_of, press, run_cell
+from tests.ui.views.lab import WINDOW, expect_picture_of, press, run_cell
 
 IS_CUT = "box => box.scrollWidth > box.clientWidth || box.scrollHeight > box.clientHeight"
 
@@ -117,3 +117,12 @@ def test_ten_seeds_on_three_targets_are_all_in_view_and_keys_lead_to_a_program(p
     press(explorer, "Plot")
     expect(explorer.locator(".rl-plot svg")).to_be_in_viewport(ratio=1)
     assert not explorer.locator(".rl-plot").evaluate(IS_CUT)
+
+    page.set_viewport_size(WINDOW | {"width": 700})
+    try:
+        press(explorer, "Back to the graph")
+        press(explorer, "Plot")
+        expect(explorer.locator(".rl-plot svg")).to_be_visible()
+        assert not explorer.locator(".rl-plot").evaluate(IS_CUT)
+    finally:
+        page.set_viewport_size(WINDOW)
