@@ -54,20 +54,13 @@ const camera = {
   },
 
   /** Pans as little as brings the shape into view, or its top left corner if it is too large. */
-  revealing(view, graph, room, shape, covered) {
+  revealing(view, graph, room, shape) {
     const [seen, margin] = [camera.seen(view, room), REVEAL_MARGIN / view.scale];
-    const inView = camera.holds(view, room, shape);
     const reach = (axis, side) => {
       if (shape[axis] >= seen[axis] && shape[axis] + shape[side] <= seen[axis] + seen[side]) return seen[axis];
       const after = Math.min(shape[axis] + shape[side] + margin, graph[side]) - seen[side];
       return Math.min(Math.max(seen[axis], after), Math.max(shape[axis] - margin, 0));
     };
-    const next = inView ? { ...view } : { x: reach("x", "width"), y: reach("y", "height"), scale: view.scale };
-    // The overview map covers the bottom right corner.
-    const [across, down] = [["x", "width"], ["y", "height"]].map(
-      ([axis, side]) => shape[axis] + shape[side] + covered[side] / view.scale - next[axis] - seen[side],
-    );
-    if (!shape.isBox && covered.width && across > 0 && down > 0) next.y += down;
-    return next;
+    return { x: reach("x", "width"), y: reach("y", "height"), scale: view.scale };
   },
 };

@@ -54,12 +54,13 @@ function canvas({ onpick, ontoggle, scales = [1, 1.4] }) {
     if (mode === "opening") place(camera.opening(graph, room, scales));
     else if (mode === "whole") place(camera.whole(graph, room, scales[1]));
     else place(camera.within(view, graph, room));
-    if (!graph.shapes.has(followed) || mode === "whole") return;
-    const covered = { width: map.element.offsetWidth && map.element.offsetWidth + 8, height: map.element.offsetHeight + 8 };
-    const next = camera.revealing(view, graph, room, graph.shapes.get(followed), covered);
-    if (next.x === view.x && next.y === view.y) return;
-    if (mode === "opening") mode = "held";
-    place(next);
+    const shape = graph.shapes.get(followed);
+    const next = shape && mode !== "whole" ? camera.revealing(view, graph, room, shape) : view;
+    if (next.x !== view.x || next.y !== view.y) {
+      if (mode === "opening") mode = "held";
+      place(next);
+    }
+    map.giveWay(camera.seen(view, room), view.scale, shape);
   }
 
   function reveal(key) {

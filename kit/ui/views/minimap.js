@@ -2,6 +2,10 @@
 
 const LARGEST_MAP = { width: 170, height: 110 };
 const SHORTEST_MAP_SIDE = 26;
+/** The margin that `graph.css` leaves around the map, with its border. */
+const MAP_MARGIN = 8;
+/** The top left corner is left to the first function's heading. */
+const MAP_CORNERS = ["bottom right", "bottom left", "top right"];
 
 /** `onpoint` receives the place in the graph where the map is clicked or dragged. */
 function overviewMap(onpoint) {
@@ -43,6 +47,20 @@ function overviewMap(onpoint) {
       const shrink = Math.min(widest / graph.width, LARGEST_MAP.height / graph.height);
       for (const side of ["width", "height"]) element.style[side] = `${Math.max(graph[side] * shrink, SHORTEST_MAP_SIDE)}px`;
       lay(frame, seen);
+    },
+    /** Moves to the corner that covers the fewest nodes, and above all not the shape `kept`. */
+    giveWay(seen, scale, kept) {
+      if (element.hidden) return;
+      const [width, height] = ["width", "height"].map((side) => (parseFloat(element.style[side]) + MAP_MARGIN) / scale);
+      const nodes = [...drawn.shapes.values()].filter((shape) => !shape.isBox);
+      const cost = (corner) => {
+        const x = seen.x + (corner.endsWith("right") ? seen.width - width : 0);
+        const y = seen.y + (corner.startsWith("bottom") ? seen.height - height : 0);
+        const covered = nodes.filter((node) => overlap(node, { x, y, width, height }));
+        return covered.includes(kept) ? Infinity : covered.length;
+      };
+      const stays = element.dataset.corner ?? MAP_CORNERS[0];
+      element.dataset.corner = MAP_CORNERS.reduce((best, corner) => (cost(corner) < cost(best) ? corner : best), stays);
     },
   };
 }

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import kit
+from kit.ui.programs.controls import PRESETS
 from tests.ui.views.lab import WINDOW, expect_picture_of, press, run_cell, set_theme
 
 pytestmark = pytest.mark.slow
@@ -22,6 +23,13 @@ IS_IN_VIEW = """shape => {
   const [a, b] = [shape, shape.closest(".rl-canvas")].map((part) => part.getBoundingClientRect());
   return a.left >= b.left && a.right <= b.right && a.top >= b.top && a.bottom <= b.bottom;
 }"""
+COVERED_BY_MAP = """map => ["bottom right", map.dataset.corner ?? "bottom right"].map((corner) => {
+  map.dataset.corner = corner;
+  const a = map.getBoundingClientRect();
+  const nodes = [...map.parentNode.querySelectorAll(".node")].map((n) => n.getBoundingClientRect());
+  const level = nodes.filter((b) => a.top < b.bottom && b.top < a.bottom);
+  return level.filter((b) => a.left < b.right && b.left < a.right).length;
+})"""
 
 
 @pytest.fixture
@@ -107,6 +115,17 @@ def test_types_go_before_titles_as_the_graph_shrinks(long):
     expect(long.locator(".title:visible")).to_have_count(long.locator(".node").count())
     press(long, "Fit")
     expect(shape.locator(".type")).to_be_visible()
+
+
+def test_the_map_takes_an_emptier_corner(explorer, page):
+    counts = []
+    explorer.get_by_label("preset").select_option("Everything")
+    for seed in range(1, 7):
+        explorer.get_by_role("spinbutton", name="seed", exact=True).fill(str(seed))
+        expect_picture_of(explorer, kit.generate(seed, **PRESETS["Everything"]))
+        counts.append(explorer.locator(".rl-map").evaluate(COVERED_BY_MAP))
+    at_bottom_right, where_it_is = map(sum, zip(*counts, strict=True))
+    assert where_it_is < at_bottom_right
 
 
 def test_the_map_and_the_wheel_move_the_view_and_a_resize_undoes_nothing(long, page):
