@@ -102,7 +102,7 @@ def test_run_runs_the_text_and_nothing_uses_an_older_program(explorer, tmp_path,
     type_text(explorer, BAD)
     assert explorer.banner.messages == []
     uses = [(explorer.run_panel, "run"), (explorer.viewer, "run"), (explorer.exports_panel, "copy")]
-    for panel, action in uses:
+    for panel, action in [*uses, (explorer.exports_panel, "save_picture")]:
         ask(panel, action)
         assert "has an error on line 3" in explorer.banner.problem["message"]
     assert explorer.results_panel.batch is ran

@@ -12,9 +12,11 @@ from kit.semantics.verdict import Verdict
 from kit.ui import plots
 from kit.ui.base.panel import Banner
 from kit.ui.explorer import run_panel
+from kit.ui.programs.controls import PRESETS
 from kit.ui.programs.source import ProgramSource
 from kit.ui.results.batch import Batch
 from kit.ui.results.results_panel import ResultsPanel
+from tests.ui.editing import type_text
 from tests.ui.messages import ask, finish
 from tests.ui.rows import timed_row
 
@@ -173,7 +175,7 @@ def test_an_update_of_a_thousand_programs_sends_little_more_than_a_sign_a_cell(
     )
 
 
-def test_a_second_press_of_run_starts_nothing_and_says_nothing(explorer, monkeypatch):
+def test_a_second_press_of_run_is_ignored_unless_the_program_has_changed(explorer, monkeypatch):
     real, started, pressed_twice = run_panel.stream, [], threading.Event()
 
     def held_stream(*arguments, **options):
@@ -185,9 +187,14 @@ def test_a_second_press_of_run_starts_nothing_and_says_nothing(explorer, monkeyp
     ask(explorer.run_panel, "run")
     ask(explorer.run_panel, "run")
     problem = explorer.banner.problem
+    type_text(explorer, "def @main() { 1 }")
+    ask(explorer.viewer, "run")
+    refusal = explorer.banner.problem
     pressed_twice.set()
     explorer.wait()
     assert (problem, len(started), list(explorer.results.verdict)) == ({}, 1, ["ok"])
+    assert refusal["message"].startswith("A run is in progress")
+    assert explorer.banner.problem == {}
 
 
 def test_a_refused_run_leaves_the_previous_table():
@@ -207,3 +214,8 @@ def test_a_refused_run_leaves_the_previous_table():
     sweep_what_cannot_be_generated()
     assert (shown, panel.get_state()) == ([], state)
     assert explorer.results.drop(columns="outputs").equals(table.drop(columns="outputs"))
+
+
+def test_a_sweep_of_a_presets_own_setting_is_named_after_the_preset():
+    source = ProgramSource.generate(0, PRESETS["Small"])
+    assert Batch.sweep(source, ["reference"], "depth", 1).title.endswith("preset “Small”")

@@ -29,6 +29,7 @@ class RunPanel(Panel):
     size = traitlets.Unicode(SIZE).tag(sync=True)
     running = traitlets.Bool(False).tag(sync=True)
     has_seeds = traitlets.Bool(True).tag(sync=True)
+    _latest: Batch
 
     def __init__(
         self,
@@ -48,10 +49,10 @@ class RunPanel(Panel):
         }
 
     def _start(self, batch: Batch) -> None:
-        if self.running:  # The second press was sent before its button was disabled.
-            return
+        if self.running and batch.repeats(self._latest):
+            return  # The second press was sent before its button was disabled.
         self.tasks.require_idle()
-        self.running = True
+        self.running, self._latest = True, batch
         self._results.expect(batch)
         self.tasks.start(partial(self._work, batch), partial(self._end, batch), "A run")
 

@@ -103,7 +103,7 @@ class Explorer(KeepsStill, ipywidgets.Box):  # type: ignore[misc]
         traitlets.dlink((self.settings_panel, "generated"), (self.run_panel, "has_seeds"))
         files = {
             "save_program": lambda: (f"{self._stem}.relay", self._draft.saved()),
-            "save_picture": lambda: (f"{self._stem}.svg", self.viewer.svg()),
+            "save_picture": self._picture_file,
             "save_table": lambda: ("results.csv", self.results_panel.csv()),
         }
         self.exports_panel = ExportsPanel(banner, lambda: self.cell, files)
@@ -159,6 +159,10 @@ class Explorer(KeepsStill, ipywidgets.Box):  # type: ignore[misc]
     @property
     def _stem(self) -> str:
         return self._draft.name or Path(self._draft.source.program.name).stem
+
+    def _picture_file(self) -> tuple[str, str]:
+        self._draft.checked("so it has no picture to save")
+        return f"{self._stem}.svg", self.viewer.svg()
 
     def _runnable(self) -> ProgramSource:
         return self._draft.checked("so nothing was run")

@@ -79,7 +79,7 @@ class ProgramSource:
     def describe_settings(self, but: str = "") -> str:
         """Name the preset, or list the settings in effect other than `but`, for a caption."""
         shown = {name: value for name, value in self.in_effect.items() if name != but}
-        if preset := find_preset(shown):
+        if preset := find_preset(self.in_effect) or find_preset(shown):
             return f"preset “{preset}”"
         if "avoid" not in self.overrides:
             return ", ".join(keywords(shown))

@@ -69,6 +69,10 @@ class Batch:
     def cell_count(self) -> int:
         return len(self.labels) * len(self.targets)
 
+    def repeats(self, other: Self) -> bool:
+        is_alike = (self.labels, self.targets) == (other.labels, other.targets)
+        return is_alike and self.base.is_same(other.base)
+
     def cells_of(self, position: int) -> range:
         """Return a program's cells, which are numbered by program and then by target."""
         return range(position * len(self.targets), (position + 1) * len(self.targets))
