@@ -122,7 +122,7 @@ class Panel(anywidget.AnyWidget):
         super().__init__(**traits)
         self.banner = banner
         self.tasks = tasks or TaskSlot(banner.handling)
-        self.actions: dict[str, Callable[..., object]] = {}
+        self.actions: dict[str, Callable[..., object]] = {"repeat": self._repeat}
         self.on_msg(self._act)
 
     def wait(self) -> None:
@@ -139,9 +139,14 @@ class Panel(anywidget.AnyWidget):
         with self._receiving(*sync_data):
             super().set_state(sync_data)
 
+    def _repeat(self, **traits: Any) -> None:
+        """Take changes that the view has made, but that may still be queued in the browser."""
+        super().set_state(traits)
+
     def _act(self, _panel: object, message: dict[str, Any], buffers: list[Any]) -> None:
         with self._receiving(message["action"]):
             self.actions[message["action"]](*buffers, **message["options"])
 
     def _receiving(self, *names: str) -> AbstractContextManager[None]:
-        return self.banner.handling() if self.automatic.issuperset(names) else self.banner.acting()
+        is_automatic = set(names) <= self.automatic | {"repeat"}
+        return self.banner.handling() if is_automatic else self.banner.acting()

@@ -33,6 +33,10 @@ class SettingsPanel(Panel):
     _css = view_files("settings.css")
 
     controls = traitlets.List([asdict(control) for control in CONTROLS]).tag(sync=True)
+    #: The controls' positions for each preset.
+    presets = traitlets.Dict(
+        {name: to_positions(Settings(**settings)) for name, settings in PRESETS.items()}
+    ).tag(sync=True)
     #: The seed and each control's position.
     values = traitlets.Dict().tag(sync=True)
     #: The effective position of each control that the ticked targets override.

@@ -47,6 +47,17 @@ function ask(model, action, options = {}, buffers = []) {
   model.send({ action, options }, undefined, buffers);
 }
 
+/** A queued change would be overtaken by a press of Run, so leaving `el` sends these traits at once. */
+function repeatOnLeaving(model, el, traits) {
+  let isChanged = false;
+  const repeat = () => {
+    if (isChanged) ask(model, "repeat", Object.fromEntries(traits.map((trait) => [trait, model.get(trait)])));
+    isChanged = false;
+  };
+  el.addEventListener("input", () => (isChanged = true));
+  for (const type of ["focusout", "pointerleave"]) el.addEventListener(type, repeat);
+}
+
 /** Calls `toggle`, then moves the focus between `starts` and `stop` if its button was disabled. */
 function handOver(starts, stop, toggle) {
   const had = [...starts, stop].find((element) => element.matches(":focus"));
@@ -81,7 +92,7 @@ function downloadFile(name, data) {
 
 function fullScreen(el) {
   const toggle = () => (document.fullscreenElement ? document.exitFullscreen() : el.closest(".rl-explorer").requestFullscreen());
-  return button("Full screen", "Fill the screen, for example on a projector", toggle);
+  return button("Full screen", "Fill the screen, for example on a projector", toggle, { class: "rl-full-screen" });
 }
 
 function mount(el, name, ...children) {

@@ -38,7 +38,13 @@ function render({ model, el }) {
   const change = (name, value) => store(model, "values", { ...model.get("values"), [name]: value });
 
   const presets = h("select", { "aria-label": "preset", title: "Your edits, named settings for random programs, and example programs" });
-  presets.addEventListener("change", () => ask(model, "choose_preset", { name: presets.value }));
+  presets.addEventListener("change", () => {
+    const name = presets.value;
+    ask(model, "choose_preset", { name });
+    // Each change sends all the positions, so one that is made before the kernel answers needs these.
+    const positions = model.get("presets")[name];
+    if (positions) store(model, "values", { ...model.get("values"), ...positions });
+  });
   const seed = h("input", { type: "number", min: 0, required: true });
   seed.addEventListener("input", () => seed.validity.valid && change("seed", seed.valueAsNumber));
   seed.addEventListener("blur", () => (seed.value = model.get("values").seed));
@@ -63,6 +69,7 @@ function render({ model, el }) {
     shows.set(control.name, show);
   }
   mount(el, "settings", presets, top, ...groups.values());
+  repeatOnLeaving(model, el, ["values"]);
 
   const showValues = () => {
     const [values, held] = [model.get("values"), model.get("held")];

@@ -131,6 +131,7 @@ function render({ model, el }) {
     overrides,
   );
   mount(el, "targets", summary, sheet.element);
+  repeatOnLeaving(model, el, ["ticked", "tvm", "for_targets"]);
 
   const tick = (trait, names) => {
     for (const box of el.querySelectorAll(`input[name="${trait}"]`)) box.checked = names.includes(box.value);
