@@ -1,6 +1,7 @@
 """The explorer's viewer, whose Relay text can be edited."""
 
 from collections.abc import Callable
+from typing import Any
 
 import traitlets
 
@@ -65,8 +66,9 @@ class Editor(Viewer):
             self._open_draft(draft)
             self.tab = "Relay"
 
-    def _recover(self, copies: list[dict[str, str]]) -> None:
+    def _recover(self, copies: list[dict[str, Any]]) -> None:
         for copy in copies:
-            if draft := self._drafts.recover(copy["origin"], copy["text"], copy["hidden"]):
+            draft = self._drafts.recover(copy["origin"], copy["text"], copy["hidden"])
+            if draft and not copy.get("dismissed"):
                 self.way_back = draft.name
         self._list_drafts()

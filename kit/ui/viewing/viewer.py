@@ -38,12 +38,11 @@ _EXTERNAL_TABS = {
     SOURCE: "The module's source, unchanged",
     PASSES: _TABS[PASSES],
 }
+_EDITOR_JS = ("editor_keys.js", "editor_link.js", "editor_rows.js", "editor.js")
 
 
 class Viewer(GraphPanel):
-    _esm = view_script(
-        *CANVAS_JS, "graph.js", "editor_keys.js", "editor_link.js", "editor.js", "viewer.js"
-    )
+    _esm = view_script(*CANVAS_JS, "graph.js", *_EDITOR_JS, "viewer.js")
     _css = GRAPH_CSS + view_files("viewer.css", "editor.css")
 
     tabs = traitlets.List[tuple[str, str]]().tag(sync=True)

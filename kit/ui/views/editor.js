@@ -1,8 +1,6 @@
 // The Relay editor: a transparent textarea over a coloured copy of the lines that are in view.
 // The textarea owns the text. Only another program, or an edit in another view, ever replaces it.
 
-const LINE_HEIGHT = 18;
-const PADDING = 8;
 const SPARE_LINES = 10;
 const COLOURED_COLUMNS = 1000;
 
@@ -38,20 +36,20 @@ function lineStarts(text) {
 }
 
 /** `aligned` is the listing beside the text, which scrolls with it when it shows the types. */
-function editor(model, colour, aligned) {
+function editor(model, colour, { element: aligned, spread }) {
   const area = h("textarea", {
     "aria-label": "Relay source",
     "data-lm-suppress-shortcuts": "true",
-    wrap: "off",
     spellcheck: "false",
     autocapitalize: "off",
     autocomplete: "off",
     readonly: !model.get("editable"),
   });
-  const [numbers, selected, coloured, underlined] = ["numbers", "selected", "coloured", "underlined"].map((name) => {
+  const [numbers, ruler, selected, coloured, underlined] = ["numbers", "ruler", "selected", "coloured", "underlined"].map((name) => {
     return h("pre", { class: `rl-${name}`, "aria-hidden": "true" });
   });
-  const sheet = h("div", { class: "rl-page" }, selected, coloured, underlined, area);
+  const sheet = h("div", { class: "rl-page" }, ruler, selected, coloured, underlined, area);
+  const rows = lineRows(area, ruler);
   const element = h("div", { class: "rl-editor" }, h("div", { class: "rl-gutter" }, numbers), sheet);
   const callout = h("div", { class: "rl-callout", role: "status" });
   const showsTypes = () => !element.hidden && model.get("beside") === "Types";
@@ -60,11 +58,12 @@ function editor(model, colour, aligned) {
 
   function paint() {
     const error = model.get("error");
-    callout.style.setProperty("--top", `${element.hidden ? 0 : PADDING + ((error.line ?? 1) - 1) * LINE_HEIGHT - area.scrollTop}px`);
+    element.style.setProperty("--digits", Math.max(`${starts.length}`.length, 2));
+    if (rows.update(text)) spread((line) => rows.height(line) / LINE_HEIGHT);
+    callout.style.setProperty("--top", `${element.hidden ? 0 : PADDING + rows.top((error.line ?? 1) - 1) - area.scrollTop}px`);
     if (element.hidden) return;
-    const visible = Math.floor(area.scrollTop / LINE_HEIGHT);
-    const last = Math.min(starts.length, visible + Math.ceil(area.clientHeight / LINE_HEIGHT) + SPARE_LINES);
-    let first = Math.min(Math.max(visible - SPARE_LINES, 0), last - 1);
+    const last = Math.min(starts.length, rows.lineAt(area.scrollTop + area.clientHeight) + SPARE_LINES);
+    let first = Math.min(Math.max(rows.lineAt(area.scrollTop) - SPARE_LINES, 0), last - 1);
     // Colouring must start before any comment that is still open there.
     const opened = text.lastIndexOf("/*", starts[first]);
     if (opened > text.lastIndexOf("*/", starts[first] - 2)) first = lineAt(opened);
@@ -74,17 +73,16 @@ function editor(model, colour, aligned) {
     const mark = (layer, range) => {
       if (!range || !link.isInStep() || range[1] < from || range[0] > upto) return layer.replaceChildren();
       const [start, end] = [Math.max(range[0], from), Math.min(range[1], upto)];
-      layer.replaceChildren(text.slice(from, start), h("mark", {}, text.slice(start, end) || " "));
+      layer.replaceChildren(text.slice(from, start), h("mark", {}, text.slice(start, end) || " "), text.slice(end, lineEnd(text, end)));
     };
     mark(selected, model.get("marked").range);
     mark(underlined, error.range);
     const lines = Array.from({ length: last - first }, (_, index) => first + index + 1);
-    numbers.replaceChildren(...lines.map((line) => h("div", { class: line === error.line && "rl-wrong" }, line)));
-    element.style.setProperty("--digits", Math.max(`${starts.length}`.length, 2));
+    numbers.replaceChildren(...lines.map((line) => h("div", { class: line === error.line && "rl-wrong", style: `height: ${rows.height(line - 1)}px` }, line)));
     element.style.setProperty("--x", `${-area.scrollLeft}px`);
-    element.style.setProperty("--y", `${first * LINE_HEIGHT - area.scrollTop}px`);
+    element.style.setProperty("--y", `${rows.top(first) - area.scrollTop}px`);
     if (showsTypes()) aligned.scrollTop = area.scrollTop;
-    aligned.style.setProperty("--caret", `${PADDING + lineAt(area.selectionStart) * LINE_HEIGHT}px`);
+    aligned.style.setProperty("--caret", `${PADDING + rows.top(lineAt(area.selectionStart))}px`);
   }
 
   function reread() {
@@ -96,16 +94,22 @@ function editor(model, colour, aligned) {
   /** Another program opens at its top, unless that would leave `main` out of sight. */
   function replaced(isOther) {
     reread();
-    const main = lineAt(Math.max(text.search(/^def @main\b/m), 0)) * LINE_HEIGHT;
+    const main = rows.top(lineAt(Math.max(text.search(/^def @main\b/m), 0)));
     if (isOther) area.scrollTo(0, main > area.clientHeight - 4 * LINE_HEIGHT && !model.get("notice") ? main : 0);
   }
 
   function scrollTo([start]) {
-    const top = lineAt(start) * LINE_HEIGHT - area.scrollTop;
-    if (top < 0 || top > area.clientHeight - 2 * LINE_HEIGHT) area.scrollTop += top - area.clientHeight / 3;
-    paint();
-    const box = sheet.querySelector("mark")?.getClientRects()[0];
+    const scrollBy = (top) => {
+      if (top < 0 || top > area.clientHeight - 2 * LINE_HEIGHT) area.scrollTop += top - area.clientHeight / 3;
+      paint();
+    };
+    const firstMark = () => sheet.querySelector("mark")?.getClientRects()[0];
     const frame = area.getBoundingClientRect();
+    // A mark is painted only near the view, and may be on a later row of its line.
+    paint();
+    if (!firstMark()) scrollBy(rows.top(lineAt(start)) - area.scrollTop);
+    scrollBy(firstMark()?.top - frame.top);
+    const box = firstMark();
     if (box && (box.left < frame.left || box.right > frame.right)) {
       const left = box.left - frame.left + area.scrollLeft;
       area.scrollLeft = Math.min(left - 2 * PADDING, left + box.width + 3 * PADDING - area.clientWidth);
@@ -166,7 +170,7 @@ function editor(model, colour, aligned) {
     link.flush();
     listening.abort();
   };
-  return { element, callout, paint, close };
+  return { element, callout, paint, close, dismissCopies: link.dismissCopies };
 }
 
 /** The line between the text and the picture, which the pointer or the arrow keys move. */

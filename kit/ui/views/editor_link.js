@@ -39,7 +39,8 @@ function textLink(model, area, replaced) {
       return []; // The storage is full or forbidden. The kernel still has the text.
     }
   };
-  const copies = storage((all) => Object.keys(all).filter((key) => key.startsWith(COPIES)).map((key) => JSON.parse(all[key])));
+  const stored = () => storage((all) => Object.keys(all).filter((key) => key.startsWith(COPIES)).map((key) => [key, JSON.parse(all[key])]));
+  const copies = stored().map(([, copy]) => copy);
   if (copies.length && model.get("editable")) ask(model, "recover", { copies: copies.sort((a, b) => a.time - b.time) });
   let hidden = "";
 
@@ -52,6 +53,8 @@ function textLink(model, area, replaced) {
       unsent = "edit";
       offer();
     },
+    /** Later explorers still list the copies in their menus, but do not announce them. */
+    dismissCopies: () => storage((all) => stored().forEach(([key, copy]) => all.setItem(key, JSON.stringify({ ...copy, dismissed: true })))),
     moved(again = false) {
       if (area.selectionStart === sentCaret && !again) return;
       unsent ??= "move_caret";

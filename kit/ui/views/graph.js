@@ -20,7 +20,7 @@ function graphView(model, onpick) {
   const element = h("div", { class: "rl-graph" }, graph.element, key.element);
   const tools = h(
     "div",
-    { class: "rl-row" },
+    { class: "rl-row rl-graph-tools" },
     key.toggle,
     button("−", "Zoom out (-)", () => graph.zoom(0.8), { "aria-label": "zoom out" }),
     button("+", "Zoom in (+), or hold Ctrl and scroll", () => graph.zoom(1.25), { "aria-label": "zoom in" }),

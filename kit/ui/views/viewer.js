@@ -39,16 +39,25 @@ function inspector(model, colour, refocus) {
 /** The highlighted text of the Relax, AST and Source tabs, and of what is beside the Relay text. */
 function listing(model) {
   const element = h("pre", { class: "rl-text", tabindex: 0 });
+  let rowsOf = () => 1;
+  const showsTypes = () => model.get("tab") === "Relay" && model.get("beside") === "Types";
   const draw = () => {
+    let line = 0;
+    const levelled = ([style, text]) => [style, text.replaceAll("\n", () => "\n".repeat(rowsOf(line++)))];
     const { range } = model.get("tab") === "Source" ? model.get("marked") : {};
-    element.replaceChildren(...code(model.get("runs"), range));
+    element.replaceChildren(...code(showsTypes() ? model.get("runs").map(levelled) : model.get("runs"), range));
     const mark = element.querySelector("mark");
     const top = mark && mark.offsetTop - element.scrollTop;
     if (top < 0 || top > element.clientHeight - 20) element.scrollTop += top - element.clientHeight / 3;
   };
   watch(model, "runs", draw);
   model.on("change:marked", () => model.get("tab") === "Source" && draw());
-  return element;
+  /** Gives each line of the types as many rows as its line of the text has. */
+  const spread = (count) => {
+    rowsOf = count;
+    if (showsTypes()) draw();
+  };
+  return { element, spread };
 }
 
 function besideChoice(model) {
@@ -59,9 +68,13 @@ function besideChoice(model) {
 }
 
 /** A bar that says what an example shows, and leads back to the edit that the user has left. */
-function notices(model) {
+function notices(model, ondismiss) {
   const example = h("div", { class: "rl-to-notice rl-example", role: "note" });
   watch(model, "notice", (line) => (example.textContent = line));
+  const hide = () => {
+    ondismiss();
+    store(model, "way_back", "");
+  };
   const back = h("div", { class: "rl-to-notice rl-row" });
   watch(model, "way_back", (name) => {
     back.hidden = !name;
@@ -69,7 +82,7 @@ function notices(model) {
       h("span", { class: "rl-clipped" }, `Your earlier edit is kept in the menu as “${name}”.`),
       button("Go back to it", "Open your text in the editor", () => ask(model, "go_back"), { class: "rl-link" }),
       h("span", { class: "rl-gap" }),
-      button("×", "Hide this note", () => store(model, "way_back", ""), { class: "rl-hide", "aria-label": "hide this note" }),
+      button("×", "Hide this note", hide, { class: "rl-hide", "aria-label": "hide this note" }),
     );
   });
   return [back, example];
@@ -78,8 +91,9 @@ function notices(model) {
 function render({ model, el }) {
   const graph = graphView(model, (key) => ask(model, "select", { key }));
   const colour = relayLexer(model.get("relay_rules"));
-  const text = listing(model);
-  const source = editor(model, colour, text);
+  const listed = listing(model);
+  const text = listed.element;
+  const source = editor(model, colour, listed);
 
   const dim = h("input", { type: "checkbox", onchange: () => store(model, "dim", dim.checked) });
   const dimHelp = "Fade the nodes that are not evaluated on the first input set";
@@ -104,7 +118,7 @@ function render({ model, el }) {
     el,
     "viewer",
     h("div", { class: "rl-row rl-bar" }, tabList(model, cycleTabs), graph.tools, beside, treeTools, fullScreen(el)),
-    ...notices(model),
+    ...notices(model, source.dismissCopies),
     stage,
     h("div", { class: "rl-row rl-foot" }, summary, misfit, h("span", { class: "rl-gap rl-hint rl-clipped" }), dimTool),
   );
@@ -117,6 +131,7 @@ function render({ model, el }) {
     text.hidden = shown === "Graph";
     source.element.hidden = beside.hidden = tab !== "Relay";
     treeTools.hidden = tab !== "AST";
+    if (shown !== el.dataset.shown) text.scrollTo(0, 0);
     Object.assign(el.dataset, { tab, shown });
     source.paint();
   };

@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 from playwright.sync_api import expect
 
@@ -5,7 +7,7 @@ import kit
 from kit.formats.relay.gallery import find_example
 from kit.ui.base.highlight import RELAY, highlight
 from kit.ui.programs.editor_text import EditorText
-from tests.ui.views.lab import press, run_cell
+from tests.ui.views.lab import WINDOW, press, run_cell
 
 pytestmark = pytest.mark.slow
 
@@ -26,6 +28,19 @@ def area(explorer):
     expect(explorer.locator(".rl-coloured")).to_contain_text("#[version")
     expect(area).to_have_value(EditorText.of(kit.generate()).text)
     return area
+
+
+@contextmanager
+def busy_kernel(page, lab):
+    flag = lab.folder / "busy"
+    wait = f"while os.path.exists({str(flag)!r}): time.sleep(0.05)"
+    page.evaluate(_EXECUTE, f"import os, time\nopen({str(flag)!r}, 'w').close()\n{wait}")
+    while not flag.exists():
+        page.wait_for_timeout(20)
+    try:
+        yield
+    finally:
+        flag.unlink()
 
 
 def expect_node(explorer, title):
@@ -81,34 +96,61 @@ def test_pasted_text_is_coloured_and_marked_on_the_right_characters(explorer, ar
     expect(area).to_have_value(find_example("tree").text)
 
 
+@pytest.mark.parametrize("width", [1280, 900])
+def test_long_lines_wrap_alike_in_every_layer(explorer, area, page, width):
+    sums = " + ".join(["abs(%x)"] * 18)
+    page.set_viewport_size(WINDOW | {"width": width})
+    area.fill(f"def @main(%x: int32) {{\n\tlet %y = /* 漢字 */ {sums};\n  {sums} + sign(%y + 12345)\n}}")
+    expect(explorer.locator(".rl-summary")).to_contain_text("73 operators")
+    assert area.evaluate("area => area.scrollWidth <= area.clientWidth")
+    assert explorer.locator(".rl-bar").first.bounding_box()["height"] < 40
+    area.evaluate("area => area.scrollTo(0, area.scrollHeight)")
+    word = explorer.locator(".rl-coloured span", has_text="12345")
+    word.click(force=True)
+    expect(explorer.locator(".rl-selected mark")).to_have_text("12345")
+    assert word.bounding_box()["x"] == pytest.approx(
+        explorer.locator(".rl-selected mark").evaluate("mark => mark.getClientRects()[0].x"), abs=1
+    )
+    page.set_viewport_size(WINDOW)
+
+    press(explorer, "Types")
+    types = explorer.locator(".rl-text span", has_text="int32").last
+    expect(explorer.locator(".rl-text")).to_contain_text("%y: int32")
+    third = explorer.locator(".rl-numbers div").nth(2)
+    assert types.bounding_box()["y"] == pytest.approx(third.bounding_box()["y"], abs=4)
+    press(explorer, "Graph")
+
+
 def test_a_busy_kernel_loses_no_key_and_reads_only_the_newest_text(explorer, area, page, lab):
     area.fill(TEXT)
     expect_node(explorer, "negative")
-    started, released = lab.folder / "started", lab.folder / "released"
     run_cell(
         page,
-        "import os, time\n"
-        "texts = []\n"
-        "explorer.viewer.observe(lambda change: texts.append(change.new), 'document')",
+        "texts = []\nexplorer.viewer.observe(lambda change: texts.append(change.new), 'document')",
     )
-    page.evaluate(
-        _EXECUTE,
-        f"open({str(started)!r}, 'w')\n"
-        f"while not os.path.exists({str(released)!r}): time.sleep(0.05)",
-    )
-    while not started.exists():
-        page.wait_for_timeout(20)
-    area.focus()
-    area.evaluate("(area, at) => area.setSelectionRange(at, at)", TEXT.index("%y)"))
-    page.keyboard.type("%x + 12345 - ")
-    expect(explorer.locator(".rl-coloured")).to_contain_text("negative(%x + 12345 - %y)")
-    released.touch()
+    with busy_kernel(page, lab):
+        area.focus()
+        area.evaluate("(area, at) => area.setSelectionRange(at, at)", TEXT.index("%y)"))
+        page.keyboard.type("%x + 12345 - ")
+        expect(explorer.locator(".rl-coloured")).to_contain_text("negative(%x + 12345 - %y)")
     expect_node(explorer, "subtract")
     run_cell(page, "print('read', len(texts) <= 2)")
     expect(page.get_by_text("read True")).to_be_attached()
     area.focus()
     page.keyboard.type("7 * ")
     expect(area).to_have_value(TEXT.replace("(%y", "(%x + 12345 - 7 * %y"))
+
+
+def test_run_follows_every_change_that_was_made_while_the_kernel_was_busy(explorer, page, lab):
+    with busy_kernel(page, lab):
+        explorer.get_by_label("preset").select_option("Tensors only")
+        for seed in "123":
+            explorer.get_by_role("spinbutton", name="seed", exact=True).fill(seed)
+        for name, is_ticked in [("llvm", False), ("llvm", True), ("llvm-fused", False)]:
+            explorer.locator(".rl-chosen").get_by_label(name, exact=True).set_checked(is_ticked)
+        press(explorer, "Run")
+    expect(explorer.locator(".rl-results b").first).to_have_text("seed 3, preset “Tensors only”")
+    expect(explorer.locator(".rl-pair[data-kind] .rl-opener")).to_have_text(["llvm"])
 
 
 def test_a_broken_edit_outlives_a_slider_a_reload_and_its_explorer(explorer, area, page):
@@ -130,3 +172,10 @@ def test_a_broken_edit_outlives_a_slider_a_reload_and_its_explorer(explorer, are
     expect(second.get_by_label("Relay source")).to_have_value(broken)
     second.get_by_label("Relay source").fill(broken.removesuffix("oops"))
     expect(second.locator(".rl-summary")).to_have_text(str(kit.generate().summary))
+
+    second.get_by_label("preset").select_option("tree")
+    press(second, "hide this note")
+    run_cell(page, "kit.explorer(seed=6)")
+    expect(page.locator(".rl-explorer")).to_have_count(3)
+    expect(second.get_by_label("preset")).to_contain_text("edited")
+    expect(second.get_by_role("button", name="Go back to it")).to_be_hidden()
