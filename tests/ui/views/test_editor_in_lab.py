@@ -100,7 +100,9 @@ def test_pasted_text_is_coloured_and_marked_on_the_right_characters(explorer, ar
 def test_long_lines_wrap_alike_in_every_layer(explorer, area, page, width):
     sums = " + ".join(["abs(%x)"] * 18)
     page.set_viewport_size(WINDOW | {"width": width})
-    area.fill(f"def @main(%x: int32) {{\n\tlet %y = /* 漢字 */ {sums};\n  {sums} + sign(%y + 12345)\n}}")
+    area.fill(
+        f"def @main(%x: int32) {{\n\tlet %y = /* 漢字 */ {sums};\n  {sums} + sign(%y + 12345)\n}}"
+    )
     expect(explorer.locator(".rl-summary")).to_contain_text("73 operators")
     assert area.evaluate("area => area.scrollWidth <= area.clientWidth")
     assert explorer.locator(".rl-bar").first.bounding_box()["height"] < 40
