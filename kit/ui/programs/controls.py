@@ -109,7 +109,7 @@ _SMALL = {"depth": 2, "arity": 2}
 
 #: Each preset's name, description and settings.
 _PRESETS: tuple[tuple[str, str, dict[str, Any]], ...] = (
-    ("Default", "About 40 nodes, with a random mix of constructs", {}),
+    ("Default", "Typically 40 nodes, with a random mix of constructs", {}),
     (
         "Small",
         "Small enough to read on a projector",
