@@ -3,7 +3,7 @@
 Each trial times a build, its identical twin, and a fused build that is really faster. The trials
 run on the machine as it is, and then under a steady and a bursty load that this script starts.
 
-Usage: `python benchmarks/speedups.py [TRIALS [CSV]]`
+    python -m benchmarks.speedups [TRIALS [CSV]]
 """
 
 import contextlib

@@ -184,7 +184,7 @@ def photograph_fault():
         explorer.get_by_role("note").wait_for()
         run(explorer, "Run")
         explorer.locator(".rl-opener").first.click()
-        explorer.locator(".rl-pair-detail").wait_for()
+        explorer.locator(".rl-pair-detail").first.wait_for()
         photograph(explorer, "explorer-fault")
         explorer.locator("tbody").get_by_role("button", name="Reduce").first.click()
         explorer.get_by_text("confirmed in a fresh process").wait_for(timeout=0)

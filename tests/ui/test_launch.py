@@ -66,3 +66,10 @@ def test_notebooks_run_from_top_to_bottom_on_the_base_install(path, tmp_path, mo
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert outputs
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+
+
+def test_the_stored_comparison_has_no_unsupported_row():
+    cells = nbformat.read(NOTEBOOKS / "02-compare.ipynb", 4).cells
+    tables = [out.data["text/plain"] for cell in cells for out in cell.get("outputs", [])]
+    assert any("0.19.0" in table and "0.26.0" in table for table in tables)
+    assert not any("unsupported" in table for table in tables)

@@ -161,6 +161,7 @@ def test_a_store_without_fingerprints_resumes_only_if_the_build_is_older(buggy, 
     store = Store.for_hunt(tmp_path / "hunt.db", HuntPlan.of(**SMALL).record()).path
     with closing(sqlite3.connect(store)) as db, db:
         db.execute("UPDATE hunt SET plan = json_remove(plan, '$.fingerprints')")
+        db.execute("DROP TABLE runs")
         db.execute("PRAGMA user_version = 1")
     shutil.copy2(store, tmp_path / "second.db")
     assert kit.hunt(1, store, workers=1, examine=False, **SMALL).plan["fingerprints"]

@@ -54,9 +54,10 @@ class Batch:
         if setting in source.lacks:
             switch = "use only supported features"
             raise InputError(f"A ticked target lacks {setting}. To sweep it, untick “{switch}”.")
+        title = f"sweep of {setting}, {_range_text(seeds)}, {source.describe_settings(setting)}"
         if setting == SIZE:  # Large inputs are slow to generate and to check.
             source = replace(source, settings=source.settings | {"input_sets": 1})
-        title = f"sweep of {setting}, {_range_text(seeds)}, {source.describe_settings(setting)}"
+            title += ", one input set"
         pairs = product(SLIDERS[setting].sweep_values(), seeds)
         labels = [{setting: value, "seed": seed} for value, seed in pairs]
         return cls(title, source, targets, labels)

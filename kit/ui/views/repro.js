@@ -27,7 +27,7 @@ function render({ model, el }) {
     "aria-label": "close the reduction",
   });
   const gap = h("span", { class: "rl-gap" });
-  mount(el, "repro", h("div", { class: "rl-row" }, reduce, stop, subject, progress, status, follow, gap, files, close));
+  mount(el, "repro", h("div", { class: "rl-row" }, reduce, stop, subject, progress, status, follow, gap, h("div", { class: "rl-row" }, files, close)));
 
   watch(model, "phase", (phase) => {
     el.dataset.phase = phase;
