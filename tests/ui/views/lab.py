@@ -32,6 +32,13 @@ _RUN_FIRST_CELL = """async path => {
   const cell = panel.content.widgets[0];
   await cell.constructor.execute(cell, panel.sessionContext);
 }"""
+_DRAWS_ONLY = """([widget, parts]) => {
+  const shapes = widget.querySelectorAll(
+    ".rl-canvas :is(.node, .cluster):not(.kind-mention, .wrong)"
+  );
+  const isPart = (shape) => parts.includes(`${shape.dataset.key} ${shape.classList[1]}`);
+  return shapes.length > 0 && [...shapes].every(isPart);
+}"""
 _QUIET_CHROMIUM = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -156,11 +163,8 @@ def press(within, name):
 def expect_picture_of(explorer, program):
     """The picture is folded to suit its canvas, so it may show only some of the program's parts."""
     expect(explorer.locator(".rl-summary")).to_have_text(str(program.summary))
-    shapes = explorer.locator(".rl-canvas :is(.node, .cluster):not(.kind-mention, .wrong)")
-    drawn = shapes.evaluate_all("all => all.map(g => `${g.dataset.key} ${g.classList[1]}`)")
-    parts = Diagram(program.scene()).parts.values()
-    assert drawn
-    assert set(drawn) <= {f"{part.key} kind-{part.kind}" for part in parts}
+    parts = [f"{part.key} kind-{part.kind}" for part in Diagram(program.scene()).parts.values()]
+    explorer.page.wait_for_function(_DRAWS_ONLY, arg=[explorer.element_handle(), parts])
 
 
 def set_theme(page, name):

@@ -54,16 +54,17 @@ def test_each_slider_changes_the_graph(explorer):
     moves = {"depth": (2,), "arity": (2,), "scale": (64,)} | dict.fromkeys(FEATURES, (0, 1))
     moves |= {"ops": (30,), "max_rank": (1,), "max_extent": (9,), "input_sets": (1,)}
     assert moves.keys() == SLIDERS.keys()
-    settings = {}
+    settings, picture = {}, explorer.locator(".rl-canvas > svg")
     for name, values in moves.items():
         for value in values:
-            before = explorer.locator(".rl-canvas").inner_html()
+            before = picture.inner_html()
             settings[name] = value
             slider = SLIDERS[name]
             position = slider.stops.index(value) if slider.stops else value
             explorer.get_by_role("slider", name=slider.label, exact=True).fill(str(position))
             expect_picture_of(explorer, kit.generate(**settings))
-        assert explorer.locator(".rl-canvas").inner_html() != before or name == "input_sets"
+        if name != "input_sets":
+            expect(picture).not_to_have_js_property("innerHTML", before)
     expect(explorer.get_by_label("preset")).to_have_value("Custom")
     for group in explorer.locator(".rl-settings summary").all():
         group.click()
