@@ -22,6 +22,7 @@ from kit.runner.options import checked_options
 from kit.runner.rows import to_csv
 from kit.runner.target import Target
 from kit.runner.target_spec import TargetSpec
+from kit.words import quantity
 from kit.workers.environment import label_of
 
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ class Tally:
         rate = f" · {60 * self.programs / self.seconds:,.0f} a minute" if self.seconds else ""
         bugs = f" · {self.kit_bugs:,} hit a bug in Relay Lab" if self.kit_bugs else ""
         skipped = f" ({self.skipped:,} not built)" if self.skipped else ""
-        found = f"{self.findings:,} distinct finding{'s' * (self.findings != 1)}"
+        found = quantity(self.findings, "distinct finding")
         return f"{self.programs:,} programs{skipped}{rate} · {found}{bugs}"
 
 

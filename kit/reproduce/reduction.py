@@ -28,6 +28,7 @@ from kit.runner.target import Target
 from kit.runner.targets import TargetChoice
 from kit.semantics.inputs import GivenInputs, Inputs
 from kit.semantics.verdict import Verdict
+from kit.words import quantity
 from kit.workers.supervisor import Stopped
 
 D = TypeVar("D")
@@ -74,7 +75,7 @@ class Reduction(Repro):
 
 
 def _summary(work: Progress | Reduction) -> str:
-    builds = f"{work.builds:,} build{'s' * (work.builds != 1)}"
+    builds = quantity(work.builds, "build")
     return f"{work.original_nodes:,} → {work.nodes:,} nodes · {builds} · {work.seconds:.1f} s"
 
 

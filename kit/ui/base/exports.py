@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from kit.errors import InputError, os_errors
-from kit.ui.base.highlight import highlight
+from kit.ui.base.highlight import PYTHON, highlight
 from kit.ui.base.panel import Banner, Panel, view_script
 
 SAVED = Path("saved")
@@ -41,7 +41,7 @@ class ExportsPanel(Panel):
             self.banner.tell("Copied. Paste it into a cell to open this explorer.", is_current)
         else:
             text = "The browser refused access to the clipboard, so copy the code from here."
-            self.banner.tell(text, is_current, runs=highlight(code, "python"))
+            self.banner.tell(text, is_current, runs=highlight(code, PYTHON))
 
     def _save(self, make: Callable[[], tuple[str, str]]) -> None:
         """Save a file, and offer to download it too, since the kernel may be on another machine."""

@@ -22,7 +22,7 @@ from pygments.token import (
 #: A style's name, which is empty for plain text, and the text that has it.
 Run = tuple[str, str]
 
-RELAY = "relay"
+RELAY, PYTHON = "relay", "python"
 _RELAY_KEYWORDS = "def fn let if else match type extern ref ref_read ref_write meta True False"
 #: The rest of a longer text stays plain, since its elements would stall the browser.
 _COLOURED_CHARACTERS = 300_000
@@ -101,7 +101,7 @@ def portable_relay_rules() -> list[tuple[str, str]]:
 
 @cache
 def _lexer(language: str) -> Lexer:
-    own = {RELAY: RelayLexer, "python": TvmScriptLexer}.get(language)
+    own = {RELAY: RelayLexer, PYTHON: TvmScriptLexer}.get(language)
     return own() if own else get_lexer_by_name(language)
 
 

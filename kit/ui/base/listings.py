@@ -1,9 +1,8 @@
 """The highlighted texts that the viewer shows, and positions in them as the browser counts."""
 
 from kit.formats.subject import Subject
-from kit.ui.base.highlight import RELAY, Run, highlight, highlight_line
+from kit.ui.base.highlight import PYTHON, RELAY, Run, highlight, highlight_line
 
-PYTHON = "python"
 _CACHED_CHARACTERS = 200_000
 
 

@@ -9,7 +9,7 @@ from kit.hunter.findings import Finding
 from kit.hunter.records import Status
 from kit.runner.faults.records import KnownFault, known_faults
 from kit.semantics.verdict import Verdict
-from kit.ui.base.highlight import RELAY, highlight
+from kit.ui.base.highlight import PYTHON, RELAY, highlight
 from kit.ui.base.verdicts import format_verdict
 from kit.ui.programs.source import keywords
 from kit.upstream.releases import release_of
@@ -38,7 +38,7 @@ _FILES = {
     "repro.py": "A script that needs only TVM and NumPy, and fails until the bug is fixed",
     "report.md": "A bug report for TVM's tracker, which includes the script",
 }
-_LANGUAGES = {"program": RELAY, "repro.py": "python", "report.md": "markdown"}
+_LANGUAGES = {"program": RELAY, "repro.py": PYTHON, "report.md": "markdown"}
 
 
 def row_of(finding: Finding) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import platform
 from kit.hunter.records import Status
 from kit.hunter.runs import HuntRun, RunPhase
 from kit.ui.dashboard.store_watch import Contents
+from kit.words import quantity
 
 _SAVED = "The results so far are saved."
 
@@ -15,8 +16,10 @@ def status_of(contents: Contents, reduces: bool) -> str:
     if not (run := contents.run):
         return ""
     programs = contents.tally.programs
-    reached = f"{programs:,} of {run.count:,} programs" if run.count else _some(programs, "program")
-    examining = f"confirming {'and reducing ' * reduces}{_some(run.examining, 'finding')}"
+    reached = (
+        f"{programs:,} of {run.count:,} programs" if run.count else quantity(programs, "program")
+    )
+    examining = f"confirming {'and reducing ' * reduces}{quantity(run.examining, 'finding')}"
     match run.phase_now:
         case RunPhase.NO_WORKERS:
             return "Waiting for the cluster to get a worker…"
@@ -26,7 +29,7 @@ def status_of(contents: Contents, reduces: bool) -> str:
             parts = [reached, *_time_left(run), *[examining] * bool(run.examining)]
             return f"Hunting: {' · '.join(parts)}"
         case RunPhase.EXAMINING:
-            return f"Ran {_some(programs, 'program')}, and is {examining}…"
+            return f"Ran {quantity(programs, 'program')}, and is {examining}…"
         case RunPhase.STOPPED:
             return f"Stopped after {reached}. {_SAVED}"
         case RunPhase.FAILED:
@@ -34,9 +37,9 @@ def status_of(contents: Contents, reduces: bool) -> str:
         case RunPhase.KILLED:
             return f"Interrupted after {reached}. {_SAVED}"
     if waiting := sum(finding.status is Status.WAITING for finding in contents.findings):
-        return f"Done: {reached}, with {_some(waiting, 'finding')} left to examine."
+        return f"Done: {reached}, with {quantity(waiting, 'finding')} left to examine."
     if run.count and programs >= run.count:
-        return f"Done: {_some(programs, 'program')}. Raise the number of programs to continue."
+        return f"Done: {quantity(programs, 'program')}. Raise the number of programs to continue."
     return f"Done: the time ran out after {reached}."
 
 
@@ -52,7 +55,3 @@ def _time_left(run: HuntRun) -> list[str]:
     if not 0 < seconds < float("inf"):
         return []
     return [f"{seconds:.0f} s left" if seconds < 100 else f"{seconds / 60:.0f} min left"]
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -11,7 +11,7 @@ from kit.reproduce.passes.record import Trace
 from kit.reproduce.passes.steps import Snapshot, Step, format_step
 from kit.reproduce.suspects import passes_in
 from kit.runner.rows import duration
-from kit.ui.base.highlight import RELAY, highlight, highlight_line
+from kit.ui.base.highlight import PYTHON, RELAY, highlight, highlight_line
 
 DIFF, MODULE, AST = "Diff", "IR", "AST"
 #: Longer texts are slow to lay out, so the remaining lines are sent on request.
@@ -49,7 +49,7 @@ def listed_steps(trace: Trace) -> list[dict[str, Any]]:
 
 
 def language_of(module: Snapshot | None) -> str:
-    return RELAY if module and module.language == "Relay" else "python"
+    return RELAY if module and module.language == "Relay" else PYTHON
 
 
 def tabs(trace: Trace) -> list[tuple[str, str]]:
@@ -81,7 +81,7 @@ def pane(trace: Trace, number: int, tab: str) -> dict[str, Any]:
 def for_view(pane: dict[str, Any], whole: bool) -> dict[str, Any]:
     """Highlight a pane for `views/pane.js`. Unless `whole`, shorten a long `diff` or `text`."""
     shown: dict[str, Any] = pane | {"whole": whole}
-    language = shown.pop("language", "python")
+    language = shown.pop("language", PYTHON)
     room = sys.maxsize if whole else _FIRST_LINES
     if diff := shown.pop("diff", None):
         shown["hunks"] = []

@@ -15,8 +15,8 @@ from kit.ops.tensor import Tensor
 from kit.reproduce.divergence import Divergence
 from kit.reproduce.passes.tracing import relax_ast
 from kit.semantics.inputs import GivenInputs
-from kit.ui.base.highlight import RELAY, Run, highlight, portable_relay_rules
-from kit.ui.base.listings import PYTHON, from_utf16, highlight_lines, language_of, to_utf16
+from kit.ui.base.highlight import PYTHON, RELAY, Run, highlight, portable_relay_rules
+from kit.ui.base.listings import from_utf16, highlight_lines, language_of, to_utf16
 from kit.ui.base.panel import Banner, view_files, view_script
 from kit.ui.base.tasks import Task, TaskSlot
 from kit.ui.programs.drafts import Draft
