@@ -33,7 +33,7 @@ def faults(
         else:
             try:
                 target = kit.target(fault.target, tvm=max(usable), **fault.options)
-                repro = kit.export(kit.load(fault.program_path), target)
+                repro = kit.export(fault.program(), target)
             except InputError as reason:
                 print(f"{fault.name}: skipped. {reason}")
             else:

@@ -18,8 +18,9 @@ from kit.cli.tables import print_table
 from kit.errors import InputError
 
 if TYPE_CHECKING:
-    from kit.hunter.findings import Hunt
+    from kit.hunter.findings import Finding, Hunt
 
+_OPERATORS_WIDTH = 60
 StoreFile = Annotated[Path, typer.Option("--store", metavar="FILE", help="The hunt's SQLite file.")]
 
 
@@ -30,6 +31,10 @@ def hunt(
     count: Annotated[int | None, option("Stop at N programs in total.", "N")] = None,
     minutes: Annotated[float | None, option("Stop after M minutes.", "M")] = None,
     max_findings: Annotated[int | None, option("Stop at N confirmed findings.", "N")] = None,
+    source: Annotated[
+        list[str] | None,
+        option("Repeatable: generated, onnx or torch. Default: generated.", "NAME"),
+    ] = None,
     against: Annotated[
         str | None, option("Keep only failures that this TVM does not have.", "VERSION_OR_PYTHON")
     ] = None,
@@ -43,7 +48,8 @@ def hunt(
     target: Annotated[
         list[str] | None,
         option(
-            "Repeatable. Default: llvm-quick and llvm-fused, or llvm-quick for own passes.",
+            "Repeatable. Default: llvm-quick and llvm-fused; llvm-quick for own passes, and llvm"
+            " for models.",
             "NAME_OR_JSON",
         ),
     ] = None,
@@ -68,12 +74,15 @@ def hunt(
     """
     from rich.console import Console
 
+    from kit.hunter.sources import GENERATED
+
     with Console(stderr=True).status("Starting") as status:
         result = kit.hunt(
             count,
             store,
             minutes=minutes,
             max_findings=max_findings,
+            source=source or GENERATED,
             against=against,
             workers=workers,
             scheduler=scheduler,
@@ -127,23 +136,32 @@ def findings(
         found = [finding.as_json() for finding in result.findings()]
         passes = [firing._asdict() for firing in result.firings()]
         summary = {"programs": result.tally().programs, "findings": found, "passes": passes}
+        summary["support"] = [row._asdict() for row in result.operator_support()]
         comparison = report.as_json() if (report := result.comparison()) else None
         print(json.dumps(summary | {"warnings": result.warnings(), "comparison": comparison}))
     else:
         _print_table(result)
 
 
+def _cause(found: Finding) -> str:
+    operators = textwrap.shorten(", ".join(found.operators), _OPERATORS_WIDTH, placeholder=" …")
+    return f"{found.cause} ({operators})" if operators else found.cause
+
+
 def _print_table(result: Hunt) -> None:
     from kit.hunter.findings import new_first
+    from kit.hunter.support import support_lines
 
     rows = [
-        (found.number, found.status, found.verdict, f"{found.count:,}", found.nodes, found.cause)
+        (found.number, found.status, found.verdict, f"{found.count:,}", found.nodes, _cause(found))
         for found in new_first(result.findings())
     ]
     if rows:
         print_table(("", "status", "verdict", "programs", "nodes", "cause"), rows)
     if changes := result.changes_line():
         print(textwrap.fill(changes, 100, break_on_hyphens=False))
+    for line in support_lines(result.operator_support()):
+        print(line)
     print(tally := result.tally())
     report = result.comparison()
     print(f"On TVM {(', against ' if report and report.against else ', ').join(result.builds())}")

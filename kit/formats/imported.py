@@ -1,7 +1,8 @@
 """What the models of all frameworks share: each TVM imports them itself, and may do so wrongly."""
 
 import re
-from typing import ClassVar
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
 
 from kit.backends.build import Build
 from kit.errors import InputError
@@ -9,6 +10,8 @@ from kit.formats.common.found import Request
 from kit.formats.common.paste import Paste
 from kit.formats.format import Format
 from kit.formats.forms import RELAX, Forms
+from kit.formats.model_calls import ModelCalls
+from kit.formats.sampling import Sampler
 from kit.formats.subject import Subject
 from kit.formats.tvmscript.finding import tvmscript_modules
 from kit.ir.types import DTYPES
@@ -74,7 +77,22 @@ class ImportedModel(Subject):
         return gap if states_a_limit(refusal) else None
 
 
-class ImportedFormat(Format):
+class ImportedFormat(Format, ABC):
+    sampler: Sampler
+    #: The file name for a model's `stored_text`, and whether reading that text runs it as Python.
+    text_file: str
+    text_is_code = False
+    #: A probe whose `converters()` maps operators to the code of TVM's that converts them.
+    converter_probe: str
+
+    @abstractmethod
+    def from_text(self, text: str, name: str) -> Subject:
+        """Read a model's `stored_text`."""
+
+    @abstractmethod
+    def calls(self, program: Any, inputs: Inputs) -> ModelCalls | None:
+        """Return the calls that TVM's importer converts, or None if they cannot be found."""
+
     def converted(self, program: ImportedModel, inputs: Inputs) -> Subject | None:
         return program.as_relax(inputs)
 

@@ -1,6 +1,7 @@
 """The formats that the kit reads. To add one, list it here."""
 
 from kit.formats.format import Format
+from kit.formats.imported import ImportedFormat
 from kit.formats.onnx.format import OnnxFormat
 from kit.formats.relay.format import RelayFormat
 from kit.formats.subject import Subject
@@ -8,6 +9,8 @@ from kit.formats.torch.format import TorchFormat
 from kit.formats.tvmscript.format import TvmScriptFormat
 
 FORMATS: list[Format] = [RelayFormat(), TvmScriptFormat(), OnnxFormat(), TorchFormat()]
+#: The formats of frameworks' models, by name.
+MODEL_FORMATS = {known.name: known for known in FORMATS if isinstance(known, ImportedFormat)}
 
 
 def format_of(program: Subject) -> Format:

@@ -145,6 +145,10 @@ class Subject(Displayable):
         """Return an imported model as `repro.py` should show it, or None if that loses data."""
         return None
 
+    def stored_text(self) -> str:
+        """Return the text that a hunt keeps, which has the inputs and loses nothing."""
+        return self.astext()
+
     def relax_for(self, build: Build, release: str | None) -> str | None:
         """Return the TVMScript that `script` passes to TVM's parser, or None if there is none."""
         return None

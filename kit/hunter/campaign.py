@@ -57,9 +57,9 @@ def hunt(
     `scheduler` is a Dask client or an address. Without `examine`, triage waits for a later call.
     Known faults are only counted, unless `examine_known` is true or the hunt has a baseline.
     `progress` is called whenever results are recorded. Setting `stop`, or an interrupt, ends the
-    hunt early, and the same call resumes it. The other keywords are `targets`, `tvm`, `seed`,
-    `random_passes`, `random_schedules`, `reduce`, `catalogue`, `policy`, the limits and options of
-    `kit.run`, and any generator settings to hold fixed.
+    hunt early, and the same call resumes it. The other keywords are `source`, `targets`, `tvm`,
+    `seed`, `random_passes`, `random_schedules`, `reduce`, `catalogue`, `policy`, the limits and
+    options of `kit.run`, and any generator settings to hold fixed.
     """
     if count is None and minutes is None:
         raise InputError("Give the hunt a limit: a count of programs, or a number of minutes.")
@@ -193,8 +193,11 @@ class _Campaign:
         return self._sent < self._goal and time.monotonic() < self._deadline
 
     def _examine(self, causes: Iterable[str]) -> None:
-        if self._may_examine:
-            self._examiner.examine(causes, has_all_programs=not (self._checks or self._more))
+        """A finding takes as long as a hundred samples, so every operator has its turn first."""
+        self._examiner.note(causes)
+        is_first_round = self._more and self._sent < self._plan.sources.first_round
+        if self._may_examine and not is_first_round:
+            self._examiner.examine(has_all_programs=not (self._checks or self._more))
 
     def _submit(self, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
         return self._tasks.executor.submit(on_planned_builds, task, self._plan, *arguments)

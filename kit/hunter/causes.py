@@ -2,8 +2,8 @@
 
 A build error is named by its message. For a wrong value or a crash at run time, passes are left out
 until it disappears, or else the program is reduced. A schedule's failure is named by its guilty
-primitive. A cause depends only on the failure, not on the
-hunt's history, so a seed has the same causes in any order and on any machine.
+primitive, and a model's by the converter of its first failing call. A cause depends only on the
+failure, not on the hunt's history, so a seed has the same causes in any order and on any machine.
 """
 
 import re
@@ -12,6 +12,7 @@ from dataclasses import replace
 from kit.backends.build import Build
 from kit.backends.pass_config import checked_config, config_of
 from kit.hunter.baselines import ComparingRunner
+from kit.hunter.converters import converter_of
 from kit.hunter.single_calls import calls_alone
 from kit.ir import nodes as n
 from kit.reproduce.divergence import Divergence, divergence
@@ -43,7 +44,11 @@ def known_cause(name: str) -> str:
 
 def cause_of(runner: Runner, case: Case, target: Target, row: Row, may_reduce: bool) -> str:
     build = target.tvm_build
-    return f"{build.language.capitalize()}: {_cause(runner, case, target, build, row, may_reduce)}"
+    if call := row.failing_call:
+        case, row = call.case, replace(call.row, failing_call=call)
+    is_importers = row.stage in (stages.PARSE, stages.RUN) and case.program.traits.framework
+    place = is_importers or build.language.capitalize()
+    return f"{place}: {_cause(runner, case, target, build, row, may_reduce)}"
 
 
 def _cause(
@@ -57,7 +62,12 @@ def _cause(
     message = _INTRINSIC.sub("_", signature.message) if is_error else str(signature)
     if (row.stage or "").startswith(stages.WELL_FORMED):
         return f"ill-formed IR{(row.stage or '').removeprefix('WellFormed')}"
-    if _may_follow_wrong_type(row) and (culprit := _mistyped_operator(runner, case, target, build)):
+    if call := row.failing_call:
+        converter = converter_of(call.operator, case.program, target.environment, runner.pool)
+        message += f", from {converter}" * (row.stage in (stages.PARSE, stages.RUN))
+    elif _may_follow_wrong_type(row) and (
+        culprit := _mistyped_operator(runner, case, target, build)
+    ):
         return f"{WrongType.kind}, from {_family_names(frozenset({culprit}))}"
     if row.verdict is Verdict.CRASH and row.stage != stages.RUN:
         function = row.symptom.function if isinstance(row.symptom, Died) else ""
@@ -75,7 +85,8 @@ def _cause(
         build = build.without_passes(planner)
         if is_cured(build):
             return f"a failed run, from {planner}"
-        return _cause(runner, case, target, build, runner.attempt(case, target, build), may_reduce)
+        row = replace(runner.attempt(case, target, build), failing_call=call)
+        return _cause(runner, case, target, build, row, may_reduce)
     for name in config_of(checked_config(target.options.get("config", ()))):
         others = {key: value for key, value in build.config.items() if key != name}
         if is_cured(replace(build, config=others)):
@@ -85,7 +96,12 @@ def _cause(
         guilty = guilty_pass(runner, trial, even_at_limits=True).blame.guilty
         if guilty and guilty.place is not None:
             return f"a failed run, from {guilty.name}"
-    if is_error or not may_reduce or row.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY):
+    if (
+        call
+        or is_error
+        or not may_reduce
+        or row.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY)
+    ):
         return message
     # A patch can change most programs, and a gate cannot afford to reduce them all.
     if isinstance(runner, ComparingRunner) and (
@@ -123,8 +139,7 @@ def _may_follow_wrong_type(row: Row) -> bool:
 
 def _mistyped_operator(runner: Runner, case: Case, target: Target, build: Build) -> str | None:
     """Return the first operator that returns the wrong type when it is run alone."""
-    assert case.reading
-    for call, alone in calls_alone(case.reading):
+    for call, alone in calls_alone(case.reading) if case.reading else ():
         trial = run_trial(runner, alone, [], replace(target, build=replace(build, passes=())))
         if trial and trial.row.verdict.is_fault and isinstance(trial.row.symptom, WrongType):
             return call.op

@@ -9,17 +9,19 @@ from typing import Any
 
 from kit.errors import InputError, NoTvm
 from kit.formats.relay.program import Program
+from kit.formats.sampling import Variation
 from kit.generator import separate_calls
 from kit.generator.coverage import Coverage
 from kit.generator.settings import Settings
 from kit.hunter.baselines import has_passed
 from kit.hunter.comparing import compared_occurrences
-from kit.hunter.draws import schedule_for, settings_for, specs_for
+from kit.hunter.draws import schedule_for, seeded, settings_for, specs_for
 from kit.hunter.following import followed_occurrences
 from kit.hunter.occurrences import LONGEST_MESSAGE, also_around, has_failed_a_check, occurrences_on
 from kit.hunter.plan import HuntPlan
 from kit.hunter.records import Provenance, SeedResult
 from kit.hunter.slowdowns import suspected_slowdowns
+from kit.hunter.sources import GENERATED
 from kit.runner.case import Case
 from kit.runner.faults.records import known_faults
 from kit.runner.rows import Row
@@ -45,6 +47,8 @@ def runner_for(plan: HuntPlan) -> Runner:
 def check(plan: HuntPlan, seed: int) -> SeedResult:
     """Try one seed. A bug in the kit loses only that program; an unusable TVM ends the hunt."""
     policy = plan.extensions.installed()  # This comes first, since a pattern may use the operators.
+    if plan.sources.name_at(seed) != GENERATED:
+        return _check_model(plan, seed)
     checked = SeedResult(seed, settings_for(plan, seed))
     try:
         settings = Settings.from_keywords(checked.settings)
@@ -76,6 +80,28 @@ def check(plan: HuntPlan, seed: int) -> SeedResult:
         return replace(checked, kit_bug=traceback.format_exc())
     if all(result["verdict"] == Verdict.UNSUPPORTED for result in checked.results):
         return replace(checked, skipped=checked.results[0]["message"])
+    return checked
+
+
+def _check_model(plan: HuntPlan, seed: int) -> SeedResult:
+    """A model gets only the plan's own builds, since it is drawn to test the importer."""
+    operator = plan.sources.operator_at(seed)
+    checked = SeedResult(seed, {"operator": operator}, plan.sources.name_at(seed), operator)
+    try:
+        drawn = plan.sources.model_at(seed)
+        if not (model := drawn.model):
+            return replace(checked, skipped=drawn.refusal)
+        checked.settings["variations"] = drawn.variations
+        alone = None if Variation.CHAIN in drawn.variations else operator
+        checked = replace(checked, operator=alone, text=model.stored_text(), nodes=model.node_count)
+        runner = runner_for(plan)
+        case = Case.of(model, None, runner.check_cancel)
+        for spec in plan.specs:
+            _try(runner, case, seeded(spec, seed), plan, checked)
+    except NoTvm:
+        raise
+    except Exception:
+        return replace(checked, kit_bug=traceback.format_exc())
     return checked
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kit.errors import InputError
-from kit.formats.relay.program import Program
 from kit.hunter.baselines import ComparingRunner, HuntBaseline, has_passed
 from kit.hunter.causes import known_cause
 from kit.hunter.occurrences import (
@@ -132,8 +131,9 @@ def _has_fault_in_a_pass(runner: Runner, name: str, baseline: HuntBaseline) -> b
         target = variant_of(fault.target, tvm=tvm, **fault.options)
     except InputError:  # For example, the fault is Relay's.
         return False
-    program = Program.from_text(fault.program_path.read_text("utf-8"), name)
-    return name in runner.rows(Case.of(program, None, runner.check_cancel), target)[0].faults
+    return (
+        name in runner.rows(Case.of(fault.program(), None, runner.check_cancel), target)[0].faults
+    )
 
 
 def _counted(failure: IsolatedFailure, provenance: Provenance) -> Occurrence:

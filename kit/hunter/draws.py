@@ -30,7 +30,7 @@ def settings_for(plan: HuntPlan, seed: int) -> dict[str, Any]:
 def specs_for(plan: HuntPlan, seed: int, program: TypedProgram) -> list[TargetSpec]:
     """Return the plan's targets, then random pass lists on targets that have no passes."""
     rng = random.Random(f"passes {seed}")
-    specs = [_seeded(spec, seed) for spec in styled_specs(plan, seed)]
+    specs = [seeded(spec, seed) for spec in styled_specs(plan, seed)]
     bases = list(zip(specs, plan.passes, strict=True))
     bases = [base for base in bases if not base[0].build.passes] or bases
     return [
@@ -51,7 +51,7 @@ def schedule_for(plan: HuntPlan, seed: int) -> tuple[TargetSpec, str] | None:
     return spec.with_options(config=config), with_seed(name, seed)
 
 
-def _seeded(spec: TargetSpec, seed: int) -> TargetSpec:
+def seeded(spec: TargetSpec, seed: int) -> TargetSpec:
     schedule = spec.overrides.get("schedule")
     return spec.with_options(schedule=with_seed(schedule, seed)) if schedule else spec
 

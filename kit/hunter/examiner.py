@@ -48,9 +48,12 @@ class Examiner:
         examining = sum(provenance is Provenance.NEW for provenance, _ in self._triages)
         return self._confirmed + examining >= self._most_findings
 
-    def examine(self, seen: Iterable[str], has_all_programs: bool) -> None:
-        """Start what is due, given the causes of the new failures since the last call."""
-        self._waiting |= dict.fromkeys(seen)
+    def note(self, causes: Iterable[str]) -> None:
+        """Take the causes of new failures."""
+        self._waiting |= dict.fromkeys(causes)
+
+    def examine(self, has_all_programs: bool) -> None:
+        """Start what is due."""
         while self._waiting and not self.may_have_enough:
             del self._waiting[cause := next(iter(self._waiting))]
             self._start_triage(Provenance.NEW, cause)
@@ -82,6 +85,6 @@ class Examiner:
     def _start_triage(self, provenance: Provenance, cause: str) -> None:
         key = provenance, cause
         if key not in self._triages and (found := self._store.to_triage(cause, provenance)):
-            number, text, occurrence = found
+            number, seed, text, occurrence = found
             if self._examines_known or not occurrence.known:
-                self._triages[key] = number, self._submit(triage, text, occurrence)
+                self._triages[key] = number, self._submit(triage, seed, text, occurrence)

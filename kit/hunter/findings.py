@@ -15,14 +15,16 @@ from typing import TYPE_CHECKING, Any
 
 from kit.errors import InputError
 from kit.files import write_files
-from kit.formats.relay.program import Program
+from kit.formats.subject import Subject
 from kit.generator.coverage import Coverage
 from kit.generator.settings import Settings
 from kit.hunter.baseline_report import BaselineReport
 from kit.hunter.firing import Firing, changes_line, idle_warnings
 from kit.hunter.records import Status
 from kit.hunter.runs import HuntRun
+from kit.hunter.sources import GENERATED, text_file_of
 from kit.hunter.store import Store, occurrence_in
+from kit.hunter.support import OperatorSupport, support_in, support_lines
 from kit.hunter.trust import TrustedCode
 from kit.reproduce.saving import placed
 from kit.runner.options import checked_options
@@ -36,26 +38,38 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LONGEST_FOLDER_NAME = 48
-_PLAIN_KEYWORDS = ("random_passes", "seed", "reduce", "catalogue", "time_limit", "memory_limit_mb")
+_PLAIN_KEYWORDS = (
+    "source",
+    "random_passes",
+    "seed",
+    "reduce",
+    "catalogue",
+    "time_limit",
+    "memory_limit_mb",
+)
 _CAUSES = """
     SELECT cause, count(DISTINCT seed) AS count, min(id) AS first, min(seed) AS seed
     FROM sightings WHERE provenance = 'new' GROUP BY cause ORDER BY first
 """
 _SMALLEST = """
-    SELECT sightings.*, nodes, coalesce(program, text) AS text
+    SELECT sightings.*, nodes, source, coalesce(program, text) AS text
     FROM sightings JOIN programs USING (seed)
     WHERE cause = ? AND provenance = 'new' ORDER BY nodes, id LIMIT 1
 """
 _TRIAGES = """
-    SELECT triages.* FROM triages JOIN sightings ON id = sighting
+    SELECT triages.*, source FROM triages JOIN sightings ON id = sighting JOIN programs USING (seed)
     WHERE triages.cause = ? AND provenance = 'new' ORDER BY sighting DESC
+"""
+_OPERATORS = """
+    SELECT DISTINCT operator FROM sightings JOIN programs USING (seed)
+    WHERE cause = ? AND provenance = 'new' AND operator IS NOT NULL ORDER BY 1
 """
 #: With a baseline, these are no findings. `BaselineReport.flaky` lists them.
 _UNSTEADY = (Status.FLAKY, Status.NOT_REPRODUCED)
 _FINDING_COLUMNS = (
     *("number", "status", "verdict", "stage", "cause", "known", "count", "nodes", "target"),
     *("options", "tvm", "stepped_around", "shortcut", "versions", "seed", "seconds", "message"),
-    *("fingerprint", "program"),
+    *("fingerprint", "source", "operators", "program"),
 )
 
 
@@ -85,10 +99,14 @@ class Finding:
     versions: dict[str, str] = field(default_factory=dict)
     #: The program, its inputs, `repro.py` and `report.md` by file name. Empty until triage.
     files: dict[str, str] = field(default_factory=dict)
+    #: Where `text` came from, and the frameworks' operators whose samples triggered the fault.
+    source: str = GENERATED
+    operators: tuple[str, ...] = ()
+    trusted: TrustedCode = field(default_factory=TrustedCode)
 
     @property
-    def program(self) -> Program:
-        return Program.from_text(self.text, f"finding-{self.number}")
+    def program(self) -> Subject:
+        return self.trusted.program(self.source, self.text, f"finding-{self.number}")
 
     @property
     def target(self) -> Target:
@@ -138,7 +156,7 @@ class Tally:
 class Hunt:
     """The contents of a store. Each method reads the file again.
 
-    Building again needs `trust` if it would run an own pass, or a TVM that has not been added.
+    It needs `trust` to run an own pass or a TVM that was not added, or to read a PyTorch model.
     """
 
     def __init__(self, store: Store | str | PathLike[str], *, trust: bool = False) -> None:
@@ -264,16 +282,27 @@ class Hunt:
             " GROUP BY 1, 2, 3, 4"
         ).astype({"with_passes": "bool"})
 
-    def program(self, seed: int) -> Program:
-        """Return the program and inputs as they were run, even if the generator has changed."""
-        return Program.from_text(self._text_of(seed), f"seed-{seed}")
+    def support(self) -> pd.DataFrame:
+        """Return a row for each operator of a framework and each TVM that it was tried on."""
+        import pandas as pd
 
-    def _text_of(self, seed: int) -> str:
+        return pd.DataFrame(self.operator_support(), columns=OperatorSupport._fields)
+
+    def operator_support(self) -> list[OperatorSupport]:
+        return support_in(self._store) if self.plan["source"] != [GENERATED] else []
+
+    def program(self, seed: int) -> Subject:
+        """Return the program and inputs as they were run, even if the generator has changed."""
+        return self._trusted.program(*self._stored(seed), f"seed-{seed}")
+
+    def _stored(self, seed: int) -> tuple[str, str]:
+        """Return a seed's source and its program's text."""
         with self._store.connected() as db:
-            row = db.execute("SELECT text FROM programs WHERE seed = ?", [int(seed)]).fetchone()
+            query = "SELECT source, text FROM programs WHERE seed = ?"
+            row = db.execute(query, [int(seed)]).fetchone()
         if not (row and row["text"]):
             raise InputError(f"{self.path} has no program for the seed {seed}.")
-        return str(row["text"])
+        return row["source"], row["text"]
 
     def coverage(self) -> Coverage:
         """Return the coverage, for `kit.plot_coverage`."""
@@ -294,20 +323,25 @@ class Hunt:
     def export(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
         """Write the tables and a folder per finding. Files are replaced only with `overwrite`."""
         files: dict[Path, bytes] = {}
-        for name, table in (("findings", self.to_frame()), ("results", self.results())):
+        tables = {"findings": self.to_frame(), "results": self.results()}
+        if not (support := self.support()).empty:
+            tables["support"] = support
+        for name, table in tables.items():
             # With a byte-order mark, Excel reads it as UTF-8.
             files[Path(folder, f"{name}.csv")] = to_csv(table).encode("utf-8-sig")
             files[Path(folder, f"{name}.parquet")] = table.to_parquet()
         for found in self.findings():
             title = f"{found.number:03} {found.known or found.cause}".lower()
             subfolder = "-".join(re.findall("[a-z0-9]+", title))[:_LONGEST_FOLDER_NAME].rstrip("-")
-            texts = found.files or {"program.relay": found.text}
+            texts = found.files or {text_file_of(found.source): found.text}
             files |= placed(Path(folder, subfolder), {name: texts[name].encode() for name in texts})
         if report := self.comparison():
             files[Path(folder, "comparison.json")] = json.dumps(report.as_json(), indent=2).encode()
             for kind, seed in report.examples:
                 # It is not parsed, since it may use operators that this process has not registered.
-                files[Path(folder, kind, f"seed-{seed}.relay")] = self._text_of(seed).encode()
+                source, text = self._stored(seed)
+                file = Path(folder, kind, text_file_of(source)).with_stem(f"seed-{seed}")
+                files[file] = text.encode()
         return write_files(files, overwrite)
 
     def _table(self, query: str) -> pd.DataFrame:
@@ -324,7 +358,15 @@ class Hunt:
 
     def _repr_html_(self) -> str:
         shown = ["number", "status", "verdict", "stage", "cause", "count", "nodes", "target"]
-        notes = filter(None, (str(self.tally()), self.changes_line(), *self.warnings()))
+        notes = filter(
+            None,
+            (
+                str(self.tally()),
+                self.changes_line(),
+                *support_lines(self.operator_support()),
+                *self.warnings(),
+            ),
+        )
         lines = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
         table, report = _frame(new_first(self.findings()))[shown], self.comparison()
         if report:
@@ -356,6 +398,9 @@ def _finding(
         text=row["text"],
         fingerprint=fingerprints.get(occurrence.spec.tvm),
         spec=occurrence.spec,
+        source=row["source"],
+        operators=tuple(name for (name,) in db.execute(_OPERATORS, [cause["cause"]])),
+        trusted=trusted,
         **{name: row[name] for name in ("cause", "verdict", "stage", "message", "known")},
         **{name: json.loads(row[name]) for name in ("versions", "files") if examined},
     )

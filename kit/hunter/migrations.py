@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from kit.hunter.records import Status
 from kit.workers.environment import label_of
@@ -52,8 +52,15 @@ def _to_format_4(db: sqlite3.Connection) -> None:
     db.execute("ALTER TABLE sightings ADD COLUMN program TEXT")
 
 
+def _to_format_5(db: sqlite3.Connection) -> None:
+    db.execute("ALTER TABLE programs ADD COLUMN source TEXT NOT NULL DEFAULT 'generated'")
+    db.execute("ALTER TABLE programs ADD COLUMN operator TEXT")
+    plan = json.loads(db.execute("SELECT plan FROM hunt").fetchone()[0])
+    db.execute("UPDATE hunt SET plan = ?", [json.dumps({"source": ["generated"]} | plan)])
+
+
 #: The first step takes a store from format 1 to format 2, and so on.
-_STEPS: list[Callable[[sqlite3.Connection], None]] = [_to_format_2, _to_format_3, _to_format_4]
+_STEPS = [_to_format_2, _to_format_3, _to_format_4, _to_format_5]
 FORMAT = 1 + len(_STEPS)
 
 

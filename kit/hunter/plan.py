@@ -14,10 +14,11 @@ from kit.generator.settings import SEEDS, Settings, whole_number
 from kit.hunter.baselines import HuntBaseline
 from kit.hunter.extensions import Extensions, PolicyMaker
 from kit.hunter.schedules import drawable_schedules
+from kit.hunter.sources import GENERATED, Sources
 from kit.runner.discovery import names_of
 from kit.runner.options import OPTIONS
 from kit.runner.target import Target
-from kit.runner.target_spec import QUICK, TargetSpec
+from kit.runner.target_spec import DEFAULT, QUICK, TargetSpec
 from kit.runner.targets import TargetLike, find_targets
 from kit.runner.validation import validate
 from kit.workers.environment import Environment
@@ -34,6 +35,7 @@ _SCHEDULED_SHARE = 0.5
 
 @dataclass(frozen=True)
 class HuntPlan:
+    sources: Sources
     specs: tuple[TargetSpec, ...]
     #: For each target spec, the passes, settings and operators that a random list may name.
     passes: tuple[tuple[str, ...], ...]
@@ -60,6 +62,7 @@ class HuntPlan:
         cls,
         targets: TargetLike | Sequence[TargetLike] | None = None,
         *,
+        source: str | Sequence[str] = GENERATED,
         against: TvmName | Environment | None = None,
         random_passes: int | None = None,
         random_schedules: float | None = None,
@@ -74,6 +77,13 @@ class HuntPlan:
         """Create a plan. `keywords` are target options and generator settings."""
         options = {name: keywords.pop(name) for name in ("tvm", *OPTIONS) if name in keywords}
         checked = asdict(Settings.from_keywords(keywords))
+        sources = Sources.of(source)
+        if GENERATED not in sources.names:
+            drawing = {"random_passes": random_passes, "random_schedules": random_schedules}
+            drawing |= {"policy": policy is not RandomPolicy} | dict.fromkeys(keywords, True)
+            if unused := next((name for name in drawing if drawing[name]), None):
+                raise InputError(f"{unused} applies only to the source {GENERATED!r}.")
+            targets = DEFAULT if targets is None else targets
         if random_passes is None:
             random_passes = int(targets is None and not options.get("passes"))
         random_passes = whole_number("random_passes", random_passes, _RANDOM_LISTS)
@@ -101,6 +111,7 @@ class HuntPlan:
             others.append(other := _checked_baseline(against, chosen))
             baseline = HuntBaseline(other.name, other.version)
         return cls(
+            sources,
             tuple(map(TargetSpec.of, chosen)),
             tuple(_drawable(target, others) if random_passes else () for target in chosen),
             random_passes,
@@ -136,6 +147,7 @@ class HuntPlan:
     def record(self) -> dict[str, Any]:
         """Return the plan as it is stored, so that a resumed hunt can be compared with it."""
         plain = {
+            **self.sources.record(),
             "targets": [_described(spec) for spec in self.specs],
             "against": vars(self.baseline) if self.is_gate else None,
             "random_passes": self.random_passes,

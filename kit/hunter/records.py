@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from kit.hunter.sources import GENERATED
 from kit.runner.rows import duration
 from kit.runner.signature import Signature, normalised
 from kit.runner.target_spec import TargetSpec
@@ -85,7 +86,10 @@ class Slowdown:
 class SeedResult:
     seed: int
     settings: dict[str, Any]
-    #: Relay text, with its input sets. None if no program could be made.
+    source: str = GENERATED
+    #: The operator whose sample it is. None for a generated program, and for a chain of operators.
+    operator: str | None = None
+    #: The program's text, with its input sets. None if no program could be made.
     text: str | None = None
     nodes: int | None = None
     #: Rows for the store's table `results`.

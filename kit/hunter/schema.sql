@@ -7,6 +7,8 @@ CREATE TABLE programs (
     skipped TEXT,
     kit_bug TEXT,
     settings TEXT NOT NULL,
+    source TEXT NOT NULL DEFAULT 'generated',
+    operator TEXT,  -- The framework's operator whose sample it is, unless it is part of a chain.
     text TEXT  -- Last, so that reading the other columns skips its pages.
 );
 CREATE INDEX programs_with_kit_bugs ON programs (seed) WHERE kit_bug IS NOT NULL;

@@ -145,10 +145,10 @@ class Store:
 
     @property
     def code(self) -> TrustedCode:
-        """The own passes and TVMs that the hunt was started with, for a caller that has trust."""
+        """The own passes, TVMs and models that the store holds, for a caller that has trust."""
         recorded = self.plan.get("sources", {}).items()
         sources = {home: PassSource(**source, is_stored=True) for home, source in recorded}
-        return TrustedCode(sources, self.versions)
+        return TrustedCode(sources, self.versions, has_models=True)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -203,7 +203,7 @@ class Store:
     def record(self, batch: Sequence[SeedResult], seconds: float) -> None:
         with self.connected() as db:
             for done in batch:
-                kept = ("seed", "text", "nodes", "skipped", "kit_bug")
+                kept = ("seed", "source", "operator", "text", "nodes", "skipped", "kit_bug")
                 program = {name: getattr(done, name) for name in kept} | {"seconds": seconds}
                 _insert(db, "programs", settings=json.dumps(done.settings), **program)
                 for result in done.results:
@@ -263,8 +263,8 @@ class Store:
 
     def to_triage(
         self, cause: str, provenance: Provenance = Provenance.NEW
-    ) -> tuple[int, str, Occurrence] | None:
-        """Return the id, program and occurrence to triage next, or None if the cause is done."""
+    ) -> tuple[int, int, str, Occurrence] | None:
+        """Return the id, seed, program and occurrence to triage next, if the cause has one."""
         with self.connected() as db:
             rows = db.execute(
                 "SELECT status FROM triages JOIN sightings ON id = sighting"
@@ -283,7 +283,7 @@ class Store:
         if not row:
             return None
         occurrence = replace(occurrence_in(row, self.code), provenance=provenance)
-        return row["id"], row["text"], occurrence
+        return row["id"], row["seed"], row["text"], occurrence
 
     def _is_settled(self, tried: Sequence[Status], provenance: Provenance) -> bool:
         if not self.has_baseline:

@@ -7,6 +7,7 @@ from functools import partial
 
 from kit.errors import NoTvm
 from kit.formats.relay.program import Program
+from kit.formats.subject import Subject
 from kit.hunter.baselines import ComparingRunner, HuntBaseline
 from kit.hunter.causes import known_cause
 from kit.hunter.checking import runner_for
@@ -16,6 +17,7 @@ from kit.hunter.plan import HuntPlan
 from kit.hunter.records import Occurrence, Provenance, Slowdown, Status, Triage
 from kit.hunter.rounds import in_rounds
 from kit.hunter.slowdowns import retimed
+from kit.hunter.sources import GENERATED
 from kit.reproduce.export import repro_of
 from kit.reproduce.reduction import shrunk
 from kit.reproduce.signature import signature_of
@@ -30,9 +32,13 @@ _ATTEMPTS = 3
 _MOST_BUILDS = 200
 
 
-def triage(plan: HuntPlan, text: str, occurrence: Occurrence) -> Triage:
-    program = Program.from_text(text, "finding")
-    unexamined = Triage(Status.NOT_REPRODUCED, occurrence, text, program.summary.nodes)
+def triage(plan: HuntPlan, seed: int, text: str, occurrence: Occurrence) -> Triage:
+    program = _program(plan, seed, text)
+    unexamined = Triage(
+        Status.NOT_REPRODUCED, occurrence, text, program.node_count if program else 0
+    )
+    if not program:
+        return unexamined
     try:
         case = Case.of(program, None, lambda: None)
         if plan.baseline:
@@ -46,6 +52,14 @@ def triage(plan: HuntPlan, text: str, occurrence: Occurrence) -> Triage:
         bug = replace(occurrence, message=traceback.format_exc()[-LONGEST_MESSAGE:])
         return replace(unexamined, status=Status.KIT_BUG, occurrence=bug)
     return unexamined
+
+
+def _program(plan: HuntPlan, seed: int, text: str) -> Subject | None:
+    """A model is drawn again, since its stored text may be code from whoever made the store."""
+    if plan.sources.name_at(seed) == GENERATED:
+        return Program.from_text(text, "finding")
+    model = plan.sources.model_at(seed).model
+    return model if model and model.stored_text() == text else None
 
 
 def retime(plan: HuntPlan, text: str, suspected: Slowdown) -> Slowdown:
@@ -174,7 +188,7 @@ def _exported(runner: Runner, trial: Trial, first: Occurrence) -> tuple[Triage, 
     found = Triage(
         Status.SHORTCUT_ONLY if spec.shortcut else Status.CONFIRMED,
         IsolatedFailure(spec, trial.row, first.known).occurrence(first.cause),
-        trial.program.astext(),
+        trial.program.stored_text(),
         trial.program.node_count,
         {version.label: version.outcome for version in repro.trial.versions},
         {name: contents.decode() for name, contents in repro.files().items()},

@@ -135,14 +135,14 @@ def reduce(
 
 
 def shrunk(runner: Runner, first: Trial, most_builds: int, thorough: bool = False) -> Trial:
-    """Reduce with the caller's runner for a limited time, and do not confirm the result."""
+    """Reduce with the caller's runner for a limited time, within the format, and do not confirm."""
     deadline = time.monotonic() + _MOST_SECONDS
 
     def stop_if_late(_: Trial) -> None:
         if time.monotonic() > deadline:
             raise Stopped
 
-    reducer = _Reducer(runner, first, stop_if_late, runner.builds + most_builds, thorough)
+    reducer = _Reducer(runner, first, stop_if_late, runner.builds + most_builds, thorough, False)
     with contextlib.suppress(Stopped):
         reducer.reduce()
     return reducer.best
@@ -156,12 +156,14 @@ class _Reducer:
         report: Callable[[Trial], None],
         max_builds: int | None,
         thorough: bool,
+        may_convert: bool = True,
     ) -> None:
         self._runner = runner
         self._first = first
         self._report = report
         self._max_builds = max_builds
         self._thorough = thorough
+        self._may_convert = may_convert
         #: The accepted candidates, in order.
         self._history = [first]
         #: Whether each candidate must also have the same known faults as the original.
@@ -230,7 +232,8 @@ class _Reducer:
         if type(self.best.program) is not kind:  # The unknown operators have gone.
             self._search()
         given, kept = self.best, len(self._history)
-        if given.program.node_count <= _SMALL_ENOUGH or not (other := converted(given)):
+        is_done = given.program.node_count <= _SMALL_ENOUGH or not self._may_convert
+        if is_done or not (other := converted(given)):
             return
         try:
             if self._first_failing(iter([other]), partial(self._on_best_target, lambda same: same)):

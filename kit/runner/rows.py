@@ -35,6 +35,14 @@ class Replay(NamedTuple):
     target: Target
 
 
+class FailingCall(NamedTuple):
+    """The first call of a model that goes wrong, and the failure of the model up to that call."""
+
+    operator: str
+    case: Case
+    row: Row
+
+
 @dataclass(frozen=True, eq=False)
 class Timeable:
     """A build that has its verdict, with what is needed to time it, or to make it again."""
@@ -88,6 +96,8 @@ class Row:
     stepped_around: bool = False
     #: Another failure, which no known fault explains, seen once suspected ones were worked around.
     hidden_failure: Row | None = field(default=None, repr=False)
+    #: Where a small model first goes wrong.
+    failing_call: FailingCall | None = field(default=None, repr=False)
     #: For each of the build's `passes` that ran to its end, whether it changed the module.
     changes: Mapping[str, bool] = field(default_factory=dict, repr=False)
     #: Whether the failure needs the user's own passes. None if it has none, or is not a fault.

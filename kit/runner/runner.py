@@ -18,6 +18,7 @@ from kit.runner.case import Case, worst
 from kit.runner.execution import try_build, with_outcome
 from kit.runner.false_positives import Evidence, filtered, filtered_own_module
 from kit.runner.faults.evidence import FaultEvidence
+from kit.runner.faults.models import ModelSearch
 from kit.runner.faults.records import KnownFault, known_faults
 from kit.runner.faults.search import FaultSearch
 from kit.runner.rows import Replay, Row, Timeable
@@ -108,7 +109,9 @@ class Runner:
             rows = self.schedule_search(case, target).explained(asked, target.build)
         else:
             rows = self._explained(case, target, asked, target.build)
-        is_explained = rows[0].faults or rows[0].needs_own_pass
+        is_explained = rows[0].faults or rows[0].needs_own_pass or rows[0].needs_schedule
+        if program.traits.is_imported and asked.verdict.is_fault and not is_explained:
+            rows[0] = self._model_search(target).explained(case, rows[0])
         if asked.is_parse_error and not (program.is_external or is_explained):
             missing = partial(_missing_name, program, target.build, target.environment)
             parses = partial(self._parses_on_own_tvm, case, target)
@@ -191,6 +194,17 @@ class Runner:
 
         attempts = (partial(runner.attempt, case, target) for runner in (self, untimed))
         return ScheduleSearch(self.catalogue, explain, *attempts)
+
+    def _model_search(self, target: Target) -> ModelSearch:
+        untimed, build = replace(self, timed=False), target.tvm_build.without_own_passes()
+        target = replace(target, build=replace(build, schedule=None))
+        return ModelSearch(
+            self.catalogue,
+            target,
+            lambda program: Case.of(program, None, self.check_cancel),
+            lambda case: untimed.attempt(case, target, target.tvm_build),
+            lambda case: untimed.rows(case, target),
+        )
 
     def is_predicted(self, row: Row, case: Case, build: Build) -> bool:
         """Whether a known fault predicts this result, so it need not be rerun in a new process."""

@@ -12,11 +12,9 @@ from kit.semantics.input_files import parse_json
 _LINE = re.compile(r"^[ \t]*// inputs: (\{.*)$", re.MULTILINE)
 
 
-def write_input_comment(input_sets: Sequence[Mapping[str, Array]]) -> str:
-    return "\n".join(
-        f"// inputs: {json.dumps({name: array_to_json(array) for name, array in inputs.items()})}"
-        for inputs in input_sets
-    )
+def write_input_comment(input_sets: Sequence[Mapping[str, Array]], mark: str = "//") -> str:
+    sets = ({name: array_to_json(array) for name, array in one.items()} for one in input_sets)
+    return "\n".join(f"{mark} inputs: {json.dumps(inputs)}" for inputs in sets)
 
 
 def read_input_comment(source: Source) -> tuple[dict[str, Array], ...]:

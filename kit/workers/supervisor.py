@@ -182,7 +182,7 @@ class Worker:
         After `job.hold()`, it survives until the caller ends it.
         """
         self.wait_until_ready(check_cancel)
-        if pytorch.uses_torch(script):
+        if pytorch.uses_torch(script) and not self._has_torch:
             self._load_torch(check_cancel)
             reuse = False  # A process from before the load lacks it.
         kept, self._kept = self._kept, None

@@ -14,11 +14,14 @@ from kit.formats.common.found import FoundProgram, Request
 from kit.formats.common.paste import Paste
 from kit.formats.onnx.graph import messages_in
 from kit.formats.onnx.model import OnnxModel
+from kit.semantics.input_files import parse_json
 
 #: A serialised model starts with its IR version, which is a small number.
 _BINARY = re.compile(rb"\x08[\x01-\x1f]")
 _SYNTAX = re.compile(r"<\s*ir_version\s*:")
 _BRACKETS = re.compile(r'"[^"\n]*"|=>|[{}<>()]')
+#: Comments straight after a model, each of which holds an input set as JSON.
+_INPUTS = re.compile(r"(?:\s*# inputs: \{.*)+")
 _PROTOBUF_TEXT = re.compile(r"^[ \t]*ir_version: \d+$", re.MULTILINE)
 _PROTOBUF_LINE = re.compile(r"\s|$|\}|\w+(?:: \S| \{)")
 
@@ -66,7 +69,9 @@ def models_in(paste: Paste) -> Iterator[FoundProgram]:
             found = [(start.start(), "\n".join(lines))]
         for position, model in found:
             line = region.start + text.count("\n", 0, position)
-            yield FoundProgram("model", line, model, partial(_from_text, model, paste.name, line))
+            inputs = _INPUTS.match(text, position + len(model.rstrip()))
+            make = partial(_from_text, model, inputs[0] if inputs else "", paste.name, line)
+            yield FoundProgram("model", line, model, make)
 
 
 def _in_syntax(text: str, start: int) -> str:
@@ -83,7 +88,7 @@ def _depth_change(token: str) -> int:
     return (token in "{<(") - (token in "}>)")
 
 
-def _from_text(text: str, name: str, line: int, request: Request) -> OnnxModel:
+def _from_text(text: str, comments: str, name: str, line: int, request: Request) -> OnnxModel:
     onnx = _onnx(name)
     from google.protobuf.text_format import ParseError
 
@@ -98,7 +103,14 @@ def _from_text(text: str, name: str, line: int, request: Request) -> OnnxModel:
     except (ParseError, onnx.parser.ParseError, ValueError, RuntimeError) as error:
         reason = error.args[0].decode() if isinstance(error.args[0], bytes) else error
         raise InputError(f"{name}:{line + 1}: the ONNX model cannot be read: {reason}") from None
-    return OnnxModel.of(proto, name)
+    model = OnnxModel.of(proto, name)
+    try:
+        sets = [parse_json(comment) for comment in comments.split("# inputs: ")[1:]]
+        return model.with_inputs(model.inputs(sets)) if sets else model
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{name}: a line of inputs is invalid ({error}); fix or delete it"
+        ) from None
 
 
 def _onnx(name: str) -> Any:

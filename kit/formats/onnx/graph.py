@@ -50,6 +50,27 @@ def read_by(node: Any) -> Iterator[str]:
         yield from (name for name in (*read, *(out.name for out in body.output)) if name not in own)
 
 
+def fixed_values(graph: Any) -> set[str]:
+    """Return the values that depend only on constants."""
+    fixed = {weight.name for weight in graph.initializer}
+    for node in graph.node:
+        if node.op_type not in ("Shape", "Size") and fixed.issuperset(read_by(node)):
+            fixed.update(node.output)
+    return fixed
+
+
+def shape_arithmetic(graph: Any) -> set[str]:
+    """Return the values, other than full tensors, that depend only on shapes and constants."""
+    fixed = fixed_values(graph)
+    shapes: set[str] = set()
+    for node in graph.node:
+        operands = set(read_by(node)) - fixed
+        fills = node.op_type in ("ConstantOfShape", "Expand", "Range")
+        if node.op_type in ("Shape", "Size") or (operands and operands <= shapes and not fills):
+            shapes.update(node.output)
+    return shapes
+
+
 def graph_scene(graph: Any) -> Scene:
     scene = Scene(Box("root", Kind.GROUP, ""), [])
     numbers = count()

@@ -25,10 +25,12 @@ from kit.formats.onnx.text import exact_text
 from kit.formats.traits import Traits
 from kit.ir.names import NameSupply, identifier
 from kit.ir.types import TensorType
+from kit.ops.tensor import Array
 from kit.semantics.extra_inputs import with_extra_sets
+from kit.semantics.input_comment import write_input_comment
 from kit.semantics.inputs import Inputs, seeded
 from kit.semantics.interpreter import Evaluation
-from kit.workers.supervisor import CancelCheck
+from kit.workers.supervisor import CancelCheck, Failure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,6 +74,34 @@ class OnnxModel(ImportedModel):
     def expected(self, inputs: Inputs, check_cancel: CancelCheck) -> Evaluation | None:
         return self._answer(inputs, check_cancel).expected
 
+    def outputs(self, inputs: Inputs) -> Sequence[Array]:
+        """Return the outputs of one run on either oracle, or nothing if both fail."""
+        oracles = Oracles(self.proto, self._parameters)
+        return next(
+            iter(oracles.runtime([inputs]).outputs or oracles.reference([inputs]).outputs), ()
+        )
+
+    def with_inferred_outputs(self) -> "OnnxModel":
+        """Declare the outputs' types afresh. Raises `InputError` if the model is not valid."""
+        try:
+            proto = Oracles(self.proto, self._parameters).with_inferred_outputs(self.input_sets[0])
+        except Failure as failure:
+            raise InputError(f"ONNX rejects the model: {failure.message}") from None
+        return OnnxModel(self.name, proto, self.input_sets)
+
+    def why_unfit_as_a_sample(self, is_standard: bool) -> str | None:
+        """Say why a failure might not be TVM's. `is_standard` is whether ONNX gives the result."""
+        [inputs] = self.input_sets
+        answer = self._answer(inputs)
+        if is_standard or answer.is_invalid:
+            return self.why_invalid(inputs)
+        if not answer.expected or answer.oracle != RUNTIME:
+            return answer.why or f"{RUNTIME} cannot run the model"
+        has_nan = any(np.isnan(tensor.data).any() for tensor in answer.expected.outputs)
+        if has_nan or not stays_defined(Oracles(self.proto, self._parameters), inputs):
+            return "The inputs are outside the operator's domain"
+        return None
+
     def why_untranslatable(self, inputs: Inputs) -> str:
         return self._answer(inputs).why or "it is an ONNX model"
 
@@ -98,6 +128,12 @@ class OnnxModel(ImportedModel):
 
     def readable(self) -> str | None:
         return exact_text(self.astext(), self.proto)
+
+    def stored_text(self) -> str:
+        from google.protobuf import text_format
+
+        text = self.readable() or text_format.MessageToString(self.proto)
+        return "\n".join([text.rstrip(), write_input_comment(self.input_sets, "#"), ""])
 
     def astext(self) -> str:
         import onnx

@@ -86,10 +86,7 @@ def unpack_arrays(archive: str) -> list[Any]:
 def fitting_shapes(model: str, dtypes: dict[str, str], candidates: list[Any]) -> list[int]:
     """Return the indices of the first candidates on which the model runs with no empty output."""
     try:
-        try:
-            session = session_for(load_model(model))
-        except Exception:
-            session = evaluator_for(load_model(model), upgrade=False)
+        session = runnable(model)
     except Exception:
         return []
 
@@ -109,6 +106,36 @@ def fitting_shapes(model: str, dtypes: dict[str, str], candidates: list[Any]) ->
         if fits(shapes, 1) or fits(shapes, 0):
             found.append(position)
     return found
+
+
+def with_inferred_outputs(model: str, names: list[str], inputs: str) -> str:
+    """Declare the outputs afresh, and raise if the model is invalid. Inference may crash."""
+    import onnx
+
+    proto = load_model(model)
+    for output in proto.graph.output:
+        output.ClearField("type")
+    proto = onnx.shape_inference.infer_shapes(proto, check_type=True, strict_mode=True)
+    proto.graph.ClearField("value_info")
+    for at, output in enumerate(proto.graph.output):
+        tensor = output.type.tensor_type
+        if output.type.HasField("tensor_type") and not tensor.HasField("shape"):
+            results = runnable(model_text(proto)).run(None, dict(zip(names, unpack_arrays(inputs))))  # noqa: B905
+            tensor.shape.SetInParent()
+            tensor.shape.dim.extend([onnx.TensorShapeProto.Dimension()] * np.ndim(results[at]))
+    onnx.checker.check_model(proto, full_check=True)
+    return model_text(proto)
+
+
+def runnable(model: str) -> Any:
+    try:
+        return session_for(load_model(model))
+    except Exception:
+        return evaluator_for(load_model(model), upgrade=False)
+
+
+def model_text(proto: Any) -> str:
+    return base64.b64encode(proto.SerializeToString()).decode()
 
 
 def load_model(model: str) -> Any:

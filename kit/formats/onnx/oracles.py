@@ -1,13 +1,12 @@
 """Queries to ONNX Runtime and `onnx.reference`. Both run in a worker, since they may crash."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from kit.formats.onnx.graph import tensor_type
-from kit.formats.onnx.oracle_probe import pack_arrays, unpack_arrays
+from kit.formats.onnx.oracle_probe import load_model, model_text, pack_arrays, unpack_arrays
 from kit.formats.onnx.shapes import Shapes
 from kit.ir.types import DTYPES
 from kit.ops.tensor import Array
@@ -64,6 +63,14 @@ class Oracles:
             return []
         return [candidates[position] for position in positions]
 
+    def with_inferred_outputs(self, inputs: Inputs) -> Any:
+        """Return the model with its outputs' types inferred. Raises `Failure` if it is invalid."""
+        names = [value.name for value in self.parameters.values()]
+        archive = pack_arrays(inputs[name] for name in self.parameters)
+        return load_model(
+            self._call("with_inferred_outputs", Limits(), names=names, inputs=archive)
+        )
+
     def _opinion(
         self, oracle: str, function: str, limits: Limits, sets: Sequence[Inputs], **options: Any
     ) -> Opinion:
@@ -97,4 +104,4 @@ class Oracles:
 
     @cached_property
     def _model(self) -> str:
-        return base64.b64encode(self.proto.SerializeToString()).decode()
+        return model_text(self.proto)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kit.draw.parts import Box, Vertex
-from kit.formats.onnx.graph import graph_inputs, read_by
+from kit.formats.onnx.graph import fixed_values, graph_inputs, read_by, shape_arithmetic
 from kit.formats.onnx.model import OnnxModel
 from kit.formats.watching import Watcher, WatchPoint
 from kit.ops.tensor import Array
@@ -37,7 +37,7 @@ class ModelWatcher(Watcher):
                 self._reads[point], self._outputs[point] = set(read_by(node)), names
                 self._nodes[point] = node
         self.points = list(self._outputs)
-        shapes = _shape_arithmetic(graph)
+        shapes = shape_arithmetic(graph)
         self._on_shapes = {point for point, names in self._outputs.items() if shapes >= set(names)}
 
     def watching(self, points: Sequence[WatchPoint]) -> OnnxModel:
@@ -82,7 +82,9 @@ class ModelWatcher(Watcher):
         values = dict(zip(names, self._inputs.values(), strict=True))
         for other, arrays in known.items():
             values |= zip(self._outputs[other], arrays, strict=True)
-        fixed = _fixed(proto.graph).union(*(self._outputs[other] for other in self._on_shapes))
+        fixed = fixed_values(proto.graph).union(
+            *(self._outputs[other] for other in self._on_shapes)
+        )
         inputs = {name: values[name] for name in reads if name in values and name not in fixed}
         weights = [weight for weight in proto.graph.initializer if weight.name in reads]
         weights += [
@@ -113,24 +115,3 @@ class ModelWatcher(Watcher):
         if point in self._on_shapes and actual.size == expected.size:
             return actual.reshape(expected.shape).astype(expected.dtype)
         return actual
-
-
-def _fixed(graph: Any) -> set[str]:
-    """Return the values that depend only on constants."""
-    fixed = {weight.name for weight in graph.initializer}
-    for node in graph.node:
-        if node.op_type not in ("Shape", "Size") and fixed.issuperset(read_by(node)):
-            fixed.update(node.output)
-    return fixed
-
-
-def _shape_arithmetic(graph: Any) -> set[str]:
-    """Return the values, other than full tensors, that depend only on shapes and constants."""
-    fixed = _fixed(graph)
-    shapes: set[str] = set()
-    for node in graph.node:
-        operands = set(read_by(node)) - fixed
-        fills = node.op_type in ("ConstantOfShape", "Expand", "Range")
-        if node.op_type in ("Shape", "Size") or (operands and operands <= shapes and not fills):
-            shapes.update(node.output)
-    return shapes

@@ -46,10 +46,12 @@ class Eager:
     model: bytes | str
     check_cancel: CancelCheck = lambda: None
 
-    def read(self) -> tuple[TorchGraph, list[Array]]:
-        """Return the graph, and the inputs with which the model was exported."""
+    def read(
+        self, probe: str = "reading_probe", function: str = "describe", **arguments: Any
+    ) -> tuple[TorchGraph, list[Array]]:
+        """Return the graph that the probe describes, and the inputs with which it was exported."""
         with self._folder() as folder:
-            described = self._call("reading_probe", "describe", folder, taken=OWN_NAMES)
+            described = self._call(probe, function, folder, taken=OWN_NAMES, **arguments)
             if "refusal" in described:
                 raise InputError(f"The model is not supported: {described['refusal']}")
             arrays, names = _loaded(folder / "arrays.npz"), described["weights"]
@@ -72,9 +74,9 @@ class Eager:
         neighbours = [runs.pop(name) for name in list(runs) if name.startswith("near")]
         return EagerRuns(runs.pop("eager"), runs, neighbours, **facts)
 
-    def decompose(self) -> None:
+    def ask(self, probe: str, function: str) -> Any:
         with self._folder() as folder:
-            self._call("oracle_probe", "decompose", folder)
+            return self._call(probe, function, folder)
 
     def archive(self) -> bytes:
         with self._folder() as folder:
@@ -92,9 +94,15 @@ class Eager:
 
     def _call(self, probe: str, function: str, folder: Path, **arguments: Any) -> Any:
         script = with_probe(f"kit.formats.torch.{probe}")
-        with shared_pool().job(Environment(), script, Limits(), self.check_cancel) as job:
-            arguments["folder"] = str(folder)
-            return job.ask("call", name=function, arguments=arguments)["result"]
+        # A file can run any code, which could change what PyTorch does for the next model.
+        shares = isinstance(self.model, str)
+        with (
+            shared_pool().borrow(Environment(), self.check_cancel) as worker,
+            worker.job(script, Limits(), self.check_cancel, reuse=shares) as job,
+        ):
+            answer = job.ask("call", name=function, arguments=arguments | {"folder": str(folder)})
+            job.keep = shares
+            return answer["result"]
 
 
 def _loaded(file: Path) -> list[Array]:

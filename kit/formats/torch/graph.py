@@ -37,6 +37,8 @@ class TorchCall:
     modules: tuple[tuple[str, str], ...] = ()
     #: The functions that it is given, such as the branches of `cond`. They capture nothing.
     functions: tuple[TorchFunction, ...] = ()
+    #: Its arguments by name as they were read, with defaults. An operand is `{"name": name}`.
+    named: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, described: dict[str, Any]) -> TorchCall:

@@ -52,18 +52,28 @@ class TorchModel(ImportedModel):
     package = "torch"
 
     @classmethod
-    def of(cls, archive: bytes, name: str, check_cancel: CancelCheck = lambda: None) -> Self:
-        """Read a `.pt2` file, which may run any code."""
+    def of(cls, model: bytes | str, name: str, check_cancel: CancelCheck = lambda: None) -> Self:
+        """Read a `.pt2` file, or source that defines `program`. Either may run any code."""
         try:
-            graph, arrays = Eager(archive, check_cancel).read()
+            read = Eager(model, check_cancel).read()
         except Failure as failure:
             raise InputError(f"PyTorch cannot load {name}: {failure.message}") from None
+        return cls.described(*read, name, model if isinstance(model, bytes) else None)
+
+    @classmethod
+    def described(
+        cls, graph: TorchGraph, example: Sequence[Array], name: str, archive: bytes | None = None
+    ) -> Self:
         if not graph.forward.outputs:
             raise InputError(f"{name} returns no tensor")
         types = {name: graph.types[name] for name in graph.forward.parameters}
-        if len(arrays) == len(types):
-            return cls(name, graph, dict(zip(types, arrays, strict=True)), archive)
+        if len(example) == len(types):
+            return cls(name, graph, dict(zip(types, example, strict=True)), archive)
         return cls(name, graph, seeded(name, types, lambda _: True), archive)
+
+    def with_example(self) -> Self:
+        """Return a copy that runs on its example alone."""
+        return self.with_inputs((self.example,))
 
     @property
     def input_types(self) -> dict[str, TensorType]:
@@ -96,6 +106,21 @@ class TorchModel(ImportedModel):
     def why_invalid(self, inputs: Inputs) -> str | None:
         answer = self._answer(inputs)
         return answer.why if answer.is_invalid else self._why_undecomposable
+
+    @property
+    def why_unfit_as_a_sample(self) -> str | None:
+        """Why a failure on the example might not be TVM's."""
+        answer = self._answer(self.example)
+        if answer.met_nan:
+            return "An operator returns NaN, so the inputs may be outside its domain"
+        return answer.why if answer.is_invalid else None
+
+    def decomposed(self) -> TorchGraph | None:
+        """Return the graph that TVM's importer converts, unless PyTorch fails to make it."""
+        try:
+            return self._eager().read(decomposed=True)[0]
+        except (Failure, InputError):
+            return None
 
     def values(self, inputs: Inputs) -> dict[str, Array]:
         """Return what each call of `forward` returns, or nothing if PyTorch fails."""
@@ -187,7 +212,7 @@ class TorchModel(ImportedModel):
     def _why_undecomposable(self) -> str | None:
         """TVM's importer starts by calling PyTorch, whose failure there is not TVM's."""
         try:
-            self._eager().decompose()
+            self._eager().ask("oracle_probe", "decompose")
         except Failure as failure:
             return f"PyTorch cannot decompose it ({failure.message.splitlines()[0]})"
         return None

@@ -17,9 +17,14 @@ if TYPE_CHECKING:
 IMPLIED = ("aten._assert_tensor_metadata.default",)
 
 
-def describe(folder: str, taken: list[str]) -> dict[str, Any]:
+def describe(folder: str, taken: list[str], decomposed: bool = False) -> dict[str, Any]:
+    program = program_in(folder)
+    return described(program.run_decompositions() if decomposed else program, folder, taken)
+
+
+def described(program: Any, folder: str, taken: list[str]) -> dict[str, Any]:
     """Return the graph and its types, and save the weights and the example inputs in `folder`."""
-    given = program = program_in(folder)
+    given = program
     graphs = [part.graph for part in program.graph_module.modules()]
     schemas = (getattr(node.target, "_schema", None) for graph in graphs for node in graph.nodes)
     if any(schema and schema.is_mutable for schema in schemas):
@@ -100,6 +105,7 @@ class FunctionReader:
         return {
             "operator": operator_name(node.target),
             "arguments": arguments,
+            "named": self.named(node),
             "results": results,
             "unpacks": unpacks,
             "modules": [
@@ -111,6 +117,20 @@ class FunctionReader:
                 self.inner(given) for given in node.all_input_nodes if given.op == "get_attr"
             ],
         }
+
+    def named(self, node: Any) -> dict[str, Any]:
+        def plain(value: Any) -> Any:
+            if isinstance(value, torch.fx.Node):
+                return None if value in self.literals else {"name": self.name(value)}
+            if isinstance(value, (list, tuple)):
+                return list(map(plain, value))
+            is_plain = isinstance(value, (int, float, type(None)))
+            return value if is_plain else str(value).replace("torch.", "")
+
+        parameters = node.target._schema.arguments if hasattr(node.target, "_schema") else ()
+        given = {parameter.name: parameter.default_value for parameter in parameters}
+        given.update(zip(given, node.args), **node.kwargs)  # noqa: B905
+        return {"input" if name == "self" else name: plain(given[name]) for name in given}
 
     def inner(self, node: Any) -> dict[str, Any]:
         reader = FunctionReader(getattr(self.module, node.target), self.taken)

@@ -1,7 +1,7 @@
-"""The known faults of TVM. Each is a folder of `catalogue/`, with `fault.toml` and `program.relay`.
+"""The known faults of TVM. Each is a folder of `catalogue/`, with `fault.toml` and a program.
 
 An entry states the fault's trigger, its symptom and its workaround. `search.py` names a fault
-only when all three are confirmed.
+only when all three are confirmed. An importer's fault has no workaround, and `models.py` names it.
 """
 
 import functools
@@ -18,6 +18,9 @@ from kit.backends.operator_rewrites import Calls, OperatorRewrite
 from kit.backends.program_rewrites import rewritten
 from kit.backends.styles.names import checked_style
 from kit.errors import InputError
+from kit.formats.model_calls import ModelCalls
+from kit.formats.registry import MODEL_FORMATS
+from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.runner.faults.evidence import FaultEvidence
 from kit.runner.faults.triggers import Trigger, matching_calls
@@ -136,9 +139,14 @@ class KnownFault:
     #: The options of `kit.target` that the minimal program needs, such as `opt_level`.
     options: dict[str, Any] = field(default_factory=dict)
 
+    #: For a fault of an importer, the format of its models: "onnx" or "torch".
+    importer: str | None = None
+
     def may_explain(self, evidence: FaultEvidence) -> bool:
         """Whether the fault's trigger is present, and it can cause this failure at this stage."""
-        if not self.signature.fits(evidence.row, evidence.case.program, evidence.build):
+        if self.importer or not self.signature.fits(
+            evidence.row, evidence.case.program, evidence.build
+        ):
             return False
         row = evidence.row
         if self.trigger.hazard:  # The guilty call is the site, so there is none in the program.
@@ -162,6 +170,16 @@ class KnownFault:
         together = [mistake for fault in suspects for mistake in fault.wrong_result.computes]
         return self.wrong_result.is_exact(evidence, together)
 
+    def explains_call(self, calls: ModelCalls, at: int, evidence: FaultEvidence) -> bool:
+        """Whether this is an importer's fault, which makes a model fail so at that call."""
+        row = evidence.row
+        return bool(
+            self.importer
+            and self.signature.fits(row, evidence.case.program, evidence.build)
+            and (not row.mismatch or self.wrong_result.admits(row))
+            and self.trigger.is_at(calls, at)
+        )
+
     def predicts(self, evidence: FaultEvidence) -> bool:
         """Whether this fault, whose workaround is not applied, explains a wrong result."""
         rewrites = self.workaround.operator_rewrites if self.workaround else []
@@ -176,7 +194,13 @@ class KnownFault:
 
     @property
     def program_path(self) -> Path:
-        return _CATALOGUE / self.name / "program.relay"
+        file = MODEL_FORMATS[self.importer].text_file if self.importer else "program.relay"
+        return _CATALOGUE / self.name / file
+
+    def program(self) -> Subject:
+        """Read the minimal program. Raises `InputError` if its framework is not installed."""
+        reader = MODEL_FORMATS[self.importer] if self.importer else Program
+        return reader.from_text(self.program_path.read_text("utf-8"), self.name)
 
 
 @functools.cache

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
 
 from kit.backends.operator_rewrites import Calls, holds
 from kit.backends.styles.names import Style
+from kit.formats.model_calls import ModelCalls
 from kit.ir import nodes as n
 from kit.ir.types import TensorType, is_dynamic
 from kit.runner.faults.evidence import FaultEvidence
@@ -41,6 +44,15 @@ class Trigger:
             and (not self.calls or bool(matching_calls(evidence.program, self.calls)))
             and (not self.pattern or any(True for _ in PATTERNS[self.pattern](evidence)))
         )
+
+    def is_at(self, calls: ModelCalls, at: int) -> bool:
+        """Whether that call of a model matches one of `calls`."""
+        operator = calls.operators[at]
+        kinds = [
+            kind for kind in self.calls if any(map(partial(fnmatchcase, operator), kind.operators))
+        ]
+        facts = calls.facts(at) if kinds else None
+        return facts is not None and any(holds(kind.when, op=operator, **facts) for kind in kinds)
 
     def sites(self, evidence: FaultEvidence) -> list[Site]:
         """Return the matching calls and the pattern's sites, which are where the fault occurs."""

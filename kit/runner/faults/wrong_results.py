@@ -18,6 +18,7 @@ from kit.ops.conventions import judging_floats
 from kit.ops.tensor import Array, Tensor
 from kit.runner.faults.evidence import FaultEvidence
 from kit.runner.faults.patterns import Site
+from kit.runner.rows import Row
 from kit.semantics.comparison import compare_outputs
 from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.mismatches import ChangedInput, WrongType, WrongValue
@@ -35,12 +36,14 @@ class WrongResult:
     #: Whether any output can be wrong, and not only one that depends on the trigger's sites.
     anywhere: bool = False
 
+    def admits(self, row: Row) -> bool:
+        """Whether the fault can cause a mismatch of this kind."""
+        is_type = isinstance(row.symptom, WrongType)
+        return row.mismatch in self.kinds and (not is_type or holds(self.type, **vars(row.symptom)))
+
     def is_possible(self, evidence: FaultEvidence, sites: Sequence[Site]) -> bool:
         """Whether the fault makes a mismatch of this kind, in this place, on these inputs."""
-        symptom = evidence.row.symptom
-        if evidence.row.mismatch not in self.kinds:
-            return False
-        if isinstance(symptom, WrongType) and not holds(self.type, **vars(symptom)):
+        if not self.admits(evidence.row):
             return False
         if not (self.anywhere or _is_reached(evidence, sites)):
             return False
