@@ -13,12 +13,12 @@ INTRODUCTION = """\
 This is the kit's catalogue of problems in TVM. When a failure matches one of them, the kit
 [names it in the row](verdicts.md#known-faults), and tries again with a workaround if there is one.
 A *missing feature* is something that TVM does not implement and rejects with an error. Every other
-entry is a bug.
+entry is a bug. A fault in models has no workaround, and lies in the importer unless it says otherwise.
 
 {contents}
 
 Each name links to a minimal program that shows the problem. This command exports a script for each,
-which needs only TVM and NumPy and fails until the problem is fixed:
+which fails until the problem is fixed. It needs only TVM, NumPy and a model's own framework:
 
 ```sh
 relay-lab faults --out scripts
@@ -32,6 +32,7 @@ relay-lab faults --out scripts
 - **Report** links to TVM's issue tracker. "None found" means that a search found no report, but
   one may still exist.
 """
+IMPORTERS = {"torch": "PyTorch models", "onnx": "ONNX models"}
 HEADINGS = """\
 | Fault | What goes wrong | Target | Seen on | Hunted | Report |
 |---|---|---|---|---|---|
@@ -39,11 +40,11 @@ HEADINGS = """\
 
 
 def line_for(fault):
-    program = f"../kit/runner/catalogue/{fault.name}/program.relay"
+    program = f"../kit/runner/catalogue/{fault.name}/{fault.program_path.name}"
     cells = (
         f"[`{fault.name}`]({program})",
         fault.description
-        + ("" if fault.workaround else " The kit has no workaround.")
+        + ("" if fault.workaround or fault.importer else " The kit has no workaround.")
         + "".join(f" Its former name is `{name}`." for name in fault.former_names),
         f"`{fault.target}`",
         ", ".join(fault.versions),
@@ -54,6 +55,8 @@ def line_for(fault):
 
 
 def area_of(fault):
+    if fault.importer:
+        return IMPORTERS[fault.importer]
     if fault.trigger.hazard:
         return "schedules"
     return "Relay" if fault.target.startswith("relay-") else "Relax"
@@ -67,8 +70,9 @@ def page():
         f"{kind.capitalize()}s in {area}": [
             fault for fault in faults if (fault.kind, area_of(fault)) == (kind, area)
         ]
-        for kind, area in product(FaultKind, ("Relax", "schedules", "Relay"))
+        for kind, area in product(FaultKind, ("Relax", "schedules", *IMPORTERS.values(), "Relay"))
     }
+    sections = {title: listed for title, listed in sections.items() if listed}
     contents = "\n".join(f"- [{title}](#{title.lower().replace(' ', '-')})" for title in sections)
     text = INTRODUCTION.format(contents=contents, hunted=len(hunted), wrong=wrong)
     for title, listed in sections.items():

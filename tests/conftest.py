@@ -2,6 +2,7 @@ import itertools
 import os
 import signal
 from collections import defaultdict
+from importlib.util import find_spec
 
 import platformdirs
 import pytest
@@ -75,3 +76,13 @@ def rows_of():
         return list(stream([module], [target], **{"timed": False} | options))
 
     return run
+
+
+@pytest.fixture
+def torch():
+    if not find_spec("torch"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PyTorch is not installed")
+    import torch
+
+    torch.manual_seed(0)
+    return torch

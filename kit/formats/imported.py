@@ -32,7 +32,8 @@ _DELIBERATE = re.compile(r"(?:ValueError|AssertionError|OpAttributeInvalid|Runti
 _LIMIT = re.compile(
     r"\b(?:un)?support(?:s|ed)?\b(?! numpy)|\bnot (?:yet )?implemented|\bcannot handle|deprecated"
     r"|\b(?:requires?|must|only|expected to)\b.{0,30}\b(?:constant|static|known)"
-    r"|\bconstant\b.{0,30}\brequired|\b(?:in|for|by) (?:the )?(?:Relax|Relay|ONNX) frontend",
+    r"|\bconstant\b.{0,30}\brequired|\b(?:in|for|by) (?:the )?(?:Relax|Relay|ONNX) frontend"
+    r"|unknown at compile time|unknown dtype `object`",
     re.IGNORECASE,
 )
 

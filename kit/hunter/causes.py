@@ -33,6 +33,7 @@ from kit.workers.symptoms import Died, Raised
 _CONTROL_FLOW = frozenset({"If", "Match", "Call", "RefWrite"})
 #: Operators that one piece of TVM implements together, and their shared name.
 _FAMILIES = {r"[123]d": "", "min": "max", r"(relax\.)?nn\.(layer|group|instance)_norm": "a norm"}
+_RELAX_OPERATOR = re.compile(r"\brelax(?:\.\w+)+")
 _INTRINSIC = re.compile(r"\btirx?\.\w+")
 _RETYPING_STAGES = (*passes_where("relax", lambda facts: facts.checks_result_types), stages.RUN)
 _MOST_BUILDS = 60
@@ -62,9 +63,11 @@ def _cause(
     message = _INTRINSIC.sub("_", signature.message) if is_error else str(signature)
     if (row.stage or "").startswith(stages.WELL_FORMED):
         return f"ill-formed IR{(row.stage or '').removeprefix('WellFormed')}"
-    if call := row.failing_call:
+    if (call := row.failing_call) and row.stage in (stages.PARSE, stages.RUN):
         converter = converter_of(call.operator, case.program, target.environment, runner.pool)
-        message += f", from {converter}" * (row.stage in (stages.PARSE, stages.RUN))
+        # One converter emits many of Relax's operators, and each describes its own operands.
+        gist = _RELAX_OPERATOR.sub("_", message).partition(". ")[0]
+        message = f"{gist}, from {converter}"
     elif _may_follow_wrong_type(row) and (
         culprit := _mistyped_operator(runner, case, target, build)
     ):

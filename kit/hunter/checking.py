@@ -86,7 +86,9 @@ def check(plan: HuntPlan, seed: int) -> SeedResult:
 def _check_model(plan: HuntPlan, seed: int) -> SeedResult:
     """A model gets only the plan's own builds, since it is drawn to test the importer."""
     operator = plan.sources.operator_at(seed)
-    checked = SeedResult(seed, {"operator": operator}, plan.sources.name_at(seed), operator)
+    checked = SeedResult(
+        seed, {"operator": operator}, source=plan.sources.name_at(seed), operator=operator
+    )
     try:
         drawn = plan.sources.model_at(seed)
         if not (model := drawn.model):

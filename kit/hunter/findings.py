@@ -53,15 +53,16 @@ _CAUSES = """
 """
 _SMALLEST = """
     SELECT sightings.*, nodes, source, coalesce(program, text) AS text
-    FROM sightings JOIN programs USING (seed)
+    FROM sightings JOIN programs USING (seed) LEFT JOIN samples USING (seed)
     WHERE cause = ? AND provenance = 'new' ORDER BY nodes, id LIMIT 1
 """
 _TRIAGES = """
-    SELECT triages.*, source FROM triages JOIN sightings ON id = sighting JOIN programs USING (seed)
+    SELECT triages.*, source
+    FROM triages JOIN sightings ON id = sighting LEFT JOIN samples USING (seed)
     WHERE triages.cause = ? AND provenance = 'new' ORDER BY sighting DESC
 """
 _OPERATORS = """
-    SELECT DISTINCT operator FROM sightings JOIN programs USING (seed)
+    SELECT DISTINCT operator FROM sightings JOIN samples USING (seed)
     WHERE cause = ? AND provenance = 'new' AND operator IS NOT NULL ORDER BY 1
 """
 #: With a baseline, these are no findings. `BaselineReport.flaky` lists them.
@@ -272,7 +273,10 @@ class Hunt:
 
     def programs(self) -> pd.DataFrame:
         """Return a row for each seed, with its settings as JSON and its program as text."""
-        return self._table("SELECT * FROM programs ORDER BY seed")
+        return self._table(
+            f"SELECT programs.*, coalesce(source, '{GENERATED}') AS source"
+            " FROM programs LEFT JOIN samples USING (seed) ORDER BY seed"
+        )
 
     def verdicts(self, retries: bool = False) -> pd.DataFrame:
         """Count the verdicts of first builds by target, or those of `retries` with workarounds."""
@@ -289,7 +293,7 @@ class Hunt:
         return pd.DataFrame(self.operator_support(), columns=OperatorSupport._fields)
 
     def operator_support(self) -> list[OperatorSupport]:
-        return support_in(self._store) if self.plan["source"] != [GENERATED] else []
+        return support_in(self._store)
 
     def program(self, seed: int) -> Subject:
         """Return the program and inputs as they were run, even if the generator has changed."""
@@ -298,11 +302,13 @@ class Hunt:
     def _stored(self, seed: int) -> tuple[str, str]:
         """Return a seed's source and its program's text."""
         with self._store.connected() as db:
-            query = "SELECT source, text FROM programs WHERE seed = ?"
+            query = (
+                "SELECT source, text FROM programs LEFT JOIN samples USING (seed) WHERE seed = ?"
+            )
             row = db.execute(query, [int(seed)]).fetchone()
         if not (row and row["text"]):
             raise InputError(f"{self.path} has no program for the seed {seed}.")
-        return row["source"], row["text"]
+        return row["source"] or GENERATED, row["text"]
 
     def coverage(self) -> Coverage:
         """Return the coverage, for `kit.plot_coverage`."""
@@ -398,7 +404,7 @@ def _finding(
         text=row["text"],
         fingerprint=fingerprints.get(occurrence.spec.tvm),
         spec=occurrence.spec,
-        source=row["source"],
+        source=row["source"] or GENERATED,
         operators=tuple(name for (name,) in db.execute(_OPERATORS, [cause["cause"]])),
         trusted=trusted,
         **{name: row[name] for name in ("cause", "verdict", "stage", "message", "known")},

@@ -53,8 +53,10 @@ def _to_format_4(db: sqlite3.Connection) -> None:
 
 
 def _to_format_5(db: sqlite3.Connection) -> None:
-    db.execute("ALTER TABLE programs ADD COLUMN source TEXT NOT NULL DEFAULT 'generated'")
-    db.execute("ALTER TABLE programs ADD COLUMN operator TEXT")
+    db.execute(
+        "CREATE TABLE samples (seed INTEGER PRIMARY KEY REFERENCES programs,"
+        " source TEXT NOT NULL, operator TEXT)"
+    )
     plan = json.loads(db.execute("SELECT plan FROM hunt").fetchone()[0])
     db.execute("UPDATE hunt SET plan = ?", [json.dumps({"source": ["generated"]} | plan)])
 

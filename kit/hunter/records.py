@@ -86,9 +86,6 @@ class Slowdown:
 class SeedResult:
     seed: int
     settings: dict[str, Any]
-    source: str = GENERATED
-    #: The operator whose sample it is. None for a generated program, and for a chain of operators.
-    operator: str | None = None
     #: The program's text, with its input sets. None if no program could be made.
     text: str | None = None
     nodes: int | None = None
@@ -104,6 +101,9 @@ class SeedResult:
     skipped: str | None = None
     #: The traceback, if the kit itself failed.
     kit_bug: str | None = None
+    source: str = GENERATED
+    #: The operator whose sample it is. None for a generated program, and for a chain of operators.
+    operator: str | None = None
 
 
 class Status(StrEnum):

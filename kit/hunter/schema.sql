@@ -7,12 +7,16 @@ CREATE TABLE programs (
     skipped TEXT,
     kit_bug TEXT,
     settings TEXT NOT NULL,
-    source TEXT NOT NULL DEFAULT 'generated',
-    operator TEXT,  -- The framework's operator whose sample it is, unless it is part of a chain.
     text TEXT  -- Last, so that reading the other columns skips its pages.
 );
 CREATE INDEX programs_with_kit_bugs ON programs (seed) WHERE kit_bug IS NOT NULL;
 CREATE INDEX skipped_programs ON programs (seed) WHERE skipped IS NOT NULL;
+
+CREATE TABLE samples (  -- The programs that are a framework's test cases.
+    seed INTEGER PRIMARY KEY REFERENCES programs,
+    source TEXT NOT NULL,
+    operator TEXT  -- The operator that it is a sample of. It is null for a chain of operators.
+);
 
 CREATE TABLE results (
     seed INTEGER NOT NULL REFERENCES programs,

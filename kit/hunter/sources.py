@@ -41,10 +41,7 @@ class Sources:
 
     @classmethod
     def of(cls, source: str | Sequence[str]) -> Self:
-        given = list(source) if isinstance(source, list | tuple) else [source]
-        if not given or any(name not in SOURCES for name in given):
-            raise InputError(f"source must be among {', '.join(SOURCES)}, not {source!r}.")
-        names = tuple(name for name in SOURCES if name in given)
+        names = source_names(source)
         samplers = {name: MODEL_FORMATS[name].sampler for name in names if name != GENERATED}
         for name, sampler in samplers.items():
             if not all(map(find_spec, sampler.packages)):
@@ -79,13 +76,20 @@ class Sources:
             try:
                 model = sampler.drawn(operator, variations, rng.getrandbits(32), f"seed-{seed}")
             except InputError as error:
-                refusal = str(error)
+                refusal = str(error).partition("\n")[0]
             else:
                 return DrawnModel(model, variations)
         return DrawnModel(None, refusal=refusal)
 
     def record(self) -> dict[str, Any]:
         return {"source": self.names, "frameworks": self.versions or None}
+
+
+def source_names(source: str | Sequence[str]) -> tuple[str, ...]:
+    given = list(source) if isinstance(source, list | tuple) else [source]
+    if not given or any(name not in SOURCES for name in given):
+        raise InputError(f"source must be among {', '.join(SOURCES)}, not {source!r}.")
+    return tuple(name for name in SOURCES if name in given)
 
 
 def text_file_of(source: str) -> str:

@@ -34,6 +34,7 @@ from kit.hunter.records import (
     Triage,
 )
 from kit.hunter.runs import HuntRun, RunPhase
+from kit.hunter.sources import GENERATED
 from kit.hunter.trust import TrustedCode
 from kit.runner.target_spec import TargetSpec
 from kit.workers.cache import cache_folder
@@ -203,9 +204,12 @@ class Store:
     def record(self, batch: Sequence[SeedResult], seconds: float) -> None:
         with self.connected() as db:
             for done in batch:
-                kept = ("seed", "source", "operator", "text", "nodes", "skipped", "kit_bug")
+                kept = ("seed", "text", "nodes", "skipped", "kit_bug")
                 program = {name: getattr(done, name) for name in kept} | {"seconds": seconds}
                 _insert(db, "programs", settings=json.dumps(done.settings), **program)
+                if done.source != GENERATED:
+                    sample = {"source": done.source, "operator": done.operator}
+                    _insert(db, "samples", seed=done.seed, **sample)
                 for result in done.results:
                     _insert(db, "results", seed=done.seed, **result)
                 for occurrence in done.occurrences:

@@ -9,7 +9,7 @@ from kit.semantics.verdict import Verdict
 
 _OUTCOMES = """
     SELECT source, operator, tvm, verdict, coalesce(message, skipped) AS message
-    FROM programs LEFT JOIN results USING (seed)
+    FROM samples JOIN programs USING (seed) LEFT JOIN results USING (seed)
     WHERE operator IS NOT NULL AND kit_bug IS NULL AND NOT coalesce(stepped_around, 0)
 """
 #: A source, an operator and a TVM.

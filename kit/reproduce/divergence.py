@@ -7,7 +7,7 @@ seen to be wrong, and is called the first only if every possible cause was seen 
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
@@ -35,6 +35,7 @@ from kit.semantics.interpreter import Evaluation, evaluate
 from kit.semantics.mismatches import WrongType, WrongValue
 from kit.semantics.typed import TypedProgram
 from kit.semantics.values import tensors_in
+from kit.words import quantity
 
 _MOST_BUILDS = 16
 #: How many operator calls inside a call or a branch are tried alone, in all and per operator.
@@ -108,7 +109,13 @@ class NotFound:
 WatchedValue = list[tuple[Evaluation, Array]]
 
 
-def divergence(runner: Runner, trial: Trial) -> Divergence | NotFound | None:
+#: Is told what a search does next, and the earliest wrong node that it has seen so far.
+NodeProgress = Callable[[str, Divergence | None], object]
+
+
+def divergence(
+    runner: Runner, trial: Trial, progress: NodeProgress = lambda doing, node: None
+) -> Divergence | NotFound | None:
     """Find the first wrong node. Return None if the outputs are right, as when an input changed."""
     number = trial.row.input_set or 0
     run = trial.judged.runs[number]
@@ -118,12 +125,15 @@ def divergence(runner: Runner, trial: Trial) -> Divergence | NotFound | None:
     watcher = format_of(trial.program).watcher(trial.program, run.inputs)
     if not (whole and watcher):
         return None
-    return _NodeSearch(runner, trial, watcher, run).first(whole)
+    return _NodeSearch(runner, trial, watcher, run, progress).first(whole)
 
 
 class _NodeSearch:
-    def __init__(self, runner: Runner, trial: Trial, watcher: Watcher, run: Run) -> None:
+    def __init__(
+        self, runner: Runner, trial: Trial, watcher: Watcher, run: Run, progress: NodeProgress
+    ) -> None:
         self._runner = runner
+        self._progress = progress
         self._trial = trial
         self._watcher = watcher
         self._run = run
@@ -169,25 +179,32 @@ class _NodeSearch:
         is_wrong_alone = isolated and isolated.row.verdict == "mismatch"
         if is_wrong_alone or (isolated and isolated.row.verdict == "ok"):
             remarks.append(_WRONG_ALONE if is_wrong_alone else _RIGHT_ALONE)
-        values = difference.expected, difference.actual, difference.mismatch
+        remarks += filter(None, [self._run.sizes_remark])
+        found = self._at(point, key, difference)
+        return replace(found, remarks=(*remarks,), alone=isolated if is_wrong_alone else None)
+
+    def _at(self, point: WatchPoint | None, key: str, difference: Difference) -> Divergence:
         # The graph has the program's own types, so it shows the set that a resized one came from.
         shown = self._trial.case.defined_runs[0] if self._run.is_resized else self._run
-        remarks += filter(None, [self._run.sizes_remark])
-        place = key, self._label(key), shown.index
         return Divergence(
-            *values,
-            *place,
+            *(difference.expected, difference.actual, difference.mismatch),
+            *(key, self._label(key), shown.index),
             self._vanished,
-            (*remarks,),
-            not unknown,
-            self._trial.inputs,
+            remarks=(),
+            is_certain=self._right.issuperset(self._watcher.suspects(point)),
+            input_sets=self._trial.inputs,
             submodule=self._watcher.origin(point) if point else "",
-            alone=isolated if is_wrong_alone else None,
         )
+
+    def _report(self, doing: str) -> None:
+        point, difference = self._wrong, self._difference
+        node = self._at(point, point.key, difference) if point and difference else None
+        self._progress(doing, node)
 
     def _isolated(self, point: WatchPoint | None) -> Trial | None:
         if not (point and (alone := self._watcher.isolated(point, self._known))):
             return None
+        self._report(f"Building {self._label(point.key)} alone")
         return run_trial(self._runner, alone, list(alone.input_sets), self._trial.target)
 
     def _narrow(self) -> None:
@@ -206,6 +223,7 @@ class _NodeSearch:
             right = [at for at, point in enumerate(suspects) if point in self._right]
             bracket = [point for point in suspects[max(right, default=0) :] if point not in tried]
             group = _sample(bracket or pending, size)
+            self._report(f"Checking {len(group):,} of {quantity(len(pending), 'suspect node')}")
             size = max(size, 2 * len(group)) if self._check(group) else math.isqrt(len(group))
 
     def _check(self, group: Sequence[WatchPoint]) -> bool:

@@ -1,10 +1,11 @@
 """Localising a failure: finding the guilty pass and, for a wrong value, the first wrong node."""
 
 import html
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from kit.draw import Diagram, layout
 from kit.formats.subject import Subject
@@ -23,7 +24,9 @@ from kit.runner.targets import TargetChoice
 from kit.semantics.inputs import GivenInputs
 from kit.semantics.verdict import Verdict
 from kit.upstream import stages
+from kit.workers.supervisor import Stopped
 
+_STOPPED = "The search was stopped before it had finished."
 _AT_A_LIMIT = (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY)
 
 
@@ -35,10 +38,13 @@ class Localisation:
     trace: Trace | None
     #: The first node that differs, if the fault is a wrong value and the node was found.
     node: Divergence | None = None
-    #: False until the search for the node has run.
+    #: False until the search has ended.
     is_complete: bool = False
     #: Why the search found no node, if it found none.
     not_found: NotFound | None = None
+    #: What the search does next, while it runs, and whether Stop or an interrupt ended it early.
+    doing: str = ""
+    stopped: bool = False
 
     @property
     def guilty_pass(self) -> str | None:
@@ -75,7 +81,10 @@ class Localisation:
 
     @property
     def lines(self) -> list[str]:
-        return [self.blame.headline, *self.blame.evidence, *self.node_lines]
+        ending = _STOPPED if self.stopped else self.doing and f"{self.doing}…"
+        return [
+            *filter(None, (self.blame.headline, *self.blame.evidence, *self.node_lines, ending))
+        ]
 
     def dot(self) -> str:
         """Draw the program's graph, and mark the first node that differs."""
@@ -100,18 +109,55 @@ class Localisation:
         return {"text/html": page, "text/plain": repr(self)}
 
     def __repr__(self) -> str:
-        return f"<{self.trial.program.name}: {self.blame.headline}>"
+        return f"<{self.trial.program.name}: {self.lines[0]}>"
+
+
+#: Is given all that a search knows, before each of its steps and at its end.
+Report: TypeAlias = Callable[[Localisation], object]
 
 
 def localise(
     program: Subject,
     target: TargetChoice = None,
     inputs: GivenInputs | None = None,
+    *,
+    progress: Report | None = None,
+    stop: threading.Event | None = None,
     **options: Any,
 ) -> Localisation:
-    """Find the guilty pass and the first wrong node. `options` are those of `kit.run`."""
-    runner, trial = first_trial(program, target, inputs, **options)
-    return with_node(runner.uncached(), guilty_pass(runner, trial))
+    """Find the guilty pass and the first wrong node. `options` are those of `kit.run`.
+
+    `progress` is called with what is known so far. Setting `stop`, or an interrupt, returns that.
+    """
+    runner, trial = first_trial(program, target, inputs, stop, **options)
+    latest = _unknown(trial)
+
+    def report(found: Localisation) -> None:
+        nonlocal latest
+        latest = found
+        if progress:
+            progress(found)
+
+    try:
+        search(runner, trial, report)
+    except (Stopped, KeyboardInterrupt):
+        return replace(latest, doing="", stopped=True)
+    return latest
+
+
+def search(runner: Runner, trial: Trial, report: Report) -> None:
+    """Look for both the guilty pass and the first wrong node."""
+    report(replace(_unknown(trial), doing="Looking for the guilty pass"))
+    found = guilty_pass(runner, trial, report=report)
+    report(with_node(runner.uncached(), found, report))
+
+
+def _unknown(trial: Trial) -> Localisation:
+    return Localisation(trial, Blame(""), None)
+
+
+def _ignore(found: Localisation) -> None:
+    pass
 
 
 def trial_of(
@@ -121,22 +167,26 @@ def trial_of(
     return Trial(case, target, row, runner.judged(case, target))
 
 
-def guilty_pass(runner: Runner, trial: Trial, even_at_limits: bool = False) -> Localisation:
+def guilty_pass(
+    runner: Runner, trial: Trial, even_at_limits: bool = False, report: Report = _ignore
+) -> Localisation:
     """Find the guilty pass. For a time or memory limit, do so only with `even_at_limits`."""
     if trial.build.schedule and not trial.program.driver:
         return _with_a_schedule(runner, trial, even_at_limits)
     if trial.program.traits.is_imported and has_wrong_node(trial):
-        return _in_a_model(runner, trial)
+        return _in_a_model(runner, trial, report)
     return _among_passes(runner, trial, even_at_limits)
 
 
-def _in_a_model(runner: Runner, trial: Trial) -> Localisation:
+def _in_a_model(runner: Runner, trial: Trial, report: Report) -> Localisation:
     """Find the node first. If it is wrong alone, the other builds need not have the whole model."""
-    found = with_node(runner, Localisation(trial, Blame(""), None))
+    found = with_node(runner, _unknown(trial), report)
+    report(replace(found, doing="Checking the module that the importer returns", is_complete=False))
     smallest = (found.node and found.node.alone) or trial
     importer = importer_blame(runner, smallest)
     if importer.is_importers:
         return replace(found, blame=importer)
+    report(replace(found, blame=importer, doing="Looking for the guilty pass", is_complete=False))
     later = _among_passes(runner, smallest, even_at_limits=False)
     evidence = (*importer.evidence, *later.blame.evidence)
     blame = replace(later.blame, evidence=evidence, is_importers=importer.is_importers)
@@ -191,10 +241,13 @@ def has_wrong_node(trial: Trial) -> bool:
     return trial.row.verdict is Verdict.MISMATCH and not has_none
 
 
-def with_node(runner: Runner, found: Localisation) -> Localisation:
-    if found.is_complete:
-        return found
-    node = divergence(runner, found.trial) if has_wrong_node(found.trial) else None
+def with_node(runner: Runner, found: Localisation, report: Report = _ignore) -> Localisation:
+    if found.is_complete or not has_wrong_node(found.trial):
+        return replace(found, is_complete=True)
+    report(replace(found, doing="Looking for the first wrong node"))
+    node = divergence(
+        runner, found.trial, lambda doing, node: report(replace(found, node=node, doing=doing))
+    )
     if isinstance(node, NotFound):
         return replace(found, not_found=node, is_complete=True)
     return replace(found, node=node, is_complete=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 from kit.backends.build import Build
 from kit.errors import InputError
 from kit.formats.subject import Subject
-from kit.reproduce.localise import Localisation, guilty_pass, trial_of, with_node
+from kit.reproduce.localise import Localisation, Report, search, trial_of
 from kit.runner.case import Case
 from kit.runner.rows import Replay, Row, to_frame
 from kit.runner.runner import Runner, unsupported_row
@@ -120,9 +120,12 @@ class Survey:
         if failing := self.failing(self.reported):
             self.first_failure = failing[0]
             changed()
-            for found in self.localise(self.reported, failing[0], stop):
+
+            def keep(found: Localisation) -> None:
                 self.localisation = found
                 changed()
+
+            self.localise(self.reported, failing[0], stop, keep)
             self._add_control_without_the_guilty()
         plain = replace(case, program=self.program.without_driver())
         self._fill(self.lines[1:], plain, stop, changed)
@@ -132,16 +135,17 @@ class Survey:
         return [version for version in tried if line.rows[version].verdict.is_fault]
 
     def localise(
-        self, line: SurveyLine, version: Environment, stop: threading.Event
-    ) -> Iterator[Localisation]:
-        """Yield a result with the guilty pass, then one that also has the first wrong node."""
+        self, line: SurveyLine, version: Environment, stop: threading.Event, report: Report
+    ) -> None:
+        """Localise one cell's failure. Setting `stop` raises `Stopped`."""
         runner = replace(self._runner, check_cancel=cancel_check_of(stop))
         target, row = line.targets[version], line.rows[version]
-        trial = trial_of(runner, self.program, self.inputs, target, row)
-        found = guilty_pass(runner, trial)
-        line.rows[version] = found.row
-        yield found
-        yield with_node(runner, found)
+
+        def keep(found: Localisation) -> None:
+            line.rows[version] = found.row
+            report(found)
+
+        search(runner, trial_of(runner, self.program, self.inputs, target, row), keep)
 
     @property
     def summary(self) -> str:

@@ -127,7 +127,7 @@ def test_a_finding_on_an_own_build_is_listed_apart_from_the_releases(buggy, tmp_
     gone = replace(gone, name=gone.python)
     monkeypatch.setattr(versions, "list_environments", lambda: [gone, Environment()])
     plan = HuntPlan.of("llvm", reduce=False, catalogue=False)
-    found = triage(plan, NEGATE, Occurrence("a cause", plan.specs[0], "mismatch", "run", ""))
+    found = triage(plan, 0, NEGATE, Occurrence("a cause", plan.specs[0], "mismatch", "run", ""))
     assert found.status == "confirmed"
     assert found.versions == {
         f"{VERSION} (PYTHONPATH)": "mismatch",

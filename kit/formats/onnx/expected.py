@@ -26,6 +26,8 @@ from kit.semantics.reasons import ReasonKind
 
 _RANDOM = re.compile("Random|Bernoulli|Multinomial")
 _FLOATS = {"BFLOAT16": "bfloat16", "FLOAT16": "float16", "FLOAT": "float32", "DOUBLE": "float64"}
+#: By default, ONNX has these compute their statistics in float32, whatever their dtype.
+_STASHING = ("GroupNormalization", "LayerNormalization", "RMSNormalization")
 _WEIGHT_NUDGES = 2
 _WIDENED = Uncertainty(f"{RUNTIME} widens narrow floats to float32, and {REFERENCE} has no result")
 
@@ -171,7 +173,10 @@ def _is_random(oracles: Oracles, inputs: Inputs) -> bool:
 
 
 def float_dtypes(proto: Any) -> frozenset[str]:
-    return frozenset(dtype for part in messages_in(proto) for dtype in _floats_of(part))
+    stashes = ["float32"] * any(node.op_type in _STASHING for node in nodes_in(proto))
+    return frozenset(dtype for part in messages_in(proto) for dtype in _floats_of(part)).union(
+        stashes
+    )
 
 
 def _floats_of(part: Any) -> list[str]:

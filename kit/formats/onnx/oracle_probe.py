@@ -19,6 +19,8 @@ IR_VERSION = 10
 #: The error codes and C++ source locations in ONNX Runtime's messages.
 NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : |\S+\.(?:h|cc):\d+ .*?\)(?= )")
 MISSING_FEATURE = re.compile("NOT_IMPLEMENTED|under development|is not a registered")
+#: The dtypes that ONNX Runtime gives to NumPy as uint8.
+RAW_BYTES = re.compile(r"float[468]e|int[24]\b")
 ARBITRARY = 93
 MAX_FITTING, SEARCH_SECONDS = 4, 30
 NEWEST_OPSET = re.compile(r"domain ai\.onnx is till opset (\d+)")
@@ -200,12 +202,15 @@ def session_for(proto: Any) -> Any:
     options.log_severity_level = 4
     try:
         model = proto.SerializeToString()
-        return runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        session = runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
     except Exception as error:
         newest = NEWEST_OPSET.search(str(error))
         if not (newest and downgrade_opset(proto, int(newest[1]))):
             raise
         return session_for(proto)
+    if any(RAW_BYTES.search(output.type) for output in session.get_outputs()):
+        raise NotImplementedError("NOT_IMPLEMENTED: an output would be returned as raw bytes")
+    return session
 
 
 def downgrade_opset(proto: Any, version: int) -> bool:

@@ -14,6 +14,7 @@ from kit.semantics.approximate import PERTURBATIONS, approximate, coarsest, pert
 from kit.semantics.inputs import Inputs
 from kit.semantics.interpreter import Evaluation
 from kit.semantics.precision import at_test_tolerance
+from kit.semantics.reasons import ReasonKind
 from kit.workers.supervisor import Failure
 
 _MAX_ERROR_LENGTH = 400
@@ -52,6 +53,10 @@ def ask(eager: Eager, inputs: Inputs, graph: TorchGraph) -> EagerAnswer:
         return EagerAnswer(why=why, is_invalid=failure.verdict == "error")
     if any(array.dtype.name not in DTYPES for array in runs.outputs):
         return EagerAnswer(why="the model has an output whose dtype the kit does not support")
+    pairs = zip(graph.forward.outputs, runs.outputs, strict=False)
+    if any(name not in graph.types and array.dtype.kind == "f" for name, array in pairs):
+        why = "an output is a Python float, for which no dtype is right or wrong"
+        return EagerAnswer(Evaluation(undefined=why, because=ReasonKind.NO_ORACLE))
     expected = _evaluation(runs, dtype)
     returned = {graph.types[name].dtype for name in graph.forward.outputs if name in graph.types}
     if expected.outputs and not returned.issubset(DTYPES):

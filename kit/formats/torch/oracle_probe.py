@@ -31,6 +31,9 @@ def program_in(folder: str) -> Any:
 
 def array_of(value: Any) -> Any:
     tensor = torch.as_tensor(value, dtype=torch.float64 if type(value) is float else None).detach()
+    tensor = tensor.to_dense().resolve_conj().resolve_neg()
+    if tensor.is_complex():
+        return tensor.cdouble().numpy()
     is_exotic = tensor.is_floating_point() and tensor.element_size() < 4
     return (tensor.float() if is_exotic and tensor.dtype != torch.float16 else tensor).numpy()
 

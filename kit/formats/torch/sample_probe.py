@@ -56,6 +56,16 @@ def describe_sample(
     """Return what `describe` does. `dtypes` are those that a model's inputs may have."""
     info, rng = operator_table()[operator], random.Random(seed)
     sample = chosen_sample(info, chosen_dtype(info, "dtype" in variations, rng), rng)
+    try:
+        program = exported(info, sample, variations, dtypes, rng)
+    except Exception as error:  # An operator that rejects its operands raises in this file's frame.
+        return {"refusal": f"PyTorch cannot export it ({type(error).__name__}: {error})"}
+    return described(program, folder, taken)
+
+
+def exported(
+    info: Any, sample: Any, variations: list[str], dtypes: list[str], rng: random.Random
+) -> Any:
     leaves, structure = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
     leaves = [leaf.detach().clone() if torch.is_tensor(leaf) else leaf for leaf in leaves]
     if "mixed dtypes" in variations and places_of_tensors(leaves)[1:]:
@@ -76,7 +86,7 @@ def describe_sample(
     if "negative axes" in variations:
         for node in program.graph.nodes:
             count_axes_from_the_end(node)
-    return described(program, folder, taken)
+    return program
 
 
 def chosen_dtype(info: Any, varies: bool, rng: random.Random) -> Any:

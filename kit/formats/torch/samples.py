@@ -35,8 +35,7 @@ class TorchSampler(Sampler):
         try:
             read = Eager("").read("sample_probe", "describe_sample", seed=seed, **wanted)
         except Failure as failure:
-            reason = failure.message.partition("\n")[0]
-            raise InputError(f"PyTorch cannot export the sample: {reason}") from None
+            raise InputError(f"PyTorch fails on the sample: {failure.message}") from None
         model = TorchModel.described(*read, name).with_example()
         if doubt := model.why_unfit_as_a_sample:
             raise InputError(doubt)

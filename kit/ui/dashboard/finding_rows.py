@@ -7,6 +7,7 @@ from typing import Any
 
 from kit.hunter.findings import Finding
 from kit.hunter.records import Status
+from kit.hunter.sources import GENERATED
 from kit.runner.faults.records import KnownFault, known_faults
 from kit.semantics.verdict import Verdict
 from kit.ui.base.highlight import PYTHON, RELAY, highlight
@@ -36,11 +37,11 @@ _STATUSES = {
 }
 _UNREPORTED = "No matching issue was found in TVM's tracker."
 _FILES = {
-    "repro.py": "A script that needs only TVM and NumPy, and fails until the bug is fixed",
+    "repro.py": "A script that runs without Relay Lab, and fails until the bug is fixed",
     "test_repro.py": "The same check as a test for pytest, to commit with the fix",
     "report.md": "A bug report, which includes the script",
 }
-_LANGUAGES = {"program": RELAY, "report.md": "markdown"}
+_LANGUAGES = {GENERATED: RELAY, "torch": PYTHON}
 
 
 def row_of(finding: Finding) -> dict[str, Any]:
@@ -70,6 +71,7 @@ def _facts(finding: Finding) -> list[str]:
     facts = [
         fault and _described(fault),
         fault and (fault.report or _UNREPORTED),
+        finding.operators and f"Seen in samples of {', '.join(finding.operators)}.",
         options and ", ".join(keywords(options)),
         spec.workarounds and f"Built with workarounds for {', '.join(spec.workarounds)}.",
         spec.shortcut and f"Built with a compile-time shortcut: {spec.shortcut}.",
@@ -88,11 +90,13 @@ def details_of(finding: Finding) -> dict[str, Any]:
     texts = {"program": finding.text} | {name: finding.files.get(name, "") for name in _FILES}
     # The files in a folder are those of an own pass.
     texts |= {name.partition("/")[2]: text for name, text in finding.files.items() if "/" in name}
+    languages = {"program": _LANGUAGES.get(finding.source, "text"), "report.md": "markdown"}
     return {
         "number": finding.number,
         "heading": _heading(finding),
+        "opens_in": "explorer" if finding.source == GENERATED else "reproducer",
         "sources": [
-            [name, highlight(text, _LANGUAGES.get(name, PYTHON))]
+            [name, highlight(text, languages.get(name, PYTHON))]
             for name, text in texts.items()
             if text
         ],

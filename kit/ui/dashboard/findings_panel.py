@@ -1,4 +1,4 @@
-"""The dashboard's tabs: findings, the baseline, passes, coverage, and any bugs in the kit."""
+"""The dashboard's tabs: findings, the baseline, passes, support, coverage, and the kit's bugs."""
 
 import base64
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from kit.ui.dashboard import finding_rows, outcome
 from kit.ui.dashboard.store_watch import Contents
 
 FINDINGS, BASELINE, PASSES = "Findings", "Baseline", "Passes"
-COVERAGE, KIT_BUGS = "Coverage", "Kit bugs"
+SUPPORT, COVERAGE, KIT_BUGS = "Support", "Coverage", "Kit bugs"
 
 
 class FindingsPanel(Panel):
@@ -32,6 +32,8 @@ class FindingsPanel(Panel):
     #: Pairs of a heading and its lines, from the comparison with a baseline.
     sections = traitlets.List[list[Any]]().tag(sync=True)
     passes = traitlets.List[dict[str, Any]]().tag(sync=True)
+    #: The table of the importers' support. It is long, so it is sent only while its tab is open.
+    support = traitlets.Dict().tag(sync=True)
     #: The coverage plot, as a data URL.
     coverage = traitlets.Unicode().tag(sync=True)
     kit_bugs = traitlets.List[list[str]]().tag(sync=True)
@@ -42,6 +44,7 @@ class FindingsPanel(Panel):
         self._drawn: Contents | None = None
         self.react("search", self._match)
         self.react("chosen", self._detail)
+        self.react("tab", self._tabulate_support)
         self.actions["explore"] = lambda number: explore(self._numbered()[number])
 
     def show(self, contents: Contents) -> None:
@@ -54,13 +57,20 @@ class FindingsPanel(Panel):
             ]
             self.sections = outcome.comparison_sections(contents)
             self.passes = outcome.pass_rows(contents)
-            optional = {BASELINE: contents.comparison, PASSES: self.passes, KIT_BUGS: self.kit_bugs}
-            tabs = (FINDINGS, BASELINE, PASSES, COVERAGE, KIT_BUGS)
+            optional: dict[str, object] = {
+                BASELINE: contents.comparison,
+                PASSES: self.passes,
+                KIT_BUGS: self.kit_bugs,
+            }
+            has_only_models = contents.support and not contents.coverage.operators
+            optional |= {SUPPORT: contents.support, COVERAGE: not has_only_models}
+            tabs = (FINDINGS, BASELINE, PASSES, SUPPORT, COVERAGE, KIT_BUGS)
             self.tabs = [tab for tab in tabs if optional.get(tab, True)]
             if self.tab not in self.tabs:
                 self.tab = FINDINGS
             self._match()
             self._detail()
+            self._tabulate_support()
 
     def draw_coverage(self) -> None:
         """Draw the plot only if its tab is open, since that costs as much as several programs."""
@@ -73,6 +83,9 @@ class FindingsPanel(Panel):
             png, _ = plot_coverage(contents.coverage)._repr_png_()
             address = f"data:image/png;base64,{base64.b64encode(png).decode()}"
         self.coverage = address
+
+    def _tabulate_support(self) -> None:
+        self.support = outcome.support_table(self._contents) if self.tab == SUPPORT else {}
 
     def _match(self) -> None:
         words = self.search.casefold().split()

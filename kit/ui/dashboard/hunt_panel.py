@@ -11,6 +11,7 @@ from kit.errors import InputError
 from kit.hunter.campaign import hunt
 from kit.hunter.findings import Hunt
 from kit.hunter.runs import HuntRun
+from kit.hunter.sources import GENERATED, SOURCES, source_names
 from kit.hunter.store import Store
 from kit.hunter.trust import TrustedCode
 from kit.runner.options import OPTIONS
@@ -26,6 +27,11 @@ from kit.upstream.releases import release_of
 _DEFAULT_MINUTES = 10
 _EARLY = 50
 
+_SOURCES = {
+    GENERATED: ["generated", "Random Relay programs"],
+    "onnx": ["ONNX", "ONNX's node tests, through TVM's ONNX importer"],
+    "torch": ["PyTorch", "PyTorch's operator samples, through TVM's PyTorch importer"],
+}
 _SHOWN_IF_SET = ("random_schedules", "policy", "operators")
 
 
@@ -35,6 +41,8 @@ class HuntPanel(Panel):
 
     #: The values of the `count` and `minutes` fields.
     goal = traitlets.Dict().tag(sync=True)
+    #: The sources of programs that are ticked. A store's own cannot be changed.
+    sources = traitlets.List([GENERATED]).tag(sync=True)
     #: Whether this panel's own hunt is running. `state` also covers any other on the store.
     running = traitlets.Bool(False).tag(sync=True)
     state = traitlets.Dict().tag(sync=True)
@@ -74,6 +82,8 @@ class HuntPanel(Panel):
                 raise InputError(f"{name} must be a number, not {value!r}")
         self._options = {"workers": workers, "scheduler": scheduler, "examine": examine}
         self._options |= {"examine_known": examine_known, "max_findings": max_findings}
+        if "source" in plan and plan["source"] != self._plan.get("source"):
+            self.sources = list(source_names(plan["source"]))
         self._plan, self.trust = plan, trust
         run = self._watch.contents.run
         before, self._given = self._given, (count, minutes)
@@ -90,6 +100,9 @@ class HuntPanel(Panel):
         if (run := watch.contents.run) and run.phase_now.is_running:
             raise InputError(f"Another hunt is writing to {watch.path.name}. Wait for it to end.")
         plan = self._plan or (Hunt(watch.path, trust=self.trust).keywords() if watch.hunt else {})
+        if not self.sources:
+            raise InputError("Tick at least one source of programs.")
+        plan = {"source": self.sources} | plan if watch.hunt else plan | {"source": self.sources}
         self._before, self.running = run, True
         self._set_goal(count, minutes)
 
@@ -130,7 +143,10 @@ class HuntPanel(Panel):
                 text = "Stopping…"
             elif self.running and run == self._before:
                 text = "Checking the targets…"
-            given = ", ".join(keywords(self._plan)) or "the default settings"
+            given = {name: value for name, value in self._plan.items() if name != "source"}
+            settings = ", ".join(keywords(given)) or "the default settings"
+            if watch.hunt:
+                self.sources = watch.hunt.plan["source"]
             self.state = {
                 "verb": "Resume" if watch.hunt else "Start",
                 "elsewhere": place_of(live) if live and not self.running else "",
@@ -141,7 +157,9 @@ class HuntPanel(Panel):
                 "done": live.fraction_done(contents.tally.programs) if live else 0,
                 "store": watch.path.name,
                 "path": str(watch.path),
-                "plan": _format_plan(watch.hunt.plan) if watch.hunt else f"new, with {given}",
+                "plan": _format_plan(watch.hunt.plan) if watch.hunt else f"new, with {settings}",
+                "offered": {name: _SOURCES[name] for name in SOURCES},
+                "is_new": not watch.hunt,
             }
 
     def _set_goal(self, count: float | None, minutes: float | None) -> None:
@@ -152,10 +170,11 @@ class HuntPanel(Panel):
 def _format_plan(plan: dict[str, Any]) -> str:
     targets = (_format_target(**spec) for spec in plan["targets"])
     switches = {name: False for name in ("reduce", "catalogue") if not plan[name]}
-    chosen = {"random_passes": plan["random_passes"], **switches, **plan["settings"]}
+    chosen = {"random_passes": plan["random_passes"]} if GENERATED in plan["source"] else {}
+    chosen |= {**switches, **plan["settings"]}
     chosen |= {name: plan[name] for name in _SHOWN_IF_SET if plan.get(name)}
     chosen |= {"against": plan["against"]["tvm"]} if plan.get("against") else {}
-    return f"{', '.join(targets)} · {', '.join(keywords(chosen))}"
+    return " · ".join(filter(None, (", ".join(targets), ", ".join(keywords(chosen)))))
 
 
 def _format_target(target: str, tvm: str, version: str, **options: Any) -> str:

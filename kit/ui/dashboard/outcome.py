@@ -1,8 +1,11 @@
-"""What a hunt shows besides its findings: its light, its warnings, and what each pass changed."""
+"""What a hunt shows besides its findings: its light, what passes changed, and support."""
 
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from kit.hunter.baseline_report import Light
+from kit.hunter.support import OperatorSupport
 from kit.ui.dashboard.store_watch import Contents
 from kit.words import quantity
 
@@ -25,6 +28,29 @@ def comparison_sections(contents: Contents) -> list[list[Any]]:
         {"Ignored, since the baseline fails too": shared} if shared else {}
     )
     return [[heading, lines] for heading, lines in sections.items()]
+
+
+def support_table(contents: Contents) -> dict[str, Any]:
+    """Return a row for each operator, with a column for each TVM, or nothing without operators."""
+    tvms = sorted({row.tvm for row in contents.support if row.tvm}, reverse=True)
+    rows = []
+    for (source, operator), group in groupby(contents.support, attrgetter("source", "operator")):
+        by_tvm = {row.tvm: row for row in group}
+        cells = [_support_cell(by_tvm.get(tvm) or by_tvm.get(None)) for tvm in tvms]
+        reason = next((row.reason for row in by_tvm.values() if row.reason), "")
+        rows.append(
+            [{"text": source}, {"text": operator}, *cells, {"text": reason, "meaning": reason}]
+        )
+    return {"columns": ["source", "operator", *tvms, "reason"], "rows": rows} if rows else {}
+
+
+def _support_cell(row: OperatorSupport | None) -> dict[str, str]:
+    if not row:
+        return {"text": ""}
+    faults = f", {quantity(row.faults, 'fault')}" * bool(row.faults)
+    tone = "fault" if row.faults else "good" if row.support == "supported" else "neutral"
+    counts = f"{quantity(row.builds, 'build')}: {row.ok} ok, {row.unsupported} unsupported"
+    return {"text": row.support + faults, "tone": tone, "meaning": counts + faults}
 
 
 def pass_rows(contents: Contents) -> list[dict[str, Any]]:

@@ -29,6 +29,10 @@ class OverviewPanel(Panel):
         skipped = f", {tally.skipped:,} not built" if tally.skipped else ""
         known = sum(bool(finding.known) for finding in contents.findings)
         operators = len({name for name, _ in coverage.operators})
+        sampled = len({(row.source, row.operator) for row in contents.support if row.builds})
+        reach = [[f"{operators} of {len(ops.OPERATORS)}", "operators covered"]]
+        if contents.support:
+            reach[bool(operators) :] = [[f"{sampled:,}", "framework operators tried"]]
         with self.banner.handling(), self.hold_sync():
             self.totals = [
                 [f"{tally.programs:,}", f"programs in {span}{skipped}"],
@@ -37,7 +41,7 @@ class OverviewPanel(Panel):
                     f"{len(contents.findings):,}",
                     f"finding{'s' * (len(contents.findings) != 1)}, {known} known",
                 ],
-                [f"{operators} of {len(ops.OPERATORS)}", "operators covered"],
+                *reach,
             ]
             self.verdicts = _by_target(contents)
             shares = [finding.seconds / (tally.seconds or 1) for finding in contents.findings]

@@ -10,6 +10,7 @@ from kit.hunter.baseline_report import BaselineReport
 from kit.hunter.findings import Finding, Hunt, Tally
 from kit.hunter.firing import Firing
 from kit.hunter.runs import HuntRun
+from kit.hunter.support import OperatorSupport
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Contents:
     comparison: BaselineReport | None = None
     firings: list[Firing] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    support: list[OperatorSupport] = field(default_factory=list)
 
     @classmethod
     def of(cls, hunt: Hunt) -> "Contents":
@@ -34,9 +36,8 @@ class Contents:
         run, findings = hunt.last_run(), hunt.findings()
         first, again = (hunt.verdicts(kind).fillna("").to_dict("records") for kind in (False, True))
         found = cls(hunt.tally(), findings, first, again, hunt.coverage(), hunt.kit_bugs(), run)
-        return replace(
-            found, comparison=hunt.comparison(), firings=hunt.firings(), warnings=hunt.warnings()
-        )
+        found = replace(found, comparison=hunt.comparison(), firings=hunt.firings())
+        return replace(found, warnings=hunt.warnings(), support=hunt.operator_support())
 
 
 class _Stamp(NamedTuple):

@@ -9,7 +9,9 @@ from typing import Any
 import ipywidgets
 
 from kit.errors import InputError
+from kit.formats.relay.program import Program
 from kit.hunter.findings import Finding, Hunt
+from kit.hunter.sources import GENERATED
 from kit.runner.targets import target
 from kit.ui.base.panel import Banner
 from kit.ui.base.still import KeepsStill
@@ -19,6 +21,7 @@ from kit.ui.dashboard.hunt_panel import HuntPanel
 from kit.ui.dashboard.overview_panel import OverviewPanel
 from kit.ui.dashboard.store_watch import StoreWatch
 from kit.ui.explorer.widget import Explorer, explorer
+from kit.ui.reproducer.widget import Reproducer, reproducer
 
 _POLL_SECONDS = 1.0
 #: Reading blocks the hunt, so a large store is read less often.
@@ -48,6 +51,8 @@ class Dashboard(KeepsStill, ipywidgets.VBox):  # type: ignore[misc]
     def __init__(self, path: Path) -> None:
         #: The explorer for the finding that was opened last.
         self.explorer: Explorer | None = None
+        #: The same, for a finding in a model.
+        self.reproducer: Reproducer | None = None
         self._watch = StoreWatch(path)
         self._reading = threading.Lock()
         self._woken = threading.Event()
@@ -104,11 +109,15 @@ class Dashboard(KeepsStill, ipywidgets.VBox):  # type: ignore[misc]
 
     def _explore(self, finding: Finding) -> None:
         spec = self.hunt_panel.trusted_code().granted(finding.spec)
-        variant = target(spec.target, label=f"{spec.base}, as in finding {finding.number}")
-        failing = variant if spec.overrides or spec.workarounds else spec.base
-        self.explorer = explorer(finding.program, targets=[failing], tvm=spec.tvm)
+        if finding.source == GENERATED:
+            variant = target(spec.target, label=f"{spec.base}, as in finding {finding.number}")
+            failing = variant if spec.overrides or spec.workarounds else spec.base
+            program = Program.from_text(finding.text, f"finding-{finding.number}")
+            opened = self.explorer = explorer(program, targets=[failing], tvm=spec.tvm)
+        else:  # The reproducer asks before it runs a model that is Python.
+            opened = self.reproducer = reproducer(finding.text)
         self.hunt_panel.exploring = finding.number
-        self.children = [self._frame, self.explorer]
+        self.children = [self._frame, opened]
 
     def _leave_explorer(self) -> None:
         self.hunt_panel.exploring = 0

@@ -1,13 +1,13 @@
 """The table of verdicts by version and pipeline, and the findings for the selected cell."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import traitlets
 
 from kit.reproduce.localise import Localisation
 from kit.reproduce.survey import Survey, SurveyLine, outcome
-from kit.semantics.verdict import Verdict
 from kit.ui.base import verdicts
 from kit.ui.base.installing import InstallingPanel, format_version
 from kit.ui.base.panel import Banner, view_files, view_script
@@ -108,8 +108,7 @@ class SurveyPanel(InstallingPanel):
 
     def _localise(self, survey: Survey, cell: SurveyCell) -> None:
         def work(task: Task) -> None:
-            for found in survey.localise(*cell, task.stop):
-                task.deliver(self._take, cell, found)
+            survey.localise(*cell, task.stop, partial(task.deliver, self._take, cell))
 
         def end() -> None:
             self._pending = None
@@ -185,12 +184,9 @@ class SurveyPanel(InstallingPanel):
             "known": row.known,
         }
         if found:
-            finding["pass"] = [found.blame.headline, *found.blame.evidence]
+            finding["pass"] = [*filter(None, (found.blame.headline, *found.blame.evidence))] or None
             finding["node"] = found.node_lines or None
             finding["has_diff"] = bool(found.trace)
         if cell in (self._pending, self._surveyed) and not (found and found.is_complete):
-            has_node = found and row.verdict is Verdict.MISMATCH
-            finding["doing"] = (
-                f"Looking for the {'first wrong node' if has_node else 'guilty pass'}…"
-            )
+            finding["doing"] = f"{found.doing if found else 'Looking for the guilty pass'}…"
         return finding

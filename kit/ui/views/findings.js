@@ -39,14 +39,14 @@ function sourceView(sources) {
   return h("div", { class: "rl-sources" }, h("div", { role: "tablist" }, tabs), text);
 }
 
-function detailParts(model, { number, heading, sources, message, facts, files }) {
+function detailParts(model, { number, heading, opens_in: opensIn, sources, message, facts, files }) {
   const explore = () => ask(model, "explore", { number });
   return [
     h(
       "div",
       { class: "rl-row" },
       h("b", { class: "rl-gap rl-clipped", title: heading }, heading),
-      button("Open in explorer", "Draw this program, with the failing target ticked", explore, { class: "rl-primary" }),
+      button(`Open in ${opensIn}`, "Draw this program, ready to run again", explore, { class: "rl-primary" }),
       files.map(downloadButton),
       button("×", "Close", () => store(model, "chosen", 0), { "aria-label": "close the finding" }),
     ),
@@ -69,6 +69,12 @@ function passTable(rows) {
   return h("table", { "aria-label": "programs that each pass changed" }, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows.map(line)));
 }
 
+function supportTable({ columns, rows }) {
+  const headings = columns.map((label) => h("th", { scope: "col" }, label));
+  const line = (cells) => h("tr", {}, cells.map((cell) => h("td", {}, cellPart(cell))));
+  return h("table", { "aria-label": "operators that each TVM imports" }, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows.map(line)));
+}
+
 function render({ model, el }) {
   const tabs = h("div", { class: "rl-row rl-gap", role: "tablist" });
   const search = h("input", { type: "text", placeholder: "Search the findings", title: "Searches causes, messages and programs", "aria-label": "search" });
@@ -80,14 +86,16 @@ function render({ model, el }) {
   const details = h("div", { class: "rl-opened" });
   const [coverage, bugs] = [h("div", { class: "rl-covered", tabindex: 0 }), h("div", { class: "rl-bugs" })];
   const [baseline, passes] = [h("div", { class: "rl-compared", tabindex: 0 }), h("div", { class: "rl-fired", tabindex: 0 })];
+  const support = h("div", { class: "rl-support", tabindex: 0 });
   const pages = {
     Findings: [search, shown, h("div", { class: "rl-table" }, table, nothing), details],
     Baseline: [baseline],
     Passes: [passes],
+    Support: [support],
     Coverage: [coverage],
     "Kit bugs": [bugs],
   };
-  mount(el, "findings", h("div", { class: "rl-row" }, tabs, shown, search), ...pages.Findings.slice(2), baseline, passes, coverage, bugs);
+  mount(el, "findings", h("div", { class: "rl-row" }, tabs, shown, search), ...pages.Findings.slice(2), baseline, passes, support, coverage, bugs);
 
   const drawTabs = () => {
     const open = model.get("tab");
@@ -127,6 +135,7 @@ function render({ model, el }) {
     baseline.replaceChildren(...(all.length ? lists : [none]));
   });
   watch(model, "passes", (rows) => passes.replaceChildren(passTable(rows)));
+  watch(model, "support", (table) => support.replaceChildren(...(table.rows ? [supportTable(table)] : [])));
   watch(model, "coverage", (src) => {
     const waiting = h("p", { class: "rl-nothing" }, "The coverage plot appears once the store has programs.");
     coverage.replaceChildren(src ? h("img", { src, width: 1000, alt: "constructs and operators that the programs cover" }) : waiting);

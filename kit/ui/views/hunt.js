@@ -10,7 +10,13 @@ function render({ model, el }) {
   const stop = button("Stop", "Stop now, and keep the results so far", () => ask(model, "stop"), {
     "aria-label": "stop hunting",
   });
-  const back = button("← Findings", "Close the explorer", () => ask(model, "back"));
+  const back = button("← Findings", "Go back to the list of findings", () => ask(model, "back"));
+  const ticked = () => boxes.filter((box) => box.checked).map((box) => box.value);
+  const sources = Object.entries(model.get("state").offered ?? {}).map(([value, [label, title]]) => {
+    const box = h("input", { type: "checkbox", value, onchange: () => store(model, "sources", ticked()) });
+    return h("label", { title }, box, label);
+  });
+  const boxes = sources.map((label) => label.firstChild);
   const progress = h("progress", { "aria-label": "progress of the hunt" });
   const status = h("span", { role: "status" });
   const elsewhere = h("span", { class: "rl-elsewhere" });
@@ -24,6 +30,7 @@ function render({ model, el }) {
     stop,
     h("label", {}, "up to", fields.count, "programs,"),
     h("label", {}, "for", fields.minutes, "minutes"),
+    h("span", { class: "rl-row rl-origins", role: "group", "aria-label": "sources of programs" }, "from", sources),
     h("span", { class: "rl-row rl-gap rl-plan" }, name, plan),
     h("div", { class: "rl-standing" }, progress, light, status, elsewhere, warnings),
   );
@@ -40,6 +47,7 @@ function render({ model, el }) {
     progress.hidden = !isLive;
     elsewhere.textContent = state.elsewhere;
     for (const input of Object.values(fields)) input.disabled = isLive;
+    for (const box of boxes) box.disabled = isLive || !state.is_new;
     if (state.done) progress.value = state.done;
     else progress.removeAttribute("value");
     status.textContent = state.text || "No hunt is running.";
@@ -50,6 +58,7 @@ function render({ model, el }) {
   };
   watch(model, "state", draw);
   watch(model, "running", draw);
+  watch(model, "sources", (names) => boxes.forEach((box) => (box.checked = names.includes(box.value))));
   watch(model, "goal", (limits) => {
     const shown = goal();
     for (const [key, input] of Object.entries(fields)) if (shown[key] !== limits[key]) input.value = limits[key] ?? "";

@@ -1,17 +1,4 @@
-import os
-from importlib.util import find_spec
-
 import pytest
-
-
-@pytest.fixture
-def torch():
-    if not find_spec("torch"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PyTorch is not installed")
-    import torch
-
-    torch.manual_seed(0)
-    return torch
 
 
 @pytest.fixture

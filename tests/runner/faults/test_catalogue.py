@@ -34,25 +34,24 @@ def limit_for(fault):
 
 def parameter(fault):
     """A fault that the kit's own TVM lacks needs another to be installed."""
-    return pytest.param(fault, id=fault.name, marks=marks_for(max(fault.versions), hangs(fault)))
+    is_slow = hangs(fault) or fault.importer == "torch"
+    return pytest.param(fault, id=fault.name, marks=marks_for(max(fault.versions), is_slow))
 
 
 each_fault = pytest.mark.parametrize("fault", [*map(parameter, known_faults())])
 
 
 @pytest.fixture
-def target(fault, need_tvm):
+def target(fault, need_tvm, request):
+    if fault.importer == "torch":
+        request.getfixturevalue("torch")
     return kit.target(fault.target, tvm=need_tvm(max(fault.versions)), **fault.options)
-
-
-def program_of(fault):
-    return Program.from_text(fault.program_path.read_text(), fault.name)
 
 
 @pytest.mark.sweep(every=3)
 @each_fault
 def test_minimal_program_shows_the_fault_and_passes_with_its_workaround(fault, target):
-    asked, *worked_around = stream([program_of(fault)], [target], timed=False, **limit_for(fault))
+    asked, *worked_around = stream([fault.program()], [target], timed=False, **limit_for(fault))
     assert asked.verdict.is_fault
     assert (asked.verdict == "mismatch") == (fault.signature.verdicts[0] == "mismatch")
     assert (asked.known, asked.stepped_around) == (fault.name, False)
@@ -66,13 +65,14 @@ def test_minimal_program_shows_the_fault_and_passes_with_its_workaround(fault, t
 @each_fault
 def test_fault_shows_without_the_kit(fault, target):
     """Its exported script, run by itself in a fresh process, fails in the same way."""
-    confirmation = kit.export(program_of(fault), target, **limit_for(fault)).confirmation
+    confirmation = kit.export(fault.program(), target, **limit_for(fault)).confirmation
     assert confirmation.confirmed, confirmation.output
 
 
 def test_a_fault_is_confirmed_by_a_workaround_or_by_a_conclusive_message():
     for fault in known_faults():
-        assert fault.workaround or fault.signature.conclusive, fault.name
+        is_wrong_result = fault.importer and "mismatch" in fault.signature.verdicts
+        assert fault.workaround or fault.signature.conclusive or is_wrong_result, fault.name
         assert fault.signature.message or not fault.signature.conclusive, fault.name
 
 
