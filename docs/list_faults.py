@@ -13,7 +13,8 @@ INTRODUCTION = """\
 This is the kit's catalogue of problems in TVM. When a failure matches one of them, the kit
 [names it in the row](verdicts.md#known-faults), and tries again with a workaround if there is one.
 A *missing feature* is something that TVM does not implement and rejects with an error. Every other
-entry is a bug. A fault in models has no workaround, and lies in the importer unless it says otherwise.
+entry is a bug. A fault in models lies in the importer unless it says otherwise, and has no
+workaround.
 
 {contents}
 

@@ -14,6 +14,7 @@ from kit.formats.traits import Traits
 from kit.ir import nodes as n
 from kit.ir.types import TensorType
 from kit.ops.conventions import judging_floats
+from kit.ops.tensor import Array
 from kit.semantics.budget import cancellable
 from kit.semantics.inputs import GivenInputs, Inputs, checked_sets, seeded_without_reference
 from kit.semantics.interpreter import Evaluation, evaluate
@@ -193,6 +194,10 @@ class Subject(Displayable):
 
         `refusal` is the error's class and message. None means that the error may be a fault.
         """
+        return None
+
+    def prepared_outputs(self, inputs: Inputs) -> Sequence[Array] | None:
+        """Return a model's outputs once its own framework has prepared it for TVM, if it does."""
         return None
 
     def expected(self, inputs: Inputs, check_cancel: Callable[[], None]) -> Evaluation | None:

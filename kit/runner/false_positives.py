@@ -321,6 +321,15 @@ def _may_forbid_its_inputs(evidence: Evidence) -> Reason | None:
     return _invalid(f"The unoptimised build also fails, {guess}")
 
 
+def _framework_disagrees_with_itself(evidence: Evidence) -> Reason | None:
+    run, program = evidence.run, evidence.program
+    outputs = run and evidence.row.mismatch and program.prepared_outputs(run.inputs)
+    if not (run and outputs and run.judged(outputs).verdict.is_fault):
+        return None
+    text = f"{program.traits.framework} changes the result when it decomposes the model for TVM"
+    return Reason(ReasonKind.NO_ORACLE, text)
+
+
 def _breaks_a_precondition(evidence: Evidence) -> Reason | None:
     broken = evidence.row.broken_precondition
     return _invalid(f"The schedule may be to blame, at {broken}") if broken else None
@@ -460,6 +469,7 @@ FILTERS: tuple[Callable[[Evidence], Reason | None], ...] = (
     _changes_the_meaning,
     _is_near_the_users_values,
     _may_forbid_its_inputs,
+    _framework_disagrees_with_itself,
     _reassociates,
     _reassociates_special_values,
     _approximates,

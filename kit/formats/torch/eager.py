@@ -63,12 +63,14 @@ class Eager:
         forward = TorchFunction.of(described["forward"])
         return TorchGraph(forward, weights, types), arrays[len(names) :]
 
-    def run(self, input_sets: Sequence[Inputs], nudge: float | None = None) -> EagerRuns:
+    def run(
+        self, input_sets: Sequence[Inputs], nudge: float | None = None, decomposed: bool = False
+    ) -> EagerRuns:
         """Run the first set. Given the size of a perturbation, make the other runs too."""
         with self._folder() as folder:
             for at, inputs in enumerate(input_sets):
                 np.savez(folder / f"in{at}.npz", *inputs.values())
-            options = {"sets": len(input_sets), "nudge": nudge}
+            options = {"sets": len(input_sets), "nudge": nudge, "decomposed": decomposed}
             facts = self._call("oracle_probe", "run_eagerly", folder, **options)
             runs = {file.stem: _loaded(file) for file in sorted(folder.glob("[!i]*.npz"))}
         neighbours = [runs.pop(name) for name in list(runs) if name.startswith("near")]

@@ -107,13 +107,19 @@ class TorchModel(ImportedModel):
         answer = self._answer(inputs)
         return answer.why if answer.is_invalid else self._why_undecomposable
 
-    @property
-    def why_unfit_as_a_sample(self) -> str | None:
-        """Why a failure on the example might not be TVM's."""
+    def why_unfit_as_a_sample(self, is_standard: bool) -> str | None:
+        """Say why a failure might not be TVM's. `is_standard` is whether PyTorch tests it so."""
         answer = self._answer(self.example)
-        if answer.met_nan:
+        if answer.met_nan and not is_standard:
             return "An operator returns NaN, so the inputs may be outside its domain"
         return answer.why if answer.is_invalid else None
+
+    def prepared_outputs(self, inputs: Inputs) -> Sequence[Array] | None:
+        try:
+            ordered = {name: inputs[name] for name in self.input_types}
+            return self._eager().run([ordered], decomposed=True).outputs
+        except Failure:
+            return None
 
     def decomposed(self) -> TorchGraph | None:
         """Return the graph that TVM's importer converts, unless PyTorch fails to make it."""

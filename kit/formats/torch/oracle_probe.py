@@ -22,11 +22,13 @@ UNINITIALISED = re.compile(r"aten\.(new_)?empty")
 CASTS = re.compile(r"aten\.(to|_to_copy|type_as)\.")
 
 
-def program_in(folder: str) -> Any:
-    archive = Path(folder, "model.pt2")
-    if archive.exists():
-        return torch.export.load(archive)
-    return runpy.run_path(f"{folder}/model.py")["program"]
+def program_in(folder: str, decomposed: bool = False) -> Any:
+    """Decomposing is PyTorch's own part of what TVM's importer does."""
+    if (archive := Path(folder, "model.pt2")).exists():
+        program = torch.export.load(archive)
+    else:
+        program = runpy.run_path(f"{folder}/model.py")["program"]
+    return program.run_decompositions() if decomposed else program
 
 
 def array_of(value: Any) -> Any:
@@ -158,7 +160,7 @@ class EagerModel:
             torch.set_default_dtype(torch.float32)
 
 
-def run_eagerly(folder: str, sets: int, nudge: float | None) -> dict[str, Any]:
+def run_eagerly(folder: str, sets: int, nudge: float | None, decomposed: bool) -> dict[str, Any]:
     """Run the first input set, and given a `nudge` whatever shows how far it can be trusted.
 
     The other sets are perturbed copies. Each run's outputs are saved under the run's name.
@@ -169,7 +171,7 @@ def run_eagerly(folder: str, sets: int, nudge: float | None) -> dict[str, Any]:
 
     torch.manual_seed(0)
     inputs, *nearby = (list(np.load(f"{folder}/in{at}.npz").values()) for at in range(sets))
-    model, checking = EagerModel(program_in(folder)), Checking(0)
+    model, checking = EagerModel(program_in(folder, decomposed)), Checking(0)
     save("eager", model.run(inputs, checking))
     if nudge is not None:
         if checking.has_choices:
@@ -186,8 +188,7 @@ def run_eagerly(folder: str, sets: int, nudge: float | None) -> dict[str, Any]:
 
 
 def decompose(folder: str) -> None:
-    """Do PyTorch's own part of what TVM's importer does."""
-    program_in(folder).run_decompositions()
+    program_in(folder, decomposed=True)
 
 
 def save_archive(folder: str) -> None:

@@ -18,8 +18,7 @@ IMPLIED = ("aten._assert_tensor_metadata.default",)
 
 
 def describe(folder: str, taken: list[str], decomposed: bool = False) -> dict[str, Any]:
-    program = program_in(folder)
-    return described(program.run_decompositions() if decomposed else program, folder, taken)
+    return described(program_in(folder, decomposed), folder, taken)
 
 
 def described(program: Any, folder: str, taken: list[str]) -> dict[str, Any]:
@@ -111,7 +110,7 @@ class FunctionReader:
             "modules": [
                 [" ".join(path.split()), str(kind).rpartition(".")[2]]
                 for path, kind in stack
-                if path
+                if path and not path.startswith("_empty_nn_module_stack")
             ],
             "functions": [
                 self.inner(given) for given in node.all_input_nodes if given.op == "get_attr"

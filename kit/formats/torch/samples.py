@@ -37,6 +37,6 @@ class TorchSampler(Sampler):
         except Failure as failure:
             raise InputError(f"PyTorch fails on the sample: {failure.message}") from None
         model = TorchModel.described(*read, name).with_example()
-        if doubt := model.why_unfit_as_a_sample:
+        if doubt := model.why_unfit_as_a_sample(is_standard=not variations):
             raise InputError(doubt)
         return model
