@@ -26,8 +26,6 @@ from kit.semantics.reasons import ReasonKind
 
 _RANDOM = re.compile("Random|Bernoulli|Multinomial")
 _FLOATS = {"BFLOAT16": "bfloat16", "FLOAT16": "float16", "FLOAT": "float32", "DOUBLE": "float64"}
-#: By default, ONNX has these compute their statistics in float32, whatever their dtype.
-_STASHING = ("GroupNormalization", "LayerNormalization", "RMSNormalization")
 _WEIGHT_NUDGES = 2
 _WIDENED = Uncertainty(f"{RUNTIME} widens narrow floats to float32, and {REFERENCE} has no result")
 
@@ -173,10 +171,20 @@ def _is_random(oracles: Oracles, inputs: Inputs) -> bool:
 
 
 def float_dtypes(proto: Any) -> frozenset[str]:
-    stashes = ["float32"] * any(node.op_type in _STASHING for node in nodes_in(proto))
-    return frozenset(dtype for part in messages_in(proto) for dtype in _floats_of(part)).union(
-        stashes
-    )
+    found = {dtype for part in messages_in(proto) for dtype in _floats_of(part)}
+    is_narrowed = "float64" in found and any(map(_is_defined_in_float32, nodes_in(proto)))
+    return frozenset(found | {"float32"} if is_narrowed else found)
+
+
+def _is_defined_in_float32(node: Any) -> bool:
+    """Float attributes are float32, and so are the constants and statistics in ONNX's functions."""
+    from onnx import defs
+
+    if not defs.has(node.op_type, node.domain):
+        return False
+    schema = defs.get_schema(node.op_type, node.domain)
+    has_floats = any(attribute.type.name == "FLOAT" for attribute in schema.attributes.values())
+    return has_floats or schema.has_context_dependent_function
 
 
 def _floats_of(part: Any) -> list[str]:

@@ -40,7 +40,8 @@ class OnnxSampler(Sampler):
         may_expand = Variation.CHAIN in variations and rng.random() < 1 / 2
         tests = [test for test in tests if ("_expanded" in test.name) == may_expand] or tests
         [chosen] = rng.choices(tests, list(map(_weight, tests)))
-        test = NodeTest(chosen.model, chosen.data_sets[0][0], rng)
+        inputs, outputs = chosen.data_sets[0]
+        test = NodeTest(chosen.model, inputs, outputs, rng)
         made = [variation for variation in Variation if variation in variations]
         made = [variation for variation in made if test.vary(variation)]
         model = test.model(name)

@@ -11,13 +11,15 @@ import numpy as np
 from kit.errors import InputError
 from kit.formats.onnx.model import OnnxModel
 from kit.formats.sampling import Variation
-from kit.ir.types import ANY, DTYPES
+from kit.ir.types import ANY, DTYPES, FLOATS
 from kit.ops.tensor import Array
 
 #: After these, the outputs are still those that the standard gives for the test.
 KEEP_THE_RESULT = frozenset({Variation.CONSTANT, Variation.COMPUTED_SHAPE, Variation.DYNAMIC})
 #: ONNX Runtime promises nothing for an older one.
 _OLDEST_OPSET = 7
+#: The first opset that defines negative axes and indices.
+_COUNTS_FROM_THE_END = 11
 #: The largest tensor that is made only so that `Shape` can read its extents.
 _MOST_ELEMENTS = 10_000
 #: Floats are scaled by this before they are rounded, since most tests draw them near zero.
@@ -39,11 +41,14 @@ def is_plain(value: Any) -> bool:
 class NodeTest:
     """A copy of a test. An input that the kit cannot pass is stored, or built by a node."""
 
-    def __init__(self, model: Any, inputs: Sequence[Any], rng: random.Random) -> None:
+    def __init__(
+        self, model: Any, inputs: Sequence[Any], outputs: Sequence[Any], rng: random.Random
+    ) -> None:
         self._proto, self._rng = copy.deepcopy(model), rng
         self._graph = graph = self._proto.graph
         self._is_single = len(graph.node) == 1
         self._node = graph.node[-1]
+        self._result = _unpacked(outputs[0])
         #: The value of each input and weight, and the shape with which each input is declared.
         self._values: dict[str, Array] = {}
         self._shapes: dict[str, tuple[int, ...]] = {}
@@ -155,6 +160,9 @@ class NodeTest:
             return False
         chosen = self._rng.choice([*choices[:1] * len(choices), *choices])
         dtypes = [dtype for dtype in DTYPES if _spelled(dtype) in allowed[chosen]]
+        # ONNX does not say how a float attribute is rounded if the operands are integers.
+        if any(attribute.type.name == "FLOAT" for attribute in schema.attributes.values()):
+            dtypes = [dtype for dtype in dtypes if dtype in FLOATS]
         dtype = self._rng.choice(dtypes or ["float32"])
         for name in (name for name, variable in variables.items() if variable == chosen):
             self._set(name, _converted(self._values[name], np.dtype(dtype)))
@@ -166,7 +174,10 @@ class NodeTest:
 
         node, present = self._node, self._schema().since_version
         forms = (form for form in defs.get_all_schemas_with_history() if form.name == node.op_type)
-        versions = {max(form.since_version, _OLDEST_OPSET) for form in forms} - {present}
+        integers = [array.ravel() for array in self._values.values() if array.dtype.kind == "i"]
+        integers += [np.array([attribute.i, *attribute.ints]) for attribute in node.attribute]
+        oldest = _COUNTS_FROM_THE_END if any((x < 0).any() for x in integers) else _OLDEST_OPSET
+        versions = {max(form.since_version, oldest) for form in forms} - {present}
         if node.domain or not versions:
             return False
         names = [parameter.name for parameter in self._schema().inputs]
@@ -183,6 +194,8 @@ class NodeTest:
 
     def _count_axes_from_the_end(self) -> bool:
         rank = next((array.ndim for array in self._values.values()), 0)
+        if any(not x.domain and x.version < _COUNTS_FROM_THE_END for x in self._proto.opset_import):
+            return False
         before = self._node.SerializeToString()
         for attribute in self._node.attribute:
             if attribute.name == "axis" and attribute.i >= 0:
@@ -197,8 +210,14 @@ class NodeTest:
         return bool(names) or before != self._node.SerializeToString()
 
     def _make_a_scalar(self) -> bool:
+        """Vary only an elementwise operator, since the oracles accept scalars that ONNX forbids."""
         names = [name for name in self._shapes if self._values[name].size]
-        for name in self._rng.sample(names, self._rng.choice([bool(names), len(names)])):
+        shapes = {array.shape for array in self._values.values()}
+        if "multidirectional" in (self._schema().doc or "").lower():
+            names = self._rng.sample(names, self._rng.choice([bool(names), len(names)]))
+        elif len(self._graph.output) > 1 or shapes != {getattr(self._result, "shape", None)}:
+            return False
+        for name in names:
             self._set(name, np.asarray(self._values[name].flat[0]))
         return bool(names)
 

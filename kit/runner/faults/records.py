@@ -177,7 +177,7 @@ class KnownFault:
             self.importer
             and self.signature.fits(row, evidence.case.program, evidence.build)
             and (not row.mismatch or self.wrong_result.admits(row))
-            and self.trigger.is_at(calls, at)
+            and self.trigger.is_at(calls, at, evidence.case.program)
         )
 
     def predicts(self, evidence: FaultEvidence) -> bool:

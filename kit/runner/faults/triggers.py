@@ -8,6 +8,7 @@ from functools import partial
 from kit.backends.operator_rewrites import Calls, holds
 from kit.backends.styles.names import Style
 from kit.formats.model_calls import ModelCalls
+from kit.formats.subject import Subject
 from kit.ir import nodes as n
 from kit.ir.types import TensorType, is_dynamic
 from kit.runner.faults.evidence import FaultEvidence
@@ -45,14 +46,15 @@ class Trigger:
             and (not self.pattern or any(True for _ in PATTERNS[self.pattern](evidence)))
         )
 
-    def is_at(self, calls: ModelCalls, at: int) -> bool:
-        """Whether that call of a model matches one of `calls`."""
+    def is_at(self, calls: ModelCalls, at: int, model: Subject) -> bool:
+        """Whether that call of the model matches one of `calls`."""
         operator = calls.operators[at]
         kinds = [
             kind for kind in self.calls if any(map(partial(fnmatchcase, operator), kind.operators))
         ]
         facts = calls.facts(at) if kinds else None
-        return facts is not None and any(holds(kind.when, op=operator, **facts) for kind in kinds)
+        about = {"op": operator, "dynamic": any(map(is_dynamic, model.input_types.values()))}
+        return facts is not None and any(holds(kind.when, **facts | about) for kind in kinds)
 
     def sites(self, evidence: FaultEvidence) -> list[Site]:
         """Return the matching calls and the pattern's sites, which are where the fault occurs."""

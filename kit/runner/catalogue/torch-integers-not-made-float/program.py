@@ -1,0 +1,10 @@
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x.sin()
+
+
+example = (torch.tensor([1, 2]),)
+program = torch.export.export(Model(), example)
