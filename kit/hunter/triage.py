@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from kit.errors import NoTvm
+from kit.formats.registry import format_of
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.hunter.baselines import ComparingRunner, HuntBaseline
@@ -17,7 +18,7 @@ from kit.hunter.plan import HuntPlan
 from kit.hunter.records import Occurrence, Provenance, Slowdown, Status, Triage
 from kit.hunter.rounds import in_rounds
 from kit.hunter.slowdowns import retimed
-from kit.hunter.sources import GENERATED
+from kit.hunter.sources import GENERATED, text_file_of
 from kit.reproduce.export import repro_of
 from kit.reproduce.reduction import shrunk
 from kit.reproduce.signature import signature_of
@@ -185,12 +186,13 @@ def _explained(runner: Runner, trial: Trial) -> Trial:
 def _exported(runner: Runner, trial: Trial, first: Occurrence) -> tuple[Triage, bool]:
     """Return the triage of a failure that is steady, and whether its script was confirmed."""
     spec, repro = TargetSpec.of(trial.target), repro_of(runner, trial)
+    text = trial.program.stored_text()
     found = Triage(
         Status.SHORTCUT_ONLY if spec.shortcut else Status.CONFIRMED,
         IsolatedFailure(spec, trial.row, first.known).occurrence(first.cause),
-        trial.program.stored_text(),
+        text,
         trial.program.node_count,
         {version.label: version.outcome for version in repro.trial.versions},
-        {name: contents.decode() for name, contents in repro.files().items()},
+        {text_file_of(format_of(trial.program).name): text, **repro.texts()},
     )
     return found, repro.confirmed

@@ -93,17 +93,20 @@ class Repro:
         return f"{row.verdict} in {row.stage}: {where}{known}"
 
     def files(self) -> dict[str, bytes]:
+        form = self.program.form
+        program = {f"program{form.suffix}": self.program.render(form.name)}
+        return program | {name: text.encode() for name, text in self.texts().items()}
+
+    def texts(self) -> dict[str, str]:
+        """Return the files other than the program's own, which may be binary."""
         sets = [{name: array_to_json(inputs[name]) for name in inputs} for inputs in self.inputs]
-        texts = {
+        return {
             "inputs.json": json.dumps(sets[0] if len(sets) == 1 else sets) + "\n",
             "repro.py": self.script,
             "test_repro.py": self.test,
             "report.md": self.report,
             **carried_files(self.trial.build),
         }
-        form = self.program.form
-        program = {f"program{form.suffix}": self.program.render(form.name)}
-        return program | {name: text.encode() for name, text in texts.items()}
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
         """Write the files. Only `overwrite` replaces existing ones, and never an own pass."""

@@ -188,3 +188,16 @@ def test_a_long_sum_may_be_added_in_sequence():
     assert row_of(model, inputs=inputs).verdict == "inconclusive"
     expected = model.expected(inputs, lambda: None)
     assert compare_outputs(expected, [np.array(0.103, "float32")]).verdict == "mismatch"
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "(double[2] x) => (double[2] y) { y = LeakyRelu (x) }",
+        '(double[2] x) => (double[2] y) { y = Gelu <approximate = "tanh"> (x) }',
+        "(int64[2] x) => (float8e4m3fn[2] y) { y = Cast <to = 17> (x) }",
+    ],
+)
+def test_float32_constants_and_float8_outputs_are_no_fault(graph):
+    model = kit.parse(f'<ir_version: 10, opset_import: ["" : 21]> main {graph}')
+    assert kit.run(model, "llvm", {"x": [-3, 1]}, timed=False).verdict[0] in ("ok", "inconclusive")

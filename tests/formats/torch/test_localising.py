@@ -1,5 +1,7 @@
 """From a wrong model to its wrong layer, and to a few lines of PyTorch."""
 
+import threading
+
 import pytest
 
 import kit
@@ -61,3 +63,18 @@ def test_an_importers_error_reduces_past_branches_and_dynamic_extents(torch, mod
     assert (reduced.row.stage, reduced.program.constructs) == ("parse", {"aten.exp"})
     assert reduced.confirmed
     assert reduced.trial.blame == ("TVM's PyTorch importer fails, before any pass.",)
+
+
+def test_stop_keeps_the_node_that_has_been_found(network):
+    stop, steps = threading.Event(), []
+
+    def progress(found):
+        steps.append(found.doing)
+        if found.node:
+            stop.set()
+
+    found = kit.localise(kit.from_torch(*network), "llvm", progress=progress, stop=stop)
+    assert any("suspect nodes" in step for step in steps)
+    assert (found.stopped, found.blames_importer) == (True, None)
+    assert "scale (Case)" in found.lines[0]
+    assert "was stopped" in found.lines[-1]

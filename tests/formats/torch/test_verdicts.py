@@ -104,3 +104,11 @@ def test_a_run_leaves_no_state_in_the_model(torch, module_of):
     program = kit.from_torch(model, torch.ones(2))
     assert verdict_on(program, np.float32([1, 1])) == "ok"
     assert verdict_on(program, np.float32([2, 2])) == "mismatch"
+
+
+def test_tvm_is_not_blamed_where_pytorchs_decomposition_changes_the_result(torch, module_of):
+    model = module_of(lambda self, x, y: torch.nn.functional.soft_margin_loss(x, y))
+    program = kit.from_torch(model, (torch.ones(2).half(), torch.ones(2).double()))
+    row = kit.run(program, "llvm", timed=False).iloc[0]
+    assert row.verdict == "inconclusive"
+    assert "when it decomposes the model" in row.message
