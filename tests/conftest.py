@@ -53,6 +53,15 @@ def need_tvm():
     return need
 
 
+@pytest.fixture(scope="session")
+def gpu():
+    """Skips the test unless `cuda` runs programs on this machine."""
+    program = Program.from_text("def @main(%x: float32) { abs(%x) }")
+    (row,) = stream([program], ["cuda"], timed=False)
+    if row.verdict == "compiled":
+        pytest.skip(row.message)
+
+
 @pytest.fixture(params=SAMPLES, ids=lambda folder: folder.name)
 def sample(request):
     """Each sample's folder, with `program.relay`, `inputs.json` and `expected.json`."""

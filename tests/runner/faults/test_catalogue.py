@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -45,6 +46,8 @@ each_fault = pytest.mark.parametrize("fault", [*map(parameter, known_faults())])
 def target(fault, need_tvm, request):
     if fault.importer == "torch":
         request.getfixturevalue("torch")
+    if fault.target == "cuda" and re.fullmatch(fault.signature.stage, "run"):
+        request.getfixturevalue("gpu")
     return kit.target(fault.target, tvm=need_tvm(max(fault.versions)), **fault.options)
 
 
@@ -55,7 +58,8 @@ def test_minimal_program_shows_the_fault_and_passes_with_its_workaround(fault, t
     assert asked.verdict.is_fault
     assert (asked.verdict == "mismatch") == (fault.signature.verdicts[0] == "mismatch")
     assert (asked.known, asked.stepped_around) == (fault.name, False)
-    passed = "compiled" if fault.target in GPU_LANGUAGES else "ok"
+    is_only_built = fault.target in GPU_LANGUAGES and not any(row.outputs for row in worked_around)
+    passed = "compiled" if is_only_built else "ok"
     wanted = [(passed, fault.name, True)] if fault.workaround else []
     assert [(row.verdict, row.known, row.stepped_around) for row in worked_around] == wanted
 
