@@ -24,6 +24,7 @@ from kit.semantics.expected import JUDGE
 from kit.semantics.mismatches import ChangedInput, WrongCount, WrongType, WrongValue
 from kit.semantics.verdict import Verdict
 from kit.upstream import stages
+from kit.workers.host import host_cuda
 from kit.workers.symptoms import in_full
 
 #: GitHub allows 65,536 characters in an issue.
@@ -91,6 +92,7 @@ def report_text(trial: Trial, confirmation: Confirmation) -> str:
         blame=[_shortened(_without_private_paths(line), _LONGEST_MESSAGE) for line in trial.blame],
         faults=[fault for fault in known_faults() if fault.name in trial.known_faults],
         system=f"{platform.system()} {platform.machine()}",
+        cuda=trial.build.target["kind"] == "cuda" and host_cuda(),
         fingerprint=trial.versions[0].fingerprint if trial.versions else None,
         versions=version_lines(trial),
         confirmation=confirmation,

@@ -1,12 +1,15 @@
-"""Tests of the GPU targets with no GPU visible."""
+"""Tests of the GPU targets. Those that ask for the fixture `gpu` are skipped without one."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
+import kit
 from kit.backends.script import script_for
 from kit.runner.targets import target
 from kit.semantics.typed import TypedProgram
@@ -17,20 +20,14 @@ needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="There is no nv
 
 
 @pytest.fixture
-def run_with_nvcc(run_text, monkeypatch, tmp_path):
-    """Run on `cuda` in a worker whose nvcc is the given shell script, or that has no nvcc."""
+def run_with(run_text, monkeypatch):
+    """Run on `cuda` in a worker that has these environment variables."""
 
-    def run(script):
-        if script:
-            (tmp_path / "nvcc").write_text(f"#!/bin/sh\nPATH='{os.environ['PATH']}'\n{script}\n")
-            (tmp_path / "nvcc").chmod(0o755)
-        monkeypatch.setenv("PATH", str(tmp_path))
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-        pool = Pool(1)
-        try:
+    def run(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, str(value))
+        with closing(Pool(1)) as pool:
             return run_text(DOUBLE, "cuda", pool=pool)[0]
-        finally:
-            pool.close()
 
     return run
 
@@ -74,18 +71,31 @@ def test_operator_that_needs_a_dtype_that_a_kind_lacks(run_text):
 
 @needs_nvcc
 @pytest.mark.slow
-def test_cuda_is_built_to_a_cubin(run_with_nvcc):
-    row = run_with_nvcc('exec nvcc "$@"')
+def test_cuda_is_built_to_a_cubin(run_with):
+    row = run_with(CUDA_VISIBLE_DEVICES="")
     assert row.verdict == "compiled"
-    assert row.message == "Built to a cubin for sm_80. Not run: TVM finds no CUDA GPU here"
+    assert row.message.startswith("Built to a cubin for sm_80. Not run: ")
+
+
+@needs_nvcc
+@pytest.mark.slow
+def test_a_runtime_that_does_not_load_is_named_and_the_gpu_is_not_blamed(run_with, tmp_path):
+    (tmp_path / "libcudart.so.13").touch()  # It hides the real one, which CUDA 12 lacks.
+    row = run_with(LD_LIBRARY_PATH=tmp_path)
+    assert row.verdict == "compiled"
+    assert "TVM's CUDA runtime does not load. It needs CUDA 13. " in row.message
+    assert "GPU" not in row.message.replace(str(tmp_path), "")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "reason"), [(None, "no nvcc"), ("echo no host compiler; exit 1", "no host compiler")]
 )
-def test_missing_or_broken_nvcc_is_no_fault(run_with_nvcc, script, reason):
-    row = run_with_nvcc(script)
+def test_missing_or_broken_nvcc_is_no_fault(run_with, tmp_path, script, reason):
+    if script:
+        (tmp_path / "nvcc").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "nvcc").chmod(0o755)
+    row = run_with(PATH=tmp_path)
     assert row.verdict == "compiled"
     assert "as far as CUDA source" in row.message
     assert reason in row.message
@@ -107,3 +117,24 @@ def test_script_reports_the_stage_it_reached(tmp_path):
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     said = subprocess.check_output([sys.executable, tmp_path / "script.py"], env=hidden, text=True)
     assert said.startswith("Built ")
+
+
+@pytest.mark.slow
+def test_cuda_runs_and_is_timed(gpu, run_text):
+    (row,) = run_text(DOUBLE, "cuda", timed=True)
+    assert (row.verdict, row.timing) == ("ok", "native")
+    assert 0 < row.run_ms < 1
+
+
+@pytest.mark.slow
+def test_cuda_says_why_it_does_not_start(gpu, run_with):
+    row = run_with(CUDA_VISIBLE_DEVICES="")
+    assert row.message.endswith("CUDA does not start: no CUDA-capable device is detected")
+
+
+@needs_nvcc
+@pytest.mark.slow
+def test_a_report_names_the_cuda_that_it_was_made_with():
+    repro = kit.export(kit.parse("def @main(%x: float16) { round(%x) }"), "cuda")
+    assert repro.confirmed
+    assert re.search(r"(?m)^- .*nvcc \d+\.\d+", repro.files()["report.md"].decode())
