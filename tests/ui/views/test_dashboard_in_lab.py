@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 import kit
 from kit.hunter.records import Occurrence, SeedResult
+from kit.hunter.sources import Sources
 from kit.hunter.store import Store
 from tests.hunter.hunts import SMALL
 from tests.ui.views.lab import open_dashboard, press
@@ -67,3 +68,28 @@ def test_from_a_hunt_to_its_finding_in_the_explorer(page, lab):
     plot.evaluate("() => document.body.dataset.jpThemeLight = 'false'")
     expect(plot).not_to_have_css("filter", "none")
     plot.evaluate("() => document.body.dataset.jpThemeLight = 'true'")
+
+
+def test_from_a_source_to_its_table_of_support_and_a_model_in_the_reproducer(page, lab):
+    seed = Sources.of("onnx").operators["onnx"].index("IsInf") - 3
+    dashboard = open_dashboard(page, "models.db", count=12, workers=1, seed=seed)
+    dashboard.get_by_label("generated").uncheck()
+    press(dashboard, "Start")
+    expect(dashboard).to_contain_text("Tick at least one source")
+    dashboard.get_by_label("ONNX").check()
+    press(dashboard, "Start")
+    status = dashboard.locator(".rl-hunt").get_by_role("status")
+    expect(status).to_contain_text("Done", timeout=HUNT_PATIENCE_MS)
+    expect(dashboard.get_by_label("PyTorch")).to_be_disabled()
+
+    dashboard.get_by_role("tab", name="Support").click()
+    support = dashboard.get_by_role("table", name="operators that each TVM imports")
+    expect(support.get_by_role("row").filter(has_text="LSTM")).to_contain_text("unsupported")
+
+    dashboard.get_by_role("tab", name="Findings").click()
+    dashboard.get_by_role("row").filter(has_text="onnx-inf-signs-ignored").click()
+    expect(dashboard).to_contain_text("Seen in samples of IsInf.")
+    press(dashboard, "Open in reproducer")
+    reproducer = page.locator(".rl-dashboard + .rl-reproducer")
+    press(reproducer, "Reproduce")
+    expect(reproducer).to_contain_text("ONNX importer changes", timeout=HUNT_PATIENCE_MS)
