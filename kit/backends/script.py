@@ -36,7 +36,7 @@ from kit.ops.tensor import Array
 from kit.semantics.typed import TypedProgram
 from kit.upstream.passes import TIR_NAMESPACES
 
-_MOST_STACK_MB = 1024
+_MOST_STACK_MB, _WINDOWS_STACK_MB = 1024, 128
 #: Under `ulimit -v` or `-d`, the stack may take the limit divided by this.
 _STACK_SHARE = 16
 _LONGEST_LITERAL = 256
@@ -47,7 +47,7 @@ _OWN_FOLDER_PREFIX = "own-pass-"
 def _stack_mb() -> int:
     """Return a stack size that fits the memory limits, which count even an unused stack."""
     if sys.platform == "win32":
-        return _MOST_STACK_MB
+        return _WINDOWS_STACK_MB
     import resource
 
     limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))

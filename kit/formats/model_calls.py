@@ -45,4 +45,4 @@ class ModelCalls(ABC):
 
     @abstractmethod
     def first(self, count: int) -> Subject | None:
-        """Return a model of the first calls, which outputs all their tensors, if they have any."""
+        """Return a model of the first calls, which outputs their tensors that are used, if any."""

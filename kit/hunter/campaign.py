@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from numbers import Real
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from kit.errors import InputError
@@ -23,6 +24,7 @@ from kit.hunter.findings import Hunt, Tally
 from kit.hunter.plan import HuntPlan
 from kit.hunter.records import Provenance, SeedResult
 from kit.hunter.runs import UPDATE_SECONDS, HuntRun, RunPhase
+from kit.hunter.sources import GENERATED
 from kit.hunter.store import RESUME, Store, sole_writer
 
 _COUNTS = range(1, 2**40)
@@ -74,8 +76,10 @@ def hunt(
     planned = HuntPlan.of(**plan)
     settings_for(planned, planned.seed)  # This refuses a pattern that no settings admit.
     with sole_writer(store):
+        is_new = not Path(store).exists()
         opened = Store.for_hunt(store, planned.record(), own_builds_modified(planned))
-        result = Hunt(opened, trust=True)
+        # The store's passes and TVMs are the caller's, but earlier models may be anyone's.
+        result = Hunt(opened, trust=replace(opened.code, has_models=is_new))
         result.ended_early = True
         run = HuntRun(None if count is None else int(goal), minutes and float(minutes))
         with suppress(KeyboardInterrupt), _recorded(opened, run) as note, pool as tasks:
@@ -128,6 +132,9 @@ class _Campaign:
     ) -> None:
         self._plan, self._store, self._tasks, self._goal = plan, store, tasks, goal
         self._may_examine = examine
+        # A finding takes as long as a hundred samples, so every operator has its turn first.
+        is_urgent = max_findings or GENERATED in plan.sources.names
+        self._unexamined = 0 if is_urgent else plan.sources.first_round
         self._sent, earlier = store.extent()
         self._recorded_at = self._had_workers_at = time.monotonic()
         self._origin, self._deadline = self._recorded_at - earlier, self._recorded_at + seconds
@@ -193,9 +200,8 @@ class _Campaign:
         return self._sent < self._goal and time.monotonic() < self._deadline
 
     def _examine(self, causes: Iterable[str]) -> None:
-        """A finding takes as long as a hundred samples, so every operator has its turn first."""
         self._examiner.note(causes)
-        is_first_round = self._more and self._sent < self._plan.sources.first_round
+        is_first_round = self._more and self._sent < self._unexamined
         if self._may_examine and not is_first_round:
             self._examiner.examine(has_all_programs=not (self._checks or self._more))
 

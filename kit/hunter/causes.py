@@ -47,8 +47,9 @@ def cause_of(runner: Runner, case: Case, target: Target, row: Row, may_reduce: b
     build = target.tvm_build
     if call := row.failing_call:
         case, row = call.case, replace(call.row, failing_call=call)
-    is_importers = row.stage in (stages.PARSE, stages.RUN) and case.program.traits.framework
-    place = is_importers or build.language.capitalize()
+    place = build.language.capitalize()
+    if row.stage in (stages.PARSE, stages.RUN) and (framework := case.program.traits.framework):
+        place = framework + " on Relay" * build.needs_relay
     return f"{place}: {_cause(runner, case, target, build, row, may_reduce)}"
 
 
@@ -64,7 +65,7 @@ def _cause(
     if (row.stage or "").startswith(stages.WELL_FORMED):
         return f"ill-formed IR{(row.stage or '').removeprefix('WellFormed')}"
     if (call := row.failing_call) and row.stage in (stages.PARSE, stages.RUN):
-        converter = converter_of(call.operator, case.program, target.environment, runner.pool)
+        converter = converter_of(call.operator, case.program, target, runner.pool)
         # One converter emits many of Relax's operators, and each describes its own operands.
         gist = _RELAX_OPERATOR.sub("_", message).partition(". ")[0]
         message = f"{gist}, from {converter}"

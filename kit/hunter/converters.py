@@ -6,6 +6,7 @@ import re
 from kit.formats.imported import ImportedFormat
 from kit.formats.registry import format_of
 from kit.formats.subject import Subject
+from kit.runner.target import Target
 from kit.workers.environment import Environment
 from kit.workers.pool import Pool, call_script
 from kit.workers.probes import with_probe
@@ -15,10 +16,13 @@ from kit.workers.supervisor import Failure, KitBug
 _FAMILIES = {r"[123]d": "", r"^Reduce\w+": "the reductions", r"^Arg(Max|Min)$": "ArgMax"}
 
 
-def converter_of(operator: str, model: Subject, environment: Environment, pool: Pool) -> str:
+def converter_of(operator: str, model: Subject, target: Target, pool: Pool) -> str:
+    """Return the operator itself on Relay, whose importer is another one."""
     known = format_of(model)
     assert isinstance(known, ImportedFormat)
-    name = _converters(known.converter_probe, environment, pool).get(operator, operator)
+    if target.tvm_build.needs_relay:
+        return operator
+    name = _converters(known.converter_probe, target.environment, pool).get(operator, operator)
     for pattern, shared in _FAMILIES.items():
         name = re.sub(pattern, shared, name)
     return name

@@ -84,7 +84,6 @@ class Examiner:
 
     def _start_triage(self, provenance: Provenance, cause: str) -> None:
         key = provenance, cause
-        if key not in self._triages and (found := self._store.to_triage(cause, provenance)):
-            number, seed, text, occurrence = found
-            if self._examines_known or not occurrence.known:
-                self._triages[key] = number, self._submit(triage, seed, text, occurrence)
+        found = None if key in self._triages else self._store.to_triage(cause, provenance)
+        if found and (self._examines_known or not found.occurrence.known):
+            self._triages[key] = found.number, self._submit(triage, found)

@@ -10,9 +10,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
+
+import psutil
 
 from kit.errors import InputError
 from kit.generator.settings import whole_number
@@ -60,8 +62,10 @@ def _serve(hunter: int) -> None:
     """Leave Ctrl-C to the hunt's own process, and exit when that process ends for any reason."""
 
     def follow() -> None:
-        while os.getppid() == hunter:
-            time.sleep(_FOLLOW_SECONDS)
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(hunter)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_FOLLOW_SECONDS)
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

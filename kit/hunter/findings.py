@@ -160,9 +160,12 @@ class Hunt:
     It needs `trust` to run an own pass or a TVM that was not added, or to read a PyTorch model.
     """
 
-    def __init__(self, store: Store | str | PathLike[str], *, trust: bool = False) -> None:
+    def __init__(
+        self, store: Store | str | PathLike[str], *, trust: bool | TrustedCode = False
+    ) -> None:
         self._store = store if isinstance(store, Store) else Store(store)
-        self._trusted = self._store.code if trust else TrustedCode()
+        whole = self._store.code if trust else TrustedCode()
+        self._trusted = trust if isinstance(trust, TrustedCode) else whole
         self.path = self._store.path
         #: The targets, versions and settings with which it was started.
         self.plan = self._store.plan

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from kit.hunter.sources import GENERATED
 from kit.runner.rows import duration
@@ -48,6 +48,16 @@ class Occurrence:
         """The failure's signature, recovered from its message, since a store keeps no symptom."""
         is_error = self.verdict == Verdict.ERROR
         return Signature(Verdict(self.verdict), self.stage, normalised(self.message) * is_error)
+
+
+class Unexamined(NamedTuple):
+    """A stored occurrence with its id, and the seed, text and size of its program."""
+
+    number: int
+    seed: int
+    text: str
+    nodes: int
+    occurrence: Occurrence
 
 
 class Activity(StrEnum):

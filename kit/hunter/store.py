@@ -32,6 +32,7 @@ from kit.hunter.records import (
     Slowdown,
     Status,
     Triage,
+    Unexamined,
 )
 from kit.hunter.runs import HuntRun, RunPhase
 from kit.hunter.sources import GENERATED
@@ -44,6 +45,8 @@ RESUME = "The results so far are saved. Repeat the same call or command to resum
 _NOT_SETTINGS = ("kit", "fingerprints", "sources")
 #: The settings that an older kit did not have, and so did not store.
 _LATER_SETTINGS = ("random_schedules",)
+#: The first with `ON CONFLICT`.
+_OLDEST_SQLITE = (3, 24)
 _APPLICATION_ID = int.from_bytes(b"RLab")
 _MAGIC = b"SQLite format 3\0"
 _HEADER_BYTES, _FORMAT_AT, _APPLICATION_AT = 100, slice(60, 64), slice(68, 72)
@@ -80,6 +83,11 @@ class Store:
 
         `modified` says when each of the user's own builds last changed.
         """
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise InputError(
+                f"A hunt needs SQLite 3.24 or later, and this Python has {sqlite3.sqlite_version}."
+                " Use a Python from conda or uv, which brings its own."
+            )
         file = Path(path)
         with _explained(file):
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -219,7 +227,7 @@ class Store:
                     _insert(db, "slowdowns", **_columns(slowdown))
                 db.executemany(
                     "INSERT INTO coverage VALUES (?, ?, ?, ?, ?) "
-                    "ON CONFLICT DO UPDATE SET count = count + excluded.count",
+                    "ON CONFLICT (kind, what, within) DO UPDATE SET count = count + excluded.count",
                     [(*key, count, done.seed) for key, count in done.coverage.items()],
                 )
                 db.executemany(
@@ -265,10 +273,8 @@ class Store:
             row = db.execute("SELECT * FROM runs ORDER BY rowid DESC LIMIT 1").fetchone()
         return replace(HuntRun(**row), phase=RunPhase(row["phase"])) if row else None
 
-    def to_triage(
-        self, cause: str, provenance: Provenance = Provenance.NEW
-    ) -> tuple[int, int, str, Occurrence] | None:
-        """Return the id, seed, program and occurrence to triage next, if the cause has one."""
+    def to_triage(self, cause: str, provenance: Provenance = Provenance.NEW) -> Unexamined | None:
+        """Return the occurrence to triage next, or None if the cause is done."""
         with self.connected() as db:
             rows = db.execute(
                 "SELECT status FROM triages JOIN sightings ON id = sighting"
@@ -278,7 +284,7 @@ class Store:
             if self._is_settled([Status(status) for (status,) in rows], provenance):
                 return None
             row = db.execute(
-                "SELECT sightings.*, coalesce(program, text) AS text"
+                "SELECT sightings.*, nodes, coalesce(program, text) AS text"
                 " FROM sightings JOIN programs USING (seed)"
                 " WHERE cause = ? AND provenance = ? AND id NOT IN (SELECT sighting FROM triages)"
                 " ORDER BY id LIMIT 1",
@@ -287,7 +293,7 @@ class Store:
         if not row:
             return None
         occurrence = replace(occurrence_in(row, self.code), provenance=provenance)
-        return row["id"], row["seed"], row["text"], occurrence
+        return Unexamined(row["id"], row["seed"], row["text"], row["nodes"], occurrence)
 
     def _is_settled(self, tried: Sequence[Status], provenance: Provenance) -> bool:
         if not self.has_baseline:

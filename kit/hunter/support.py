@@ -7,10 +7,13 @@ from typing import NamedTuple
 from kit.hunter.store import Store
 from kit.semantics.verdict import Verdict
 
+#: Relay has an importer of its own, and a gap outside the stage `parse` is the target's.
 _OUTCOMES = """
-    SELECT source, operator, tvm, verdict, coalesce(message, skipped) AS message
+    SELECT source, operator, tvm || CASE WHEN target LIKE 'relay-%' THEN ' (Relay)' ELSE '' END,
+        verdict, coalesce(message, skipped)
     FROM samples JOIN programs USING (seed) LEFT JOIN results USING (seed)
     WHERE operator IS NOT NULL AND kit_bug IS NULL AND NOT coalesce(stepped_around, 0)
+        AND (verdict IS NOT 'unsupported' OR stage = 'parse')
 """
 #: A source, an operator and a TVM.
 _Key = tuple[str, str, str | None]

@@ -15,7 +15,7 @@ from kit.hunter.checking import runner_for
 from kit.hunter.occurrences import LONGEST_MESSAGE, IsolatedFailure
 from kit.hunter.own_blame import exposed_fault
 from kit.hunter.plan import HuntPlan
-from kit.hunter.records import Occurrence, Provenance, Slowdown, Status, Triage
+from kit.hunter.records import Occurrence, Provenance, Slowdown, Status, Triage, Unexamined
 from kit.hunter.rounds import in_rounds
 from kit.hunter.slowdowns import retimed
 from kit.hunter.sources import GENERATED, text_file_of
@@ -33,14 +33,12 @@ _ATTEMPTS = 3
 _MOST_BUILDS = 200
 
 
-def triage(plan: HuntPlan, seed: int, text: str, occurrence: Occurrence) -> Triage:
-    program = _program(plan, seed, text)
-    unexamined = Triage(
-        Status.NOT_REPRODUCED, occurrence, text, program.node_count if program else 0
-    )
-    if not program:
-        return unexamined
+def triage(plan: HuntPlan, stored: Unexamined) -> Triage:
+    _, seed, text, nodes, occurrence = stored
+    unexamined = Triage(Status.NOT_REPRODUCED, occurrence, text, nodes)
     try:
+        if not (program := _program(plan, seed, text)):
+            return unexamined
         case = Case.of(program, None, lambda: None)
         if plan.baseline:
             return _examined_with_baseline(plan, plan.baseline, case, unexamined)

@@ -19,8 +19,8 @@ class Release:
     defines: tuple[str, ...] = ()
     does_not_define: tuple[str, ...] = ()
     has_relay: bool = False
-    #: The versions of the `onnx` package that its importer works with.
-    onnx_requirement: str = "onnx>=1.17,<2"
+    #: Whether its ONNX importers use the module `onnx.mapping`, which onnx 1.19 removed.
+    needs_onnx_mapping: bool = False
 
     # Names in Python and in TVMScript.
 
@@ -109,7 +109,7 @@ _0_19 = replace(
     note="The last with Relay. A third party's build (xtc-tvm-python-bindings), pinned by hash",
     does_not_define=("tvm.runtime.tensor",),
     has_relay=True,
-    onnx_requirement="onnx>=1.17,<1.19",
+    needs_onnx_mapping=True,
     tensor_function="tvm.nd.array",
     container_namespace="runtime",
     has_tirx=False,

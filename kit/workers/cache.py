@@ -49,8 +49,8 @@ class Installer:
                     self._check_stop()
                     staged.rename(folder)
 
-    def uv(self, *arguments: str | Path, cwd: Path) -> None:
-        """Run uv, with the user's own settings for mirrors and proxies."""
+    def uv(self, *arguments: str | Path, cwd: Path, outcome: str = "Nothing was installed") -> None:
+        """Run uv with the user's settings for mirrors. `outcome` says what its failure means."""
         command = [find_uv_bin(), "--color=never", "--no-python-downloads", *map(str, arguments)]
         lines: list[str] = []
         with (
@@ -78,7 +78,7 @@ class Installer:
                 process.kill()
                 raise
         if process.returncode:
-            raise InputError("\n".join(["Nothing was installed. uv said:", *lines[-_LAST_LINES:]]))
+            raise InputError("\n".join([f"{outcome}. uv said:", *lines[-_LAST_LINES:]]))
 
     def _lock(self, folder: Path) -> contextlib.AbstractContextManager[object]:
         lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock"))

@@ -1,6 +1,7 @@
 """The machine that runs the workers."""
 
 import functools
+import math
 import os
 import platform
 import re
@@ -36,6 +37,14 @@ def _printed(*command: str) -> str:
 
 
 def usable_cores() -> int:
-    """Count the physical cores, but no more than this process is allowed to run on."""
-    cores = psutil.cpu_count(logical=False) or 1
-    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
+    """Count the physical cores, within this process's affinity and its share of the CPU time."""
+    import loky
+
+    # loky reads a container's cgroup. JupyterHub also states a limit that it set in another way.
+    share = re.fullmatch(r"\d+(\.\d*)?", os.environ.get("CPU_LIMIT", ""))
+    limits = (
+        psutil.cpu_count(logical=False),
+        loky.cpu_count(),
+        share and math.ceil(float(share[0])),
+    )
+    return int(min(filter(None, limits)))

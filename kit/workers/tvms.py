@@ -27,6 +27,13 @@ from kit.workers.search_paths import CHOOSING_VARIABLES, folders_with_tvm
 _PROBE_SECONDS = 300
 _VENV_PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
 _PACKAGES = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
+_ONNX = "onnx>=1.17,<2"
+#: The versions of onnx that have this module have no wheels for Python 3.14.
+_ONNX_MAPPING = """\
+from onnx.helper import get_all_tensor_dtypes, tensor_dtype_to_np_dtype
+
+TENSOR_TYPE_TO_NP_TYPE = {code: tensor_dtype_to_np_dtype(code) for code in get_all_tensor_dtypes()}
+"""
 
 TvmName = str | float | PathLike[str]
 _INSTALLABLE = {release.name: release for release in RELEASES if release is not NEWEST}
@@ -152,8 +159,14 @@ def _add_onnx(release: Release, installer: Installer) -> None:
     folder = _folder_of(release)
     if find_spec("onnxruntime") and not any(folder.glob(f"{_PACKAGES}/onnx")):
         installer.progress(f"Installing onnx for TVM {release.name}")
-        wheels = ("--only-binary=:all:", release.onnx_requirement)
-        installer.uv("pip", "install", "-p", folder / _VENV_PYTHON, *wheels, cwd=folder)
+        wheels = ("--only-binary=:all:", _ONNX)
+        outcome = f"TVM {release.name} is installed, but cannot import ONNX models"
+        installer.uv(
+            "pip", "install", "-p", folder / _VENV_PYTHON, *wheels, cwd=folder, outcome=outcome
+        )
+    for package in folder.glob(f"{_PACKAGES}/onnx") if release.needs_onnx_mapping else ():
+        if not (module := package / "mapping.py").exists():
+            module.write_text(_ONNX_MAPPING, "utf-8")
 
 
 @functools.cache

@@ -68,6 +68,8 @@ STAGE_FILE = "stage"
 LOG_PART_LENGTH = 4000
 SEGFAULT_BANNER = "!!!!!!!"
 PR_SET_PDEATHSIG = 1
+#: Windows cannot fork, and macOS's libraries may crash in a forked child.
+FORKS = sys.platform == "linux" and not os.environ.get("RELAY_LAB_NO_FORK")
 
 STRUCTURE = runpy.run_path(str(Path(__file__).with_name("probes") / "structure.py"))
 structure_of, tidied_structures = STRUCTURE["structure_of"], STRUCTURE["tidied_structures"]
@@ -270,9 +272,28 @@ class ErrorNames(dict):  # type: ignore[type-arg]
         return super().get(kind, kind.__name__)
 
 
-def serve_job(source: str, channel: Connection, folder: str) -> None:
+def import_tvm() -> None:
+    import tvm  # noqa: F401
+
+    ffi: Any = sys.modules.get("tvm_ffi.core")
+    if hasattr(ffi, "ERROR_TYPE_TO_NAME"):
+        ffi.ERROR_TYPE_TO_NAME = ErrorNames(ffi.ERROR_TYPE_TO_NAME)
+    # TVMScript's parser makes `inspect` search every module for these files, once per function.
+    inspect.modulesbyfile.update(dict.fromkeys((SCRIPT_NAME, "<ast>"), __name__))
+
+
+def load(script: str) -> None:
+    with contextlib.suppress(Exception):  # The job that needs it reports the failure.
+        exec(compile(script, PROBE_NAME, "exec"), {})
+
+
+def serve_job(source: str, channel: Connection, folder: str, to_load: Sequence[str]) -> None:
     """Run a job's commands until its process is killed."""
     confine(folder)
+    if not FORKS:
+        import_tvm()
+    for script in to_load:
+        load(script)
     stage = Path(folder, STAGE_FILE).open("r+b", buffering=0)  # noqa: SIM115 - it is never closed.
 
     def announce(name: str) -> None:
@@ -321,15 +342,15 @@ def confine(folder: str) -> None:
 class JobProcess:
     """A job's process, as the worker sees it."""
 
-    def __init__(self, source: str, send: Send) -> None:
-        # Without fork, each job imports TVM again, which is slower but otherwise the same.
-        context: Any = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
+    def __init__(self, source: str, send: Send, loaded: Sequence[str]) -> None:
+        context: Any = multiprocessing.get_context("fork" if FORKS else "spawn")
         self.folder = tempfile.TemporaryDirectory(prefix="relay-lab-")
         self.log = Path(self.folder.name, "log")
         self.log.touch()
         Path(self.folder.name, STAGE_FILE).write_text("parse\n", "utf-8")
         self.channel, far_end = context.Pipe()
-        self.process = context.Process(target=serve_job, args=(source, far_end, self.folder.name))
+        arguments = source, far_end, self.folder.name, () if FORKS else loaded
+        self.process = context.Process(target=serve_job, args=arguments)
         self.process.start()
         far_end.close()
         send({"event": "started", "pid": self.process.pid, "folder": self.folder.name})
@@ -416,13 +437,9 @@ def main() -> None:
 
     import tvm
 
+    import_tvm()
     files = loaded_files()
-    ffi: Any = sys.modules.get("tvm_ffi.core")
-    if hasattr(ffi, "ERROR_TYPE_TO_NAME"):
-        ffi.ERROR_TYPE_TO_NAME = ErrorNames(ffi.ERROR_TYPE_TO_NAME)
-    # TVMScript's parser makes `inspect` search every module for these files, once per function.
-    inspect.modulesbyfile.update(dict.fromkeys((SCRIPT_NAME, "<ast>"), __name__))
-    for script in sys.argv[1:]:
+    for script in sys.argv[1:] if FORKS else ():
         warm_up(script)
     # Otherwise a job's garbage collector would touch, and so copy, all that TVM has loaded.
     gc.freeze()
@@ -430,16 +447,17 @@ def main() -> None:
     versions = {"protocol": PROTOCOL, "tvm": tvm.__version__, "llvm": llvm_version()}
     send({"event": "ready", **versions, **files})
     jobs: dict[int, JobProcess] = {}
+    loaded: list[str] = []
     try:
         for command in map(json.loads, commands):
             job = command.pop("job")
             if command["command"] == "load":
-                with contextlib.suppress(Exception):  # The job that needs it reports the failure.
-                    exec(compile(command["script"], PROBE_NAME, "exec"), {})
+                load(command["script"])
+                loaded.append(command["script"])
                 gc.freeze()
                 send({"event": "loaded"})
             elif command["command"] == "start":
-                jobs[job] = JobProcess(command["script"], functools.partial(send, job=job))
+                jobs[job] = JobProcess(command["script"], functools.partial(send, job=job), loaded)
             elif job in jobs and command["command"] == "end":
                 jobs[job].end()
                 del jobs[job]

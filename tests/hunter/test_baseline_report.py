@@ -43,7 +43,7 @@ def add(store, *provenances, baseline_verdict="ok", **fields):
 
 
 def examine(store, status, provenance=Provenance.NEW):
-    number, _, text, occurrence = store.to_triage("a cause", provenance)
+    number, _, text, _, occurrence = store.to_triage("a cause", provenance)
     store.record_triage(number, Triage(status, occurrence, text, 2))
 
 

@@ -122,7 +122,7 @@ def test_a_gate_follows_the_patch_to_a_bug_that_the_program_hides(patched, tmp_p
     store = Store.for_hunt(tmp_path / "gate.db", plan.record())
     store.record([SeedResult(0, {}, hiding.program.astext(), 4, occurrences=found)], 1)
     (finding,) = kit.Hunt(store.path).findings()
-    assert finding.text == store.to_triage(finding.cause)[2]
+    assert finding.text == store.to_triage(finding.cause).text
     assert {"negative", "abs"} & finding.program.constructs == {"negative"}
     assert kit.run(finding.program, finding.target, timed=False).verdict[0] == "mismatch"
 

@@ -116,10 +116,13 @@ def test_a_pytorch_finding_is_confirmed_and_its_store_runs_no_code_unasked(torch
         db.execute("UPDATE programs SET text = ?", [f"open({str(mark)!r}, 'w')\n{waiting.text}"])
     with pytest.raises(kit.InputError, match="trust=True"):
         kit.Hunt(forged).program(waiting.seed)
-    assert kit.hunt(1, forged, workers=1, **plan).findings()[0].status == "not reproduced"
+    resumed = kit.hunt(1, forged, workers=1, **plan)
+    assert resumed.findings()[0].status == "not reproduced"
+    with pytest.raises(kit.InputError, match="trust=True"):
+        resumed.program(waiting.seed)
     assert not mark.exists()
 
-    hunt = kit.hunt(1, path, workers=1, **plan)
+    hunt = kit.Hunt(kit.hunt(1, path, workers=1, **plan).path, trust=True)
     [finding] = hunt.findings()
     assert (finding.status, finding.operators) == ("confirmed", ("nn.functional.selu",))
     assert kit.run(finding.program, [finding.target]).verdict[0] == "mismatch"

@@ -67,7 +67,7 @@ def test_a_baseline_runs_only_with_trust(python, tmp_path):
 
 
 def test_resuming_does_not_trust_a_build_that_only_an_occurrence_names(python, tmp_path):
-    occurrence = Store(store_with(tmp_path, python)).to_triage("a cause")[3]
+    occurrence = Store(store_with(tmp_path, python)).to_triage("a cause").occurrence
     with pytest.raises(NeedsTrust):
         occurrence.spec.target  # noqa: B018
     assert not has_run(python)

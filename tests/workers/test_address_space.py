@@ -36,3 +36,20 @@ def test_a_script_that_was_written_without_the_limit_runs_under_it(tmp_path):
         program.script(target.build, program.inputs({"n": 2_500}))
     )
     assert "2500" in limited(1500, file).stdout
+
+
+def test_a_script_takes_a_smaller_stack_if_python_refuses_a_large_one():
+    """Python on Windows does so from 256 MB."""
+    refusing = """
+import threading
+def stack_size(size, usual=threading.stack_size):
+    if size >= 256 << 20:
+        raise ValueError("size not valid")
+    print(size >> 20)
+    usual(size)
+threading.stack_size = stack_size
+"""
+    program = kit.parse("def @main(%x: int32) { negative(%x) }")
+    script = program.script(kit.target("llvm").build, program.inputs()[:1])
+    done = subprocess.run([sys.executable, "-c", refusing + script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()[0]) == (0, "128")

@@ -16,7 +16,7 @@ import kit
 from kit.errors import NoTvm
 from kit.hunter.builds import on_planned_builds
 from kit.hunter.plan import HuntPlan
-from kit.hunter.records import Occurrence
+from kit.hunter.records import Occurrence, Unexamined
 from kit.hunter.triage import triage
 from kit.reproduce import versions
 from kit.runner.discovery import passes_of
@@ -127,7 +127,10 @@ def test_a_finding_on_an_own_build_is_listed_apart_from_the_releases(buggy, tmp_
     gone = replace(gone, name=gone.python)
     monkeypatch.setattr(versions, "list_environments", lambda: [gone, Environment()])
     plan = HuntPlan.of("llvm", reduce=False, catalogue=False)
-    found = triage(plan, 0, NEGATE, Occurrence("a cause", plan.specs[0], "mismatch", "run", ""))
+    found = triage(
+        plan,
+        Unexamined(1, 0, NEGATE, 3, Occurrence("a cause", plan.specs[0], "mismatch", "run", "")),
+    )
     assert found.status == "confirmed"
     assert found.versions == {
         f"{VERSION} (PYTHONPATH)": "mismatch",

@@ -264,3 +264,17 @@ def test_stop_ends_a_called_script_and_its_children(tmp_path):
         job.ask("call", name="hang", arguments={"file": str(file)})
     assert len(processes) == 3
     eventually(lambda: all(map(is_gone, processes)))
+
+
+@pytest.mark.slow
+def test_without_fork_a_job_still_runs_crashes_and_has_what_was_loaded(monkeypatch):
+    monkeypatch.setenv("RELAY_LAB_NO_FORK", "1")
+    with contextlib.closing(Worker(Environment())) as worker:
+        with pytest.raises(Failure) as crash:
+            build_and_run(worker, script_whose("run", "import ctypes; ctypes.string_at(0)"))
+        assert (crash.value.stage, crash.value.verdict) == ("run", "crash")
+        assert build_and_run(worker, SCRIPT)["outputs"]
+        worker.send(None, "load", script="import os, sys; sys.loaded_in = os.getpid()")
+        asking = "import os, sys\ndef is_own(): return sys.loaded_in == os.getpid()"
+        with worker.job(asking, Limits(), carry_on) as job:
+            assert job.ask("call", name="is_own")["result"]

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from kit.formats.model_calls import ModelCalls, ModelTensor
-from kit.formats.onnx.graph import fixed_values, graph_inputs, shape_arithmetic
+from kit.formats.onnx.graph import fixed_values, graph_inputs, read_by, shape_arithmetic
 from kit.formats.onnx.model import OnnxModel
 from kit.semantics.inputs import Inputs
 
@@ -14,6 +14,8 @@ class NodeCalls(ModelCalls):
     def __init__(self, model: OnnxModel, inputs: Inputs) -> None:
         self._model, self._inputs = model, inputs
         self._graph = model.proto.graph
+        self._used = {name for node in self._graph.node for name in read_by(node)}
+        self._used.update(output.name for output in self._graph.output)
         self.operators = [node.op_type for node in self._graph.node]
 
     def facts(self, at: int) -> dict[str, Any] | None:
@@ -23,7 +25,8 @@ class NodeCalls(ModelCalls):
         node, tensors = self._graph.node[at], self._tensors
         versions = {opset.domain: opset.version for opset in self._model.proto.opset_import}
         opset = versions.get(node.domain, 1)
-        if not defs.has(node.op_type, opset, node.domain):
+        is_known = tensors.keys() >= {*filter(None, (*node.input, *node.output))}
+        if not (is_known and defs.has(node.op_type, opset, node.domain)):
             return None
         named: dict[str, Any] = {}
         for form in defs.get_all_schemas_with_history():
@@ -38,16 +41,16 @@ class NodeCalls(ModelCalls):
         for parameter, name in zip(schema.inputs, node.input, strict=False):
             named[parameter.name] = tensors.get(name)
         args, results = (
-            [tensors[name] for name in names if name in tensors]
-            for names in (node.input, node.output)
+            [tensors[name] for name in names if name]
+            for names in (node.input, filter(self._used.__contains__, node.output))
         )
         return named | {"args": args, "results": results, "opset": opset}
 
     def first(self, count: int) -> OnnxModel | None:
         """Shape arithmetic is not output, since the importer holds its results as shapes."""
         nodes = (node for node in self._graph.node[:count] if node.op_type != "Constant")
-        shapes = shape_arithmetic(self._graph)
-        names = [name for node in nodes for name in node.output if name and name not in shapes]
+        tensors = self._used - shape_arithmetic(self._graph)
+        names = [name for node in nodes for name in node.output if name in tensors]
         return self._with_outputs(names, count) if names else None
 
     def _with_outputs(self, names: list[str], count: int) -> OnnxModel:

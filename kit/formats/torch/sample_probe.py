@@ -114,7 +114,7 @@ def places_of_tensors(leaves: list[Any]) -> list[int]:
 
 
 class SampleModel(torch.nn.Module):  # type: ignore[misc]
-    """Calls the operator. An operand whose dtype no input may have is converted from float32."""
+    """Calls the operator. An operand that no input can be is converted from dense float32."""
 
     def __init__(self, info: Any, leaves: list[Any], structure: Any, dtypes: list[str]) -> None:
         super().__init__()
@@ -122,10 +122,14 @@ class SampleModel(torch.nn.Module):  # type: ignore[misc]
         #: Where the model's inputs and its weights go among the leaves.
         self.places, self.frozen = places_of_tensors(leaves), list[int]()
         self.conversions = {
-            at: leaves[at].dtype for at in self.places if str(leaves[at].dtype)[6:] not in dtypes
+            at: (x.dtype, x.layout)
+            for at, x in enumerate(leaves)
+            if at in self.places and (str(x.dtype)[6:] not in dtypes or x.layout != torch.strided)
         }
         # A function hides the tensors from the exporter, which would make constants of them.
-        given = [x.float() if at in self.conversions else x for at, x in enumerate(leaves)]
+        given = [
+            x.to_dense().float() if at in self.conversions else x for at, x in enumerate(leaves)
+        ]
         self.leaves: Callable[[], list[Any]] = lambda: list(given)
         self.before: Callable[[Any], Any] | None = None
         self.after: Callable[[Any], Any] | None = None
@@ -144,8 +148,9 @@ class SampleModel(torch.nn.Module):  # type: ignore[misc]
             leaves[at] = self.before(tensor) if self.before and not at else tensor
         for at in self.frozen:
             leaves[at] = getattr(self, f"w{at}")
-        for at, dtype in self.conversions.items():
-            leaves[at] = leaves[at].to(dtype)
+        for at, (dtype, layout) in self.conversions.items():
+            dense = leaves[at].to(dtype)
+            leaves[at] = dense if layout == torch.strided else dense.to_sparse(layout=layout)
         args, kwargs = pytree.tree_unflatten(leaves, self.structure)
         result = self.call(*args, **kwargs)
         return self.after(pytree.tree_leaves(result)[0]) if self.after else result

@@ -19,6 +19,7 @@ from kit.runner.faults.records import KnownFault
 from kit.runner.rows import FailingCall, Row
 from kit.runner.signature import Signature
 from kit.runner.target import Target
+from kit.semantics.mismatches import WrongValue
 from kit.semantics.verdict import Verdict
 from kit.upstream import stages
 
@@ -47,13 +48,13 @@ class ModelSearch:
         inputs = case.runs[asked.input_set or 0].inputs
         if not ((calls := known.calls(model, inputs)) and calls.operators):
             return asked
-        if not is_small:  # The importer's message has to tell which call it was.
-            everywhere = range(len(calls.operators))
-            return replace(asked, faults=self._in_the_importer(calls, everywhere, case, asked))
+        if not is_small:  # Only the importer's message can tell which call it was.
+            suspects = self._in_the_importer(calls, range(len(calls.operators)), case, asked)
+            return replace(asked, faults=suspects if len(suspects) == 1 else ())
         at, case, row = self._first_failure(calls, case, asked)
         # Calls that give no tensor cannot be built by themselves, so the next one fails for them.
         places = [at] if calls.first(at) else range(at + 1)
-        faults = self._in_the_importer(calls, places, case, row) or self._in_relax(case, row)
+        faults = self._in_the_importer(calls, places, case, row)[:1] or self._in_relax(case, row)
         return replace(
             asked, faults=faults, failing_call=FailingCall(calls.operators[at], case, row)
         )
@@ -64,7 +65,7 @@ class ModelSearch:
         @cache
         def failure(at: int) -> tuple[Case, Row] | None:
             case = (model := calls.first(at + 1)) and self.case_of(model)
-            return (case, row) if case and (row := self.attempt(case)).verdict.is_fault else None
+            return (case, row) if case and _may_cause(row := self.attempt(case), asked) else None
 
         last = len(calls.operators) - 1
         at = bisect_left(range(last), True, key=lambda at: failure(at) is not None)
@@ -80,7 +81,7 @@ class ModelSearch:
             for fault in self.catalogue
             if fault.explains_call(calls, at, evidence)
         )
-        return tuple(filter(None, [next(named, None)]))
+        return tuple(dict.fromkeys(named))
 
     def _in_relax(self, case: Case, row: Row) -> tuple[str, ...]:
         """Name the faults of the imported module, if that fails in the same way by itself."""
@@ -93,3 +94,8 @@ class ModelSearch:
         again = self.rows(self.case_of(module))[0]
         one, other = (Signature.of(seen.verdict, seen.stage, seen.symptom) for seen in (row, again))
         return again.faults if one.matches(other) else ()
+
+
+def _may_cause(part: Row, whole: Row) -> bool:
+    """Whether the failure of a model's first calls can be why the whole model fails."""
+    return part.verdict.is_fault and (whole.stage == stages.RUN or part.mismatch != WrongValue.kind)

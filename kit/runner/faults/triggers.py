@@ -52,6 +52,8 @@ class Trigger:
         kinds = [
             kind for kind in self.calls if any(map(partial(fnmatchcase, operator), kind.operators))
         ]
+        if any(kind.when == "true" for kind in kinds):
+            return True
         facts = calls.facts(at) if kinds else None
         about = {"op": operator, "dynamic": any(map(is_dynamic, model.input_types.values()))}
         return facts is not None and any(holds(kind.when, **facts | about) for kind in kinds)

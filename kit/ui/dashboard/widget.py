@@ -109,13 +109,19 @@ class Dashboard(KeepsStill, ipywidgets.VBox):  # type: ignore[misc]
 
     def _explore(self, finding: Finding) -> None:
         spec = self.hunt_panel.trusted_code().granted(finding.spec)
+        # This refuses a build that needs trust.
+        variant = target(spec.target, label=f"{spec.base}, as in finding {finding.number}")
         if finding.source == GENERATED:
-            variant = target(spec.target, label=f"{spec.base}, as in finding {finding.number}")
             failing = variant if spec.overrides or spec.workarounds else spec.base
             program = Program.from_text(finding.text, f"finding-{finding.number}")
-            opened = self.explorer = explorer(program, targets=[failing], tvm=spec.tvm)
+            opened: Explorer | Reproducer = explorer(program, targets=[failing], tvm=spec.tvm)
+            self.explorer = opened
         else:  # The reproducer asks before it runs a model that is Python.
             opened = self.reproducer = reproducer(finding.text)
+            passes = ", ".join(spec.overrides.get("passes", ()))
+            opened.report_panel.set_options(
+                **{**spec.overrides, "passes": passes}, target=spec.base
+            )
         self.hunt_panel.exploring = finding.number
         self.children = [self._frame, opened]
 

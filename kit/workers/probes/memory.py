@@ -1,6 +1,7 @@
 """The probe that exposes reads of uninitialised memory. It is added to a back end's script."""
 
 import ctypes
+import sys
 
 import tvm
 
@@ -14,4 +15,5 @@ def disable_memory_pool() -> None:
 
 def fill_new_memory(byte: int) -> None:
     """Have glibc fill each new allocation with this byte."""
-    getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)(M_PERTURB, byte ^ 0xFF)
+    if sys.platform == "linux":
+        getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)(M_PERTURB, byte ^ 0xFF)

@@ -58,3 +58,28 @@ def test_an_error_is_traced_to_the_wrong_dtype_that_causes_it(torch):
 
     table = kit.run(kit.from_torch(Model(), torch.ones(2, 2).double()), "llvm", timed=False)
     assert (table.verdict[0], table.known[0]) == ("error", "torch-products-are-float32")
+
+
+def test_an_output_that_nothing_reads_is_not_blamed():
+    graph = """(float[1] x) => (bool[1] y) {
+      kept, mask = Dropout (x)
+      y = IsInf <detect_positive = 0> (kept)
+    }"""
+    assert row_of(graph, {"x": ["inf"]}).known == "onnx-inf-signs-ignored"
+
+
+def test_an_earlier_wrong_value_does_not_explain_an_error():
+    graph = """(float[1] x, float16[1] half) => (bool[1] y, float16[1] z) {
+      y = IsInf <detect_positive = 0> (x)
+      z = Elu (half)
+    }"""
+    assert row_of(graph, {"x": ["inf"], "half": [1]}).known == "onnx-constants-are-float32"
+
+
+def test_a_model_with_a_sequence_still_gets_its_verdict():
+    graph = """(float16[1] x) => (float16[1] y) <int64 zero = {0}> {
+      both = SequenceConstruct (x, x)
+      first = SequenceAt (both, zero)
+      y = Elu (first)
+    }"""
+    assert row_of(graph, {"x": [1]}).verdict == "error"
