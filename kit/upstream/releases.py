@@ -19,8 +19,10 @@ class Release:
     defines: tuple[str, ...] = ()
     does_not_define: tuple[str, ...] = ()
     has_relay: bool = False
-    #: Whether its ONNX importers use the module `onnx.mapping`, which onnx 1.19 removed.
-    needs_onnx_mapping: bool = False
+    #: The first Python on which it does not work, if the kit runs on that one.
+    first_unfit_python: tuple[int, int] | None = None
+    #: The versions of the `onnx` package that its importer works with.
+    onnx_requirement: str = "onnx>=1.17,<2"
 
     # Names in Python and in TVMScript.
 
@@ -109,7 +111,9 @@ _0_19 = replace(
     note="The last with Relay. A third party's build (xtc-tvm-python-bindings), pinned by hash",
     does_not_define=("tvm.runtime.tensor",),
     has_relay=True,
-    needs_onnx_mapping=True,
+    # Relay's shape functions use `ast.Str`, and its onnx has no wheels for 3.14.
+    first_unfit_python=(3, 14),
+    onnx_requirement="onnx>=1.17,<1.19",
     tensor_function="tvm.nd.array",
     container_namespace="runtime",
     has_tirx=False,

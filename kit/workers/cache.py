@@ -51,7 +51,7 @@ class Installer:
 
     def uv(self, *arguments: str | Path, cwd: Path, outcome: str = "Nothing was installed") -> None:
         """Run uv with the user's settings for mirrors. `outcome` says what its failure means."""
-        command = [find_uv_bin(), "--color=never", "--no-python-downloads", *map(str, arguments)]
+        command = [find_uv_bin(), "--color=never", *map(str, arguments)]
         lines: list[str] = []
         with (
             subprocess.Popen(

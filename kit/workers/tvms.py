@@ -27,13 +27,6 @@ from kit.workers.search_paths import CHOOSING_VARIABLES, folders_with_tvm
 _PROBE_SECONDS = 300
 _VENV_PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
 _PACKAGES = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
-_ONNX = "onnx>=1.17,<2"
-#: The versions of onnx that have this module have no wheels for Python 3.14.
-_ONNX_MAPPING = """\
-from onnx.helper import get_all_tensor_dtypes, tensor_dtype_to_np_dtype
-
-TENSOR_TYPE_TO_NP_TYPE = {code: tensor_dtype_to_np_dtype(code) for code in get_all_tensor_dtypes()}
-"""
 
 TvmName = str | float | PathLike[str]
 _INSTALLABLE = {release.name: release for release in RELEASES if release is not NEWEST}
@@ -129,7 +122,14 @@ def _releases() -> list[Environment]:
 
 def _folder_of(release: Release) -> Path:
     """Return a folder named for the pinned requirements, so no stale install is reused."""
-    return cache_folder() / f"tvm-{release.name}-{_digest(release.pins.read_bytes())}"
+    needs = release.pins.read_bytes() + (_other_python(release) or "").encode()
+    return cache_folder() / f"tvm-{release.name}-{_digest(needs)}"
+
+
+def _other_python(release: Release) -> str | None:
+    """Return the versions that uv should find or download, if the kit's own Python is too new."""
+    unfit = release.first_unfit_python
+    return ">=3.11,<{}.{}".format(*unfit) if unfit and sys.version_info >= unfit else None
 
 
 def _environment_of(release: Release) -> Environment:
@@ -142,7 +142,8 @@ def _install(release: Release, installer: Installer) -> None:
     def fill(folder: Path) -> None:
         python = folder / _VENV_PYTHON
         installer.progress(f"Installing TVM {release.name}. {release.note}")
-        installer.uv("venv", "-q", "--relocatable", "-p", sys.executable, folder, cwd=folder)
+        base = _other_python(release) or sys.executable
+        installer.uv("venv", "-q", "--relocatable", "-p", base, folder, cwd=folder)
         wheels = ("--only-binary=:all:", "--verify-hashes", "--requirement", release.pins)
         installer.uv("pip", "install", "-p", python, *wheels, cwd=folder)
         installer.progress("Checking that TVM starts")
@@ -159,14 +160,11 @@ def _add_onnx(release: Release, installer: Installer) -> None:
     folder = _folder_of(release)
     if find_spec("onnxruntime") and not any(folder.glob(f"{_PACKAGES}/onnx")):
         installer.progress(f"Installing onnx for TVM {release.name}")
-        wheels = ("--only-binary=:all:", _ONNX)
+        wheels = ("--only-binary=:all:", release.onnx_requirement)
         outcome = f"TVM {release.name} is installed, but cannot import ONNX models"
         installer.uv(
             "pip", "install", "-p", folder / _VENV_PYTHON, *wheels, cwd=folder, outcome=outcome
         )
-    for package in folder.glob(f"{_PACKAGES}/onnx") if release.needs_onnx_mapping else ():
-        if not (module := package / "mapping.py").exists():
-            module.write_text(_ONNX_MAPPING, "utf-8")
 
 
 @functools.cache

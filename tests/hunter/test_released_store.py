@@ -54,7 +54,8 @@ def test_it_opens_whole_and_reading_leaves_it_unchanged(path, tmp_path):
     found = json.loads(json.dumps([finding.as_json() for finding in hunt.findings()]))
     # The one finding that needs passes gains the style in which the release lowered every program.
     assert found[3]["options"].pop("style") == ["no-dataflow", "public"]
-    assert found == [finding | {"fingerprint": None} for finding in listed["findings"]]
+    added = {"fingerprint": None, "source": "generated", "operators": []}
+    assert found == [finding | added for finding in listed["findings"]]
     assert (hunt.tally().programs, len(hunt.results())) == (listed["programs"], 64)
     assert all(hunt.program(seed).input_sets for seed in hunt.programs().seed)
     assert all(finding.program and finding.target.build for finding in hunt.findings())

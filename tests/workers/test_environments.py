@@ -8,12 +8,14 @@ import sys
 import threading
 import venv
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import kit
-from kit.upstream.releases import Release
+from kit.upstream.releases import Release, release_for
+from kit.workers import tvms
 from kit.workers.cache import Installer
 from kit.workers.tvms import add_environment, find_environment, list_environments
 from tests.paths import ROOT
@@ -144,3 +146,10 @@ def test_own_python_is_matched_to_a_release_by_its_names(need_tvm, release):
     assert (own.release, own.version) == (release, managed.version)
     assert own.has_relay == (release == "0.19")
     assert kit.run(DOUBLE, tvm=own, timed=False).verdict[0] == "ok"
+
+
+def test_a_release_gets_an_older_python_only_if_the_kits_is_too_new():
+    release = release_for("0.19")
+    too_new, fit = (replace(release, first_unfit_python=(3, minor)) for minor in (11, 99))
+    assert (tvms._other_python(too_new), tvms._other_python(fit)) == (">=3.11,<3.11", None)
+    assert tvms._folder_of(too_new) != tvms._folder_of(fit)

@@ -65,7 +65,7 @@ class Checking(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         for tensor in torch.utils._pytree.tree_leaves(result):
             if isinstance(tensor, torch.Tensor) and tensor.is_floating_point():
                 self.has_long_sums |= term_count(op, args, tensor) > SHORT
-                if tensor.element_size() > 1 and tensor.isnan().any():
+                if tensor.element_size() > 1 and tensor.to_dense().isnan().any():
                     self.notes.setdefault("nan", name)
         if CASTS.match(name) and is_out_of_range(args[0], result):
             self.notes.setdefault("cast", name)

@@ -47,7 +47,7 @@ def support_table(contents: Contents) -> dict[str, Any]:
 def _support_cell(row: OperatorSupport | None) -> dict[str, str]:
     if not row:
         return {"text": ""}
-    faults = f", {quantity(row.faults, 'fault')}" * bool(row.faults)
+    faults = f", {quantity(row.faults, 'failure')}" * bool(row.faults)
     tone = "fault" if row.faults else "good" if row.support == "supported" else "neutral"
     counts = f"{quantity(row.builds, 'build')}: {row.ok} ok, {row.unsupported} unsupported"
     return {"text": row.support + faults, "tone": tone, "meaning": counts + faults}

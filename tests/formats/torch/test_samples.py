@@ -44,7 +44,9 @@ def test_a_variation_shows_and_survives_being_stored(operator, variation, shows)
     assert first == second
 
 
-@pytest.mark.parametrize("operator", ["conj", "chalf", "to_sparse", "view_as_real", "item"])
+@pytest.mark.parametrize(
+    "operator", ["conj", "chalf", "to_sparse", "sparse.sampled_addmm", "view_as_real", "item"]
+)
 def test_an_unusual_result_is_no_fault(operator):
     [verdict] = kit.run(next(samples(operator)), "llvm", timed=False).verdict
     assert verdict in ("ok", "unsupported", "inconclusive")

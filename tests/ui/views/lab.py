@@ -145,7 +145,7 @@ def open_reproducer(page):
 def open_dashboard(page, store, **keywords):
     """Open a dashboard in a new cell. The open notebook's first cell must have imported the kit."""
     run_cell(page, f"kit.dashboard({store!r}, **{keywords!r})")
-    dashboard = page.locator(".rl-dashboard")
+    dashboard = page.locator(".rl-dashboard", has_text=store)
     dashboard.get_by_label("search").wait_for()
     dashboard.evaluate("element => element.scrollIntoView({block: 'center'})")
     return dashboard
