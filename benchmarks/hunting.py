@@ -15,6 +15,7 @@ examining a finding, which is done once for each however long the hunt.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,7 @@ import psutil
 
 import kit
 from kit.generator.settings import FEATURES
+from kit.workers.host import family_cpu_seconds
 
 PLAN = {
     "targets": ["llvm-quick"],
@@ -51,22 +53,9 @@ for line in sys.stdin:
 """
 
 
-def family():
-    me = psutil.Process()
-    return [me, *me.children(recursive=True)]
-
-
-def summed(measure):
-    total = 0
-    for process in family():
-        with suppress(psutil.Error):
-            total += measure(process)
-    return total
-
-
 def cpu_seconds():
     """Of this process and all below it, whether they have ended or not."""
-    return summed(lambda process: sum(process.cpu_times()[:4]))
+    return family_cpu_seconds(os.getpid())
 
 
 def sampled(store, count, measure, **plan):
@@ -118,10 +107,15 @@ def workers(folder, count):
     print(f"one worker: {one:.0f} programs a minute; two: {two:.0f}, {two / one:.2f} times")
 
 
-def memory(folder, count):
-    def megabytes():
-        return summed(lambda process: process.memory_full_info().pss) / 2**20
+def megabytes():
+    me, total = psutil.Process(), 0
+    for process in (me, *me.children(recursive=True)):
+        with suppress(psutil.Error):
+            total += process.memory_full_info().pss
+    return total / 2**20
 
+
+def memory(folder, count):
     _, samples = sampled(folder / "hunt.db", count, megabytes)
     print("programs  peak MB of all processes, over the last twentieth")
     peaks = []

@@ -37,5 +37,6 @@ from .ui.passes.pass_viewer import pass_viewer as pass_viewer
 from .ui.passes.pass_viewer import trace as trace
 from .ui.plots import plot as plot
 from .ui.plotting.coverage import plot_coverage as plot_coverage
+from .ui.plotting.hunts import plot_hunts as plot_hunts
 from .ui.reproducer.widget import reproducer as reproducer
 from .workers.tvms import list_environments as list_environments

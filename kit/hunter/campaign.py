@@ -138,6 +138,8 @@ class _Campaign:
         self._sent, earlier = store.extent()
         self._recorded_at = self._had_workers_at = time.monotonic()
         self._origin, self._deadline = self._recorded_at - earlier, self._recorded_at + seconds
+        self._earlier_cpu, self._own_cpu_origin = store.cpu_seconds(), time.thread_time()
+        self._workers_cpu = 0.0
         self._size = tasks.size()
         self._is_idle = self._has_results = False
         self._checks: deque[Future[SeedResult]] = deque()
@@ -176,7 +178,7 @@ class _Campaign:
         while self._checks and self._checks[0].done():
             batch.append(self._checks.popleft().result())
         if batch:
-            self._store.record(batch, now - self._origin)
+            self._store.record(batch, now - self._origin, self._cpu_seconds())
             self._has_results = True
         has_examined = self._examiner.record()
         seen = (occurrence for result in batch for occurrence in result.occurrences)
@@ -198,6 +200,13 @@ class _Campaign:
     def _more(self) -> bool:
         """Whether more seeds are wanted."""
         return self._sent < self._goal and time.monotonic() < self._deadline
+
+    def _cpu_seconds(self) -> float | None:
+        if self._earlier_cpu is None or self._tasks.cpu_seconds is None:
+            return None
+        # A process that ends while they are being added up is missed, but only this once.
+        self._workers_cpu = max(self._workers_cpu, self._tasks.cpu_seconds())
+        return self._earlier_cpu + self._workers_cpu + time.thread_time() - self._own_cpu_origin
 
     def _examine(self, causes: Iterable[str]) -> None:
         self._examiner.note(causes)

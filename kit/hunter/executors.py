@@ -19,7 +19,7 @@ import psutil
 from kit.errors import InputError
 from kit.generator.settings import whole_number
 from kit.hunter.store import RESUME
-from kit.workers.host import usable_cores
+from kit.workers.host import family_cpu_seconds, usable_cores
 
 _WORKERS = range(1, 1025)
 _CONNECT_SECONDS = 15
@@ -31,6 +31,8 @@ class TaskPool:
     executor: Executor
     #: How many tasks it can run at once. A cluster's size can change.
     size: Callable[[], int]
+    #: The CPU time that its workers have used. A cluster's may have other work, so it has none.
+    cpu_seconds: Callable[[], float] | None = None
 
 
 def task_pool(workers: int | None, scheduler: Any) -> AbstractContextManager[TaskPool]:
@@ -51,7 +53,8 @@ def _local(count: int) -> Iterator[TaskPool]:
         count, initializer=_serve, initargs=[os.getpid()], env={"OPENBLAS_NUM_THREADS": "1"}
     )
     try:
-        yield TaskPool(executor, lambda: count)
+        workers = executor._processes  # By id. The caller's other children are not the hunt's.
+        yield TaskPool(executor, lambda: count, lambda: sum(map(family_cpu_seconds, [*workers])))
     except BrokenExecutor:
         raise InputError(f"A worker of the hunt was killed by another process. {RESUME}") from None
     finally:

@@ -20,6 +20,7 @@ from kit.generator.coverage import Coverage
 from kit.generator.settings import Settings
 from kit.hunter.baseline_report import BaselineReport
 from kit.hunter.firing import Firing, changes_line, idle_warnings
+from kit.hunter.progress import progress_in
 from kit.hunter.records import Status
 from kit.hunter.runs import HuntRun
 from kit.hunter.sources import GENERATED, text_file_of
@@ -328,6 +329,12 @@ class Hunt:
             for seed in range(first, first + coverage.programs)
         ]
         return coverage
+
+    def progress(self) -> pd.DataFrame:
+        """Return the cost, the distinct faults and the reach at each moment that was recorded."""
+        faults = [found for found in self.findings() if found.status is not Status.NOT_REPRODUCED]
+        new = [found.seed for found in faults if not found.known]
+        return progress_in(self._store, [found.seed for found in faults], new)
 
     def export(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
         """Write the tables and a folder per finding. Files are replaced only with `overwrite`."""

@@ -57,6 +57,10 @@ def _to_format_5(db: sqlite3.Connection) -> None:
         "CREATE TABLE samples (seed INTEGER PRIMARY KEY REFERENCES programs,"
         " source TEXT NOT NULL, operator TEXT)"
     )
+    db.execute(
+        "CREATE TABLE cpu_times (seed INTEGER PRIMARY KEY REFERENCES programs,"
+        " seconds REAL NOT NULL)"
+    )
     plan = json.loads(db.execute("SELECT plan FROM hunt").fetchone()[0])
     db.execute("UPDATE hunt SET plan = ?", [json.dumps({"source": ["generated"]} | plan)])
 

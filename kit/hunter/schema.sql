@@ -18,6 +18,11 @@ CREATE TABLE samples (  -- The programs that are a framework's test cases.
     operator TEXT  -- The operator that it is a sample of. It is null for a chain of operators.
 );
 
+CREATE TABLE cpu_times (
+    seed INTEGER PRIMARY KEY REFERENCES programs,  -- The last of some that were recorded together.
+    seconds REAL NOT NULL  -- The total CPU time of hunting by then.
+);
+
 CREATE TABLE results (
     seed INTEGER NOT NULL REFERENCES programs,
     target TEXT NOT NULL,

@@ -209,8 +209,19 @@ class Store:
             last = db.execute("SELECT seed, seconds FROM programs ORDER BY seed DESC").fetchone()
         return (last["seed"] + 1 - self.plan["seed"], last["seconds"]) if last else (0, 0.0)
 
-    def record(self, batch: Sequence[SeedResult], seconds: float) -> None:
+    def cpu_seconds(self) -> float | None:
+        """Return the CPU time that its programs took, unless some of it was not measured."""
+        query = "SELECT cpu_times.seconds FROM programs LEFT JOIN cpu_times USING (seed)"
         with self.connected() as db:
+            last = db.execute(f"{query} ORDER BY seed DESC").fetchone()
+        return last["seconds"] if last else 0.0
+
+    def record(
+        self, batch: Sequence[SeedResult], seconds: float, cpu_seconds: float | None = None
+    ) -> None:
+        with self.connected() as db:
+            if cpu_seconds is not None:
+                _insert(db, "cpu_times", seed=batch[-1].seed, seconds=cpu_seconds)
             for done in batch:
                 kept = ("seed", "text", "nodes", "skipped", "kit_bug")
                 program = {name: getattr(done, name) for name in kept} | {"seconds": seconds}

@@ -17,6 +17,7 @@ from kit.errors import InputError
 from kit.runner.rows import COLUMNS, significant
 from kit.runner.speedups import Claim, label_columns
 from kit.ui.plotting.axes import (
+    COLOURS,
     FONT_SIZE,
     INK,
     LETTERS_PER_INCH,
@@ -46,7 +47,6 @@ __all__ = [
 
 FULL: Size = (800 / 96, 300 / 96)
 
-_COLOURS = ("#228be6", "#f76707", "#37b24d", "#cc5de8", "#f06595", "#15aabf", "#b59f00", "#868e96")
 # There is one more marker than colours, so that combinations repeat rarely.
 _MARKERS = "os^Dv<>P*"
 _TITLES = {"run_ms": "run", "speedup": "speed-up", "compile_ms": "compile"}
@@ -173,7 +173,7 @@ def _panels(figure: Plot, columns: list[str]) -> dict[str, Axes]:
 
 
 def _series(shown: Plotted) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
-    for target, colour, marker in zip(shown.all_targets, cycle(_COLOURS), cycle(_MARKERS)):
+    for target, colour, marker in zip(shown.all_targets, cycle(COLOURS), cycle(_MARKERS)):
         if target in shown.targets:
             rows = shown.rows[shown.rows["target"] == target]
             name = f"{target} (emulated)" if (rows["timing"] == "emulated").any() else target

@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -34,6 +35,17 @@ def _printed(*command: str) -> str:
         return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=30)
     except (OSError, subprocess.SubprocessError):
         return ""
+
+
+def family_cpu_seconds(pid: int) -> float:
+    """Return the CPU time of a process and its descendants. Linux includes those that ended."""
+    seconds = 0.0
+    with suppress(psutil.Error):
+        head = psutil.Process(pid)
+        for process in (head, *head.children(recursive=True)):
+            with suppress(psutil.Error):
+                seconds += sum(process.cpu_times()[:4])
+    return seconds
 
 
 def usable_cores() -> int:

@@ -85,6 +85,7 @@ def test_a_hunt_that_is_killed_at_random_moments_loses_and_repeats_nothing(tmp_p
     assert 0 < len(kept) < COUNT
     assert run_command(*arguments).returncode == 1
     assert contents(kit.Hunt(store)) == undisturbed
+    assert kit.Hunt(store).progress().cpu_seconds.is_monotonic_increasing
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""The parts of the plots in `kit.ui.plots`, and the plot of coverage."""
+"""The parts of the plots in `kit.ui.plots`, and the plots of coverage and of hunts."""

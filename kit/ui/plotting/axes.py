@@ -1,6 +1,7 @@
-"""The figure, panels and axes that the plots of times share."""
+"""The figure, panels and axes that the plots share."""
 
 import io
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -22,6 +23,7 @@ from kit.runner.rows import duration, significant
 Size: TypeAlias = tuple[float, float]
 
 INK = "#1b1f24"
+COLOURS = ("#228be6", "#f76707", "#37b24d", "#cc5de8", "#f06595", "#15aabf", "#b59f00", "#868e96")
 #: In points, which makes 11.3 pixels.
 FONT_SIZE = 8.5
 LINE_INCHES = 0.15
@@ -63,15 +65,17 @@ def captioned(size: Size, least_inches: float, sentences: Sequence[str]) -> Plot
     return figure
 
 
-def panels(figure: Plot, titles: Sequence[str]) -> list[Axes]:
-    row = figure.subplots(1, len(titles), squeeze=False)[0]
-    for title, axes in zip(titles, row, strict=True):
+def panels(figure: Plot, titles: Sequence[str], most_in_a_row: float = math.inf) -> list[Axes]:
+    columns = int(min(len(titles), most_in_a_row))
+    grid = figure.add_gridspec(math.ceil(len(titles) / columns), columns)
+    made = [figure.add_subplot(grid[at]) for at in range(len(titles))]
+    for title, axes in zip(titles, made, strict=True):
         axes.set_title(title, color=INK, fontsize=FONT_SIZE, fontweight="bold", pad=3)
         axes.tick_params(which="both", colors=INK, labelsize=FONT_SIZE)
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(INK)
         axes.grid(color=INK, alpha=0.12)
-    return list(row)
+    return made
 
 
 def time_axis(
