@@ -86,6 +86,8 @@ def _cluster(scheduler: Any) -> Iterator[TaskPool]:
         client: Any = scheduler
         if not isinstance(client, distributed.Client):
             try:
+                # A client that is given a malformed address hangs when Python exits.
+                distributed.comm.resolve_address(scheduler)
                 client = distributed.Client(
                     scheduler, timeout=_CONNECT_SECONDS, set_as_default=False
                 )

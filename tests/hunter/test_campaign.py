@@ -132,6 +132,13 @@ def test_a_cluster_gives_the_same_though_a_worker_is_killed(tmp_path, undisturbe
     assert contents(kit.Hunt(store)) == undisturbed
 
 
+def test_a_malformed_address_of_a_scheduler_gives_one_line(tmp_path):
+    address = "tcp://127.0.0.1:port"
+    done = run_command("hunt", "--count", 1, "--store", tmp_path / "a.db", "--scheduler", address)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, f"cannot join the Dask scheduler {address}" in line) == (2, True)
+
+
 def test_own_passes_and_a_gate_on_a_cluster_that_cannot_see_the_file(tmp_path, monkeypatch):
     venv.create(other := tmp_path / "other", symlinks=True)
     packages = sysconfig.get_path("purelib", "venv", {"base": other})
