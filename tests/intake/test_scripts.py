@@ -266,7 +266,8 @@ def test_a_signal_in_tvm_is_a_crash_though_there_is_no_module():
     script = "import tvm\nvalue = tvm.tir.Var('k', 'int32')\nfor _ in range(10**6):\n"
     script += "    value = tvm.tir.Add(value, value)\ntvm.arith.Analyzer().simplify(value)"
     row = kit.run(kit.parse(script, trust=True), timed=False).iloc[0]
-    assert (row.verdict, row.signal) == ("crash", "SIGSEGV"), row.message
+    # The stack overflows. On rare runs, it is malloc's check of the heap that ends the process.
+    assert (row.verdict, row.signal) in {("crash", "SIGSEGV"), ("crash", "SIGABRT")}, row.message
     with pytest.raises(kit.InputError, match="use that script as the repro"):
         kit.reduce(kit.parse(script, trust=True))
 
