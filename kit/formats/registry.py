@@ -13,5 +13,10 @@ FORMATS: list[Format] = [RelayFormat(), TvmScriptFormat(), OnnxFormat(), TorchFo
 MODEL_FORMATS = {known.name: known for known in FORMATS if isinstance(known, ImportedFormat)}
 
 
+def text_file_of(name: str | None) -> str:
+    """Return the file name for the stored text of a model in that format, or else of a program."""
+    return MODEL_FORMATS[name].text_file if name in MODEL_FORMATS else "program.relay"
+
+
 def format_of(program: Subject) -> Format:
     return next(known for known in FORMATS if isinstance(program, known.subjects))

@@ -100,12 +100,7 @@ def _cause(
         guilty = guilty_pass(runner, trial, even_at_limits=True).blame.guilty
         if guilty and guilty.place is not None:
             return f"a failed run, from {guilty.name}"
-    if (
-        call
-        or is_error
-        or not may_reduce
-        or row.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY)
-    ):
+    if call or is_error or not may_reduce or row.verdict.is_at_a_limit:
         return message
     # A patch can change most programs, and a gate cannot afford to reduce them all.
     if isinstance(runner, ComparingRunner) and (

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from kit.errors import InputError
 from kit.files import write_files
+from kit.formats.registry import text_file_of
 from kit.formats.subject import Subject
 from kit.generator.coverage import Coverage
 from kit.generator.settings import Settings
@@ -23,7 +24,7 @@ from kit.hunter.firing import Firing, changes_line, idle_warnings
 from kit.hunter.progress import progress_in
 from kit.hunter.records import Status
 from kit.hunter.runs import HuntRun
-from kit.hunter.sources import GENERATED, text_file_of
+from kit.hunter.sources import GENERATED
 from kit.hunter.store import Store, occurrence_in
 from kit.hunter.support import OperatorSupport, support_in, support_lines
 from kit.hunter.trust import TrustedCode

@@ -92,10 +92,6 @@ def source_names(source: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in SOURCES if name in given)
 
 
-def text_file_of(source: str) -> str:
-    return MODEL_FORMATS[source].text_file if source in MODEL_FORMATS else "program.relay"
-
-
 def _variations(rng: random.Random, weights: dict[Variation, float]) -> tuple[Variation, ...]:
     [count] = rng.choices(range(len(_VARIATION_COUNTS)), _VARIATION_COUNTS)
     drawn = rng.choices(list(weights), list(weights.values()), k=count)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from kit.errors import NoTvm
-from kit.formats.registry import format_of
+from kit.formats.registry import format_of, text_file_of
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.hunter.baselines import ComparingRunner, HuntBaseline
@@ -18,7 +18,7 @@ from kit.hunter.plan import HuntPlan
 from kit.hunter.records import Occurrence, Provenance, Slowdown, Status, Triage, Unexamined
 from kit.hunter.rounds import in_rounds
 from kit.hunter.slowdowns import retimed
-from kit.hunter.sources import GENERATED, text_file_of
+from kit.hunter.sources import GENERATED
 from kit.reproduce.export import repro_of
 from kit.reproduce.reduction import shrunk
 from kit.reproduce.signature import signature_of

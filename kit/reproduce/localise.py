@@ -27,7 +27,6 @@ from kit.upstream import stages
 from kit.workers.supervisor import Stopped
 
 _STOPPED = "The search was stopped before it had finished."
-_AT_A_LIMIT = (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -201,7 +200,7 @@ def _with_a_schedule(runner: Runner, trial: Trial, even_at_limits: bool) -> Loca
         aside = ["The failure is also there without the schedule."] * (not narrow.build.schedule)
         evidence = (*found.blame.evidence, *aside)
         return replace(found, trial=trial, blame=replace(found.blame, evidence=evidence))
-    is_slow = trial.row.verdict in _AT_A_LIMIT and not even_at_limits
+    is_slow = trial.row.verdict.is_at_a_limit and not even_at_limits
     trace = None if is_slow else trace_build(runner, trial.program, narrow.target)
     return Localisation(trial, schedule_blame(narrow.row, trace), trace)
 
@@ -217,7 +216,7 @@ def _among_passes(runner: Runner, trial: Trial, even_at_limits: bool) -> Localis
     if row.stage == stages.PARSE:
         headline = "TVM fails while parsing the program and inferring its types, before any pass."
         return Localisation(trial, Blame(headline), None)
-    if row.verdict in _AT_A_LIMIT and not even_at_limits:
+    if row.verdict.is_at_a_limit and not even_at_limits:
         headline = f"TVM reaches the time or memory limit {stage_phrase(row.stage)}."
         evidence = "No other build was tried, because each could take as much time or memory."
         return Localisation(trial, Blame(headline, (evidence,)), None)

@@ -32,7 +32,6 @@ from kit.runner.runner import Runner
 from kit.runner.target import Target
 from kit.runner.targets import TargetChoice
 from kit.semantics.inputs import GivenInputs, Inputs
-from kit.semantics.verdict import Verdict
 from kit.words import quantity
 from kit.workers.supervisor import Stopped
 
@@ -319,7 +318,7 @@ class _Reducer:
     def _time_limit(self) -> float:
         limit, log = self._runner.limits.seconds, self._runner.log
         slowest = log.seconds[0] if log and log.seconds else None
-        if slowest is None or self._first.row.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY):
+        if slowest is None or self._first.row.verdict.is_at_a_limit:
             return limit
         return min(limit, max(_LEAST_SECONDS, _TIME_FACTOR * slowest))
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from kit.formats.model_calls import ModelCalls, ModelTensor
-from kit.formats.onnx.graph import fixed_values, graph_inputs, read_by, shape_arithmetic
+from kit.formats.onnx.graph import fixed_values, graph_inputs, read_by, schemas_of, shape_arithmetic
 from kit.formats.onnx.model import OnnxModel
 from kit.semantics.inputs import Inputs
 
@@ -29,9 +29,8 @@ class NodeCalls(ModelCalls):
         if not (is_known and defs.has(node.op_type, opset, node.domain)):
             return None
         named: dict[str, Any] = {}
-        for form in defs.get_all_schemas_with_history():
-            if form.name == node.op_type:
-                named |= dict.fromkeys([*form.attributes, *(given.name for given in form.inputs)])
+        for form in schemas_of(node.op_type):
+            named |= dict.fromkeys([*form.attributes, *(given.name for given in form.inputs)])
         schema = defs.get_schema(node.op_type, opset, node.domain)
         defaults = [attribute.default_value for attribute in schema.attributes.values()]
         for attribute in (given for given in (*defaults, *node.attribute) if given.name):

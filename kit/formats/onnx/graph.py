@@ -1,6 +1,7 @@
 """Queries on an ONNX graph: its nodes, its declared types and its diagram."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -48,6 +49,14 @@ def read_by(node: Any) -> Iterator[str]:
         own.update(name for inner in body.node for name in inner.output)
         read = [name for inner in body.node for name in read_by(inner)]
         yield from (name for name in (*read, *(out.name for out in body.output)) if name not in own)
+
+
+@cache
+def schemas_of(operator: str) -> tuple[Any, ...]:
+    """Return the operator's schema in each opset that changed it."""
+    from onnx import defs
+
+    return tuple(form for form in defs.get_all_schemas_with_history() if form.name == operator)
 
 
 def fixed_values(graph: Any) -> set[str]:

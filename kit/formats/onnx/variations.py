@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kit.errors import InputError
+from kit.formats.onnx.graph import schemas_of
 from kit.formats.onnx.model import OnnxModel
 from kit.formats.sampling import Variation
 from kit.ir.types import ANY, DTYPES, FLOATS
@@ -170,10 +171,10 @@ class NodeTest:
 
     def _change_opset(self) -> bool:
         """Use another form of the operator, in which an input may be an attribute."""
-        from onnx import defs, helper
+        from onnx import helper
 
         node, present = self._node, self._schema().since_version
-        forms = (form for form in defs.get_all_schemas_with_history() if form.name == node.op_type)
+        forms = schemas_of(node.op_type)
         integers = [array.ravel() for array in self._values.values() if array.dtype.kind == "i"]
         integers += [np.array([attribute.i, *attribute.ints]) for attribute in node.attribute]
         oldest = _COUNTS_FROM_THE_END if any((x < 0).any() for x in integers) else _OLDEST_OPSET

@@ -20,7 +20,6 @@ from kit.runner.rows import FailingCall, Row
 from kit.runner.signature import Signature
 from kit.runner.target import Target
 from kit.semantics.mismatches import WrongValue
-from kit.semantics.verdict import Verdict
 from kit.upstream import stages
 
 #: The search builds parts of the model, which for a larger one would take far longer than its run.
@@ -41,8 +40,7 @@ class ModelSearch:
         """Return the row with its failing call, and with any known fault named."""
         model, known = case.program, format_of(case.program)
         is_small = model.node_count <= _MOST_NODES
-        is_at_a_limit = asked.verdict in (Verdict.TIMEOUT, Verdict.OUT_OF_MEMORY)
-        if is_at_a_limit or not (case.runs and (is_small or asked.is_parse_error)):
+        if asked.verdict.is_at_a_limit or not (case.runs and (is_small or asked.is_parse_error)):
             return asked
         assert isinstance(known, ImportedFormat)
         inputs = case.runs[asked.input_set or 0].inputs

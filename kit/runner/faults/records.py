@@ -19,7 +19,7 @@ from kit.backends.program_rewrites import rewritten
 from kit.backends.styles.names import checked_style
 from kit.errors import InputError
 from kit.formats.model_calls import ModelCalls
-from kit.formats.registry import MODEL_FORMATS
+from kit.formats.registry import MODEL_FORMATS, text_file_of
 from kit.formats.relay.program import Program
 from kit.formats.subject import Subject
 from kit.runner.faults.evidence import FaultEvidence
@@ -194,8 +194,7 @@ class KnownFault:
 
     @property
     def program_path(self) -> Path:
-        file = MODEL_FORMATS[self.importer].text_file if self.importer else "program.relay"
-        return _CATALOGUE / self.name / file
+        return _CATALOGUE / self.name / text_file_of(self.importer)
 
     def program(self) -> Subject:
         """Read the minimal program. Raises `InputError` if its framework is not installed."""

@@ -11,7 +11,7 @@ from kit.errors import InputError
 from kit.hunter.campaign import hunt
 from kit.hunter.findings import Hunt
 from kit.hunter.runs import HuntRun
-from kit.hunter.sources import GENERATED, SOURCES, source_names
+from kit.hunter.sources import GENERATED, source_names
 from kit.hunter.store import Store
 from kit.hunter.trust import TrustedCode
 from kit.runner.options import OPTIONS
@@ -158,7 +158,7 @@ class HuntPanel(Panel):
                 "store": watch.path.name,
                 "path": str(watch.path),
                 "plan": _format_plan(watch.hunt.plan) if watch.hunt else f"new, with {settings}",
-                "offered": {name: _SOURCES[name] for name in SOURCES},
+                "offered": _SOURCES,
                 "is_new": not watch.hunt,
             }
 
