@@ -1,16 +1,17 @@
 """How fast a hunt is, how it scales, and whether its memory grows.
 
-    python -m benchmarks.hunting speed [--count 600]
+    python -m benchmarks.hunting speed [--count 1000]
+    python -m benchmarks.hunting nnsmith PYTHON [--count 300]
     python -m benchmarks.hunting workers [--count 600]
     python -m benchmarks.hunting memory [--count 10000]
 
-All three hunt programs of 10 operators on `llvm-quick`. The programs have no branches or other
-constructs, on which a plain loop would not outlive TVM's segfaults.
+All four hunt programs of 10 operators, with a hunt's usual constructs, and do not reduce findings.
 
-`speed` compares CPU time, in turns, with a warm Python that only parses, builds and loads the same
-programs' modules with TVM's defaults. The hunt's time is that of all its processes, and takes in
-generating, running, judging, grouping and recording. Neither side's start-up is counted, nor is
-examining a finding, which is done once for each however long the hunt.
+`speed` times the whole command, with its start and the examination of its findings. It then gives
+the same programs to a warm Python that only parses, builds and loads them with TVM's defaults.
+
+`nnsmith` times the whole command on TVM 0.19's graph executor, and then NNSmith for as long, once
+it is warm. PYTHON needs TVM 0.19, `nnsmith==0.1.0`, `onnx==1.17.0` and PyTorch.
 """
 
 import argparse
@@ -26,36 +27,93 @@ from pathlib import Path
 import psutil
 
 import kit
-from kit.generator.settings import FEATURES
 from kit.workers.host import family_cpu_seconds
 
-PLAN = {
-    "targets": ["llvm-quick"],
-    "ops": 10,
-    **{name: getattr(kit.Settings(), name) for name in ("dtypes", "max_rank", "max_extent")},
-    **dict.fromkeys(FEATURES, 0),
-    "examine": False,
-}
+PLAN = {"targets": ["llvm-quick"], "ops": 10, "reduce": False}
 TURNS = 3
 #: Programs at the start of each turn that are not counted, while its workers warm up.
 WARM_UP = 20
 PLAIN_LOOP = """
 import json, sys, time, tvm
 from tvm import relax
-for line in sys.stdin:
-    start = time.process_time()
-    for text in json.loads(line):
+def build(texts):
+    for text in texts:
         try:
             relax.VirtualMachine(relax.build(tvm.script.from_source(text), "llvm"), tvm.cpu())
         except Exception:
             pass
-    print(time.process_time() - start, flush=True)
+texts = json.load(sys.stdin)
+build(texts[:WARM_UP])
+wall, cpu = time.monotonic(), time.process_time()
+build(texts)
+print(len(texts), time.monotonic() - wall, time.process_time() - cpu)
+""".replace("WARM_UP", str(WARM_UP))
+NNSMITH = """
+import functools, itertools, sys, time, torch
+torch.set_num_threads(1)
+torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False)
+from nnsmith.backends.factory import BackendFactory
+from nnsmith.graph_gen import model_gen
+from nnsmith.materialize import Model, TestCase
+from nnsmith.narrow_spec import auto_opset
+
+kind, factory = Model.init("onnx", backend_target="cpu"), BackendFactory.init("tvm", optmax=True)
+kind.add_seed_setter()
+operators = auto_opset(kind, factory, vulops=False)
+def check(seed):
+    try:
+        graph = model_gen(operators, "symbolic-cinit", max_nodes=10, seed=seed,
+                          max_elem_per_tensor=65536, timeout_ms=10000)
+        model = kind.from_gir(graph.make_concrete())
+        model.refine_weights()
+        factory.verify_testcase(TestCase(model, model.make_oracle()))
+    except Exception:
+        pass
+check(0)
+seconds, wall, cpu = float(sys.stdin.read()), time.monotonic(), time.process_time()
+for count in itertools.count(1):
+    check(count)
+    if time.process_time() - cpu > seconds:
+        break
+print(count, time.monotonic() - wall, time.process_time() - cpu)
 """
 
 
-def cpu_seconds():
-    """Of this process and all below it, whether they have ended or not."""
-    return family_cpu_seconds(os.getpid())
+def whole_command(store, count, target):
+    """Returns the count, the wall time, and the CPU time of all the command's processes."""
+    options = f"--ops 10 --target {target} --workers 1 --no-reduce --count {count} --store".split()
+    start, cpu = time.monotonic(), 0
+    hunt = subprocess.Popen([sys.executable, "-m", "kit.cli", "hunt", *options, store])
+    # The hunt's workers are killed at its end, and the time that they used is then lost.
+    while hunt.poll() is None:
+        cpu = max(cpu, family_cpu_seconds(hunt.pid))
+        time.sleep(0.2)
+    return count, time.monotonic() - start, cpu
+
+
+def compare(ours, rival, python, script, given):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    variables = os.environ | {"TOPHUB_LOCATION": "NONE", "OPENBLAS_NUM_THREADS": "1"}
+    command, text = [python, "-c", script], json.dumps(given)
+    done = subprocess.run(command, input=text, env=variables, text=True, check=True, **pipes)
+    theirs = list(map(float, done.stdout.split()[-3:]))
+    for place, unit in enumerate(("minute", "CPU minute"), 1):
+        hunt, other = (60 * side[0] / side[place] for side in (ours, theirs))
+        print(f"Programs a {unit}: hunt {hunt:.0f}, {rival} {other:.0f}, {hunt / other:.2f} times")
+
+
+def speed(folder, count):
+    ours = whole_command(store := folder / "hunt.db", count, "llvm-quick")
+    hunt = kit.Hunt(store)
+    seeds = hunt.programs().query("skipped.isna()").seed
+    modules = [hunt.program(seed).relax() for seed in seeds]
+    compare(ours, "plain loop", sys.executable, PLAIN_LOOP, modules)
+
+
+def nnsmith(folder, count, python):
+    kit.add_tvm("0.19")
+    ours = whole_command(folder / "hunt.db", count, "relay-graph")
+    compare(ours, "NNSmith", python, NNSMITH, ours[-1])
 
 
 def sampled(store, count, measure, **plan):
@@ -75,25 +133,6 @@ def turn_of(store, turn, count, measure, workers):
     first = next(each for each in samples if each[0] >= turn * share + WARM_UP)
     last = next(each for each in samples if each[0] == (turn + 1) * share)
     return hunt, range(first[0], last[0]), last[1] - first[1]
-
-
-def speed(folder, count):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    loop = subprocess.Popen([sys.executable, "-c", PLAIN_LOOP], text=True, **pipes)
-
-    def plain(programs):
-        print(json.dumps([each.relax() for each in programs]), file=loop.stdin, flush=True)
-        return float(loop.stdout.readline())
-
-    plain([kit.generate(seed, ops=10) for seed in range(3)])
-    programs = ours = theirs = 0
-    for turn in range(TURNS):
-        hunt, seeds, seconds = turn_of(folder / "hunt.db", turn, count, cpu_seconds, workers=1)
-        programs, ours = programs + len(seeds), ours + seconds
-        theirs += plain(map(hunt.program, seeds))
-    loop.communicate()
-    print(f"plain loop: {60 * programs / theirs:.0f} programs a CPU minute, over {programs}")
-    print(f"hunt: {60 * programs / ours:.0f} programs a CPU minute, {theirs / ours:.2f} times")
 
 
 def workers(folder, count):
@@ -125,11 +164,12 @@ def memory(folder, count):
 
 
 if __name__ == "__main__":
-    counts = {speed: 600, workers: 600, memory: 10_000}
+    counts = {speed: 1000, nnsmith: 300, workers: 600, memory: 10_000}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=[each.__name__ for each in counts])
+    parser.add_argument("python", nargs="*", metavar="PYTHON", help="NNSmith's Python")
     parser.add_argument("--count", type=int)
     options = parser.parse_args()
     (chosen,) = (each for each in counts if each.__name__ == options.what)
     with tempfile.TemporaryDirectory() as scratch:
-        chosen(Path(scratch), options.count or counts[chosen])
+        chosen(Path(scratch), options.count or counts[chosen], *options.python)

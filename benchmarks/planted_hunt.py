@@ -1,112 +1,118 @@
-"""How many planted bugs a ten-minute default hunt finds as new findings.
+"""How much CPU time a default hunt takes to find each planted bug.
 
-    python -m benchmarks.planted_hunt STORE [NAME ...]
+    python -m benchmarks.planted_hunt [--minutes 10] [--workers N] [--seed 0] [NAME ...]
 
-STORE gets a default hunt of ten minutes on the kit's own TVM, unless it exists already. Each bug of
-planted_bugs.toml is then put alone into a copy of TVM, and is found if one of that hunt's seeds
-fails there with a cause that is not catalogued, and that the unchanged TVM did not show. The
-failure must come again in a new process, without the hunt's shortcuts.
+One default hunt runs on the kit's own TVM, and the CPU time of all its processes is noted as it
+goes. Each bug of planted_bugs.toml is then put alone into a copy of TVM, and the hunt's seeds are
+tried there in order. A seed finds the bug if it has a failure that is not catalogued, and had none
+on the unchanged TVM. The failure must come again in a new process, without the hunt's shortcuts.
 
-What a hunt does with a seed does not depend on the other seeds, so this is what a hunt on the copy
-would find, without ten minutes for each bug. Only the seeds that use the bug's operator or draw its
-pass are tried, and those of the sweep come first. So the seed shown need not be the earliest.
-A bug in an operator is first looked for in each seed's first build alone, which is quicker.
+Until a hunt on the copy meets the bug, it does what this hunt did. So the CPU time at which this
+hunt recorded that seed is the time to find the bug. Only the seeds that use the bug's operator or
+draw its pass are tried, and a bug in an operator is looked for in each seed's first build alone.
 """
 
 import argparse
-import json
+import math
 import multiprocessing
-import subprocess
+import os
 import sys
 import tempfile
 from functools import partial
-from itertools import product
 from pathlib import Path
+from statistics import median
 
 import kit
 from benchmarks.planted_bugs import GOAL, copy_tvm, planted, read_bugs, write_program
 from kit.formats.relay.program import Program
 from kit.hunter.checking import check, runner_for
 from kit.hunter.plan import DEFAULT_TARGETS, HuntPlan
+from kit.hunter.store import Store
 from kit.runner.case import Case
 from kit.upstream import stages
-from kit.workers.host import usable_cores
+from kit.workers.host import family_cpu_seconds, usable_cores
 
-MINUTES = 10
 FIRST_BUILD = {"targets": DEFAULT_TARGETS[:1], "random_passes": 0, "random_schedules": 0}
 
 
-def seeds_for(name, bug, programs, results, folder):
+def timed_hunt(store, options):
+    """Returns the hunt, and the CPU time at which it had recorded each seed."""
+    start, seconds = family_cpu_seconds(os.getpid()), []
+
+    def note(tally):
+        now = family_cpu_seconds(os.getpid()) - start
+        seconds.extend([now] * (tally.programs - len(seconds)))
+
+    limits = {"minutes": options.minutes, "workers": options.workers}
+    hunt = kit.hunt(store=store, seed=options.seed, progress=note, **limits)
+    return hunt, dict(enumerate(seconds, options.seed))
+
+
+def seeds_for(name, bug, hunt, folder):
     if "drawn" in bug:
-        return sorted(set(results.seed[results.options.str.contains(bug["drawn"], regex=False)]))
-    case = Case.of(kit.load(write_program(name, bug, folder)), None, lambda: None)
-    operators = [f"{name}(" for name in case.reading.constructs if name[0].islower()]
-    using = [row for row in programs.itertuples() if any(map(row.text.__contains__, operators))]
-    return [
-        row.seed for row in sorted(using, key=lambda row: not json.loads(row.settings)["calls"])
-    ]
+        results = hunt.results()
+        seeds = results.seed[results.options.str.contains(bug["drawn"], regex=False)]
+    else:
+        case = Case.of(kit.load(write_program(name, bug, folder)), None, lambda: None)
+        operators = [f"{name}(" for name in case.reading.constructs if name[0].islower()]
+        programs = hunt.programs().dropna(subset="text").itertuples()
+        seeds = [row.seed for row in programs if any(map(row.text.__contains__, operators))]
+    with Store(hunt.path).connected() as db:
+        failing = {seed for (seed,) in db.execute("SELECT seed FROM sightings WHERE known IS NULL")}
+    return sorted(set(map(int, seeds)) - failing)
 
 
-def first_finding(copies, old_causes, task):
+def first_seed(copies, first, task):
     bug, seeds = task
     python, tvm = copy = copies.get()
     try:
         with planted(bug, tvm):
-            parts = [{}] if "drawn" in bug else [FIRST_BUILD, {}]
-            for plan, seed in product([HuntPlan.of(tvm=python, **part) for part in parts], seeds):
-                checked = check(plan, int(seed))
-                for found in checked.occurrences:
-                    is_new = not found.known and found.cause not in old_causes
-                    # A planted lambda gives its kernel a name that TVM cannot parse back.
-                    is_new &= found.stage != stages.ROUND_TRIP
-                    if is_new and comes_again(plan, checked.text, found.spec.at_default_settings):
-                        return f"seed {seed}: {found.cause}"
+            builds = {} if "drawn" in bug else FIRST_BUILD
+            plan = HuntPlan.of(tvm=python, seed=first, reduce=False, **builds)
+            return next((seed for seed in seeds if finds(plan, check(plan, seed))), None)
     finally:
         copies.put(copy)
-    return None
 
 
-def comes_again(plan, text, spec):
-    case = Case.of(Program.from_text(text, "finding"), None, lambda: None)
-    return runner_for(plan).uncached().attempt(case, spec.target, spec.build).verdict.is_fault
+def finds(plan, checked):
+    def comes_again(spec):
+        case = Case.of(Program.from_text(checked.text, "finding"), None, lambda: None)
+        return runner_for(plan).uncached().attempt(case, spec.target, spec.build).verdict.is_fault
+
+    # A planted lambda gives its kernel a name that TVM cannot parse back.
+    new = (one for one in checked.occurrences if not one.known and one.stage != stages.ROUND_TRIP)
+    return any(comes_again(found.spec.at_default_settings) for found in new)
 
 
 def main():
     bugs = {name: bug for name, bug in read_bugs().items() if "like" not in bug}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("store", type=Path, metavar="STORE")
+    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--workers", type=int, default=usable_cores())
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("names", nargs="*", metavar="NAME", help="only these bugs")
     options = parser.parse_args()
-    names, store = options.names or list(bugs), options.store
+    names = options.names or list(bugs)
     if unknown := set(names) - set(bugs):
         parser.error(f"there is no bug {min(unknown)}")
-    if not store.exists():
-        command = ["hunt", "--minutes", str(MINUTES), "--store", store]
-        subprocess.run([sys.executable, "-m", "kit.cli", *command], check=False)
-    hunt = kit.Hunt(store)
-    programs, results = hunt.programs().dropna(subset="text"), hunt.results()
-    programs = programs[programs.seconds <= 60 * MINUTES]
-    results = results[results.seed.isin(programs.seed)]
-    print(f"{len(programs)} programs in the first {MINUTES} minutes")
-    missed = []
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        multiprocessing.Manager() as manager,
-        # A new process for each bug, so that no TVM worker has the previous bug loaded.
-        multiprocessing.get_context("spawn").Pool(usable_cores(), maxtasksperchild=1) as pool,
-    ):
+    times = {}
+    with tempfile.TemporaryDirectory() as scratch, multiprocessing.Manager() as manager:
+        hunt, seconds = timed_hunt(Path(scratch, "hunt.db"), options)
+        print(f"{len(seconds)} programs in {max(seconds.values()):.0f} CPU seconds", flush=True)
         copies = manager.Queue()
-        for number in range(usable_cores()):
+        for number in range(options.workers):
             copies.put(copy_tvm(Path(scratch, f"copy-{number}")))
-        search = partial(first_finding, copies, {found.cause for found in hunt.findings()})
-        seeds = [seeds_for(name, bugs[name], programs, results, Path(scratch)) for name in names]
-        outcomes = pool.imap(search, zip(map(bugs.get, names), seeds, strict=True))
-        for name, tried, outcome in zip(names, seeds, outcomes, strict=True):
-            print(f"{name:46} {outcome or f'MISSED in {len(tried)} programs'}", flush=True)
-            missed += [] if outcome else [name]
-    found = len(names) - len(missed)
+        tasks = [(bugs[name], seeds_for(name, bugs[name], hunt, Path(scratch))) for name in names]
+        # A new process for each bug, so that no TVM worker has the previous bug loaded.
+        with multiprocessing.get_context("spawn").Pool(options.workers, maxtasksperchild=1) as pool:
+            seeds = pool.imap(partial(first_seed, copies, options.seed), tasks)
+            for name, seed in zip(names, seeds, strict=True):
+                times[name] = seconds.get(seed, math.inf)
+                outcome = "missed" if seed is None else f"seed {seed}, {times[name]:.0f} s"
+                print(f"{name:50} {outcome}", flush=True)
+    found = sum(map(math.isfinite, times.values()))
     print(f"\n{found} of {len(names)} found ({found / len(names):.0%})")
-    print(f"missed: {', '.join(missed) or 'none'}")
+    print(f"The median CPU time to find a bug is {median(times.values()):.0f} s.")
     return found < GOAL * len(names)
 
 

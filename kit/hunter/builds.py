@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from kit.errors import NoTvm
 from kit.hunter.checking import runner_for
 from kit.hunter.plan import HuntPlan
-from kit.workers.pool import installation_of
+from kit.workers.pool import fingerprint_of, installation_of
 
 T = TypeVar("T")
 
@@ -18,7 +18,7 @@ def on_planned_builds(task: Callable[..., T], plan: HuntPlan, *arguments: Any) -
     result = task(plan, *arguments)
     for environment in plan.environments:
         planned = plan.fingerprints[environment.name]
-        found = installation_of(environment, runner_for(plan).pool).fingerprint()
+        found = fingerprint_of(environment, runner_for(plan).pool)
         if found != planned:
             raise NoTvm(
                 f"The hunt began on a build of TVM {environment.name} with the hash {planned}, but "

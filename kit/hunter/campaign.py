@@ -15,6 +15,7 @@ from typing import Any
 
 from kit.errors import InputError
 from kit.generator.settings import whole_number
+from kit.hunter.avoidance import FaultHistory
 from kit.hunter.builds import on_planned_builds, own_builds_modified
 from kit.hunter.checking import check
 from kit.hunter.draws import settings_for
@@ -143,6 +144,7 @@ class _Campaign:
         self._size = tasks.size()
         self._is_idle = self._has_results = False
         self._checks: deque[Future[SeedResult]] = deque()
+        self._history = FaultHistory(plan, store)
         self._examiner = Examiner(store, self._submit, max_findings, examine_known)
         self._examine(())
 
@@ -154,7 +156,10 @@ class _Campaign:
         size = 0 if self._examiner.may_have_enough else max(self._size, 1)
         running: list[Future[Any]] = [task for task in self._checks if not task.done()]
         while len(running) < _AHEAD * size and len(self._checks) < _WAITING * size and self._more:
-            running.append(self._submit(check, self._plan.seed + self._sent))
+            seed = self._plan.seed + self._sent
+            if self._history.horizon(seed) > seed - len(self._checks):
+                break
+            running.append(self._submit(check, seed, self._history.avoided_by(seed)))
             self._checks.append(running[-1])
             self._sent += 1
         running += (task for task in self._examiner.tasks if not task.done())
@@ -176,7 +181,8 @@ class _Campaign:
             raise InputError(f"The cluster has no workers. {RESUME}")
         batch: list[SeedResult] = []
         while self._checks and self._checks[0].done():
-            batch.append(self._checks.popleft().result())
+            batch.append(done := self._checks.popleft().result())
+            self._history.note(done.seed, done.occurrences)
         if batch:
             self._store.record(batch, now - self._origin, self._cpu_seconds())
             self._has_results = True

@@ -13,6 +13,7 @@ from kit.formats.sampling import Variation
 from kit.generator import separate_calls
 from kit.generator.coverage import Coverage
 from kit.generator.settings import Settings
+from kit.hunter.avoidance import MetFault, avoiding, faults_met
 from kit.hunter.baselines import has_passed
 from kit.hunter.comparing import compared_occurrences
 from kit.hunter.draws import schedule_for, seeded, settings_for, specs_for
@@ -41,11 +42,16 @@ def runner_for(plan: HuntPlan) -> Runner:
     if not hasattr(_this_thread, "pool"):
         _this_thread.pool = Pool(1)
     catalogue = known_faults() if plan.catalogue else ()
-    return Runner(_this_thread.pool, plan.limits, catalogue=catalogue, sharing=True, log=BuildLog())
+    runner = Runner(_this_thread.pool, plan.limits, catalogue=catalogue, log=BuildLog())
+    # A patch may be to the parser itself.
+    return replace(runner, sharing=True, parses_quickly=not plan.is_gate)
 
 
-def check(plan: HuntPlan, seed: int) -> SeedResult:
-    """Try one seed. A bug in the kit loses only that program; an unusable TVM ends the hunt."""
+def check(plan: HuntPlan, seed: int, avoided: frozenset[MetFault] = frozenset()) -> SeedResult:
+    """Try one seed. A bug in the kit loses only that program; an unusable TVM ends the hunt.
+
+    Each build also avoids the known faults that the seed's earlier builds have met.
+    """
     policy = plan.extensions.installed()  # This comes first, since a pattern may use the operators.
     if plan.sources.name_at(seed) != GENERATED:
         return _check_model(plan, seed)
@@ -68,9 +74,11 @@ def check(plan: HuntPlan, seed: int) -> SeedResult:
             assert plan.baseline
             checked.slowdowns.extend(suspected_slowdowns(runner, case, seed, spec, plan.baseline))
         for spec in specs_for(plan, seed, program):
-            _try(runner, case, spec, plan, checked)
+            _try(runner, case, avoiding(spec, case, avoided), plan, checked)
+            avoided |= faults_met(plan, checked.occurrences)
         if not settings.calls and (drawn := schedule_for(plan, seed)):
-            _try_scheduled(runner, case, *drawn, plan, checked)
+            spec, schedule = drawn
+            _try_scheduled(runner, case, avoiding(spec, case, avoided), schedule, plan, checked)
         is_clean = all(found.provenance is not Provenance.NEW for found in checked.occurrences)
         if plan.is_gate and is_clean:
             checked.occurrences.extend(followed_occurrences(runner, program, seed, plan))
@@ -146,11 +154,12 @@ def _try_scheduled(
 
 def _result(row: Row, spec: TargetSpec, may_have_shared: bool) -> dict[str, Any]:
     shared = "a shared process" if may_have_shared else None
+    around = (f"the workaround for {name}" for name in spec.workarounds)
     kept = ("target", "options", "tvm", "stage", "known", "stepped_around", "compile_ms")
     return {name: getattr(row, name) for name in (*kept, "max_error")} | {
         "verdict": row.verdict.value,
         "message": row.message[:LONGEST_MESSAGE],
-        "shortcut": ", ".join(filter(None, (spec.shortcut, shared))) or None,
+        "shortcut": ", ".join(filter(None, (spec.shortcut, shared, *around))) or None,
     }
 
 

@@ -22,7 +22,7 @@ from kit.runner.target_spec import DEFAULT, QUICK, TargetSpec
 from kit.runner.targets import TargetLike, find_targets
 from kit.runner.validation import validate
 from kit.workers.environment import Environment
-from kit.workers.pool import installation_of
+from kit.workers.pool import fingerprint_of
 from kit.workers.supervisor import Limits
 from kit.workers.tvms import TvmName, find_environment
 
@@ -122,7 +122,7 @@ class HuntPlan:
             bool(reduce),
             bool(catalogue),
             limits,
-            {tvm.name: installation_of(tvm).fingerprint() for tvm in (*tvms, *others)},
+            {tvm.name: fingerprint_of(tvm) for tvm in (*tvms, *others)},
             Extensions.of(policy),
             baseline,
         )

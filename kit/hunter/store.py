@@ -330,6 +330,13 @@ class Store:
         with self.connected() as db:
             return [cause for (cause,) in db.execute(query, [provenance])]
 
+    def known_occurrences(self) -> Iterator[tuple[int, Occurrence]]:
+        """Yield each failure that a known fault explains, with its seed, in order."""
+        code = self.code
+        with self.connected() as db:
+            for row in db.execute("SELECT * FROM sightings WHERE known IS NOT NULL ORDER BY id"):
+                yield row["seed"], occurrence_in(row, code)
+
     def confirmed_findings(self) -> int:
         query = "SELECT status FROM triages JOIN sightings ON id = sighting WHERE provenance = ?"
         with self.connected() as db:

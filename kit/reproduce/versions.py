@@ -17,7 +17,7 @@ from kit.runner.validation import rejection_of
 from kit.semantics.verdict import Verdict
 from kit.upstream import stages
 from kit.workers.environment import Environment, label_of
-from kit.workers.pool import installation_of
+from kit.workers.pool import fingerprint_of
 from kit.workers.supervisor import Failure, KitBug
 from kit.workers.symptoms import Raised
 from kit.workers.tvms import find_environment, list_environments
@@ -53,7 +53,7 @@ def on_each_version(
     """Return the TVM that produced `failure`, followed by every other installed TVM."""
     runner = runner.uncached()
     failing = target.environment
-    fingerprint = installation_of(failing, runner.pool, runner.check_cancel).fingerprint()
+    fingerprint = fingerprint_of(failing, runner.pool, runner.check_cancel)
     others = (
         _tried(runner, case, replace(target, environment=environment), failure)
         for environment in list_environments()
@@ -71,7 +71,7 @@ def _tried(runner: Runner, case: Case, target: Target, failure: Row) -> OnVersio
         target = replace(target, environment=environment)
         if target.unavailable:
             return OnVersion(environment, Standing.UNKNOWN, CANNOT_RUN)
-        fingerprint = installation_of(environment, runner.pool, runner.check_cancel).fingerprint()
+        fingerprint = fingerprint_of(environment, runner.pool, runner.check_cancel)
         return OnVersion(environment, *_compared(runner, case, target, failure), fingerprint)
     except (InputError, Failure, KitBug):
         return OnVersion(target.environment, Standing.UNKNOWN, CANNOT_RUN)

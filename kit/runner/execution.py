@@ -24,7 +24,7 @@ _UNDEFINED_SECONDS = 2
 
 
 def try_build(
-    case: Case, build: Build, job: Job, row: Row, timed: bool
+    case: Case, build: Build, job: Job, row: Row, timed: bool, parses_quickly: bool = False
 ) -> tuple[Row, float | None]:
     """Return `row` with the results filled in, and how long a trial of the timer took, if one ran.
 
@@ -33,7 +33,7 @@ def try_build(
     if _is_unsafe(case) and (build.pipeline or build.passes_that(lambda facts: facts.runs_kernels)):
         return with_outcome(row, _withheld(case.undefined_runs[0], "built")), None
     try:
-        built = job.ask("build")
+        built = job.ask("build", quickly=parses_quickly)
     except Failure as failure:
         return with_outcome(
             row, Outcome(failure.verdict, failure.symptom, stage=failure.stage)

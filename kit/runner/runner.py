@@ -57,6 +57,8 @@ class Runner:
     catalogue: tuple[KnownFault, ...] = field(default_factory=known_faults)
     #: Whether programs may share a process. A failure that an earlier one may have caused is rerun.
     sharing: bool = False
+    #: Whether to take a shortcut through TVMScript's parser. It changes no module and no error.
+    parses_quickly: bool = False
     log: BuildLog | None = None
 
     @classmethod
@@ -71,8 +73,8 @@ class Runner:
         return len(self.log.seconds) if self.log else 0
 
     def uncached(self) -> "Runner":
-        """Return an untimed runner that caches no build and uses a new process for each."""
-        return replace(self, timed=False, sharing=False, log=None)
+        """Return an untimed runner that caches no build and takes no shortcut."""
+        return replace(self, timed=False, sharing=False, parses_quickly=False, log=None)
 
     def rows(self, case: Case, target: Target) -> list[Row]:
         if target.refusal:
@@ -222,12 +224,14 @@ class Runner:
     def _script_row(self, case: Case, target: Target, build: Build, script: str) -> Row:
         # What the user's code registers or remembers would stay in the process for later builds.
         sharing = self.sharing and not build.own_homes
+        is_script = not (build.needs_relay or case.program.traits.is_imported)
+        quickly = self.parses_quickly and is_script
         with (
             self.pool.borrow(target.environment, self.check_cancel) as worker,
             worker.job(script, self.limits, self.check_cancel, sharing) as job,
         ):
             row = replace(case_row(case, target), tvm=worker.tvm, llvm=worker.llvm)
-            row, trial_seconds = try_build(case, build, job, row, self.timed)
+            row, trial_seconds = try_build(case, build, job, row, self.timed, quickly)
             row = replace(row, changes=job.changes)
             row = with_schedule_log(row, build, job.schedule)
             if trial_seconds is not None:

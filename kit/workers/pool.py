@@ -159,6 +159,15 @@ def installation_of(
         return worker.installation
 
 
+def fingerprint_of(
+    environment: Environment, pool: Pool | None = None, check_cancel: CancelCheck = lambda: None
+) -> str:
+    """Return the fingerprint of the TVM that a worker has loaded for that environment."""
+    with (pool or shared_pool()).borrow(environment, check_cancel) as worker:
+        worker.wait_until_ready(check_cancel)
+        return worker.fingerprint
+
+
 @functools.cache
 def _pool_of(pid: int) -> Pool:
     """Keep one pool for each process, since a forked child must not use its parent's workers."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import json
 import queue
@@ -133,6 +134,11 @@ class Worker:
     def is_outdated(self) -> bool:
         """Whether the user's own build has changed since this worker loaded it."""
         return self._stamp is not None and self._stamp != self.installation.stamp()
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Its TVM's fingerprint. A pool replaces a worker whose own build has changed."""
+        return self.installation.fingerprint()
 
     def wait_until_ready(self, check_cancel: CancelCheck) -> None:
         deadline = time.monotonic() + _START_SECONDS

@@ -25,6 +25,8 @@ from kit.workers.probes import probe_path
 from kit.workers.search_paths import CHOOSING_VARIABLES, folders_with_tvm
 
 _PROBE_SECONDS = 300
+#: These only shorten TVM's start, so they are not in the pins. `pyproject.toml` gives the reasons.
+_QUICK_START = ("--compile-bytecode", "ml-dtypes<0.7")
 _VENV_PYTHON = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
 _PACKAGES = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
 
@@ -145,7 +147,7 @@ def _install(release: Release, installer: Installer) -> None:
         base = _other_python(release) or sys.executable
         installer.uv("venv", "-q", "--relocatable", "-p", base, folder, cwd=folder)
         wheels = ("--only-binary=:all:", "--verify-hashes", "--requirement", release.pins)
-        installer.uv("pip", "install", "-p", python, *wheels, cwd=folder)
+        installer.uv("pip", "install", "-p", python, *wheels, *_QUICK_START, cwd=folder)
         installer.progress("Checking that TVM starts")
         _probe(str(python), release.name, release.name)
 

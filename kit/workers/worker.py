@@ -12,7 +12,7 @@ Commands come on standard input and events go to standard output, one JSON objec
     load {script}                 loaded, once the worker itself has run the script
     start {script}                started {pid, folder}
     renew {script}                (nothing: the job's process goes on with another script)
-    build                         ran {name, changed} after some passes, done {seconds, obstacle}
+    build {quickly}               ran {name, changed} after some passes, done {seconds, obstacle}
                                   scheduled {kernel, ...} before each step of a schedule
     call {name, arguments}        done {result}
     run {index}                   done {outputs, inputs, seconds}
@@ -53,7 +53,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-PROTOCOL = 11
+PROTOCOL = 12
 SCRIPT_NAME = "script.py"
 PROBE_NAME = "probe.py"
 KIT_FILES = (SCRIPT_NAME, PROBE_NAME, __file__)
@@ -71,8 +71,10 @@ PR_SET_PDEATHSIG = 1
 #: Windows cannot fork, and macOS's libraries may crash in a forked child.
 FORKS = sys.platform == "linux" and not os.environ.get("RELAY_LAB_NO_FORK")
 
-STRUCTURE = runpy.run_path(str(Path(__file__).with_name("probes") / "structure.py"))
+PROBES = Path(__file__).with_name("probes")
+STRUCTURE = runpy.run_path(str(PROBES / "structure.py"))
 structure_of, tidied_structures = STRUCTURE["structure_of"], STRUCTURE["tidied_structures"]
+parsed_quickly = runpy.run_path(str(PROBES / "quick_parser.py"))["parsed_quickly"]
 
 Message = dict[str, Any]
 Send = Callable[[Message], None]
@@ -107,8 +109,8 @@ class ScriptSteps:
         # A result that is not JSON must fail here, where it is reported, and not in the worker.
         return {"result": json.loads(json.dumps(result))}
 
-    def build(self) -> Message:
-        module = self.script["parse"]()
+    def build(self, quickly: bool = False) -> Message:
+        module = parsed_quickly(self.script["parse"]) if quickly else self.script["parse"]()
         self.announce("codegen")
         watcher = PassWatcher(module, self.script, self.announce, self.send)
         instruments = [watcher.instrument()]
@@ -435,6 +437,7 @@ def main() -> None:
         with sending:
             print(json.dumps({**event, "job": job}), file=events, flush=True)
 
+    gc.disable()  # Importing makes many objects and no garbage.
     import tvm
 
     import_tvm()
@@ -443,6 +446,7 @@ def main() -> None:
         warm_up(script)
     # Otherwise a job's garbage collector would touch, and so copy, all that TVM has loaded.
     gc.freeze()
+    gc.enable()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     versions = {"protocol": PROTOCOL, "tvm": tvm.__version__, "llvm": llvm_version()}
     send({"event": "ready", **versions, **files})

@@ -63,11 +63,17 @@ class SymptomPattern:
         function = row.symptom.function if isinstance(row.symptom, Died) else ""
         return (
             row.verdict in self.verdicts
-            and build.executor in self.executors
-            and (not self.passes or not set(self.passes).isdisjoint(build.pass_names))
+            and self.allows(program, build)
             and any(re.fullmatch(self.stage, stage) for stage in stages.within(row.stage or ""))
             and (bool(row.mismatch) or re.search(self.message, str(row.symptom)) is not None)
             and (not function or re.search(self.function, function) is not None)
+        )
+
+    def allows(self, program: Subject, build: Build) -> bool:
+        """Whether the parts that do not depend on the failure hold."""
+        return (
+            build.executor in self.executors
+            and (not self.passes or not set(self.passes).isdisjoint(build.pass_names))
             and (not self.uses or not program.constructs.isdisjoint(self.uses))
         )
 
@@ -102,9 +108,10 @@ class Workaround:
         return not self.rewrites or rewritten(program, self.rewrites) is not program
 
     def applied_to(self, build: Build) -> Build:
+        new = (one for one in self.operator_rewrites if one not in build.operator_rewrites)
         return replace(
             build.without_passes(*self.disabled_passes),
-            operator_rewrites=(*build.operator_rewrites, *self.operator_rewrites),
+            operator_rewrites=(*build.operator_rewrites, *new),
             rewrites=tuple(dict.fromkeys([*build.rewrites, *self.rewrites])),
             style=checked_style({*build.style, *self.style} - {*self.without_style}),
             wraps_closures=build.wraps_closures or self.wraps_closures,

@@ -107,6 +107,7 @@ class FaultSearch:
                 and fault.may_explain(evidence)
                 and fault.workaround
                 and fault.workaround.changes(self.case.program)
+                and fault.workaround.applied_to(self.build) != self.build
             ]
             if not suspects:
                 break
