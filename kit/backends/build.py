@@ -15,6 +15,20 @@ from kit.upstream.passes import FAST_MATH_SETTING, Language, PassFacts, facts_of
 #: TVM's code generator rejects what these styles write, and no pipeline runs these passes.
 _STYLES_PASSES = {Style.LOCAL_FUNCTIONS: "LambdaLift", Style.DEVICES: "RealizeVDevice"}
 
+# TVM's JIT generates machine code at LLVM's highest opt level, whatever the target says. These
+# flags restore level 0's choices: fast instruction selection and register allocation (2 is LLVM's
+# "false"), and none of these optimisations. TVM sets them only while it compiles this module.
+_OPTIMISATIONS = (
+    *("lsr", "cgp", "constant-hoisting", "peephole", "machine-licm", "machine-cse"),
+    *("machine-sink", "copyprop", "branch-fold", "tail-duplicate", "block-placement"),
+)
+_QUICK_CODEGEN = [
+    *("-fast-isel", "-optimize-regalloc:uint=2", "-enable-misched=false"),
+    *(f"-disable-{name}" for name in _OPTIMISATIONS),
+    # Nothing reads the locations of variables that TVM's debug information asks for.
+    *(f"-livedebugvalues-input-{name}-limit:uint=0" for name in ("bb", "dbg-value")),
+]
+
 
 @dataclass(frozen=True)
 class Build:
@@ -151,6 +165,13 @@ class Build:
         approximating = passes_where(self.language, lambda facts: facts.approximates)
         config = {name: value for name, value in self.config.items() if name != FAST_MATH_SETTING}
         return replace(self, target=target, config=config).without_passes(*approximating)
+
+    def with_quick_code(self) -> "Build":
+        """Return the build whose machine code costs least to make. TVM's passes are the same."""
+        if self.target["kind"] != "llvm":
+            return self
+        target = {**self.target, "opt-level": 0, "cl-opt": _QUICK_CODEGEN}
+        return replace(self, target=target, config={**self.config, "tirx.disable_assert": True})
 
     @property
     def needs_c_compiler(self) -> bool:

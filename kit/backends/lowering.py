@@ -36,12 +36,15 @@ def symbolic_draft(program: TypedProgram, dialect: Dialect, build: Build) -> str
     """Return None if the module must be static, as when a workaround needs an extent's value."""
     if Style.SYMBOLIC not in build.style or not (symbols := symbols_of(program)):
         return None
-    # An outlined function cannot take a tensor of extent `n + m` unless it is also given `n`.
-    whole = tuple(name for name in build.style if name not in OUTLINING_STYLES)
-    for style in dict.fromkeys((build.style, whole)):
-        if draft := symbols.draft(partial(_draft_or_none, dialect, replace(build, style=style))):
-            return draft
-    return None
+    # A program's builds mostly differ only in their passes, which leave the draft as it is.
+    choices = build.style, build.rewrites, build.operator_rewrites, build.wraps_closures
+    if (key := repr((dialect.release.name, choices))) not in symbols.drafts:
+        # An outlined function cannot take a tensor of extent `n + m` unless it is also given `n`.
+        whole = tuple(name for name in build.style if name not in OUTLINING_STYLES)
+        builds = (replace(build, style=style) for style in dict.fromkeys((build.style, whole)))
+        drafts = (symbols.draft(partial(_draft_or_none, dialect, one)) for one in builds)
+        symbols.drafts[key] = next(filter(None, drafts), None)
+    return symbols.drafts[key]
 
 
 @lru_cache(maxsize=8)

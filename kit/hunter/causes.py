@@ -18,7 +18,6 @@ from kit.ir import nodes as n
 from kit.reproduce.divergence import Divergence, divergence
 from kit.reproduce.localise import guilty_pass
 from kit.reproduce.reduction import shrunk
-from kit.reproduce.signature import signature_of
 from kit.reproduce.trials import Trial, run_trial
 from kit.runner.case import Case
 from kit.runner.rows import Row
@@ -56,7 +55,7 @@ def cause_of(runner: Runner, case: Case, target: Target, row: Row, may_reduce: b
 def _cause(
     runner: Runner, case: Case, target: Target, build: Build, row: Row, may_reduce: bool
 ) -> str:
-    signature = signature_of(row)
+    signature = row.signature
     is_error = row.verdict is Verdict.ERROR
     if row.needs_schedule:
         return _in_a_schedule(row)
@@ -113,7 +112,7 @@ def _cause(
 
 def _in_a_schedule(row: Row) -> str:
     """A wrong loop nest gives a wrong value in one program and a crash in the next."""
-    signature = signature_of(row)
+    signature = row.signature
     if row.stage == stages.RUN and row.verdict is not Verdict.ERROR:
         return f"a failed run, from {row.guilty_pass}"
     what = signature.message if row.verdict is Verdict.ERROR else str(signature)

@@ -19,7 +19,6 @@ from kit.hunter.occurrences import (
 )
 from kit.hunter.own_blame import exposed_fault, own_cause
 from kit.hunter.records import Occurrence, Provenance
-from kit.reproduce.signature import signature_of
 from kit.runner.case import Case
 from kit.runner.faults.records import find_fault
 from kit.runner.rows import Row
@@ -47,7 +46,7 @@ def compared_occurrences(
     there = replace(spec, tvm=baseline.tvm, version=baseline.version)
     counterpart = baseline.attempt(runner, case, spec.target)
     # A fix behind a shared failure is not worth more builds, since other programs will show it.
-    if counterpart.verdict.is_fault and signature_of(counterpart) != signature_of(asked):
+    if counterpart.verdict.is_fault and counterpart.signature != asked.signature:
         here, explained = HuntBaseline(spec.tvm, spec.version), runner.rows(case, there.target)[0]
         for found in _one_way(runner, case, there, explained, here, may_reduce):
             if found.provenance is Provenance.NEW:
@@ -84,7 +83,7 @@ def _counterpart(
     runner: Runner, case: Case, failure: IsolatedFailure, baseline: HuntBaseline
 ) -> Row:
     row = baseline.attempt(runner, case, failure.spec.target)
-    for _ in range(_SECOND_CHANCES if signature_of(failure.row).is_vague else 0):
+    for _ in range(_SECOND_CHANCES if failure.row.signature.is_vague else 0):
         if has_passed(row):
             row = baseline.attempt(runner.uncached(), case, failure.spec.target)
     return row
@@ -138,5 +137,5 @@ def _has_fault_in_a_pass(runner: Runner, name: str, baseline: HuntBaseline) -> b
 
 def _counted(failure: IsolatedFailure, provenance: Provenance) -> Occurrence:
     """Return the occurrence of a failure that is only counted, so its cause is worth no build."""
-    cause = known_cause(failure.known) if failure.known else str(signature_of(failure.row))
+    cause = known_cause(failure.known) if failure.known else str(failure.row.signature)
     return failure.occurrence(cause, provenance)

@@ -6,7 +6,6 @@ from kit.backends.pass_specs import is_own_pass
 from kit.errors import InputError
 from kit.intake.report import read
 from kit.reproduce.passes.tracing import trace_build
-from kit.reproduce.signature import signature_of
 from kit.reproduce.suspects import passes_in
 from kit.runner.case import Case
 from kit.runner.rows import Row
@@ -52,7 +51,7 @@ def exposed_fault(runner: Runner, case: Case, target: Target, row: Row) -> str |
         return None
     rest = replace(target, build=replace(build, passes=build.passes[last + 1 :], sources={}))
     first = runner.rows(replace(case, program=rewritten), rest)[0]
-    is_same = signature_of(first).matches(signature_of(row), across_builds=True)
+    is_same = first.signature.matches(row.signature, across_builds=True)
     return first.faults[0] if first.faults and is_same and not first.hidden_failure else None
 
 

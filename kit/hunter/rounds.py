@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from kit.hunter.baselines import HuntBaseline
 from kit.hunter.records import Status
-from kit.reproduce.signature import signature_of
 from kit.runner.case import Case
 from kit.runner.rows import Row
 from kit.runner.runner import Runner
@@ -63,7 +62,7 @@ def in_rounds(
             row = fresh.attempt(case, target, target.tvm_build)
             if row.verdict.is_fault:
                 failures.append(row)
-                is_plain_error &= signature_of(row).matches(wanted)
+                is_plain_error &= row.signature.matches(wanted)
             limits = _baseline_limits(fresh.limits, row.verdict)
             if not baseline.lacks(
                 row, baseline.attempt(replace(fresh, limits=limits), case, target)

@@ -21,7 +21,6 @@ from kit.hunter.slowdowns import retimed
 from kit.hunter.sources import GENERATED
 from kit.reproduce.export import repro_of
 from kit.reproduce.reduction import shrunk
-from kit.reproduce.signature import signature_of
 from kit.reproduce.trials import Trial
 from kit.reproduce.versions import OnVersion, Standing
 from kit.runner.case import Case
@@ -78,7 +77,7 @@ def _examined(
         fresh = replace(runner_for(plan).uncached(), pool=pool)
         rows = [fresh.attempt(case, spec.target, spec.build) for _ in range(_ATTEMPTS)]
     wanted = occurrence.signature
-    failed = [row for row in rows if signature_of(row).matches(wanted, across_builds=True)]
+    failed = [row for row in rows if row.signature.matches(wanted, across_builds=True)]
     if not failed:
         return None
     runner = runner_for(plan)
@@ -98,7 +97,7 @@ def _examined_with_baseline(
     # With own passes, both sides share a worker, so the rounds can wait for a smaller program.
     row = None if plan.is_gate else runner.attempt(case, target, target.tvm_build)
     is_confirmed = False
-    if not row or not signature_of(row).matches(wanted, across_builds=True):
+    if not row or not row.signature.matches(wanted, across_builds=True):
         rounds = in_rounds(runner, case, target, baseline, wanted, restart=plan.is_gate)
         if is_fix or rounds.status is not Status.CONFIRMED:
             return replace(unexamined, status=rounds.status)
@@ -127,9 +126,7 @@ def _steady(
     given, wanted = TargetSpec.of(trial.target), trial.signature
     for spec in _plainest_first(given):
         rounds = in_rounds(runner, trial.case, spec.target, baseline, wanted)
-        rows = [
-            row for row in rounds.failures if signature_of(row).matches(wanted, across_builds=True)
-        ]
+        rows = [row for row in rounds.failures if row.signature.matches(wanted, across_builds=True)]
         is_steady = rounds.status is Status.CONFIRMED
         if spec == given:
             rows += [*rounds.failures, trial.row]
@@ -168,7 +165,7 @@ def _reduced(plan: HuntPlan, runner: Runner, first: Trial) -> Trial:
         if (simpler := simplify(spec)) == spec:
             continue
         row = runner.attempt(trial.case, simpler.target, simpler.build)
-        if signature_of(row).matches(trial.signature):
+        if row.signature.matches(trial.signature):
             plain = replace(trial, target=simpler.target).explained(runner)
             if plain.known_faults == trial.known_faults:
                 trial = plain

@@ -21,7 +21,7 @@ from typing import Generic, Protocol, Self, TypeVar
 from kit.reducer.probabilities import Part, Probabilities
 
 #: The number of edits to make before each choice. A large program has too many to make them all.
-_EDITS_AT_A_TIME = 60
+_EDITS_AT_A_TIME = 40
 #: If the best expected gain is below this fraction of the size, make more edits before a trial.
 _MIN_GAIN = 0.04
 

@@ -13,7 +13,6 @@ from kit.backends.build import Build
 from kit.backends.schedules.steps import is_primitive, recorded_steps
 from kit.reproduce.passes.record import Trace
 from kit.reproduce.passes.steps import Step
-from kit.reproduce.signature import signature_of
 from kit.reproduce.suspects import Pass, keeping, passes_in, suspects_among, without
 from kit.runner.rows import Row
 from kit.semantics.verdict import Verdict
@@ -203,7 +202,7 @@ class BlameSearch:
         return row
 
     def _shows(self, row: Row) -> bool:
-        return signature_of(row).matches(signature_of(self._row), across_builds=True)
+        return row.signature.matches(self._row.signature, across_builds=True)
 
 
 def schedule_blame(row: Row, trace: Trace | None) -> Blame:

@@ -1,6 +1,7 @@
 """Running an exported script by itself in a fresh process, and its test under pytest."""
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -93,6 +94,7 @@ def _lay_out(folder: Path, script: str, test: str, trial: Trial) -> None:
     (folder / "project").mkdir(exist_ok=True)
 
 
+@functools.cache
 def _software(environment: Environment) -> str:
     command = [environment.python, "-c", _VERSIONS]
     done = subprocess.run(command, env=environment.variables, capture_output=True, text=True)

@@ -106,7 +106,7 @@ def reduce(
     started = time.monotonic()
     if max_builds is not None:
         max_builds = whole_number("max_builds", max_builds, _BUILDS)
-    runner, first = first_trial(program, target, inputs, stop, row, **options)
+    runner, first = first_trial(program, target, inputs, stop, row, to_reduce=True, **options)
 
     def report(best: Trial) -> None:
         if progress:
@@ -116,8 +116,9 @@ def reduce(
 
     reducer = _Reducer(runner, first, report, max_builds, thorough)
     try:
-        reducer.reduce()
-        best, confirmation = reducer.confirmed()
+        with runner.pool.at_full_size():
+            reducer.reduce()
+            best, confirmation = reducer.confirmed()
     except (Stopped, KeyboardInterrupt):
         best, confirmation = reducer.best, None
     return Reduction(
@@ -158,6 +159,8 @@ class _Reducer:
         may_convert: bool = True,
     ) -> None:
         self._runner = runner
+        #: Builds the candidates. It may be rough.
+        self._searcher = runner
         self._first = first
         self._report = report
         self._max_builds = max_builds
@@ -187,18 +190,40 @@ class _Reducer:
         self._report(self.best)
         self._history[0] = self._first = self._first.narrowed(self._runner)
         self._start_at_the_wrong_node()
-        self._in_each_form()
+        if not self._reduced_roughly():
+            self._in_each_form()
         self._history[-1] = self.best.explained(self._runner)
         row = self._first.row
         may_slide = self._first.signature.is_vague or row.needs_own_pass is not None
         may_slide |= bool(row.needs_schedule)
         if may_slide and self._has_other_cause(self.best):
-            last = len(self._history) - 1
-            first_other = bisect_left(self._history, True, 1, last, key=self._has_other_cause)
-            del self._history[first_other:]
+            self._backtrack(self._has_other_cause)
             self._strict = True
             self._in_each_form()
             self._history[-1] = self.best.explained(self._runner)
+
+    def _reduced_roughly(self) -> bool:
+        """Search with cheap builds, and return whether the result fails in a real build too."""
+        rough = self._runner.rough()
+        if self._first.row.verdict.is_at_a_limit or self._lacks_the_failure(self._first, rough):
+            return False
+        self._searcher = rough
+        try:
+            self._in_each_form()
+        finally:  # A limit on builds or time must not leave a result that was never checked.
+            self._searcher = self._runner
+            if is_false := self._lacks_the_failure(self.best):
+                self._backtrack(self._lacks_the_failure)
+        return not is_false
+
+    def _lacks_the_failure(self, trial: Trial, runner: Runner | None = None) -> bool:
+        row = (runner or self._runner).attempt(trial.case, trial.target, trial.build)
+        return not row.signature.matches(self._first.signature)
+
+    def _backtrack(self, is_astray: Callable[[Trial], bool]) -> None:
+        """Drop the candidates from the first that is astray. The latest is known to be."""
+        last = len(self._history) - 1
+        del self._history[bisect_left(self._history, True, 1, last, key=is_astray) :]
 
     def _start_at_the_wrong_node(self) -> None:
         """One more build of a model can save the many that it would take to cut it down."""
@@ -296,7 +321,7 @@ class _Reducer:
                 raise Stopped
 
         limits = replace(self._runner.limits, seconds=self._time_limit)
-        runner = replace(self._runner, check_cancel=check_cancel, limits=limits)
+        runner = replace(self._searcher, check_cancel=check_cancel, limits=limits)
         running: deque[tuple[D, Future[Trial | None]]] = deque()
         with ThreadPoolExecutor(runner.pool.size) as threads, contextlib.ExitStack() as leaving:
             leaving.callback(finished.set)

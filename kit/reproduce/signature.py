@@ -1,11 +1,10 @@
-"""The signature of a row's failure, and of a standalone script's."""
+"""The signatures of a standalone script's failures."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import get_args
 
-from kit.runner.rows import Row
 from kit.runner.signature import Signature
 from kit.semantics.mismatches import Mismatch, WrongType
 from kit.semantics.verdict import Verdict
@@ -20,10 +19,6 @@ FINISHED = "The bug did not show"
 #: What an export asserts about the result of an own pass.
 ILL_FORMED = "The pass must return a well-formed module"
 _GUARDED = re.compile(rf"{MARKER}(.*){ENDING} (-?\d+)", re.DOTALL)
-
-
-def signature_of(row: Row) -> Signature:
-    return Signature.of(row.verdict, row.stage, row.symptom)
 
 
 def was_killed(output: str) -> bool:

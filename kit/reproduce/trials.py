@@ -10,7 +10,6 @@ from kit.backends import Unsupported
 from kit.backends.build import Build
 from kit.errors import InputError
 from kit.formats.subject import Subject
-from kit.reproduce.signature import signature_of
 from kit.reproduce.versions import OnVersion
 from kit.runner.case import Case, Run
 from kit.runner.rows import Row
@@ -61,7 +60,7 @@ class Trial:
 
     @property
     def signature(self) -> Signature:
-        return signature_of(self.row)
+        return self.row.signature
 
     @property
     def known_faults(self) -> set[str]:
@@ -86,7 +85,7 @@ class Trial:
         if (target := narrowed(self.target, known)).build == self.build:
             return replace(self, row=known) if known.verdict.is_fault else self
         row = runner.attempt(self.case, target, target.tvm_build)
-        if not signature_of(row).matches(self.signature, across_builds=True):
+        if not row.signature.matches(self.signature, across_builds=True):
             return self
         row = replace(row, faults=known.faults, needs_own_pass=known.needs_own_pass)
         if known.needs_schedule:
@@ -114,19 +113,26 @@ def first_trial(
     row: Row | None = None,
     *,
     expected: GivenOutputs | None = None,
+    to_reduce: bool = False,
     **options: Any,
 ) -> tuple[Runner, Trial]:
-    """Return the failure to start from. If `row` is given, the program is not run again."""
+    """Return the failure to start from. If `row` is given, the program is not run again.
+
+    If it is `to_reduce`, its known faults only guide the search, so rough builds may name them.
+    """
     if not isinstance(program, Subject):
         raise InputError("Give one program, from kit.generate, kit.load or kit.parse.")
     runner = replace(Runner.taking(options, stop), log=BuildLog())
     chosen, *others = find_targets(target, **options)
     if others:
         raise InputError(f"Choose one target and one TVM, not {1 + len(others)}.")
+    if to_reduce and chosen.build and not chosen.unavailable:
+        with runner.pool.at_full_size():
+            runner.pool.warm_up(chosen.environment)
     validate(chosen)
     try:
         case = Case.of(program, inputs, runner.check_cancel, expected)
-        row = row or runner.rows(case, chosen)[0]
+        row = row or replace(runner, names_roughly=to_reduce).rows(case, chosen)[0]
         case, chosen = row.replay or (case, chosen)
         judged = runner.judged(case, chosen) if row.verdict.is_fault else case
     except Stopped:

@@ -1,5 +1,6 @@
 """Trying a failing program on each installed TVM."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -7,7 +8,6 @@ from kit.backends import Unsupported
 from kit.backends.pass_specs import is_own_pass
 from kit.backends.schedules.specs import built_in_module
 from kit.errors import InputError
-from kit.reproduce.signature import signature_of
 from kit.runner.case import Case
 from kit.runner.discovery import passes_of
 from kit.runner.rows import Row
@@ -54,14 +54,16 @@ def on_each_version(
     runner = runner.uncached()
     failing = target.environment
     fingerprint = fingerprint_of(failing, runner.pool, runner.check_cancel)
-    others = (
-        _tried(runner, case, replace(target, environment=environment), failure)
+    others = [
+        replace(target, environment=environment)
         for environment in list_environments()
         if environment.installed
         and environment.name != failing.name
         and (environment.has_relay or not target.tvm_build.needs_relay)
-    )
-    return OnVersion(failing, Standing.FAILS, failure.verdict.value, fingerprint), *others
+    ]
+    with ThreadPoolExecutor(runner.pool.size) as threads:
+        tried = threads.map(lambda other: _tried(runner, case, other, failure), others)
+        return OnVersion(failing, Standing.FAILS, failure.verdict.value, fingerprint), *tried
 
 
 def _tried(runner: Runner, case: Case, target: Target, failure: Row) -> OnVersion:
@@ -95,7 +97,7 @@ def _compared(runner: Runner, case: Case, target: Target, failure: Row) -> tuple
         is_fine = row.verdict is Verdict.OK or got_past
         return Standing.PASSES if is_fine else Standing.UNKNOWN, row.verdict.value
     # An own pass is written for one TVM's API, so on another it may raise for that reason alone.
-    is_other = is_own_pass(row.stage or "") and not signature_of(row).matches(signature_of(failure))
+    is_other = is_own_pass(row.stage or "") and not row.signature.matches(failure.signature)
     if row.stage == failure.stage and not is_other:
         return Standing.FAILS, row.verdict.value
     if row.stage == stages.PARSE:  # That version probably lacks one of the operators.

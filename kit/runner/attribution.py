@@ -17,7 +17,6 @@ from kit.runner.faults.evidence import FaultEvidence
 from kit.runner.faults.records import KnownFault, with_workarounds
 from kit.runner.faults.search import FaultSearch
 from kit.runner.rows import Row
-from kit.runner.signature import Signature
 from kit.semantics.verdict import Verdict
 from kit.upstream import stages
 
@@ -180,7 +179,7 @@ def _hints(row: Row, build: Build) -> Iterator[str]:
 
 
 def is_same_failure(row: Row, other: Row) -> bool:
-    one, two = (Signature.of(part.verdict, part.stage, part.symptom) for part in (row, other))
+    one, two = row.signature, other.signature
     return one.matches(two, across_builds=True)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from kit.backends.build import Build
 from kit.ops.tensor import Array
 from kit.runner.case import Case
+from kit.runner.signature import Signature
 from kit.runner.target import Target, Variant
 from kit.semantics.arrays import array_to_json
 from kit.semantics.comparison import compare_outputs
@@ -140,6 +141,10 @@ class Row:
     #: The indices of the program and the target in a stream. Tables and JSON omit them.
     position: int = field(default=0, repr=False)
     target_position: int = field(default=0, repr=False)
+
+    @property
+    def signature(self) -> Signature:
+        return Signature.of(self.verdict, self.stage, self.symptom)
 
     @property
     def known(self) -> str | None:

@@ -59,6 +59,10 @@ class Runner:
     sharing: bool = False
     #: Whether to take a shortcut through TVMScript's parser. It changes no module and no error.
     parses_quickly: bool = False
+    #: Whether builds have quick code and no failure is rerun, so that rows are only a guide.
+    is_rough: bool = False
+    #: Whether known faults are looked for with rough builds, if such a build shows the failure.
+    names_roughly: bool = False
     log: BuildLog | None = None
 
     @classmethod
@@ -74,7 +78,12 @@ class Runner:
 
     def uncached(self) -> "Runner":
         """Return an untimed runner that caches no build and takes no shortcut."""
-        return replace(self, timed=False, sharing=False, parses_quickly=False, log=None)
+        plain = replace(self, sharing=False, parses_quickly=False, is_rough=False)
+        return replace(plain, timed=False, log=None)
+
+    def rough(self) -> Self:
+        """Return a runner that takes every shortcut. The caller must check what it concludes."""
+        return replace(self, sharing=True, parses_quickly=True, is_rough=True)
 
     def rows(self, case: Case, target: Target) -> list[Row]:
         if target.refusal:
@@ -124,6 +133,11 @@ class Runner:
         target = replace(target, build=build)
         if build.own_names:
             return self.attribution(case, target).explained(row, build)
+        if self.names_roughly and row.verdict.is_fault and not row.verdict.is_at_a_limit:
+            rough = self.rough()
+            if (again := rough.attempt(case, target, build)).signature.matches(row.signature):
+                named, *_ = rough.fault_search(case, target).explained(again)
+                return [replace(row, faults=named.faults)]
         return self.fault_search(case, target).explained(row)
 
     def attempt(self, case: Case, target: Target, build: Build) -> Row:
@@ -131,7 +145,8 @@ class Runner:
         case = case.for_build(build, self.check_cancel)
         if not self.log:
             return self._attempt(case, target, build)
-        rows, key = self.log.rows.setdefault(case, {}), repr((target.environment, build))
+        rows = self.log.rows.setdefault(case, {})
+        key = repr((target.environment, build, self.is_rough))
         if key not in rows:
             started = time.monotonic()
             rows[key] = self._attempt(case, target, build)
@@ -215,9 +230,10 @@ class Runner:
 
     def _checked_row(self, case: Case, target: Target, build: Build) -> Row:
         case = self._runnable(case, target, build)
-        input_sets = [run.inputs for run in case.runs]
+        input_sets, release = [run.inputs for run in case.runs], target.environment.release
         with self.pool.busy(self.check_cancel):
-            script = case.program.script(build, input_sets, target.environment.release)
+            scripted = build.with_quick_code() if self.is_rough else build
+            script = case.program.script(scripted, input_sets, release)
         case = self.judged(case, target, build)
         return self.filtered(self._script_row(case, target, build, script), case, target, build)
 
@@ -239,7 +255,8 @@ class Runner:
                 row = replace(row, to_time=timeable)
                 self.offer(timeable, job)
             job.keep = sharing and leaves_process_sound(row) and not case.undefined_runs
-        if job.predecessors and not (job.keep or self.is_predicted(row, case, build)):
+        is_in_doubt = job.predecessors and not (job.keep or self.is_rough)
+        if is_in_doubt and not self.is_predicted(row, case, build):
             return self._script_row(case, target, build, script)
         return row
 

@@ -24,11 +24,6 @@ TargetLike: TypeAlias = Target | str | Mapping[str, Any]
 TargetChoice: TypeAlias = TargetLike | Iterable[TargetLike] | None
 TvmChoice: TypeAlias = TvmName | Environment | Sequence[TvmName | Environment] | None
 
-# TVM's JIT generates machine code at LLVM's highest opt level, whatever the target says. These
-# flags restore level 0's choices: fast instruction selection and register allocation (2 is LLVM's
-# "false"), and no loop strength reduction. TVM sets them only while it compiles this module.
-_QUICK_CODEGEN = ["-fast-isel", "-optimize-regalloc:uint=2", "-disable-lsr"]
-
 # FuseOps would leave the transposition in a dense layer as a kernel of its own. Constants are
 # folded first, because FuseTransposeMatmul cannot take constant weights on TVM 0.19.
 _BEFORE_SCHEDULING = (
@@ -58,10 +53,7 @@ _TARGETS = (
     Target(
         "llvm-quick",
         "The cheapest to compile: LLVM's opt level 0, and kernels that do not check arguments",
-        Build(
-            {"kind": "llvm", "opt-level": 0, "cl-opt": _QUICK_CODEGEN},
-            config={"tirx.disable_assert": True},
-        ),
+        Build({"kind": "llvm"}).with_quick_code(),
     ),
     Target(
         "c",

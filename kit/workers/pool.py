@@ -26,8 +26,9 @@ def default_size() -> int:
 class Pool:
     """Lends out up to `size` workers at once, and lets one thread have the machine to itself."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, size: int, full_size: int = 0) -> None:
+        self._usual_size, self._full_size = size, max(size, full_size)
+        self._hurried = 0
         self._changed = threading.Condition()
         self._idle: list[Worker] = []
         self._lent = 0
@@ -35,6 +36,21 @@ class Pool:
         self._exclusive_queue: list[object] = []
         #: The threads that are working without a worker.
         self._busy: set[int] = set()
+
+    @property
+    def size(self) -> int:
+        return self._full_size if self._hurried else self._usual_size
+
+    @contextlib.contextmanager
+    def at_full_size(self) -> Iterator[None]:
+        """Use the spare core too, for work during which the user only waits."""
+        with self._changed:
+            self._hurried += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._hurried -= 1
 
     def warm_up(self, environment: Environment) -> None:
         with self._changed:
@@ -171,6 +187,6 @@ def fingerprint_of(
 @functools.cache
 def _pool_of(pid: int) -> Pool:
     """Keep one pool for each process, since a forked child must not use its parent's workers."""
-    pool = Pool(default_size())
+    pool = Pool(default_size(), min(usable_cores(), _MAX_WORKERS))
     atexit.register(lambda: pool.close() if os.getpid() == pid else None)
     return pool

@@ -14,7 +14,6 @@ from kit.hunter.plan import HuntPlan
 from kit.hunter.records import SeedResult
 from kit.hunter.rounds import in_rounds
 from kit.hunter.store import Store
-from kit.reproduce.signature import signature_of
 from kit.runner.case import Case
 from kit.runner.faults.records import find_fault
 from tests.hunter.hunts import SMALL_OPTIONS, run_command
@@ -85,7 +84,7 @@ def test_a_failure_must_come_again_but_may_change(passes, tmp_path, name, status
     plan = HuntPlan.of(passes=[f"{passes}:{name}(counter='{tmp_path / 'counter'}')"])
     runner, target, case = runner_for(plan), plan.specs[0].target, case_of("%x - %x")
     (tmp_path / "counter").write_text("")
-    wanted = signature_of(runner.attempt(case, target, target.build))
+    wanted = runner.attempt(case, target, target.build).signature
     assert wanted.verdict.is_fault
     assert in_rounds(runner, case, target, HuntBaseline(), wanted).status == status
 

@@ -10,7 +10,6 @@ import kit
 from kit.hunter.baselines import HuntBaseline
 from kit.hunter.rounds import in_rounds
 from kit.hunter.triage import _steady
-from kit.reproduce.signature import signature_of
 from kit.reproduce.trials import Trial
 from kit.runner.case import Case
 from kit.runner.runner import Runner, blank_row
@@ -57,7 +56,7 @@ def scripted(rounds):
     ],
 )
 def test_the_rounds_that_confirm_a_failure(trial, baseline, rounds, status):
-    wanted = signature_of(trial.row)
+    wanted = trial.row.signature
     assert in_rounds(scripted(rounds), trial.case, trial.target, baseline, wanted).status == status
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from kit.ir.types import TensorType
-from kit.reproduce.signature import signature_of, signatures_in
+from kit.reproduce.signature import signatures_in
 from kit.runner.rows import Row
 from kit.runner.signature import Signature
 from kit.semantics.mismatches import ChangedInput, WrongCount, WrongType, WrongValue
@@ -20,7 +20,7 @@ def signature(symptom, stage="run", **fields):
     if isinstance(symptom, str):
         symptom = Raised(*symptom.split(": ", 1))
     verdict = getattr(symptom, "verdict", Verdict.MISMATCH)
-    return signature_of(Row("p", "llvm", "0.27", verdict, stage, symptom=symptom, **fields))
+    return Row("p", "llvm", "0.27", verdict, stage, symptom=symptom, **fields).signature
 
 
 @pytest.mark.parametrize(

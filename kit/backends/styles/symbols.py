@@ -8,7 +8,7 @@ The module is run only at sizes that it was fitted to, so it cannot be wrong for
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
 from typing import TypeAlias
 
@@ -42,6 +42,8 @@ class Symbols:
     axes: Groups
     #: The program at each of `_sample_sizes`.
     instances: Mapping[Sizes, TypedProgram]
+    #: The drafts that its user has made, since each lowers every instance.
+    drafts: dict[str, str | None] = field(default_factory=dict)
 
     def draft(self, drafter: Drafter) -> str | None:
         """Return the draft that serves every instance, or None if their drafts differ too much."""

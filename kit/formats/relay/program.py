@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
@@ -90,7 +91,7 @@ class Program(TypedProgram, Subject):
     def takes_other_sizes(self, build: Build, release: str | None) -> bool:
         return symbolic_draft(self, Dialect.of(release), build) is not None
 
-    @property
+    @cached_property
     def constructs(self) -> frozenset[str]:
         return constructs_of(self)
 

@@ -17,7 +17,6 @@ from kit.runner.case import Case
 from kit.runner.faults.evidence import FaultEvidence
 from kit.runner.faults.records import KnownFault
 from kit.runner.rows import FailingCall, Row
-from kit.runner.signature import Signature
 from kit.runner.target import Target
 from kit.semantics.mismatches import WrongValue
 from kit.upstream import stages
@@ -90,7 +89,7 @@ class ModelSearch:
         if not (module := case.program.as_relax(inputs, self.target.environment)):
             return ()
         again = self.rows(self.case_of(module))[0]
-        one, other = (Signature.of(seen.verdict, seen.stage, seen.symptom) for seen in (row, again))
+        one, other = row.signature, again.signature
         return again.faults if one.matches(other) else ()
 
 

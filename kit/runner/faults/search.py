@@ -21,7 +21,6 @@ from kit.runner.case import Case
 from kit.runner.faults.evidence import FaultEvidence
 from kit.runner.faults.records import KnownFault, with_workarounds
 from kit.runner.rows import Row
-from kit.runner.signature import Signature
 from kit.semantics.mismatches import WrongValue
 from kit.upstream import stages
 from kit.workers.symptoms import Died
@@ -135,7 +134,7 @@ class FaultSearch:
             return [replace(asked, faults=tuple(names))]
         if row.verdict.is_fault:
             certain = self.named_by_message(asked)
-            is_new = not (_signature(row).matches(_signature(asked)) or self.named_by_message(row))
+            is_new = not (row.signature.matches(asked.signature) or self.named_by_message(row))
             hidden = worked_around(row, faults) if is_new else None
             return [replace(asked, faults=(certain,) if certain else (), hidden_failure=hidden)]
         passed = worked_around(row, faults)
@@ -184,17 +183,13 @@ def _may_follow(later: Row, earlier: Row) -> bool:
     return first <= second and first < places[stages.RUN]
 
 
-def _signature(row: Row) -> Signature:
-    return Signature.of(row.verdict, row.stage, row.symptom)
-
-
 def _without(faults: Sequence[KnownFault], fault: KnownFault) -> Faults:
     return tuple(other for other in faults if other is not fault)
 
 
 def _is_same_failure(one: Row, other: Row) -> bool:
     """Whether a module and its translation fail in the same way, down to the wrong values."""
-    if not _signature(one).matches(_signature(other)) or one.input_set != other.input_set:
+    if not one.signature.matches(other.signature) or one.input_set != other.input_set:
         return False
     match one.symptom, other.symptom:
         case Died() as first_death, Died() as second_death:
