@@ -25,6 +25,7 @@ from statistics import median
 import kit
 from benchmarks.planted_bugs import GOAL, copy_tvm, planted, read_bugs, write_program
 from kit.formats.relay.program import Program
+from kit.hunter.avoidance import FaultHistory
 from kit.hunter.checking import check, runner_for
 from kit.hunter.plan import DEFAULT_TARGETS, HuntPlan
 from kit.hunter.store import Store
@@ -62,14 +63,18 @@ def seeds_for(name, bug, hunt, folder):
     return sorted(set(map(int, seeds)) - failing)
 
 
-def first_seed(copies, first, task):
+def first_seed(copies, first, history, task):
     bug, seeds = task
     python, tvm = copy = copies.get()
     try:
         with planted(bug, tvm):
             builds = {} if "drawn" in bug else FIRST_BUILD
             plan = HuntPlan.of(tvm=python, seed=first, reduce=False, **builds)
-            return next((seed for seed in seeds if finds(plan, check(plan, seed))), None)
+            for seed in seeds:
+                avoided = (met._replace(tvm=plan.specs[0].tvm) for met in history.avoided_by(seed))
+                if finds(plan, check(plan, seed, frozenset(avoided))):
+                    return seed
+            return None
     finally:
         copies.put(copy)
 
@@ -99,13 +104,14 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, multiprocessing.Manager() as manager:
         hunt, seconds = timed_hunt(Path(scratch, "hunt.db"), options)
         print(f"{len(seconds)} programs in {max(seconds.values()):.0f} CPU seconds", flush=True)
+        history = FaultHistory(HuntPlan.of(seed=options.seed), Store(hunt.path))
         copies = manager.Queue()
         for number in range(options.workers):
             copies.put(copy_tvm(Path(scratch, f"copy-{number}")))
         tasks = [(bugs[name], seeds_for(name, bugs[name], hunt, Path(scratch))) for name in names]
         # A new process for each bug, so that no TVM worker has the previous bug loaded.
         with multiprocessing.get_context("spawn").Pool(options.workers, maxtasksperchild=1) as pool:
-            seeds = pool.imap(partial(first_seed, copies, options.seed), tasks)
+            seeds = pool.imap(partial(first_seed, copies, options.seed, history), tasks)
             for name, seed in zip(names, seeds, strict=True):
                 times[name] = seconds.get(seed, math.inf)
                 outcome = "missed" if seed is None else f"seed {seed}, {times[name]:.0f} s"

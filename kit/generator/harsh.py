@@ -2,8 +2,10 @@
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 from kit.generator.planting.admission import is_easily_admitted, require_admitted
@@ -56,8 +58,17 @@ def _sweep(number: int, fixed: Mapping[str, Any], lacks: Collection[str]) -> Set
     if settings.calls or not (calls := every_call(settings)):
         return settings
     rounds, place = divmod(number, math.ceil(len(calls) / _SWEEP_CALLS))
-    random.Random(f"sweep {rounds}").shuffle(calls)
+    calls = _in_laps(calls, random.Random(f"sweep {rounds}"))
     return replace(settings, calls=tuple(calls[place * _SWEEP_CALLS :][:_SWEEP_CALLS]))
+
+
+def _in_laps(calls: list[str], rng: random.Random) -> list[str]:
+    """Shuffle the calls so that no operator has another turn before the rest have had theirs."""
+    by_operator = defaultdict(list)
+    for call in rng.sample(calls, len(calls)):
+        by_operator[call.partition(":")[0]].append(call)
+    laps = zip_longest(*rng.sample(list(by_operator.values()), len(by_operator)))
+    return [call for lap in laps for call in lap if call]
 
 
 def _drawn(rng: random.Random, fixed: Mapping[str, Any], lacks: Collection[str]) -> dict[str, Any]:
