@@ -17,6 +17,8 @@ SAMPLES = sorted(PROGRAMS.iterdir())
 
 # Kept between runs, and apart from the TVMs that the user has added.
 os.environ.setdefault("RELAY_LAB_CACHE", str(platformdirs.user_cache_path("relay-lab-tests")))
+# The tests start Python hundreds of times, and without bytecode each would compile the kit again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # A shell starts background jobs deaf to Ctrl-C, which some tests press.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

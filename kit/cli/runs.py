@@ -60,8 +60,12 @@ def run(
     from kit.runner.session import stream
     from kit.runner.speedups import baseline_label
     from kit.runner.targets import find_targets
+    from kit.workers.pool import shared_pool
 
     targets = find_targets(target or None, **build)
+    for chosen in targets:  # TVM starts while the files are read.
+        if chosen.build and not chosen.unavailable:
+            shared_pool().warm_up(chosen.environment, most=1)
     programs = [
         reports.load(file, choose, trust, targets, bool(inputs), **limits) for file in files
     ]

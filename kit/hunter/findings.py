@@ -9,11 +9,13 @@ import sqlite3
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from kit.errors import InputError
+from kit.errors import InputError, os_errors
 from kit.files import write_files
 from kit.formats.registry import text_file_of
 from kit.formats.subject import Subject
@@ -27,10 +29,10 @@ from kit.hunter.runs import HuntRun
 from kit.hunter.sources import GENERATED
 from kit.hunter.store import Store, occurrence_in
 from kit.hunter.support import OperatorSupport, support_in, support_lines
+from kit.hunter.tables import results_in, results_in_parts, table_in, write_table
 from kit.hunter.trust import TrustedCode
 from kit.reproduce.saving import placed
 from kit.runner.options import checked_options
-from kit.runner.rows import to_csv
 from kit.runner.target import Target
 from kit.runner.target_spec import DEFAULT, TargetSpec
 from kit.words import quantity
@@ -273,22 +275,23 @@ class Hunt:
 
     def results(self) -> pd.DataFrame:
         """Return a row for each program and build, and another for each use of workarounds."""
-        kinds = {"stepped_around": "bool", "compile_ms": "float64", "max_error": "float64"}
-        return self._table("SELECT * FROM results ORDER BY rowid").astype(kinds)
+        return results_in(self._store)
 
     def programs(self) -> pd.DataFrame:
         """Return a row for each seed, with its settings as JSON and its program as text."""
-        return self._table(
+        return table_in(
+            self._store,
             f"SELECT programs.*, coalesce(source, '{GENERATED}') AS source"
-            " FROM programs LEFT JOIN samples USING (seed) ORDER BY seed"
+            " FROM programs LEFT JOIN samples USING (seed) ORDER BY seed",
         )
 
     def verdicts(self, retries: bool = False) -> pd.DataFrame:
         """Count the verdicts of first builds by target, or those of `retries` with workarounds."""
-        return self._table(
+        return table_in(
+            self._store,
             "SELECT target, tvm, options LIKE '%passes=%' AS with_passes, verdict,"
             f" count(*) AS count FROM results WHERE stepped_around = {bool(retries):d}"
-            " GROUP BY 1, 2, 3, 4"
+            " GROUP BY 1, 2, 3, 4",
         ).astype({"with_passes": "bool"})
 
     def support(self) -> pd.DataFrame:
@@ -339,14 +342,19 @@ class Hunt:
 
     def export(self, folder: str | PathLike[str], overwrite: bool = False) -> list[Path]:
         """Write the tables and a folder per finding. Files are replaced only with `overwrite`."""
-        files: dict[Path, bytes] = {}
-        tables = {"findings": self.to_frame(), "results": self.results()}
+        tables: dict[str, Iterable[pd.DataFrame]] = {
+            "findings": [self.to_frame()],
+            "results": results_in_parts(self._store),
+        }
         if not (support := self.support()).empty:
-            tables["support"] = support
-        for name, table in tables.items():
-            # With a byte-order mark, Excel reads it as UTF-8.
-            files[Path(folder, f"{name}.csv")] = to_csv(table).encode("utf-8-sig")
-            files[Path(folder, f"{name}.parquet")] = table.to_parquet()
+            tables["support"] = [support]
+        with os_errors("cannot write the tables"), TemporaryDirectory() as scratch:
+            made = (write_table(parts, Path(scratch, name)) for name, parts in tables.items())
+            files = {Path(folder, file.name): file for file in chain(*made)}
+            return write_files({**files, **self._programs_files(folder)}, overwrite)
+
+    def _programs_files(self, folder: str | PathLike[str]) -> dict[Path, bytes]:
+        files: dict[Path, bytes] = {}
         for found in self.findings():
             title = f"{found.number:03} {found.known or found.cause}".lower()
             subfolder = "-".join(re.findall("[a-z0-9]+", title))[:_LONGEST_FOLDER_NAME].rstrip("-")
@@ -359,15 +367,7 @@ class Hunt:
                 source, text = self._stored(seed)
                 file = Path(folder, kind, text_file_of(source)).with_stem(f"seed-{seed}")
                 files[file] = text.encode()
-        return write_files(files, overwrite)
-
-    def _table(self, query: str) -> pd.DataFrame:
-        import pandas as pd
-
-        with self._store.connected() as db:
-            cursor = db.execute(query)
-            columns = [column[0] for column in cursor.description]
-            return pd.DataFrame(map(tuple, cursor.fetchall()), columns=columns)
+        return files
 
     def __repr__(self) -> str:
         light = f" · {report.light}" if (report := self.comparison()) else ""

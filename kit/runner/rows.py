@@ -253,10 +253,11 @@ def significant(number: float, figures: int) -> str:
     return np.format_float_positional(number, figures, fractional=False, trim="-")
 
 
-def to_csv(frame: pd.DataFrame) -> str:
+def to_csv(frame: pd.DataFrame, header: bool = True) -> str:
     """Omit the tensors, and put a quote before any text that a spreadsheet would run."""
     table = frame.drop(columns="outputs", errors="ignore")
-    return table.astype(object).map(_escaped).rename(columns=_escaped).to_csv(index=False)
+    escaped = table.astype(object).map(_escaped).rename(columns=_escaped)
+    return escaped.to_csv(index=False, header=header)
 
 
 def _escaped(cell: Any) -> Any:

@@ -52,11 +52,12 @@ class Pool:
             with self._changed:
                 self._hurried -= 1
 
-    def warm_up(self, environment: Environment) -> None:
+    def warm_up(self, environment: Environment, most: int = _MAX_WORKERS) -> None:
         with self._changed:
             spare = sum(worker.alive and worker.environment == environment for worker in self._idle)
             if not self._exclusive_queue:
-                self._idle += (Worker(environment) for _ in range(self.size - self._lent - spare))
+                count = min(most, self.size - self._lent) - spare
+                self._idle += (Worker(environment) for _ in range(count))
 
     @contextlib.contextmanager
     def borrow(self, environment: Environment, check_cancel: CancelCheck) -> Iterator[Worker]:

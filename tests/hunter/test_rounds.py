@@ -16,7 +16,7 @@ from kit.runner.runner import Runner, blank_row
 from kit.runner.target_spec import TargetSpec
 from kit.semantics.verdict import Verdict
 
-GATE = HuntBaseline("0.26", "0.26.0")
+GATE = HuntBaseline("0.27", "0.27.0")
 
 
 @dataclass(frozen=True)

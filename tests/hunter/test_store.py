@@ -157,3 +157,19 @@ def test_a_full_disk_loses_nothing_recorded(tmp_path):
     assert_whole(path, count)
     Store.for_hunt(path, PLAN).record([checked(count + place) for place in range(7)], 0.0)
     assert_whole(path, count + 7)
+
+
+def test_results_are_exported_in_parts_that_make_one_table(tmp_path, monkeypatch):
+    monkeypatch.setattr("kit.hunter.tables._ROWS_AT_A_TIME", 2)
+    batch = list(map(checked, range(5)))
+    batch[-1].results[0] |= {"known": "unsigned-sign", "max_error": 0.5}
+    Store.for_hunt(tmp_path / "hunt.db", PLAN).record(batch, 1.0)
+    for _ in range(2):  # The same files are not a conflict.
+        kit.Hunt(tmp_path / "hunt.db").export(tmp_path / "out")
+    for table in (
+        pd.read_csv(tmp_path / "out/results.csv"),
+        pd.read_parquet(tmp_path / "out/results.parquet"),
+    ):
+        assert list(table.seed) == list(range(5))
+        assert list(table.known.fillna("")) == [""] * 4 + ["unsigned-sign"]
+        assert table.max_error.sum() == 0.5

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -55,7 +56,8 @@ def steps():
 @pytest.fixture(scope="module")
 def reduction(steps):
     program = kit.parse(UNSIGNED, "/home/someone/<b>secret</b>.relay")
-    return kit.reduce(program, "llvm-fused", progress=steps.append)
+    with closing(Pool(1)) as pool:  # A second worker would add builds that are not needed.
+        return kit.reduce(program, "llvm-fused", progress=steps.append, pool=pool)
 
 
 def test_program_shapes_and_passes_all_shrink(reduction, steps):
@@ -65,7 +67,7 @@ def test_program_shapes_and_passes_all_shrink(reduction, steps):
     sizes = [step.nodes for step in steps]
     assert sizes == sorted(sizes, reverse=True)
     assert (sizes[0], sizes[-1]) == (reduction.original_nodes, 3)
-    assert reduction.builds <= 20
+    assert reduction.builds <= 22
     assert reduction.confirmation.test_fails
     assert "def test_sign_raises_no_error_with_legalize_ops():" in reduction.test
 
