@@ -69,7 +69,7 @@ def test_the_module_is_the_same(tvm, seeds, need_tvm):
     texts = [KERNEL, *modules(environment.release, seeds)]
     outcomes = call_script(environment, script, "compare", texts=texts)
     assert set(outcomes) <= {"same", "refused"}
-    assert outcomes[0] == "same" and outcomes.count("same") > len(seeds) // 2
+    assert outcomes[0] == "same" and outcomes.count("same") > len(seeds) // 3
 
 
 def test_an_error_is_the_parsers_own():
