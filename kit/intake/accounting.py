@@ -18,7 +18,7 @@ from kit.intake.calls import fitted
 from kit.intake.observations import Captured, Event, Observation, of_kind, symptom_of
 from kit.ir.types import DTYPES
 from kit.runner.account import Account, Culprit, Experiment, ScriptCall, ScriptFailure
-from kit.runner.false_positives import may_change_results
+from kit.runner.false_positives.asked_for import may_change_results
 from kit.semantics.reasons import Reason, ReasonKind
 from kit.upstream import stages
 

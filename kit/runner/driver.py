@@ -10,7 +10,7 @@ from kit.errors import InputError
 from kit.runner.account import Account, Culprit, Experiment, ScriptCall, ScriptFailure
 from kit.runner.case import Case, Outcome, Run, worst
 from kit.runner.execution import with_outcome
-from kit.runner.false_positives import filtered_script, filtered_unbuilt
+from kit.runner.false_positives.scripts import filtered_script, filtered_unbuilt
 from kit.runner.options import takes, with_options
 from kit.runner.rows import Replay, Row
 from kit.runner.runner import Runner, blank_row, case_row, unsupported_row

@@ -16,7 +16,8 @@ from kit.runner.attribution import OwnPassSearch
 from kit.runner.baseline import with_baseline
 from kit.runner.case import Case, worst
 from kit.runner.execution import try_build, with_outcome
-from kit.runner.false_positives import Evidence, filtered, filtered_own_module
+from kit.runner.false_positives.evidence import Evidence
+from kit.runner.false_positives.filters import filtered, filtered_own_module
 from kit.runner.faults.evidence import FaultEvidence
 from kit.runner.faults.models import ModelSearch
 from kit.runner.faults.records import KnownFault, known_faults
