@@ -78,6 +78,9 @@ def repeated_block_runs_in_place(call: PrimitiveCall) -> bool:
 def reverse_compute_at_drops_padding(call: PrimitiveCall) -> bool:
     """The block has instances that read nothing, as their indices lie outside the buffer."""
     extents = {axis.var: axis.extent for axis in call.block.axes}
+    if None in extents.values():  # The indices cannot be listed, so look for a test of them.
+        tests = (node for node in nodes_in(call.block.stmt.body) if kind_of(node) == "LT")
+        return any(mentions(test, axis) for test in tests for axis in extents)
     return any(
         (values := values_of(span.min, extents)) and not 0 <= min(values) <= max(values) < size
         for region in produced_regions(call.block)
