@@ -11,6 +11,7 @@ from kit.runner.rows import Row
 from kit.runner.runner import Runner
 from kit.runner.schedules import narrowed
 from kit.runner.target_spec import TargetSpec
+from kit.semantics.verdict import Verdict
 from kit.upstream import stages
 
 LONGEST_MESSAGE = 2000
@@ -30,6 +31,12 @@ class IsolatedFailure(NamedTuple):
     def cause(self, runner: Runner, case: Case, may_reduce: bool) -> str:
         if self.known:
             return known_cause(self.known)
+        if self.spec.shortcut and self.row.stage == stages.RUN:
+            # A kernel that checks its arguments may name what here is only a wrong value.
+            usual = self.spec.at_default_settings.target
+            row = runner.attempt(case, usual, usual.tvm_build)
+            if row.verdict is Verdict.ERROR and not self.row.failing_call:
+                return cause_of(runner, case, usual, row, may_reduce)
         return cause_of(runner, case, self.spec.target, self.row, may_reduce)
 
 
