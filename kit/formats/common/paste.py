@@ -44,7 +44,8 @@ class Paste:
         if "-&gt;" in text or "&quot;" in text:
             text = html.unescape(text)
         text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text))
-        self.lines = list(_without_prompts(map(_plain, re.split(r"\r\n|\r|\n", text))))
+        lines = _unquoted(re.split(r"\r\n|\r|\n", text))
+        self.lines = list(_without_prompts(map(_plain, lines)))
         #: The line ranges between code fences. Each holds either code or prose.
         self.regions = list(self._split_at_fences())
         for region in self.regions:
@@ -129,9 +130,15 @@ def dedented(lines: Sequence[str], width: int) -> list[str]:
     return [line[min(width, indent_of(line)) :] for line in lines]
 
 
+def _unquoted(lines: Sequence[str]) -> Iterator[str]:
+    """Drop Markdown's quotation marks. A lone ">" outside a quotation closes ONNX's header."""
+    marks = [None, *map(_QUOTED.match, lines), None]
+    for line, before, mark, after in zip(lines, marks, marks[1:], marks[2:], strict=False):
+        is_lone = line.strip() == ">" and not (before or after)
+        yield line[mark.end() :] if mark and not is_lone else line
+
+
 def _plain(line: str) -> str:
-    if quoted := _QUOTED.match(line):
-        line = line[quoted.end() :]
     for straight, typeset in _TYPESET_QUOTES:
         if straight not in line and not line.isascii():
             line = typeset.sub(straight, line)

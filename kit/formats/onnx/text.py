@@ -25,6 +25,6 @@ def exact_text(text: str, model: Any) -> str | None:
         return None
     if parsed != original or onnx.printer.to_text(models[0]) != text:
         return None
-    # The header goes on one line, because a line that starts with ">" is a quotation in Markdown.
+    # The header goes on one line, so that it survives being quoted in Markdown.
     header, _, graph = text.partition("\n>\n")
     return f"{' '.join(header.split())} >\n{graph}"

@@ -95,4 +95,6 @@ class ModelSearch:
 
 def _may_cause(part: Row, whole: Row) -> bool:
     """Whether the failure of a model's first calls can be why the whole model fails."""
+    if whole.stage == stages.PARSE:  # Nothing but the importer has run.
+        return part.verdict.is_fault and part.stage == stages.PARSE
     return part.verdict.is_fault and (whole.stage == stages.RUN or part.mismatch != WrongValue.kind)

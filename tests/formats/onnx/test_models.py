@@ -142,3 +142,10 @@ def test_each_version_uses_its_own_importer(need_tvm, tvm, target):
     need_tvm(tvm)
     row = row_of(kit.parse(TEXT), target, tvm=tvm, inputs=INPUTS)
     assert (row.verdict, row.outputs[0].tolist()) == ("ok", [[2, 0], [4, 2]])
+
+
+def test_text_is_read_as_onnx_saves_it(tmp_path):
+    model = onnx.parser.parse_model(f"{HEAD}main (float[2] x) => (float[2] y) {{ y = Neg (x) }}")
+    (path := tmp_path / "model.onnxtxt").write_text(text := onnx.printer.to_text(model))
+    assert "\n>\n" in text
+    assert kit.load(path).stored_text() == kit.parse(model.SerializeToString()).stored_text()

@@ -76,6 +76,14 @@ def test_an_earlier_wrong_value_does_not_explain_an_error():
     assert row_of(graph, {"x": ["inf"], "half": [1]}).known == "onnx-constants-are-float32"
 
 
+def test_an_earlier_failure_in_a_pass_does_not_explain_the_importers():
+    graph = """(uint8[1] x, float16[1] half) => (uint8[1] y, float16[1] z) {
+      y = Sign (x)
+      z = Elu (half)
+    }"""
+    assert row_of(graph, {"x": [1], "half": [1]}).known == "onnx-constants-are-float32"
+
+
 def test_a_model_with_a_sequence_still_gets_its_verdict():
     graph = """(float16[1] x) => (float16[1] y) <int64 zero = {0}> {
       both = SequenceConstruct (x, x)
