@@ -137,8 +137,8 @@ class Runner:
         if self.names_roughly and row.verdict.is_fault and not row.verdict.is_at_a_limit:
             rough = self.rough()
             if (again := rough.attempt(case, target, build)).signature.matches(row.signature):
-                named, *_ = rough.fault_search(case, target).explained(again)
-                return [replace(row, faults=named.faults)]
+                named, *rest = rough.fault_search(case, target).explained(again)
+                return [replace(row, faults=named.faults), *rest]
         return self.fault_search(case, target).explained(row)
 
     def attempt(self, case: Case, target: Target, build: Build) -> Row:
