@@ -134,7 +134,8 @@ class Runner:
         target = replace(target, build=build)
         if build.own_names:
             return self.attribution(case, target).explained(row, build)
-        if self.names_roughly and row.verdict.is_fault and not row.verdict.is_at_a_limit:
+        is_plain_fault = row.verdict.is_fault and not (row.verdict.is_at_a_limit or build.schedule)
+        if self.names_roughly and is_plain_fault:
             rough = self.rough()
             if (again := rough.attempt(case, target, build)).signature.matches(row.signature):
                 named, *rest = rough.fault_search(case, target).explained(again)

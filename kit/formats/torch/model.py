@@ -1,6 +1,7 @@
 """A PyTorch model, which each TVM imports itself and which is checked against eager PyTorch."""
 
 import base64
+import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -29,6 +30,7 @@ from kit.workers.supervisor import CancelCheck, Failure
 
 PYTHON = Form("torch", ".py")
 _SHOWN_ELEMENTS = 16
+_UNREGISTERED = re.compile(r"'_OpNamespace' '(?!aten')(\w+)' object has no attribute '(\w+)'")
 _RESTORING_META = """\
 for node in program.graph.nodes:
     if isinstance(node.meta.get("val"), torch.Tensor):
@@ -113,6 +115,11 @@ class TorchModel(ImportedModel):
         if answer.met_nan and not is_standard:
             return "An operator returns NaN, so the inputs may be outside its domain"
         return answer.why if answer.is_invalid else None
+
+    def declared_gap(self, refusal: str) -> str | None:
+        if custom := _UNREGISTERED.search(refusal):
+            return f"The custom operator {custom[1]}.{custom[2]} is not registered beside TVM"
+        return super().declared_gap(refusal)
 
     def prepared_outputs(self, inputs: Inputs) -> Sequence[Array] | None:
         try:

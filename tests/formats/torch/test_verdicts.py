@@ -35,6 +35,14 @@ def test_a_missing_operator_is_unsupported(torch, module_of):
     assert "digamma" in row.message
 
 
+def test_an_operator_that_pytorch_has_not_loaded_is_no_fault_of_tvm(torch, module_of):
+    model = kit.from_torch(module_of(lambda self, x: -x), torch.ones(2))
+    for library, is_gap in (("torch_nn", True), ("aten", False)):
+        with pytest.raises(AttributeError) as error:
+            getattr(torch.ops, library).not_loaded  # noqa: B018
+        assert bool(model.declared_gap(f"AttributeError: {error.value}")) == is_gap
+
+
 def test_random_numbers_are_not_judged(torch):
     dropout = torch.nn.Dropout(0.5)
     program = kit.from_torch(dropout, torch.ones(8))
