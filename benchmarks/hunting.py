@@ -23,6 +23,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -156,11 +157,11 @@ def megabytes():
 
 def memory(folder, count):
     _, samples = sampled(folder / "hunt.db", count, megabytes)
-    print("programs  peak MB of all processes, over the last twentieth")
-    peaks = []
+    # Examining a finding starts more TVMs for a moment, which raises the peak and not the median.
+    print("programs  median MB  peak MB, of all processes over the last twentieth")
     for mark in (count // 10, count // 2, count):
-        peaks.append(max(size for done, size in samples if mark - count // 20 < done <= mark))
-        print(f"{mark:8}  {peaks[-1]:7.0f}  {peaks[-1] / peaks[0]:.2f} times")
+        sizes = [size for done, size in samples if mark - count // 20 < done <= mark]
+        print(f"{mark:8}  {median(sizes):9.0f}  {max(sizes):7.0f}")
 
 
 if __name__ == "__main__":

@@ -109,9 +109,7 @@ def main() -> None:
     )
     print(f"Medians: {nodes:g} nodes, {builds:g} builds, {seconds:.1f} s. {len(faults)} faults.")
     print(f"{alone} of {len(results)} scripts reproduce without the kit.")
-    print(
-        f"{shared_pool().size} worker(s); load {os.getloadavg()[1]:.1f} on {os.cpu_count()} CPUs."
-    )
+    print(f"Load {os.getloadavg()[1]:.1f} on {os.cpu_count()} CPUs.")
 
 
 if __name__ == "__main__":
