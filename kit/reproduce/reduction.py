@@ -121,6 +121,8 @@ def reduce(
             best, confirmation = reducer.confirmed()
     except (Stopped, KeyboardInterrupt):
         best, confirmation = reducer.best, None
+    finally:
+        runner.pool.end_kept_jobs()
     return Reduction(
         best,
         runner.limits,

@@ -128,6 +128,12 @@ class Pool:
                 queue.remove(ticket)
                 self._changed.notify_all()
 
+    def end_kept_jobs(self) -> None:
+        """Free the processes that builds have shared, which would otherwise wait for the next."""
+        with self._changed:
+            for worker in self._idle:
+                worker.end_kept_job()
+
     def close(self) -> None:
         with self._changed:
             while self._idle:

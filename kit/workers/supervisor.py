@@ -206,6 +206,11 @@ class Worker:
             if not (self._kept or job.is_held):
                 job.end()
 
+    def end_kept_job(self) -> None:
+        kept, self._kept = self._kept, None
+        if kept:
+            kept.end()
+
     def send(self, job: int | None, command: str, **arguments: Any) -> None:
         line = json.dumps({"command": command, "job": job, **arguments})
         # If the worker is dead or closed, `next_event` says so.
