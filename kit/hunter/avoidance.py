@@ -6,9 +6,11 @@ starts, so its builds are the same with any number of workers, and after resumin
 
 import random
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from kit.backends.build import Build
+from kit.hunter.baselines import has_passed
 from kit.hunter.occurrences import also_around
 from kit.hunter.plan import HuntPlan
 from kit.hunter.records import Occurrence
@@ -16,10 +18,11 @@ from kit.hunter.store import Store
 from kit.runner.case import Case
 from kit.runner.faults.evidence import FaultEvidence
 from kit.runner.faults.records import KnownFault, known_faults
-from kit.runner.runner import blank_row
+from kit.runner.runner import Runner, blank_row
 from kit.runner.target_spec import TargetSpec
 from kit.runner.targets import named_like
 from kit.semantics.verdict import Verdict
+from kit.workers.supervisor import KitBug
 
 #: These seeds avoid nothing at first, so the calls that trigger a known fault are still tested.
 _SAMPLED_SHARE = 1 / 8
@@ -71,6 +74,21 @@ class FaultHistory:
             return frozenset()
         horizon = self.horizon(seed)
         return frozenset(fault for fault, first in self._first_seeds.items() if first < horizon)
+
+
+def cheapest_build(
+    runner: Runner, spec: TargetSpec, case: Case, met: Collection[MetFault]
+) -> TargetSpec:
+    """Return the build that avoids these faults, unless it fails in a way that is not known.
+
+    A workaround that the program did not need must not be the cause of a finding.
+    """
+    if (around := avoiding(spec, case, met)) != spec:
+        with suppress(KitBug):  # TVM's parser may refuse what a workaround writes.
+            row = runner.rows(case, around.target)[0]
+            if has_passed(row) or (row.faults and not row.hidden_failure):
+                return around
+    return spec
 
 
 def avoiding(spec: TargetSpec, case: Case, met: Collection[MetFault]) -> TargetSpec:

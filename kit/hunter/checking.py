@@ -13,7 +13,7 @@ from kit.formats.sampling import Variation
 from kit.generator import separate_calls
 from kit.generator.coverage import Coverage
 from kit.generator.settings import Settings
-from kit.hunter.avoidance import MetFault, avoiding, faults_met
+from kit.hunter.avoidance import MetFault, cheapest_build, faults_met
 from kit.hunter.baselines import has_passed
 from kit.hunter.comparing import compared_occurrences
 from kit.hunter.draws import schedule_for, seeded, settings_for, specs_for
@@ -74,11 +74,11 @@ def check(plan: HuntPlan, seed: int, avoided: frozenset[MetFault] = frozenset())
             assert plan.baseline
             checked.slowdowns.extend(suspected_slowdowns(runner, case, seed, spec, plan.baseline))
         for spec in specs_for(plan, seed, program):
-            _try(runner, case, avoiding(spec, case, avoided), plan, checked)
+            _try(runner, case, cheapest_build(runner, spec, case, avoided), plan, checked)
             avoided |= faults_met(plan, checked.occurrences)
         if not settings.calls and (drawn := schedule_for(plan, seed)):
-            spec, schedule = drawn
-            _try_scheduled(runner, case, avoiding(spec, case, avoided), schedule, plan, checked)
+            spec = cheapest_build(runner, drawn[0], case, avoided)
+            _try_scheduled(runner, case, spec, drawn[1], plan, checked)
         is_clean = all(found.provenance is not Provenance.NEW for found in checked.occurrences)
         if plan.is_gate and is_clean:
             checked.occurrences.extend(followed_occurrences(runner, program, seed, plan))

@@ -3,11 +3,12 @@
 import pytest
 
 import kit
-from kit.hunter.avoidance import MetFault, avoiding
+from kit.hunter.avoidance import MetFault, avoiding, cheapest_build
 from kit.hunter.checking import check
 from kit.hunter.plan import HuntPlan
 from kit.runner.case import Case
 from kit.runner.faults.records import find_fault
+from kit.runner.runner import Runner
 from kit.runner.target_spec import TargetSpec
 from tests.hunter.hunts import SMALL, contents
 
@@ -53,6 +54,17 @@ def test_a_hunt_with_a_baseline_avoids_nothing(tmp_path):
     targets = {"targets": ["llvm-quick", "llvm-fused"], "passes": f"{tmp_path}/mine.py:keep"}
     results = check(HuntPlan.of(**SIGNS | targets), 0).results
     assert [row["verdict"] for row in results if not row["stepped_around"]] == ["error"] * 2
+
+
+def test_a_workaround_that_breaks_the_program_is_dropped():
+    program = kit.parse("""
+    def @main(%x: Tensor[(?, 4), float32], %i: Tensor[(?, 1), int32], %y: Tensor[(?, 1), float32]) {
+      scatter_elements(%x, zeros_like(%i), %y, axis=-1)
+    }""")
+    case, spec = Case.of(program, None, lambda: None), TargetSpec.of(kit.target("llvm-quick"))
+    met = {MetFault("scatter-smaller-indices", "0.27", "llvm")}
+    assert avoiding(spec, case, met) != spec
+    assert cheapest_build(Runner(), spec, case, met) == spec
 
 
 def test_only_a_program_with_the_trigger_gets_the_workaround():
