@@ -187,6 +187,7 @@ class Inputs:
                 values = ({"seed": "seed + shift", "id": "NULL"}.get(name, name) for name in names)
                 query = f"{copies} SELECT {', '.join(values)} FROM copies, {table}"
                 db.execute(f"INSERT INTO {table} {query}", {"step": HUNTED, "programs": programs})
+        os.sync()  # Otherwise writing the gigabytes would slow down the first reader.
         return path
 
 

@@ -31,7 +31,7 @@ _HEAD_START = 16
 
 
 class MetFault(NamedTuple):
-    """A fault that one TVM or back end has says nothing about another."""
+    """A known fault, and where the hunt met it. Another TVM or back end may not have it."""
 
     name: str
     tvm: str
