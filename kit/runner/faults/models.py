@@ -18,7 +18,7 @@ from kit.runner.faults.evidence import FaultEvidence
 from kit.runner.faults.records import KnownFault
 from kit.runner.rows import FailingCall, Row
 from kit.runner.target import Target
-from kit.semantics.mismatches import WrongValue
+from kit.semantics.mismatches import WrongType, WrongValue
 from kit.upstream import stages
 
 #: The search builds parts of the model, which for a larger one would take far longer than its run.
@@ -95,6 +95,7 @@ class ModelSearch:
 
 def _may_cause(part: Row, whole: Row) -> bool:
     """Whether the failure of a model's first calls can be why the whole model fails."""
-    if whole.stage == stages.PARSE:  # Nothing but the importer has run.
-        return part.verdict.is_fault and part.stage == stages.PARSE
+    if whole.stage == stages.PARSE:  # Only the importer has run, and it sees only types.
+        is_early = part.stage == stages.PARSE or part.mismatch == WrongType.kind
+        return part.verdict.is_fault and is_early
     return part.verdict.is_fault and (whole.stage == stages.RUN or part.mismatch != WrongValue.kind)
