@@ -22,6 +22,9 @@ from pathlib import Path
 
 import onnx
 
+import kit
+from kit.runner.case import Case
+
 GOAL = 0.9
 MODULE = """\
 @I.ir_module
@@ -59,6 +62,12 @@ def write_program(name, bug, folder):
         parameters = ", ".join(f'{x}: R.Tensor(({shape},), "{dtype}")' for x, dtype, shape in types)
         path.write_text(MODULE.format(parameters=parameters, call=bug["relax"]))
     return path
+
+
+def operators_of(name, bug, folder):
+    """Returns the operators that the bug's program uses, by their names in Relay."""
+    case = Case.of(kit.load(write_program(name, bug, folder)), None, lambda: None)
+    return {construct for construct in case.reading.constructs if construct[0].islower()}
 
 
 def copy_tvm(folder):

@@ -23,7 +23,7 @@ from pathlib import Path
 from statistics import median
 
 import kit
-from benchmarks.planted_bugs import GOAL, copy_tvm, planted, read_bugs, write_program
+from benchmarks.planted_bugs import GOAL, copy_tvm, operators_of, planted, read_bugs
 from kit.formats.relay.program import Program
 from kit.hunter.avoidance import FaultHistory
 from kit.hunter.checking import check, runner_for
@@ -54,8 +54,7 @@ def seeds_for(name, bug, hunt, folder):
         results = hunt.results()
         seeds = results.seed[results.options.str.contains(bug["drawn"], regex=False)]
     else:
-        case = Case.of(kit.load(write_program(name, bug, folder)), None, lambda: None)
-        operators = [f"{name}(" for name in case.reading.constructs if name[0].islower()]
+        operators = [f"{operator}(" for operator in operators_of(name, bug, folder)]
         programs = hunt.programs().dropna(subset="text").itertuples()
         seeds = [row.seed for row in programs if any(map(row.text.__contains__, operators))]
     with Store(hunt.path).connected() as db:

@@ -19,7 +19,7 @@ from pathlib import Path
 from statistics import median
 
 import kit
-from benchmarks.planted_bugs import copy_tvm, planted, read_bugs, write_program
+from benchmarks.planted_bugs import copy_tvm, operators_of, planted, read_bugs
 from kit.generator.harsh import harsh_settings
 from kit.ir.nodes import OpCall
 from kit.ir.types import TensorType, walk_type
@@ -98,9 +98,7 @@ def main():
         python, tvm = copy_tvm(Path(scratch, "copy"))
         target = kit.target("llvm-quick", tvm=python)
         for name, bug in bugs.items():
-            program = kit.load(write_program(name, bug, Path(scratch)))
-            constructs = Case.of(program, None, lambda: None).reading.constructs
-            operators = {name for name in constructs if name[0].islower()}
+            operators = operators_of(name, bug, Path(scratch))
             with planted(bug, tvm), closing(Pool(1)) as pool:
                 runner = Runner(pool, **quick)
                 places.append([first_place(one, operators, runner, target) for one in both])

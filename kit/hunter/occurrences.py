@@ -31,11 +31,11 @@ class IsolatedFailure(NamedTuple):
     def cause(self, runner: Runner, case: Case, may_reduce: bool) -> str:
         if self.known:
             return known_cause(self.known)
-        if self.spec.shortcut and self.row.stage == stages.RUN:
+        if self.spec.shortcut and self.row.stage == stages.RUN and not self.row.failing_call:
             # A kernel that checks its arguments may name what here is only a wrong value.
             usual = self.spec.at_default_settings.target
             row = runner.attempt(case, usual, usual.tvm_build)
-            if row.verdict is Verdict.ERROR and not self.row.failing_call:
+            if row.verdict is Verdict.ERROR:
                 return cause_of(runner, case, usual, row, may_reduce)
         return cause_of(runner, case, self.spec.target, self.row, may_reduce)
 

@@ -7,6 +7,7 @@ from kit.errors import InputError
 from kit.intake.report import read
 from kit.reproduce.passes.tracing import trace_build
 from kit.reproduce.suspects import passes_in
+from kit.runner.attribution import is_same_failure
 from kit.runner.case import Case
 from kit.runner.rows import Row
 from kit.runner.runner import Runner
@@ -51,7 +52,7 @@ def exposed_fault(runner: Runner, case: Case, target: Target, row: Row) -> str |
         return None
     rest = replace(target, build=replace(build, passes=build.passes[last + 1 :], sources={}))
     first = runner.rows(replace(case, program=rewritten), rest)[0]
-    is_same = first.signature.matches(row.signature, across_builds=True)
+    is_same = is_same_failure(first, row)
     return first.faults[0] if first.faults and is_same and not first.hidden_failure else None
 
 

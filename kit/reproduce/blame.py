@@ -14,6 +14,7 @@ from kit.backends.schedules.steps import is_primitive, recorded_steps
 from kit.reproduce.passes.record import Trace
 from kit.reproduce.passes.steps import Step
 from kit.reproduce.suspects import Pass, keeping, passes_in, suspects_among, without
+from kit.runner.attribution import is_same_failure
 from kit.runner.rows import Row
 from kit.semantics.verdict import Verdict
 from kit.upstream import stages
@@ -202,7 +203,7 @@ class BlameSearch:
         return row
 
     def _shows(self, row: Row) -> bool:
-        return row.signature.matches(self._row.signature, across_builds=True)
+        return is_same_failure(row, self._row)
 
 
 def schedule_blame(row: Row, trace: Trace | None) -> Blame:

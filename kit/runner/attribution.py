@@ -179,8 +179,7 @@ def _hints(row: Row, build: Build) -> Iterator[str]:
 
 
 def is_same_failure(row: Row, other: Row) -> bool:
-    one, two = row.signature, other.signature
-    return one.matches(two, across_builds=True)
+    return row.signature.matches(other.signature, across_builds=True)
 
 
 def _attributed(row: Row, needs_own_pass: bool, remark: str) -> Row:

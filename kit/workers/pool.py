@@ -79,6 +79,12 @@ class Pool:
                 self._changed.notify_all()
 
     @contextlib.contextmanager
+    def ready_worker(self, environment: Environment, check_cancel: CancelCheck) -> Iterator[Worker]:
+        with self.borrow(environment, check_cancel) as worker:
+            worker.wait_until_ready(check_cancel)
+            yield worker
+
+    @contextlib.contextmanager
     def job(
         self, environment: Environment, script: str, limits: Limits, check_cancel: CancelCheck
     ) -> Iterator[Job]:
@@ -177,8 +183,7 @@ def installation_of(
     environment: Environment, pool: Pool | None = None, check_cancel: CancelCheck = lambda: None
 ) -> Installation:
     """Return the files that a worker actually loads for that environment."""
-    with (pool or shared_pool()).borrow(environment, check_cancel) as worker:
-        worker.wait_until_ready(check_cancel)
+    with (pool or shared_pool()).ready_worker(environment, check_cancel) as worker:
         return worker.installation
 
 
@@ -186,8 +191,7 @@ def fingerprint_of(
     environment: Environment, pool: Pool | None = None, check_cancel: CancelCheck = lambda: None
 ) -> str:
     """Return the fingerprint of the TVM that a worker has loaded for that environment."""
-    with (pool or shared_pool()).borrow(environment, check_cancel) as worker:
-        worker.wait_until_ready(check_cancel)
+    with (pool or shared_pool()).ready_worker(environment, check_cancel) as worker:
         return worker.fingerprint
 
 

@@ -191,10 +191,9 @@ class Worker:
         if pytorch.uses_torch(script) and not self._has_torch:
             self._load_torch(check_cancel)
             reuse = False  # A process from before the load lacks it.
+        if self._kept and not (reuse and self._kept.predecessors < _MAX_REUSES):
+            self.end_kept_job()
         kept, self._kept = self._kept, None
-        if kept and not (reuse and kept.predecessors < _MAX_REUSES):
-            kept.end()
-            kept = None
         number = kept.number if kept else next(self._job_numbers)
         self._events.setdefault(number, queue.SimpleQueue())
         job = Job(self, number, limits, check_cancel, kept)

@@ -89,8 +89,7 @@ class ModelSearch:
         if not (module := case.program.as_relax(inputs, self.target.environment)):
             return ()
         again = self.rows(self.case_of(module))[0]
-        one, other = row.signature, again.signature
-        return again.faults if one.matches(other) else ()
+        return again.faults if row.signature.matches(again.signature) else ()
 
 
 def _may_cause(part: Row, whole: Row) -> bool:
